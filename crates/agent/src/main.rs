@@ -1,0 +1,3 @@
+//! The supervisor inside database pods.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The operator and its kubectl plugin.
+
+fn main() {}

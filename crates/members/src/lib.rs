@@ -1,0 +1,1 @@
+//! What database engines share: pods, volumes, certificates and rollouts.

@@ -1,0 +1,1 @@
+//! Pure decisions: the election and the next rollout step.

@@ -1,0 +1,1 @@
+//! The Postgres engine: its API and what it renders.

@@ -1,0 +1,82 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Everything that the agents of one database need. `C` is the engine's configuration.
+///
+/// Fields outside `configs` reach every member at once, with no restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bundle<C> {
+    pub version: u32,
+    /// Changes whenever another field does. Agents echo it in their reports.
+    pub digest: String,
+    /// Members are the pods `{database}-{ordinal}`.
+    pub database: String,
+    /// The headless Service that gives members their DNS names. It must publish addresses that are not ready.
+    pub peer_service: String,
+    /// The wanted members are `0..replicas`. Others keep running until [`Report::members`](crate::Report) drops them.
+    pub replicas: u32,
+    pub lease: String,
+    /// Tells the agents when the Lease was made anew, as they do not read it at rest.
+    pub lease_uid: String,
+    /// Signs messages between agents, and seeds their replication password. Random, and fixed for the database's life.
+    pub peer_key: Sensitive,
+    pub username: String,
+    pub password: Sensitive,
+    /// The server's certificate. Keep it for as long as any configuration in use turns TLS on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<TlsFiles>,
+    /// The size of each member's volume. Zero means the size of its file system.
+    #[serde(default)]
+    pub volume_bytes: u64,
+    /// Volumes die with their pods, so a database that has lost them all starts again empty.
+    #[serde(default)]
+    pub ephemeral: bool,
+    /// Immutable configurations by revision: each one that a pod or the pod template names.
+    pub configs: BTreeMap<String, C>,
+}
+
+/// PEM text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TlsFiles {
+    pub certificate: String,
+    pub key: Sensitive,
+    /// The authorities that client certificates are checked against.
+    pub ca: String,
+}
+
+/// Text that must not reach a log: it has no `Display`, and `Debug` hides it.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Sensitive(String);
+
+impl Sensitive {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Sensitive {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("<hidden>")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_output_hides_secrets() {
+        let tls = TlsFiles { certificate: "public".into(), key: Sensitive::new("hunter2"), ca: String::new() };
+        let text = format!("{tls:?}");
+        assert!(text.contains("public") && !text.contains("hunter2"), "{text}");
+    }
+}

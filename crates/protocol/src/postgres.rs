@@ -1,0 +1,92 @@
+//! The Postgres part of the protocol.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Sensitive;
+
+/// The agent's argument.
+pub const ENGINE: &str = "postgres";
+pub const PORT: u16 = 5432;
+pub const VOLUME_DIR: &str = "/var/pv";
+pub const DATA_DIR: &str = "/var/pv/data";
+/// An `emptyDir`, where the official images' clients look for the socket.
+pub const SOCKET_DIR: &str = "/var/run/postgresql";
+pub const INIT_SCRIPTS_DIR: &str = "/var/initdb";
+
+/// Agents set this label on their own pods, and a new primary takes it off the old one.
+pub const ROLE_LABEL: &str = "kubedb.com/role";
+pub const PRIMARY: &str = "primary";
+pub const STANDBY: &str = "standby";
+
+/// Settings that failover depends on. The agent overrides them wherever the user sets them.
+pub const MANAGED_SETTINGS: &[&str] = &[
+    "config_file",
+    "data_directory",
+    "external_pid_file",
+    "full_page_writes",
+    "hba_file",
+    "hot_standby",
+    "listen_addresses",
+    "port",
+    "primary_conninfo",
+    "primary_slot_name",
+    "recovery_target_timeline",
+    "restart_after_crash",
+    "ssl",
+    "ssl_ca_file",
+    "ssl_cert_file",
+    "ssl_key_file",
+    "synchronous_standby_names",
+    "unix_socket_directories",
+    "wal_log_hints",
+];
+
+/// One immutable revision of the server's configuration.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Config {
+    /// The user's settings, in the syntax of `postgresql.conf`. Later lines win.
+    pub user_conf: Sensitive,
+    /// Standbys refuse clients. Changing this needs a restart.
+    pub warm_standby: bool,
+    pub client_auth: ClientAuth,
+    /// Every TCP client must use TLS.
+    pub tls: bool,
+    pub synchronous: Option<Synchronous>,
+    /// Promote the furthest reachable standby once failover has been blocked for this long.
+    pub force_failover_after_seconds: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ClientAuth {
+    Md5,
+    Cert,
+    #[default]
+    #[serde(other)]
+    Scram,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Synchronous {
+    /// How many standbys each commit waits for.
+    pub acks: u32,
+    /// `FIRST` rather than `ANY`.
+    pub by_priority: bool,
+    /// The ordinals that may acknowledge, in order of priority. Empty means all.
+    pub standbys: Vec<u32>,
+    pub commit_level: CommitLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CommitLevel {
+    Off,
+    Local,
+    RemoteWrite,
+    RemoteApply,
+    #[default]
+    #[serde(other)]
+    On,
+}

@@ -1,0 +1,140 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Answer;
+
+/// A member's state. It holds nothing that changes at rest, because each change is a write to the API server.
+///
+/// It goes stale when the agent dies, so weigh it against the pod's readiness and the primary's `streaming`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Report {
+    pub agent_version: String,
+    pub role: Role,
+    /// The newest epoch that the member knows. Of two members that claim to be the primary, the higher one is.
+    pub epoch: u64,
+    /// The digest of the bundle that the agent has acted on. On a primary, that includes setting the password.
+    pub bundle: String,
+    /// The revision of the configuration that the server has loaded. It stays behind when the server refuses one.
+    pub config: String,
+    /// Settings that take effect only if this member restarts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending_restart: Vec<String>,
+    /// From the primary: the members that elections count. A pod outside this set can go for good.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub members: BTreeSet<u32>,
+    /// From the primary: the standbys that are streaming and have caught up.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub streaming: BTreeSet<u32>,
+    /// From the primary: how many standbys each commit waits for.
+    pub acks: u32,
+    /// What the member is doing or waiting for. Absent in a steady state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activity: Option<Problem>,
+    /// What is wrong, in the server's own words where it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Problem>,
+    pub volume: VolumeState,
+    /// The latest changes of primary, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handovers: Vec<Handover>,
+    /// Bytes of log that only this member held, and gave up when it last rejoined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    /// Accepts writes.
+    Primary,
+    /// Runs as a standby.
+    Standby,
+    /// The server is not running.
+    #[default]
+    #[serde(other)]
+    Down,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VolumeState {
+    NearlyFull,
+    Full,
+    #[default]
+    #[serde(other)]
+    Fine,
+}
+
+/// A CamelCase reason and a sentence for people.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
+}
+
+/// The values of `Report::problem.reason`.
+pub mod reason {
+    /// The server refused the assigned configuration. A running server keeps its previous one.
+    pub const CONFIG_REFUSED: &str = "ConfigurationRefused";
+    pub const SERVER_FAILED: &str = "ServerFailed";
+    pub const INITIALIZATION_FAILED: &str = "InitializationFailed";
+    pub const COPY_FAILED: &str = "CopyFailed";
+    /// The volume holds another database's data, which only `rebuild` removes.
+    pub const FOREIGN_DATA: &str = "ForeignData";
+    /// No member can be promoted without risking acknowledged writes. `promote --accept-data-loss` overrides it.
+    pub const FAILOVER_BLOCKED: &str = "FailoverBlocked";
+    /// The primary has fewer standbys than each commit waits for.
+    pub const COMMITS_BLOCKED: &str = "CommitsBlocked";
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handover {
+    /// RFC 3339, by the new primary's clock.
+    pub time: String,
+    pub epoch: u64,
+    pub from: u32,
+    pub to: u32,
+    /// `Switchover`, `Failover`, `Forced` or `Reinitialized`.
+    pub cause: String,
+}
+
+/// The report, with the figures that change all the time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LiveStatus {
+    #[serde(flatten)]
+    pub report: Report,
+    pub ready: bool,
+    /// The end of this member's log, as a byte offset. Positions compare by timeline first.
+    pub position: Option<u64>,
+    pub timeline: Option<u32>,
+    /// The furthest position that this member has heard a primary reach.
+    pub primary_position: Option<u64>,
+    pub seconds_since_primary: Option<u64>,
+    /// From the primary: how many bytes each connected standby has yet to flush.
+    pub lag_bytes: BTreeMap<String, u64>,
+    pub volume_used_bytes: u64,
+    pub volume_bytes: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_agents_report_still_parses() {
+        let report: Report = serde_json::from_str(r#"{"role":"arbiter","volume":"melting","epoch":3,"x":1}"#).unwrap();
+        assert_eq!(report, Report { epoch: 3, ..Report::default() });
+    }
+}

@@ -1,0 +1,1 @@
+//! The lab's handle, recording clients and end-to-end tests.
