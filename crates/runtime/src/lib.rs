@@ -1,1 +1,46 @@
 //! Kubernetes plumbing shared by every controller.
+
+mod apply;
+mod cache;
+mod conditions;
+mod controller;
+mod digest;
+mod error;
+mod events;
+mod fields;
+mod key;
+mod metrics;
+mod queue;
+mod secrets;
+mod store;
+mod watch;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use apply::{Applied, Applier, delete_exactly};
+pub use cache::Cache;
+pub use conditions::Conditions;
+pub use controller::Runtime;
+pub use digest::digest;
+pub use error::{Deadline, Error, Result};
+pub use events::Event;
+pub use key::{DATABASE_LABEL, ENGINE_LABEL, Key, owner_of};
+pub use metrics::{Metrics, Standing};
+pub use queue::Next;
+pub use secrets::{SecretReader, Secrets};
+pub use watch::Watched;
+
+pub const FIELD_MANAGER: &str = "holdfast";
+
+/// One reconcile's panic must not stop the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Cuts text to at most `bytes`, marking the cut.
+pub fn shorten(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))])
+}

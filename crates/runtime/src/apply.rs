@@ -1,0 +1,146 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use kube::Api;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::core::{ApiResource, DynamicObject, ObjectMeta};
+use serde_json::Value;
+
+use crate::watch::Watched;
+use crate::{Cache, Deadline, ENGINE_LABEL, Error, FIELD_MANAGER, Key, Result, Runtime, fields, lock, owner_of};
+
+/// Keeps a database's objects of one kind as they are wanted, with no write while they are.
+pub struct Applier {
+    runtime: Runtime,
+    resource: ApiResource,
+    cache: Cache<DynamicObject, Applied>,
+    /// Where a webhook or a default alters our own fields: what was wanted, and what applying it gave.
+    altered: Mutex<HashMap<Key, (u64, u64)>>,
+}
+
+/// All that is cached of an applied object.
+#[derive(Debug, PartialEq)]
+pub struct Applied {
+    pub name: Box<str>,
+    pub uid: Box<str>,
+    terminating: bool,
+    fields: u64,
+}
+
+impl Applier {
+    /// An `optional` kind need not be installed. Applying one that is not fails as not found.
+    pub fn new(runtime: &Runtime, resource: ApiResource, optional: bool) -> Self {
+        let engine = runtime.0.name;
+        let cache = runtime.watch_untyped(&resource, &runtime.selector(), optional, move |object| {
+            Some((owner_in(engine, &object.metadata)?, Applied::of(object)))
+        });
+        Self { runtime: runtime.clone(), resource, cache, altered: Mutex::default() }
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.resource.kind
+    }
+
+    /// Applies the object unless it is as wanted. It never takes over one that lacks the owner's labels.
+    pub async fn apply(&self, owner: &Key, desired: &Value) -> Result<Arc<Applied>> {
+        let mut desired = desired.clone();
+        fields::prune(&mut desired);
+        let name = desired["metadata"]["name"].as_str().unwrap_or_default();
+        let (key, api, wanted) = (owner.sibling(name), self.api(owner), fields::wanted(&desired));
+        let current = match self.cache.owned_by(owner).into_iter().find(|applied| *applied.name == *name) {
+            Some(applied) => Some(applied),
+            None => match api.get_opt(name).deadline().await? {
+                Some(live) => {
+                    self.runtime.ensure_ours(owner, self.kind(), &live.metadata)?;
+                    Some(Arc::new(Applied::of(&live)))
+                }
+                None => None,
+            },
+        };
+        if let Some(current) = current {
+            let settled = current.fields == wanted || lock(&self.altered).get(&key) == Some(&(wanted, current.fields));
+            // The end of a terminating object wakes its owner, which then makes a new one.
+            if settled || current.terminating {
+                return Ok(current);
+            }
+        }
+        tracing::debug!(kind = self.kind(), name, "applying");
+        let parameters = PatchParams::apply(FIELD_MANAGER).force();
+        let live = api.patch(name, &parameters, &Patch::Apply(&desired)).deadline().await?;
+        let applied = Applied::of(&live);
+        if applied.fields == wanted {
+            lock(&self.altered).remove(&key);
+        } else {
+            lock(&self.altered).insert(key, (wanted, applied.fields));
+        }
+        self.cache.record(&live);
+        Ok(Arc::new(applied))
+    }
+
+    /// Deletes the owner's objects of this kind, but for those named in `keep`.
+    pub async fn prune(&self, owner: &Key, keep: &[&str]) -> Result<()> {
+        for applied in self.cache.owned_by(owner) {
+            if !applied.terminating && !keep.contains(&&*applied.name) {
+                delete_exactly(&self.api(owner), &applied.name, &applied.uid).await?;
+                lock(&self.altered).remove(&owner.sibling(&applied.name));
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops what is remembered about an owner that is gone.
+    pub fn forget(&self, owner: &Key) {
+        for applied in self.cache.owned_by(owner) {
+            lock(&self.altered).remove(&owner.sibling(&applied.name));
+        }
+    }
+
+    fn api(&self, owner: &Key) -> Api<DynamicObject> {
+        Api::namespaced_with(self.runtime.client(), owner.namespace(), &self.resource)
+    }
+}
+
+impl Applied {
+    fn of(live: &DynamicObject) -> Self {
+        Self {
+            name: live.metadata.name.as_deref().unwrap_or_default().into(),
+            uid: live.metadata.uid.as_deref().unwrap_or_default().into(),
+            terminating: live.metadata.deletion_timestamp.is_some(),
+            fields: fields::applied(live),
+        }
+    }
+}
+
+impl Runtime {
+    /// Selects everything that belongs to this controller's databases.
+    pub fn selector(&self) -> String {
+        format!("{ENGINE_LABEL}={}", self.0.name)
+    }
+
+    /// Whether an object carries the labels of this database of ours.
+    pub fn is_ours(&self, owner: &Key, metadata: &ObjectMeta) -> bool {
+        owner_in(self.0.name, metadata).as_ref() == Some(owner)
+    }
+
+    pub fn ensure_ours(&self, owner: &Key, kind: &str, metadata: &ObjectMeta) -> Result<()> {
+        if self.is_ours(owner, metadata) {
+            return Ok(());
+        }
+        Err(Error::NotOurs { kind: kind.into(), name: metadata.name.clone().unwrap_or_default() })
+    }
+}
+
+fn owner_in(engine: &str, metadata: &ObjectMeta) -> Option<Key> {
+    owner_of(metadata).filter(|_| {
+        metadata.labels.as_ref().and_then(|labels| labels.get(ENGINE_LABEL)).is_some_and(|label| label == engine)
+    })
+}
+
+/// Deletes the object with this uid, and never a later one of the same name. One that is gone already is no error.
+pub async fn delete_exactly<K: Watched>(api: &Api<K>, name: &str, uid: &str) -> Result<()> {
+    let preconditions = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
+    match api.delete(name, &DeleteParams::background().preconditions(preconditions)).deadline().await {
+        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,151 @@
+use std::sync::{Arc, Mutex};
+
+use kube::core::{ApiResource, ClusterResourceScope, DynamicObject, NamespaceResourceScope};
+use kube::runtime::watcher::Event;
+use kube::{Api, Resource};
+
+use crate::queue::Priority;
+use crate::store::{Seen, Store};
+use crate::watch::{Sink, Source, Watched, version_of};
+use crate::{Key, Runtime, lock};
+
+/// The objects of kind `K`, each trimmed to a `T` and indexed by its owner. It lags, so absence proves nothing.
+pub struct Cache<K, T>(Arc<Inner<K, T>>);
+
+type Trim<K, T> = Box<dyn Fn(&K) -> Option<(Key, T)> + Send + Sync>;
+type Changed = Box<dyn Fn(&Key, Priority) + Send + Sync>;
+
+struct Inner<K, T> {
+    store: Mutex<Store<T>>,
+    trim: Trim<K, T>,
+    changed: Changed,
+}
+
+impl<K, T> Clone for Cache<K, T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: Watched, T: PartialEq + Send + Sync + 'static> Cache<K, T> {
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        lock(&self.0.store).get(key)
+    }
+
+    /// In the order of their names.
+    pub fn owned_by(&self, owner: &Key) -> Vec<Arc<T>> {
+        lock(&self.0.store).owned_by(owner)
+    }
+
+    /// Looks through the whole cache.
+    pub fn owners_where(&self, matches: impl Fn(&T) -> bool) -> Vec<Key> {
+        lock(&self.0.store).owners_where(matches)
+    }
+
+    /// Takes in the answer to a write ahead of the watch, so that the next reconcile does not repeat the write.
+    /// The object must match the watch's selector, or else trim to nothing.
+    pub fn record(&self, object: &K) {
+        let seen = self.0.see(object);
+        let owners = lock(&self.0.store).answered(seen);
+        owners.iter().for_each(|owner| (self.0.changed)(owner, Priority::Change));
+    }
+
+    fn new(trim: Trim<K, T>, changed: Changed) -> Self {
+        Self(Arc::new(Inner { store: Mutex::new(Store::new()), trim, changed }))
+    }
+}
+
+impl<K: Watched, T> Inner<K, T> {
+    fn see(&self, object: &K) -> Seen<T> {
+        Seen { key: Key::of(object.meta()), version: version_of(object), kept: (self.trim)(object) }
+    }
+}
+
+impl<K: Watched, T: PartialEq + Send + Sync + 'static> Sink<K> for Inner<K, T> {
+    fn receive(&self, scope: &str, event: Event<K>) {
+        let (owners, priority) = match event {
+            Event::Init => return lock(&self.store).start_listing(scope),
+            Event::InitApply(object) => {
+                let seen = self.see(&object);
+                (lock(&self.store).listed(scope, seen), Priority::Background)
+            }
+            Event::InitDone => (lock(&self.store).finish_listing(scope), Priority::Background),
+            Event::Apply(object) => {
+                let seen = self.see(&object);
+                (lock(&self.store).watched(scope, seen), Priority::Change)
+            }
+            Event::Delete(object) => {
+                let seen = Seen { key: Key::of(object.meta()), version: version_of(&object), kept: None };
+                (lock(&self.store).watched(scope, seen), Priority::Change)
+            }
+        };
+        owners.iter().for_each(|owner| (self.changed)(owner, priority));
+    }
+}
+
+impl Runtime {
+    /// Watches a namespaced kind. `trim` names each object's owner, which wakes whenever the trimmed form changes.
+    pub fn watch<K, T>(
+        &self,
+        selector: &str,
+        trim: impl Fn(&K) -> Option<(Key, T)> + Send + Sync + 'static,
+    ) -> Cache<K, T>
+    where
+        K: Watched + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        T: PartialEq + Send + Sync + 'static,
+    {
+        self.watch_namespaced(&(), selector, false, Box::new(trim))
+    }
+
+    /// Like [`watch`](Self::watch), but untyped, so that an object that does not parse cannot stop the others.
+    /// An `optional` kind need not be installed.
+    pub fn watch_untyped<T: PartialEq + Send + Sync + 'static>(
+        &self,
+        resource: &ApiResource,
+        selector: &str,
+        optional: bool,
+        trim: impl Fn(&DynamicObject) -> Option<(Key, T)> + Send + Sync + 'static,
+    ) -> Cache<DynamicObject, T> {
+        self.watch_namespaced(resource, selector, optional, Box::new(trim))
+    }
+
+    /// Watches a cluster-scoped kind, and passes `changed` the name of each object whose trimmed form changes.
+    pub fn watch_cluster<K, T>(
+        &self,
+        trim: impl Fn(&K) -> Option<T> + Send + Sync + 'static,
+        changed: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Cache<K, T>
+    where
+        K: Watched + Resource<DynamicType = (), Scope = ClusterResourceScope>,
+        T: PartialEq + Send + Sync + 'static,
+    {
+        let cache = Cache::new(
+            Box::new(move |object: &K| Some((Key::of(object.meta()), trim(object)?))),
+            Box::new(move |key, _| changed(key.name())),
+        );
+        let source =
+            Source { api: Api::all(self.client()), kind: K::kind(&()).into(), selector: None, optional: false };
+        self.follow(source, cache.0.clone());
+        cache
+    }
+
+    fn watch_namespaced<K, T>(
+        &self,
+        resource: &K::DynamicType,
+        selector: &str,
+        optional: bool,
+        trim: Trim<K, T>,
+    ) -> Cache<K, T>
+    where
+        K: Watched + Resource<Scope: kube::core::NamespaceScope>,
+        T: PartialEq + Send + Sync + 'static,
+    {
+        let runtime = self.clone();
+        let cache = Cache::new(trim, Box::new(move |owner, priority| runtime.wake_with(owner, priority)));
+        for api in self.scopes(resource) {
+            let selector = Some(selector.to_owned()).filter(|selector| !selector.is_empty());
+            self.follow(Source { api, kind: K::kind(resource).into(), selector, optional }, cache.0.clone());
+        }
+        cache
+    }
+}

@@ -1,0 +1,129 @@
+use std::future::Future;
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use kube::Client;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::events::Recent;
+use crate::queue::{Priority, Queue};
+use crate::{Key, Metrics, Next, Result, Standing, lock};
+
+/// Reconciles mostly wait for the API server.
+const CONCURRENCY: usize = 16;
+
+/// One controller's watches and work queue. Set up the watches, then [`run`](Self::run) it.
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub name: &'static str,
+    pub client: Client,
+    pub namespaces: Vec<String>,
+    pub metrics: Metrics,
+    pub recent_events: Mutex<Recent>,
+    pub watches: Mutex<Vec<PendingWatch>>,
+    queue: Mutex<Queue>,
+    woken: Notify,
+}
+
+pub(crate) struct PendingWatch {
+    pub task: BoxFuture<'static, ()>,
+    pub listed: oneshot::Receiver<()>,
+}
+
+impl Runtime {
+    /// An empty list of namespaces means all of them.
+    pub fn new(name: &'static str, client: Client, namespaces: &[String], metrics: Metrics) -> Self {
+        let mut namespaces = namespaces.to_vec();
+        namespaces.sort();
+        namespaces.dedup();
+        Self(Arc::new(Shared {
+            name,
+            client,
+            namespaces,
+            metrics,
+            recent_events: Mutex::default(),
+            watches: Mutex::default(),
+            queue: Mutex::default(),
+            woken: Notify::new(),
+        }))
+    }
+
+    pub fn client(&self) -> Client {
+        self.0.client.clone()
+    }
+
+    /// Asks for a reconcile of this object.
+    pub fn wake(&self, key: &Key) {
+        self.wake_with(key, Priority::Change);
+    }
+
+    pub(crate) fn wake_with(&self, key: &Key, priority: Priority) {
+        lock(&self.0.queue).wake(key, priority);
+        self.0.woken.notify_one();
+    }
+
+    /// Counts a database in the metrics, or with `None` stops counting it.
+    pub fn count(&self, key: &Key, standing: Option<Standing>) {
+        self.0.metrics.count(self.0.name, key, standing);
+    }
+
+    /// Fills the caches, then reconciles for ever. Dropping the future stops the watches and every reconcile.
+    pub async fn run<F>(&self, reconcile: impl Fn(Key) -> F)
+    where
+        F: Future<Output = Result<Next>> + Send + 'static,
+    {
+        let mut watches = JoinSet::new();
+        let pending = std::mem::take(&mut *lock(&self.0.watches));
+        let listings = pending.into_iter().map(|watch| {
+            watches.spawn(watch.task);
+            watch.listed
+        });
+        futures::future::join_all(listings).await;
+        tracing::info!(controller = self.0.name, "caches are filled");
+
+        let mut running = JoinSet::new();
+        loop {
+            let timer = {
+                let mut queue = lock(&self.0.queue);
+                while running.len() < CONCURRENCY
+                    && let Some(key) = queue.start(Instant::now())
+                {
+                    let span = tracing::info_span!("reconcile", controller = self.0.name, object = %key);
+                    running.spawn(self.clone().attempt(key.clone(), reconcile(key)).instrument(span));
+                }
+                self.0.metrics.queued(self.0.name, queue.depth());
+                queue.next_timer().filter(|_| running.len() < CONCURRENCY)
+            };
+            tokio::select! {
+                Some(_) = running.join_next() => {}
+                () = self.0.woken.notified() => {}
+                () = tokio::time::sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+                Some(ended) = watches.join_next() => panic!("a watch ended, so its cache is stale: {ended:?}"),
+            }
+        }
+    }
+
+    async fn attempt(self, key: Key, reconcile: impl Future<Output = Result<Next>>) {
+        let started = Instant::now();
+        let outcome = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(reconcile)).await;
+        let (next, result) = match outcome {
+            Ok(Ok(Next::Retry)) | Err(_) => (Next::Retry, "error"),
+            Ok(Ok(next)) => (next, "ok"),
+            Ok(Err(error)) if error.is_conflict() => {
+                tracing::debug!(%error, "the observation was stale");
+                (Next::Retry, "conflict")
+            }
+            Ok(Err(error)) => {
+                tracing::warn!(%error, "the reconcile failed");
+                (Next::Retry, "error")
+            }
+        };
+        self.0.metrics.reconciled(self.0.name, result, started.elapsed());
+        lock(&self.0.queue).finish(&key, next, Instant::now());
+    }
+}
