@@ -44,3 +44,8 @@ pub fn shorten(text: &str, bytes: usize) -> String {
     }
     format!("{}…", &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))])
 }
+
+pub mod crd;
+pub mod findings;
+pub mod quantity;
+pub mod syntax;

@@ -1,0 +1,168 @@
+//! What a cluster needs before it can hold a `Postgres`.
+
+use holdfast_runtime::crd::{API_LABEL, schema_of};
+use serde_json::{Value, json};
+
+use super::spec::PostgresSpec;
+use super::{GROUP, KIND, PLURAL, VERSION};
+use crate::status::PostgresStatus;
+use crate::validate::{MAX_NAME_CHARS, MAX_REPLICAS};
+
+/// The API's name in `run --apis`.
+const API: &str = "postgres";
+const POLICY: &str = "postgres-do-not-terminate.holdfast.dev";
+
+/// Mistakes that the API server can refuse by itself: the field, what must hold, and the message.
+///
+/// Changes of version and size are not among them. Only the volumes know what a valid change starts from.
+const RULES: [(&str, &str, &str); 9] = [
+    (
+        ".storageType",
+        "self.?storageType.orValue('Durable') == oldSelf.?storageType.orValue('Durable')",
+        "cannot change, as the data would be left behind; create a new database instead",
+    ),
+    (
+        ".storage",
+        "has(self.storage) || self.?storageType.orValue('') == 'Ephemeral'",
+        "is required; request a size, or set storageType to Ephemeral",
+    ),
+    (
+        ".deletionPolicy",
+        "self.?deletionPolicy.orValue('') != 'Halt' || self.?storageType.orValue('') != 'Ephemeral'",
+        "Halt keeps claims, and Ephemeral storage has none; use Delete",
+    ),
+    (
+        ".halted",
+        "!self.?halted.orValue(false) || self.?deletionPolicy.orValue('') != 'DoNotTerminate'",
+        "DoNotTerminate forbids halting; set deletionPolicy to Halt first",
+    ),
+    (
+        ".halted",
+        "!self.?halted.orValue(false) || self.?storageType.orValue('') != 'Ephemeral'",
+        "halting would destroy Ephemeral data; delete the database if you mean that",
+    ),
+    (
+        ".sslMode",
+        "!has(self.sslMode) || has(self.tls) == (self.sslMode != 'disable')",
+        "disable contradicts tls, and every other mode needs it; `tls: {}` uses Holdfast's own CA",
+    ),
+    (
+        ".clientAuthMode",
+        "has(self.tls) || self.?clientAuthMode.orValue('') != 'cert'",
+        "cert needs TLS; add tls with an issuerRef, or `tls: {}` for Holdfast's own CA",
+    ),
+    (
+        ".synchronousReplicationConfig",
+        "!has(self.synchronousReplicationConfig) || self.?streamingMode.orValue('') == 'Synchronous'",
+        "streaming is asynchronous; set streamingMode to Synchronous, or remove this",
+    ),
+    (
+        ".replicas",
+        "self.?streamingMode.orValue('') != 'Synchronous' || \
+         self.?replicas.orValue(1) > self.?synchronousReplicationConfig.?numSyncReplicas.orValue(1)",
+        "commits would wait for more standbys than there are; add members, or lower numSyncReplicas",
+    ),
+];
+
+/// The CRD, then the admission policy that enforces `DoNotTerminate`, and its binding.
+pub fn definitions() -> Vec<Value> {
+    vec![crd(), policy(), binding()]
+}
+
+fn metadata(name: &str) -> Value {
+    json!({"name": name, "labels": {API_LABEL: API}})
+}
+
+fn crd() -> Value {
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": metadata(&format!("{PLURAL}.{GROUP}")),
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": KIND,
+                "listKind": "PostgresList",
+                "plural": PLURAL,
+                "singular": "postgres",
+                "shortNames": ["pg"],
+                "categories": ["datastore", "kubedb", "appscode", "all"],
+            },
+            "versions": [{
+                "name": VERSION,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": [
+                    {"name": "Version", "type": "string", "jsonPath": ".spec.version"},
+                    {"name": "Status", "type": "string", "jsonPath": ".status.phase"},
+                    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+                ],
+                "schema": {"openAPIV3Schema": schema()},
+            }],
+        },
+    })
+}
+
+fn schema() -> Value {
+    let mut spec = schema_of::<PostgresSpec>();
+    spec["required"] = json!(["version"]);
+    spec["x-kubernetes-validations"] = RULES
+        .iter()
+        .map(|(path, rule, message)| json!({"fieldPath": path, "rule": rule, "message": message}))
+        .collect();
+    let fields = &mut spec["properties"];
+    fields["replicas"]["minimum"] = 1.into();
+    fields["replicas"]["maximum"] = MAX_REPLICAS.into();
+    fields["synchronousReplicationConfig"]["properties"]["numSyncReplicas"]["minimum"] = 1.into();
+    fields["serviceTemplates"]["items"]["required"] = json!(["alias"]);
+    fields["tls"]["properties"]["certificates"]["items"]["required"] = json!(["alias"]);
+    json!({
+        "description": "A Postgres database: one primary, and standbys that take over when it fails.",
+        "type": "object",
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {
+                "type": "object",
+                "properties": {
+                    "name": {"type": "string", "maxLength": MAX_NAME_CHARS, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"},
+                },
+            },
+            "spec": spec,
+            "status": schema_of::<PostgresStatus>(),
+        },
+    })
+}
+
+fn policy() -> Value {
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingAdmissionPolicy",
+        "metadata": metadata(POLICY),
+        "spec": {
+            "failurePolicy": "Fail",
+            "matchConstraints": {
+                "resourceRules": [
+                    {"apiGroups": [GROUP], "apiVersions": [VERSION], "operations": ["DELETE"], "resources": [PLURAL]},
+                ],
+            },
+            "validations": [{
+                "expression": "!has(oldObject.spec.deletionPolicy) || oldObject.spec.deletionPolicy != 'DoNotTerminate'",
+                "message": "spec.deletionPolicy is DoNotTerminate; to delete the database, first set it to Halt, Delete or WipeOut",
+                "reason": "Forbidden",
+            }],
+        },
+    })
+}
+
+fn binding() -> Value {
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingAdmissionPolicyBinding",
+        "metadata": metadata(POLICY),
+        "spec": {"policyName": POLICY, "validationActions": ["Deny"]},
+    })
+}

@@ -1,0 +1,303 @@
+//! The spec as users write it. The doc comments are the CRD's descriptions and the field reference.
+
+use std::collections::BTreeMap;
+
+use holdfast_runtime::crd::Embedded;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use super::enums::*;
+
+/// Every part of the spec decodes the same way: camel case, and each absent field takes its empty value.
+macro_rules! sections {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase", default)]
+        $item
+    )*};
+}
+
+sections! {
+    /// The wanted state of the database.
+    pub struct PostgresSpec {
+        /// The Postgres release, in quotes. `17.4` runs the official Alpine image, and `17.4-bookworm` the Debian one.
+        /// Only the minor version can change.
+        pub version: String,
+        /// The number of members: one primary, and standbys. Default 1.
+        pub replicas: Option<i32>,
+        /// `Hot` standbys answer read-only queries, and `Warm` ones refuse all clients. Default `Hot`.
+        pub standby_mode: Option<StandbyMode>,
+        /// Whether commits wait for standbys. Default `Asynchronous`, where a failover can lose the latest commits.
+        pub streaming_mode: Option<StreamingMode>,
+        /// What a commit waits for. Needs `streamingMode: Synchronous`.
+        pub synchronous_replication_config: Option<SynchronousSpec>,
+        /// Failover overrides and WAL retention.
+        pub replication: Option<ReplicationSpec>,
+        /// `Durable` gives each member a claim. `Ephemeral` data dies with its pod. Default `Durable`. Immutable.
+        pub storage_type: Option<StorageType>,
+        /// A PersistentVolumeClaim spec for each member. Required unless `Ephemeral`. Only the size can change, upwards.
+        pub storage: Option<Embedded>,
+        /// The Secret with the superuser's `username` and `password`.
+        pub auth_secret: Option<AuthSecretSpec>,
+        /// How TCP clients log in. `cert` needs `tls`. Default `md5`, and `scram` from Postgres 18.
+        pub client_auth_mode: Option<ClientAuthMode>,
+        /// The libpq mode meant for clients. Every value but `disable` needs `tls`, and makes the server require TLS.
+        /// Default `verify-full` with `tls`, else `disable`.
+        pub ssl_mode: Option<SslMode>,
+        /// Turns TLS on. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates.
+        pub tls: Option<TlsSpec>,
+        /// Server settings, in the syntax of `postgresql.conf`.
+        pub configuration: Option<ConfigurationSpec>,
+        /// The older spelling of `configuration.secretName`, which wins when both are set.
+        pub config_secret: Option<NameRef>,
+        /// What runs once, when the database is first created.
+        pub init: Option<InitSpec>,
+        /// Publishes Prometheus metrics through the Service `NAME-stats`.
+        pub monitor: Option<MonitorSpec>,
+        /// Additions to the members' pods.
+        pub pod_template: Option<PodTemplateSpec>,
+        /// Additions to the Services, at most one entry for each alias.
+        pub service_templates: Vec<ServiceTemplateSpec>,
+        /// Stops the database, and keeps its claims and Secrets. While halted, a deletion acts as under `Halt`.
+        pub halted: bool,
+        /// What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps
+        /// neither, and `DoNotTerminate` refuses the deletion. Default `Delete`.
+        pub deletion_policy: Option<DeletionPolicy>,
+        /// `Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` is refused.
+        pub mode: Option<String>,
+        /// Refused: a database cannot follow a primary outside itself.
+        pub remote_replica: Option<Embedded>,
+        /// Refused when true: a database lives in one Kubernetes cluster.
+        pub distributed: bool,
+        /// Not acted on: no backups are taken.
+        pub archiver: Option<Embedded>,
+        /// Not acted on: hot standbys serve reads.
+        pub read_replicas: Vec<Embedded>,
+        /// Not acted on: failover timings are fixed.
+        pub leader_election: Option<Embedded>,
+        /// Not acted on: each member's agent checks its server.
+        pub health_checker: Option<Embedded>,
+        /// Not acted on: a Lease breaks ties, so no arbiter pod runs.
+        pub arbiter: Option<Embedded>,
+        /// Not acted on: no recommendations are made.
+        pub auto_ops: Option<Embedded>,
+        /// Not acted on: there is no schema manager.
+        pub allowed_schemas: Option<Embedded>,
+        /// Not acted on: no container runs as root, so the volume's driver must honour `fsGroup`.
+        pub enforce_fs_group: bool,
+    }
+
+    pub struct SynchronousSpec {
+        /// `Any` waits for the fastest standbys, and `First` for the earliest in `standbyNames`. Default `Any`.
+        pub mode: Option<SynchronousMode>,
+        /// How many standbys each commit waits for, from 1 to `replicas` - 1. Default 1.
+        pub num_sync_replicas: Option<i32>,
+        /// The value of `synchronous_commit`. Put `On` and `Off` in quotes. Default `On`, which waits for a flush.
+        pub commit_level: Option<CommitLevel>,
+        /// The pods that may acknowledge a commit, in order of priority. Default all.
+        pub standby_names: Vec<String>,
+        /// Any member may acknowledge, as by default. Excludes `standbyNames`.
+        pub use_wildcard: bool,
+    }
+
+    pub struct ReplicationSpec {
+        /// Promotes the furthest reachable standby once failover has been blocked for this long, such as `5m`, although
+        /// acknowledged writes may be lost. Default never.
+        pub force_failover_accepting_data_loss_after: Option<String>,
+        /// Not acted on: each standby has a replication slot with a capped size.
+        pub wal_limit_policy: Option<String>,
+        /// Not acted on: set `wal_keep_size` in `configuration`.
+        pub wal_keep_size: Option<i32>,
+        /// Not acted on: set `wal_keep_size` in `configuration`.
+        pub wal_keep_segment: Option<i32>,
+        /// Not acted on: set `max_slot_wal_keep_size` in `configuration`.
+        #[serde(rename = "maxSlotWALKeepSize")]
+        pub max_slot_wal_keep_size: Option<i32>,
+    }
+
+    pub struct AuthSecretSpec {
+        /// Default `NAME-auth`. It is generated if it is missing, unless `externallyManaged`.
+        pub name: String,
+        /// Waits for the Secret instead of generating it. Needs `name`.
+        pub externally_managed: bool,
+        /// Must be `Secret`.
+        pub kind: String,
+        /// Must be empty.
+        pub api_group: String,
+        /// Refused: the password must be in a Kubernetes Secret.
+        pub secret_store_name: String,
+        /// Not acted on: edit the Secret to rotate the password.
+        pub rotate_after: Option<String>,
+        /// Not acted on: a password applies as soon as it is in the Secret.
+        pub active_from: Option<String>,
+    }
+
+    pub struct TlsSpec {
+        /// The cert-manager issuer of the certificates. Default Holdfast's own CA.
+        pub issuer_ref: Option<IssuerRef>,
+        /// Changes to single certificates, at most one entry for each alias.
+        pub certificates: Vec<CertificateSpec>,
+    }
+
+    pub struct IssuerRef {
+        /// Default `cert-manager.io`.
+        pub api_group: String,
+        /// `Issuer`, `ClusterIssuer` or an external issuer's kind. Default `Issuer`.
+        pub kind: String,
+        /// The issuer's name.
+        pub name: String,
+    }
+
+    pub struct CertificateSpec {
+        /// `server` or `client`. Entries for `metrics-exporter` and KubeDB's other aliases are not acted on.
+        pub alias: String,
+        /// The issuer of this certificate alone.
+        pub issuer_ref: Option<IssuerRef>,
+        /// The Secret that receives the certificate. Default `NAME-ALIAS-cert`.
+        pub secret_name: String,
+        /// The certificate's subject, apart from its common name.
+        pub subject: Option<Subject>,
+        /// The certificate's lifetime, such as `2160h`.
+        pub duration: Option<String>,
+        /// How long before its expiry the certificate is renewed.
+        pub renew_before: Option<String>,
+        /// DNS names besides those of the Services and pods.
+        pub dns_names: Vec<String>,
+        /// IP addresses to add as alternative names.
+        pub ip_addresses: Vec<String>,
+        /// URIs to add as alternative names.
+        pub uris: Vec<String>,
+        /// Email addresses to add as alternative names.
+        pub email_addresses: Vec<String>,
+        /// Options for the private key.
+        pub private_key: Option<PrivateKeySpec>,
+    }
+
+    pub struct Subject {
+        /// Values of O.
+        pub organizations: Vec<String>,
+        /// Values of OU.
+        pub organizational_units: Vec<String>,
+        /// Values of C.
+        pub countries: Vec<String>,
+        /// Values of ST.
+        pub provinces: Vec<String>,
+        /// Values of L.
+        pub localities: Vec<String>,
+        /// Values of STREET.
+        pub street_addresses: Vec<String>,
+        /// Postal codes.
+        pub postal_codes: Vec<String>,
+        /// The subject's serial number.
+        pub serial_number: String,
+    }
+
+    pub struct PrivateKeySpec {
+        /// How cert-manager encodes the key.
+        pub encoding: Option<KeyEncoding>,
+    }
+
+    pub struct ConfigurationSpec {
+        /// A Secret with settings under the key `user.conf`.
+        pub secret_name: String,
+        /// Settings under the sole key `user.conf`. They win over the Secret's.
+        pub inline: BTreeMap<String, String>,
+        /// Shorthands for settings. The Secret and `inline` win over them.
+        pub tuning: Option<TuningSpec>,
+    }
+
+    pub struct TuningSpec {
+        /// The value of `max_connections`.
+        pub max_connections: Option<i32>,
+        /// Turns `tuning` off.
+        pub disable_auto_tune: bool,
+        /// Not acted on: no settings are derived from a profile.
+        pub profile: Option<String>,
+        /// Not acted on: no settings are derived from the kind of disk.
+        pub storage_type: Option<String>,
+    }
+
+    pub struct NameRef {
+        /// The name of an object in the same namespace.
+        pub name: String,
+    }
+
+    pub struct InitSpec {
+        /// Any volume source, such as `configMap`, with an optional `scriptPath` inside it. Its `.sh`, `.sql` and
+        /// `.sql.gz` files run in order of name. `git` is refused.
+        pub script: Option<Embedded>,
+        /// Declares that initialization is over, so that `script` is no longer mounted or run.
+        pub initialized: bool,
+        /// Not acted on: the database turns Ready without waiting for a restore.
+        pub wait_for_initial_restore: bool,
+        /// Refused unless `initialized`: a database cannot be restored from an archive.
+        pub archiver: Option<Embedded>,
+    }
+
+    pub struct MonitorSpec {
+        /// `prometheus.io/builtin` adds scrape annotations to the Service, `prometheus.io/operator` adds a
+        /// ServiceMonitor, and `prometheus.io` adds neither. Default `prometheus.io`.
+        pub agent: Option<MonitorAgent>,
+        /// Options for scraping.
+        pub prometheus: Option<PrometheusSpec>,
+    }
+
+    pub struct PrometheusSpec {
+        /// The agent serves the metrics, so there is no exporter container.
+        pub exporter: Option<ExporterSpec>,
+        /// Options for the ServiceMonitor.
+        pub service_monitor: Option<ServiceMonitorSpec>,
+    }
+
+    pub struct ExporterSpec {
+        /// The port of the Service `NAME-stats`. Default 56790.
+        pub port: Option<i32>,
+        /// Not acted on.
+        pub args: Vec<String>,
+        /// Not acted on.
+        pub env: Vec<Embedded>,
+        /// Not acted on.
+        pub resources: Option<Embedded>,
+        /// Not acted on.
+        pub security_context: Option<Embedded>,
+    }
+
+    pub struct ServiceMonitorSpec {
+        /// The labels by which Prometheus selects the ServiceMonitor.
+        pub labels: BTreeMap<String, String>,
+        /// The time between scrapes, such as `30s`.
+        pub interval: String,
+        /// Not acted on.
+        pub endpoints: Vec<Embedded>,
+        /// Not acted on.
+        pub target_labels: Vec<String>,
+        /// Not acted on.
+        pub pod_target_labels: Vec<String>,
+    }
+
+    pub struct PodTemplateSpec {
+        /// Labels and annotations of the pods.
+        pub metadata: Metadata,
+        /// Labels and annotations of the StatefulSet.
+        pub controller: Metadata,
+        /// A pod spec. The container `postgres` and the init container `postgres-init-container` amend Holdfast's own,
+        /// `pg-coordinator` is absorbed, and any other is added as it stands.
+        pub spec: Option<Embedded>,
+    }
+
+    pub struct Metadata {
+        /// Labels to add.
+        pub labels: BTreeMap<String, String>,
+        /// Annotations to add.
+        pub annotations: BTreeMap<String, String>,
+    }
+
+    pub struct ServiceTemplateSpec {
+        /// `primary` is the Service `NAME`, `standby` is `NAME-standby`, and `stats` is `NAME-stats`.
+        pub alias: Option<ServiceAlias>,
+        /// Labels and annotations of the Service.
+        pub metadata: Metadata,
+        /// A Service spec: `type`, `ports`, and the fields for load balancers and traffic. `selector` is not acted on.
+        pub spec: Option<Embedded>,
+    }
+}

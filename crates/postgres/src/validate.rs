@@ -1,0 +1,159 @@
+//! From a manifest to a [`Database`], or to everything that is wrong with it. Pure: it needs no cluster.
+
+mod access;
+mod configuration;
+mod model;
+mod pod;
+mod replication;
+mod services;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod version;
+
+use holdfast_runtime::findings::Findings;
+pub use holdfast_runtime::findings::{Finding, Invalid};
+use holdfast_runtime::syntax::is_dns_label;
+
+pub use self::configuration::{CONFIG_KEY, MAX_CONFIG_BYTES, UserConf};
+pub use self::model::*;
+pub use self::pod::{INIT_CONTAINER, POSTGRES_CONTAINER};
+pub use self::version::{Flavour, Version};
+use crate::api::spec::{Metadata, PostgresSpec, StandbyMode, StorageType};
+use crate::api::{DeletionPolicy, Postgres};
+
+/// A StatefulSet's name and an 11-character suffix must fit in a label's value.
+pub const MAX_NAME_CHARS: usize = 52;
+/// The standbys and one fresh copy must fit in the server's default of ten WAL senders.
+pub const MAX_REPLICAS: u32 = 9;
+
+pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
+    let mut findings = Findings::default();
+    match read(postgres, &mut findings) {
+        Some(database) if findings.errors.is_empty() => Ok(Database { ignored: findings.ignored, ..database }),
+        _ => Err(Invalid(findings.errors)),
+    }
+}
+
+/// Goes on past errors wherever it can. It returns `None` only after recording one.
+fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
+    let name = postgres.metadata.name.clone().unwrap_or_default();
+    check_name(&name, findings);
+    let raw = postgres.spec.to_value();
+    if raw.is_null() {
+        findings.refuse("spec", "is required; give at least `version` and `storage`");
+        return None;
+    }
+    let spec: PostgresSpec = findings.decode("spec", raw)?;
+    let version = spec.version.parse::<Version>().map_err(|error| findings.errors.push(error)).ok();
+    let replicas = replication::replicas(&spec, findings);
+    check_lifecycle(&spec, findings);
+    check_unbuilt(&spec, findings);
+    let storage = storage::storage(&spec, findings);
+    let synchronous = replicas.and_then(|replicas| replication::synchronous(&spec, &name, replicas, findings));
+    let force_failover_after_seconds = replication::force_failover_after_seconds(&spec, findings);
+    let auth_secret = access::auth_secret(&spec, &name, findings);
+    let client_auth = access::client_auth(&spec, version, findings);
+    let tls = access::tls(&spec, &name, findings);
+    let configuration = configuration::configuration(&spec, findings);
+    let init_script = storage::init_script(&spec, findings);
+    let monitor = services::monitor(&spec, findings);
+    let pod = pod::template(&spec, &name, findings);
+    let services = services::templates(&spec, findings);
+    Some(Database {
+        name,
+        namespace: postgres.metadata.namespace.clone().unwrap_or_default(),
+        version: version?,
+        replicas: replicas?,
+        storage: storage?,
+        warm_standby: spec.standby_mode == Some(StandbyMode::Warm),
+        synchronous,
+        force_failover_after_seconds,
+        auth_secret,
+        client_auth,
+        tls,
+        configuration,
+        init_script,
+        monitor,
+        pod,
+        services,
+        halted: spec.halted,
+        deletion_policy: postgres.deletion_policy(),
+        ignored: Vec::new(),
+    })
+}
+
+fn check_name(name: &str, findings: &mut Findings) {
+    if name.len() > MAX_NAME_CHARS || !is_dns_label(name) || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        let rule = format!("use up to {MAX_NAME_CHARS} lower-case letters, digits and inner dashes, a letter first");
+        findings.refuse("metadata.name", format!("{name:?} cannot name Services and pods; {rule}"));
+    }
+}
+
+fn check_lifecycle(spec: &PostgresSpec, findings: &mut Findings) {
+    let ephemeral = spec.storage_type == Some(StorageType::Ephemeral);
+    if ephemeral && spec.deletion_policy == Some(DeletionPolicy::Halt) {
+        findings.refuse("spec.deletionPolicy", "Halt keeps claims, and Ephemeral storage has none; use Delete");
+    }
+    if spec.halted && ephemeral {
+        findings.refuse("spec.halted", "halting would destroy Ephemeral data; delete the database if you mean that");
+    }
+    if spec.halted && spec.deletion_policy == Some(DeletionPolicy::DoNotTerminate) {
+        findings.refuse("spec.halted", "DoNotTerminate forbids halting; set spec.deletionPolicy to Halt first");
+    }
+}
+
+/// Features that Holdfast lacks. One is refused where doing without it would serve the wrong data.
+fn check_unbuilt(spec: &PostgresSpec, findings: &mut Findings) {
+    const REMOTE: &str = "remote replicas are not supported, and this would start an empty primary; remove the field";
+    if spec.remote_replica.is_some() {
+        findings.refuse("spec.remoteReplica", REMOTE);
+    }
+    match spec.mode.as_deref() {
+        None | Some("") => {}
+        Some("Standalone" | "Cluster") => findings.ignore("spec.mode", "spec.replicas decides"),
+        Some("RemoteReplica") => findings.refuse("spec.mode", REMOTE),
+        Some(mode) => findings.refuse("spec.mode", format!("{mode:?} is unknown; use Standalone or Cluster")),
+    }
+    if spec.distributed {
+        findings.refuse("spec.distributed", "a database cannot span Kubernetes clusters; remove the field");
+    }
+    for (field, value, why) in [
+        ("spec.archiver", &spec.archiver, "no backups are taken and no WAL is archived"),
+        ("spec.leaderElection", &spec.leader_election, "failover timings are fixed"),
+        ("spec.healthChecker", &spec.health_checker, "each member's agent checks its server"),
+        ("spec.arbiter", &spec.arbiter, "a Lease breaks ties, so no arbiter pod runs"),
+        ("spec.autoOps", &spec.auto_ops, "no recommendations are made"),
+        ("spec.allowedSchemas", &spec.allowed_schemas, "there is no schema manager"),
+    ] {
+        findings.ignore_if_set(field, value, why);
+    }
+    findings.ignore_if_set("spec.readReplicas", &spec.read_replicas, "only hot standbys serve reads");
+    findings.ignore_if_set("spec.enforceFsGroup", &spec.enforce_fs_group, "no container runs as root");
+}
+
+/// The user's labels and annotations, without the keys that selectors and agents depend on.
+fn metadata(field: &str, given: &Metadata, findings: &mut Findings) -> Metadata {
+    const OUR_LABELS: [&str; 7] = [
+        "app.kubernetes.io/name",
+        "app.kubernetes.io/instance",
+        "app.kubernetes.io/managed-by",
+        "app.kubernetes.io/component",
+        "postgreses.kubedb.com/database.cluster",
+        "controller-revision-hash",
+        holdfast_protocol::postgres::ROLE_LABEL,
+    ];
+    findings.labels(&format!("{field}.labels"), &given.labels);
+    findings.annotations(&format!("{field}.annotations"), &given.annotations);
+    let mut kept = given.clone();
+    for (kind, entries) in [("labels", &mut kept.labels), ("annotations", &mut kept.annotations)] {
+        entries.retain(|key, _| {
+            let ours = key.starts_with("holdfast.dev/") || (kind == "labels" && OUR_LABELS.contains(&key.as_str()));
+            if ours {
+                findings.ignore(format!("{field}.{kind}.{key}"), "Holdfast sets this key");
+            }
+            !ours
+        });
+    }
+    kept
+}

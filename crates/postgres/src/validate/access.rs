@@ -1,0 +1,155 @@
+//! Credentials, client authentication and TLS.
+
+use holdfast_protocol::postgres::ClientAuth;
+use holdfast_runtime::findings::Findings;
+use holdfast_runtime::syntax::is_dns_subdomain;
+
+use super::{AuthSecret, Certificate, Tls, Version};
+use crate::api::spec::{CertificateSpec, ClientAuthMode, IssuerRef, PostgresSpec, SslMode, TlsSpec};
+
+const ADD_TLS: &str = "add spec.tls with an issuerRef, or `tls: {}` for Holdfast's own CA";
+const UNUSED_ALIASES: [&str; 5] = ["metrics-exporter", "archiver", "grpc-ca", "grpc-server", "grpc-client"];
+
+pub fn auth_secret(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> AuthSecret {
+    let given = spec.auth_secret.clone().unwrap_or_default();
+    for (key, is_foreign) in [
+        ("kind", !["", "Secret"].contains(&given.kind.as_str())),
+        ("apiGroup", !given.api_group.is_empty()),
+        ("secretStoreName", !given.secret_store_name.is_empty()),
+    ] {
+        if is_foreign {
+            let message =
+                "only a plain Kubernetes Secret can hold the password; copy it into one, and remove this field";
+            findings.refuse(format!("spec.authSecret.{key}"), message);
+        }
+    }
+    findings.ignore_if_set(
+        "spec.authSecret.rotateAfter",
+        &given.rotate_after,
+        "edit the Secret to rotate the password",
+    );
+    findings.ignore_if_set("spec.authSecret.activeFrom", &given.active_from, "the Secret's password applies at once");
+    if !given.name.is_empty() {
+        findings.object_name("spec.authSecret.name", &given.name);
+    } else if given.externally_managed {
+        findings.refuse("spec.authSecret.name", "is required with externallyManaged; name your Secret");
+    }
+    AuthSecret { name: or(&given.name, format!("{name}-auth")), externally_managed: given.externally_managed }
+}
+
+pub fn client_auth(spec: &PostgresSpec, version: Option<Version>, findings: &mut Findings) -> ClientAuth {
+    match spec.client_auth_mode {
+        Some(ClientAuthMode::Md5) => ClientAuth::Md5,
+        Some(ClientAuthMode::Scram) => ClientAuth::Scram,
+        Some(ClientAuthMode::Cert) => {
+            if spec.tls.is_none() {
+                findings.refuse("spec.clientAuthMode", format!("cert needs TLS; {ADD_TLS}"));
+            }
+            ClientAuth::Cert
+        }
+        None if version.is_some_and(|version| version.major < 18) => ClientAuth::Md5,
+        None => ClientAuth::Scram,
+    }
+}
+
+pub fn tls(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Option<Tls> {
+    let Some(given) = &spec.tls else {
+        if spec.ssl_mode.is_some_and(|mode| mode != SslMode::Disable) {
+            findings.refuse("spec.sslMode", format!("every mode but disable needs certificates; {ADD_TLS}"));
+        }
+        return None;
+    };
+    let ssl_mode = spec.ssl_mode.unwrap_or(SslMode::VerifyFull);
+    if ssl_mode == SslMode::Disable {
+        findings.refuse("spec.sslMode", "disable contradicts spec.tls; remove one of the two");
+    }
+    check_aliases(given, findings);
+    let shared = given.issuer_ref.as_ref().map(|given| issuer("spec.tls.issuerRef", given, findings));
+    let [server, client] = ["server", "client"].map(|alias| {
+        let entry = given.certificates.iter().enumerate().find(|(_, entry)| entry.alias == alias);
+        let own = entry.map(|(index, entry)| certificate(&format!("spec.tls.certificates[{index}]"), entry, findings));
+        let own = own.unwrap_or_default();
+        let secret_name = or(&own.secret_name, format!("{name}-{alias}-cert"));
+        Certificate { secret_name, issuer: own.issuer.or(shared.clone()), ..own }
+    });
+    if server.issuer.is_some() != client.issuer.is_some() {
+        findings.refuse("spec.tls.issuerRef", "only one certificate has an issuer; name the other's here");
+    }
+    if server.secret_name == client.secret_name {
+        findings.refuse("spec.tls.certificates", "server and client share a secretName; give each its own");
+    }
+    Some(Tls { ssl_mode, server, client })
+}
+
+fn check_aliases(tls: &TlsSpec, findings: &mut Findings) {
+    let mut seen = Vec::new();
+    for (index, CertificateSpec { alias, .. }) in tls.certificates.iter().enumerate() {
+        let field = format!("spec.tls.certificates[{index}]");
+        if UNUSED_ALIASES.contains(&alias.as_str()) {
+            findings.ignore(field, format!("nothing here needs a certificate for {alias}"));
+        } else if alias != "server" && alias != "client" {
+            findings.refuse(format!("{field}.alias"), format!("{alias:?} is unknown; use server or client"));
+        } else if seen.contains(&alias) {
+            findings.refuse(format!("{field}.alias"), format!("{alias} appears twice; merge the entries"));
+        } else {
+            seen.push(alias);
+        }
+    }
+}
+
+fn issuer(field: &str, given: &IssuerRef, findings: &mut Findings) -> IssuerRef {
+    findings.object_name(&format!("{field}.name"), &given.name);
+    IssuerRef {
+        api_group: or(&given.api_group, "cert-manager.io".into()),
+        kind: or(&given.kind, "Issuer".into()),
+        name: given.name.clone(),
+    }
+}
+
+fn certificate(field: &str, given: &CertificateSpec, findings: &mut Findings) -> Certificate {
+    if !given.secret_name.is_empty() {
+        findings.object_name(&format!("{field}.secretName"), &given.secret_name);
+    }
+    let [duration, renew_before] =
+        [("duration", &given.duration), ("renewBefore", &given.renew_before)].map(|(key, text)| {
+            let field = format!("{field}.{key}");
+            let duration = findings.duration(&field, text.as_ref()?)?;
+            if duration.is_zero() {
+                findings.refuse(field, "is zero; give a time such as 720h, or remove the field");
+            }
+            Some(duration)
+        });
+    if duration.zip(renew_before).is_some_and(|(duration, renew_before)| renew_before >= duration) {
+        findings.refuse(format!("{field}.renewBefore"), "would renew without end; make it shorter than duration");
+    }
+    for name in &given.dns_names {
+        if !is_dns_subdomain(&name.strip_prefix("*.").unwrap_or(name).to_ascii_lowercase()) {
+            findings
+                .refuse(format!("{field}.dnsNames"), format!("{name:?} is no DNS name; write it like db.example.com"));
+        }
+    }
+    let mut ip_addresses = Vec::new();
+    for address in &given.ip_addresses {
+        match address.parse() {
+            Ok(address) => ip_addresses.push(address),
+            Err(_) => findings
+                .refuse(format!("{field}.ipAddresses"), format!("{address:?} is no IP address; names go in dnsNames")),
+        }
+    }
+    Certificate {
+        secret_name: given.secret_name.clone(),
+        issuer: given.issuer_ref.as_ref().map(|given| issuer(&format!("{field}.issuerRef"), given, findings)),
+        subject: given.subject.clone().unwrap_or_default(),
+        duration,
+        renew_before,
+        dns_names: given.dns_names.clone(),
+        ip_addresses,
+        uris: given.uris.clone(),
+        email_addresses: given.email_addresses.clone(),
+        key_encoding: given.private_key.as_ref().and_then(|key| key.encoding),
+    }
+}
+
+fn or(given: &str, default: String) -> String {
+    if given.is_empty() { default } else { given.to_owned() }
+}

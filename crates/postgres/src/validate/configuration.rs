@@ -1,0 +1,88 @@
+//! The user's server settings. The server judges their values; this checks only what it cannot.
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::postgres::MANAGED_SETTINGS;
+use holdfast_runtime::findings::{Finding, Findings, Invalid};
+
+use super::Configuration;
+use crate::api::spec::PostgresSpec;
+
+/// The key of the settings, in the Secret and in `inline`.
+pub const CONFIG_KEY: &str = "user.conf";
+/// For the Secret and for `inline`, each. Several revisions must fit in one Secret of 1 MiB.
+pub const MAX_CONFIG_BYTES: usize = 64 * 1024;
+
+/// All of the user's settings. It has no `Debug`, as they may hold passwords.
+pub struct UserConf {
+    /// Later lines win.
+    pub text: String,
+    /// The Secret's settings that Holdfast overrides. Those of `inline` are in the database's own list.
+    pub ignored: Vec<Finding>,
+}
+
+impl Configuration {
+    /// Joins the settings, given the value of [`CONFIG_KEY`] in the Secret if the spec names one.
+    pub fn user_conf(&self, secret: Option<&[u8]>) -> Result<UserConf, Invalid> {
+        let mut findings = Findings::default();
+        let from_secret = settings("spec.configuration.secretName", secret.unwrap_or_default(), &mut findings);
+        if !findings.errors.is_empty() {
+            return Err(Invalid(findings.errors));
+        }
+        Ok(UserConf { text: format!("{}{from_secret}{}", self.tuning, self.inline), ignored: findings.ignored })
+    }
+}
+
+pub fn configuration(spec: &PostgresSpec, findings: &mut Findings) -> Configuration {
+    let given = spec.configuration.clone().unwrap_or_default();
+    let older = spec.config_secret.clone().unwrap_or_default().name;
+    if !older.is_empty() && !given.secret_name.is_empty() && older != given.secret_name {
+        findings.ignore("spec.configSecret", "spec.configuration.secretName wins");
+    }
+    let names = [("spec.configuration.secretName", given.secret_name), ("spec.configSecret.name", older)];
+    let secret_name = names.into_iter().find(|(_, name)| !name.is_empty()).map(|(field, name)| {
+        findings.object_name(field, &name);
+        name
+    });
+    for key in given.inline.keys().filter(|key| *key != CONFIG_KEY) {
+        findings
+            .refuse("spec.configuration.inline", format!("the key {key:?} is unknown; put settings under user.conf"));
+    }
+    let inline = given.inline.get(CONFIG_KEY).map(String::as_bytes).unwrap_or_default();
+    let inline = settings("spec.configuration.inline", inline, findings);
+
+    let tuning = given.tuning.unwrap_or_default();
+    for (key, value) in [("profile", &tuning.profile), ("storageType", &tuning.storage_type)] {
+        findings.ignore_if_set(format!("spec.configuration.tuning.{key}"), value, "no settings are derived from it");
+    }
+    let field = "spec.configuration.tuning.maxConnections";
+    let mut tuned = String::new();
+    match tuning.max_connections {
+        Some(_) if tuning.disable_auto_tune => findings.ignore(field, "disableAutoTune turns it off"),
+        Some(count) if count < 1 => findings.refuse(field, format!("{count} admits nobody; use a positive number")),
+        Some(count) => tuned = format!("max_connections = {count}\n"),
+        None => {}
+    }
+    Configuration { secret_name, tuning: tuned, inline }
+}
+
+/// The text as the server wants it: no byte order mark, and each line ended by a line feed. Findings never quote it.
+fn settings(field: &str, bytes: &[u8], findings: &mut Findings) -> String {
+    if bytes.len() > MAX_CONFIG_BYTES {
+        let cause = format!("{CONFIG_KEY} has {} bytes, and the limit is {MAX_CONFIG_BYTES}", bytes.len());
+        findings.refuse(field, format!("{cause}; remove comments and defaults"));
+        return String::new();
+    }
+    let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
+        findings.refuse(field, format!("{CONFIG_KEY} is not UTF-8 text; save it as UTF-8"));
+        return String::new();
+    };
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let name = |line: &str| line.trim_start().split([' ', '\t', '=', '\'']).next().map(str::to_ascii_lowercase);
+    let managed: BTreeSet<String> =
+        text.lines().filter_map(name).filter(|name| MANAGED_SETTINGS.contains(&name.as_str())).collect();
+    for name in managed {
+        findings.ignore(format!("{field}[{name}]"), "Holdfast manages this setting");
+    }
+    text.lines().flat_map(|line| [line, "\n"]).collect()
+}

@@ -1,0 +1,126 @@
+//! A spec that has passed validation, with the API's defaults filled in.
+//!
+//! Templates hold the user's input alone, without Holdfast's defaults, so that a revision can hash them.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use holdfast_protocol::postgres::{ClientAuth, Synchronous};
+use holdfast_runtime::findings::Finding;
+use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaimSpec, PodSpec, ServiceSpec, Volume};
+use serde::Serialize;
+
+use super::Version;
+use crate::api::spec::{
+    DeletionPolicy, IssuerRef, KeyEncoding, Metadata, MonitorAgent, ServiceAlias, SslMode, Subject,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Database {
+    pub name: String,
+    /// Empty for a manifest that names none.
+    pub namespace: String,
+    pub version: Version,
+    pub replicas: u32,
+    pub storage: Storage,
+    pub warm_standby: bool,
+    pub synchronous: Option<Synchronous>,
+    pub force_failover_after_seconds: Option<u64>,
+    pub auth_secret: AuthSecret,
+    pub client_auth: ClientAuth,
+    pub tls: Option<Tls>,
+    pub configuration: Configuration,
+    pub init_script: Option<InitScript>,
+    pub monitor: Option<Monitor>,
+    pub pod: PodTemplate,
+    pub services: BTreeMap<ServiceAlias, ServiceTemplate>,
+    pub halted: bool,
+    pub deletion_policy: DeletionPolicy,
+    /// Fields that are set but not acted on.
+    pub ignored: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Storage {
+    /// The claim has access modes, and requests `bytes`.
+    Durable { claim: Box<PersistentVolumeClaimSpec>, bytes: u64 },
+    /// An `emptyDir`, limited to the requested size if there is one.
+    Ephemeral { bytes: Option<u64> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AuthSecret {
+    pub name: String,
+    /// Wait for the Secret rather than generate it.
+    pub externally_managed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tls {
+    /// Never `Disable`.
+    pub ssl_mode: SslMode,
+    pub server: Certificate,
+    pub client: Certificate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Certificate {
+    pub secret_name: String,
+    /// With its group and kind filled in. `None`, for both certificates or neither, means Holdfast's own CA.
+    pub issuer: Option<IssuerRef>,
+    pub subject: Subject,
+    pub duration: Option<Duration>,
+    pub renew_before: Option<Duration>,
+    pub dns_names: Vec<String>,
+    pub ip_addresses: Vec<IpAddr>,
+    pub uris: Vec<String>,
+    pub email_addresses: Vec<String>,
+    pub key_encoding: Option<KeyEncoding>,
+}
+
+/// Where the server's settings come from. [`Configuration::user_conf`] joins them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Configuration {
+    pub secret_name: Option<String>,
+    pub(super) tuning: String,
+    pub(super) inline: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct InitScript {
+    /// Named `holdfast-init`.
+    pub volume: Volume,
+    /// The scripts' directory inside the volume, fit for `subPath`.
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Monitor {
+    pub agent: MonitorAgent,
+    /// The port of the stats Service.
+    pub port: u16,
+    /// For the ServiceMonitor.
+    pub labels: BTreeMap<String, String>,
+    pub interval: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct PodTemplate {
+    pub metadata: Metadata,
+    pub controller: Metadata,
+    /// Its `containers` and `init_containers` are the user's additional ones. `service_account_name` is set only for
+    /// an account of the user's own, which needs the database's Role.
+    pub spec: PodSpec,
+    /// What the user set on the database container. An `image` replaces the official one.
+    pub postgres: Container,
+    /// What the user set on the container that installs the agent: resources and security context.
+    pub init: Container,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ServiceTemplate {
+    pub metadata: Metadata,
+    /// Has no selector. Its ports have no `target_port`: all lead to the Service's one target.
+    pub spec: ServiceSpec,
+}

@@ -1,0 +1,97 @@
+//! Version names, and the official images that they stand for.
+
+use std::fmt;
+use std::str::FromStr;
+
+use holdfast_runtime::findings::Finding;
+
+const FIELD: &str = "spec.version";
+/// The first release that can cap a slot's WAL and change its primary without a restart.
+const OLDEST_MAJOR: u32 = 13;
+
+/// A name such as `17.4` or `17.4-bookworm`. It displays in a form that parses back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub major: u32,
+    pub minor: u32,
+    pub flavour: Flavour,
+}
+
+/// The image's operating system. Each has its own C library, and so its own order of text in indexes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavour {
+    Alpine,
+    Bullseye,
+    Bookworm,
+    Trixie,
+}
+
+impl Flavour {
+    const ALL: [Self; 4] = [Self::Alpine, Self::Bullseye, Self::Bookworm, Self::Trixie];
+
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Alpine => "alpine",
+            Self::Bullseye => "bullseye",
+            Self::Bookworm => "bookworm",
+            Self::Trixie => "trixie",
+        }
+    }
+}
+
+impl Version {
+    /// The tag of the official `postgres` image.
+    pub fn image_tag(&self) -> String {
+        format!("{}.{}-{}", self.major, self.minor, self.flavour.suffix())
+    }
+
+    /// The user and group `postgres` in that image.
+    pub fn uid(&self) -> i64 {
+        if self.flavour == Flavour::Alpine { 70 } else { 999 }
+    }
+
+    /// Whether this version can take over the files that `running` wrote.
+    pub fn check_change(&self, running: &Self) -> Result<(), Finding> {
+        let cause = if self.major != running.major {
+            "another major version cannot read the data files"
+        } else if self.flavour != running.flavour {
+            "an image of another operating system sorts text differently, which corrupts indexes"
+        } else {
+            return Ok(());
+        };
+        let remedy = format!("set it back to {running}, and move the data to a new database with pg_dump");
+        Err(Finding::new(FIELD, format!("cannot change from {running} to {self}: {cause}; {remedy}")))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.flavour {
+            Flavour::Alpine => write!(formatter, "{}.{}", self.major, self.minor),
+            _ => formatter.write_str(&self.image_tag()),
+        }
+    }
+}
+
+impl FromStr for Version {
+    type Err = Finding;
+
+    fn from_str(name: &str) -> Result<Self, Finding> {
+        if name.is_empty() {
+            return Err(Finding::new(FIELD, "is required; set it to a release such as \"17.4\""));
+        }
+        let number = |text: &str| text.parse::<u32>().ok().filter(|number| number.to_string() == text);
+        let (release, suffix) = name.split_once('-').unwrap_or((name, "alpine"));
+        let release = release.split_once('.').and_then(|(major, minor)| number(major).zip(number(minor)));
+        let flavour = Flavour::ALL.into_iter().find(|flavour| flavour.suffix() == suffix);
+        let Some(((major, minor), flavour)) = release.zip(flavour) else {
+            let remedy = "write MAJOR.MINOR for Alpine, such as \"17.4\", or add -bullseye, -bookworm or -trixie for \
+                          Debian. For extensions, also set the image of the container `postgres` in spec.podTemplate";
+            return Err(Finding::new(FIELD, format!("{name:?} names no official image; {remedy}")));
+        };
+        if major < OLDEST_MAJOR {
+            return Err(Finding::new(FIELD, format!("{name} is too old; use Postgres {OLDEST_MAJOR} or later")));
+        }
+        Ok(Self { major, minor, flavour })
+    }
+}

@@ -1,0 +1,90 @@
+//! Building CRDs, and telling ours from another operator's.
+
+use std::borrow::Cow;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// On each CRD that Holdfast installed. Its value is the API's name in `run --apis`.
+pub const API_LABEL: &str = "holdfast.dev/api";
+
+pub fn is_ours(crd: &ObjectMeta) -> bool {
+    crd.labels.as_ref().is_some_and(|labels| labels.contains_key(API_LABEL))
+}
+
+/// An object that the API server stores unchecked, and that validation decodes strictly where it is acted on.
+///
+/// This keeps Kubernetes' large schemas out of the CRD, which then fits `kubectl apply`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Embedded(pub Map<String, Value>);
+
+impl From<Embedded> for Value {
+    fn from(embedded: Embedded) -> Self {
+        Value::Object(embedded.0)
+    }
+}
+
+impl JsonSchema for Embedded {
+    fn schema_name() -> Cow<'static, str> {
+        "Embedded".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+/// The structural schema of `T`. It holds no defaults: a stored spec stays what the user wrote.
+pub fn schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    make_structural(&mut schema);
+    schema
+}
+
+fn make_structural(schema: &mut Value) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    // An option of a composite type is a choice between it and null, and an enum with documented values a choice of those.
+    if let Some(Value::Array(choices)) = fields.remove("anyOf").or_else(|| fields.remove("oneOf")) {
+        for mut choice in choices.into_iter().filter(|choice| choice["type"] != "null") {
+            make_structural(&mut choice);
+            let Value::Object(choice) = choice else { continue };
+            for (key, value) in choice {
+                match (fields.get_mut(&key), value) {
+                    (Some(Value::Array(values)), Value::Array(more)) if key == "enum" => values.extend(more),
+                    (None, value) => drop(fields.insert(key, value)),
+                    _ => {}
+                }
+            }
+        }
+    }
+    if let Some(value) = fields.remove("const") {
+        fields.insert("enum".into(), Value::Array(vec![value]));
+    }
+    for key in ["title", "default", "uniqueItems"] {
+        fields.remove(key);
+    }
+    if fields.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
+        fields.insert("format".into(), "int64".into());
+    }
+    for (key, value) in fields {
+        match (key.as_str(), value) {
+            ("type", value @ Value::Array(_)) => {
+                let not_null = usize::from(value[0] == "null");
+                *value = value[not_null].take();
+            }
+            ("enum", Value::Array(values)) => values.retain(|value| !value.is_null()),
+            ("description", Value::String(text)) => *text = text.split_whitespace().collect::<Vec<_>>().join(" "),
+            ("properties", Value::Object(properties)) => properties.values_mut().for_each(make_structural),
+            ("items" | "additionalProperties", inner) => make_structural(inner),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Kubernetes quantities, such as `1.5Gi`.
+
+/// The quantity rounded up to a whole number, or `None` if it is malformed, negative or out of range.
+pub fn bytes(quantity: &str) -> Option<u64> {
+    u64::try_from(thousandths(quantity)?.div_ceil(1000)).ok()
+}
+
+/// The quantity in thousandths, rounded up, which is the precision at which Kubernetes compares them.
+pub fn thousandths(quantity: &str) -> Option<u128> {
+    let quantity = quantity.strip_prefix('+').unwrap_or(quantity);
+    let end = quantity.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(quantity.len());
+    let (number, suffix) = quantity.split_at(end);
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let (power_of_two, power_of_ten): (u32, i32) = match suffix {
+        "" => (0, 0),
+        "Ki" => (10, 0),
+        "Mi" => (20, 0),
+        "Gi" => (30, 0),
+        "Ti" => (40, 0),
+        "Pi" => (50, 0),
+        "Ei" => (60, 0),
+        "n" => (0, -9),
+        "u" => (0, -6),
+        "m" => (0, -3),
+        "k" => (0, 3),
+        "M" => (0, 6),
+        "G" => (0, 9),
+        "T" => (0, 12),
+        "P" => (0, 15),
+        "E" => (0, 18),
+        _ => (0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
+    };
+    let exponent = power_of_ten.checked_sub(i32::try_from(fraction.len()).ok()? - 3)?;
+    let scale = 10u128.checked_pow(exponent.unsigned_abs())?;
+    let value = digits.checked_mul(1 << power_of_two)?;
+    if exponent < 0 { Some(value.div_ceil(scale)) } else { value.checked_mul(scale) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_notation() {
+        for (text, want) in [("1Gi", 1 << 30), ("1.5Ki", 1536), (".5k", 500), ("12e2", 1200), ("1500m", 2), ("+7", 7)] {
+            assert_eq!(bytes(text), Some(want), "{text}");
+        }
+        for text in ["", "Gi", "1GB", "1 Gi", "-1", "1.2.3", "1gi", "99Ei", "1e99", "1e-2147483648"] {
+            assert_eq!(bytes(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Checks of the small languages in manifests: names, labels and durations.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::findings::Findings;
+
+/// Lower-case letters, digits and inner dashes.
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, "-") && !text.contains(|c: char| c.is_ascii_uppercase())
+}
+
+/// The rule for most objects' names.
+pub fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(|part| is_word(part, "-")) && text == text.to_ascii_lowercase()
+}
+
+fn is_word(text: &str, inner: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || inner.contains(c))
+}
+
+fn is_label_value(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, "-_.")
+}
+
+fn is_key(text: &str) -> bool {
+    match text.split_once('/') {
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_value(name),
+        None => is_label_value(text),
+    }
+}
+
+const WORD_RULE: &str = "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+
+impl Findings {
+    /// Checks a reference to another object.
+    pub fn object_name(&mut self, field: &str, name: &str) {
+        if !is_dns_subdomain(name) {
+            self.refuse(field, format!("{name:?} is no object's name; use lower-case letters, digits, '-' and '.'"));
+        }
+    }
+
+    pub fn labels(&mut self, field: &str, labels: &BTreeMap<String, String>) {
+        for (key, value) in labels {
+            if !is_key(key) {
+                self.refuse(field, format!("{key:?} is no label key; after an optional DNS prefix, {WORD_RULE}"));
+            } else if !value.is_empty() && !is_label_value(value) {
+                self.refuse(format!("{field}.{key}"), format!("{value:?} is no label value; {WORD_RULE}"));
+            }
+        }
+    }
+
+    pub fn annotations(&mut self, field: &str, annotations: &BTreeMap<String, String>) {
+        for key in annotations.keys().filter(|key| !is_key(&key.to_ascii_lowercase())) {
+            self.refuse(field, format!("{key:?} is no annotation key; after an optional DNS prefix, {WORD_RULE}"));
+        }
+    }
+
+    /// Reads a duration as Go writes it.
+    pub fn duration(&mut self, field: &str, text: &str) -> Option<Duration> {
+        let parsed = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
+        if parsed.is_none() {
+            self.refuse(field, format!("{text:?} is no duration; write it with h, m and s, such as 90s or 1h30m"));
+        }
+        parsed.map(Duration::from)
+    }
+
+    pub fn port(&mut self, field: &str, port: i32) -> Option<u16> {
+        let valid = u16::try_from(port).ok().filter(|port| *port > 0);
+        if valid.is_none() {
+            self.refuse(field, format!("{port} is no port; use 1 to 65535"));
+        }
+        valid
+    }
+}
