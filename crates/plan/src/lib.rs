@@ -1,1 +1,3 @@
 //! Pure decisions: the election and the next rollout step.
+
+pub mod rollout;

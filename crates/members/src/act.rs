@@ -1,0 +1,169 @@
+//! Takes one step. Each write is conditional on the objects that the step was planned from.
+
+use std::time::Duration;
+
+use holdfast_plan::rollout::{Action, Claim, Step};
+use holdfast_protocol::layout::{CONFIG_ANNOTATION, REQUEST_ANNOTATION};
+use holdfast_protocol::{self as protocol, Request};
+use holdfast_runtime::{Deadline, Error, FIELD_MANAGER, Result, Watched};
+use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::observe::REQUEST_PREFIX;
+use crate::snapshot::Snapshot;
+use crate::stateful_set::{Rendered, edit};
+use crate::{ClaimView, Desired, Member, Observed, PodView};
+
+/// kube retries an eviction that a budget refuses, and by then the decision would be stale.
+const EVICTION_DEADLINE: Duration = Duration::from_secs(4);
+
+pub(crate) enum Acted {
+    Done,
+    /// A disruption budget does not allow the eviction now.
+    Deferred,
+}
+
+pub(crate) struct Actor<'a> {
+    pub client: &'a Client,
+    pub desired: &'a Desired,
+    pub observed: &'a Observed,
+    pub live: &'a Snapshot,
+    pub now: Timestamp,
+}
+
+impl Actor<'_> {
+    pub async fn take(&self, step: &Step) -> Result<Acted> {
+        let rendered = self.desired.target.as_ref().map(|target| Rendered::new(self.desired, target));
+        let ordinals: Vec<_> = step.members.iter().map(|member| member.ordinal).collect();
+        let members = || self.observed.members.iter().filter(|member| ordinals.contains(&member.ordinal));
+        let pods: Vec<_> = members().filter_map(|member| self.pod(member)).collect();
+        let sets = self.api::<StatefulSet>();
+        match (&step.action, &rendered, &self.live.set) {
+            (Action::Create, Some(rendered), _) => {
+                let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+                sets.create(&options, &rendered.create(ordinals.len() as u32, self.now)?).deadline().await?;
+            }
+            (Action::ReplaceSet, _, Some(set)) => self.delete(set, DeleteParams::orphan()).await?,
+            (Action::Grow, Some(rendered), _) => self.grow(rendered, members().collect(), false).await?,
+            (Action::DiscardClaims, Some(rendered), _) => {
+                for (member, claim) in self.claims(rendered, members().collect(), Claim::Misfit) {
+                    self.delete(claim, DeleteParams::default()).await?;
+                    if let Some(pod) = self.pod(member).filter(|pod| !PodView::from(*pod).started) {
+                        self.delete(pod, DeleteParams::default()).await?;
+                    }
+                }
+            }
+            (Action::Reload(config), ..) => {
+                for pod in pods {
+                    annotate(&self.api(), &pod.into(), CONFIG_ANNOTATION, config).await?;
+                }
+            }
+            (Action::Switchover { to }, ..) => {
+                let id = format!("{REQUEST_PREFIX}{}", self.now.as_second());
+                let request = Request { id, action: protocol::Action::Switchover { to: Some(to.ordinal) } };
+                for pod in pods {
+                    annotate(&self.api(), &pod.into(), REQUEST_ANNOTATION, &serde_json::to_string(&request)?).await?;
+                }
+            }
+            (Action::Restart, ..) => {
+                for pod in pods {
+                    if let Acted::Deferred = self.remove(pod).await? {
+                        return Ok(Acted::Deferred);
+                    }
+                }
+            }
+            (action, rendered, Some(set)) => {
+                let edited = edit(set.clone(), action, &ordinals, rendered.as_ref(), self.now)?;
+                sets.patch(&set.name_any(), &patching(), &changes(set, &edited)?).deadline().await?;
+            }
+            (_, _, None) => {}
+        }
+        Ok(Acted::Done)
+    }
+
+    pub async fn grow(&self, rendered: &Rendered<'_>, members: Vec<&Member>, dry_run: bool) -> Result<()> {
+        for (member, claim) in self.claims(rendered, members, Claim::Small) {
+            let size = rendered.template_of(&claim.into(), &member.name).map(|template| template.requested);
+            let patch = json!({
+                "metadata": { "uid": claim.uid() },
+                "spec": { "resources": { "requests": { "storage": size } } },
+            });
+            let (claims, options) = (self.api::<PersistentVolumeClaim>(), PatchParams { dry_run, ..patching() });
+            claims.patch_metadata(&claim.name_any(), &options, &Patch::Merge(patch)).deadline().await?;
+        }
+        Ok(())
+    }
+
+    /// A Ready pod is evicted, so that the API server arbitrates between us and a drain. Any other is deleted, because
+    /// the budget that it has used up would protect it for ever.
+    async fn remove(&self, pod: &Pod) -> Result<Acted> {
+        if !PodView::from(pod).ready {
+            return self.delete(pod, DeleteParams::default()).await.map(|()| Acted::Done);
+        }
+        let same_pod = DeleteParams::default().preconditions(Preconditions { uid: pod.uid(), resource_version: None });
+        let options = EvictParams { delete_options: Some(same_pod), ..Default::default() };
+        let (pods, name) = (self.api::<Pod>(), pod.name_any());
+        match tokio::time::timeout(EVICTION_DEADLINE, pods.evict(&name, &options).deadline()).await {
+            Ok(Err(error)) if error.code() != Some(429) => Err(error),
+            Ok(Ok(_)) => Ok(Acted::Done),
+            _ => Ok(Acted::Deferred),
+        }
+    }
+
+    async fn delete<K>(&self, object: &K, options: DeleteParams) -> Result<()>
+    where
+        K: Watched + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let unchanged = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
+        self.api::<K>().delete(&object.name_any(), &options.preconditions(unchanged)).deadline().await.map(drop)
+    }
+
+    fn pod(&self, member: &Member) -> Option<&Pod> {
+        self.live.pods.iter().find(|pod| pod.metadata.name.as_ref() == Some(&member.name))
+    }
+
+    fn claims<'m>(
+        &self,
+        rendered: &Rendered,
+        members: Vec<&'m Member>,
+        need: Claim,
+    ) -> Vec<(&'m Member, &PersistentVolumeClaim)> {
+        let pairs = members.into_iter().flat_map(|member| self.live.claims.iter().map(move |claim| (member, claim)));
+        pairs.filter(|(member, claim)| rendered.need(&ClaimView::from(*claim), &member.name) == need).collect()
+    }
+
+    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.desired.namespace)
+    }
+}
+
+/// Sets an annotation on this pod, and not on a later one of the same name.
+pub(crate) async fn annotate(pods: &Api<Pod>, pod: &PodView, key: &str, value: &str) -> Result<()> {
+    let patch = json!({ "metadata": { "uid": pod.uid, "annotations": { key: value } } });
+    pods.patch_metadata(&pod.name, &patching(), &Patch::Merge(patch)).deadline().await.map(drop)
+}
+
+pub(crate) fn patching() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() }
+}
+
+/// A patch that fails with a conflict if the set has changed since it was read.
+fn changes(old: &StatefulSet, new: &StatefulSet) -> Result<Patch<Value>, Error> {
+    let (old_spec, new_spec) = (old.spec.as_ref(), new.spec.as_ref());
+    let template = new_spec.map(|spec| &spec.template);
+    let mut fields = vec![
+        ("/metadata/resourceVersion", json!(old.metadata.resource_version)),
+        ("/metadata/labels", json!(new.labels())),
+        ("/metadata/annotations", json!(new.annotations())),
+        ("/metadata/ownerReferences", json!(new.owner_references())),
+        ("/spec/replicas", json!(new_spec.and_then(|spec| spec.replicas))),
+    ];
+    fields.extend((template != old_spec.map(|spec| &spec.template)).then(|| ("/spec/template", json!(template))));
+    let operations = fields.into_iter().map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
+    Ok(Patch::Json(serde_json::from_value(operations.collect())?))
+}

@@ -1,0 +1,146 @@
+//! One reconcile's worth of rollout: observe, plan, confirm against a live read, and take one step.
+
+use std::time::Duration;
+
+use holdfast_plan::rollout::{self as plan, Action, Claim, Hold, Next, Step, Wait, World};
+use holdfast_runtime::{Error, Result};
+use jiff::Timestamp;
+use kube::Client;
+
+use crate::act::{Acted, Actor};
+use crate::explain::Narrator;
+use crate::snapshot::Snapshot;
+use crate::{Children, Desired, Published, chores, observe};
+
+/// Watches wake a reconcile for every change. These cover what changes with time alone.
+const SOON: Duration = Duration::from_secs(1);
+const WHILE_WORKING: Duration = Duration::from_secs(5);
+const WHILE_STALLED: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub state: State,
+    /// CamelCase: the step that was taken, or what is awaited.
+    pub reason: String,
+    pub message: String,
+    /// The reason and note of the event for a step that was just taken.
+    pub event: Option<(String, String)>,
+    pub requeue: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Settled,
+    Working,
+    /// Waiting will not help.
+    Stalled,
+    Paused,
+}
+
+impl Progress {
+    fn new(state: State, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        let requeue = match state {
+            State::Settled | State::Paused => None,
+            State::Working => Some(WHILE_WORKING),
+            State::Stalled => Some(WHILE_STALLED),
+        };
+        Self { state, reason: reason.into(), message: message.into(), event: None, requeue }
+    }
+
+    fn soon(self) -> Self {
+        Self { requeue: Some(SOON), ..self }
+    }
+}
+
+/// Takes at most one step. `children` may be stale: it only decides whether a live read is worth making.
+pub async fn advance(
+    client: &Client,
+    desired: &Desired,
+    children: &Children,
+    published: Published,
+) -> Result<Progress> {
+    let now = Timestamp::now();
+    let observed = observe(desired, children, now);
+    chores::run(client, desired, children, &observed, &published, now).await;
+    if let Err(progress) =
+        step_or_wait(&Narrator { desired, observed: &observed }, &observed.world(&published), &published)
+    {
+        return Ok(progress);
+    }
+
+    let live = Snapshot::read(client, &desired.namespace, &desired.selector).await?;
+    let observed = observe(desired, &live.children(children.cordoned.clone()), now);
+    let (actor, narrator) =
+        (Actor { client, desired, observed: &observed, live: &live, now }, Narrator { desired, observed: &observed });
+    let mut world = observed.world(&published);
+    let mut growth_refused = None;
+    loop {
+        let step = match step_or_wait(&narrator, &world, &published) {
+            Ok(step) => step,
+            Err(progress) => return Ok(growth_refused.unwrap_or(progress)),
+        };
+        let outcome = actor.take(&step).await;
+        match outcome {
+            // A storage class that cannot grow volumes must not hold up the rest of the change.
+            Err(error) if step.action == Action::Grow && error.is_lasting() => {
+                growth_refused = Some(Progress::new(State::Stalled, "VolumeCannotGrow", cannot_grow(&error)));
+                let members = world.groups.iter_mut().flat_map(|group| &mut group.members);
+                members.filter(|member| member.claim == Claim::Small).for_each(|member| member.claim = Claim::Fine);
+            }
+            outcome => return after(&narrator, &step, outcome),
+        }
+    }
+}
+
+pub(crate) fn cannot_grow(error: &Error) -> String {
+    format!("{error}; set allowVolumeExpansion on the storage class, or put the size back")
+}
+
+fn step_or_wait(narrator: &Narrator, world: &World, published: &Published) -> Result<Step, Progress> {
+    let members = narrator.observed.members.iter();
+    let behind = members.filter(|member| member.is_healthy()).find(|m| chores::lacks_bundle(m, &published.digest));
+    Err(match (plan::next(world), behind) {
+        (Next::Take(step), _) => return Ok(step),
+        (Next::Wait(wait), _) => {
+            let (state, reason, message) = narrator.wait(wait);
+            let progress = Progress::new(state, reason, message);
+            match (wait, behind) {
+                (_, Some(_)) => Progress { requeue: Some(WHILE_WORKING), ..progress },
+                (Wait::Held(Hold::Refused), None) if !world.handing_over => Progress { requeue: None, ..progress },
+                _ => progress,
+            }
+        }
+        (Next::Settled, Some(member)) => {
+            let message = format!("waiting for {} to pick up its credentials and member list", member.name);
+            Progress::new(State::Working, "WaitingForBundle", message)
+        }
+        (Next::Settled, None) => Progress::new(State::Settled, "UpToDate", "every member is healthy and up to date"),
+    })
+}
+
+fn after(narrator: &Narrator, step: &Step, outcome: Result<Acted>) -> Result<Progress> {
+    let told = narrator.step(step, narrator.observed.members.len() == 1);
+    let (action, message) =
+        told.as_ref().map_or(("UpdateTemplate", "update the pod template"), |t| (t.action, &t.message));
+    Ok(match outcome {
+        Ok(Acted::Done) => {
+            tracing::debug!(?step, "took a step");
+            let event = told.is_some().then(|| (action.into(), message.into()));
+            Progress { event, ..Progress::new(State::Working, action, message) }
+        }
+        Ok(Acted::Deferred) => {
+            Progress::new(State::Working, "WaitingForBudget", format!("waiting for a disruption budget to {message}"))
+                .soon()
+        }
+        Err(error) if is_outdated(&error) => Progress::new(State::Working, action, message).soon(),
+        Err(error) if error.is_lasting() => {
+            Progress::new(State::Stalled, "StepRejected", format!("cannot {message}: {error}"))
+        }
+        Err(error) => return Err(error),
+    })
+}
+
+/// The object changed or went between the read and the write. A merge patch reports another UID as an invalid field.
+fn is_outdated(error: &Error) -> bool {
+    error.is_conflict() || error.is_not_found() || error.code() == Some(422) && error.message().contains("metadata.uid")
+}

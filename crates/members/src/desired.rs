@@ -1,0 +1,64 @@
+//! What an engine asks for.
+
+use std::collections::BTreeMap;
+
+pub use holdfast_plan::rollout::Revision;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+
+use crate::marks;
+
+/// One database's members, as its manifest wants them.
+#[derive(Clone, Debug)]
+pub struct Desired {
+    pub namespace: String,
+    /// The StatefulSet's name. Members are the pods `{name}-{ordinal}`.
+    pub name: String,
+    /// Selects this database's pods and claims and no others. It never changes.
+    pub selector: BTreeMap<String, String>,
+    /// The agent's image in the template. A pod that was made with another is outdated, but keeps running.
+    pub agent_image: String,
+    pub marks: Marks,
+    /// Absent when the manifest is refused. Members then stay as they are, but still leave a cordoned node.
+    pub target: Option<Target>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub replicas: u32,
+    /// Both parts hash the user's inputs only, and `pod` must be a valid label value.
+    pub revision: Revision,
+    /// Its labels must match the selector. The revision and the other marks are stamped on it here.
+    pub template: PodTemplateSpec,
+    /// Claim templates. With none, a member's data dies with its pod.
+    pub claims: Vec<PersistentVolumeClaim>,
+    pub peer_service: String,
+    /// The StatefulSet's own labels, annotations and owner.
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub owner: OwnerReference,
+}
+
+/// What `pause` and `restart` wrote on the database object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    pub paused: bool,
+    /// Every pod that does not carry this value restarts once. Removing the mark restarts nothing.
+    pub restart: Option<String>,
+}
+
+impl From<&ObjectMeta> for Marks {
+    fn from(database: &ObjectMeta) -> Self {
+        Self {
+            paused: marks::annotation(database, marks::PAUSED).is_some_and(|value| value != "false"),
+            restart: marks::annotation(database, marks::RESTART).filter(|value| !value.is_empty()),
+        }
+    }
+}
+
+/// The bundle that the engine has just written, or found in place.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Published {
+    pub digest: String,
+    pub replicas: u32,
+}

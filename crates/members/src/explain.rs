@@ -1,0 +1,163 @@
+//! Steps and waits in words, the same for `plan`, events and the status.
+
+use holdfast_plan::rollout::{Action, Health, Hold, MemberId, Reason, Step, Wait};
+use serde::Serialize;
+
+use crate::stateful_set::Rendered;
+use crate::{Desired, Member, Observed, State};
+
+/// A step that a user can see the effect of. Edits of the pod template are not among them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Told {
+    /// The event's reason, such as `Restart`.
+    pub action: &'static str,
+    /// The pods acted on. For a switchover, the old primary and the new.
+    pub members: Vec<String>,
+    /// The event's note.
+    pub message: String,
+    pub destroys_data: bool,
+}
+
+pub(crate) struct Narrator<'a> {
+    pub desired: &'a Desired,
+    pub observed: &'a Observed,
+}
+
+impl Narrator<'_> {
+    /// `alone` says that the database has one member at that point.
+    pub fn step(&self, step: &Step, alone: bool) -> Option<Told> {
+        let mut members: Vec<_> = step.members.iter().map(|&id| self.name(id)).collect();
+        let (who, set) = (members.join(", "), &self.desired.name);
+        let ephemeral = self.desired.target.as_ref().is_some_and(|target| target.claims.is_empty());
+        let destroys_data = step.action == Action::Restart && alone && ephemeral;
+        let (action, what) = match &step.action {
+            Action::Stage | Action::Withdraw | Action::Accept(_) | Action::Publish => return None,
+            Action::Create => ("CreateStatefulSet", format!("create StatefulSet {set} for {who}")),
+            Action::ReplaceSet => ("DeleteStatefulSet", format!("delete StatefulSet {set}, leaving its pods running")),
+            Action::Grow => ("GrowVolume", format!("grow the volume of {who} to {}", self.sizes())),
+            Action::DiscardClaims => ("DeleteClaim", format!("delete the unbound, empty claim of {who}")),
+            Action::Add => ("AddMember", format!("add {who}")),
+            Action::Remove if ephemeral => ("RemoveMember", format!("remove {who}")),
+            Action::Remove => ("RemoveMember", format!("remove {who}, keeping the volume")),
+            Action::Reload(_) => ("Reload", format!("reload {who}")),
+            Action::Restart if destroys_data => ("Restart", format!("restart {who}, losing all data (no volume)")),
+            Action::Restart if alone => ("Restart", format!("restart {who}, with downtime (no standby)")),
+            Action::Restart => ("Restart", format!("restart {who}")),
+            Action::Switchover { to } => {
+                members.push(self.name(*to));
+                ("Switchover", format!("switch over from {who} to {}", self.name(*to)))
+            }
+        };
+        Some(Told { action, members, message: format!("{what}: {}", self.why(step)), destroys_data })
+    }
+
+    fn why(&self, step: &Step) -> String {
+        match step.reason {
+            Reason::NoStatefulSet => "there is none",
+            Reason::ClaimTemplateChanged => "the claim template changed",
+            Reason::Trial | Reason::TrialOver | Reason::Proved | Reason::TemplateChanged => "the pod template changed",
+            Reason::VolumeTooSmall => "the manifest asks for more space",
+            Reason::ReplicasChanged => "the number of replicas changed",
+            Reason::ConfigurationChanged => "the configuration changed",
+            Reason::RevisionChanged => "the version, the pod template or a setting that needs a restart changed",
+            Reason::RestartRequested => "a restart was requested",
+            Reason::SettingNeedsRestart => {
+                let report = step.members.first().and_then(|&id| self.member(id)?.report());
+                let settings = report.map(|report| report.pending_restart.join(", ")).unwrap_or_default();
+                return format!("the server needs a restart to apply {settings}");
+            }
+            Reason::BackToLastGood => "it fails on an unproved revision, and returns to the last good one",
+            Reason::NodeCordoned => "the primary's node is cordoned",
+            Reason::PrimaryMustRestart => "the primary has to restart",
+            Reason::PrimaryLeaving => "the primary is being removed",
+        }
+        .into()
+    }
+
+    /// The state, a CamelCase reason and a sentence.
+    pub fn wait(&self, wait: Wait) -> (State, String, String) {
+        let set = &self.desired.name;
+        let (state, reason, message) = match wait {
+            Wait::Held(Hold::Paused) => {
+                (State::Paused, "Paused", format!("no step is taken until: kubectl holdfast resume {set}"))
+            }
+            Wait::Held(Hold::Refused) => {
+                (State::Stalled, "Refused", "the members stay as they are until the manifest is accepted".into())
+            }
+            Wait::StatefulSet => (State::Working, "WaitingForStatefulSet", format!("waiting for StatefulSet {set}")),
+            Wait::Broken(id) => match self.member(id).and_then(|member| member.problem.as_ref()) {
+                Some(problem) => {
+                    return (State::Stalled, problem.reason.clone(), format!("{}: {}", self.name(id), problem.message));
+                }
+                None => return self.wait(Wait::Member(id)),
+            },
+            Wait::Member(id) => (State::Working, "WaitingForMember", self.progress_of(id)),
+            Wait::NotCreated(id) => {
+                // Outside a trial the pod may have gone only a moment ago.
+                let sets = || self.observed.world.groups.iter().filter_map(|group| group.set.as_ref());
+                let state = if sets().any(|set| set.trial.is_some()) { State::Stalled } else { State::Working };
+                let message =
+                    format!("{} has no pod; if that lasts, see kubectl describe statefulset {set}", self.name(id));
+                (state, "PodNotCreated", message)
+            }
+            Wait::Primary => (State::Working, "WaitingForPrimary", "waiting for a primary".into()),
+            Wait::Handover => (State::Working, "WaitingForSwitchover", self.handover()),
+            Wait::Successor => {
+                let message = "the primary has to restart, but every standby is on a cordoned node; uncordon one";
+                (State::Stalled, "NoSuccessor", message.into())
+            }
+            Wait::Reload(id) => {
+                (State::Working, "WaitingForReload", format!("waiting for {} to load its configuration", self.name(id)))
+            }
+            Wait::Release(id) => {
+                let message = format!("waiting for the primary to stop counting on {}", self.name(id));
+                (State::Working, "WaitingForRelease", message)
+            }
+            Wait::Growth(id) => {
+                let note = self.member(id).and_then(|member| member.claims.iter().find_map(|c| c.resize_note.as_ref()));
+                let message = format!("waiting for the volume of {} to grow", self.name(id));
+                (State::Working, "WaitingForVolume", with_detail(message, note))
+            }
+        };
+        (state, reason.into(), message)
+    }
+
+    fn progress_of(&self, id: MemberId) -> String {
+        let member = self.member(id);
+        let goal = match member.and_then(|member| member.health) {
+            None | Some(Health::Pending) => "start",
+            Some(Health::Stopping | Health::Lost) => "stop",
+            Some(_) => "become healthy",
+        };
+        let obstacle = member.and_then(|member| member.pod.as_ref()?.obstacle.as_ref());
+        let detail = obstacle.or(member.and_then(|member| member.report()?.activity.as_ref()));
+        with_detail(format!("waiting for {} to {goal}", self.name(id)), detail.map(|detail| &detail.message))
+    }
+
+    fn handover(&self) -> String {
+        let answer = self.observed.primary().and_then(|primary| {
+            let request = primary.pod.as_ref()?.request.as_ref()?;
+            primary.report()?.answer.as_ref().filter(|answer| answer.id == request.id && !answer.message.is_empty())
+        });
+        with_detail("waiting for the switchover".into(), answer.map(|answer| &answer.message))
+    }
+
+    fn sizes(&self) -> String {
+        let rendered = self.desired.target.as_ref().map(|target| Rendered::new(self.desired, target));
+        let sizes: Vec<_> = rendered.iter().flat_map(Rendered::claim_templates).map(|claim| claim.requested).collect();
+        sizes.join(" and ")
+    }
+
+    fn member(&self, id: MemberId) -> Option<&Member> {
+        self.observed.members.get(id.ordinal as usize)
+    }
+
+    fn name(&self, id: MemberId) -> String {
+        format!("{}-{}", self.desired.name, id.ordinal)
+    }
+}
+
+fn with_detail(message: String, detail: Option<&String>) -> String {
+    detail.map_or_else(|| message.clone(), |detail| format!("{message}: {detail}"))
+}

@@ -1,0 +1,68 @@
+//! What a rollout would do, without doing any of it.
+
+use holdfast_plan::rollout::{Action, Hold, forecast};
+use holdfast_runtime::{Deadline, Result};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::{Api, Client};
+
+use crate::act::Actor;
+use crate::advance::cannot_grow;
+use crate::explain::Narrator;
+use crate::snapshot::Snapshot;
+use crate::stateful_set::Rendered;
+use crate::{Desired, Told, is_cordoned, observe};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Foresight {
+    pub steps: Vec<Told>,
+    /// What the rollout would then wait for, if it could not finish.
+    pub blocked: Option<String>,
+    /// Why the API server would not let a step happen.
+    pub refused: Option<String>,
+}
+
+/// Runs the planner forward from a live read, as if the database were not paused.
+pub async fn foresee(client: &Client, desired: &Desired) -> Result<Foresight> {
+    let now = Timestamp::now();
+    let live = Snapshot::read(client, &desired.namespace, &desired.selector).await?;
+    let mut children = live.children(Default::default());
+    for name in children.pods.iter().filter_map(|pod| pod.node.as_ref()) {
+        match Api::<Node>::all(client.clone()).get(name).deadline().await {
+            Ok(node) => children.cordoned.extend(is_cordoned(&node).then(|| name.clone())),
+            // Somebody whose rights end at the namespace still gets a plan.
+            Err(error) if matches!(error.code(), Some(403 | 404)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let observed = observe(desired, &children, now);
+    let Some(rendered) = desired.target.as_ref().map(|target| Rendered::new(desired, target)) else {
+        return Ok(Foresight::default());
+    };
+
+    let actor = Actor { client, desired, observed: &observed, live: &live, now };
+    let refused = match actor.grow(&rendered, observed.members.iter().collect(), true).await {
+        // Any other refusal is about the caller's rights, which say nothing of the operator's.
+        Err(error) if error.is_lasting() && !error.message().contains("cannot patch") => Some(cannot_grow(&error)),
+        _ => None,
+    };
+
+    let mut world = observed.world.clone();
+    world.hold.take_if(|hold| *hold == Hold::Paused);
+    let small_claims = children.set.as_ref().is_some_and(|set| {
+        rendered.claim_templates().any(|claim| set.claim_bytes.get(&claim.name) < Some(&claim.requested_bytes))
+    });
+    let outlook = forecast(world, small_claims);
+    let narrator = Narrator { desired, observed: &observed };
+    let mut count = observed.members.len();
+    let steps = outlook.steps.iter().filter_map(|step| {
+        match step.action {
+            Action::Create => count = step.members.len(),
+            Action::Add => count += step.members.len(),
+            Action::Remove => count -= step.members.len(),
+            _ => {}
+        }
+        narrator.step(step, count == 1)
+    });
+    Ok(Foresight { steps: steps.collect(), blocked: outlook.blocked.map(|wait| narrator.wait(wait).2), refused })
+}

@@ -1,0 +1,32 @@
+//! The labels and annotations in which a rollout keeps its progress.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+/// Annotation on the database: take no step.
+pub const PAUSED: &str = "holdfast.dev/paused";
+/// Annotation on the database, and on the pods that were made since it was set.
+pub const RESTART: &str = "holdfast.dev/restart";
+/// Label on pods: the pod revision.
+pub const REVISION: &str = "holdfast.dev/revision";
+/// Annotation on pods: the agent's image as we wrote it, whatever a webhook made of it.
+pub const AGENT_IMAGE: &str = "holdfast.dev/agent-image";
+/// Annotation on pods and claims, set by the engine: which servers can open the data.
+pub const DATA_FORMAT: &str = "holdfast.dev/data-format";
+/// Annotation on pods. Changing it makes the kubelet refresh the mounted bundle.
+pub(crate) const BUNDLE_POKE: &str = "holdfast.dev/bundle";
+/// Label on the claims of members that were scaled away.
+pub const RETIRED: &str = "holdfast.dev/retired";
+/// Annotation on claims and their templates: a digest of the template.
+pub(crate) const CLAIM_TEMPLATE: &str = "holdfast.dev/claim-template";
+/// Annotation on the StatefulSet: a [`Ledger`](crate::views::Ledger) as JSON.
+pub(crate) const LEDGER: &str = "holdfast.dev/rollout";
+/// Annotation on the StatefulSet, only while a revision is on trial: the last good pod template as JSON.
+pub(crate) const LAST_GOOD: &str = "holdfast.dev/last-good-template";
+
+pub(crate) fn annotation(meta: &ObjectMeta, key: &str) -> Option<String> {
+    meta.annotations.as_ref()?.get(key).cloned()
+}
+
+pub(crate) fn label(meta: &ObjectMeta, key: &str) -> Option<String> {
+    meta.labels.as_ref()?.get(key).cloned()
+}

@@ -1,0 +1,220 @@
+//! Pods, StatefulSets and claims, trimmed to what a rollout needs. Caches hold these.
+
+use std::collections::BTreeMap;
+
+use holdfast_plan::rollout::Revision;
+use holdfast_protocol::layout::{AGENT_IN_POD, CONFIG_ANNOTATION, REPORT_ANNOTATION, REQUEST_ANNOTATION};
+use holdfast_protocol::{Problem, Report, Request};
+use holdfast_runtime::quantity::bytes;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{ContainerStatus, Node, PersistentVolumeClaim, Pod, PodCondition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::marks::{self, annotation, label};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodView {
+    pub name: String,
+    pub uid: String,
+    pub node: Option<String>,
+    pub service_account: String,
+    /// The revision that the pod was made from, with the configuration that is now assigned to it.
+    pub revision: Revision,
+    pub ready: bool,
+    /// When the pod was made, or its readiness last changed.
+    pub since: Timestamp,
+    /// When a pod that is being deleted should be gone.
+    pub gone_by: Option<Timestamp>,
+    /// The agent's container is running, so its report is not a leftover.
+    pub running: bool,
+    /// The agent's container has run at some time.
+    pub started: bool,
+    /// Why Kubernetes cannot run the pod.
+    pub obstacle: Option<Problem>,
+    pub report: Option<Report>,
+    pub request: Option<Request>,
+    pub agent_image: Option<String>,
+    pub data_format: Option<String>,
+    pub restart: Option<String>,
+    pub(crate) poke: Option<String>,
+}
+
+pub(crate) const UNSCHEDULABLE: &str = "Unschedulable";
+
+impl From<&Pod> for PodView {
+    fn from(pod: &Pod) -> Self {
+        let meta = &pod.metadata;
+        let condition = |kind: &str| -> Option<&PodCondition> {
+            pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
+        };
+        let statuses = || {
+            let lists =
+                pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+            lists.flatten().flatten()
+        };
+        // By its command, because a webhook may put a sidecar first.
+        let agent = (pod.spec.iter().flat_map(|spec| &spec.containers))
+            .find(|container| container.command.iter().flatten().next().is_some_and(|path| path == AGENT_IN_POD))
+            .and_then(|container| statuses().find(|status| status.name == container.name));
+        let state = agent.and_then(|status| status.state.as_ref());
+        let unschedulable = condition("PodScheduled")
+            .filter(|scheduled| scheduled.reason.as_deref() == Some(UNSCHEDULABLE))
+            .map(|scheduled| Problem::new(UNSCHEDULABLE, scheduled.message.clone().unwrap_or_default()));
+        let ready = condition("Ready");
+        let since = ready.and_then(|ready| ready.last_transition_time.as_ref()).or(meta.creation_timestamp.as_ref());
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+            service_account: pod.spec.as_ref().and_then(|spec| spec.service_account_name.clone()).unwrap_or_default(),
+            revision: revision_of(meta),
+            ready: ready.is_some_and(|ready| ready.status == "True"),
+            since: since.map(|time| time.0).unwrap_or_default(),
+            gone_by: meta.deletion_timestamp.as_ref().map(|time| time.0),
+            running: state.is_some_and(|state| state.running.is_some()),
+            started: state.is_some_and(|state| state.waiting.is_none())
+                || agent.is_some_and(|status| status.restart_count > 0),
+            obstacle: unschedulable.or_else(|| statuses().find_map(obstacle)),
+            report: json_annotation(meta, REPORT_ANNOTATION),
+            request: json_annotation(meta, REQUEST_ANNOTATION),
+            agent_image: annotation(meta, marks::AGENT_IMAGE),
+            data_format: annotation(meta, marks::DATA_FORMAT),
+            restart: annotation(meta, marks::RESTART),
+            poke: annotation(meta, marks::BUNDLE_POKE),
+        }
+    }
+}
+
+/// A container that cannot start, or one that keeps dying: also in the moments when it runs between two deaths.
+fn obstacle(container: &ContainerStatus) -> Option<Problem> {
+    let name = &container.name;
+    let waiting = container.state.as_ref()?.waiting.as_ref().filter(|waiting| {
+        !matches!(waiting.reason.as_deref(), None | Some("ContainerCreating" | "PodInitializing" | "CrashLoopBackOff"))
+    });
+    if let Some(waiting) = waiting {
+        let message = waiting.message.as_deref().unwrap_or("it cannot start");
+        return Some(Problem::new(waiting.reason.as_deref()?, format!("container {name}: {message}")));
+    }
+    let ended = container.state.as_ref()?.terminated.as_ref().or(container.last_state.as_ref()?.terminated.as_ref())?;
+    let between_runs = container.state.as_ref()?.running.is_none();
+    let quick = ended.started_at.as_ref().zip(ended.finished_at.as_ref());
+    let quick = quick.is_none_or(|(start, end)| end.0.duration_since(start.0).as_secs() < 60);
+    (!container.ready && container.restart_count > 0 && ended.exit_code != 0 && (between_runs || quick)).then(|| {
+        let words = ended.message.as_deref().or(ended.reason.as_deref()).unwrap_or_default().trim();
+        Problem::new("CrashLoopBackOff", format!("container {name} exited with code {}: {words}", ended.exit_code))
+    })
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SetView {
+    pub uid: String,
+    pub replicas: u32,
+    pub deleting: bool,
+    /// The StatefulSet controller has seen this version, so the next pod is made from this template.
+    pub(crate) synced: bool,
+    pub(crate) template: Revision,
+    pub(crate) ledger: Ledger,
+    /// The digest of each claim template, by name.
+    pub(crate) claims: BTreeMap<String, String>,
+    pub(crate) claim_bytes: BTreeMap<String, u64>,
+}
+
+/// What a StatefulSet records about its template.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Ledger {
+    /// The last revision that a member has proved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub good: Option<Revision>,
+    /// The good revision before that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Revision>,
+    /// The member for which the template holds a revision that is not yet proved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<u32>,
+    /// A digest of what was rendered. The template itself cannot be compared, as defaults and webhooks change it.
+    pub rendered: String,
+    /// The set's labels and annotations that came from the target, and go when it drops them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
+    pub changed: Timestamp,
+}
+
+impl From<&StatefulSet> for SetView {
+    fn from(set: &StatefulSet) -> Self {
+        let spec = set.spec.as_ref();
+        let claims = || spec.into_iter().flat_map(|spec| &spec.volume_claim_templates).flatten().map(ClaimView::from);
+        Self {
+            uid: set.metadata.uid.clone().unwrap_or_default(),
+            replicas: spec.and_then(|spec| spec.replicas?.try_into().ok()).unwrap_or_default(),
+            deleting: set.metadata.deletion_timestamp.is_some(),
+            synced: set.status.as_ref().is_some_and(|status| status.observed_generation >= set.metadata.generation),
+            template: spec.and_then(|spec| spec.template.metadata.as_ref()).map(revision_of).unwrap_or_default(),
+            ledger: json_annotation(&set.metadata, marks::LEDGER).unwrap_or_default(),
+            claims: claims().map(|claim| (claim.name, claim.template.unwrap_or_default())).collect(),
+            claim_bytes: claims().map(|claim| (claim.name, claim.requested_bytes)).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClaimView {
+    pub name: String,
+    pub uid: String,
+    /// As written, such as `10Gi`.
+    pub requested: String,
+    pub requested_bytes: u64,
+    pub capacity_bytes: u64,
+    /// It has a volume, or has been promised one. Only such a claim can hold data.
+    pub bound: bool,
+    pub deleting: bool,
+    pub retired: bool,
+    pub data_format: Option<String>,
+    /// What the storage driver says about a resize.
+    pub resize_note: Option<String>,
+    pub(crate) template: Option<String>,
+}
+
+impl From<&PersistentVolumeClaim> for ClaimView {
+    fn from(claim: &PersistentVolumeClaim) -> Self {
+        let (meta, spec, status) = (&claim.metadata, claim.spec.as_ref(), claim.status.as_ref());
+        let requested = spec.and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("storage"));
+        let capacity = status.and_then(|status| status.capacity.as_ref()?.get("storage"));
+        let conditions = status.into_iter().flat_map(|status| &status.conditions).flatten();
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            requested: requested.map(|size| size.0.clone()).unwrap_or_default(),
+            requested_bytes: requested.and_then(|size| bytes(&size.0)).unwrap_or_default(),
+            capacity_bytes: capacity.and_then(|size| bytes(&size.0)).unwrap_or_default(),
+            bound: spec.and_then(|spec| spec.volume_name.as_ref()).is_some_and(|volume| !volume.is_empty()),
+            deleting: meta.deletion_timestamp.is_some(),
+            retired: label(meta, marks::RETIRED).is_some(),
+            data_format: annotation(meta, marks::DATA_FORMAT),
+            resize_note: conditions.filter(|c| c.type_.contains("Resiz")).find_map(|c| c.message.clone()),
+            template: annotation(meta, marks::CLAIM_TEMPLATE),
+        }
+    }
+}
+
+/// Whether a node is about to be drained: cordoned by hand, or tainted by an autoscaler.
+pub fn is_cordoned(node: &Node) -> bool {
+    const TAINTS: [&str; 3] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+    node.spec.as_ref().is_some_and(|spec| {
+        spec.unschedulable == Some(true) || spec.taints.iter().flatten().any(|taint| TAINTS.contains(&&*taint.key))
+    })
+}
+
+fn revision_of(meta: &ObjectMeta) -> Revision {
+    Revision {
+        pod: label(meta, marks::REVISION).unwrap_or_default(),
+        config: annotation(meta, CONFIG_ANNOTATION).unwrap_or_default(),
+    }
+}
+
+fn json_annotation<T: DeserializeOwned>(meta: &ObjectMeta, key: &str) -> Option<T> {
+    serde_json::from_str(meta.annotations.as_ref()?.get(key)?).ok()
+}

@@ -1,0 +1,116 @@
+//! Runs the planner forward, on a model in which every step works.
+
+use super::{Action, Claim, Config, Group, Health, Member, Next, Pod, Revision, Set, Step, Wait, World};
+use super::{electorate, next};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Forecast {
+    pub steps: Vec<Step>,
+    /// What the rollout would still wait for after those steps.
+    pub blocked: Option<Wait>,
+}
+
+/// The steps that lead from `world` to its targets, if no member fails on the way and those that are starting succeed.
+///
+/// `small_claims` says that the claim templates now in the sets ask for less than is wanted.
+pub fn forecast(mut world: World, small_claims: bool) -> Forecast {
+    let mut steps = Vec::new();
+    // Each member takes a few steps at most. The bound only turns a planner's bug into an answer.
+    let size: usize = world.groups.iter().map(|group| group.members.len() + group.replicas as usize + 4).sum();
+    for _ in 0..size * 8 {
+        settle(&mut world);
+        match next(&world) {
+            Next::Settled => return Forecast { steps, blocked: None },
+            Next::Wait(wait) => return Forecast { steps, blocked: Some(wait) },
+            Next::Take(step) => {
+                apply(&mut world, &step, small_claims);
+                steps.push(step);
+            }
+        }
+    }
+    Forecast { steps, blocked: Some(Wait::StatefulSet) }
+}
+
+/// Lets everything that is under way finish.
+fn settle(world: &mut World) {
+    world.handing_over = false;
+    for group in &mut world.groups {
+        group.set.take_if(|set| set.deleting);
+        let Some(set) = &mut group.set else { continue };
+        (set.synced, set.aged) = (true, false);
+        for member in &mut group.members {
+            member.pod.take_if(|pod| pod.health == Health::Stopping);
+            let pod = member.pod.get_or_insert_with(|| Pod { revision: set.template.clone(), ..Pod::default() });
+            if matches!(pod.health, Health::Pending | Health::Recovering) {
+                pod.health = Health::Healthy;
+            }
+            if pod.health == Health::Healthy && pod.config == Config::Loading {
+                pod.config = Config::Loaded;
+            }
+            if member.claim == Claim::Growing {
+                member.claim = Claim::Fine;
+            }
+        }
+    }
+    if !members(world).any(|member| member.is_primary())
+        && let Some(pod) = members(world).find(|member| member.is_healthy()).and_then(|member| member.pod.as_mut())
+    {
+        pod.primary = true;
+    }
+    let electorates: Vec<_> = world.groups.iter().map(|group| electorate(world, group)).collect();
+    for (group, electorate) in world.groups.iter_mut().zip(electorates) {
+        group.released = electorate == group.replicas;
+        for member in &mut group.members {
+            member.counted = member.id.ordinal < electorate;
+        }
+    }
+}
+
+fn members(world: &mut World) -> impl Iterator<Item = &mut Member> {
+    world.groups.iter_mut().flat_map(|group| &mut group.members)
+}
+
+fn apply(world: &mut World, step: &Step, small_claims: bool) {
+    for member in members(world) {
+        let chosen = step.members.contains(&member.id);
+        match (&step.action, &mut member.pod) {
+            (Action::Switchover { to }, Some(pod)) => pod.primary = member.id == *to,
+            (Action::Reload(config), Some(pod)) if chosen => {
+                (pod.revision.config, pod.config, pod.health) = (config.clone(), Config::Loaded, Health::Healthy);
+            }
+            (Action::Restart, pod) if chosen => *pod = None,
+            (Action::DiscardClaims, pod) if chosen => (*pod, member.claim) = (None, Claim::Fine),
+            (Action::Grow, _) if chosen => member.claim = Claim::Fine,
+            _ => {}
+        }
+    }
+    if let Some(group) = world.groups.iter_mut().find(|group| group.id == step.group) {
+        apply_to_set(group, step, small_claims);
+    }
+}
+
+fn apply_to_set(group: &mut Group, step: &Step, small_claims: bool) {
+    let target = &group.target;
+    let set = group.set.get_or_insert_with(|| Set { claim_templates_fresh: true, ..Set::default() });
+    let hold = |set: &mut Set, revision: &Revision, trial| {
+        (set.template, set.fresh, set.trial) = (revision.clone(), revision == target, trial);
+    };
+    match &step.action {
+        Action::Create | Action::Publish => hold(set, target, None),
+        Action::ReplaceSet => set.deleting = true,
+        Action::Stage => hold(set, target, step.members.first().map(|member| member.ordinal)),
+        Action::Withdraw => hold(set, &set.good.clone().unwrap_or_default(), None),
+        Action::Accept(revision) => {
+            set.earlier = set.good.replace(revision.clone());
+            hold(set, revision, None);
+        }
+        Action::Remove => group.members.retain(|member| !step.members.contains(&member.id)),
+        _ => {}
+    }
+    if matches!(step.action, Action::Create | Action::Add) {
+        let claim = if small_claims && !set.claim_templates_fresh { Claim::Small } else { Claim::Fine };
+        let present = group.members.len() as u32;
+        let added = step.members.iter().filter(|id| id.ordinal >= present);
+        group.members.extend(added.map(|&id| Member { id, pod: None, claim, counted: true }));
+    }
+}

@@ -1,0 +1,92 @@
+//! What the planner answers.
+
+use super::{GroupId, Hold, MemberId, Revision};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Next {
+    Take(Step),
+    Wait(Wait),
+    /// Everything is as a fresh create would have it.
+    Settled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub group: GroupId,
+    pub action: Action,
+    /// The members acted on.
+    pub members: Vec<MemberId>,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Create the set for these members, from the target. It adopts any pods that are there.
+    Create,
+    /// Delete the set but not its pods, because claim templates cannot be edited.
+    ReplaceSet,
+    /// Put the target in the template, for this member's next pod only.
+    Stage,
+    /// Put the last good revision back in the template.
+    Withdraw,
+    /// Record this revision as good. It is the target, which goes in the template, or what the template holds.
+    Accept(Revision),
+    /// Put the target in the template, when that displaces no other good revision.
+    Publish,
+    Grow,
+    /// Delete claims that never had a volume, and the pods that wait for them.
+    DiscardClaims,
+    Add,
+    /// Lower the set's replicas to the first of these members. Their claims stay.
+    Remove,
+    /// Assign this configuration.
+    Reload(String),
+    Restart,
+    /// Ask this member, the primary, to hand over.
+    Switchover {
+        to: MemberId,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    NoStatefulSet,
+    ClaimTemplateChanged,
+    /// The first member to get a revision.
+    Trial,
+    TrialOver,
+    Proved,
+    /// The agent, a default or the restart mark changed, or there is no good revision to protect.
+    TemplateChanged,
+    VolumeTooSmall,
+    ReplicasChanged,
+    ConfigurationChanged,
+    RevisionChanged,
+    RestartRequested,
+    SettingNeedsRestart,
+    /// More than one member is failing on a revision that none has proved.
+    BackToLastGood,
+    NodeCordoned,
+    PrimaryMustRestart,
+    PrimaryLeaving,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Held(Hold),
+    /// For the StatefulSet controller or the garbage collector.
+    StatefulSet,
+    /// For this member to be healthy.
+    Member(MemberId),
+    /// This member needs a person, or another manifest.
+    Broken(MemberId),
+    NotCreated(MemberId),
+    Primary,
+    Handover,
+    /// The primary must restart, and every standby is on a cordoned node.
+    Successor,
+    Reload(MemberId),
+    /// For the primary to stop counting this member.
+    Release(MemberId),
+    Growth(MemberId),
+}

@@ -1,0 +1,176 @@
+//! What the planner is told.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct World {
+    pub groups: Vec<Group>,
+    /// How many members may be down at once. A batch stays within one group.
+    pub budget: usize,
+    pub hold: Option<Hold>,
+    /// A change of primary was asked for and has not ended.
+    pub handing_over: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Paused,
+    /// The manifest was refused, so targets mean nothing.
+    Refused,
+}
+
+/// The members of one StatefulSet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub id: GroupId,
+    /// How many members are wanted.
+    pub replicas: u32,
+    pub target: Revision,
+    pub set: Option<Set>,
+    /// One for each of the set's ordinals, in order. With no set: up to the last that has a pod or a claim in use.
+    pub members: Vec<Member>,
+    /// The primary has acted on a list of wanted members that ends at `replicas`.
+    pub released: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupId {
+    /// The index of a Kubernetes cluster.
+    pub cluster: u16,
+    pub group: u16,
+}
+
+impl GroupId {
+    pub fn member(self, ordinal: u32) -> MemberId {
+        MemberId { group: self, ordinal }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MemberId {
+    pub group: GroupId,
+    pub ordinal: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    /// Changing this takes a new pod.
+    pub pod: String,
+    /// Changing only this takes a reload.
+    pub config: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Set {
+    /// What the next pod will be made from.
+    pub template: Revision,
+    /// The last revision that a member has proved. The template differs from it only during a trial.
+    pub good: Option<Revision>,
+    /// The good revision before that. Going back to it needs no proof, which a broken database could not give.
+    pub earlier: Option<Revision>,
+    /// The ordinal for whose next pod the template holds an unproved revision.
+    pub trial: Option<u32>,
+    /// The template is exactly what would be rendered now, with today's agent, defaults and restart mark.
+    pub fresh: bool,
+    pub claim_templates_fresh: bool,
+    /// The StatefulSet controller has seen this template.
+    pub synced: bool,
+    /// The set has been unchanged for so long that a missing pod is being refused, not just about to be made.
+    pub aged: bool,
+    pub deleting: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub id: MemberId,
+    pub pod: Option<Pod>,
+    pub claim: Claim,
+    /// The primary counts it in elections. True when that is not known.
+    pub counted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    /// What the pod was made from, with the configuration that is now assigned to it.
+    pub revision: Revision,
+    pub health: Health,
+    pub config: Config,
+    pub primary: bool,
+    pub cordoned: bool,
+    /// It is older than the last `restart`.
+    pub restart_requested: bool,
+}
+
+/// In the order in which outdated members are replaced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Health {
+    /// It shows an error, or has been unready for too long.
+    Failing,
+    /// No process of it has run yet.
+    Pending,
+    /// It is starting, copying or catching up, and may already count towards a majority.
+    Recovering,
+    #[default]
+    Healthy,
+    Stopping,
+    /// It should have stopped long ago. Only its node's return or removal frees its name.
+    Lost,
+}
+
+/// What the server has made of its assigned configuration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Config {
+    #[default]
+    Loaded,
+    Loading,
+    Refused,
+    /// Loaded, but part of it takes effect only at a restart.
+    NeedsRestart,
+}
+
+/// What a member's claims need.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Claim {
+    #[default]
+    Fine,
+    Growing,
+    Small,
+    /// Made from an older template and never bound, so it holds no data and may never get a volume.
+    Misfit,
+}
+
+impl Member {
+    pub fn is(&self, health: Health) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.health == health)
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.is(Health::Healthy)
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.live().is_some_and(|pod| pod.primary)
+    }
+
+    /// Waiting will not heal it.
+    pub(super) fn is_broken(&self) -> bool {
+        self.is(Health::Failing) || self.is(Health::Lost)
+    }
+
+    pub(super) fn is_cordoned(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.cordoned)
+    }
+
+    /// Its pod, unless that is on its way out.
+    pub(super) fn live(&self) -> Option<&Pod> {
+        self.pod.as_ref().filter(|pod| pod.health < Health::Stopping)
+    }
+
+    pub(super) fn runs(&self, revision: &Revision) -> bool {
+        self.live().is_some_and(|pod| pod.revision == *revision)
+    }
+
+    pub(super) fn config(&self) -> Config {
+        self.live().map_or(Config::Loading, |pod| pod.config)
+    }
+}
