@@ -1,0 +1,48 @@
+LAB_TOOLS ?= /var/tmp/lab-tools
+# scripts/setup puts Rust here when the machine has none, or one that is too old.
+export PATH := $(LAB_TOOLS)/rust/bin:$(PATH)
+export ONLY DIR
+
+SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh scripts/*)
+
+.PHONY: help demo build test e2e bench corpus lint setup
+.NOTPARALLEL:
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile
+
+demo: setup ## Start a local cluster with Holdfast and the examples, and show a failover
+	@scripts/demo
+
+build: ## Build static binaries (PROFILE=release for optimized ones)
+	@scripts/build
+
+test: setup ## Run the unit, simulation and API tests, and one fault run
+	scripts/cargo-static test --no-fail-fast
+	scripts/lab-test api
+	scripts/lab-test faults synchronous::a_partitioned_primary --skip asynchronous
+
+e2e: setup ## Run the long scenarios (ONLY=name picks some)
+	scripts/lab-test features,changes,faults $$ONLY
+
+bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
+	lab/lab install patroni
+	PROFILE=$${PROFILE:-release} JOBS=1 scripts/lab-test bench --nocapture $$ONLY
+
+corpus: ## Check a folder of manifests (DIR=folder)
+	@test -d "$$DIR" || { echo "'$$DIR' is not a folder. Usage: make corpus DIR=folder" >&2; exit 2; }
+	@scripts/setup cluster >/dev/null
+	@scripts/corpus "$$DIR"
+
+lint: ## Run the formatters' checks and the linters
+	@scripts/setup cluster lint >/dev/null
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	shellcheck --external-sources $(SHELL_FILES)
+	$(LAB_TOOLS)/lint/bin/ruff check --quiet lab
+	$(LAB_TOOLS)/lint/bin/ruff format --check --quiet --line-length 120 lab
+	$(LAB_TOOLS)/lint/bin/mypy --strict lab
+	$(LAB_TOOLS)/cluster/bin/helm lint --strict --quiet charts/holdfast
+
+setup:
+	@scripts/setup

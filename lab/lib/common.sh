@@ -1,0 +1,56 @@
+# shellcheck shell=bash disable=SC2034 # the other files use these variables
+# Addresses and small helpers.
+
+export PATH=$LAB_DIR/bin:$LAB_TOOLS/cluster/bin:$PATH:/usr/sbin:/sbin KUBECONFIG=$LAB_DIR/kubeconfig
+dir=$LAB_DIR
+net=10.200.0 # .1 is the control plane and DNS, .1N is node N; node N's pods are 10.201.N.0/24
+
+fail() {
+  echo "lab: $*" >&2
+  exit 1
+}
+
+wait_for() {
+  local what=$1 deadline=$((SECONDS + 180))
+  shift
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || fail "timed out waiting for $what; see $dir/log"
+    sleep 0.3
+  done
+}
+
+daemon() {
+  local name=$1
+  shift
+  "$@" >>"$dir/log/$name.log" 2>&1 </dev/null &
+}
+
+# Keeps a PID 1 alive, and reaps its orphans.
+idle() { while :; do sleep 3600 & wait; done; }
+
+child_of() { pgrep -P "$1" | head -n 1; }
+nodes() { seq 1 "$(<"$dir/nodes")"; }
+node_init() { child_of "$(<"$dir/node$1.pid")" || fail "node $1 is off"; }
+check_node() { nodes | grep -qxF -- "${1:-}" || fail "there is no node '${1:-}'; the nodes are: $(nodes | xargs)"; }
+
+inside() { [[ ${LAB_INSIDE:-} == "$dir" ]]; }
+
+# Prints the lab's PID 1, if it runs. The recorded id may have been reused since, by another lab too.
+lab_init() {
+  local init
+  [[ -e $dir/pid ]] && init=$(child_of "$(<"$dir/pid")") &&
+    grep -qzxF _control_plane "/proc/$init/cmdline" && grep -qzxF "LAB_DIR=$dir" "/proc/$init/environ" && echo "$init"
+} 2>/dev/null
+
+running() { inside || lab_init >/dev/null; }
+
+# Replaces this process with a command inside the lab.
+enter() {
+  local init
+  (($#)) || fail "name a command to run"
+  ! inside || exec "$@"
+  init=$(lab_init) || fail "no lab runs in $dir; start one with 'make demo' or 'lab/lab up'"
+  LAB_INSIDE=$dir exec nsenter -t "$init" -n -m -p --wd="$PWD" "$@"
+}
+
+run() { (enter "$@"); }

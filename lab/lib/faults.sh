@@ -1,0 +1,103 @@
+# shellcheck shell=bash disable=SC2154 # lab and common.sh set the variables
+# Ways to break the cluster, and to mend it. All run inside the lab, so they see only its processes and links.
+
+end_process() {
+  kill -KILL "$1"
+  wait_for "process $1 to end" test ! -e "/proc/$1/exe"
+}
+
+lab_off() {
+  local init
+  check_node "${1:-}"
+  init=$(node_init "$1")
+  # The link goes first: a machine that loses power closes no connections.
+  ip link set "node$1" down
+  end_process "$init"
+  wait_for "node $1 to stop" test ! -e "/proc/$init"
+}
+
+lab_on() {
+  check_node "${1:-}"
+  child_of "$(<"$dir/node$1.pid")" >/dev/null || power_on "$1"
+}
+
+lab_cut() {
+  local far=${2:-} outgoing incoming
+  check_node "${1:-}"
+  if [[ -z $far ]]; then
+    ip link set "node$1" down
+    return
+  elif [[ $far == api ]]; then
+    outgoing="ip daddr $net.1 tcp dport 6443" incoming="ip saddr $net.1 tcp sport 6443"
+  else
+    check_node "$far"
+    outgoing="ip daddr { $net.1$far, 10.201.$far.0/24 }" incoming="ip saddr { $net.1$far, 10.201.$far.0/24 }"
+  fi
+  # Out after Service addresses have been rewritten, and in before they are restored.
+  lab_at "$1" nft -f - <<NFT
+table ip cut-$far {
+  chain outgoing { type filter hook postrouting priority 0; $outgoing drop; }
+  chain incoming { type filter hook prerouting priority -300; $incoming drop; }
+}
+NFT
+}
+
+lab_heal() {
+  check_node "${1:-}"
+  if (($# == 1)); then
+    ip link set "node$1" up
+  else
+    [[ $2 == api ]] || check_node "$2"
+    lab_at "$1" nft "add table ip cut-$2; delete table ip cut-$2"
+  fi
+}
+
+lab_api() {
+  case ${1:-} in
+    stop) [[ ! -e $dir/apiserver.pid ]] || { end_process "$(<"$dir/apiserver.pid")" && rm "$dir/apiserver.pid"; } ;;
+    start) [[ -e $dir/apiserver.pid ]] || start_api_server ;;
+    *) fail "say 'api stop' or 'api start'" ;;
+  esac
+}
+
+# Needs no API server: the kubelet's log folders give the pod's uid, and each container mounts that pod's hosts file.
+lab_pids() {
+  local pod=${1:-} logs mounts pid
+  [[ $pod == ?*/?* ]] || fail "name the pod as NAMESPACE/NAME"
+  for logs in "$dir"/node*/log/pods/"${pod/\//_}"_*; do
+    for mounts in $(grep -lsF "/pods/${logs##*_}/etc-hosts /etc/hosts " /proc/[0-9]*/mountinfo || true); do
+      pid=${mounts//[^0-9]/}
+      if [[ $(tr '\0' ' ' <"/proc/$pid/cmdline") =~ ${2:-.} ]]; then echo "$pid"; fi 2>/dev/null
+    done
+  done
+}
+
+# signal SIGNAL PID... ignores processes that have just ended.
+signal() { kill "-$1" "${@:2}" 2>/dev/null || true; }
+
+lab_freeze() {
+  local frozen='' found pids
+  # Until nothing has forked between the look and the signal.
+  while :; do
+    found=$(lab_pids "${1:-}")
+    [[ -n $found ]] || fail "no process runs in $1"
+    [[ -z ${2:-} ]] || found=$(grep -vxFf <(lab_pids "$1" "$2") <<<"$found")
+    [[ $found != "$frozen" ]] || return 0
+    frozen=$found
+    mapfile -t pids <<<"$found"
+    signal STOP "${pids[@]}"
+  done
+}
+
+lab_thaw() {
+  local pids
+  mapfile -t pids < <(lab_pids "${1:-}")
+  signal CONT "${pids[@]}"
+}
+
+lab_crash() {
+  local pids
+  mapfile -t pids < <(lab_pids "$@")
+  ((${#pids[@]})) || fail "no process in ${1:-the pod} matches '${2:-.}'"
+  signal KILL "${pids[@]}"
+}

@@ -1,0 +1,97 @@
+# shellcheck shell=bash disable=SC2154 # lab and common.sh set the variables
+# Installs programs: system ones from Debian or Ubuntu, all others under $LAB_TOOLS.
+
+# Each argument is PROBE=PACKAGE, where PROBE is a command or a path that the package provides.
+system_packages() {
+  local pair missing=()
+  for pair in "$@"; do
+    command -v "${pair%=*}" >/dev/null || [[ -e ${pair%=*} ]] || missing+=("${pair#*=}")
+  done
+  ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null ||
+    fail "install your system's equivalents of these Debian packages, then try again: ${missing[*]}"
+  echo "lab: installing ${missing[*]} with apt-get"
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends --no-remove "${missing[@]}" >/dev/null
+}
+
+virtual_environment() {
+  local path=$1
+  shift
+  python3 -c 'import ensurepip' 2>/dev/null || system_packages /nonexistent=python3-venv
+  python3 -m venv "$path"
+  "$path/bin/pip" install -q "$@"
+}
+
+# conda_forge PREFIX ARG... creates an environment afresh.
+conda_forge() {
+  local prefix=$1 micromamba
+  shift
+  if ! micromamba=$(command -v micromamba); then
+    micromamba=$LAB_TOOLS/micromamba/bin/micromamba
+    export MAMBA_ROOT_PREFIX=$LAB_TOOLS/cache
+    if [[ ! -x $micromamba ]]; then
+      echo "lab: installing micromamba"
+      virtual_environment "$LAB_TOOLS/rattler" "$rattler"
+      "$LAB_TOOLS/rattler/bin/python" "$here/get_micromamba.py" "$LAB_TOOLS/micromamba"
+    fi
+  fi
+  echo "lab: installing from conda-forge: $*"
+  rm -rf "$prefix"
+  "$micromamba" create -qy -p "$prefix" --override-channels -c conda-forge "$@" >/dev/null
+}
+
+rattler='py-rattler>=0.15,<1'
+
+# once NAME COMMAND... runs a command unless the same one has run to its end before.
+once() {
+  local stamp=$LAB_TOOLS/installed/$1
+  shift
+  [[ -e $stamp && $(<"$stamp") == "$*" ]] && return
+  rm -f "$stamp"
+  "$@"
+  echo "$*" >"$stamp"
+}
+
+install_cluster() {
+  system_packages containerd=containerd crun=crun /usr/lib/cni/bridge=containernetworking-plugins \
+    /usr/share/doc/busybox-static=busybox-static ip=iproute2 nft=nftables iptables=iptables conntrack=conntrack \
+    jq=jq openssl=openssl pgrep=procps
+  once cluster conda_forge "$LAB_TOOLS/cluster" \
+    kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
+}
+
+install_images() {
+  system_packages strip=binutils "/usr/lib/$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper"
+  once images pack_images "$(cat "$here/lib/images.sh" "$here"/images/*.sh | sha256sum)"
+}
+
+install_rust() {
+  system_packages gcc=gcc /usr/include/stdio.h=libc6-dev
+  once rust conda_forge "$LAB_TOOLS/rust" rust=1.95
+}
+
+install_lint() {
+  system_packages shellcheck=shellcheck
+  once lint virtual_environment "$LAB_TOOLS/lint" ruff==0.14.0 mypy==1.18.2 "$rattler"
+}
+
+# With a Python of its own, because Patroni runs unprivileged and root's Python may be out of its reach.
+patroni_environment() {
+  conda_forge "$LAB_TOOLS/patroni" "$1" python=3.12 pip
+  "$LAB_TOOLS/patroni/bin/pip" install -q --root-user-action=ignore "${@:2}"
+}
+
+install_patroni() {
+  once patroni patroni_environment postgresql=17.4 'patroni[etcd3]==4.1.5' psycopg2-binary
+}
+
+install_parts() {
+  local part
+  (($#)) || set -- cluster images
+  mkdir -p "$LAB_TOOLS/installed"
+  for part in "$@"; do
+    declare -F "install_$part" >/dev/null || fail "there is no part '$part'; run 'lab/lab' for the list"
+    (flock 9; "install_$part") 9>"$LAB_TOOLS/installed/lock"
+  done
+}
