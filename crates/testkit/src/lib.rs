@@ -1,1 +1,18 @@
-//! The lab's handle, recording clients and end-to-end tests.
+//! Helpers for tests that run inside the lab (`scripts/lab-test`).
+//!
+//! A test takes a [`Lab`], which gives it a namespace, and creates databases in it. Helpers panic when they fail,
+//! unless they return a `Result` or an [`Output`]. A test that panics prints its namespace's state and logs.
+
+mod audit;
+mod command;
+mod faults;
+mod lab;
+pub mod postgres;
+mod wait;
+mod writes;
+
+pub use audit::{Audit, AuditEvent};
+pub use command::{Output, run};
+pub use lab::{Lab, OPERATOR_NAMESPACE};
+pub use wait::{holds_for, wait_for};
+pub use writes::{Ack, Term, Writes};
