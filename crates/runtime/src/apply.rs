@@ -37,7 +37,7 @@ impl Applier {
         Self { runtime: runtime.clone(), resource, cache, altered: Mutex::default() }
     }
 
-    pub fn kind(&self) -> &str {
+    fn kind(&self) -> &str {
         &self.resource.kind
     }
 
@@ -77,8 +77,17 @@ impl Applier {
         Ok(Arc::new(applied))
     }
 
-    /// Deletes the owner's objects of this kind, but for those named in `keep`.
-    pub async fn prune(&self, owner: &Key, keep: &[&str]) -> Result<()> {
+    /// Makes these the owner's only objects of this kind. One that is refused does not hold up the others.
+    pub async fn sync(&self, owner: &Key, desired: &[Value]) -> Result<()> {
+        let names: Vec<_> = desired.iter().filter_map(|object| object["metadata"]["name"].as_str()).collect();
+        let mut result = self.prune(owner, &names).await;
+        for object in desired {
+            result = result.and(self.apply(owner, object).await.map(drop));
+        }
+        result
+    }
+
+    async fn prune(&self, owner: &Key, keep: &[&str]) -> Result<()> {
         for applied in self.cache.owned_by(owner) {
             if !applied.terminating && !keep.contains(&&*applied.name) {
                 delete_exactly(&self.api(owner), &applied.name, &applied.uid).await?;
@@ -117,13 +126,8 @@ impl Runtime {
         format!("{ENGINE_LABEL}={}", self.0.name)
     }
 
-    /// Whether an object carries the labels of this database of ours.
-    pub fn is_ours(&self, owner: &Key, metadata: &ObjectMeta) -> bool {
-        owner_in(self.0.name, metadata).as_ref() == Some(owner)
-    }
-
-    pub fn ensure_ours(&self, owner: &Key, kind: &str, metadata: &ObjectMeta) -> Result<()> {
-        if self.is_ours(owner, metadata) {
+    fn ensure_ours(&self, owner: &Key, kind: &str, metadata: &ObjectMeta) -> Result<()> {
+        if owner_in(self.0.name, metadata).as_ref() == Some(owner) {
             return Ok(());
         }
         Err(Error::NotOurs { kind: kind.into(), name: metadata.name.clone().unwrap_or_default() })

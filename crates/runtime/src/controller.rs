@@ -114,7 +114,7 @@ impl Runtime {
         let (next, result) = match outcome {
             Ok(Ok(Next::Retry)) | Err(_) => (Next::Retry, "error"),
             Ok(Ok(next)) => (next, "ok"),
-            Ok(Err(error)) if error.is_conflict() => {
+            Ok(Err(error)) if error.is_conflict() || error.is_not_found() => {
                 tracing::debug!(%error, "the observation was stale");
                 (Next::Retry, "conflict")
             }

@@ -56,12 +56,16 @@ impl Recent {
 impl Runtime {
     /// Publishes an event unless the same one went out within the last minute. A failure is only logged.
     pub async fn publish(&self, object: &ObjectReference, event: Event) {
-        let identity = event.identity(object);
-        if lock(&self.0.recent_events).admit(identity, Instant::now()) {
-            let name = event_name(object, identity ^ Timestamp::now().as_microsecond().unsigned_abs());
-            if let Err(error) = self.create_event(object, &event, name).await {
-                tracing::debug!(%error, "the event was not published");
-            }
+        if lock(&self.0.recent_events).admit(event.identity(object), Instant::now()) {
+            self.announce(object, event).await;
+        }
+    }
+
+    /// Publishes an event for something that was just done, however often it has been done before.
+    pub async fn announce(&self, object: &ObjectReference, event: Event) {
+        let name = event_name(object, u64::try_from(Timestamp::now().as_nanosecond()).unwrap_or_default());
+        if let Err(error) = self.create_event(object, &event, name).await {
+            tracing::debug!(%error, "the event was not published");
         }
     }
 

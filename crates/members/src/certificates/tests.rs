@@ -1,0 +1,114 @@
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use k8s_openapi::ByteString;
+
+use super::*;
+use crate::secrets::value_of;
+
+fn identity() -> Identity {
+    let labels = BTreeMap::from([("database".to_owned(), "pg".to_owned())]);
+    let key = Key::new("demo", "pg");
+    Identity { key, owner: Default::default(), selector: labels.clone(), labels, inherited: BTreeMap::new() }
+}
+
+fn day(number: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000).unwrap() + SignedDuration::from_hours(24 * number)
+}
+
+fn requests(issuer: Option<&str>) -> Requests {
+    let issuer =
+        issuer.map(|name| Issuer { group: "cert-manager.io".into(), kind: "Issuer".into(), name: name.into() });
+    let request = |name: &str, usage| CertificateRequest {
+        secret_name: name.into(),
+        common_name: name.into(),
+        issuer: issuer.clone(),
+        usage,
+        ..Default::default()
+    };
+    Requests {
+        server: request("server", Usage::Server),
+        client: request("client", Usage::Client),
+        verifies_clients: true,
+    }
+}
+
+fn authority() -> (Authority, Secret) {
+    let (authority, secret) = Authority::ensure(&identity(), None, day(0)).unwrap();
+    (authority, secret.unwrap())
+}
+
+fn issue(authority: &Authority, request: &CertificateRequest) -> Secret {
+    authority.issue_if_due(&identity(), request, None, day(0)).unwrap().unwrap()
+}
+
+fn with(secret: &Secret, key: &str, bytes: &[u8]) -> Secret {
+    let mut secret = secret.clone();
+    secret.data.get_or_insert_default().insert(key.into(), ByteString(bytes.to_vec()));
+    secret
+}
+
+#[test]
+fn a_certificate_is_issued_again_only_for_a_reason() {
+    let ((authority, _), (another, _), request) = (authority(), authority(), requests(None).server);
+    let secret = issue(&authority, &request);
+    let renamed = CertificateRequest { dns_names: vec!["db.example.com".into()], ..request.clone() };
+    for (case, authority, request, secret, day, want) in [
+        ("young", &authority, &request, &secret, day(59), false),
+        ("two thirds through its life", &authority, &request, &secret, day(60), true),
+        ("other names", &authority, &renamed, &secret, day(1), true),
+        ("another authority", &another, &request, &secret, day(1), true),
+        ("damaged", &authority, &request, &with(&secret, "tls.key", b"oops"), day(1), true),
+    ] {
+        assert_eq!(authority.issue_if_due(&identity(), request, Some(secret), day).unwrap().is_some(), want, "{case}");
+    }
+}
+
+#[test]
+fn no_pair_of_durations_makes_a_new_certificate_due() {
+    let (authority, _) = authority();
+    let choices =
+        [1, 9, 3600, 90 * 86_400 + 10, 913 * 86_400, u64::MAX].map(|seconds| Some(Duration::from_secs(seconds)));
+    for (duration, renew_before) in choices.iter().chain(&[None]).flat_map(|one| choices.map(|two| (*one, two))) {
+        let request = CertificateRequest { duration, renew_before, ..requests(None).server };
+        let again = authority.issue_if_due(&identity(), &request, Some(&issue(&authority, &request)), day(0)).unwrap();
+        assert!(again.is_none(), "{duration:?}, {renew_before:?}");
+    }
+}
+
+#[test]
+fn an_authority_is_renewed_with_its_key_unless_it_is_the_users() {
+    let (_, mut secret) = authority();
+    let renewal = |secret: &Secret, day| Authority::ensure(&identity(), Some(secret), day).unwrap().1;
+    assert_eq!(renewal(&secret, day(2400)), None);
+    let renewed = renewal(&secret, day(2500)).unwrap();
+    assert_eq!(value_of(&renewed, "tls.key"), value_of(&secret, "tls.key"));
+    assert_eq!(Material::read(&renewed).unwrap().not_after, day(2500 + 3650));
+    secret.metadata.labels = None;
+    assert_eq!(renewal(&secret, day(2500)), None);
+}
+
+#[test]
+fn the_server_gets_only_certificates_that_it_can_use_and_was_asked_to() {
+    let (authority, _) = authority();
+    let [own, client] = [requests(None).server, requests(None).client].map(|request| issue(&authority, &request));
+    let foreign = |secret: &Secret| Secret { metadata: Default::default(), ..secret.clone() };
+    let (issued, client) = (foreign(&own), foreign(&client));
+    let windows = format!("\u{feff}{}", Material::read(&issued).unwrap().certificate.replace('\n', "\r\n"));
+    let mismatched = with(&issued, "tls.key", value_of(&client, "tls.key").unwrap());
+    for (case, server, installed, day, want) in [
+        ("issued", Some(&issued), true, day(1), Ok(None)),
+        ("saved on Windows", Some(&with(&issued, "tls.crt", windows.as_bytes())), true, day(1), Ok(None)),
+        ("not issued yet", None, true, day(1), Err("CertificatePending")),
+        ("left by our own authority", Some(&own), true, day(1), Err("CertificatePending")),
+        ("no cert-manager", None, false, day(1), Err("CertManagerMissing")),
+        ("cert-manager was removed", Some(&issued), false, day(1), Ok(Some("CertManagerMissing"))),
+        ("another's key", Some(&mismatched), true, day(1), Err("InvalidCertificate")),
+        ("no certificate", Some(&with(&issued, "tls.crt", b"hello")), true, day(1), Err("InvalidCertificate")),
+        ("never renewed", Some(&issued), true, day(76), Ok(Some("CertificateExpiring"))),
+    ] {
+        let found = assess(&requests(Some("issuer")), server, Some(&client), installed, day);
+        let got = found.files.map(|_| found.warning.map(|warning| warning.reason)).map_err(|refusal| refusal.reason);
+        assert_eq!(got, want, "{case}");
+    }
+}

@@ -1,0 +1,42 @@
+//! What the volumes hold. It is recorded on the claims, so that it outlives the pods and the database object.
+
+use holdfast_protocol::Role;
+use holdfast_runtime::{Deadline, Key, Result};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::json;
+
+use crate::marks::DATA_FORMAT;
+use crate::{Children, PodView, Watches};
+
+/// Only a server that has run proves a format: a manifest with a mistyped version must stay correctable.
+fn proved(pod: &PodView) -> Option<&str> {
+    pod.data_format.as_deref().filter(|_| pod.report.as_ref().is_some_and(|report| report.role != Role::Down))
+}
+
+impl Children {
+    /// The format of each volume that is known to hold data, those of running members first.
+    pub fn data_formats(&self) -> impl Iterator<Item = &str> {
+        let claims =
+            self.claims.iter().filter(|claim| !claim.deleting).filter_map(|claim| claim.data_format.as_deref());
+        self.pods.iter().filter_map(|pod| proved(pod)).chain(claims)
+    }
+}
+
+impl Watches {
+    /// Copies each running member's format to its claims.
+    pub async fn record_formats(&self, client: Client, database: &Key, children: &Children) -> Result<()> {
+        let api = Api::<PersistentVolumeClaim>::namespaced(client, database.namespace());
+        for (pod, format) in children.pods.iter().filter_map(|pod| Some((pod, proved(pod)?))) {
+            let suffix = format!("-{}", pod.name);
+            let claims = children.claims.iter().filter(|claim| claim.name.ends_with(&suffix) && !claim.deleting);
+            for claim in claims.filter(|claim| claim.data_format.as_deref() != Some(format)) {
+                let patch = json!({"metadata": {"uid": claim.uid, "annotations": {DATA_FORMAT: format}}});
+                self.claims
+                    .record(&api.patch(&claim.name, &PatchParams::default(), &Patch::Merge(patch)).deadline().await?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,34 @@
+use std::fmt;
+
+use holdfast_runtime::Error;
+
+/// Why a manifest cannot be acted on now. The database keeps serving as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: &'static str,
+    pub message: String,
+    /// It may pass with no edit, as when a Secret is applied a moment after its database.
+    pub temporary: bool,
+}
+
+impl Refusal {
+    pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
+        Self { reason, message: message.to_string(), temporary: false }
+    }
+
+    pub fn waiting(reason: &'static str, message: impl fmt::Display) -> Self {
+        Self { temporary: true, ..Self::new(reason, message) }
+    }
+}
+
+impl From<&Error> for Refusal {
+    fn from(error: &Error) -> Self {
+        Self::new(if matches!(error, Error::NotOurs { .. }) { "NameTaken" } else { "RequestRefused" }, error)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}

@@ -1,0 +1,140 @@
+//! The objects around a database's pods: the agents' rights, their Lease, the budget, Services and monitors.
+
+use std::collections::BTreeSet;
+
+use holdfast_runtime::{Applier, Key, Result, Runtime};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Service, ServiceAccount};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::core::{ApiResource, GroupVersionKind};
+use serde_json::{Value, json};
+
+use crate::certificates::certificate_resource;
+use crate::{Identity, Refusal};
+
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
+/// The name of the agents' ServiceAccount, Role and RoleBinding.
+pub fn account_name(identity: &Identity) -> String {
+    identity.suffixed("agent")
+}
+
+pub fn lease_name(identity: &Identity) -> String {
+    identity.suffixed("election")
+}
+
+pub struct Support {
+    accounts: Applier,
+    roles: Applier,
+    bindings: Applier,
+    leases: Applier,
+    budgets: Applier,
+    services: Applier,
+    monitors: Applier,
+    pub(crate) certificates: Applier,
+}
+
+impl Support {
+    pub fn new(runtime: &Runtime) -> Self {
+        let built_in = |resource| Applier::new(runtime, resource, false);
+        let monitor = GroupVersionKind::gvk("monitoring.coreos.com", "v1", "ServiceMonitor");
+        Self {
+            accounts: built_in(ApiResource::erase::<ServiceAccount>(&())),
+            roles: built_in(ApiResource::erase::<Role>(&())),
+            bindings: built_in(ApiResource::erase::<RoleBinding>(&())),
+            leases: built_in(ApiResource::erase::<Lease>(&())),
+            budgets: built_in(ApiResource::erase::<PodDisruptionBudget>(&())),
+            services: built_in(ApiResource::erase::<Service>(&())),
+            monitors: Applier::new(runtime, ApiResource::from_gvk(&monitor), true),
+            certificates: Applier::new(runtime, certificate_resource(), true),
+        }
+    }
+
+    /// Lets agents, running under ours or any of `accounts`, use the Lease and the pods `0..span`.
+    /// Returns the Lease's uid.
+    pub async fn admit_agents(&self, identity: &Identity, span: u32, accounts: BTreeSet<String>) -> Result<String> {
+        let (key, name) = (&identity.key, account_name(identity));
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": identity.owned(&name)});
+        self.accounts.apply(key, &account).await?;
+        self.roles.apply(key, &role(identity, span)).await?;
+        self.bindings.apply(key, &binding(identity, accounts)).await?;
+        // Only metadata is ours, and it never changes, so the agents alone write the Lease after this.
+        let metadata = identity.owned(&lease_name(identity));
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+        Ok(self.leases.apply(key, &lease).await?.uid.to_string())
+    }
+
+    /// A lone member has no budget, which could only block a drain for ever.
+    pub async fn keep_budget(&self, identity: &Identity, members: u32) -> Result<()> {
+        self.budgets.sync(&identity.key, (members > 1).then(|| budget(identity)).as_slice()).await
+    }
+
+    pub async fn keep_services(&self, owner: &Key, services: &[Value]) -> Result<()> {
+        self.services.sync(owner, services).await
+    }
+
+    pub async fn keep_monitor(&self, owner: &Key, monitor: Option<Value>) -> Result<Option<Refusal>> {
+        match self.monitors.sync(owner, monitor.as_slice()).await {
+            Err(error) if error.is_not_found() => Ok(Some(Refusal::new(
+                "PrometheusOperatorMissing",
+                "spec.monitor.agent: the cluster has no ServiceMonitor kind, so nothing scrapes the database; install \
+                 the Prometheus operator, or use prometheus.io/builtin",
+            ))),
+            result => result.map(|()| None),
+        }
+    }
+
+    /// Removes what only a running database needs.
+    pub async fn halt(&self, owner: &Key) -> Result<()> {
+        for applier in [&self.services, &self.budgets, &self.monitors] {
+            applier.sync(owner, &[]).await?;
+        }
+        Ok(())
+    }
+
+    /// Drops what is remembered about a database that is gone.
+    pub fn forget(&self, owner: &Key) {
+        let Self { accounts, roles, bindings, leases, budgets, services, monitors, certificates } = self;
+        for applier in [accounts, roles, bindings, leases, budgets, services, monitors, certificates] {
+            applier.forget(owner);
+        }
+    }
+}
+
+fn role(identity: &Identity, span: u32) -> Value {
+    // A rule that names no pod would cover all of them.
+    let pods: Vec<_> = (0..span.max(1)).map(|ordinal| identity.suffixed(&ordinal.to_string())).collect();
+    json!({
+        "apiVersion": format!("{RBAC_GROUP}/v1"), "kind": "Role", "metadata": identity.owned(&account_name(identity)),
+        "rules": [
+            {
+                "apiGroups": ["coordination.k8s.io"], "resources": ["leases"],
+                "resourceNames": [lease_name(identity)], "verbs": ["get", "update"],
+            },
+            {"apiGroups": [""], "resources": ["pods"], "resourceNames": pods, "verbs": ["get", "patch"]},
+        ],
+    })
+}
+
+fn binding(identity: &Identity, mut accounts: BTreeSet<String>) -> Value {
+    let name = account_name(identity);
+    accounts.insert(name.clone());
+    let subject = |account| json!({"kind": "ServiceAccount", "name": account, "namespace": identity.key.namespace()});
+    json!({
+        "apiVersion": format!("{RBAC_GROUP}/v1"), "kind": "RoleBinding", "metadata": identity.owned(&name),
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": "Role", "name": name},
+        "subjects": accounts.iter().map(subject).collect::<Vec<_>>(),
+    })
+}
+
+fn budget(identity: &Identity) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": identity.owned(identity.name()),
+        "spec": {
+            "maxUnavailable": 1,
+            "unhealthyPodEvictionPolicy": "IfHealthyBudget",
+            "selector": {"matchLabels": identity.selector},
+        },
+    })
+}

@@ -1,0 +1,89 @@
+//! Halting and deleting a database. Everything here goes by live reads, and deletes by uid.
+
+use holdfast_runtime::{Deadline, Result, Watched, delete_exactly};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use kube::api::ListParams;
+use kube::core::{ApiResource, DynamicObject, ObjectMeta};
+use kube::{Api, Client, Resource};
+
+use crate::Identity;
+use crate::certificates::certificate_resource;
+use crate::secrets::bundle_name;
+
+/// What a deletion removes besides the running objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Removal {
+    Nothing,
+    Claims,
+    ClaimsAndSecrets,
+}
+
+pub struct Teardown<'a> {
+    pub client: Client,
+    pub identity: &'a Identity,
+}
+
+impl Teardown<'_> {
+    /// Whether `kubectl delete --cascade=orphan` has cut the members loose, which asks for them to be kept.
+    pub async fn is_orphaned(&self) -> Result<bool> {
+        let sets = self.list(&self.api::<StatefulSet>()).await?;
+        Ok(sets.iter().any(|set| set.deletion_timestamp.is_none() && !self.identity.owns(set)))
+    }
+
+    /// Deletes the StatefulSet and the pods. Returns the names of those that are not gone yet.
+    pub async fn stop_members(&self) -> Result<Vec<String>> {
+        let mut left = self.delete_where(&self.api::<StatefulSet>(), |_| true).await?;
+        // Pods have no owner for a moment while their StatefulSet is replaced.
+        left.extend(self.delete_where(&self.api::<Pod>(), |_| true).await?);
+        Ok(left)
+    }
+
+    /// To be called once no member is left.
+    pub async fn remove(&self, removal: Removal) -> Result<()> {
+        // The garbage collector would be too late for a new database of this name, which must not find an old record.
+        self.delete_where(&self.api::<Lease>(), |_| true).await?;
+        if removal == Removal::Nothing {
+            return Ok(());
+        }
+        self.delete_where(&self.api::<PersistentVolumeClaim>(), |_| true).await?;
+        if removal == Removal::ClaimsAndSecrets {
+            // First, or cert-manager would issue the Secrets again.
+            match self.delete_where(&self.untyped(&certificate_resource()), |_| true).await {
+                Err(error) if !matches!(error.code(), Some(403 | 404)) => return Err(error),
+                _ => {}
+            }
+        }
+        let bundle = bundle_name(self.identity);
+        self.delete_where(&self.api::<Secret>(), |name| removal == Removal::ClaimsAndSecrets || name == bundle).await?;
+        Ok(())
+    }
+
+    /// Returns the names that it found, including those that were already being deleted.
+    async fn delete_where<K: Watched>(&self, api: &Api<K>, chosen: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        for object in self.list(api).await? {
+            let Some((name, uid)) = object.name.zip(object.uid).filter(|(name, _)| chosen(name)) else { continue };
+            if object.deletion_timestamp.is_none() {
+                delete_exactly(api, &name, &uid).await?;
+            }
+            found.push(name);
+        }
+        Ok(found)
+    }
+
+    async fn list<K: Watched>(&self, api: &Api<K>) -> Result<Vec<ObjectMeta>> {
+        let ours = ListParams::default().labels(&self.identity.selector_text());
+        Ok(api.list_metadata(&ours).deadline().await?.into_iter().map(|object| object.metadata).collect())
+    }
+
+    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<DynamicObject> {
+        self.untyped(&ApiResource::erase::<K>(&()))
+    }
+
+    fn untyped(&self, resource: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), self.identity.key.namespace(), resource)
+    }
+}

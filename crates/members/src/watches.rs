@@ -1,0 +1,43 @@
+use std::sync::Arc;
+
+use holdfast_runtime::{Cache, Key, Runtime, owner_of};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
+
+use crate::{Children, ClaimView, PodView, SetView, is_cordoned};
+
+/// The caches of every database's members.
+pub struct Watches {
+    sets: Cache<StatefulSet, SetView>,
+    pods: Cache<Pod, PodView>,
+    pub(crate) claims: Cache<PersistentVolumeClaim, ClaimView>,
+    /// Holds the cordoned nodes only.
+    cordoned: Cache<Node, ()>,
+}
+
+impl Watches {
+    pub fn new(runtime: &Runtime) -> Self {
+        let selector = runtime.selector();
+        let pods = runtime.watch(&selector, |pod: &Pod| Some((owner_of(&pod.metadata)?, PodView::from(pod))));
+        let wake_tenants = {
+            let (runtime, pods) = (runtime.clone(), pods.clone());
+            move |node: &str| {
+                pods.owners_where(|pod| pod.node.as_deref() == Some(node)).iter().for_each(|owner| runtime.wake(owner));
+            }
+        };
+        Self {
+            sets: runtime.watch(&selector, |set: &StatefulSet| Some((owner_of(&set.metadata)?, set.into()))),
+            pods,
+            claims: runtime
+                .watch(&selector, |claim: &PersistentVolumeClaim| Some((owner_of(&claim.metadata)?, claim.into()))),
+            cordoned: runtime.watch_cluster(|node| is_cordoned(node).then_some(()), wake_tenants),
+        }
+    }
+
+    pub fn children(&self, database: &Key) -> Children {
+        let pods: Vec<Arc<PodView>> = self.pods.owned_by(database);
+        let nodes = pods.iter().filter_map(|pod| pod.node.clone());
+        let cordoned = nodes.filter(|node| self.cordoned.get(&Key::new("", node)).is_some()).collect();
+        Children { set: self.sets.get(database), pods, claims: self.claims.owned_by(database), cordoned }
+    }
+}

@@ -1,0 +1,76 @@
+//! Halting a database, and deleting one by its policy.
+
+use std::time::Duration;
+
+use holdfast_members::{Refusal, Removal, Teardown};
+use holdfast_runtime::{Deadline, Result};
+use kube::ResourceExt;
+
+use super::Pass;
+use crate::api::DeletionPolicy;
+use crate::status::Activity;
+
+/// The watches usually wake us sooner, but a live read may have found what they have yet to see.
+const STOP_POLL: Duration = Duration::from_secs(5);
+
+impl Pass<'_> {
+    pub(super) async fn halt(&mut self) -> Result<()> {
+        self.set_finalizer(true).await?;
+        // A halted database at rest needs no live read.
+        let stopped = self.children.set.is_none() && self.children.pods.is_empty();
+        if stopped || (self.is_current().await? && self.stop_members("Halting").await?) {
+            self.controller.support.halt(&self.identity.key).await?;
+            self.outcome.activity = Activity::Halted;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete(&mut self) -> Result<()> {
+        let has = |name: &str| self.postgres.finalizers().iter().any(|finalizer| finalizer == name);
+        let removal = match self.postgres.deletion_policy() {
+            // The garbage collector is removing the children, and would remove new ones too.
+            DeletionPolicy::DoNotTerminate if has("foregroundDeletion") => return Ok(()),
+            // The admission policy was not there to refuse the request, so the finalizer holds the database instead.
+            DeletionPolicy::DoNotTerminate => {
+                self.converge().await?;
+                let message = "spec.deletionPolicy: DoNotTerminate holds back this database's deletion, and it keeps \
+                               serving; set Halt, Delete or WipeOut to let the deletion go on";
+                self.outcome.refusal = Some(Refusal::new("DeletionRefused", message));
+                return Ok(());
+            }
+            DeletionPolicy::Halt => Removal::Nothing,
+            DeletionPolicy::Delete => Removal::Claims,
+            DeletionPolicy::WipeOut => Removal::ClaimsAndSecrets,
+        };
+        if has("orphan") || self.teardown().is_orphaned().await? {
+            return self.set_finalizer(false).await;
+        }
+        if self.is_current().await? && self.stop_members("Deleting").await? {
+            self.teardown().remove(removal).await?;
+            self.set_finalizer(false).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the live object is still the one that this pass read. If not, its change will wake us.
+    async fn is_current(&mut self) -> Result<bool> {
+        let live = self.api().get_metadata_opt(self.identity.name()).deadline().await?;
+        Ok(live.is_some_and(|live| live.metadata.resource_version == self.postgres.metadata.resource_version))
+    }
+
+    /// Returns whether they are all gone.
+    async fn stop_members(&mut self, reason: &'static str) -> Result<bool> {
+        self.record_formats().await?;
+        let left = self.teardown().stop_members().await?;
+        if !left.is_empty() {
+            let message = format!("waiting for {} to stop", left.join(", "));
+            self.outcome.activity = Activity::Stopping { reason, message };
+            self.look_again(STOP_POLL);
+        }
+        Ok(left.is_empty())
+    }
+
+    fn teardown(&self) -> Teardown<'_> {
+        Teardown { client: self.client(), identity: &self.identity }
+    }
+}

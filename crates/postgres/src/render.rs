@@ -1,0 +1,170 @@
+//! From a validated manifest to the objects that it stands for. Nothing here does I/O.
+
+mod bundle;
+mod certificates;
+mod pod;
+mod refusals;
+mod revision;
+mod security;
+mod services;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use holdfast_members::secrets::{CredentialSource, value_of};
+use holdfast_members::{Children, Desired, Identity, Marks, Refusal, Revision, Target};
+use holdfast_protocol::Sensitive;
+use holdfast_protocol::postgres::{Config, ENGINE};
+use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key, digest};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+
+pub(crate) use self::bundle::BundleParts;
+pub(crate) use self::certificates::certificate_requests;
+pub(crate) use self::refusals::{check_username, validated};
+pub use self::revision::RESTART_SETTINGS;
+pub(crate) use self::services::{service_monitor, services};
+use crate::Images;
+use crate::api::{API_VERSION, KIND, Postgres};
+use crate::validate::{CONFIG_KEY, Database, Finding, Storage, UserConf};
+
+const DATA_VOLUME: &str = "data";
+
+/// The labels by which KubeDB selects a database's pods.
+pub(crate) fn kubedb_selector(name: &str) -> BTreeMap<String, String> {
+    text_map([
+        ("app.kubernetes.io/name", "postgreses.kubedb.com"),
+        ("app.kubernetes.io/instance", name),
+        ("app.kubernetes.io/managed-by", "kubedb.com"),
+    ])
+}
+
+/// Selects the pods and claims that Holdfast made for this database.
+pub fn selector(name: &str) -> BTreeMap<String, String> {
+    let mut selector = kubedb_selector(name);
+    selector.extend(text_map([(ENGINE_LABEL, ENGINE), (DATABASE_LABEL, name)]));
+    selector
+}
+
+pub(crate) fn identity(postgres: &Postgres) -> Identity {
+    let key = Key::of(&postgres.metadata);
+    let selector = selector(key.name());
+    let mut labels =
+        text_map([("app.kubernetes.io/component", "database"), ("postgreses.kubedb.com/database.cluster", key.name())]);
+    labels.extend(selector.clone());
+    // It does not block the owner's deletion: the finalizer does, and knows the order.
+    let owner = OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: KIND.into(),
+        name: key.name().into(),
+        uid: postgres.metadata.uid.clone().unwrap_or_default(),
+        controller: Some(true),
+        block_owner_deletion: None,
+    };
+    Identity { key, owner, selector, labels, inherited: Identity::inheritable(&postgres.metadata) }
+}
+
+/// What an accepted manifest asks of the members.
+pub(crate) struct Wanted {
+    pub target: Target,
+    pub config: Config,
+    /// Settings in the configuration Secret that are not acted on.
+    pub ignored: Vec<Finding>,
+}
+
+/// `config_secret` is the Secret that the spec's configuration names, if it exists.
+pub(crate) fn wanted(
+    identity: &Identity,
+    database: &Database,
+    config_secret: Option<&Secret>,
+    children: &Children,
+    images: &Images,
+) -> Result<Wanted, Refusal> {
+    refusals::check_data(database, children)?;
+    let UserConf { text, ignored } = user_conf(database, config_secret)?;
+    let pod_revision = revision::of_pod(database, &text);
+    let config = Config {
+        user_conf: Sensitive::new(text),
+        warm_standby: database.warm_standby,
+        client_auth: database.client_auth,
+        tls: database.tls.is_some(),
+        synchronous: database.synchronous.clone(),
+        force_failover_after_seconds: database.force_failover_after_seconds,
+    };
+    let initialized = children.data_formats().next().is_some();
+    let target = Target {
+        replicas: database.replicas,
+        revision: Revision { pod: pod_revision, config: digest(&config) },
+        template: pod::template(identity, database, images, initialized),
+        claims: claim(identity, &database.storage).into_iter().collect(),
+        peer_service: peer_service(identity),
+        labels: identity.labels_with(&database.pod.controller.labels),
+        annotations: database.pod.controller.annotations.clone(),
+        owner: identity.owner.clone(),
+    };
+    Ok(Wanted { target, config, ignored })
+}
+
+pub(crate) fn desired(postgres: &Postgres, identity: &Identity, images: &Images, target: Option<Target>) -> Desired {
+    Desired {
+        namespace: identity.key.namespace().into(),
+        name: identity.name().into(),
+        selector: identity.selector.clone(),
+        agent_image: images.agent.clone(),
+        marks: Marks::from(&postgres.metadata),
+        target,
+    }
+}
+
+pub(crate) fn credential_source(database: &Database) -> CredentialSource<'_> {
+    CredentialSource {
+        field: "spec.authSecret",
+        secret_name: &database.auth_secret.name,
+        may_generate: !database.auth_secret.externally_managed,
+        default_username: "postgres",
+    }
+}
+
+fn user_conf(database: &Database, secret: Option<&Secret>) -> Result<UserConf, Refusal> {
+    const FIELD: &str = "spec.configuration.secretName";
+    let content = match (&database.configuration.secret_name, secret) {
+        (None, _) => None,
+        (Some(name), None) => {
+            let message = format!("{FIELD}: Secret {name} does not exist; create it with the key {CONFIG_KEY}");
+            return Err(Refusal::waiting("SecretMissing", message));
+        }
+        (Some(name), Some(secret)) => Some(value_of(secret, CONFIG_KEY).ok_or_else(|| {
+            Refusal::new(
+                "InvalidSecret",
+                format!("{FIELD}: Secret {name} has no key {CONFIG_KEY}; put the settings there"),
+            )
+        })?),
+    };
+    let mut settings =
+        database.configuration.user_conf(content).map_err(|invalid| Refusal::new("InvalidSecret", invalid))?;
+    let keys = secret.iter().flat_map(|secret| secret.data.iter().flatten()).map(|(key, _)| key);
+    let unread = keys.filter(|key| *key != CONFIG_KEY);
+    settings
+        .ignored
+        .extend(unread.map(|key| Finding::new(format!("{FIELD}[{key}]"), format!("only {CONFIG_KEY} is read"))));
+    Ok(settings)
+}
+
+fn claim(identity: &Identity, storage: &Storage) -> Option<PersistentVolumeClaim> {
+    let Storage::Durable { claim, .. } = storage else { return None };
+    let metadata = ObjectMeta { namespace: None, ..identity.kept(DATA_VOLUME) };
+    Some(PersistentVolumeClaim { metadata, spec: Some((**claim).clone()), status: None })
+}
+
+fn peer_service(identity: &Identity) -> String {
+    identity.suffixed("pods")
+}
+
+fn standby_service(identity: &Identity) -> String {
+    identity.suffixed("standby")
+}
+
+fn text_map<const N: usize>(entries: [(&str, &str); N]) -> BTreeMap<String, String> {
+    entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}

@@ -1,0 +1,63 @@
+use std::collections::BTreeMap;
+
+use holdfast_members::secrets::{Credentials, random_text};
+use holdfast_members::{Children, Identity, Observed, lease_name};
+use holdfast_protocol::postgres::Config;
+use holdfast_protocol::{Bundle, TlsFiles, VERSION};
+
+use super::{Wanted, peer_service};
+use crate::validate::{Database, Storage};
+
+/// What goes into the next bundle. Where a part is refused or missing, the previous bundle's stays.
+pub struct BundleParts<'a> {
+    pub previous: Option<&'a Bundle<Config>>,
+    pub accepted: Option<(&'a Database, &'a Wanted)>,
+    pub credentials: &'a Credentials,
+    pub tls: Option<TlsFiles>,
+    pub lease_uid: String,
+}
+
+impl BundleParts<'_> {
+    /// Its digest is left blank.
+    pub fn assemble(self, identity: &Identity, children: &Children, observed: &Observed) -> Bundle<Config> {
+        let Self { previous, accepted, credentials, tls, lease_uid } = self;
+        let mut configs: BTreeMap<_, _> = previous.map(|previous| previous.configs.clone()).unwrap_or_default();
+        // A server that refused its assigned configuration still runs the one that it reports.
+        let loaded =
+            |revision: &str| children.pods.iter().flat_map(|pod| &pod.report).any(|report| report.config == revision);
+        configs.retain(|revision, _| observed.configs_in_use.contains(revision) || loaded(revision));
+        configs.extend(accepted.map(|(_, wanted)| (wanted.target.revision.config.clone(), wanted.config.clone())));
+        let (replicas, volume_bytes, ephemeral) = match (accepted, previous) {
+            (Some((database, _)), _) => match database.storage {
+                Storage::Durable { bytes, .. } => {
+                    (observed.bundle_replicas, smallest_volume(children).unwrap_or(bytes), false)
+                }
+                Storage::Ephemeral { bytes } => (observed.bundle_replicas, bytes.unwrap_or_default(), true),
+            },
+            (None, Some(previous)) => (previous.replicas, previous.volume_bytes, previous.ephemeral),
+            (None, None) => (observed.bundle_replicas, 0, false),
+        };
+        Bundle {
+            version: VERSION,
+            digest: String::new(),
+            database: identity.name().into(),
+            peer_service: peer_service(identity),
+            replicas,
+            lease: lease_name(identity),
+            lease_uid,
+            peer_key: previous.map_or_else(|| random_text(43), |previous| previous.peer_key.clone()),
+            username: credentials.username.clone(),
+            password: credentials.password.clone(),
+            tls: tls.or_else(|| previous?.tls.clone()).filter(|_| configs.values().any(|config| config.tls)),
+            volume_bytes,
+            ephemeral,
+            configs,
+        }
+    }
+}
+
+/// What the volumes really have, which may be more than was asked for, or less while they grow.
+fn smallest_volume(children: &Children) -> Option<u64> {
+    let in_use = children.claims.iter().filter(|claim| !claim.retired && !claim.deleting);
+    in_use.map(|claim| claim.capacity_bytes).filter(|bytes| *bytes > 0).min()
+}

@@ -1,0 +1,70 @@
+use std::net::Ipv4Addr;
+
+use holdfast_members::Identity;
+use holdfast_members::certificates::{CertificateRequest, Issuer, Requests, Subject, Usage};
+use holdfast_protocol::postgres::ClientAuth;
+
+use super::{peer_service, standby_service};
+use crate::api::spec::KeyEncoding;
+use crate::validate::{Certificate, Database};
+
+/// The client's certificate logs in as `username`.
+pub fn certificate_requests(identity: &Identity, database: &Database, username: &str) -> Option<Requests> {
+    let tls = database.tls.as_ref()?;
+    let mut server = request(&tls.server, Usage::Server, identity.name());
+    let namespace = identity.key.namespace();
+    // The same for any number of members, so that scaling needs no new certificate.
+    for host in [identity.name().to_owned(), standby_service(identity), format!("*.{}", peer_service(identity))] {
+        let longer = ["", ".svc", ".svc.cluster.local"].map(|suffix| format!("{host}.{namespace}{suffix}"));
+        server.dns_names.extend(longer.into_iter().chain([host]));
+    }
+    server.dns_names.push("localhost".into());
+    server.dns_names.sort();
+    server.dns_names.dedup();
+    server.ip_addresses.push(Ipv4Addr::LOCALHOST.into());
+    server.ip_addresses.sort();
+    server.ip_addresses.dedup();
+    let client = request(&tls.client, Usage::Client, username);
+    Some(Requests { server, client, verifies_clients: database.client_auth == ClientAuth::Cert })
+}
+
+fn request(given: &Certificate, usage: Usage, common_name: &str) -> CertificateRequest {
+    let Certificate {
+        secret_name,
+        issuer,
+        subject,
+        duration,
+        renew_before,
+        dns_names,
+        ip_addresses,
+        uris,
+        email_addresses,
+        key_encoding,
+    } = given.clone();
+    CertificateRequest {
+        secret_name,
+        issuer: issuer.map(|issuer| Issuer { group: issuer.api_group, kind: issuer.kind, name: issuer.name }),
+        usage,
+        common_name: common_name.into(),
+        subject: Subject {
+            organizations: subject.organizations,
+            organizational_units: subject.organizational_units,
+            countries: subject.countries,
+            provinces: subject.provinces,
+            localities: subject.localities,
+            street_addresses: subject.street_addresses,
+            postal_codes: subject.postal_codes,
+            serial_number: Some(subject.serial_number).filter(|number| !number.is_empty()),
+        },
+        dns_names,
+        ip_addresses,
+        uris,
+        email_addresses,
+        duration,
+        renew_before,
+        key_encoding: key_encoding.map(|encoding| match encoding {
+            KeyEncoding::Pkcs1 => "PKCS1",
+            KeyEncoding::Pkcs8 => "PKCS8",
+        }),
+    }
+}

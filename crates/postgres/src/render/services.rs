@@ -1,0 +1,124 @@
+//! Services, and what tells Prometheus about them.
+
+use holdfast_members::Identity;
+use holdfast_protocol::layout;
+use holdfast_protocol::postgres::{PORT, PRIMARY, ROLE_LABEL, STANDBY};
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::{Value, json};
+
+use super::pod::{DATABASE_PORT, METRICS_PORT, PEER_PORT};
+use super::{peer_service, standby_service, text_map};
+use crate::api::{MonitorAgent, ServiceAlias};
+use crate::validate::{Database, Monitor, ServiceTemplate};
+
+const STATS: &str = "stats";
+
+/// The peers' Service comes first: failover needs it, and no template can spoil it.
+pub fn services(identity: &Identity, database: &Database, members: u32) -> Vec<Value> {
+    let by_role = |name: &str, alias, role: &str| {
+        let mut service = from_template(identity, name, database.services.get(&alias), port(role, PORT, DATABASE_PORT));
+        service.spec.get_or_insert_default().selector.get_or_insert_default().insert(ROLE_LABEL.into(), role.into());
+        service
+    };
+    let mut services = vec![peers(identity), by_role(identity.name(), ServiceAlias::Primary, PRIMARY)];
+    services.extend((members > 1).then(|| by_role(&standby_service(identity), ServiceAlias::Standby, STANDBY)));
+    services.extend(database.monitor.as_ref().map(|monitor| stats(identity, database, monitor)));
+    services.iter().map(|service| json!(service)).collect()
+}
+
+pub fn service_monitor(identity: &Identity, database: &Database) -> Option<Value> {
+    let monitor = database.monitor.as_ref().filter(|monitor| monitor.agent == MonitorAgent::Operator)?;
+    let port = stats(identity, database, monitor).spec?.ports?.into_iter().next()?.name;
+    let mut selector = identity.selector.clone();
+    selector.insert(ROLE_LABEL.into(), STATS.into());
+    // Prometheus picks monitors by labels of the user's choice, which may be among those that we would set.
+    let mut labels = identity.labels_with(&Default::default());
+    labels.extend(monitor.labels.clone().into_iter().filter(|(key, _)| !key.starts_with("holdfast.dev/")));
+    Some(json!({
+        "apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor",
+        "metadata": ObjectMeta { labels: Some(labels), ..identity.owned(&identity.suffixed(STATS)) },
+        "spec": {
+            "selector": {"matchLabels": selector},
+            "namespaceSelector": {"matchNames": [identity.key.namespace()]},
+            "endpoints": [{"port": port, "path": layout::METRICS_PATH, "interval": monitor.interval}],
+        },
+    }))
+}
+
+fn peers(identity: &Identity) -> Service {
+    let mut service = from_template(identity, &peer_service(identity), None, port(DATABASE_PORT, PORT, DATABASE_PORT));
+    let spec = service.spec.get_or_insert_default();
+    spec.ports.get_or_insert_default().push(port(PEER_PORT, layout::PEER_PORT, PEER_PORT));
+    spec.cluster_ip = Some("None".into());
+    spec.publish_not_ready_addresses = Some(true);
+    service
+}
+
+fn stats(identity: &Identity, database: &Database, monitor: &Monitor) -> Service {
+    let template = database.services.get(&ServiceAlias::Stats);
+    let mut service =
+        from_template(identity, &identity.suffixed(STATS), template, port(METRICS_PORT, monitor.port, METRICS_PORT));
+    service.metadata.labels.get_or_insert_default().insert(ROLE_LABEL.into(), STATS.into());
+    if monitor.agent == MonitorAgent::Builtin {
+        let scrape = text_map([
+            ("prometheus.io/scrape", "true"),
+            ("prometheus.io/scheme", "http"),
+            ("prometheus.io/path", layout::METRICS_PATH),
+            // Prometheus dials each pod, so this is the pods' port and not the Service's.
+            ("prometheus.io/port", &layout::STATUS_PORT.to_string()),
+        ]);
+        service.metadata.annotations =
+            Some(scrape.into_iter().chain(service.metadata.annotations.unwrap_or_default()).collect());
+    }
+    service
+}
+
+fn from_template(
+    identity: &Identity,
+    name: &str,
+    template: Option<&ServiceTemplate>,
+    standard: ServicePort,
+) -> Service {
+    let ServiceTemplate { metadata, spec } = template.cloned().unwrap_or_default();
+    let ports = ports(spec.ports.clone().unwrap_or_default(), standard);
+    Service {
+        metadata: ObjectMeta {
+            labels: Some(identity.labels_with(&metadata.labels)),
+            annotations: Some(metadata.annotations),
+            ..identity.owned(name)
+        },
+        spec: Some(ServiceSpec { selector: Some(identity.selector.clone()), ports: Some(ports), ..spec }),
+        status: None,
+    }
+}
+
+/// A template's port replaces the standard one if it has its name, its number or no name. Any other is added.
+fn ports(mut ports: Vec<ServicePort>, standard: ServicePort) -> Vec<ServicePort> {
+    let standard_name = standard.name.clone().unwrap_or_default();
+    for index in 0..ports.len() {
+        let taken = ports.iter().any(|port| port.name == standard.name);
+        let port = &mut ports[index];
+        if port.name.as_ref().is_none_or(String::is_empty) {
+            port.name = Some(if taken { format!("{standard_name}-{}", port.port) } else { standard_name.clone() });
+        }
+        port.protocol.get_or_insert("TCP".into());
+        port.node_port.take_if(|number| *number == 0);
+        port.target_port.clone_from(&standard.target_port);
+    }
+    if ports.iter().all(|port| port.name != standard.name && port.port != standard.port) {
+        ports.insert(0, standard);
+    }
+    ports
+}
+
+fn port(name: &str, number: u16, target: &str) -> ServicePort {
+    ServicePort {
+        name: Some(name.into()),
+        port: number.into(),
+        protocol: Some("TCP".into()),
+        target_port: Some(IntOrString::String(target.into())),
+        ..ServicePort::default()
+    }
+}

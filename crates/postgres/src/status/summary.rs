@@ -1,0 +1,223 @@
+//! From what a reconcile saw and did to the status. Equal observations give an equal status.
+
+use std::collections::BTreeSet;
+
+use holdfast_members::{Member, Observed, Progress, Refusal, State};
+use holdfast_protocol::postgres::{PRIMARY, STANDBY};
+use holdfast_protocol::{Problem, Role, VolumeState, reason};
+use holdfast_runtime::{Conditions, Standing, shorten};
+use jiff::Timestamp;
+
+use super::condition::*;
+use super::{Failover, MemberStatus, PostgresStatus, SecretName};
+use crate::api::Postgres;
+use crate::controller::is_adopted;
+use crate::validate::Finding;
+
+const KEPT_FAILOVERS: usize = 5;
+/// Agents write their own reports, so nothing else bounds this text.
+const LONGEST_REPORTED: usize = 1024;
+
+/// What a reconcile found and did.
+#[derive(Default)]
+pub struct Outcome {
+    pub refusal: Option<Refusal>,
+    /// What is amiss without holding anything up.
+    pub warnings: Vec<Refusal>,
+    pub ignored: Vec<Finding>,
+    pub auth_secret: Option<String>,
+    /// Set if the members were observed against a target.
+    pub observed: Option<Observed>,
+    pub paused: bool,
+    pub activity: Activity,
+}
+
+#[derive(Default)]
+pub enum Activity {
+    #[default]
+    None,
+    Running(Progress),
+    Stopping {
+        reason: &'static str,
+        message: String,
+    },
+    Halted,
+}
+
+pub fn summarize(postgres: &Postgres, outcome: &Outcome, observed: &Observed, now: Timestamp) -> PostgresStatus {
+    let previous = postgres.status.clone().unwrap_or_default();
+    let mut conditions = Conditions::new(&previous.conditions, postgres.metadata.generation, now);
+    if is_adopted(postgres) {
+        conditions.set(PROVISIONING_STARTED, true, "DatabaseProvisioningStartedSuccessfully", "");
+    }
+    health(&mut conditions, outcome, observed);
+    progress(&mut conditions, outcome, observed);
+    notices(&mut conditions, outcome, observed);
+    let halted = matches!(outcome.activity, Activity::Halted);
+    let mut status = PostgresStatus {
+        phase: None,
+        observed_generation: postgres.metadata.generation,
+        conditions: conditions.finish(),
+        auth_secret: outcome.auth_secret.clone().map(|name| SecretName { name }).or(previous.auth_secret),
+        primary: observed.primary().map(|member| member.name.clone()),
+        members: observed.members.iter().filter(|_| !halted).map(member_status).collect(),
+        failovers: failovers(postgres.metadata.name.as_deref().unwrap_or_default(), previous.failovers, observed),
+    };
+    status.phase = Some(status.standing().phase.into());
+    status
+}
+
+impl PostgresStatus {
+    /// The phase follows from the conditions as it does in KubeDB.
+    pub(crate) fn standing(&self) -> Standing {
+        let holds = |kind| self.holds(kind).is_some();
+        let phase = match () {
+            () if holds(HALTED) => "Halted",
+            () if !holds(PROVISIONED) => "Provisioning",
+            () if !holds(ACCEPTING_CONNECTION) => "NotReady",
+            () if !holds(READY) => "Critical",
+            () => "Ready",
+        };
+        Standing { phase, stalled: holds(STALLED) }
+    }
+}
+
+fn health(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
+    let ready_members = observed.members.iter().filter(|member| member.is_healthy()).count();
+    let all_ready = ready_members > 0 && ready_members >= observed.span as usize;
+    let count = format!("{ready_members} of {} members are ready", observed.span);
+    conditions.set(
+        REPLICA_READY,
+        all_ready,
+        if all_ready { "AllReplicasReady" } else { "SomeReplicasNotReady" },
+        &count,
+    );
+
+    let primary = observed.primary().filter(|primary| primary.is_healthy());
+    let serving = primary.map_or("no primary is ready".into(), |primary| format!("{} is the primary", primary.name));
+    let reason =
+        if primary.is_some() { "DatabaseAcceptingConnectionRequest" } else { "DatabaseNotAcceptingConnectionRequest" };
+    conditions.set(ACCEPTING_CONNECTION, primary.is_some(), reason, &serving);
+
+    let was_provisioned = conditions.was_true(PROVISIONED);
+    let blocked = primary.and_then(|primary| reported(primary, reason::COMMITS_BLOCKED));
+    let unready = match (&outcome.refusal, blocked) {
+        // Until all of it exists, as a Service may not, a new database is not ready.
+        (Some(refusal), _) if !was_provisioned => Some(refusal.message.clone()),
+        _ if primary.is_none() => Some(serving),
+        (_, Some(problem)) => Some(problem.message.clone()),
+        _ => (!all_ready).then_some(count),
+    };
+    let reason = if unready.is_none() { "ReadinessCheckSucceeded" } else { "ReadinessCheckFailed" };
+    conditions.set(READY, unready.is_none(), reason, unready.as_deref().unwrap_or_default());
+    if was_provisioned || unready.is_none() {
+        conditions.set(PROVISIONED, true, "DatabaseSuccessfullyProvisioned", "");
+    }
+}
+
+/// `Reconciling` always carries the current step or wait, and `Stalled` repeats it when waiting will not help.
+fn progress(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
+    let no_failover = observed.members.iter().find_map(|member| reported(member, reason::FAILOVER_BLOCKED));
+    let no_failover = no_failover.filter(|_| observed.primary().is_none_or(|primary| !primary.is_healthy()));
+    let (state, reason, message) = match (&outcome.activity, no_failover, &outcome.refusal) {
+        (Activity::Stopping { reason, message }, ..) => (State::Working, *reason, message.as_str()),
+        (_, Some(problem), _) => (State::Stalled, reason::FAILOVER_BLOCKED, problem.message.as_str()),
+        (.., Some(refusal)) => {
+            (if refusal.temporary { State::Working } else { State::Stalled }, refusal.reason, &*refusal.message)
+        }
+        (Activity::Running(progress), ..) => (progress.state, progress.reason.as_str(), progress.message.as_str()),
+        (Activity::Halted, ..) => (State::Settled, "Halted", "the pods and Services are gone, and the claims are kept"),
+        (Activity::None, ..) => (State::Working, "Observing", "the database changed while it was being observed"),
+    };
+    let reason = one_word(reason);
+    conditions.set(RECONCILING, state == State::Working, &reason, message);
+    match state {
+        State::Stalled => conditions.set(STALLED, true, &reason, message),
+        _ => conditions.set(STALLED, false, "NotStalled", ""),
+    }
+    if matches!(outcome.activity, Activity::Halted) {
+        conditions.set(HALTED, true, "DatabaseHaltedSuccessfully", "");
+    }
+    if outcome.paused {
+        conditions.set(PAUSED, true, "Paused", "no rollout step is taken until `kubectl holdfast resume`");
+    }
+}
+
+/// Conditions that are present only while they are true.
+fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
+    if let Some(first) = outcome.warnings.first() {
+        conditions.set(DEGRADED, true, first.reason, &sentences(&outcome.warnings));
+    }
+    let with_volume = |state| {
+        // Also from a member that is between restarts, as one with a full volume may be.
+        let reports =
+            observed.members.iter().filter_map(|member| Some((member, member.pod.as_ref()?.report.as_ref()?)));
+        reports
+            .filter(|(_, report)| report.volume == state)
+            .map(|(member, _)| &*member.name)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let volumes =
+        [(VolumeState::Full, "VolumeFull", "full"), (VolumeState::NearlyFull, VOLUME_NEARLY_FULL, "nearly full")];
+    let mut volumes = volumes.into_iter().map(|(state, reason, words)| (with_volume(state), reason, words));
+    if let Some((members, reason, words)) = volumes.find(|(members, ..)| !members.is_empty()) {
+        let message = format!("the volume is {words} on {members}; raise spec.storage.resources.requests.storage");
+        conditions.set(VOLUME_NEARLY_FULL, true, reason, &message);
+    }
+    if !observed.outdated_agents.is_empty() {
+        let pods = observed.outdated_agents.join(", ");
+        let message =
+            format!("{pods} will get the current agent at the next restart; `kubectl holdfast restart` does it now");
+        conditions.set(AGENTS_OUTDATED, true, AGENTS_OUTDATED, &message);
+    }
+    if !outcome.ignored.is_empty() {
+        conditions.set(FIELDS_IGNORED, true, FIELDS_IGNORED, &sentences(&outcome.ignored));
+    }
+}
+
+fn sentences(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ")
+}
+
+fn reported<'a>(member: &'a Member, reason: &str) -> Option<&'a Problem> {
+    member.report()?.problem.as_ref().filter(|problem| problem.reason == reason)
+}
+
+/// A reason may come from an agent or from the kubelet, and an event refuses one that is long.
+fn one_word(reason: &str) -> String {
+    let word: String = reason.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
+    if word.is_empty() { "Unknown".into() } else { word }
+}
+
+fn member_status(member: &Member) -> MemberStatus {
+    let report = member.report();
+    let said = member.problem.as_ref().or_else(|| report?.problem.as_ref()).or_else(|| report?.activity.as_ref());
+    let role = match report.map(|report| report.role) {
+        _ if member.primary => PRIMARY,
+        Some(Role::Standby) => STANDBY,
+        _ => "down",
+    };
+    MemberStatus {
+        name: member.name.clone(),
+        role: role.into(),
+        ready: member.is_healthy(),
+        node: member.pod.as_ref().and_then(|pod| pod.node.clone()),
+        reason: said.map(|said| one_word(&said.reason)),
+        message: said.map(|said| shorten(&said.message, LONGEST_REPORTED)),
+    }
+}
+
+/// Those already listed stay, so that they outlast the pods that reported them.
+fn failovers(database: &str, listed: Vec<Failover>, observed: &Observed) -> Vec<Failover> {
+    let reported = observed.members.iter().filter_map(Member::report).flat_map(|report| &report.handovers);
+    let reported = reported.map(|handover| Failover {
+        time: shorten(&handover.time, 40),
+        from: format!("{database}-{}", handover.from),
+        to: format!("{database}-{}", handover.to),
+        cause: one_word(&handover.cause),
+    });
+    let all: BTreeSet<_> = listed.into_iter().chain(reported).collect();
+    let older = all.len().saturating_sub(KEPT_FAILOVERS);
+    all.into_iter().skip(older).collect()
+}
