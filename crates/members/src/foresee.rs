@@ -1,6 +1,6 @@
 //! What a rollout would do, without doing any of it.
 
-use holdfast_plan::rollout::{Action, Hold, forecast};
+use holdfast_plan::rollout::{Action, Claim, Hold, forecast};
 use holdfast_runtime::{Deadline, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -9,6 +9,7 @@ use kube::{Api, Client};
 use crate::act::Actor;
 use crate::advance::cannot_grow;
 use crate::explain::Narrator;
+use crate::observe::claim_need;
 use crate::snapshot::Snapshot;
 use crate::stateful_set::Rendered;
 use crate::{Desired, Told, is_cordoned, observe};
@@ -52,7 +53,15 @@ pub async fn foresee(client: &Client, desired: &Desired) -> Result<Foresight> {
     let small_claims = children.set.as_ref().is_some_and(|set| {
         rendered.claim_templates().any(|claim| set.claim_bytes.get(&claim.name) < Some(&claim.requested_bytes))
     });
-    let outlook = forecast(world, small_claims);
+    let outlook = forecast(world, &|id, set| {
+        let name = format!("{}-{}", desired.name, id.ordinal);
+        let mut kept = children.claims.iter().filter(|claim| rendered.template_of(claim, &name).is_some()).peekable();
+        match kept.peek() {
+            Some(_) => claim_need(kept, &name, &rendered),
+            None if small_claims && !set.claim_templates_fresh => Claim::Small,
+            None => Claim::Fine,
+        }
+    });
     let narrator = Narrator { desired, observed: &observed };
     let mut count = observed.members.len();
     let steps = outlook.steps.iter().filter_map(|step| {

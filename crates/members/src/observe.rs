@@ -94,7 +94,9 @@ pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observ
             cordoned: pod.node.as_ref().is_some_and(|node| children.cordoned.contains(node)),
             restart_requested: desired.marks.restart.is_some() && pod.restart != desired.marks.restart,
         }),
-        claim: rendered.as_ref().map_or(Claim::Fine, |rendered| claim_need(member, rendered)),
+        claim: rendered
+            .as_ref()
+            .map_or(Claim::Fine, |rendered| claim_need(member.claims.iter(), &member.name, rendered)),
         counted: electors.is_none_or(|electors| electors.contains(&member.ordinal)),
     });
     let set = children.set.as_deref().map(|set| plan::Set {
@@ -228,8 +230,12 @@ fn config(pod: &PodView) -> Config {
     }
 }
 
-fn claim_need(member: &Member, rendered: &Rendered) -> Claim {
-    let needs: Vec<_> = member.claims.iter().map(|claim| rendered.need(claim, &member.name)).collect();
+pub(crate) fn claim_need<'a>(
+    claims: impl Iterator<Item = &'a Arc<ClaimView>>,
+    member: &str,
+    rendered: &Rendered,
+) -> Claim {
+    let needs: Vec<_> = claims.map(|claim| rendered.need(claim, member)).collect();
     [Claim::Misfit, Claim::Small, Claim::Growing].into_iter().find(|need| needs.contains(need)).unwrap_or_default()
 }
 

@@ -1,6 +1,6 @@
 //! Runs the planner forward, on a model in which every step works.
 
-use super::{Action, Claim, Config, Group, Health, Member, Next, Pod, Revision, Set, Step, Wait, World};
+use super::{Action, Claim, Config, Group, Health, Member, MemberId, Next, Pod, Revision, Set, Step, Wait, World};
 use super::{electorate, next};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,8 +12,9 @@ pub struct Forecast {
 
 /// The steps that lead from `world` to its targets, if no member fails on the way and those that are starting succeed.
 ///
-/// `small_claims` says that the claim templates now in the sets ask for less than is wanted.
-pub fn forecast(mut world: World, small_claims: bool) -> Forecast {
+/// `new_claim` says what the claims of a member would need if it were added to this set: it may find those of an
+/// earlier member, or get them from an outdated template.
+pub fn forecast(mut world: World, new_claim: &dyn Fn(MemberId, &Set) -> Claim) -> Forecast {
     let mut steps = Vec::new();
     // Each member takes a few steps at most. The bound only turns a planner's bug into an answer.
     let size: usize = world.groups.iter().map(|group| group.members.len() + group.replicas as usize + 4).sum();
@@ -23,7 +24,7 @@ pub fn forecast(mut world: World, small_claims: bool) -> Forecast {
             Next::Settled => return Forecast { steps, blocked: None },
             Next::Wait(wait) => return Forecast { steps, blocked: Some(wait) },
             Next::Take(step) => {
-                apply(&mut world, &step, small_claims);
+                apply(&mut world, &step, new_claim);
                 steps.push(step);
             }
         }
@@ -70,7 +71,7 @@ fn members(world: &mut World) -> impl Iterator<Item = &mut Member> {
     world.groups.iter_mut().flat_map(|group| &mut group.members)
 }
 
-fn apply(world: &mut World, step: &Step, small_claims: bool) {
+fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
     for member in members(world) {
         let chosen = step.members.contains(&member.id);
         match (&step.action, &mut member.pod) {
@@ -85,11 +86,11 @@ fn apply(world: &mut World, step: &Step, small_claims: bool) {
         }
     }
     if let Some(group) = world.groups.iter_mut().find(|group| group.id == step.group) {
-        apply_to_set(group, step, small_claims);
+        apply_to_set(group, step, new_claim);
     }
 }
 
-fn apply_to_set(group: &mut Group, step: &Step, small_claims: bool) {
+fn apply_to_set(group: &mut Group, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
     let target = &group.target;
     let set = group.set.get_or_insert_with(|| Set { claim_templates_fresh: true, ..Set::default() });
     let hold = |set: &mut Set, revision: &Revision, trial| {
@@ -108,9 +109,8 @@ fn apply_to_set(group: &mut Group, step: &Step, small_claims: bool) {
         _ => {}
     }
     if matches!(step.action, Action::Create | Action::Add) {
-        let claim = if small_claims && !set.claim_templates_fresh { Claim::Small } else { Claim::Fine };
         let present = group.members.len() as u32;
         let added = step.members.iter().filter(|id| id.ordinal >= present);
-        group.members.extend(added.map(|&id| Member { id, pod: None, claim, counted: true }));
+        group.members.extend(added.map(|&id| Member { id, pod: None, claim: new_claim(id, set), counted: true }));
     }
 }

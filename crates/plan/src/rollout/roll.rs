@@ -14,17 +14,18 @@ pub(super) fn leave_cordoned_node(survey: &Survey) -> Option<Next> {
     Some(survey.take(Action::Switchover { to: successor.id }, [primary.id], Reason::NodeCordoned))
 }
 
-/// A pod that died while the template was staged came back on the unproved revision too. If that fails, and the good
-/// one is seen to work, only one member stays on it.
+/// A pod that died while the template was staged came back on the unproved revision too. If that fails, only one
+/// member stays on it, unless the good one is seen to fail as well.
 pub(super) fn roll_back_extras(survey: &Survey) -> Option<Next> {
     let set = survey.set();
     let good = set.good.as_ref().filter(|_| set.trial.is_none())?;
     let kept = survey.canaries().last()?;
     let works = |member: &Member| member.runs(good) && member.config() == Config::Loaded && !member.is_broken();
-    if !survey.canaries().all(Member::is_broken) || !survey.members().any(works) {
+    let no_better = !survey.members().any(works) && survey.members().any(|m| m.runs(good) && m.is_broken());
+    if no_better || !survey.canaries().all(Member::is_broken) {
         return None;
     }
-    let extra = (survey.stayers().filter(|member| member.id != kept.id && !member.is_primary()))
+    let extra = (survey.in_play().filter(|member| member.id != kept.id && !member.is_primary()))
         .find(|member| member.is(Health::Failing) && !member.runs(good))?;
     Some(if extra.live()?.revision.pod == good.pod {
         survey.take(Action::Reload(good.config.clone()), [extra.id], Reason::BackToLastGood)
@@ -116,9 +117,11 @@ pub(super) fn awaits_pod(survey: &Survey) -> bool {
 }
 
 fn may_try(survey: &Survey, member: &Member) -> bool {
+    // A canary cannot restart while another member is down, so that member may go first.
+    let held_up = survey.canaries().all(|canary| canary.is_healthy() && canary.config() == Config::NeedsRestart);
     survey.canaries().next().is_none()
         || survey.on_trial(member)
-        || member.is(Health::Failing) && canaries_need_company(survey)
+        || member.is(Health::Failing) && (held_up || canaries_need_company(survey))
 }
 
 pub(super) fn may_restart(survey: &Survey, member: &Member) -> bool {
@@ -134,7 +137,7 @@ pub(super) fn may_restart(survey: &Survey, member: &Member) -> bool {
 
 /// The worst off come first, then those that an abandoned change has touched, then the highest ordinal.
 fn outdated_standbys<'a>(survey: &Survey<'a>) -> Vec<(&'a Member, Need)> {
-    let standbys = survey.stayers().filter(|member| !member.is_primary());
+    let standbys = survey.in_play().filter(|member| !member.is_primary());
     let mut outdated: Vec<_> = standbys.filter_map(|member| Some((member, survey.need(member)?))).collect();
     outdated.sort_by_key(|(member, _)| {
         let untouched = survey.set().good.as_ref().is_some_and(|good| member.runs(good));

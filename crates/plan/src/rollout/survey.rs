@@ -36,6 +36,11 @@ impl<'a> Survey<'a> {
         self.group.members.iter().skip(self.group.replicas as usize)
     }
 
+    /// The members that are worth changing. A failing leaver is, while it may be needed to elect a primary.
+    pub fn in_play(&self) -> impl Iterator<Item = &'a Member> {
+        self.stayers().chain(self.leavers().filter(|member| member.is(Health::Failing) && self.primary().is_none()))
+    }
+
     /// The members of all groups.
     pub fn everyone(&self) -> impl Iterator<Item = &'a Member> + use<'a> {
         self.world.groups.iter().flat_map(|group| &group.members)
@@ -72,11 +77,11 @@ impl<'a> Survey<'a> {
     }
 
     pub fn on_trial(&self, member: &Member) -> bool {
-        !self.is_proved() && !self.is_leaving(member) && member.runs(&self.group.target)
+        !self.is_proved() && member.runs(&self.group.target) && (!self.is_leaving(member) || self.primary().is_none())
     }
 
     pub fn canaries(&self) -> impl Iterator<Item = &'a Member> {
-        self.stayers().filter(|member| self.on_trial(member))
+        self.members().filter(|member| self.on_trial(member))
     }
 
     pub fn need(&self, member: &Member) -> Option<Need> {

@@ -1,1 +1,174 @@
+//! Situations, and the steps that follow from them. The simulation covers their interleavings.
 
+use super::*;
+
+fn revision(name: &str) -> Revision {
+    let (pod, config) = name.split_at(1);
+    Revision { pod: pod.into(), config: config.into() }
+}
+
+/// A group whose good revision is `A1`. Each word is a member: its revision, then any of `*` primary, `!` failing,
+/// `~` recovering, `?` pending, `x` stopping, `c` cordoned, `r` configuration refused, `n` needs a restart.
+fn group(target: &str, replicas: u32, members: &str) -> Group {
+    let id = GroupId::default();
+    let member = |(word, ordinal): (&str, u32)| {
+        let (name, flags) = word.split_at(2);
+        let healths =
+            [('!', Health::Failing), ('~', Health::Recovering), ('?', Health::Pending), ('x', Health::Stopping)];
+        let configs = [('r', Config::Refused), ('n', Config::NeedsRestart), ('!', Config::Loading)];
+        let pod = Pod {
+            revision: revision(name),
+            health: healths.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Health::Healthy, |found| found.1),
+            config: configs.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Config::Loaded, |found| found.1),
+            primary: flags.contains('*'),
+            cordoned: flags.contains('c'),
+            restart_requested: false,
+        };
+        Member { id: id.member(ordinal), pod: Some(pod), claim: Claim::Fine, counted: true }
+    };
+    let set = Set {
+        template: revision("A1"),
+        good: Some(revision("A1")),
+        fresh: target == "A1",
+        claim_templates_fresh: true,
+        synced: true,
+        ..Set::default()
+    };
+    let members = members.split_whitespace().zip(0..).map(member).collect();
+    Group { id, replicas, target: revision(target), set: Some(set), members, released: false }
+}
+
+fn world(group: Group) -> World {
+    World { groups: vec![group], budget: 1, hold: None, handing_over: false }
+}
+
+fn brief(step: &Step) -> String {
+    let ordinals: String = step.members.iter().map(|member| member.ordinal.to_string()).collect();
+    match &step.action {
+        Action::Switchover { to } => format!("Switchover{ordinals}>{}", to.ordinal),
+        Action::Reload(_) => format!("Reload{ordinals}"),
+        Action::Accept(_) => "Accept".into(),
+        action => format!("{action:?}{ordinals}"),
+    }
+}
+
+fn now(world: &World) -> String {
+    match next(world) {
+        Next::Take(step) => format!("{} {:?}", brief(&step), step.reason),
+        Next::Wait(Wait::Broken(member)) => format!("Broken{}", member.ordinal),
+        Next::Wait(Wait::Member(member)) => format!("Member{}", member.ordinal),
+        Next::Wait(wait) => format!("{wait:?}"),
+        Next::Settled => "Settled".into(),
+    }
+}
+
+fn ahead(world: World) -> String {
+    let outlook = forecast(world, &|_, _| Claim::Fine);
+    assert_eq!(outlook.blocked, None, "{:?}", outlook.steps);
+    outlook.steps.iter().map(brief).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn whole_changes_go_standbys_first() {
+    for (case, target, replicas, members, want) in [
+        ("nothing", "A1", 3, "A1* A1 A1", ""),
+        ("new pods", "B1", 3, "A1* A1 A1", "Stage2 Restart2 Accept Restart1 Switchover0>1 Restart0"),
+        ("a reload", "A2", 4, "A1 A1* A1 A1", "Reload3 Accept Reload20 Reload1"),
+        ("a lone member", "B1", 1, "A1*", "Stage0 Restart0 Accept"),
+        ("a new member is the canary", "B1", 3, "A1*", "Stage1 Add1 Accept Add2 Switchover0>1 Restart0"),
+        ("leavers are not restarted", "B1", 2, "A1* A1 A1", "Stage1 Restart1 Accept Switchover0>1 Restart0 Remove2"),
+        ("the primary leaves", "A1", 2, "A1 A1 A1*", "Switchover2>0 Remove2"),
+        ("a broken leaver goes first", "B1", 2, "A1* A1 A1!", "Remove2 Stage1 Restart1 Accept Switchover0>1 Restart0"),
+        ("a revert, broken one first", "A1", 5, "A1* A1 B1! B1 A1", "Restart2 Restart3"),
+        ("a dead standby does not block a reload", "A2", 3, "A1* A1 A1!", "Reload1 Accept Reload2 Reload0"),
+    ] {
+        assert_eq!(ahead(world(group(target, replicas, members))), want, "{case}");
+    }
+}
+
+#[test]
+fn trouble_stops_a_rollout_or_is_mended_first() {
+    for (case, target, members, want) in [
+        ("a bad revision costs one standby", "B1", "A1* A1 B1!", "Broken2"),
+        ("a refused setting goes no further", "A2", "A1* A1 A2r", "Broken2"),
+        ("a second victim goes back", "B1", "A1* B1! B1!", "Restart1 BackToLastGood"),
+        ("the next try is on the broken one", "C1", "A1* B1! A1", "Stage1 Trial"),
+        ("a drain is under way", "B1", "A1* A1x A1", "Member1"),
+        ("two standbys are catching up", "A1", "A1* B1~ B1~", "Member1"),
+        ("a failover is under way", "B1", "A1~ A1~ A1~", "Primary"),
+        ("all crash, and the edit may be the cure", "B1", "A1! A1! B1~", "Stage1 Trial"),
+        ("a setting turns out to need a restart", "A2", "A1* A1 A2n", "Stage2 Trial"),
+        ("the primary's node is cordoned", "A1", "A1*c A1c A1", "Switchover0>2 NodeCordoned"),
+        ("every node is cordoned", "A1", "A1*c A1c A1c", "Settled"),
+        ("a switchover would be undone", "A1", "B1* A1c A1c", "Successor"),
+    ] {
+        assert_eq!(now(&world(group(target, 3, members))), want, "{case}");
+    }
+}
+
+#[test]
+fn the_template_holds_an_unproved_revision_only_while_its_pod_is_awaited() {
+    for (case, members, want) in [
+        ("not yet evicted", "A1* A1 A1", "Restart2 RevisionChanged"),
+        ("stopping", "A1* A1 A1x", "Member2"),
+        ("made", "A1* A1 B1?", "Withdraw TrialOver"),
+        ("another pod is stopping too", "A1x A1* A1x", "Withdraw TrialOver"),
+        ("another member went down first", "A1* A1~ A1", "Withdraw TrialOver"),
+    ] {
+        let mut group = group("B1", 3, members);
+        let set = group.set.as_mut().unwrap();
+        (set.template, set.trial, set.fresh) = (revision("B1"), Some(2), true);
+        assert_eq!(now(&world(group)), want, "{case}");
+    }
+}
+
+#[test]
+fn a_first_create_that_never_worked_is_corrected_in_every_member() {
+    let mut group = group("B1", 3, "A1! A1! A1!");
+    group.set.as_mut().unwrap().good = None;
+    assert_eq!(ahead(world(group)), "Publish Restart2 Accept Restart1 Restart0");
+}
+
+#[test]
+fn volumes_grow_whatever_the_members_health_and_the_set_follows_the_proof() {
+    let mut group = group("A2", 2, "A1* A1");
+    group.members.iter_mut().for_each(|member| member.claim = Claim::Small);
+    group.set.as_mut().unwrap().claim_templates_fresh = false;
+    assert_eq!(ahead(world(group.clone())), "Grow01 Reload1 Accept ReplaceSet Create01 Accept Reload0");
+
+    group.members.iter_mut().for_each(|member| member.pod = Some(Pod { health: Health::Failing, ..Pod::default() }));
+    assert_eq!(now(&world(group)), "Grow01 VolumeTooSmall");
+}
+
+#[test]
+fn a_pause_stops_everything_and_a_refusal_all_but_leaving_a_cordoned_node() {
+    let held = |hold, members| now(&World { hold: Some(hold), ..world(group("B1", 2, members)) });
+    assert_eq!(held(Hold::Paused, "A1*c A1 A1"), "Held(Paused)");
+    assert_eq!(held(Hold::Refused, "A1*c A1 A1"), "Switchover0>1 NodeCordoned");
+    assert_eq!(held(Hold::Refused, "A1* A1 A1"), "Held(Refused)");
+}
+
+#[test]
+fn the_agents_are_told_to_shrink_only_when_members_can_be_spared() {
+    for (members, want) in [("A1* A1 A1", 2), ("A1 A1 A1*", 3), ("A1* A1! A1", 3), ("A1~ A1~ A1~", 3)] {
+        let world = world(group("A1", 2, members));
+        assert_eq!(electorate(&world, &world.groups[0]), want, "{members}");
+    }
+}
+
+#[test]
+fn after_a_halt_members_beyond_the_wanted_number_come_back_before_they_leave() {
+    let mut group = group("A1", 1, "A1 A1 A1");
+    group.set = None;
+    group.members.iter_mut().for_each(|member| member.pod = None);
+    assert_eq!(ahead(world(group)), "Create012 Accept Remove12");
+}
+
+#[test]
+fn a_batch_stays_within_one_group_and_the_primary_waits_for_all_groups() {
+    let (first, mut second) = (group("A1", 3, "B1* B1 B1"), group("A1", 3, "B1 B1 B1"));
+    second.id.group = 1;
+    second.members.iter_mut().for_each(|member| member.id.group.group = 1);
+    let world = World { groups: vec![first, second], budget: 2, hold: None, handing_over: false };
+    assert_eq!(ahead(world), "Restart21 Restart21 Restart0 Switchover0>1 Restart0");
+}
