@@ -47,5 +47,7 @@ pub fn shorten(text: &str, bytes: usize) -> String {
 
 pub mod crd;
 pub mod findings;
+pub mod leader;
 pub mod quantity;
+pub mod server;
 pub mod syntax;
