@@ -1,3 +1,39 @@
-//! The operator and its kubectl plugin.
+//! The operator, and under the name `kubectl-holdfast` its kubectl plugin.
 
-fn main() {}
+mod cluster;
+mod database;
+mod engine;
+mod manifests;
+mod member;
+mod output;
+mod request;
+mod verbs;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+/// Runs highly available databases on Kubernetes.
+#[derive(Parser)]
+#[command(name = "holdfast", version)]
+struct Cli {
+    #[command(flatten)]
+    connection: cluster::Connection,
+    #[command(subcommand)]
+    verb: verbs::Verb,
+}
+
+// The work is waiting for the API server. Further threads would each add a stack and a heap, and gain nothing.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let is_plugin = std::env::args_os().next().is_some_and(|path| path.to_string_lossy().ends_with("kubectl-holdfast"));
+    let command = Cli::command().bin_name(if is_plugin { "kubectl holdfast" } else { "holdfast" });
+    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    match cli.verb.run(&cli.connection).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", output::describe(&error));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! One member of a database, as the plugin sees it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use holdfast_protocol::layout::{REPORT_ANNOTATION, STATUS_PATH, STATUS_PORT};
+use holdfast_protocol::{LiveStatus, Report, Role};
+use holdfast_runtime::Deadline;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Client, ResourceExt};
+
+use crate::output::describe;
+
+/// A pod on a lost node never answers, and whoever asks is probably in a hurry.
+const ASK_DEADLINE: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Debug, Default)]
+pub struct Member {
+    /// The pod's name.
+    pub name: String,
+    pub ordinal: u32,
+    pub uid: String,
+    pub node: Option<String>,
+    pub ready: bool,
+    /// Why the pod does not run, in Kubernetes' words.
+    pub waiting: Option<String>,
+    /// The agent's own answer if it gave one, else its last annotation.
+    pub report: Report,
+    pub live: Option<LiveStatus>,
+    /// Why the agent gave no answer.
+    pub error: Option<String>,
+}
+
+impl Member {
+    pub fn from_pod(pod: &Pod) -> Option<Self> {
+        let name = pod.name_any();
+        let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        Some(Self {
+            ordinal: name.rsplit_once('-')?.1.parse().ok()?,
+            name,
+            uid: pod.uid()?,
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+            ready: conditions.filter(|condition| condition.type_ == "Ready").any(|ready| ready.status == "True"),
+            waiting: waiting(pod),
+            report: report_of(pod),
+            live: None,
+            error: None,
+        })
+    }
+
+    /// Reads the agent's status through the API server's pod proxy.
+    pub async fn ask(&mut self, client: &Client, namespace: &str) {
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{}:{STATUS_PORT}/proxy{STATUS_PATH}", self.name);
+        let answer = async {
+            let call = client.request_text(http::Request::get(path).body(Vec::new())?).deadline();
+            let silent = |_| anyhow!("no answer within {} s", ASK_DEADLINE.as_secs());
+            let text = tokio::time::timeout(ASK_DEADLINE, call).await.map_err(silent)??;
+            anyhow::Ok(serde_json::from_str::<LiveStatus>(&text)?)
+        };
+        match answer.await {
+            Ok(live) => {
+                self.report = live.report.clone();
+                self.live = Some(live);
+            }
+            Err(error) => self.error = Some(describe(&error)),
+        }
+    }
+
+    /// How far its log reaches: the timeline, then the offset.
+    pub fn position(&self) -> Option<(u32, u64)> {
+        let live = self.live.as_ref()?;
+        Some((live.timeline.unwrap_or_default(), live.position?))
+    }
+}
+
+pub fn report_of(pod: &Pod) -> Report {
+    pod.annotations().get(REPORT_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+fn waiting(pod: &Pod) -> Option<String> {
+    if pod.metadata.deletion_timestamp.is_some() {
+        return Some("Terminating".into());
+    }
+    let status = pod.status.as_ref()?;
+    let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let waits = containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref());
+    let unscheduled =
+        status.conditions.iter().flatten().filter(|it| it.type_ == "PodScheduled" && it.status == "False");
+    let (reason, message) =
+        unscheduled.map(|it| (&it.reason, &it.message)).chain(waits.map(|it| (&it.reason, &it.message))).next()?;
+    Some(reason.iter().chain(message).cloned().collect::<Vec<_>>().join(": "))
+}
+
+/// The member that claims to be the primary in the newest epoch. Only its `live` status proves that it still is.
+pub fn primary(members: &[Member]) -> Option<&Member> {
+    members.iter().filter(|member| member.report.role == Role::Primary).max_by_key(|member| member.report.epoch)
+}
+
+/// The member with this pod name or ordinal.
+pub fn named<'a>(members: &'a [Member], name: &str) -> Result<&'a Member> {
+    members.iter().find(|member| member.name == name || name.parse() == Ok(member.ordinal)).with_context(|| {
+        let names: Vec<&str> = members.iter().map(|member| member.name.as_str()).collect();
+        format!("there is no member {name:?}; the database's pods are [{}]", names.join(", "))
+    })
+}
+
+#[cfg(test)]
+impl Member {
+    /// A member of the database `pg` whose agent answers, on the first timeline.
+    pub fn example(ordinal: u32, role: Role, position: Option<u64>) -> Self {
+        let report = Report { role, epoch: 1, ..Report::default() };
+        let live = LiveStatus { report: report.clone(), position, timeline: Some(1), ..LiveStatus::default() };
+        Self { name: format!("pg-{ordinal}"), ordinal, ready: true, report, live: Some(live), ..Self::default() }
+    }
+
+    pub fn silenced(self) -> Self {
+        Self { live: None, ready: false, error: Some("no answer within 4 s".into()), ..self }
+    }
+}

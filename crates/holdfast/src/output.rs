@@ -1,0 +1,64 @@
+//! Text for a terminal.
+
+use std::io::{ErrorKind, Write};
+
+/// Prints a line. Unlike `println!`, it carries on when the reader has gone, as `head` does.
+pub fn say(line: impl AsRef<str>) {
+    if let Err(error) = writeln!(std::io::stdout(), "{}", printable(line.as_ref()))
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        eprintln!("error: cannot write the output: {error}");
+        std::process::exit(1);
+    }
+}
+
+/// Messages come from manifests and database servers, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+/// An error and its causes, without those that an outer message has quoted already.
+pub fn describe(error: &anyhow::Error) -> String {
+    let mut text = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    printable(&text)
+}
+
+/// Aligns rows in columns, as kubectl does.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = [header.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default());
+    let line = |row: &[String; N]| {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("   ").trim_end().replace('\n', " ")
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn size(bytes: u64) -> String {
+    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.checked_ilog(1024) {
+        None | Some(0) => format!("{bytes} B"),
+        Some(power) => format!("{:.1} {}", bytes as f64 / 1024u64.pow(power) as f64, units[power as usize]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_the_largest_unit_that_fits() {
+        assert_eq!([0, 1023, 1536, 3 << 30, u64::MAX].map(size), ["0 B", "1023 B", "1.5 KiB", "3.0 GiB", "16.0 EiB"]);
+    }
+
+    #[test]
+    fn escape_sequences_are_disarmed() {
+        assert_eq!(printable("a\u{1b}[2Jb\nc"), "a [2Jb\nc");
+    }
+}

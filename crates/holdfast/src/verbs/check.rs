@@ -1,0 +1,88 @@
+//! `check -f PATH...`
+
+use anyhow::{Result, ensure};
+use holdfast_runtime::findings::{Findings, Invalid};
+use kube::core::ObjectMeta;
+
+use crate::engine::Engine;
+use crate::manifests::{Files, Manifest};
+use crate::output::{describe, say};
+
+const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (mut valid, mut failed, mut skipped) = (0, 0, 0);
+    for manifest in args.files.read() {
+        match manifest.map(|manifest| engine_of(&manifest).map(|engine| report(engine, &manifest))) {
+            Ok(Some(true)) => valid += 1,
+            Ok(Some(false)) => failed += 1,
+            Ok(None) => skipped += 1,
+            Err(error) => {
+                say(describe(&error));
+                failed += 1;
+            }
+        }
+    }
+    let summary = format!("{valid} valid, {failed} refused, {skipped} of other kinds skipped");
+    ensure!(failed == 0, summary);
+    ensure!(valid > 0, "found no database to check; {summary}");
+    say(summary);
+    Ok(())
+}
+
+/// Matches loosely, so that a mistyped version or capital is refused rather than skipped.
+fn engine_of(manifest: &Manifest) -> Option<Engine> {
+    let group = manifest.api_version().split('/').next().unwrap_or_default().trim();
+    Engine::ALL.into_iter().find(|engine| {
+        let resource = engine.resource();
+        resource.kind.eq_ignore_ascii_case(manifest.kind().trim()) && resource.group.eq_ignore_ascii_case(group)
+    })
+}
+
+/// Prints the verdict, and returns whether the manifest is valid.
+fn report(engine: Engine, manifest: &Manifest) -> bool {
+    let Findings { errors, ignored } = examine(engine, manifest);
+    let metadata = &manifest.object["metadata"];
+    let name: Vec<&str> = ["namespace", "name"].iter().filter_map(|key| metadata[key].as_str()).collect();
+    let verdict = if errors.is_empty() { "valid" } else { "refused" };
+    say(format!("{}: {} {}: {verdict}", manifest.path.display(), manifest.kind(), name.join("/")));
+    errors.iter().for_each(|error| say(format!("  error: {error}")));
+    ignored.iter().for_each(|field| say(format!("  not acted on: {field}")));
+    errors.is_empty()
+}
+
+fn examine(engine: Engine, manifest: &Manifest) -> Findings {
+    let mut findings = Findings::default();
+    let resource = engine.resource();
+    for (field, given, served) in
+        [("apiVersion", manifest.api_version(), &resource.api_version), ("kind", manifest.kind(), &resource.kind)]
+    {
+        if given != served {
+            findings.refuse(field, format!("{given:?} is not served; convert the manifest to {served}"));
+            return findings;
+        }
+    }
+    for key in manifest.object.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        if !TOP_LEVEL.contains(&key.as_str()) {
+            findings.refuse(key, "unknown field; check its spelling and indentation, or remove it");
+        }
+    }
+    let Some(metadata) = manifest.object.get("metadata").filter(|metadata| !metadata.is_null()) else {
+        findings.refuse("metadata", "is required; give the database a name there");
+        return findings;
+    };
+    let Some(metadata) = findings.decode::<ObjectMeta>("metadata", metadata.clone()) else { return findings };
+    findings.labels("metadata.labels", &metadata.labels.clone().unwrap_or_default());
+    findings.annotations("metadata.annotations", &metadata.annotations.clone().unwrap_or_default());
+    match engine.check(metadata, manifest.object["spec"].clone()) {
+        Ok(ignored) => findings.ignored = ignored,
+        Err(Invalid(errors)) => findings.errors.extend(errors),
+    }
+    findings
+}

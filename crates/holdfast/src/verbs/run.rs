@@ -1,0 +1,119 @@
+//! `run`: the operator.
+
+mod apis;
+mod args;
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use holdfast_runtime::Metrics;
+use holdfast_runtime::leader::Election;
+use holdfast_runtime::server::Server;
+use kube::Client;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+pub use self::args::Args;
+use self::args::LogFormat;
+use crate::cluster::Connection;
+use crate::engine::Engine;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub async fn run(args: Args, connection: &Connection) -> Result<()> {
+    start_logging(args.log_format);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let client = connection.connect().await?;
+    let server = Arc::new(Server::default());
+    server.publish(registry(false));
+    if let Some(address) = &args.listen {
+        tokio::spawn(server.clone().serve(listen(address).await?));
+    }
+    tracing::info!(version = VERSION, "starting");
+    let mut election =
+        args.leader_elect.then(|| Election::new(client.clone(), client.default_namespace(), &args.lease, &identity()));
+    tokio::select! {
+        outcome = operate(&args, &client, &server, election.as_mut()) => outcome?,
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    if let Some(election) = election {
+        election.release().await;
+    }
+    Ok(())
+}
+
+/// A replica that loses the Lease stands again instead of exiting, so an outage of the API server restarts nothing.
+async fn operate(args: &Args, client: &Client, server: &Server, election: Option<&mut Election>) -> Result<()> {
+    let engines = apis::choose(client, &args.apis, || server.set_ready()).await?;
+    let Some(election) = election else {
+        control(&engines, args, client, server).await;
+        return Ok(());
+    };
+    loop {
+        tracing::info!(lease = args.lease, "waiting to lead");
+        election.win().await;
+        tracing::info!("leading");
+        tokio::select! {
+            biased;
+            () = election.hold() => tracing::warn!("no longer leading"),
+            () = control(&engines, args, client, server) => return Ok(()),
+        }
+        // The counts of databases would go stale, and be added to the new leader's.
+        server.publish(registry(false));
+    }
+}
+
+async fn control(engines: &[Engine], args: &Args, client: &Client, server: &Server) {
+    let mut registry = registry(true);
+    let metrics = Metrics::register(&mut registry);
+    server.publish(registry);
+    let controllers = engines.iter().map(|engine| match engine {
+        Engine::Postgres => holdfast_postgres::controller::run(client.clone(), args.postgres(), metrics.clone()),
+    });
+    futures::future::join_all(controllers).await;
+}
+
+fn registry(leading: bool) -> Registry {
+    let mut registry = Registry::default();
+    registry.register("holdfast_build", "The operator's version", Info::new([("version", VERSION)]));
+    registry.register(
+        "holdfast_leader",
+        "Whether this replica runs the controllers",
+        ConstGauge::new(i64::from(leading)),
+    );
+    registry
+}
+
+/// A pod keeps its name when its container restarts, and so resumes its own term at once.
+fn identity() -> String {
+    std::env::var(holdfast_protocol::layout::POD_NAME_VARIABLE)
+        .unwrap_or_else(|_| format!("process-{}-{:x}", std::process::id(), jiff::Timestamp::now().as_microsecond()))
+}
+
+/// `:PORT` means every address, of both families where the host has IPv6.
+async fn listen(address: &str) -> Result<TcpListener> {
+    let listener = match address.strip_prefix(':') {
+        Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
+            Err(_) => TcpListener::bind(format!("0.0.0.0:{port}")).await,
+            bound => bound,
+        },
+        None => TcpListener::bind(address).await,
+    };
+    listener.with_context(|| format!("--listen: cannot listen on {address}"))
+}
+
+fn start_logging(format: LogFormat) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logger.json().init(),
+    }
+}

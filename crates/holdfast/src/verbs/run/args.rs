@@ -1,0 +1,99 @@
+//! The operator's flags.
+
+use holdfast_postgres::validate::Version;
+use holdfast_postgres::{Images, Settings};
+use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
+
+use crate::engine::Engine;
+
+/// Names that `--apis` reserves for controllers that this version lacks.
+const UNBUILT_APIS: [&str; 4] = ["sharding", "budgets", "mongodb", "aerospike"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The APIs to serve [default: those whose CRDs Holdfast installed]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_api)]
+    pub apis: Vec<Engine>,
+    /// The namespaces to serve [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_namespace)]
+    namespaces: Vec<String>,
+    /// The image that database pods copy the agent from
+    #[arg(long, value_name = "IMAGE", env = "HOLDFAST_AGENT_IMAGE", value_parser = parse_image,
+          default_value = concat!("holdfast:", env!("CARGO_PKG_VERSION")))]
+    agent_image: String,
+    /// A registry or mirror that replaces docker.io for the databases' images
+    #[arg(long, value_name = "HOST[/PATH]", value_parser = parse_image)]
+    image_registry: Option<String>,
+    /// Pin one spec.version to a digest (17.4=sha256:...) or to another image; repeatable
+    #[arg(long, value_name = "VERSION=IMAGE", value_parser = parse_postgres_image)]
+    postgres_image: Vec<(String, String)>,
+    /// Pull secrets for database pods, which must exist in each database's namespace
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_name)]
+    image_pull_secrets: Vec<String>,
+    /// Act only while holding a Lease in --namespace, so that several replicas can run
+    #[arg(long)]
+    pub leader_elect: bool,
+    /// The name of that Lease
+    #[arg(long, value_name = "NAME", default_value = "holdfast", value_parser = parse_name)]
+    pub lease: String,
+    /// Serve /healthz, /readyz and /metrics on this address, such as :8080
+    #[arg(long, value_name = "[HOST]:PORT")]
+    pub listen: Option<String>,
+    /// The format of the log, whose level RUST_LOG sets
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t = LogFormat::Text)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Args {
+    pub fn postgres(&self) -> Settings {
+        let images = Images {
+            agent: self.agent_image.clone(),
+            registry: self.image_registry.clone(),
+            overrides: self.postgres_image.iter().cloned().collect(),
+            pull_secrets: self.image_pull_secrets.clone(),
+        };
+        Settings { namespaces: self.namespaces.clone(), images }
+    }
+}
+
+fn parse_api(name: &str) -> Result<Engine, String> {
+    let name = name.trim();
+    Engine::ALL.into_iter().find(|engine| engine.name() == name).ok_or_else(|| {
+        let cause =
+            if UNBUILT_APIS.contains(&name) { "this version does not have that API yet" } else { "no such API" };
+        format!("{cause}; choose among: {}", Engine::ALL.map(Engine::name).join(", "))
+    })
+}
+
+fn checked(text: &str, is_valid: impl Fn(&str) -> bool, remedy: &str) -> Result<String, String> {
+    Some(text.trim()).filter(|text| is_valid(text)).map(String::from).ok_or_else(|| remedy.to_owned())
+}
+
+fn parse_namespace(name: &str) -> Result<String, String> {
+    checked(name, is_dns_label, "a namespace's name has lower-case letters, digits and inner dashes")
+}
+
+fn parse_name(name: &str) -> Result<String, String> {
+    checked(name, is_dns_subdomain, "an object's name has lower-case letters, digits, '-' and '.'")
+}
+
+fn parse_image(image: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c);
+    let is_valid = |image: &str| !image.is_empty() && !image.contains("//") && image.chars().all(is_allowed);
+    checked(image.trim_end_matches('/'), is_valid, "write it like registry.example.com/path, with no scheme or spaces")
+}
+
+fn parse_postgres_image(pair: &str) -> Result<(String, String), String> {
+    let (version, image) = pair.split_once('=').ok_or("write VERSION=IMAGE or VERSION=sha256:DIGEST")?;
+    let version = version.parse::<Version>().map_err(|error| error.message)?;
+    if image.strip_prefix("sha256:").is_some_and(|hex| hex.len() != 64 || !hex.bytes().all(|c| c.is_ascii_hexdigit())) {
+        return Err("a sha256 digest has 64 hexadecimal digits".into());
+    }
+    Ok((version.to_string(), parse_image(image)?))
+}

@@ -1,0 +1,64 @@
+//! `status [NAME]`
+
+mod text;
+mod view;
+
+use anyhow::{Result, ensure};
+use futures::StreamExt;
+use kube::Client;
+use serde_json::json;
+
+use self::view::Status;
+use crate::database::{Database, Selection};
+use crate::output::{describe, say};
+
+/// How many databases are asked at a time.
+const CONCURRENCY: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// The format
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+/// A silent member is part of the status, so only a failure to list the members fails the command.
+pub async fn run(args: Args, client: &Client) -> Result<()> {
+    let databases = args.selection.find(client).await?;
+    let mut gathered = futures::stream::iter(&databases).map(gather).buffered(CONCURRENCY);
+    let (mut statuses, mut incomplete) = (Vec::new(), 0);
+    while let Some((status, is_complete)) = gathered.next().await {
+        if args.output == Format::Text {
+            say(format!("{}{}", if statuses.is_empty() { "" } else { "\n" }, text::render(&status)));
+        }
+        statuses.push(status);
+        incomplete += usize::from(!is_complete);
+    }
+    match (args.output, statuses.as_slice()) {
+        (Format::Json, [status]) if args.selection.name.is_some() => say(serde_json::to_string_pretty(status)?),
+        (Format::Json, _) => say(serde_json::to_string_pretty(&json!({"items": statuses}))?),
+        (Format::Text, []) if args.selection.all_namespaces => eprintln!("There are no databases."),
+        (Format::Text, []) => eprintln!("There are no databases in the namespace {}.", client.default_namespace()),
+        (Format::Text, _) => {}
+    }
+    ensure!(incomplete == 0, "the members of {incomplete} of {} databases could not be listed", statuses.len());
+    Ok(())
+}
+
+async fn gather(database: &Database) -> (Status, bool) {
+    let conditions = database.conditions();
+    match database.live_members().await {
+        Ok(members) => (Status::new(&database.object, conditions, &members, &database.absent(&members)), true),
+        Err(error) => {
+            (Status { errors: vec![describe(&error)], ..Status::new(&database.object, conditions, &[], &[]) }, false)
+        }
+    }
+}

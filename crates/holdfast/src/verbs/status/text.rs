@@ -1,0 +1,166 @@
+//! A status for people.
+
+use super::view::{MemberStatus, Status};
+use crate::output::{size, table};
+
+/// True conditions that need no line: they are the healthy state, or are shown as the step.
+const UNREMARKABLE: [&str; 7] =
+    ["ProvisioningStarted", "ReplicaReady", "AcceptingConnection", "Ready", "Provisioned", "Reconciling", "Stalled"];
+
+pub fn render(status: &Status) -> String {
+    let mut sections = vec![heading(status)];
+    if !status.members.is_empty() {
+        let header = ["MEMBER", "ROLE", "READY", "LAG", "VOLUME", "NODE", "NOTE"];
+        sections.push(table(header, status.members.iter().map(row)));
+    }
+    if !status.failovers.is_empty() {
+        let rows = status.failovers.iter().map(|it| [&it.time, &it.cause, &it.from, &it.to].map(String::clone));
+        sections.push(table(["PRIMARY CHANGED", "CAUSE", "FROM", "TO"], rows));
+    }
+    if !status.errors.is_empty() {
+        sections.push(status.errors.iter().map(|error| format!("Error: {error}")).collect::<Vec<_>>().join("\n"));
+    }
+    sections.join("\n\n")
+}
+
+fn heading(status: &Status) -> String {
+    let Status { kind, namespace, name, .. } = status;
+    let mut lines = vec![
+        format!("{kind} {namespace}/{name}"),
+        format!("Phase:    {}", status.phase.as_deref().unwrap_or("Unknown")),
+        format!("Version:  {}", status.version.as_deref().unwrap_or("-")),
+        format!("Primary:  {}", status.primary.as_deref().unwrap_or("none")),
+    ];
+    lines.extend(status.synchronous_standbys.map(|count| match count {
+        0 => "Commits:  wait for no standby".to_owned(),
+        1 => "Commits:  wait for 1 standby".to_owned(),
+        _ => format!("Commits:  wait for {count} standbys"),
+    }));
+    lines.push(match &status.step {
+        Some(step) if step.stalled => format!("Stalled:  {}: {}", step.reason, step.message),
+        Some(step) => format!("Step:     {}: {}", step.reason, step.message),
+        None => "Step:     none".into(),
+    });
+    let notices =
+        status.conditions.iter().filter(|it| it.status == "True" && !UNREMARKABLE.contains(&it.type_.as_str()));
+    lines.extend(notices.map(|notice| format!("Notice:   {}: {}", notice.type_, notice.message)));
+    lines.join("\n")
+}
+
+fn row(member: &MemberStatus) -> [String; 7] {
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
+    let is_stale = !member.live && ["primary", "standby"].contains(&member.role);
+    let volume = member.volume_used_bytes.zip(member.volume_bytes);
+    let mut notes: Vec<String> = member.waiting.iter().cloned().collect();
+    notes.extend(member.problem.iter().chain(&member.activity).map(|it| format!("{}: {}", it.reason, it.message)));
+    if !member.pending_restart.is_empty() {
+        notes.push(format!("needs a restart for {}", member.pending_restart.join(", ")));
+    }
+    let discarded = member.discarded_bytes.filter(|bytes| *bytes > 0);
+    notes.extend(discarded.map(|bytes| format!("gave up {} of log when it rejoined", size(bytes))));
+    [
+        member.name.clone(),
+        format!("{}{}", member.role, if is_stale { "?" } else { "" }),
+        if member.ready { "yes" } else { "no" }.into(),
+        or_dash(member.lag_bytes.map(size)),
+        or_dash(volume.map(|(used, total)| format!("{:.0}% of {}", 100.0 * used as f64 / total as f64, size(total)))),
+        or_dash(member.node.clone()),
+        notes.join("; "),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use holdfast_protocol::{Handover, Problem, Role};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::member::Member;
+
+    fn status(observed_generation: i64, conditions: Value, members: &[Member], absent: &[String]) -> Status {
+        let object = json!({
+            "apiVersion": "kubedb.com/v1",
+            "kind": "Postgres",
+            "metadata": {"namespace": "shop", "name": "pg", "generation": 2},
+            "spec": {"version": "17.4"},
+            "status": {"phase": "Critical", "observedGeneration": observed_generation},
+        });
+        Status::new(
+            &serde_json::from_value(object).unwrap(),
+            serde_json::from_value(conditions).unwrap(),
+            members,
+            absent,
+        )
+    }
+
+    fn condition(kind: &str, status: &str) -> Value {
+        json!({"type": kind, "status": status, "reason": "Why", "message": "words", "lastTransitionTime": "2026-01-01T00:00:00Z"})
+    }
+
+    #[test]
+    fn a_database_just_after_a_failover() {
+        let mut members = [
+            Member::example(0, Role::Primary, None).silenced(),
+            Member::example(1, Role::Primary, Some(9000)),
+            Member::example(2, Role::Standby, Some(10)),
+            Member::example(3, Role::Standby, Some(8000)),
+        ];
+        let handover =
+            Handover { time: "2026-01-01T03:00:00Z".into(), epoch: 2, from: 0, to: 1, cause: "Failover".into() };
+        members[2].report.handovers.push(handover.clone());
+        members[3].report.activity = Some(Problem::new("CatchingUp", "replaying\nthe log"));
+        let primary = &mut members[1];
+        (primary.report.epoch, primary.report.acks, primary.node) = (2, 1, Some("node-b".into()));
+        primary.report.handovers.push(handover);
+        let live = primary.live.as_mut().unwrap();
+        live.lag_bytes.insert("pg-2".into(), 2048);
+        (live.volume_used_bytes, live.volume_bytes) = (1 << 28, 1 << 30);
+        let conditions = json!([
+            condition("Provisioned", "True"),
+            condition("Reconciling", "True"),
+            condition("AgentsOutdated", "True")
+        ]);
+        let status = status(2, conditions, &members, &["pg-4".into()]);
+        let want = "\
+Postgres shop/pg
+Phase:    Critical
+Version:  17.4
+Primary:  pg-1
+Commits:  wait for 1 standby
+Step:     Why: words
+Notice:   AgentsOutdated: words
+
+MEMBER   ROLE      READY   LAG       VOLUME           NODE     NOTE
+pg-0     deposed   no      -         -                -
+pg-1     primary   yes     -         25% of 1.0 GiB   node-b
+pg-2     standby   yes     2.0 KiB   -                -
+pg-3     standby   yes     1000 B    -                -        CatchingUp: replaying the log
+pg-4     absent    no      -         -                -
+
+PRIMARY CHANGED        CAUSE      FROM   TO
+2026-01-01T03:00:00Z   Failover   pg-0   pg-1
+
+Error: pg-0 did not answer: no answer within 4 s";
+        assert_eq!(render(&status), want);
+        let json = serde_json::to_value(&status).unwrap();
+        assert_eq!((&json["primary"], &json["members"][2]["lagBytes"]), (&json!("pg-1"), &json!(2048)));
+    }
+
+    #[test]
+    fn the_step_is_the_most_pressing_one() {
+        for (observed, conditions, want) in [
+            (2, json!([condition("Reconciling", "False")]), "Step:     none"),
+            (2, json!([condition("Reconciling", "True"), condition("Stalled", "True")]), "Stalled:  Why: words"),
+            (1, json!([condition("Stalled", "True")]), "Step:     WaitingForOperator"),
+        ] {
+            let text = render(&status(observed, conditions, &[], &[]));
+            assert!(text.contains(want), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_role_that_no_agent_confirms_is_marked() {
+        let text = render(&status(2, json!([]), &[Member::example(0, Role::Primary, None).silenced()], &[]));
+        assert!(text.contains("primary?"), "{text}");
+    }
+}

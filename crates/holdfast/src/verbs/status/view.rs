@@ -1,0 +1,160 @@
+//! What `status` has to say about one database. Its JSON form is a public interface.
+
+use std::collections::BTreeMap;
+
+use holdfast_protocol::{Problem, Role};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Serialize;
+
+use crate::member::{self, Member};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub version: Option<String>,
+    pub phase: Option<String>,
+    pub primary: Option<String>,
+    /// How many standbys each commit waits for.
+    pub synchronous_standbys: Option<u32>,
+    pub step: Option<Step>,
+    pub members: Vec<MemberStatus>,
+    /// Every recent change of primary, oldest first.
+    pub failovers: Vec<Failover>,
+    pub conditions: Vec<Condition>,
+    /// What could not be found out.
+    pub errors: Vec<String>,
+}
+
+/// What the operator is doing or waiting for.
+#[derive(Debug, Serialize)]
+pub struct Step {
+    pub reason: String,
+    pub message: String,
+    /// It needs a person.
+    pub stalled: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberStatus {
+    pub name: String,
+    /// `primary`, `standby`, `down`, `deposed` or `absent`.
+    pub role: &'static str,
+    pub ready: bool,
+    /// The agent answered. Otherwise the role is the last that it reported.
+    pub live: bool,
+    pub node: Option<String>,
+    pub lag_bytes: Option<u64>,
+    pub timeline: Option<u32>,
+    pub position: Option<u64>,
+    pub volume_used_bytes: Option<u64>,
+    pub volume_bytes: Option<u64>,
+    pub agent_version: Option<String>,
+    pub waiting: Option<String>,
+    pub activity: Option<Problem>,
+    pub problem: Option<Problem>,
+    pub pending_restart: Vec<String>,
+    pub discarded_bytes: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Failover {
+    pub time: String,
+    pub from: String,
+    pub to: String,
+    pub cause: String,
+}
+
+impl Status {
+    pub fn new(object: &DynamicObject, conditions: Vec<Condition>, members: &[Member], absent: &[String]) -> Self {
+        let name = object.name_any();
+        let primary = member::primary(members);
+        let present = members.iter().map(|member| member_status(member, primary));
+        let absent =
+            absent.iter().map(|name| MemberStatus { name: name.clone(), role: "absent", ..Default::default() });
+        let silence = |member: &Member| Some(format!("{} did not answer: {}", member.name, member.error.as_ref()?));
+        Self {
+            kind: object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default(),
+            namespace: object.namespace().unwrap_or_default(),
+            version: object.data["spec"]["version"].as_str().map(String::from),
+            phase: object.data["status"]["phase"].as_str().map(String::from),
+            primary: primary.map(|primary| primary.name.clone()),
+            synchronous_standbys: primary.map(|primary| primary.report.acks),
+            step: step(object, &conditions),
+            members: present.chain(absent).collect(),
+            failovers: failovers(&name, members),
+            conditions,
+            // A pod that is not running has its reason in the table already.
+            errors: members.iter().filter(|member| member.waiting.is_none()).filter_map(silence).collect(),
+            name,
+        }
+    }
+}
+
+fn step(object: &DynamicObject, conditions: &[Condition]) -> Option<Step> {
+    if object.data["status"]["observedGeneration"].as_i64() != object.metadata.generation {
+        let message = "the operator has not acted on the latest spec; if this lasts, check that it runs and that \
+                       `kubectl describe` shows no event about another operator";
+        return Some(Step { reason: "WaitingForOperator".into(), message: message.into(), stalled: false });
+    }
+    let holds = |kind: &str| conditions.iter().find(|condition| condition.type_ == kind && condition.status == "True");
+    let condition = holds("Stalled").or_else(|| holds("Reconciling"))?;
+    let stalled = condition.type_ == "Stalled";
+    Some(Step { reason: condition.reason.clone(), message: condition.message.clone(), stalled })
+}
+
+fn member_status(member: &Member, primary: Option<&Member>) -> MemberStatus {
+    let is_primary = primary.is_some_and(|primary| primary.ordinal == member.ordinal);
+    let live = member.live.as_ref();
+    let volume = live.filter(|live| live.volume_bytes > 0);
+    let report = member.report.clone();
+    MemberStatus {
+        name: member.name.clone(),
+        role: match report.role {
+            Role::Primary if is_primary => "primary",
+            Role::Primary => "deposed",
+            Role::Standby => "standby",
+            Role::Down => "down",
+        },
+        ready: member.ready,
+        live: live.is_some(),
+        node: member.node.clone(),
+        lag_bytes: primary.filter(|_| !is_primary).and_then(|primary| lag(member, primary)),
+        timeline: live.and_then(|live| live.timeline),
+        position: live.and_then(|live| live.position),
+        volume_used_bytes: volume.map(|live| live.volume_used_bytes),
+        volume_bytes: volume.map(|live| live.volume_bytes),
+        agent_version: Some(report.agent_version).filter(|version| !version.is_empty()),
+        waiting: member.waiting.clone(),
+        activity: report.activity,
+        problem: report.problem,
+        pending_restart: report.pending_restart,
+        discarded_bytes: report.discarded_bytes,
+    }
+}
+
+/// The primary measures the standbys that stream from it. For the others, compare the ends of the logs.
+fn lag(standby: &Member, primary: &Member) -> Option<u64> {
+    let measured = primary.live.as_ref()?.lag_bytes.get(&standby.name).copied();
+    measured.or_else(|| {
+        let ((timeline, end), (theirs, reached)) = primary.position().zip(standby.position())?;
+        (timeline == theirs).then(|| end.saturating_sub(reached))
+    })
+}
+
+fn failovers(database: &str, members: &[Member]) -> Vec<Failover> {
+    let handovers = members.iter().flat_map(|member| &member.report.handovers);
+    let by_epoch: BTreeMap<_, _> = handovers.map(|handover| ((handover.epoch, &handover.time), handover)).collect();
+    let failovers = by_epoch.into_values().map(|handover| Failover {
+        time: handover.time.clone(),
+        from: format!("{database}-{}", handover.from),
+        to: format!("{database}-{}", handover.to),
+        cause: handover.cause.clone(),
+    });
+    failovers.collect()
+}
