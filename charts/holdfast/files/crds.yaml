@@ -1,0 +1,764 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: postgres
+  name: postgreses.kubedb.com
+spec:
+  group: kubedb.com
+  names:
+    categories:
+    - datastore
+    - kubedb
+    - appscode
+    - all
+    kind: Postgres
+    listKind: PostgresList
+    plural: postgreses
+    shortNames:
+    - pg
+    singular: postgres
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: "A Postgres database: one primary, and standbys that take over when it fails."
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 52
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          spec:
+            description: The wanted state of the database.
+            properties:
+              allowedSchemas:
+                description: "Not acted on: there is no schema manager."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              arbiter:
+                description: "Not acted on: a Lease breaks ties, so no arbiter pod runs."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              archiver:
+                description: "Not acted on: no backups are taken."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              authSecret:
+                description: The Secret with the superuser's `username` and `password`.
+                properties:
+                  activeFrom:
+                    description: "Not acted on: a password applies as soon as it is in the Secret."
+                    type: string
+                  apiGroup:
+                    description: Must be empty.
+                    type: string
+                  externallyManaged:
+                    description: Waits for the Secret instead of generating it. Needs `name`.
+                    type: boolean
+                  kind:
+                    description: Must be `Secret`.
+                    type: string
+                  name:
+                    description: >-
+                      Default `NAME-auth`. It is generated if it is missing, unless
+                      `externallyManaged`.
+                    type: string
+                  rotateAfter:
+                    description: "Not acted on: edit the Secret to rotate the password."
+                    type: string
+                  secretStoreName:
+                    description: "Refused: the password must be in a Kubernetes Secret."
+                    type: string
+                type: object
+              autoOps:
+                description: "Not acted on: no recommendations are made."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              clientAuthMode:
+                description: >-
+                  How TCP clients log in. `cert` needs `tls`. Default `md5`, and `scram` from
+                  Postgres 18.
+                enum:
+                - md5
+                - scram
+                - cert
+                type: string
+              configSecret:
+                description: The older spelling of `configuration.secretName`, which wins when both are set.
+                properties:
+                  name:
+                    description: The name of an object in the same namespace.
+                    type: string
+                type: object
+              configuration:
+                description: Server settings, in the syntax of `postgresql.conf`.
+                properties:
+                  inline:
+                    additionalProperties:
+                      type: string
+                    description: Settings under the sole key `user.conf`. They win over the Secret's.
+                    type: object
+                  secretName:
+                    description: A Secret with settings under the key `user.conf`.
+                    type: string
+                  tuning:
+                    description: Shorthands for settings. The Secret and `inline` win over them.
+                    properties:
+                      disableAutoTune:
+                        description: Turns `tuning` off.
+                        type: boolean
+                      maxConnections:
+                        description: The value of `max_connections`.
+                        format: int32
+                        type: integer
+                      profile:
+                        description: "Not acted on: no settings are derived from a profile."
+                        type: string
+                      storageType:
+                        description: "Not acted on: no settings are derived from the kind of disk."
+                        type: string
+                    type: object
+                type: object
+              deletionPolicy:
+                description: "What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps neither, and `DoNotTerminate` refuses the deletion. Default `Delete`."
+                enum:
+                - DoNotTerminate
+                - Halt
+                - Delete
+                - WipeOut
+                type: string
+              distributed:
+                description: "Refused when true: a database lives in one Kubernetes cluster."
+                type: boolean
+              enforceFsGroup:
+                description: "Not acted on: no container runs as root, so the volume's driver must honour `fsGroup`."
+                type: boolean
+              halted:
+                description: >-
+                  Stops the database, and keeps its claims and Secrets. While halted, a deletion
+                  acts as under `Halt`.
+                type: boolean
+              healthChecker:
+                description: "Not acted on: each member's agent checks its server."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              init:
+                description: What runs once, when the database is first created.
+                properties:
+                  archiver:
+                    description: "Refused unless `initialized`: a database cannot be restored from an archive."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  initialized:
+                    description: >-
+                      Declares that initialization is over, so that `script` is no longer mounted or
+                      run.
+                    type: boolean
+                  script:
+                    description: >-
+                      Any volume source, such as `configMap`, with an optional `scriptPath` inside
+                      it. Its `.sh`, `.sql` and `.sql.gz` files run in order of name. `git` is refused.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  waitForInitialRestore:
+                    description: "Not acted on: the database turns Ready without waiting for a restore."
+                    type: boolean
+                type: object
+              leaderElection:
+                description: "Not acted on: failover timings are fixed."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              mode:
+                description: "`Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` is refused."
+                type: string
+              monitor:
+                description: Publishes Prometheus metrics through the Service `NAME-stats`.
+                properties:
+                  agent:
+                    description: "`prometheus.io/builtin` adds scrape annotations to the Service, `prometheus.io/operator` adds a ServiceMonitor, and `prometheus.io` adds neither. Default `prometheus.io`."
+                    enum:
+                    - prometheus.io
+                    - prometheus.io/builtin
+                    - prometheus.io/operator
+                    type: string
+                  prometheus:
+                    description: Options for scraping.
+                    properties:
+                      exporter:
+                        description: The agent serves the metrics, so there is no exporter container.
+                        properties:
+                          args:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                          env:
+                            description: Not acted on.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          port:
+                            description: The port of the Service `NAME-stats`. Default 56790.
+                            format: int32
+                            type: integer
+                          resources:
+                            description: Not acted on.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          securityContext:
+                            description: Not acted on.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      serviceMonitor:
+                        description: Options for the ServiceMonitor.
+                        properties:
+                          endpoints:
+                            description: Not acted on.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          interval:
+                            description: The time between scrapes, such as `30s`.
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: The labels by which Prometheus selects the ServiceMonitor.
+                            type: object
+                          podTargetLabels:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                          targetLabels:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
+                type: object
+              podTemplate:
+                description: Additions to the members' pods.
+                properties:
+                  controller:
+                    description: Labels and annotations of the StatefulSet.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  metadata:
+                    description: Labels and annotations of the pods.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  spec:
+                    description: >-
+                      A pod spec. The container `postgres` and the init container
+                      `postgres-init-container` amend Holdfast's own, `pg-coordinator` is absorbed, and any other is added
+                      as it stands.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              readReplicas:
+                description: "Not acted on: hot standbys serve reads."
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              remoteReplica:
+                description: "Refused: a database cannot follow a primary outside itself."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                description: "The number of members: one primary, and standbys. Default 1."
+                format: int32
+                maximum: 9
+                minimum: 1
+                type: integer
+              replication:
+                description: Failover overrides and WAL retention.
+                properties:
+                  forceFailoverAcceptingDataLossAfter:
+                    description: >-
+                      Promotes the furthest reachable standby once failover has been blocked for this
+                      long, such as `5m`, although acknowledged writes may be lost. Default never.
+                    type: string
+                  maxSlotWALKeepSize:
+                    description: "Not acted on: set `max_slot_wal_keep_size` in `configuration`."
+                    format: int32
+                    type: integer
+                  walKeepSegment:
+                    description: "Not acted on: set `wal_keep_size` in `configuration`."
+                    format: int32
+                    type: integer
+                  walKeepSize:
+                    description: "Not acted on: set `wal_keep_size` in `configuration`."
+                    format: int32
+                    type: integer
+                  walLimitPolicy:
+                    description: "Not acted on: each standby has a replication slot with a capped size."
+                    type: string
+                type: object
+              serviceTemplates:
+                description: Additions to the Services, at most one entry for each alias.
+                items:
+                  properties:
+                    alias:
+                      description: "`primary` is the Service `NAME`, `standby` is `NAME-standby`, and `stats` is `NAME-stats`."
+                      enum:
+                      - primary
+                      - standby
+                      - stats
+                      type: string
+                    metadata:
+                      description: Labels and annotations of the Service.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations to add.
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels to add.
+                          type: object
+                      type: object
+                    spec:
+                      description: "A Service spec: `type`, `ports`, and the fields for load balancers and traffic. `selector` is not acted on."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - alias
+                  type: object
+                type: array
+              sslMode:
+                description: >-
+                  The libpq mode meant for clients. Every value but `disable` needs `tls`, and
+                  makes the server require TLS. Default `verify-full` with `tls`, else `disable`.
+                enum:
+                - disable
+                - allow
+                - prefer
+                - require
+                - verify-ca
+                - verify-full
+                type: string
+              standbyMode:
+                description: "`Hot` standbys answer read-only queries, and `Warm` ones refuse all clients. Default `Hot`."
+                enum:
+                - Hot
+                - Warm
+                type: string
+              storage:
+                description: >-
+                  A PersistentVolumeClaim spec for each member. Required unless `Ephemeral`. Only
+                  the size can change, upwards.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              storageType:
+                description: "`Durable` gives each member a claim. `Ephemeral` data dies with its pod. Default `Durable`. Immutable."
+                enum:
+                - Durable
+                - Ephemeral
+                type: string
+              streamingMode:
+                description: >-
+                  Whether commits wait for standbys. Default `Asynchronous`, where a failover can
+                  lose the latest commits.
+                enum:
+                - Asynchronous
+                - Synchronous
+                type: string
+              synchronousReplicationConfig:
+                description: "What a commit waits for. Needs `streamingMode: Synchronous`."
+                properties:
+                  commitLevel:
+                    description: >-
+                      The value of `synchronous_commit`. Put `On` and `Off` in quotes. Default `On`,
+                      which waits for a flush.
+                    enum:
+                    - "On"
+                    - RemoteApply
+                    - RemoteWrite
+                    - Local
+                    - "Off"
+                    type: string
+                  mode:
+                    description: "`Any` waits for the fastest standbys, and `First` for the earliest in `standbyNames`. Default `Any`."
+                    enum:
+                    - Any
+                    - First
+                    type: string
+                  numSyncReplicas:
+                    description: How many standbys each commit waits for, from 1 to `replicas` - 1. Default 1.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  standbyNames:
+                    description: The pods that may acknowledge a commit, in order of priority. Default all.
+                    items:
+                      type: string
+                    type: array
+                  useWildcard:
+                    description: Any member may acknowledge, as by default. Excludes `standbyNames`.
+                    type: boolean
+                type: object
+              tls:
+                description: "Turns TLS on. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates."
+                properties:
+                  certificates:
+                    description: Changes to single certificates, at most one entry for each alias.
+                    items:
+                      properties:
+                        alias:
+                          description: "`server` or `client`. Entries for `metrics-exporter` and KubeDB's other aliases are not acted on."
+                          type: string
+                        dnsNames:
+                          description: DNS names besides those of the Services and pods.
+                          items:
+                            type: string
+                          type: array
+                        duration:
+                          description: The certificate's lifetime, such as `2160h`.
+                          type: string
+                        emailAddresses:
+                          description: Email addresses to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                        ipAddresses:
+                          description: IP addresses to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                        issuerRef:
+                          description: The issuer of this certificate alone.
+                          properties:
+                            apiGroup:
+                              description: Default `cert-manager.io`.
+                              type: string
+                            kind:
+                              description: "`Issuer`, `ClusterIssuer` or an external issuer's kind. Default `Issuer`."
+                              type: string
+                            name:
+                              description: The issuer's name.
+                              type: string
+                          type: object
+                        privateKey:
+                          description: Options for the private key.
+                          properties:
+                            encoding:
+                              description: How cert-manager encodes the key.
+                              enum:
+                              - PKCS1
+                              - PKCS8
+                              type: string
+                          type: object
+                        renewBefore:
+                          description: How long before its expiry the certificate is renewed.
+                          type: string
+                        secretName:
+                          description: The Secret that receives the certificate. Default `NAME-ALIAS-cert`.
+                          type: string
+                        subject:
+                          description: The certificate's subject, apart from its common name.
+                          properties:
+                            countries:
+                              description: Values of C.
+                              items:
+                                type: string
+                              type: array
+                            localities:
+                              description: Values of L.
+                              items:
+                                type: string
+                              type: array
+                            organizationalUnits:
+                              description: Values of OU.
+                              items:
+                                type: string
+                              type: array
+                            organizations:
+                              description: Values of O.
+                              items:
+                                type: string
+                              type: array
+                            postalCodes:
+                              description: Postal codes.
+                              items:
+                                type: string
+                              type: array
+                            provinces:
+                              description: Values of ST.
+                              items:
+                                type: string
+                              type: array
+                            serialNumber:
+                              description: The subject's serial number.
+                              type: string
+                            streetAddresses:
+                              description: Values of STREET.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        uris:
+                          description: URIs to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - alias
+                      type: object
+                    type: array
+                  issuerRef:
+                    description: The cert-manager issuer of the certificates. Default Holdfast's own CA.
+                    properties:
+                      apiGroup:
+                        description: Default `cert-manager.io`.
+                        type: string
+                      kind:
+                        description: "`Issuer`, `ClusterIssuer` or an external issuer's kind. Default `Issuer`."
+                        type: string
+                      name:
+                        description: The issuer's name.
+                        type: string
+                    type: object
+                type: object
+              version:
+                description: >-
+                  The Postgres release, in quotes. `17.4` runs the official Alpine image, and
+                  `17.4-bookworm` the Debian one. Only the minor version can change.
+                type: string
+            required:
+            - version
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .storageType
+              message: cannot change, as the data would be left behind; create a new database instead
+              rule: self.?storageType.orValue('Durable') == oldSelf.?storageType.orValue('Durable')
+            - fieldPath: .storage
+              message: is required; request a size, or set storageType to Ephemeral
+              rule: has(self.storage) || self.?storageType.orValue('') == 'Ephemeral'
+            - fieldPath: .deletionPolicy
+              message: Halt keeps claims, and Ephemeral storage has none; use Delete
+              rule: >-
+                self.?deletionPolicy.orValue('') != 'Halt' || self.?storageType.orValue('') !=
+                'Ephemeral'
+            - fieldPath: .halted
+              message: DoNotTerminate forbids halting; set deletionPolicy to Halt first
+              rule: "!self.?halted.orValue(false) || self.?deletionPolicy.orValue('') != 'DoNotTerminate'"
+            - fieldPath: .halted
+              message: halting would destroy Ephemeral data; delete the database if you mean that
+              rule: "!self.?halted.orValue(false) || self.?storageType.orValue('') != 'Ephemeral'"
+            - fieldPath: .sslMode
+              message: "disable contradicts tls, and every other mode needs it; `tls: {}` uses Holdfast's own CA"
+              rule: "!has(self.sslMode) || has(self.tls) == (self.sslMode != 'disable')"
+            - fieldPath: .clientAuthMode
+              message: "cert needs TLS; add tls with an issuerRef, or `tls: {}` for Holdfast's own CA"
+              rule: has(self.tls) || self.?clientAuthMode.orValue('') != 'cert'
+            - fieldPath: .synchronousReplicationConfig
+              message: streaming is asynchronous; set streamingMode to Synchronous, or remove this
+              rule: "!has(self.synchronousReplicationConfig) || self.?streamingMode.orValue('') == 'Synchronous'"
+            - fieldPath: .replicas
+              message: >-
+                commits would wait for more standbys than there are; add members, or lower
+                numSyncReplicas
+              rule: >-
+                self.?streamingMode.orValue('') != 'Synchronous' || self.?replicas.orValue(1) >
+                self.?synchronousReplicationConfig.?numSyncReplicas.orValue(1)
+          status:
+            description: What the operator last saw.
+            properties:
+              authSecret:
+                description: The Secret that holds the superuser's credentials.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                type: object
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby` or `down`."
+                      type: string
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "A one-word summary of the conditions: `Provisioning`, `Ready`, `Critical`, `NotReady` or `Halted`."
+                type: string
+              primary:
+                description: The pod that accepts writes.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    holdfast.dev/api: postgres
+  name: postgres-do-not-terminate.holdfast.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - kubedb.com
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - postgreses
+  validations:
+  - expression: "!has(oldObject.spec.deletionPolicy) || oldObject.spec.deletionPolicy != 'DoNotTerminate'"
+    message: >-
+      spec.deletionPolicy is DoNotTerminate; to delete the database, first set it to
+      Halt, Delete or WipeOut
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    holdfast.dev/api: postgres
+  name: postgres-do-not-terminate.holdfast.dev
+spec:
+  policyName: postgres-do-not-terminate.holdfast.dev
+  validationActions:
+  - Deny

@@ -1,0 +1,73 @@
+# Holdfast's own image, built from the Dockerfile. It holds the operator and the agent.
+image:
+  repository: holdfast
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+agent:
+  # The image that database pods copy the agent from. Default: the operator's.
+  image: ""
+
+# The databases' images.
+images:
+  # A registry or mirror that replaces docker.io.
+  registry: ""
+  # By spec.version: a digest, or a whole image reference. For example "17.4": sha256:...
+  postgres: {}
+  # Names of Secrets in each database's namespace.
+  pullSecrets: []
+
+# The namespaces to serve, which must exist. Empty means all.
+namespaces: []
+
+# The APIs to serve. Empty means those whose CRDs Holdfast installed.
+apis: []
+
+crds:
+  # Install and upgrade the CRDs, except any that this release did not install. Uninstalling keeps them.
+  install: true
+
+# One replica leads, and the others stand by.
+replicas: 2
+
+log:
+  # text or json.
+  format: text
+  # A filter such as info, or holdfast_runtime=debug,info.
+  level: info
+
+metrics:
+  # Serves the probes too.
+  port: 8080
+  # Needs the Prometheus operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+
+resources:
+  requests:
+    cpu: 20m
+    memory: 48Mi
+  limits:
+    memory: 512Mi
+
+# Set runAsUser and runAsGroup to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
