@@ -20,7 +20,7 @@ build: ## Build static binaries (PROFILE=release for optimized ones)
 test: setup ## Run the unit, simulation and API tests, and one fault run
 	scripts/cargo-static test --no-fail-fast
 	scripts/lab-test api
-	scripts/lab-test faults synchronous::a_partitioned_primary --skip asynchronous
+	scripts/lab-test faults --exact matrix::synchronous::partition
 
 e2e: setup ## Run the long scenarios (ONLY=name picks some)
 	scripts/lab-test features,changes,faults $$ONLY

@@ -158,6 +158,11 @@ impl Database<'_> {
         recording
     }
 
+    /// Waits until every member holds the same recorded writes. Finish the recording first.
+    pub async fn wait_in_step(&self) {
+        self.wait_alike("select count(*), sum(id) from recorded_writes").await;
+    }
+
     async fn add_service_clients(&self, recording: &mut Recording, password: &Arc<str>) {
         let service = self.lab.api::<Service>().get(&self.name).await.expect("the primary's Service");
         let ip = service.spec.and_then(|spec| spec.cluster_ip).expect("a cluster address");

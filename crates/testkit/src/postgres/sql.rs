@@ -1,4 +1,4 @@
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 use tokio_postgres::{Client, SimpleQueryMessage};
@@ -39,6 +39,23 @@ impl Database<'_> {
         query(&client, sql).await.unwrap_or_else(|error| panic!("`{sql}` failed: {error:#}"))
     }
 
+    /// Waits until every member streams from the primary and gives the primary's answer to a query.
+    pub async fn wait_alike(&self, sql: &str) {
+        wait_for("all members to hold the same rows", async || {
+            let primary = self.try_primary().await?;
+            let (wanted, members) = (primary.sql(sql).await?, self.members().await?);
+            let connected =
+                primary.sql("select count(*) + 1 from pg_stat_replication where state = 'streaming'").await?;
+            ensure!(connected == members.len().to_string(), "{connected} members are connected");
+            for member in members {
+                let found = member.sql(sql).await?;
+                ensure!(found == wanted, "{} has {found}, and the primary {wanted}", member.name);
+            }
+            Ok(())
+        })
+        .await;
+    }
+
     /// Runs SQL through a Service from another pod, as the superuser with the current password.
     ///
     /// A Service lags behind its pods, so put this in a [`wait_for`].
@@ -62,7 +79,7 @@ impl Database<'_> {
         let pods = self.lab.api::<Pod>();
         let running = async || {
             let phase = pods.get(CLIENT_POD).await?.status.and_then(|status| status.phase);
-            anyhow::ensure!(phase.as_deref() == Some("Running"), "it is {phase:?}");
+            ensure!(phase.as_deref() == Some("Running"), "it is {phase:?}");
             Ok(())
         };
         if running().await.is_ok() {

@@ -1,0 +1,5 @@
+//! Benchmarks. Each prints its figures, then fails if one misses its target.
+
+mod failover;
+mod patroni;
+mod targets;

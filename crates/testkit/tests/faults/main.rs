@@ -1,0 +1,8 @@
+//! Breaks real databases while clients record every acknowledged write.
+
+mod lab;
+mod links;
+mod matrix;
+mod pitfalls;
+mod recovery;
+mod scene;
