@@ -2,14 +2,16 @@
 
 use std::fmt::{self, Debug};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use holdfast_members::Children;
 use holdfast_runtime::{DATABASE_LABEL, Deadline, ENGINE_LABEL};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use crate::engine::Engine;
 use crate::member::Member;
@@ -62,12 +64,15 @@ impl Database {
 
     /// The databases in the client's default namespace, or in all.
     pub async fn list(client: &Client, all_namespaces: bool) -> Result<Vec<Self>> {
+        Self::list_in(client, (!all_namespaces).then(|| client.default_namespace())).await
+    }
+
+    pub async fn list_in(client: &Client, namespace: Option<&str>) -> Result<Vec<Self>> {
         let mut databases = Vec::new();
         for engine in Engine::ALL {
-            let api = if all_namespaces {
-                Api::all_with(client.clone(), &engine.resource())
-            } else {
-                Api::default_namespaced_with(client.clone(), &engine.resource())
+            let api = match namespace {
+                Some(namespace) => Api::namespaced_with(client.clone(), namespace, &engine.resource()),
+                None => Api::all_with(client.clone(), &engine.resource()),
             };
             let objects = match list_all(&api, ListParams::default()).await {
                 // The engine's CRD is not installed.
@@ -93,6 +98,28 @@ impl Database {
 
     pub fn pods(&self) -> Api<Pod> {
         Api::namespaced(self.client.clone(), &self.namespace())
+    }
+
+    /// Reads it again. Fails if it has been replaced by another of the same name.
+    pub async fn refresh(&mut self) -> Result<()> {
+        let object = self.api().get(&self.name()).deadline().await.with_context(|| format!("cannot read {self}"))?;
+        ensure!(object.uid() == self.object.uid(), "{self} has been deleted and made anew");
+        self.object = object;
+        Ok(())
+    }
+
+    /// Sets or removes an annotation.
+    pub async fn annotate(&mut self, key: &str, value: Option<&str>) -> Result<()> {
+        let patch = Patch::Merge(json!({"metadata": {"uid": self.object.uid(), "annotations": {key: value}}}));
+        let patched = self.api().patch(&self.name(), &PatchParams::default(), &patch).deadline().await;
+        self.object = patched.with_context(|| format!("cannot change {self}"))?;
+        Ok(())
+    }
+
+    /// Its StatefulSet, pods and claims.
+    pub async fn children(&self) -> Result<Children> {
+        let children = Children::read(&self.client, &self.namespace(), &self.engine.selector(&self.name())).await;
+        children.with_context(|| format!("cannot read the members of {self}"))
     }
 
     pub fn conditions(&self) -> Vec<Condition> {

@@ -1,10 +1,17 @@
 //! What the verbs know about each kind of database.
 
+use std::collections::BTreeMap;
+
+use holdfast_members::{Children, Refusal};
+use holdfast_postgres::Preview;
 use holdfast_postgres::api::{self as postgres, Postgres};
 use holdfast_postgres::validate::validate;
 use holdfast_runtime::findings::{Finding, Invalid};
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, ObjectMeta};
 use serde_json::Value;
+
+use crate::database::Database;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -36,6 +43,38 @@ impl Engine {
     pub fn definitions(self) -> Vec<Value> {
         match self {
             Self::Postgres => postgres::definitions(),
+        }
+    }
+
+    /// Selects a database's StatefulSet, pods and claims.
+    pub fn selector(self, database: &str) -> BTreeMap<String, String> {
+        match self {
+            Self::Postgres => holdfast_postgres::selector(database),
+        }
+    }
+
+    /// The Secrets whose content decides how a database runs.
+    pub fn secrets(self, metadata: ObjectMeta, spec: Value) -> Vec<String> {
+        match self {
+            Self::Postgres => validate(&Postgres { metadata, spec: spec.into(), status: None })
+                .map(|valid| valid.configuration.secret_name.into_iter().chain([valid.auth_secret.name]).collect())
+                .unwrap_or_default(),
+        }
+    }
+
+    /// What the operator would make of a manifest, with `secrets` in place of the live ones.
+    pub async fn preview(
+        self,
+        database: &Database,
+        secrets: &[Secret],
+        children: &Children,
+    ) -> holdfast_runtime::Result<Result<Preview, Refusal>> {
+        let (metadata, spec) = (database.object.metadata.clone(), database.object.data["spec"].clone());
+        match self {
+            Self::Postgres => {
+                let proposed = Postgres { metadata, spec: spec.into(), status: None };
+                holdfast_postgres::preview(&database.client, &proposed, secrets, children).await
+            }
         }
     }
 

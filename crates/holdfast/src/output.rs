@@ -2,6 +2,12 @@
 
 use std::io::{ErrorKind, Write};
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
 /// Prints a line. Unlike `println!`, it carries on when the reader has gone, as `head` does.
 pub fn say(line: impl AsRef<str>) {
     if let Err(error) = writeln!(std::io::stdout(), "{}", printable(line.as_ref()))

@@ -2,9 +2,13 @@
 
 mod check;
 mod crds;
+mod pause;
+mod plan;
 mod promote;
 mod psql;
+mod rebuild;
 mod release;
+mod restart;
 mod run;
 mod status;
 mod switchover;
@@ -23,6 +27,16 @@ pub enum Verb {
     Check(check::Args),
     /// Show members, roles, lag, recent failovers and the current step
     Status(status::Args),
+    /// Show each reload, restart, switchover and deletion that applying these files would cause
+    Plan(plan::Args),
+    /// Stop taking rollout steps. Failover goes on
+    Pause(pause::Args),
+    /// Take rollout steps again
+    Resume(pause::Args),
+    /// Restart a database's members one at a time, standbys first, or all those that have an outdated agent
+    Restart(restart::Args),
+    /// Replace a standby's data with a fresh copy from the primary
+    Rebuild(rebuild::Args),
     /// Hand the primary's role to a standby, losing nothing
     Switchover(switchover::Args),
     /// Open psql as the superuser, on the primary
@@ -40,6 +54,11 @@ impl Verb {
             Self::Crds => crds::run(),
             Self::Check(args) => check::run(&args),
             Self::Status(args) => status::run(args, &connection.connect().await?).await,
+            Self::Plan(args) => plan::run(args, &connection.connect().await?).await,
+            Self::Pause(args) => pause::run(args, &connection.connect().await?, true).await,
+            Self::Resume(args) => pause::run(args, &connection.connect().await?, false).await,
+            Self::Restart(args) => restart::run(args, &connection.connect().await?).await,
+            Self::Rebuild(args) => rebuild::run(args, &connection.connect().await?).await,
             Self::Switchover(args) => switchover::run(args, &connection.connect().await?).await,
             Self::Psql(args) => psql::run(args, connection).await,
             Self::Promote(args) => promote::run(args, &connection.connect().await?).await,

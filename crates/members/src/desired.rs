@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 pub use holdfast_plan::rollout::Revision;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use crate::marks;
+use crate::{PodView, marks};
 
 /// One database's members, as its manifest wants them.
 #[derive(Clone, Debug)]
@@ -45,6 +46,21 @@ pub struct Marks {
     pub paused: bool,
     /// Every pod that does not carry this value restarts once. Removing the mark restarts nothing.
     pub restart: Option<String>,
+}
+
+impl Marks {
+    const UNLESS: &str = " unless the agent is ";
+
+    /// A new restart mark. With `spared_agent`, it leaves alone the pods that have that agent image.
+    pub fn new_restart(now: Timestamp, spared_agent: Option<&str>) -> String {
+        format!("{now:.3}{}", spared_agent.map(|image| format!("{}{image}", Self::UNLESS)).unwrap_or_default())
+    }
+
+    pub fn want_restart_of(&self, pod: &PodView) -> bool {
+        let Some(mark) = &self.restart else { return false };
+        let spared = mark.split_once(Self::UNLESS).is_some_and(|(_, image)| pod.agent_image.as_deref() == Some(image));
+        !spared && pod.restart.as_ref() != Some(mark)
+    }
 }
 
 impl From<&ObjectMeta> for Marks {

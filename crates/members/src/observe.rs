@@ -92,7 +92,7 @@ pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observ
             config: config(pod),
             primary: member.primary,
             cordoned: pod.node.as_ref().is_some_and(|node| children.cordoned.contains(node)),
-            restart_requested: desired.marks.restart.is_some() && pod.restart != desired.marks.restart,
+            restart_requested: desired.marks.want_restart_of(pod),
         }),
         claim: rendered
             .as_ref()

@@ -67,7 +67,7 @@ impl<'a> Rendered<'a> {
             Claim::Fine
         } else if claim.requested_bytes < wanted.requested_bytes {
             Claim::Small
-        } else if claim.capacity_bytes < claim.requested_bytes {
+        } else if claim.capacity_bytes < wanted.requested_bytes {
             Claim::Growing
         } else {
             Claim::Fine

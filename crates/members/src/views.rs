@@ -113,6 +113,8 @@ pub struct SetView {
     pub uid: String,
     pub replicas: u32,
     pub deleting: bool,
+    /// The agent that the next pod will get.
+    pub agent_image: Option<String>,
     /// The StatefulSet controller has seen this version, so the next pod is made from this template.
     pub(crate) synced: bool,
     pub(crate) template: Revision,
@@ -151,6 +153,7 @@ impl From<&StatefulSet> for SetView {
             uid: set.metadata.uid.clone().unwrap_or_default(),
             replicas: spec.and_then(|spec| spec.replicas?.try_into().ok()).unwrap_or_default(),
             deleting: set.metadata.deletion_timestamp.is_some(),
+            agent_image: spec.and_then(|spec| annotation(spec.template.metadata.as_ref()?, marks::AGENT_IMAGE)),
             synced: set.status.as_ref().is_some_and(|status| status.observed_generation >= set.metadata.generation),
             template: spec.and_then(|spec| spec.template.metadata.as_ref()).map(revision_of).unwrap_or_default(),
             ledger: json_annotation(&set.metadata, marks::LEDGER).unwrap_or_default(),

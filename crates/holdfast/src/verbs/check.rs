@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Matches loosely, so that a mistyped version or capital is refused rather than skipped.
-fn engine_of(manifest: &Manifest) -> Option<Engine> {
+pub(super) fn engine_of(manifest: &Manifest) -> Option<Engine> {
     let group = manifest.api_version().split('/').next().unwrap_or_default().trim();
     Engine::ALL.into_iter().find(|engine| {
         let resource = engine.resource();
@@ -57,7 +57,7 @@ fn report(engine: Engine, manifest: &Manifest) -> bool {
     errors.is_empty()
 }
 
-fn examine(engine: Engine, manifest: &Manifest) -> Findings {
+pub(super) fn examine(engine: Engine, manifest: &Manifest) -> Findings {
     let mut findings = Findings::default();
     let resource = engine.resource();
     for (field, given, served) in

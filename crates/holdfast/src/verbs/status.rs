@@ -10,7 +10,7 @@ use serde_json::json;
 
 use self::view::Status;
 use crate::database::{Database, Selection};
-use crate::output::{describe, say};
+use crate::output::{Format, describe, say};
 
 /// How many databases are asked at a time.
 const CONCURRENCY: usize = 8;
@@ -22,12 +22,6 @@ pub struct Args {
     /// The format
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 /// A silent member is part of the status, so only a failure to list the members fails the command.

@@ -1,0 +1,127 @@
+//! `plan -f PATH...`
+
+mod proposal;
+
+use anyhow::{Result, ensure};
+use holdfast_members::{Told, foresee};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use serde::Serialize;
+use serde_json::json;
+
+use self::proposal::Proposal;
+use crate::database::Database;
+use crate::manifests::Files;
+use crate::output::{Format, describe, say};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// The format
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+/// What would happen to one database.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Plan {
+    namespace: String,
+    name: String,
+    steps: Vec<Told>,
+    /// What else is worth knowing, such as a change that needs no step.
+    notes: Vec<String>,
+    /// What the rollout would still wait for after its steps.
+    blocked: Option<String>,
+    refused: Vec<String>,
+    destroys_data: bool,
+}
+
+pub async fn run(args: Args, client: &Client) -> Result<()> {
+    let Proposal { databases, secrets, mut errors } = Proposal::read(client, args.files.read()).await;
+    let mut plans = Vec::new();
+    for (database, findings) in databases {
+        let mut plan = Plan { namespace: database.namespace(), name: database.name(), ..Plan::default() };
+        plan.refused = findings.refused;
+        plan.notes = findings.ignored.iter().map(|field| format!("not acted on: {field}")).collect();
+        if plan.refused.is_empty()
+            && let Err(error) = plan.fill(&database, &secrets).await
+        {
+            errors.push(error.context(format!("cannot plan for {database}")));
+            continue;
+        }
+        plans.push(plan);
+    }
+
+    let errors: Vec<_> = errors.iter().map(describe).collect();
+    match args.output {
+        Format::Json => say(serde_json::to_string_pretty(&json!({"items": plans, "errors": errors}))?),
+        Format::Text if plans.is_empty() && errors.is_empty() => say("These files affect no database."),
+        Format::Text => plans.iter().for_each(|plan| say(plan.text())),
+    }
+    errors.iter().for_each(|error| eprintln!("error: {error}"));
+    let refused = plans.iter().filter(|plan| !plan.refused.is_empty()).count();
+    let destructive = plans.iter().filter(|plan| plan.destroys_data).count();
+    let counts =
+        [(refused, "would be refused"), (destructive, "would lose data"), (errors.len(), "could not be planned")];
+    let failures: Vec<_> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    ensure!(failures.is_empty(), failures.join(", "));
+    Ok(())
+}
+
+impl Plan {
+    async fn fill(&mut self, database: &Database, secrets: &[Secret]) -> Result<()> {
+        let children = database.children().await?;
+        let preview = match database.engine.preview(database, secrets, &children).await? {
+            Ok(preview) => preview,
+            Err(refusal) => {
+                self.refused.push(refusal.message);
+                return Ok(());
+            }
+        };
+        if preview.halted {
+            let members: Vec<_> = children.pods.iter().map(|pod| pod.name.clone()).collect();
+            let destroys_data = children.claims.is_empty();
+            let fate = if destroys_data { "losing all data (no volume)" } else { "keeping the volumes" };
+            let message = format!("stop {}, {fate}: the database is halted", members.join(", "));
+            self.steps.extend((!members.is_empty()).then_some(Told {
+                action: "Halted",
+                members,
+                message,
+                destroys_data,
+            }));
+        } else {
+            let foresight = foresee(&database.client, &preview.desired).await?;
+            (self.steps, self.blocked) = (foresight.steps, foresight.blocked);
+            self.refused.extend(foresight.refused);
+            if preview.desired.marks.paused && !self.steps.is_empty() {
+                self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
+            }
+        }
+        if preview.password_changes {
+            self.notes.push("the superuser's password changes at once, with no restart".into());
+        }
+        self.destroys_data = self.steps.iter().any(|step| step.destroys_data);
+        Ok(())
+    }
+
+    fn text(&self) -> String {
+        // The steps of a refused change would not be taken as foreseen.
+        let steps = if self.refused.is_empty() { &self.steps[..] } else { &[] };
+        let verdict = match steps.len() {
+            _ if !self.refused.is_empty() => "refused".into(),
+            0 => "no reload, restart or deletion".into(),
+            1 => "1 step".into(),
+            count => format!("{count} steps"),
+        };
+        let warning = if self.destroys_data { "; DATA WOULD BE DESTROYED" } else { "" };
+        let mut lines = vec![format!("{}/{}: {verdict}{warning}", self.namespace, self.name)];
+        lines.extend(steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {}", step.message)));
+        lines.extend(self.refused.iter().map(|reason| format!("  refused: {reason}")));
+        lines.extend(self.blocked.iter().map(|reason| format!("  then stuck: {reason}")));
+        lines.extend(self.notes.iter().map(|note| format!("  note: {note}")));
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,187 @@
+//! The databases and Secrets as they would be after `kubectl apply`.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow};
+use holdfast_runtime::Deadline;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::database::Database;
+use crate::engine::Engine;
+use crate::manifests::Manifest;
+use crate::verbs::check::{engine_of, examine};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Default)]
+pub struct Proposal {
+    /// Those in the files, then the live ones that refer to a Secret in the files.
+    pub databases: Vec<(Database, Objections)>,
+    pub secrets: Vec<Secret>,
+    pub errors: Vec<anyhow::Error>,
+}
+
+#[derive(Default)]
+pub struct Objections {
+    pub refused: Vec<String>,
+    pub ignored: Vec<String>,
+}
+
+impl Proposal {
+    pub async fn read(client: &Client, manifests: Vec<Result<Manifest>>) -> Self {
+        let mut proposal = Self::default();
+        for manifest in manifests {
+            let added = match manifest {
+                Ok(manifest) => proposal.add(client, &manifest).await.context(manifest.path.display().to_string()),
+                Err(error) => Err(error),
+            };
+            proposal.errors.extend(added.err());
+        }
+        let namespaces: BTreeSet<_> = proposal.secrets.iter().filter_map(ResourceExt::namespace).collect();
+        for namespace in namespaces {
+            let added = proposal.add_users_of_secrets(client, &namespace).await;
+            proposal.errors.extend(added.err());
+        }
+        proposal
+    }
+
+    async fn add(&mut self, client: &Client, manifest: &Manifest) -> Result<()> {
+        if let Some(engine) = engine_of(manifest) {
+            let (database, objections) = propose(client, engine, manifest).await?;
+            // As with kubectl, the last manifest for a name wins.
+            self.databases.retain(|(earlier, _)| !same(earlier, &database));
+            self.databases.push((database, objections));
+        } else if (manifest.api_version(), manifest.kind()) == ("v1", "Secret") {
+            let applied = applied(client, &ApiResource::erase::<Secret>(&()), manifest).await?;
+            // serde's message would quote the value.
+            let mut secret: Secret = serde_json::from_value(json!(applied)).map_err(|_| {
+                anyhow!("Secret {}: each value must be a string, and those under data base64", applied.name_any())
+            })?;
+            let text = secret.string_data.take().into_iter().flatten();
+            secret.data.get_or_insert_default().extend(text.map(|(key, value)| (key, ByteString(value.into()))));
+            self.secrets.push(secret);
+        }
+        Ok(())
+    }
+
+    async fn add_users_of_secrets(&mut self, client: &Client, namespace: &str) -> Result<()> {
+        let here = self.secrets.iter().filter(|secret| secret.metadata.namespace.as_deref() == Some(namespace));
+        let changed: BTreeSet<_> = here.map(ResourceExt::name_any).collect();
+        for database in Database::list_in(client, Some(namespace)).await? {
+            let used = database.engine.secrets(database.object.metadata.clone(), database.object.data["spec"].clone());
+            let listed = self.databases.iter().any(|(listed, _)| same(listed, &database));
+            if !listed && used.iter().any(|name| changed.contains(name)) {
+                self.databases.push((database, Objections::default()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn same(one: &Database, other: &Database) -> bool {
+    (one.engine, one.namespace(), one.name()) == (other.engine, other.namespace(), other.name())
+}
+
+async fn propose(client: &Client, engine: Engine, manifest: &Manifest) -> Result<(Database, Objections)> {
+    let findings = examine(engine, manifest);
+    let words = |findings: &[_]| findings.iter().map(ToString::to_string).collect();
+    let mut objections = Objections { refused: words(&findings.errors), ignored: words(&findings.ignored) };
+    let (namespace, name) = place(client, manifest);
+    let object = DynamicObject::new(name, &engine.resource()).within(namespace);
+    let mut database = Database { client: client.clone(), engine, object };
+    if !objections.refused.is_empty() {
+        return Ok((database, objections));
+    }
+    database.object = applied(client, &engine.resource(), manifest).await?;
+
+    // A dry run adds the CRD's own rules and defaults, and the cluster's admission policies.
+    let (api, dry_run) = (database.api(), PostParams { dry_run: true, field_manager: None });
+    let mut object = database.object.clone();
+    let admitted = if object.uid().is_some() {
+        api.replace(name, &dry_run, &object).deadline().await
+    } else {
+        object.metadata.resource_version = None;
+        api.create(&dry_run, &object).deadline().await
+    };
+    match admitted {
+        Ok(object) => database.object = object,
+        // A check may run with read-only rights, or before the namespace exists, and the status may change meanwhile.
+        Err(error) if matches!(error.code(), Some(404 | 409)) || lacks_rights(&error) => {}
+        Err(error) if error.is_lasting() => objections.refused.push(error.message()),
+        Err(error) => return Err(error).with_context(|| format!("cannot try {database} on the API server")),
+    }
+    Ok((database, objections))
+}
+
+fn lacks_rights(error: &holdfast_runtime::Error) -> bool {
+    let message = error.message();
+    error.code() == Some(403)
+        && ["cannot update resource", "cannot create resource"].iter().any(|it| message.contains(it))
+}
+
+fn place<'a>(client: &'a Client, manifest: &'a Manifest) -> (&'a str, &'a str) {
+    let field = |key| manifest.object["metadata"][key].as_str().filter(|text: &&str| !text.is_empty());
+    (field("namespace").unwrap_or(client.default_namespace()), field("name").unwrap_or_default())
+}
+
+/// The live object with the manifest applied to it.
+async fn applied(client: &Client, resource: &ApiResource, manifest: &Manifest) -> Result<DynamicObject> {
+    let (namespace, name) = place(client, manifest);
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, resource);
+    let live = api.get_opt(name).deadline().await;
+    let live = live.with_context(|| format!("cannot read {} {namespace}/{name}", resource.kind))?;
+    let mut wanted = manifest.object.clone();
+    let kept = |key| wanted["metadata"].get(key).filter(|it| !it.is_null()).cloned().unwrap_or_else(|| json!({}));
+    // An export carries fields of the metadata that only the server may set.
+    wanted["metadata"] =
+        json!({"name": name, "namespace": namespace, "labels": kept("labels"), "annotations": kept("annotations")});
+    let object = match live {
+        Some(live) => overlay(json!(live), &wanted),
+        None => wanted,
+    };
+    serde_json::from_value(object).with_context(|| format!("the metadata of {} {name} is malformed", resource.kind))
+}
+
+/// Follows `kubectl apply` where that is how the object is managed: a field goes only if the previous manifest had it.
+/// Other tools keep no such record, and then the manifest is taken to be the whole content.
+fn overlay(mut live: Value, wanted: &Value) -> Value {
+    let recorded = live["metadata"]["annotations"][LAST_APPLIED].as_str().and_then(|it| serde_json::from_str(it).ok());
+    let previous = recorded.unwrap_or_else(|| json!({"spec": live["spec"], "data": live["data"]}));
+    merge(&mut live, &previous, wanted);
+    live
+}
+
+fn merge(live: &mut Value, previous: &Value, wanted: &Value) {
+    let (Some(fields), Some(wanted)) = (live.as_object_mut(), wanted.as_object()) else {
+        return live.clone_from(wanted);
+    };
+    fields.retain(|key, _| wanted.get(key).map_or(previous[key].is_null(), |value| !value.is_null()));
+    for (key, value) in wanted.iter().filter(|(_, value)| !value.is_null()) {
+        merge(fields.entry(key).or_insert(Value::Null), &previous[key], value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_that_somebody_else_set_outlives_an_apply() {
+        let previous = json!({"spec": {"version": "17.4", "monitor": {"agent": "x"}}});
+        let metadata = json!({"annotations": {LAST_APPLIED: previous.to_string(), "holdfast.dev/paused": "true"}});
+        let live = json!({"metadata": metadata, "spec": {"version": "17.4", "monitor": {"agent": "x"}, "replicas": 5}});
+        let applied = overlay(live, &json!({"metadata": {"annotations": {}}, "spec": {"version": "17.5"}}));
+        assert_eq!(applied, json!({"metadata": metadata, "spec": {"version": "17.5", "replicas": 5}}));
+    }
+
+    #[test]
+    fn without_a_record_the_manifest_is_the_whole_spec() {
+        let live = json!({"metadata": {"uid": "u"}, "spec": {"replicas": 5, "tls": {"a": 1, "b": 2}}, "status": {}});
+        let applied = overlay(live, &json!({"metadata": {}, "spec": {"tls": {"a": 3}, "halted": null}}));
+        assert_eq!(applied, json!({"metadata": {"uid": "u"}, "spec": {"tls": {"a": 3}}, "status": {}}));
+    }
+}

@@ -1,0 +1,164 @@
+//! `restart NAME` and `restart --outdated`. The verb only marks a database and watches: the operator takes the steps.
+
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::StreamExt;
+use holdfast_members::marks::RESTART;
+use holdfast_members::{Children, Marks};
+use holdfast_postgres::status::condition::{AGENTS_OUTDATED, HALTED, READY, RECONCILING, STALLED};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::Client;
+use tokio::time::Instant;
+
+use crate::database::{Database, Selection};
+use crate::output::{describe, say};
+use crate::request::parse_duration;
+
+const POLL: Duration = Duration::from_secs(1);
+/// A stall counts as a failure once it has lasted this long: it may be from before the restart, or pass by itself.
+const STALL_PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// Restart only members whose agent is outdated, in each healthy database, and stop at the first failure
+    #[arg(long, required_unless_present = "name")]
+    outdated: bool,
+    /// How many databases may be restarting at once
+    #[arg(long, default_value = "1", value_name = "COUNT")]
+    max_concurrent: NonZeroUsize,
+    /// Return as soon as the restart is requested
+    #[arg(long, conflicts_with = "outdated")]
+    no_wait: bool,
+    /// Restart a lone member that has no volume, which empties the database
+    #[arg(long, conflicts_with = "outdated")]
+    accept_data_loss: bool,
+    /// How long to wait for each database
+    #[arg(long, default_value = "30m", value_parser = parse_duration)]
+    timeout: Duration,
+}
+
+pub async fn run(args: Args, client: &Client) -> Result<()> {
+    let mut databases = args.selection.find(client).await?;
+    if args.outdated {
+        databases.retain(|database| holds(database, AGENTS_OUTDATED).is_some());
+        return restart_fleet(databases, &args).await;
+    }
+    for database in &mut databases {
+        let children = database.children().await?;
+        if let Some(obstacle) = obstacle(database, &children, args.accept_data_loss) {
+            bail!("{database} {obstacle}");
+        }
+        database.annotate(RESTART, Some(&Marks::new_restart(Timestamp::now(), None))).await?;
+        say(format!("{database}: restart requested"));
+        if !args.no_wait {
+            follow(database, args.timeout).await?;
+        }
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Restarted,
+    Skipped,
+    Failed,
+    NotStarted,
+}
+
+async fn restart_fleet(databases: Vec<Database>, args: &Args) -> Result<()> {
+    if databases.is_empty() {
+        say("No database has an outdated agent.");
+        return Ok(());
+    }
+    let failed = &Cell::new(false);
+    let turns = futures::stream::iter(databases).map(|mut database| async move {
+        if failed.get() {
+            return Outcome::NotStarted;
+        }
+        restart_outdated(&mut database, args.timeout).await.unwrap_or_else(|error| {
+            failed.set(true);
+            say(format!("{database}: failed: {}", describe(&error)));
+            Outcome::Failed
+        })
+    });
+    let outcomes: Vec<_> = turns.buffer_unordered(args.max_concurrent.get()).collect().await;
+    let [restarted, skipped, failures, left] =
+        [Outcome::Restarted, Outcome::Skipped, Outcome::Failed, Outcome::NotStarted]
+            .map(|kind| outcomes.iter().filter(|outcome| **outcome == kind).count());
+    let summary = format!("{restarted} restarted, {skipped} skipped, {failures} failed, {left} not started");
+    ensure!(restarted == outcomes.len(), summary);
+    say(summary);
+    Ok(())
+}
+
+async fn restart_outdated(database: &mut Database, timeout: Duration) -> Result<Outcome> {
+    // The list may be hours old by now.
+    database.refresh().await?;
+    let children = database.children().await?;
+    let unsettled = unsettled(database).map(|why| format!("is not at rest: {why}"));
+    if let Some(obstacle) = obstacle(database, &children, false).or(unsettled) {
+        say(format!("{database}: skipped: it {obstacle}"));
+        return Ok(Outcome::Skipped);
+    }
+    let current = children.set.as_ref().and_then(|set| set.agent_image.as_deref());
+    database.annotate(RESTART, Some(&Marks::new_restart(Timestamp::now(), current))).await?;
+    say(format!("{database}: restart requested"));
+    follow(database, timeout).await.map(|()| Outcome::Restarted)
+}
+
+/// Why a restart would do nothing, or do harm. It completes a sentence about the database.
+fn obstacle(database: &Database, children: &Children, accept_data_loss: bool) -> Option<String> {
+    let name = database.name();
+    if Marks::from(&database.object.metadata).paused {
+        Some(format!("is paused; first run `kubectl holdfast resume {name}`"))
+    } else if holds(database, HALTED).is_some() || children.pods.is_empty() {
+        Some("has no pod to restart".into())
+    } else if children.claims.is_empty() && children.pods.len() == 1 && !accept_data_loss {
+        let remedy = format!("kubectl holdfast restart {name} --accept-data-loss");
+        Some(format!("has one member and no volume, so a restart empties it; to go ahead, run `{remedy}`"))
+    } else {
+        None
+    }
+}
+
+/// Prints each step and wait, until the marked pods have been replaced and the database is at rest.
+async fn follow(database: &mut Database, timeout: Duration) -> Result<()> {
+    let (start, mut stalled_since, mut shown) = (Instant::now(), None, None);
+    loop {
+        tokio::time::sleep(POLL).await;
+        let marks = Marks::from(&database.object.metadata);
+        // The pods are read first, so that a status that says "at rest" is no older than they are.
+        let replaced = database.children().await?.pods.iter().all(|pod| pod.ready && !marks.want_restart_of(pod));
+        database.refresh().await?;
+        let step = unsettled(database);
+        if replaced && step.is_none() {
+            say(format!("{database}: restarted"));
+            return Ok(());
+        }
+        if step != shown {
+            step.iter().for_each(|step| say(format!("{database}: {step}")));
+            shown = step;
+        }
+        ensure!(!Marks::from(&database.object.metadata).paused, "it was paused; the restart goes on after `resume`");
+        stalled_since = holds(database, STALLED).map(|_| stalled_since.unwrap_or_else(Instant::now));
+        let state = shown.as_deref().unwrap_or("nothing has happened; is the operator running?");
+        ensure!(stalled_since.is_none_or(|since| since.elapsed() < STALL_PATIENCE), "the restart is stuck: {state}");
+        (start.elapsed() < timeout).then_some(()).with_context(|| format!("not done after {timeout:?}: {state}"))?;
+    }
+}
+
+/// What the database is doing or suffering from.
+fn unsettled(database: &Database) -> Option<String> {
+    let busy = holds(database, STALLED).or_else(|| holds(database, RECONCILING)).map(|condition| condition.message);
+    busy.or_else(|| holds(database, READY).is_none().then(|| "it is not ready".into()))
+}
+
+fn holds(database: &Database, kind: &str) -> Option<Condition> {
+    database.conditions().into_iter().find(|condition| condition.type_ == kind && condition.status == "True")
+}
