@@ -577,7 +577,9 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .storageType
               message: cannot change, as the data would be left behind; create a new database instead
-              rule: self.?storageType.orValue('Durable') == oldSelf.?storageType.orValue('Durable')
+              rule: >-
+                (self.?storageType.orValue('') == 'Ephemeral') ==
+                (oldSelf.?storageType.orValue('') == 'Ephemeral')
             - fieldPath: .storage
               message: is required; request a size, or set storageType to Ephemeral
               rule: has(self.storage) || self.?storageType.orValue('') == 'Ephemeral'

@@ -18,7 +18,7 @@ const POLICY: &str = "postgres-do-not-terminate.holdfast.dev";
 const RULES: [(&str, &str, &str); 9] = [
     (
         ".storageType",
-        "self.?storageType.orValue('Durable') == oldSelf.?storageType.orValue('Durable')",
+        "(self.?storageType.orValue('') == 'Ephemeral') == (oldSelf.?storageType.orValue('') == 'Ephemeral')",
         "cannot change, as the data would be left behind; create a new database instead",
     ),
     (
