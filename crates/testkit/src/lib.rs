@@ -3,10 +3,12 @@
 //! A test takes a [`Lab`], which gives it a namespace, and creates databases in it. Helpers panic when they fail,
 //! unless they return a `Result` or an [`Output`]. A test that panics prints its namespace's state and logs.
 
+mod add_ons;
 mod audit;
 mod command;
 mod faults;
 mod lab;
+mod objects;
 pub mod postgres;
 mod wait;
 mod writes;
