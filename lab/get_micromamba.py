@@ -1,6 +1,7 @@
 """Installs micromamba from conda-forge into the folder given, on a machine that has only pip."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -12,3 +13,5 @@ async def main(prefix: str) -> None:
 
 
 asyncio.run(main(sys.argv[1]))
+# rattler's threads can crash the interpreter while it shuts down.
+os._exit(0)
