@@ -86,9 +86,10 @@ fn waiting(pod: &Pod) -> Option<String> {
     let waits = containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref());
     let unscheduled =
         status.conditions.iter().flatten().filter(|it| it.type_ == "PodScheduled" && it.status == "False");
-    let (reason, message) =
-        unscheduled.map(|it| (&it.reason, &it.message)).chain(waits.map(|it| (&it.reason, &it.message))).next()?;
-    Some(reason.iter().chain(message).cloned().collect::<Vec<_>>().join(": "))
+    match unscheduled.map(|it| (&it.reason, &it.message)).chain(waits.map(|it| (&it.reason, &it.message))).next() {
+        Some((reason, message)) => Some(reason.iter().chain(message).cloned().collect::<Vec<_>>().join(": ")),
+        None => status.phase.clone().filter(|phase| phase != "Running"),
+    }
 }
 
 /// The member that claims to be the primary in the newest epoch. Only its `live` status proves that it still is.

@@ -56,6 +56,7 @@ fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
     let client_auth = access::client_auth(&spec, version, findings);
     let tls = access::tls(&spec, &name, findings);
     let configuration = configuration::configuration(&spec, findings);
+    access::check_secret_names(&name, &auth_secret, tls.as_ref(), &configuration, findings);
     let init_script = storage::init_script(&spec, findings);
     let monitor = services::monitor(&spec, findings);
     let pod = pod::template(&spec, &name, findings);

@@ -154,7 +154,10 @@ fn explain(cause: &str) -> String {
         "i32" | "i64" | "u32" | "u64" => format!("{found} where a whole number belongs"),
         "a boolean" if is_text => format!("{found} where true or false belongs; write it without quotes"),
         "a sequence" => format!("{found} where a list belongs; start each item with a dash"),
-        _ => format!("{found} where {wanted} belongs"),
+        "a string" | "string or map" | "Quantity" | "IntOrString" | "Time" => format!("{found} where text belongs"),
+        "a boolean" => format!("{found} where true or false belongs"),
+        // Serde names a struct by its type, which means nothing to the user.
+        _ => format!("{found} where fields belong; write them as indented `name: value` lines"),
     }
 }
 

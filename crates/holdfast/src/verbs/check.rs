@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use holdfast_runtime::findings::{Findings, Invalid};
+use holdfast_runtime::syntax::is_dns_label;
 use kube::core::ObjectMeta;
 
 use crate::engine::Engine;
@@ -78,6 +79,10 @@ pub(super) fn examine(engine: Engine, manifest: &Manifest) -> Findings {
         return findings;
     };
     let Some(metadata) = findings.decode::<ObjectMeta>("metadata", metadata.clone()) else { return findings };
+    if let Some(namespace) = metadata.namespace.as_ref().filter(|name| !name.is_empty() && !is_dns_label(name)) {
+        let remedy = "use lower-case letters, digits and inner dashes";
+        findings.refuse("metadata.namespace", format!("{namespace:?} is no namespace's name; {remedy}"));
+    }
     findings.labels("metadata.labels", &metadata.labels.clone().unwrap_or_default());
     findings.annotations("metadata.annotations", &metadata.annotations.clone().unwrap_or_default());
     match engine.check(metadata, manifest.object["spec"].clone()) {

@@ -4,7 +4,7 @@ use holdfast_protocol::postgres::ClientAuth;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_subdomain;
 
-use super::{AuthSecret, Certificate, Tls, Version};
+use super::{AuthSecret, Certificate, Configuration, Tls, Version};
 use crate::api::spec::{CertificateSpec, ClientAuthMode, IssuerRef, PostgresSpec, SslMode, TlsSpec};
 
 const ADD_TLS: &str = "add spec.tls with an issuerRef, or `tls: {}` for Holdfast's own CA";
@@ -79,6 +79,32 @@ pub fn tls(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Option<T
         findings.refuse("spec.tls.certificates", "server and client share a secretName; give each its own");
     }
     Some(Tls { ssl_mode, server, client })
+}
+
+/// No Secret may serve two purposes where one of them writes it.
+pub fn check_secret_names(
+    name: &str,
+    auth: &AuthSecret,
+    tls: Option<&Tls>,
+    configuration: &Configuration,
+    findings: &mut Findings,
+) {
+    let internal = [format!("{name}-bundle"), format!("{name}-ca")];
+    let inputs = [
+        ("spec.authSecret.name", Some(&auth.name)),
+        ("spec.configuration.secretName", configuration.secret_name.as_ref()),
+    ];
+    for (field, secret) in inputs {
+        if let Some(secret) = secret.filter(|secret| internal.contains(secret)) {
+            findings.refuse(field, format!("Holdfast keeps its own state in {secret}; use another name"));
+        }
+    }
+    for secret in tls.iter().flat_map(|tls| [&tls.server.secret_name, &tls.client.secret_name]) {
+        if internal.contains(secret) || inputs.iter().any(|(_, input)| *input == Some(secret)) {
+            let message = format!("a certificate would overwrite the Secret {secret}; use another secretName");
+            findings.refuse("spec.tls.certificates", message);
+        }
+    }
 }
 
 fn check_aliases(tls: &TlsSpec, findings: &mut Findings) {

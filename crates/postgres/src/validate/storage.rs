@@ -20,6 +20,9 @@ pub fn storage(spec: &PostgresSpec, findings: &mut Findings) -> Option<Storage> 
         findings.refuse(SIZE, format!("{:?} is no size; write a positive quantity such as 10Gi", size.0));
         return None;
     }
+    if let Some(size) = size.filter(|size| size.0.ends_with('m')) {
+        findings.refuse(SIZE, format!("{} is thousandths of a byte; write Mi for mebibytes", size.0));
+    }
     if spec.storage_type == Some(StorageType::Ephemeral) {
         for (key, value) in given.0.iter().filter(|(key, _)| *key != "resources") {
             findings.ignore_if_set(format!("spec.storage.{key}"), value, "Ephemeral storage has no claim");

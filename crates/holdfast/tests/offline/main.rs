@@ -1,0 +1,37 @@
+//! The binary's verbs that need no cluster, and the files that are generated from it.
+
+mod check;
+mod generated;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Whether it succeeded, and all that it printed. It can find no cluster, whatever the user's kubeconfig names.
+fn holdfast(directory: &Path, arguments: &[&str]) -> (bool, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_holdfast"));
+    let output =
+        command.args(arguments).current_dir(directory).env_clear().env("KUBECONFIG", "absent").output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+#[test]
+fn a_bad_flag_gets_its_cause_and_remedy() {
+    for (arguments, want) in [
+        (&["run", "--apis", "postgres,mongodb"][..], "does not have that API yet; choose among: postgres"),
+        (&["run", "--apis", "mysql"], "no such API"),
+        (&["run", "--namespaces", "a,B"], "lower-case"),
+        (&["run", "--image-registry", "https://mirror.example"], "no scheme"),
+        (&["run", "--postgres-image", "17.4=sha256:abc"], "64 hexadecimal digits"),
+        (&["run", "--postgres-image", "latest=postgres"], "MAJOR.MINOR"),
+        (&["switchover", "pg", "--timeout", "soon"], "such as 90s"),
+        (&["status", "pg", "-A"], "cannot be used with"),
+        (&["status"], "cannot find a cluster"),
+    ] {
+        let (succeeded, output) = holdfast(&repository(), arguments);
+        assert!(!succeeded && output.contains(want), "{arguments:?} printed {output}");
+    }
+}
