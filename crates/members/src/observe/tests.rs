@@ -1,1 +1,183 @@
+use holdfast_plan::rollout::{Action, Next, next};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use serde_json::{Value, json};
 
+use super::*;
+use crate::stateful_set::edit;
+use crate::{Marks, Revision, SetView, Target, marks};
+
+const MADE: Timestamp = Timestamp::constant(1_000_000, 0);
+
+fn after(seconds: i64) -> Timestamp {
+    MADE + SignedDuration::from_secs(seconds)
+}
+
+fn desired(pod: &str, size: &str) -> Desired {
+    let claim = json!({"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": size}}}});
+    let target = Target {
+        replicas: 2,
+        revision: Revision { pod: pod.into(), config: "c".into() },
+        template: serde_json::from_value(json!({"spec": {"containers": [{"name": "db", "image": pod}]}})).unwrap(),
+        claims: vec![serde_json::from_value(claim).unwrap()],
+        peer_service: "db-pods".into(),
+        labels: [(format!("label-{pod}"), "x".into())].into(),
+        annotations: Default::default(),
+        owner: Default::default(),
+    };
+    Desired {
+        namespace: "ns".into(),
+        name: "db".into(),
+        selector: [("app".into(), "db".into())].into(),
+        agent_image: "agent:1".into(),
+        marks: Marks::default(),
+        target: Some(target),
+    }
+}
+
+fn rendered(desired: &Desired) -> Rendered<'_> {
+    Rendered::new(desired, desired.target.as_ref().unwrap())
+}
+
+/// A pod on revision `a`, with a sidecar ahead of the agent's container.
+fn pod(ordinal: u32, ready: bool, mut container: Value, report: Value) -> Arc<PodView> {
+    for (key, value) in [("name", json!("db")), ("image", json!("")), ("imageID", json!("")), ("ready", json!(ready))] {
+        container[key] = value;
+    }
+    let annotations =
+        json!({"holdfast.dev/config": "c", "holdfast.dev/report": report.to_string(), marks::AGENT_IMAGE: "agent:1"});
+    let pod = json!({
+        "metadata": {"name": format!("db-{ordinal}"), "labels": {marks::REVISION: "a"}, "annotations": annotations},
+        "spec": {"containers": [{"name": "proxy"}, {"name": "db", "command": ["/holdfast/holdfast-agent", "x"]}]},
+        "status": {
+            "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": MADE}],
+            "containerStatuses": [container],
+        },
+    });
+    Arc::new(PodView::from(&serde_json::from_value::<Pod>(pod).unwrap()))
+}
+
+fn running() -> Value {
+    json!({"state": {"running": {}}})
+}
+
+fn primary(ordinal: u32, epoch: u64, streaming: &[u32]) -> Arc<PodView> {
+    pod(ordinal, true, running(), json!({"role": "primary", "epoch": epoch, "streaming": streaming, "config": "c"}))
+}
+
+fn children(pods: Vec<Arc<PodView>>) -> Children {
+    let desired = desired("a", "1Gi");
+    let (rendered, good) = (rendered(&desired), Action::Accept(desired.target.clone().unwrap().revision));
+    let set = edit(rendered.create(2, MADE).unwrap(), &good, &[], Some(&rendered), MADE).unwrap();
+    Children { set: Some(Arc::new(SetView::from(&set))), pods, ..Children::default() }
+}
+
+#[test]
+fn a_standbys_health_weighs_its_pod_its_report_and_the_primarys_word() {
+    use Health::*;
+    let waiting = |reason: &str| json!({"state": {"waiting": {"reason": reason, "message": "no such image"}}});
+    let died = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
+    let looping = json!({"state": {"running": {}}, "lastState": died, "restartCount": 3});
+    let (standby, none) = (json!({"role": "standby"}), json!({}));
+    let said = |field: &str, reason: &str| json!({field: {"reason": reason, "message": "in its own words"}});
+    for (case, streaming, ready, container, report, age, health, reason) in [
+        ("streams", true, true, running(), standby.clone(), 0, Healthy, ""),
+        ("is not seen to stream", false, true, running(), standby.clone(), 0, Recovering, ""),
+        ("has stopped, ahead of its probe", true, true, running(), none.clone(), 0, Recovering, ""),
+        ("is being made", false, false, waiting("ContainerCreating"), none.clone(), 0, Pending, ""),
+        ("is never made", false, false, waiting("ContainerCreating"), none.clone(), 301, Failing, "MemberUnready"),
+        ("has no image", false, false, waiting("ErrImagePull"), none.clone(), 0, Failing, "ErrImagePull"),
+        ("runs between two crashes", false, false, looping, none, 0, Failing, "CrashLoopBackOff"),
+        ("cannot start", false, false, running(), said("problem", "ServerFailed"), 0, Failing, "ServerFailed"),
+        ("waits for others", false, false, running(), said("problem", "FailoverBlocked"), 0, Recovering, ""),
+        ("copies for long", false, false, running(), said("activity", "Copying"), 301, Failing, ""),
+    ] {
+        let pods = vec![primary(0, 1, if streaming { &[1] } else { &[] }), pod(1, ready, container, report)];
+        let member = observe(&desired("a", "1Gi"), &children(pods), after(age)).members.remove(1);
+        let found = member.problem.map(|problem| problem.reason).unwrap_or_default();
+        assert_eq!((member.health, found.as_str()), (Some(health), reason), "{case}");
+    }
+}
+
+#[test]
+fn the_primary_is_the_running_claimant_of_the_newest_epoch() {
+    let leftover = pod(1, false, json!({"state": {"waiting": {}}}), json!({"role": "primary", "epoch": 9}));
+    for (other, want) in [(primary(1, 3, &[]), 1), (primary(1, 1, &[]), 0), (leftover, 0)] {
+        let observed = observe(&desired("a", "1Gi"), &children(vec![primary(0, 2, &[]), other]), MADE);
+        assert_eq!(observed.primary().map(|member| member.ordinal), Some(want));
+    }
+}
+
+#[test]
+fn a_new_agent_changes_the_template_and_restarts_a_pod_only_when_asked() {
+    let standby = pod(1, true, running(), json!({"role": "standby", "config": "c"}));
+    let children = children(vec![primary(0, 1, &[1]), standby.clone()]);
+    let upgraded = Desired { agent_image: "agent:2".into(), ..desired("a", "1Gi") };
+    let observed = observe(&upgraded, &children, MADE);
+    assert_eq!(observed.outdated_agents, ["db-0", "db-1"]);
+    assert!(matches!(next(&observed.world), Next::Take(step) if step.action == Action::Publish));
+
+    let wanted =
+        |spared| Marks { paused: false, restart: Some(Marks::new_restart(MADE, spared)) }.want_restart_of(&standby);
+    assert_eq!([None, Some("agent:2"), Some("agent:1")].map(wanted), [true, true, false]);
+}
+
+#[test]
+fn a_withdrawn_trial_leaves_the_last_good_template_and_an_accepted_one_drops_old_labels() {
+    let (old, new) = (desired("a", "1Gi"), desired("b", "1Gi"));
+    let mut set = rendered(&old).create(2, MADE).unwrap();
+    set.metadata.labels.as_mut().unwrap().insert("theirs".into(), "x".into());
+    let step = |set: &StatefulSet, action| edit(set.clone(), &action, &[1], Some(&rendered(&new)), MADE).unwrap();
+
+    let staged = step(&set, Action::Stage);
+    assert_eq!((SetView::from(&staged).template.pod, SetView::from(&staged).ledger.trial), ("b".into(), Some(1)));
+    let withdrawn = edit(staged, &Action::Withdraw, &[], None, MADE).unwrap();
+    assert_eq!((&withdrawn.spec, SetView::from(&withdrawn).ledger.trial), (&set.spec, None));
+
+    let accepted = step(&withdrawn, Action::Accept(new.target.clone().unwrap().revision));
+    assert_eq!(accepted.metadata.labels.unwrap().into_keys().collect::<Vec<_>>(), ["app", "label-b", "theirs"]);
+}
+
+#[test]
+fn only_our_own_unbound_claims_are_ever_discarded() {
+    let desired = desired("a", "2Gi");
+    for (case, stamp, volume, requested, capacity, want) in [
+        ("fits", Some("old"), "pv", "2Gi", "2Gi", Claim::Fine),
+        ("is small", None, "pv", "1Gi", "1Gi", Claim::Small),
+        ("grows", None, "pv", "2048Mi", "1Gi", Claim::Growing),
+        ("never grew, and need not", None, "pv", "9Gi", "2Gi", Claim::Fine),
+        ("never had a volume", Some("old"), "", "1Gi", "0", Claim::Misfit),
+        ("was made by hand", None, "", "1Gi", "0", Claim::Fine),
+        ("is promised a volume", Some("old"), "pv", "1Gi", "0", Claim::Fine),
+    ] {
+        let annotations = stamp.map(|stamp| json!({marks::CLAIM_TEMPLATE: stamp}));
+        let claim = json!({
+            "metadata": {"name": "data-db-1", "annotations": annotations},
+            "spec": {"volumeName": volume, "resources": {"requests": {"storage": requested}}},
+            "status": {"capacity": {"storage": capacity}},
+        });
+        let claim = ClaimView::from(&serde_json::from_value::<PersistentVolumeClaim>(claim).unwrap());
+        assert_eq!(rendered(&desired).need(&claim, "db-1"), want, "{case}");
+    }
+}
+
+#[test]
+fn our_switchover_request_holds_things_up_until_it_is_answered_or_too_old() {
+    let id = format!("{REQUEST_PREFIX}{}", MADE.as_second());
+    for (outcome, age, want) in [
+        (None, 1, true),
+        (None, 100, false),
+        (Some(Outcome::Running), 100, true),
+        (Some(Outcome::Done), 1, false),
+        (Some(Outcome::Failed), 1, true),
+        (Some(Outcome::Failed), 11, false),
+    ] {
+        let mut pod = PodView::clone(&primary(0, 1, &[]));
+        let action = holdfast_protocol::Action::Switchover { to: Some(1) };
+        pod.request = Some(holdfast_protocol::Request { id: id.clone(), action });
+        pod.report.as_mut().unwrap().answer =
+            outcome.map(|outcome| holdfast_protocol::Answer { id: id.clone(), outcome, message: String::new() });
+        let observed = observe(&desired("a", "1Gi"), &children(vec![Arc::new(pod)]), after(age));
+        assert_eq!(observed.world.handing_over, want, "{outcome:?} after {age} s");
+    }
+}

@@ -1,0 +1,8 @@
+//! Changes to running databases, with clients writing throughout.
+
+mod edits;
+mod mistakes;
+mod subject;
+mod upgrade;
+mod verbs;
+mod volumes;
