@@ -1,3 +1,4 @@
 //! Pure decisions: the election and the next rollout step.
 
+pub mod election;
 pub mod rollout;

@@ -1,0 +1,144 @@
+//! Whether a member that has given up on the primary may take its place.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::host::Word;
+use super::{Cause, Elector, Id, Moment, Orders, PROMISE, Position, Record, Roster, Safeguard, Wait};
+
+/// How long a candidate waits for a peer that is as good, or that has yet to say how far it is.
+const GRACE: Duration = Duration::from_millis(1500);
+/// How long it waits for one that is further.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Elector {
+    pub(super) fn campaign(&mut self, record: &Record, orders: &Orders, unix_seconds: i64) -> Option<Record> {
+        let verdict = match self.vacancy {
+            Some(_) => match self.restore(record) {
+                Some(restored) => return Some(restored),
+                None => Err(self.wait.take().unwrap_or(Wait::Lease)),
+            },
+            None => self.eligibility(record),
+        };
+        let position = match verdict {
+            Ok(position) => position,
+            Err(wait) => {
+                self.eligible_since = None;
+                self.wait = Some(wait);
+                return self.force(record, orders, unix_seconds);
+            }
+        };
+        if record.released.is_none() && self.now < self.record_since + PROMISE && self.keeps(Safeguard::LeaseAge) {
+            self.eligible_since = None;
+            self.wait = Some(Wait::Primary);
+            // The primary lives and renews, but cannot commit without the members that have detached.
+            let stuck = record.roster.acks > 0 && self.record_since > self.refused_since;
+            return (stuck && !record.challenged).then(|| Record { challenged: true, ..record.next() });
+        }
+        let waited = self.now.saturating_sub(*self.eligible_since.get_or_insert(self.now));
+        let deference = self.deference(record, position, orders).filter(|(time, _)| waited < *time && !orders.force);
+        if let Some((_, id)) = deference {
+            self.wait = Some(Wait::BetterCandidate(id));
+            return None;
+        }
+        if !self.sees_lease() {
+            self.wait = Some(Wait::Lease);
+        }
+        let planned = record.released.is_some_and(|release| release.planned);
+        Some(record.led_by(self.id, if planned { Cause::Switchover } else { Cause::Failover }, unix_seconds))
+    }
+
+    /// The members, this one included, that will never again back or follow the record's epoch.
+    fn refusers(&self, record: &Record) -> BTreeMap<Id, Word> {
+        let since = if record.released.is_some() { self.record_since } else { Moment::ZERO };
+        self.heard_since(since)
+            .filter(|(_, heard)| heard.knows == Some((record.identity, record.epoch)))
+            .map(|(id, heard)| (id, heard.word))
+            .chain([(self.id, self.word())])
+            .filter(|(_, word)| word.refused >= record.epoch)
+            .collect()
+    }
+
+    fn eligibility(&self, record: &Record) -> Result<Position, Wait> {
+        if self.local.identity != Some(record.identity) || !self.counts(&record.roster, self.id, self.durable.volume) {
+            return Err(Wait::NoData);
+        }
+        let mine = self.position().ok_or(Wait::Position)?;
+        let refusers = self.refusers(record);
+        let listed = |roster: &Roster, wanted: &dyn Fn(&Word) -> bool| -> BTreeSet<Id> {
+            let listed = refusers.iter().filter(|(id, word)| self.counts(roster, **id, word.volume) && wanted(word));
+            listed.map(|(id, _)| *id).collect()
+        };
+        let others = |roster: &Roster, known: &BTreeSet<Id>| {
+            roster.volumes.keys().copied().filter(|id| !known.contains(id)).collect::<BTreeSet<Id>>()
+        };
+
+        if record.released.is_none() && self.keeps(Safeguard::DenialQuorum) {
+            for roster in record.rosters() {
+                let deniers = listed(roster, &|_| true);
+                if deniers.len() < roster.denial() {
+                    return Err(Wait::Votes(others(roster, &deniers)));
+                }
+            }
+        }
+
+        let no_further =
+            |word: &Word| word.identity == Some(record.identity) && word.position.is_some_and(|at| at <= mine);
+        let holds_primarys_log = record.released.is_some_and(|release| release.position <= mine)
+            || listed(&record.roster, &no_further).contains(&record.primary);
+        if !holds_primarys_log && self.keeps(Safeguard::CommitOverlap) {
+            for roster in record.rosters() {
+                let covered = listed(roster, &no_further);
+                let enough = match roster.acks as usize {
+                    0 if record.released.is_some_and(|release| release.planned) => false,
+                    0 => !covered.is_subset(&record.lagging),
+                    acks => covered.intersection(&roster.holders).count() + acks >= roster.holders.len(),
+                };
+                if !enough {
+                    return Err(match self.further_peer(record, mine) {
+                        Some(id) => Wait::BetterCandidate(id),
+                        None => Wait::Commits(others(roster, &covered)),
+                    });
+                }
+            }
+        }
+        if self.local.fit { Ok(mine) } else { Err(Wait::Unfit) }
+    }
+
+    pub(super) fn further_peer(&self, record: &Record, mine: Position) -> Option<Id> {
+        self.refusers(record)
+            .into_iter()
+            .filter(|(_, word)| word.fit && word.identity == Some(record.identity) && word.position > Some(mine))
+            .max_by_key(|(_, word)| word.position)
+            .map(|(id, _)| id)
+    }
+
+    /// The longest that another member deserves to go first, and which one. Safety does not depend on it.
+    fn deference(&self, record: &Record, mine: Position, orders: &Orders) -> Option<(Duration, Id)> {
+        let successor = record.released.and_then(|release| release.successor).filter(|id| *id != self.id);
+        let has_all = record.released.is_some_and(|release| release.position <= mine);
+        let rank = |id: Id| {
+            let chosen = record.released.is_some_and(|release| release.successor == Some(id));
+            (chosen, id != record.primary, id < orders.replicas, Reverse(id))
+        };
+        let peers = self.heard_since(Moment::ZERO).filter(|(_, heard)| heard.word.identity == Some(record.identity));
+        let claims = peers.filter_map(|(id, heard)| {
+            let position = heard.word.position.filter(|_| heard.word.refused >= record.epoch);
+            let time = match position {
+                _ if id == record.primary && !heard.word.fit => None,
+                None => (!has_all).then_some(GRACE),
+                Some(theirs) if theirs > mine => Some(PATIENCE),
+                Some(theirs) => (theirs == mine && heard.word.fit && rank(id) > rank(self.id)).then_some(GRACE),
+            };
+            Some((time?, id))
+        });
+        let chosen = if record.primary == self.id {
+            // A primary that yielded takes over again only if no standby does.
+            successor.or(record.members().into_iter().find(|id| *id != self.id)).map(|id| (PROMISE, id))
+        } else {
+            successor.map(|id| (GRACE, id))
+        };
+        claims.chain(chosen).max()
+    }
+}

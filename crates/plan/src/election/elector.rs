@@ -1,0 +1,364 @@
+//! One member's memory of the election, and how messages change it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::host::{Heard, Word};
+use super::primary::Tenure;
+use super::{
+    Actions, Durable, Duty, FRESH, Id, LeaseCall, LeaseOutcome, Local, Moment, Orders, PING, PROMISE, Position, Record,
+    Reply, Roster, Safeguard, Status, Version, Wait,
+};
+
+/// Peers are asked this often for a while after each change, so that an election takes round trips and not seconds.
+const HURRIED_PING: Duration = Duration::from_millis(100);
+const HURRY: Duration = Duration::from_secs(2);
+const LEASE_RETRY: Duration = Duration::from_millis(250);
+/// A member gives up on a primary only if it has seen the Lease this recently: without it, none could replace it.
+const LEASE_FRESH: Duration = Duration::from_millis(2500);
+
+#[derive(Clone, Debug)]
+pub struct Elector {
+    pub(super) id: Id,
+    pub(super) durable: Durable,
+    pub(super) now: Moment,
+    pub(super) local: Local,
+    pub(super) record_since: Moment,
+    /// The last time that it backed a primary, heard of a new epoch, or started and so forgot both.
+    pub(super) quiet_since: Moment,
+    pub(super) refused_since: Moment,
+    pub(super) eligible_since: Option<Moment>,
+    pub(super) tenure: Tenure,
+    pub(super) vacancy: Option<Vacancy>,
+    pub(super) initializing: bool,
+    pub(super) wait: Option<Wait>,
+    peers: BTreeMap<Id, Heard>,
+    backed_at: Option<Moment>,
+    /// The term whose primary it has seen serving.
+    following: Option<u64>,
+    call: Option<(Moment, LeaseCall)>,
+    call_after: Moment,
+    lease_seen: Option<Moment>,
+    lease_in_doubt: bool,
+    asked: Option<(Moment, Status)>,
+    changed_at: Moment,
+    pub(super) disabled: Option<Safeguard>,
+}
+
+/// The Lease holds less than this member knows: it was deleted, or restored from a backup.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Vacancy {
+    pub since: Moment,
+    pub stored: Option<Version>,
+}
+
+impl Elector {
+    pub fn new(id: Id, durable: Durable, now: Moment) -> Self {
+        Self {
+            id,
+            durable,
+            now,
+            local: Local::default(),
+            record_since: now,
+            quiet_since: now,
+            refused_since: now,
+            eligible_since: None,
+            tenure: Tenure::default(),
+            vacancy: None,
+            initializing: false,
+            wait: None,
+            peers: BTreeMap::new(),
+            backed_at: None,
+            following: None,
+            call: None,
+            call_after: now,
+            lease_seen: None,
+            lease_in_doubt: true,
+            asked: None,
+            changed_at: now,
+            disabled: None,
+        }
+    }
+
+    /// Call it after every event, and often in between.
+    pub fn tick(&mut self, now: Moment, unix_seconds: i64, local: &Local, orders: &Orders) -> Actions {
+        self.now = now;
+        self.local.clone_from(local);
+        self.initializing = false;
+        self.wait = None;
+        let write = match self.durable.record.clone() {
+            None => self.found(orders),
+            Some(record) if self.is_primary(&record) && local.identity == Some(record.identity) => {
+                self.govern(&record, orders)
+            }
+            Some(record) => self.stand_by(&record, orders, unix_seconds),
+        };
+        let lease = self.call_lease(write, orders);
+        Actions { ask: self.peers_to_ask(orders), lease }
+    }
+
+    /// A request may have been delayed for any time, so only its record and its claim are taken from it.
+    pub fn answer(&mut self, now: Moment, request: &Status) -> Reply {
+        self.now = now;
+        self.hear_of(request.record.as_ref());
+        let claimed = request.record.as_ref().filter(|_| request.word.claims).map(|it| (it.identity, it.epoch));
+        let backs = self
+            .record()
+            .filter(|record| claimed == Some((record.identity, record.epoch)) && !self.has_refused(record))
+            .map(|record| record.epoch);
+        if backs.is_some() {
+            self.quiet_since = now;
+            self.backed_at = Some(now);
+        }
+        Reply { status: self.status(), backs }
+    }
+
+    pub fn replied(&mut self, now: Moment, asked: Moment, reply: &Reply) {
+        self.now = now;
+        let Status { id, word, record } = &reply.status;
+        self.hear_of(record.as_ref());
+        if *id == self.id || self.peers.get(id).is_some_and(|heard| heard.asked > asked) {
+            return;
+        }
+        let knows = record.as_ref().map(|record| (record.identity, record.epoch));
+        self.peers.insert(*id, Heard { asked, word: *word, knows });
+        if self.record().is_some_and(|record| reply.backs.is_some_and(|epoch| epoch >= record.term)) {
+            self.tenure.backers.insert(*id, (asked, word.volume));
+        }
+    }
+
+    pub fn lease_answered(&mut self, now: Moment, outcome: LeaseOutcome) {
+        self.now = now;
+        let Some((sent, call)) = self.call.take() else { return };
+        match (outcome, call) {
+            (LeaseOutcome::Swapped, LeaseCall::Swap { record, .. }) => {
+                let version = record.version();
+                self.see_stored(sent, Some(*record));
+                if self.record().is_some_and(|record| record.version() == version && self.is_primary(record)) {
+                    self.tenure.renewed = Some(sent);
+                }
+            }
+            (LeaseOutcome::Found(stored), _) => self.see_stored(sent, stored.map(|record| *record)),
+            _ => self.call_after = now + LEASE_RETRY,
+        }
+    }
+
+    /// The Lease may have been replaced.
+    pub fn doubt_lease(&mut self) {
+        self.lease_in_doubt = true;
+    }
+
+    pub fn durable(&self) -> &Durable {
+        &self.durable
+    }
+
+    pub fn record(&self) -> Option<&Record> {
+        self.durable.record.as_ref()
+    }
+
+    pub fn waits_for(&self) -> Option<&Wait> {
+        self.wait.as_ref()
+    }
+
+    pub fn duty(&self) -> Duty {
+        let hold = |gracefully| Duty::Hold { refused: self.durable.refused, gracefully };
+        let entitled = self.authority().is_some_and(|until| self.now < until);
+        match self.record() {
+            _ if self.initializing => Duty::Initialize,
+            Some(record) if self.has_refused(record) => hold(entitled),
+            Some(record) if entitled => Duty::Lead { term: record.term },
+            Some(record) if self.following == Some(record.term) => {
+                Duty::Follow { term: record.term, primary: record.primary, identity: record.identity }
+            }
+            _ => hold(false),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let word = self.word();
+        Status { id: self.id, word, record: self.durable.record.clone() }
+    }
+
+    pub(super) fn word(&self) -> Word {
+        let term = self.record().map(|record| record.term);
+        let leads = self.local.leading.as_ref().is_some_and(|leading| Some(leading.term) == term);
+        Word {
+            volume: self.durable.volume,
+            refused: self.durable.refused,
+            identity: self.local.identity,
+            position: self.position(),
+            fit: self.local.fit,
+            claims: self.claims(),
+            serving: leads && matches!(self.duty(), Duty::Lead { .. }),
+            streaming: self.local.streaming.is_some() && self.local.streaming == term,
+            hears_primary: self.backed_at.is_some_and(|at| self.now < at + FRESH),
+            writing: matches!(self.call, Some((_, LeaseCall::Swap { .. }))),
+        }
+    }
+
+    pub(super) fn position(&self) -> Option<Position> {
+        let is_final = self.record().is_none_or(|record| self.durable.refused >= record.epoch);
+        let settled = self.local.settled.filter(|settled| is_final && settled.refused == self.durable.refused);
+        settled.map(|settled| settled.position)
+    }
+
+    pub(super) fn keeps(&self, safeguard: Safeguard) -> bool {
+        self.disabled != Some(safeguard)
+    }
+
+    pub(super) fn counts(&self, roster: &Roster, id: Id, volume: u64) -> bool {
+        roster.volumes.get(&id).is_some_and(|listed| *listed == volume || !self.keeps(Safeguard::VolumeIdentity))
+    }
+
+    pub(super) fn is_primary(&self, record: &Record) -> bool {
+        record.primary == self.id
+            && record.released.is_none()
+            && self.counts(&record.roster, self.id, self.durable.volume)
+    }
+
+    pub(super) fn has_refused(&self, record: &Record) -> bool {
+        self.durable.refused >= record.epoch || record.released.is_some()
+    }
+
+    pub(super) fn refuse(&mut self, record: &Record) {
+        if self.durable.refused < record.epoch {
+            self.durable.refused = record.epoch;
+            self.refused_since = self.now;
+            self.following = None;
+        }
+    }
+
+    pub(super) fn sees_lease(&self) -> bool {
+        self.lease_seen.is_some_and(|at| self.now < at + LEASE_FRESH)
+    }
+
+    /// The peers that answered a question asked no earlier than `since`, and recently.
+    pub(super) fn heard_since(&self, since: Moment) -> impl Iterator<Item = (Id, &Heard)> {
+        let fresh = move |heard: &Heard| heard.asked >= since && self.now < heard.asked + FRESH;
+        self.peers.iter().filter(move |(_, heard)| fresh(heard)).map(|(id, heard)| (*id, heard))
+    }
+
+    pub(super) fn heard(&self, id: Id) -> Option<&Heard> {
+        self.peers.get(&id).filter(|heard| self.now < heard.asked + FRESH)
+    }
+
+    fn promised_until(&self) -> Moment {
+        self.quiet_since + if self.keeps(Safeguard::Promise) { PROMISE } else { PING * 2 }
+    }
+
+    fn stand_by(&mut self, record: &Record, orders: &Orders, unix_seconds: i64) -> Option<Record> {
+        if record.released.is_some() || (self.now >= self.promised_until() && self.sees_lease()) {
+            self.refuse(record);
+        }
+        if self.has_refused(record) {
+            return self.campaign(record, orders, unix_seconds);
+        }
+        self.eligible_since = None;
+        // A member on a new volume must not acknowledge commits for a primary that its old volume helped to depose.
+        let serving = |heard: &Heard| heard.word.serving && heard.knows == Some((record.identity, record.epoch));
+        if self.heard(record.primary).is_some_and(serving) {
+            self.following = Some(record.term);
+        }
+        if self.now >= self.promised_until() {
+            self.wait = Some(Wait::Lease);
+        } else if self.following != Some(record.term) {
+            self.wait = Some(Wait::Primary);
+        }
+        None
+    }
+
+    fn hear_of(&mut self, record: Option<&Record>) {
+        if let Some(record) = record.filter(|record| self.record().is_none_or(|known| record.supersedes(known))) {
+            self.adopt(record.clone());
+        }
+    }
+
+    fn see_stored(&mut self, sent: Moment, stored: Option<Record>) {
+        self.lease_seen = Some(sent);
+        self.lease_in_doubt = false;
+        let version = stored.as_ref().map(Record::version);
+        match (stored, self.record()) {
+            (Some(stored), Some(known)) if stored == *known => self.vacancy = None,
+            (Some(stored), known) if known.is_none_or(|known| !known.supersedes(&stored)) => self.adopt(stored),
+            // A peer's news overtook the answer.
+            _ if self.record().is_some() && self.record_since >= sent => self.lease_in_doubt = true,
+            _ => {
+                let since = self.vacancy.filter(|known| known.stored == version).map_or(self.now, |known| known.since);
+                self.vacancy = Some(Vacancy { since, stored: version });
+                self.call_after = self.now + LEASE_RETRY;
+            }
+        }
+    }
+
+    fn adopt(&mut self, record: Record) {
+        let known = self.durable.record.take().unwrap_or_default();
+        if known.identity != record.identity {
+            self.durable.refused = 0;
+        }
+        if (known.identity, known.term) != (record.identity, record.term) {
+            self.tenure = Tenure::default();
+            self.following = None;
+        }
+        if (known.identity, known.epoch) != (record.identity, record.epoch) {
+            self.quiet_since = self.now;
+            self.eligible_since = None;
+        }
+        self.record_since = self.now;
+        self.vacancy = None;
+        self.durable.record = Some(record);
+    }
+
+    fn call_lease(&mut self, write: Option<Record>, orders: &Orders) -> Option<LeaseCall> {
+        if self.call.is_some() || self.now < self.call_after {
+            return None;
+        }
+        let call = match write {
+            Some(record) => {
+                let expected = self.vacancy.map_or(self.record().map(Record::version), |vacancy| vacancy.stored);
+                LeaseCall::Swap { expected, record: Box::new(record) }
+            }
+            None if self.should_read(orders) => LeaseCall::Read,
+            None => return None,
+        };
+        self.call = Some((self.now, call.clone()));
+        Some(call)
+    }
+
+    fn should_read(&self, orders: &Orders) -> bool {
+        let every = match self.record() {
+            _ if self.lease_in_doubt => return true,
+            Some(record) if self.claims() => {
+                if self.wants_out(record, orders) {
+                    PING
+                } else if record.roster.volumes.keys().any(|id| *id != self.id && self.heard(*id).is_none()) {
+                    // A member out of reach may have challenged it, or been promoted by force.
+                    PING * 2
+                } else {
+                    return false;
+                }
+            }
+            Some(record) if !self.has_refused(record) && self.now + PING < self.promised_until() => return false,
+            _ => PING,
+        };
+        self.lease_seen.is_none_or(|at| self.now >= at + every)
+    }
+
+    fn peers_to_ask(&mut self, orders: &Orders) -> BTreeSet<Id> {
+        let mut status = self.status();
+        status.word.writing = false;
+        let changed = self.asked.as_ref().is_none_or(|(_, told)| *told != status);
+        if changed {
+            self.changed_at = self.now;
+        }
+        let duty = self.duty();
+        let at_ease = matches!(duty, Duty::Follow { .. }) && status.word.hears_primary;
+        let hurried = !matches!(duty, Duty::Lead { .. }) && self.now < self.changed_at + HURRY;
+        let every = if hurried { HURRIED_PING } else { PING };
+        if !changed && (at_ease || self.asked.as_ref().is_some_and(|(at, _)| self.now < *at + every)) {
+            return BTreeSet::new();
+        }
+        self.asked = Some((self.now, status));
+        let members = self.record().map(Record::members).unwrap_or_default();
+        (0..orders.replicas).chain(members).filter(|id| *id != self.id).collect()
+    }
+}

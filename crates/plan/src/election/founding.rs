@@ -1,0 +1,122 @@
+//! Writing a record without an election: the first one, a lost one, and a forced one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::host::Word;
+use super::{Cause, Elector, Id, Moment, Orders, PROMISE, Record, Roster, Wait};
+
+impl Elector {
+    /// With no record anywhere, only hearing from every member shows that there is no data, or whose is furthest.
+    pub(super) fn found(&mut self, orders: &Orders) -> Option<Record> {
+        let Some(vacancy) = self.vacancy else { return self.wait(Wait::Lease) };
+        let members = match self.roll_call((0..orders.replicas).collect(), vacancy.since) {
+            _ if orders.force => self.present(),
+            Ok(members) => members,
+            Err(missing) => return self.wait(Wait::Members(missing)),
+        };
+        let identities: BTreeSet<u64> = members.values().filter_map(|word| word.identity).collect();
+        let best = members.iter().max_by_key(|(id, word)| (word.position, std::cmp::Reverse(**id)));
+        let best = best.map_or(self.id, |(id, _)| *id);
+        if !orders.force {
+            if identities.len() > 1 {
+                return self.wait(Wait::MixedData);
+            } else if members.values().any(|word| word.identity.is_some() && word.position.is_none()) {
+                return self.wait(Wait::Position);
+            } else if best != self.id {
+                return self.wait(Wait::BetterCandidate(best));
+            }
+        }
+        let identity = self.own_data()?;
+        let volumes = members.iter().map(|(id, word)| (*id, word.volume)).collect();
+        let roster = Roster::new(volumes, self.id, orders.acks, &orders.preferred);
+        let first = Record { identity, epoch: 1, serial: 1, term: 1, primary: self.id, roster, ..Record::default() };
+        Some(self.as_sole_holder(first))
+    }
+
+    /// Puts the record back into an empty Lease, once no member can know of a later one.
+    pub(super) fn restore(&mut self, record: &Record) -> Option<Record> {
+        match self.roll_call(record.members(), self.vacancy?.since) {
+            Ok(_) => Some(record.next()),
+            Err(missing) => self.wait(Wait::Members(missing)),
+        }
+    }
+
+    /// Takes over without the proofs that an election needs, where the user has accepted the loss.
+    pub(super) fn force(&mut self, record: &Record, orders: &Orders, unix_seconds: i64) -> Option<Record> {
+        if !orders.force && !self.loss_is_accepted(record, orders) {
+            return None;
+        }
+        if self.heard_since(Moment::ZERO).any(|(_, heard)| heard.word.claims || heard.word.hears_primary) {
+            return self.wait(Wait::Primary);
+        }
+        let primary_is_gone = record.primary == self.id || self.heard(record.primary).is_some();
+        if !primary_is_gone && record.released.is_none() && self.vacancy.is_none() {
+            // A primary that this member cannot reach reads the Lease, and answers with a new epoch.
+            if !record.challenged {
+                return Some(Record { challenged: true, ..record.next() });
+            } else if self.now < self.record_since + PROMISE {
+                return None;
+            }
+        }
+        let identity = self.own_data()?;
+        let cause = if identity == record.identity { Cause::Forced } else { Cause::Reinitialized };
+        let mut next = Record { identity, ..record.led_by(self.id, cause, unix_seconds) };
+        next.roster.volumes.extend(self.present().iter().map(|(id, word)| (*id, word.volume)));
+        Some(self.as_sole_holder(next))
+    }
+
+    fn loss_is_accepted(&self, record: &Record, orders: &Orders) -> bool {
+        let everyone = record.members().into_iter().chain(0..orders.replicas).collect();
+        let nothing_to_wait_for = orders.ephemeral && self.roll_call(everyone, self.refused_since).is_ok();
+        let others: Vec<(Id, Word)> = self.present().into_iter().filter(|(id, _)| *id != self.id).collect();
+        let mut with_data = others.iter().filter(|(_, word)| word.identity == Some(record.identity));
+        match self.position().filter(|_| self.local.identity == Some(record.identity)) {
+            Some(mine) => {
+                let timed_out = orders.force_after.is_some_and(|after| self.now >= self.refused_since + after);
+                // Leave time for an ordinary election, and for the other survivors to say how far they are.
+                let settled = self.now >= self.refused_since + PROMISE || with_data.next().is_none();
+                let is_best = self.local.fit && self.further_peer(record, mine).is_none();
+                is_best && settled && (timed_out || nothing_to_wait_for)
+            }
+            None => {
+                nothing_to_wait_for && self.local.identity != Some(record.identity) && {
+                    with_data.next().is_none() && others.iter().all(|(id, _)| *id > self.id)
+                }
+            }
+        }
+    }
+
+    /// The identity of the local data, once there is some and its position is known.
+    fn own_data(&mut self) -> Option<u64> {
+        self.initializing = self.local.identity.is_none();
+        self.local.identity.filter(|_| self.position().is_some())
+    }
+
+    /// Until standbys have caught up with this member, none of them can replace it.
+    fn as_sole_holder(&self, mut record: Record) -> Record {
+        let alone = BTreeMap::from([(self.id, self.durable.volume)]);
+        record.lagging = record.roster.volumes.keys().copied().filter(|id| *id != self.id).collect();
+        record.former =
+            Vec::from_iter((!record.lagging.is_empty()).then(|| Roster::new(alone, self.id, 0, &[].into())));
+        record
+    }
+
+    fn present(&self) -> BTreeMap<Id, Word> {
+        let peers = self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.word));
+        peers.chain([(self.id, self.word())]).collect()
+    }
+
+    /// Every member's word, or the members that have not given one. A write under way may yet make it untrue.
+    fn roll_call(&self, mut wanted: BTreeSet<Id>, since: Moment) -> Result<BTreeMap<Id, Word>, BTreeSet<Id>> {
+        let peers = self.heard_since(since).filter(|(_, heard)| !heard.word.writing);
+        let answers: BTreeMap<Id, Word> =
+            peers.map(|(id, heard)| (id, heard.word)).chain([(self.id, self.word())]).collect();
+        wanted.retain(|id| !answers.contains_key(id));
+        if wanted.is_empty() { Ok(answers) } else { Err(wanted) }
+    }
+
+    fn wait(&mut self, wait: Wait) -> Option<Record> {
+        self.wait = Some(wait);
+        None
+    }
+}

@@ -1,0 +1,179 @@
+//! What an elector and its host tell each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CommitRule, Id, Moment, Position, Record, Version};
+
+/// Lives on the member's volume. The host stores it before it sends a message, calls the Lease or takes up a duty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Durable {
+    /// Drawn at random when the volume is first used.
+    pub volume: u64,
+    /// The member neither backs, follows nor leads this epoch or an earlier one.
+    pub refused: u64,
+    pub record: Option<Record>,
+}
+
+/// What a member tells its peers, both when it asks and when it answers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub id: Id,
+    #[serde(flatten)]
+    pub word: Word,
+    pub record: Option<Record>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Word {
+    pub volume: u64,
+    pub refused: u64,
+    pub identity: Option<u64>,
+    /// Final for the refused epoch.
+    pub position: Option<Position>,
+    pub fit: bool,
+    /// It is the primary of its record, and asks for backing.
+    pub claims: bool,
+    /// It accepts writes, and has the right to.
+    pub serving: bool,
+    pub streaming: bool,
+    pub hears_primary: bool,
+    /// It awaits the outcome of a write to the Lease.
+    pub writing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    pub status: Status,
+    /// The member backs the asker in this epoch, and will refuse no epoch for [`PROMISE`](super::PROMISE).
+    pub backs: Option<u64>,
+}
+
+/// The local server and its data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Local {
+    /// Absent while the volume holds no whole database.
+    pub identity: Option<u64>,
+    /// The member could serve as the primary.
+    pub fit: bool,
+    pub settled: Option<Settled>,
+    /// The term of the primary whose log it is receiving.
+    pub streaming: Option<u64>,
+    pub leading: Option<Leading>,
+}
+
+/// The answer to a [`Duty::Hold`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settled {
+    /// Echoes the duty, so that a position from before the member last followed is never taken for final.
+    pub refused: u64,
+    pub position: Position,
+}
+
+/// A server that accepts writes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Leading {
+    pub term: u64,
+    /// The rule that every commit from now on obeys. Absent while it changes.
+    pub rule: Option<CommitRule>,
+    pub offset: u64,
+    /// How far each streaming standby has flushed.
+    pub flushed: BTreeMap<Id, u64>,
+}
+
+/// What the user wants.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Orders {
+    pub replicas: u32,
+    pub acks: u32,
+    /// The members that should acknowledge commits. Empty means all.
+    pub preferred: BTreeSet<Id>,
+    /// Data that no member has is gone for good, so there is nothing to wait for.
+    pub ephemeral: bool,
+    pub force_after: Option<Duration>,
+    /// Take over even if acknowledged commits may be lost.
+    pub force: bool,
+    pub hand_over: Option<HandOver>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HandOver {
+    pub to: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Duty {
+    /// Accept writes, marked with this term, until [`Elector::authority`](super::Elector::authority) ends. Each
+    /// commit waits as the roster's [`commit_rule`](super::Roster::commit_rule) says.
+    Lead { term: u64 },
+    /// Replicate from the primary, giving up whatever it does not have.
+    Follow { term: u64, primary: Id, identity: u64 },
+    /// Neither write nor receive, then report the position. A primary stops at once, unless it may do so `gracefully`.
+    Hold { refused: u64, gracefully: bool },
+    /// Make a new, empty database.
+    Initialize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Actions {
+    /// Send these peers the member's status, and hand their replies back.
+    pub ask: BTreeSet<Id>,
+    /// The host must report an outcome for each call.
+    pub lease: Option<LeaseCall>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LeaseCall {
+    Read,
+    /// Store `record` only if the Lease still holds `expected`.
+    Swap {
+        expected: Option<Version>,
+        record: Box<Record>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LeaseOutcome {
+    Swapped,
+    /// What a read saw, or what stood in the way of a swap.
+    Found(Option<Box<Record>>),
+    /// A swap may still have happened.
+    Unknown,
+}
+
+/// Why a member without a primary does not become one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// The primary may still be serving.
+    Primary,
+    /// The Lease cannot be reached.
+    Lease,
+    /// The Lease holds no record, so only these members can say what came before.
+    Members(BTreeSet<Id>),
+    /// These members might be backing the primary.
+    Votes(BTreeSet<Id>),
+    /// These members might hold commits that this one lacks.
+    Commits(BTreeSet<Id>),
+    BetterCandidate(Id),
+    /// The member's position is not known yet.
+    Position,
+    /// The member has no data that counts.
+    NoData,
+    Unfit,
+    /// The members' volumes hold different databases.
+    MixedData,
+}
+
+/// A reply, and when it was asked for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Heard {
+    pub asked: Moment,
+    pub word: Word,
+    /// The identity and epoch of the peer's record.
+    pub knows: Option<(u64, u64)>,
+}

@@ -1,0 +1,54 @@
+//! Who leads a replicated database, decided among its members with no write to the API server at rest.
+//!
+//! Each member runs one [`Elector`]. Its host feeds it messages, the state of the local server and the time, and then
+//! does what it says. Three arguments keep it safe:
+//!
+//! - **One primary.** A primary serves until [`FENCE`] after it last asked a majority for their backing, or last wrote
+//!   the Lease. A successor needs enough members to deny it that majority, each silent for [`PROMISE`] and durably
+//!   refusing its epoch, and a Lease that stood still for as long. A primary that has stopped releases the Lease.
+//! - **No lost commit.** A synchronous commit is on `acks + 1` of the roster's holders. A successor must be at least as
+//!   far as so many detached holders that one of them has it.
+//! - **Changes overlap.** A roster stays in the record, and binds candidates, until the next one holds every commit.
+
+mod candidate;
+mod elector;
+mod founding;
+mod host;
+mod primary;
+mod record;
+#[cfg(test)]
+mod simulation;
+
+use std::time::Duration;
+
+pub use elector::Elector;
+pub use host::{
+    Actions, Durable, Duty, HandOver, Leading, LeaseCall, LeaseOutcome, Local, Orders, Reply, Settled, Status, Wait,
+};
+pub use record::{Cause, CommitRule, Position, Record, Release, Roster, Succession, Version};
+
+/// A member's ordinal.
+pub type Id = u32;
+/// A reading of the member's own monotonic clock. Readings of different members are never compared.
+pub type Moment = Duration;
+
+pub const PING: Duration = Duration::from_secs(1);
+pub const FENCE: Duration = Duration::from_secs(4);
+/// Its margin over [`FENCE`] covers clock drift and the time that a server takes to stop.
+pub const PROMISE: Duration = Duration::from_secs(6);
+/// A standby within this many bytes of the primary has caught up.
+pub const MAX_LAG: u64 = 16 << 20;
+/// How long an answer describes a peer. At most `PROMISE - FENCE`, or a replaced volume could be counted.
+const FRESH: Duration = Duration::from_secs(2);
+
+/// The rules that safety rests on. The simulation takes each one out, to show that it would notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Safeguard {
+    Fence,
+    Promise,
+    DenialQuorum,
+    LeaseAge,
+    CommitOverlap,
+    VolumeIdentity,
+    FormerRosters,
+}

@@ -1,0 +1,170 @@
+//! What the primary decides: how long it may serve, who counts, and when to go.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::{Elector, FENCE, Id, Leading, MAX_LAG, Moment, Orders, Record, Release, Roster, Safeguard, Wait};
+
+/// The Lease is renewed when no more than this is left, which is after two rounds without a majority.
+const RENEW_WITH: Duration = Duration::from_secs(2);
+const LAGGING_AFTER: Duration = Duration::from_secs(10);
+
+/// What the primary remembers during one term.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tenure {
+    /// When each backer was last asked, and its volume.
+    pub backers: BTreeMap<Id, (Moment, u64)>,
+    /// When the last successful write to the Lease was sent.
+    pub renewed: Option<Moment>,
+    leaving: Option<Leaving>,
+    behind_since: BTreeMap<Id, Moment>,
+    /// The end of the log when this roster's rule took effect. Later commits obey it.
+    rule_start: Option<(Roster, u64)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Leaving {
+    successor: Option<Id>,
+    planned: bool,
+}
+
+impl Elector {
+    /// Until when the local server may accept writes. A lone member may for ever.
+    pub fn authority(&self) -> Option<Moment> {
+        let record = self.record().filter(|_| self.claims())?;
+        let until = self.backed_until(record).max(self.tenure.renewed.map(|sent| sent + FENCE))?;
+        Some(if self.keeps(Safeguard::Fence) { until } else { Moment::MAX })
+    }
+
+    /// The standby that a primary would hand over to: the one asked for, or the furthest.
+    pub fn successor(&self, to: Option<Id>, replicas: u32) -> Option<Id> {
+        let record = self.record().filter(|record| self.is_primary(record))?;
+        let flushed = |id| self.leading(record).and_then(|leading| leading.flushed.get(&id).copied());
+        self.heard_since(Moment::ZERO)
+            .filter(|(id, heard)| heard.word.fit && self.counts(&record.roster, *id, heard.word.volume))
+            .filter(|(id, heard)| heard.word.identity == Some(record.identity) && !record.lagging.contains(id))
+            .map(|(id, _)| id)
+            // Nobody streams from a server that has failed.
+            .filter(|id| to.is_none_or(|to| to == *id) && (self.leading(record).is_none() || flushed(*id).is_some()))
+            .max_by_key(|id| (*id < replicas, flushed(*id), Reverse(*id)))
+    }
+
+    pub(super) fn claims(&self) -> bool {
+        self.record().is_some_and(|record| {
+            let stopping = self.tenure.leaving.is_some() && self.position().is_none();
+            let has_data = self.local.identity == Some(record.identity);
+            self.is_primary(record) && has_data && (!self.has_refused(record) || stopping)
+        })
+    }
+
+    pub(super) fn wants_out(&self, record: &Record, orders: &Orders) -> bool {
+        let to = orders.hand_over.and_then(|hand_over| hand_over.to);
+        let has_reason = orders.hand_over.is_some() || !self.local.fit;
+        (has_reason && self.successor(to, orders.replicas).is_some()) || self.is_outvoted(record)
+    }
+
+    pub(super) fn govern(&mut self, record: &Record, orders: &Orders) -> Option<Record> {
+        let entitled = self.authority().is_some_and(|until| self.now < until);
+        if !entitled {
+            self.wait = Some(Wait::Lease);
+        }
+        if self.vacancy.is_some() {
+            // While it has authority nobody else can have been elected, so its record is the last one.
+            return if entitled && !self.has_refused(record) {
+                Some(record.next_epoch())
+            } else {
+                self.restore(record)
+            };
+        }
+        if !self.has_refused(record) && self.wants_out(record, orders) && self.sees_lease() {
+            let successor = self.successor(orders.hand_over.and_then(|hand_over| hand_over.to), orders.replicas);
+            self.tenure.leaving = Some(Leaving { successor, planned: orders.hand_over.is_some() });
+            self.refuse(record);
+        }
+        let expiring = self.authority().is_none_or(|until| until <= self.now + RENEW_WITH);
+        if self.has_refused(record) {
+            let Some(position) = self.position() else { return (entitled && expiring).then(|| record.next()) };
+            let Leaving { successor, planned } =
+                self.tenure.leaving.unwrap_or(Leaving { successor: None, planned: false });
+            return Some(Record { released: Some(Release { position, successor, planned }), ..record.next() });
+        }
+        let mut next =
+            if record.challenged || self.hears_refusal(record) { record.next_epoch() } else { record.next() };
+        if let Some(leading) = self.leading(record).cloned() {
+            self.review_members(&mut next, &leading, orders);
+        }
+        (expiring || next != record.next()).then_some(next)
+    }
+
+    fn leading(&self, record: &Record) -> Option<&Leading> {
+        self.local.leading.as_ref().filter(|leading| leading.term == record.term)
+    }
+
+    fn backed_until(&self, record: &Record) -> Option<Moment> {
+        let Some(others) = record.roster.majority().checked_sub(2) else { return Some(Moment::MAX) };
+        let counted = self.tenure.backers.iter().filter(|(id, (_, volume))| self.counts(&record.roster, **id, *volume));
+        let mut asked: Vec<Moment> = counted.map(|(_, (asked, _))| *asked).collect();
+        asked.sort_unstable_by_key(|asked| Reverse(*asked));
+        asked.get(others).map(|asked| *asked + FENCE)
+    }
+
+    fn hears_refusal(&self, record: &Record) -> bool {
+        let this_epoch = Some((record.identity, record.epoch));
+        self.heard_since(Moment::ZERO).any(|(_, heard)| heard.knows == this_epoch && heard.word.refused >= record.epoch)
+    }
+
+    /// Its commits wait for standbys that have turned away, and that it cannot reach to win back.
+    fn is_outvoted(&self, record: &Record) -> bool {
+        let backed = self.backed_until(record).is_some_and(|until| self.now < until);
+        record.challenged && record.roster.acks > 0 && !backed && !self.hears_refusal(record)
+    }
+
+    fn review_members(&mut self, next: &mut Record, leading: &Leading, orders: &Orders) {
+        let streaming = |id: &Id| self.heard(*id).filter(|heard| heard.word.streaming).map(|heard| heard.word.volume);
+        let caught_up: BTreeMap<Id, u64> = (leading.flushed.iter())
+            .filter(|(_, flushed)| leading.offset.saturating_sub(**flushed) <= MAX_LAG)
+            .filter_map(|(id, _)| Some((*id, streaming(id)?)))
+            .collect();
+
+        let mut volumes = next.roster.volumes.clone();
+        volumes.extend(&caught_up);
+        volumes.retain(|id, _| *id < orders.replicas || *id == self.id);
+        let wanted = Roster::new(volumes, self.id, orders.acks, &orders.preferred);
+        let can_commit = wanted.holders.iter().filter(|id| caught_up.contains_key(id)).count() >= wanted.acks as usize;
+        // Members that are on their way out stay until those that replace them can keep the promised durability.
+        let durable_enough = wanted.acks >= next.roster.acks.min(orders.acks).min(orders.replicas.saturating_sub(1));
+        if wanted != next.roster && can_commit && durable_enough {
+            let former = std::mem::replace(&mut next.roster, wanted);
+            if !next.former.contains(&former) && self.keeps(Safeguard::FormerRosters) {
+                next.former.push(former);
+            }
+            self.tenure.rule_start = None;
+        } else if !next.former.is_empty() && self.roster_holds_every_commit(&next.roster, leading, &caught_up) {
+            next.former.clear();
+        }
+
+        let behind: BTreeSet<Id> = next.members().into_iter().filter(|id| !caught_up.contains_key(id)).collect();
+        self.tenure.behind_since.retain(|id, _| behind.contains(id));
+        next.lagging.retain(|id| behind.contains(id));
+        for id in behind.into_iter().filter(|id| *id != self.id) {
+            if self.now >= *self.tenure.behind_since.entry(id).or_insert(self.now) + LAGGING_AFTER {
+                next.lagging.insert(id);
+            }
+        }
+    }
+
+    fn roster_holds_every_commit(&mut self, roster: &Roster, leading: &Leading, volumes: &BTreeMap<Id, u64>) -> bool {
+        let rule = roster.commit_rule(self.id);
+        if leading.rule.as_ref() != Some(&rule) {
+            self.tenure.rule_start = None;
+            return false;
+        }
+        self.tenure.rule_start.take_if(|(known, _)| known != roster);
+        let start = self.tenure.rule_start.get_or_insert_with(|| (roster.clone(), leading.offset)).1;
+        let holds = |id: &&Id| {
+            volumes.get(id).is_some_and(|volume| self.counts(roster, **id, *volume)) && leading.flushed[id] >= start
+        };
+        rule.standbys.iter().filter(holds).count() >= rule.acks as usize
+    }
+}

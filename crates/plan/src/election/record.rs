@@ -1,0 +1,163 @@
+//! What the Lease holds. Members of different releases share it, so every new field needs a default.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Id;
+
+const HISTORY_LENGTH: usize = 5;
+
+/// The end of a member's log. A greater position holds every acknowledged commit that a lesser one does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// The term in which the last entry was written. Zero for data from before the first election.
+    pub term: u64,
+    /// The engine's own count of promotions, which orders such data.
+    pub timeline: u32,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// Tells this database's data from any other's.
+    pub identity: u64,
+    /// Rises with each election, and when the primary wins back members that refused it.
+    pub epoch: u64,
+    /// Rises with each write.
+    pub serial: u64,
+    /// The epoch in which the primary was elected.
+    pub term: u64,
+    pub primary: Id,
+    pub roster: Roster,
+    /// Rosters under which commits were made that `roster` may not hold yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former: Vec<Roster>,
+    /// Members too far behind to vouch for an asynchronous database.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub lagging: BTreeSet<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released: Option<Release>,
+    /// A standby that cannot reach the primary asks it to yield, or to show that it is alive.
+    pub challenged: bool,
+    pub history: Vec<Succession>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    identity: u64,
+    epoch: u64,
+    serial: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Roster {
+    /// Each member's volume. A member on another volume has forgotten its commits and its word, so it does not count.
+    pub volumes: BTreeMap<Id, u64>,
+    /// The primary, and the members that may acknowledge its commits.
+    pub holders: BTreeSet<Id>,
+    /// How many of them, besides the primary, have each commit. Zero is asynchronous.
+    pub acks: u32,
+}
+
+/// What a commit waits for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CommitRule {
+    pub standbys: BTreeSet<Id>,
+    pub acks: u32,
+}
+
+/// The primary has stopped for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    pub position: Position,
+    pub successor: Option<Id>,
+    /// Nothing was wrong, so even an asynchronous database must lose nothing.
+    pub planned: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Succession {
+    pub unix_seconds: i64,
+    pub epoch: u64,
+    pub from: Id,
+    pub to: Id,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    Switchover,
+    Forced,
+    Reinitialized,
+    #[serde(other)]
+    Failover,
+}
+
+impl Record {
+    pub fn version(&self) -> Version {
+        Version { identity: self.identity, epoch: self.epoch, serial: self.serial }
+    }
+
+    /// Every member that an election may need.
+    pub fn members(&self) -> BTreeSet<Id> {
+        self.rosters().flat_map(|roster| roster.volumes.keys().copied()).collect()
+    }
+
+    pub(super) fn rosters(&self) -> impl Iterator<Item = &Roster> {
+        std::iter::once(&self.roster).chain(&self.former)
+    }
+
+    pub(super) fn supersedes(&self, other: &Self) -> bool {
+        self.identity == other.identity && (self.epoch, self.serial) > (other.epoch, other.serial)
+    }
+
+    pub(super) fn next(&self) -> Self {
+        Self { serial: self.serial + 1, ..self.clone() }
+    }
+
+    pub(super) fn next_epoch(&self) -> Self {
+        Self { epoch: self.epoch + 1, challenged: false, ..self.next() }
+    }
+
+    pub(super) fn led_by(&self, id: Id, cause: Cause, unix_seconds: i64) -> Self {
+        let mut next = Self { primary: id, released: None, ..self.next_epoch() };
+        next.term = next.epoch;
+        next.roster.holders.insert(id);
+        next.lagging.remove(&id);
+        if id != self.primary || matches!(cause, Cause::Forced | Cause::Reinitialized) {
+            next.history.push(Succession { unix_seconds, epoch: next.epoch, from: self.primary, to: id, cause });
+            next.history.drain(..next.history.len().saturating_sub(HISTORY_LENGTH));
+        }
+        next
+    }
+}
+
+impl Roster {
+    /// `preferred` limits who may acknowledge, unless that would leave too few to commit at all.
+    pub(super) fn new(volumes: BTreeMap<Id, u64>, primary: Id, acks: u32, preferred: &BTreeSet<Id>) -> Self {
+        let acks = acks.min(volumes.len().saturating_sub(1) as u32);
+        let mut holders: BTreeSet<Id> =
+            volumes.keys().copied().filter(|id| *id == primary || preferred.contains(id)).collect();
+        if acks == 0 || holders.len() <= acks as usize {
+            holders = volumes.keys().copied().collect();
+        }
+        Self { volumes, holders, acks }
+    }
+
+    pub(super) fn majority(&self) -> usize {
+        self.volumes.len() / 2 + 1
+    }
+
+    /// How many members leave the rest short of a majority.
+    pub(super) fn denial(&self) -> usize {
+        self.volumes.len() + 1 - self.majority()
+    }
+
+    pub fn commit_rule(&self, primary: Id) -> CommitRule {
+        let standbys = self.holders.iter().copied().filter(|id| *id != primary && self.acks > 0).collect();
+        CommitRule { standbys, acks: self.acks }
+    }
+}

@@ -1,0 +1,39 @@
+//! The real elector under seeded partitions, pauses, crashes, lost volumes and edits, with 1 to 5 members.
+//!
+//! `HOLDFAST_SEEDS` sets how many schedules are tried.
+
+mod faults;
+mod member;
+mod scenarios;
+mod world;
+
+use super::Safeguard;
+use world::Violation;
+
+fn seeds() -> u64 {
+    std::env::var("HOLDFAST_SEEDS").map_or(400, |text| text.parse().expect("HOLDFAST_SEEDS must be a number"))
+}
+
+#[test]
+fn no_schedule_gives_two_primaries_or_loses_a_synchronous_commit() {
+    let elections: u64 =
+        (0..seeds()).map(|seed| faults::run(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault:?}"))).sum();
+    assert!(elections > seeds(), "only {elections} elections: the faults are too gentle to prove anything");
+}
+
+/// The two others need rare coincidences, and have their controls among the scenarios.
+#[test]
+fn each_safeguard_is_missed_when_it_is_taken_out() {
+    use {Safeguard::*, Violation::*};
+    for (safeguard, harm) in [
+        (Fence, TwoPrimaries),
+        (Promise, TwoPrimaries),
+        (DenialQuorum, TwoPrimaries),
+        (LeaseAge, TwoPrimaries),
+        (CommitOverlap, LostCommit),
+    ] {
+        let found = (0..2000).find(|seed| faults::run(*seed, Some(safeguard)).as_ref() == Err(&harm));
+        println!("{safeguard:?}: {harm:?} at seed {found:?}");
+        assert!(found.is_some(), "without {safeguard:?}, no schedule showed {harm:?}");
+    }
+}
