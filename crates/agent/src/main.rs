@@ -1,3 +1,56 @@
-//! The supervisor inside database pods.
+//! The supervisor inside database pods. The top level is shared, and each engine has a module.
 
-fn main() {}
+mod clock;
+mod cluster;
+mod files;
+mod http;
+mod mounts;
+mod peers;
+mod pod;
+mod postgres;
+mod processes;
+mod program;
+mod reporter;
+mod state_file;
+mod volume;
+mod watchdog;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use holdfast_protocol::postgres::ENGINE as POSTGRES;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | --version";
+
+fn main() -> ExitCode {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
+    run().unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<ExitCode> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--version"] => writeln!(std::io::stdout(), "holdfast-agent {VERSION}").map_err(Into::into),
+        ["install", directory] => install(Path::new(directory)),
+        [POSTGRES] => return runtime.block_on(watchdog::run(POSTGRES, postgres::SERVER)),
+        [POSTGRES, watchdog::GUARDED] => runtime.block_on(postgres::run()),
+        _ => bail!(USAGE),
+    };
+    // A thread that is stuck on a dead disk must not keep the pod from ending.
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn install(directory: &Path) -> Result<()> {
+    let (draft, target) = (directory.join("holdfast-agent.new"), directory.join("holdfast-agent"));
+    std::fs::copy("/proc/self/exe", &draft)
+        .and_then(|_| std::fs::rename(&draft, &target))
+        .with_context(|| format!("copying the agent to {}", target.display()))
+}

@@ -1,0 +1,67 @@
+//! A small HTTP server.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+pub type Answer = Response<Full<Bytes>>;
+
+const MAX_CONNECTIONS: usize = 128;
+/// A connection that sends no request for this long is closed.
+pub const IDLE: Duration = Duration::from_secs(10);
+
+pub fn answer(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
+    response
+}
+
+pub fn plain(status: StatusCode) -> Answer {
+    answer(status, "text/plain", format!("{status}\n"))
+}
+
+/// Listens on every address of the pod, and serves in the background.
+pub async fn serve<F>(port: u16, handle: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static) -> Result<()>
+where
+    F: Future<Output = Answer> + Send + 'static,
+{
+    let listener = match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
+        Ok(listener) => listener,
+        Err(_) => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await.context(format!("listening on port {port}"))?
+        }
+    };
+    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    tokio::spawn(async move {
+        while let Ok(seat) = seats.clone().acquire_owned().await {
+            let Ok((stream, _)) = listener.accept().await else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let handle = handle.clone();
+            let service = hyper::service::service_fn(move |request| {
+                let answer = handle(request);
+                async move { Ok::<_, Infallible>(answer.await) }
+            });
+            tokio::spawn(async move {
+                let _ = stream.set_nodelay(true);
+                let mut server = hyper::server::conn::http1::Builder::new();
+                server.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(16 * 1024);
+                let _ = server.serve_connection(TokioIo::new(stream), service).await;
+                drop(seat);
+            });
+        }
+    });
+    Ok(())
+}

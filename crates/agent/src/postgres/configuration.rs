@@ -1,0 +1,99 @@
+//! Puts a configuration in force, once the server has accepted it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use holdfast_protocol::Bundle;
+use holdfast_protocol::layout::TOOLS_DIR;
+use holdfast_protocol::postgres::Config;
+use tokio::process::Command;
+
+use super::control::{LIMITS, Limits};
+use super::settings::{self, Managed};
+use super::{REPLICATION_ROLE, paths, replication_password};
+use crate::pod::Pod;
+use crate::{files, program};
+
+/// A custom setting whose value changes with any of the files, so that a session can tell that it has them.
+pub const STAMP_SETTING: &str = "holdfast.files";
+
+/// A revision that the server has parsed without complaint.
+#[derive(Clone, Debug)]
+pub struct Accepted {
+    pub revision: String,
+    pub config: Config,
+}
+
+impl Accepted {
+    pub async fn try_out(pod: &Pod, revision: &str, config: &Config, volume_bytes: u64) -> Result<Self> {
+        let managed = Managed { data: paths::SCRATCH, ..Managed::default() };
+        files::update(Path::new(paths::TRIAL_USER_CONFIG), &user_text(config))?;
+        let text = settings::main_file(pod, config, &managed, paths::TRIAL_USER_CONFIG, volume_bytes);
+        files::update(Path::new(paths::TRIAL_CONFIG), &text)?;
+        show(paths::TRIAL_CONFIG, "port").await?;
+        Ok(Self { revision: revision.into(), config: config.clone() })
+    }
+
+    /// Writes whichever files differ, and returns the stamp of them all.
+    pub fn write(&self, pod: &Pod, bundle: &Bundle<Config>, managed: &Managed, volume_bytes: u64) -> Result<String> {
+        let mut main = settings::main_file(pod, &self.config, managed, paths::USER_CONFIG, volume_bytes);
+        let mut others =
+            vec![(paths::USER_CONFIG, user_text(&self.config)), (paths::HBA, settings::hba_file(&self.config))];
+        if let Some(tls) = bundle.tls.as_ref().filter(|_| self.config.tls) {
+            let key = tls.key.expose().to_owned();
+            others.extend([
+                (paths::CERTIFICATE, tls.certificate.clone()),
+                (paths::KEY, key),
+                (paths::CA, tls.ca.clone()),
+            ]);
+        }
+        let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
+        digest.update(main.as_bytes());
+        for (path, text) in &others {
+            digest.update(text.as_bytes());
+            files::update(Path::new(path), text)?;
+        }
+        let stamp = hex::encode(&digest.finish().as_ref()[..8]);
+        main.push_str(&format!("{STAMP_SETTING} = '{stamp}'\n"));
+        files::update(Path::new(paths::CONFIG), &main)?;
+        Ok(stamp)
+    }
+}
+
+/// Says whether there was any to remove.
+pub fn drop_managed_overrides(data: &str) -> Result<bool> {
+    let path = Path::new(data).join("postgresql.auto.conf");
+    let Some(text) = std::fs::read_to_string(&path).ok().and_then(|text| settings::without_managed(&text)) else {
+        return Ok(false);
+    };
+    tracing::warn!("removing settings that failover depends on from postgresql.auto.conf");
+    files::store(&path, &text).map(|()| true)
+}
+
+pub fn allow_replication(bundle: &Bundle<Config>) -> Result<()> {
+    let line = format!("*:*:*:{REPLICATION_ROLE}:{}\n", replication_password(bundle).expose());
+    files::update(Path::new(paths::PASSWORD), &line).map(drop)
+}
+
+/// From now on no new connection to a primary can succeed, whatever the server still has in mind.
+pub fn forbid_replication() -> Result<()> {
+    files::remove(Path::new(paths::PASSWORD))
+}
+
+/// The values that a server would start with from the files as they are.
+pub async fn configured_limits() -> Result<Limits> {
+    let mut limits = Limits::default();
+    for (limit, (name, _)) in limits.iter_mut().zip(LIMITS) {
+        *limit = show(paths::CONFIG, name).await?.trim().parse().with_context(|| format!("reading {name}"))?;
+    }
+    Ok(limits)
+}
+
+async fn show(file: &str, setting: &str) -> Result<String> {
+    program::run(Command::new("postgres").args(["-C", setting, "-D", TOOLS_DIR, "-c", &format!("config_file={file}")]))
+        .await
+}
+
+fn user_text(config: &Config) -> String {
+    format!("{}\n", config.user_conf.expose())
+}

@@ -1,0 +1,66 @@
+//! What `pg_controldata` says about a data directory.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use tokio::process::Command;
+
+use crate::program;
+
+/// A hot standby replays only while each of these is at least as high as on its primary.
+/// Each has its name as a setting, and in the control file.
+pub const LIMITS: [(&str, &str); 5] = [
+    ("max_connections", "max_connections"),
+    ("max_worker_processes", "max_worker_processes"),
+    ("max_wal_senders", "max_wal_senders"),
+    ("max_prepared_transactions", "max_prepared_xacts"),
+    ("max_locks_per_transaction", "max_locks_per_xact"),
+];
+
+pub type Limits = [u32; LIMITS.len()];
+
+pub fn highest(one: Limits, other: Limits) -> Limits {
+    std::array::from_fn(|index| one[index].max(other[index]))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Control {
+    pub identity: u64,
+    pub checkpoint_timeline: u32,
+    /// The data is whole only once the log has been replayed this far.
+    pub consistent_at: u64,
+    pub segment_bytes: u64,
+    pub page_bytes: u64,
+    pub limits: Limits,
+}
+
+impl Control {
+    pub async fn read(directory: &str) -> Result<Self> {
+        Self::parse(&program::run(Command::new("pg_controldata").arg(directory).env("LC_ALL", "C")).await?)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        anyhow::ensure!(!text.contains("WARNING"), "the control file is damaged");
+        let fields: BTreeMap<&str, &str> = text.lines().filter_map(|line| line.split_once(':')).collect();
+        let field =
+            |name: &str| Ok(fields.get(name).with_context(|| format!("pg_controldata gave no {name:?}"))?.trim());
+        let number = |name: &str| -> Result<u64> { field(name).and_then(|text: &str| Ok(text.parse()?)) };
+        let mut limits = Limits::default();
+        for (limit, (_, name)) in limits.iter_mut().zip(LIMITS) {
+            *limit = number(&format!("{name} setting"))?.try_into()?;
+        }
+        Ok(Self {
+            identity: number("Database system identifier")?,
+            checkpoint_timeline: number("Latest checkpoint's TimeLineID")?.try_into()?,
+            consistent_at: parse_lsn(field("Minimum recovery ending location")?).context("unreadable log position")?,
+            segment_bytes: number("Bytes per WAL segment")?,
+            page_bytes: number("WAL block size")?,
+            limits,
+        })
+    }
+}
+
+pub fn parse_lsn(text: &str) -> Option<u64> {
+    let (high, low) = text.split_once('/')?;
+    Some(u64::from(u32::from_str_radix(high, 16).ok()?) << 32 | u64::from(u32::from_str_radix(low, 16).ok()?))
+}

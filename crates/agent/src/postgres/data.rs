@@ -1,0 +1,125 @@
+//! The data directory: what it holds, and the only code that replaces or removes it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use holdfast_plan::election::Position;
+use tokio::process::Command;
+
+use super::control::Control;
+use super::history::{self, Timeline};
+use super::settings::SLOT_PREFIX;
+use super::{paths, wal};
+use crate::{clock, files, program};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Data {
+    /// There is none, or only what an interrupted rewind left.
+    Absent,
+    Whole(Control),
+    /// There is something that cannot be read. It is kept.
+    Unreadable(String),
+}
+
+impl Data {
+    pub async fn inspect() -> Self {
+        let names = files::names(Path::new(paths::DATA));
+        if Path::new(paths::REWINDING).exists()
+            || names.is_ok_and(|names| names.iter().all(|name| name == "lost+found"))
+        {
+            return Self::Absent;
+        }
+        match check_version().await {
+            Ok(()) => Control::read(paths::DATA).await,
+            Err(error) => Err(error),
+        }
+        .map_or_else(|error| Self::Unreadable(format!("{error:#}")), Self::Whole)
+    }
+
+    /// Unreadable data belongs to no database that we know, which keeps it from being replaced or taken for none.
+    pub fn identity(&self) -> Option<u64> {
+        match self {
+            Self::Absent => None,
+            Self::Whole(control) => Some(control.identity),
+            Self::Unreadable(_) => Some(0),
+        }
+    }
+}
+
+async fn check_version() -> Result<()> {
+    let stored = std::fs::read_to_string(Path::new(paths::DATA).join("PG_VERSION"));
+    let stored = stored.with_context(|| format!("{} is not a data directory that this user can read", paths::DATA))?;
+    let version = program::run(Command::new("postgres").arg("--version")).await?;
+    let major = version.split(|it: char| !it.is_ascii_digit()).find(|part| !part.is_empty()).unwrap_or_default();
+    ensure!(major == stored.trim(), "the data is of Postgres {}, but the image has Postgres {major}", stored.trim());
+    Ok(())
+}
+
+pub async fn log_end(control: Control) -> Result<(Position, Vec<Timeline>)> {
+    tokio::task::spawn_blocking(move || wal::end(Path::new(paths::WAL), &control)).await?
+}
+
+/// Makes the server start as a standby.
+pub fn mark_standby() -> Result<()> {
+    if !Path::new(paths::STANDBY_SIGNAL).exists() {
+        files::store(Path::new(paths::STANDBY_SIGNAL), "")?;
+    }
+    // Slots from its time as the primary would keep the log for ever.
+    let slots = Path::new(paths::DATA).join("pg_replslot");
+    let ours = files::names(&slots)?.into_iter().filter(|name| name.starts_with(SLOT_PREFIX));
+    ours.into_iter().try_for_each(|name| files::remove(&slots.join(name)))
+}
+
+/// The timelines after `current` that the member has heard of, and that the primary does not descend from.
+pub fn stray_timelines(current: u32, theirs: &[Timeline]) -> Result<Vec<u32>> {
+    let wal = Path::new(paths::WAL);
+    let is_theirs =
+        |id: &u32| history::lineage(wal, *id).is_ok_and(|it| it.last().is_some_and(|it| theirs.contains(it)));
+    Ok(history::known(wal)?.into_iter().filter(|id| *id > current && !is_theirs(id)).collect())
+}
+
+/// The member has no record of its own on these, so nothing is lost.
+pub fn forget_timelines(timelines: &[u32]) -> Result<()> {
+    let wal = Path::new(paths::WAL);
+    let prefixes: Vec<String> = timelines.iter().map(|id| format!("{id:08X}")).collect();
+    // In reverse, a timeline's segments go before its history.
+    for name in files::names(wal)?.iter().rev().filter(|name| prefixes.iter().any(|it| name.starts_with(it))) {
+        files::remove(&wal.join(name))?;
+    }
+    Ok(())
+}
+
+/// Removes what an earlier attempt left, so that the scratch directory can be used.
+pub async fn clear_scratch() -> Result<()> {
+    super::server::clear_out(super::SCRATCH_SERVER).await;
+    throw_away(paths::SCRATCH)?;
+    empty_trash().await
+}
+
+pub async fn discard() -> Result<()> {
+    throw_away(paths::DATA)?;
+    empty_trash().await
+}
+
+/// Makes the scratch directory the data directory.
+pub fn adopt_scratch() -> Result<()> {
+    throw_away(paths::DATA)?;
+    files::remove(Path::new(paths::REWINDING))?;
+    files::rename(Path::new(paths::SCRATCH), Path::new(paths::DATA))?;
+    tokio::spawn(empty_trash());
+    Ok(())
+}
+
+/// A deletion cannot be called off once it runs, so it only ever works on a name that nothing else will have.
+fn throw_away(directory: &str) -> Result<()> {
+    if !Path::new(directory).exists() {
+        return Ok(());
+    }
+    files::rename(Path::new(directory), Path::new(&format!("{}.{}", paths::TRASH, clock::now().as_nanos())))
+}
+
+async fn empty_trash() -> Result<()> {
+    let all = files::names(Path::new(paths::VOLUME))?.into_iter().map(|name| format!("{}/{name}", paths::VOLUME));
+    let trash: Vec<String> = all.filter(|path| path.starts_with(paths::TRASH)).collect();
+    tokio::task::spawn_blocking(move || trash.iter().try_for_each(|path| files::remove(Path::new(path)))).await?
+}

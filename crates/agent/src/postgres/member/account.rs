@@ -1,0 +1,170 @@
+//! What a member says of itself to the operator and to people.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use holdfast_plan::election::{MAX_LAG, Record, Succession, Wait};
+use holdfast_protocol::postgres::{PRIMARY, STANDBY};
+use holdfast_protocol::{Answer, Handover, LiveStatus, Problem, Report, Role, reason};
+
+use super::errands::Situation;
+use crate::pod::Pod;
+use crate::postgres::supervisor::News;
+use crate::reporter::Publication;
+
+/// Elections and reconnections take moments. A wait is a problem only once it has lasted this long.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Waits that are shorter are not worth a write.
+const NOTEWORTHY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Account {
+    /// The standby has caught up since it started. It stays ready while a primary is being elected.
+    caught_up: bool,
+    waiting_since: Option<Duration>,
+    short_of_standbys_since: Option<Duration>,
+}
+
+impl Account {
+    /// `news` is the latest from a primary, and when it came.
+    pub fn give(
+        &mut self,
+        situation: &Situation,
+        news: Option<&(News, Duration)>,
+        answer: Option<&Answer>,
+    ) -> LiveStatus {
+        let Situation { now, pod, elector, observed, .. } = *situation;
+        let (word, record) = (elector.status().word, elector.record());
+        let is_counted = record.is_some_and(|record| {
+            record.roster.volumes.get(&pod.ordinal) == Some(&word.volume) && !record.lagging.contains(&pod.ordinal)
+        });
+        let lag = news.and_then(|(news, _)| Some(news.offset.saturating_sub(*news.flushed.get(&pod.ordinal)?)));
+        self.caught_up = observed.is_standby
+            && record.is_some_and(|record| !record.lagging.contains(&pod.ordinal))
+            && (self.caught_up || (is_counted && word.streaming && lag.is_some_and(|lag| lag <= MAX_LAG)));
+
+        let mut report = Report {
+            agent_version: crate::VERSION.into(),
+            role: if word.serving {
+                Role::Primary
+            } else if observed.is_standby {
+                Role::Standby
+            } else {
+                Role::Down
+            },
+            epoch: record.map_or(0, |record| record.epoch),
+            bundle: observed.bundle.clone(),
+            config: observed.config.clone(),
+            pending_restart: observed.pending_restart.clone(),
+            activity: observed.activity.clone(),
+            problem: observed.problem.clone(),
+            volume: observed.usage.state,
+            handovers: record.iter().flat_map(|record| &record.history).map(handover).collect(),
+            discarded_bytes: observed.discarded_bytes,
+            answer: answer.cloned(),
+            ..Report::default()
+        };
+        let own_news = observed.news.as_ref().filter(|_| word.serving);
+        match own_news.zip(record) {
+            Some((news, record)) => self.add_standbys(&mut report, news, record, situation),
+            None => self.short_of_standbys_since = None,
+        }
+        self.add_wait(&mut report, situation);
+
+        let lags = own_news.into_iter().flat_map(|news| {
+            news.flushed.iter().map(|(ordinal, flushed)| (pod.name_of(*ordinal), news.offset.saturating_sub(*flushed)))
+        });
+        LiveStatus {
+            report,
+            ready: word.serving || self.caught_up,
+            position: observed.position.map(|position| position.offset),
+            timeline: observed.position.map(|position| position.timeline),
+            primary_position: own_news.or(news.map(|(news, _)| news)).map(|news| news.offset),
+            seconds_since_primary: news.filter(|_| !word.serving).map(|(_, at)| now.saturating_sub(*at).as_secs()),
+            lag_bytes: lags.collect(),
+            volume_used_bytes: observed.usage.used,
+            volume_bytes: observed.usage.size(),
+        }
+    }
+
+    fn add_standbys(&mut self, report: &mut Report, news: &News, record: &Record, situation: &Situation) {
+        let is_current = |id: &u32| record.roster.volumes.contains_key(id) && !record.lagging.contains(id);
+        report.members = record.members();
+        report.streaming = news.flushed.keys().copied().filter(is_current).collect();
+        report.acks = record.roster.acks;
+        let present = news.flushed.keys().filter(|id| record.roster.holders.contains(id)).count();
+        if lasted(&mut self.short_of_standbys_since, present < report.acks as usize, situation.now) > Some(PATIENCE) {
+            let message = format!(
+                "commits wait for {} of the standbys, and {present} can acknowledge them; bring one back, or set \
+                 spec.streamingMode to Asynchronous",
+                report.acks
+            );
+            report.problem.get_or_insert(Problem::new(reason::COMMITS_BLOCKED, message));
+        }
+    }
+
+    fn add_wait(&mut self, report: &mut Report, situation: &Situation) {
+        let wait = situation.elector.waits_for();
+        let waited = lasted(&mut self.waiting_since, wait.is_some(), situation.now);
+        let Some(wait) = wait.filter(|_| waited > Some(NOTEWORTHY)) else { return };
+        let mut explanation = explain(wait, situation.pod);
+        let needs_a_person = match wait {
+            Wait::Members(_) => situation.elector.record().is_some(),
+            Wait::Votes(_) | Wait::Commits(_) | Wait::NoData | Wait::MixedData => true,
+            _ => false,
+        };
+        if needs_a_person && waited > Some(PATIENCE) {
+            explanation.message.push_str("; to go on regardless, run: kubectl holdfast promote --accept-data-loss");
+            report.problem.get_or_insert(Problem::new(reason::FAILOVER_BLOCKED, explanation.message));
+        } else {
+            report.activity.get_or_insert(explanation);
+        }
+    }
+}
+
+pub fn publication(report: &Report, pod: &Pod) -> Publication {
+    let role = match report.role {
+        Role::Primary => Some(PRIMARY),
+        Role::Standby => Some(STANDBY),
+        Role::Down => None,
+    };
+    let rivals = report.members.iter().copied().filter(|ordinal| *ordinal != pod.ordinal).collect();
+    Publication { report: report.clone(), role, rivals }
+}
+
+pub fn explain(wait: &Wait, pod: &Pod) -> Problem {
+    let names = |ids: &BTreeSet<u32>| ids.iter().map(|id| pod.name_of(*id)).collect::<Vec<_>>().join(", ");
+    let (reason, message) = match wait {
+        Wait::Primary => ("WaitingForPrimary", "it has not heard from a primary that serves".into()),
+        Wait::Lease => ("WaitingForApiServer", "it cannot reach the Lease, without which nobody can take over".into()),
+        Wait::Members(ids) => {
+            ("WaitingForMembers", format!("it must hear from {} to know whose data is latest", names(ids)))
+        }
+        Wait::Votes(ids) => {
+            ("WaitingForVotes", format!("it cannot reach the primary, and {} may be keeping one alive", names(ids)))
+        }
+        Wait::Commits(ids) => {
+            ("WaitingForCommits", format!("{} may hold acknowledged commits that it lacks", names(ids)))
+        }
+        Wait::BetterCandidate(id) => {
+            ("WaitingForCandidate", format!("{} is better placed to take over", pod.name_of(*id)))
+        }
+        Wait::Position => ("WaitingForPosition", "the end of a member's log is not known yet".into()),
+        Wait::NoData => ("WaitingForData", "there is no primary, and its volume lacks this database's data".into()),
+        Wait::Unfit => ("WaitingForServer", "its server fails, or its volume is full, so it cannot take over".into()),
+        Wait::MixedData => ("WaitingForDecision", "the members' volumes hold different databases".into()),
+    };
+    Problem::new(reason, message)
+}
+
+fn handover(succession: &Succession) -> Handover {
+    let Succession { unix_seconds, epoch, from, to, cause } = *succession;
+    let time = jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().to_string();
+    Handover { time, epoch, from, to, cause: format!("{cause:?}") }
+}
+
+/// For how long `holds` has been true.
+fn lasted(since: &mut Option<Duration>, holds: bool, now: Duration) -> Option<Duration> {
+    *since = holds.then(|| since.unwrap_or(now));
+    since.map(|since| now - since)
+}

@@ -1,0 +1,201 @@
+//! Work with an end: the operator's requests, and leaving when the pod is told to stop.
+
+use std::time::Duration;
+
+use holdfast_plan::election::{Duty, Elector, HandOver};
+use holdfast_protocol::{Action, Answer, Outcome, Request};
+
+use super::account::explain;
+use crate::pod::Pod;
+use crate::postgres::supervisor::Observed;
+
+/// How long the checkpoint before a hand-over may take. Clients write meanwhile.
+const PREPARATION: Duration = Duration::from_secs(60);
+const PREPARATION_TO_EXIT: Duration = Duration::from_secs(5);
+/// How long the primary tries to see the Lease, without which it does not stop.
+const TO_BEGIN: Duration = Duration::from_secs(3);
+const TO_FINISH: Duration = Duration::from_secs(60);
+/// After releasing the Lease, a leaving primary stays this long to tell its peers.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub struct Situation<'a> {
+    pub now: Duration,
+    pub pod: &'a Pod,
+    pub replicas: u32,
+    pub elector: &'a Elector,
+    pub observed: &'a Observed,
+}
+
+/// What the errands ask of the elector and the supervisor.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Demands {
+    pub checkpoint: bool,
+    pub hand_over: Option<HandOver>,
+    pub force: bool,
+    pub rebuild: Option<String>,
+    /// The member is about to go, and must not be elected.
+    pub leaving: bool,
+    pub exit: bool,
+}
+
+#[derive(Default)]
+pub struct Errands {
+    pub answer: Option<Answer>,
+    task: Option<Task>,
+    departure: Option<Task>,
+}
+
+struct Task {
+    action: Action,
+    since: Duration,
+    epoch: u64,
+    term: u64,
+    ordered: Option<Duration>,
+    released: Option<Duration>,
+}
+
+type Verdict = Option<Result<String, String>>;
+
+impl Errands {
+    pub fn new(mut answer: Option<Answer>) -> Self {
+        if let Some(answer) = answer.as_mut().filter(|answer| answer.outcome == Outcome::Running) {
+            (answer.outcome, answer.message) = (Outcome::Failed, "the agent restarted before it had finished".into());
+        }
+        Self { answer, ..Self::default() }
+    }
+
+    pub fn depart(&mut self, situation: &Situation) {
+        self.departure.get_or_insert_with(|| Task::new(Action::Switchover { to: None }, situation));
+    }
+
+    pub fn pursue(&mut self, request: Option<&Request>, situation: &Situation) -> Demands {
+        let mut demands = Demands::default();
+        if let Some(departure) = &mut self.departure {
+            let is_primary = situation.elector.status().word.claims || departure.ordered.is_some();
+            let has_successor =
+                departure.ordered.is_some() || situation.elector.successor(None, situation.replicas).is_some();
+            let over = departure.hand_over(None, PREPARATION_TO_EXIT, situation, &mut demands).is_some();
+            let has_told = departure.released.is_some_and(|at| situation.now > at + FAREWELL);
+            demands.exit = !is_primary || !has_successor || over || has_told;
+            demands.leaving = demands.exit || departure.ordered.is_some();
+            return demands;
+        }
+        if let Some(request) = request.filter(|it| self.answer.as_ref().is_none_or(|answer| answer.id != it.id)) {
+            tracing::info!("request {:?}: {:?}", request.id, request.action);
+            self.answer = Some(Answer { id: request.id.clone(), outcome: Outcome::Running, message: String::new() });
+            self.task = Some(Task::new(request.action.clone(), situation));
+            if let Some(objection) = objection(&request.action, situation) {
+                self.finish(Err(objection));
+            }
+        }
+        let Some(task) = &mut self.task else { return demands };
+        let verdict = match task.action {
+            Action::Switchover { to } => task.hand_over(to, PREPARATION, situation, &mut demands),
+            Action::Promote => task.promote(situation, &mut demands),
+            _ => {
+                demands.rebuild = self.answer.as_ref().map(|answer| answer.id.clone());
+                task.rebuild(situation, &demands)
+            }
+        };
+        verdict.into_iter().for_each(|verdict| self.finish(verdict));
+        if self.task.is_some() { demands } else { Demands::default() }
+    }
+
+    fn finish(&mut self, verdict: Result<String, String>) {
+        tracing::info!("the request has ended: {verdict:?}");
+        self.task = None;
+        if let Some(answer) = &mut self.answer {
+            (answer.outcome, answer.message) =
+                verdict.map_or_else(|it| (Outcome::Failed, it), |it| (Outcome::Done, it));
+        }
+    }
+}
+
+fn objection(action: &Action, situation: &Situation) -> Option<String> {
+    let Situation { pod, elector, replicas, .. } = situation;
+    let (name, word) = (pod.name(), elector.status().word);
+    match *action {
+        Action::Switchover { .. } if !word.serving => Some(format!("{name} is not the primary")),
+        Action::Switchover { to } if elector.successor(to, *replicas).is_none() => Some(match to {
+            Some(to) => format!("{} is not a healthy standby that has caught up", pod.name_of(to)),
+            None => "no standby is healthy and has caught up".into(),
+        }),
+        Action::Promote if word.claims => Some(format!("{name} is the primary already")),
+        Action::Promote if word.hears_primary => Some("the primary is alive; use a switchover instead".into()),
+        Action::Rebuild if word.claims => Some(format!("{name} is the primary; switch over first")),
+        Action::Rebuild if !word.hears_primary || !matches!(elector.duty(), Duty::Follow { .. }) => {
+            Some("there is no primary to copy from".into())
+        }
+        Action::Unknown => Some("this agent does not know that request; restart the pod for a later one".into()),
+        _ => None,
+    }
+}
+
+impl Task {
+    fn new(action: Action, situation: &Situation) -> Self {
+        let (epoch, term) = situation.elector.record().map_or((0, 0), |record| (record.epoch, record.term));
+        Self { action, since: situation.now, epoch, term, ordered: None, released: None }
+    }
+
+    fn hand_over(
+        &mut self,
+        to: Option<u32>,
+        preparation: Duration,
+        situation: &Situation,
+        demands: &mut Demands,
+    ) -> Verdict {
+        let Situation { now, pod, elector, observed, .. } = *situation;
+        let record = elector.record()?;
+        if record.released.is_some() {
+            self.released.get_or_insert(now);
+        }
+        if record.term != self.term {
+            let new = pod.name_of(record.primary);
+            return match elector.duty() {
+                _ if record.primary == pod.ordinal => Some(Err(format!("no standby took over, so {new} leads again"))),
+                Duty::Follow { .. } if to.is_some_and(|to| to != record.primary) => {
+                    Some(Err(format!("{new} took over instead, as the chosen standby fell behind or did not answer")))
+                }
+                Duty::Follow { .. } => Some(Ok(format!("{new} is the primary"))),
+                _ => (now > self.ordered.unwrap_or(self.since) + TO_FINISH)
+                    .then(|| Err(format!("{new} was elected, but does not serve yet"))),
+            };
+        }
+        demands.checkpoint = true;
+        if observed.checkpointed || observed.news.is_none() || now > self.since + preparation {
+            self.ordered.get_or_insert(now);
+        }
+        let ordered = self.ordered?;
+        demands.hand_over = Some(HandOver { to });
+        if elector.durable().refused < record.epoch && now > ordered + TO_BEGIN {
+            return Some(Err("the standby or the API server is out of reach, so the primary serves on".into()));
+        }
+        (now > ordered + TO_FINISH).then(|| Err("no standby has taken over yet".into()))
+    }
+
+    fn promote(&self, situation: &Situation, demands: &mut Demands) -> Verdict {
+        let Situation { now, pod, elector, .. } = *situation;
+        let word = elector.status().word;
+        demands.force = true;
+        if word.serving {
+            Some(Ok(format!("{} is the primary", pod.name())))
+        } else if word.claims || elector.duty() == Duty::Initialize {
+            None
+        } else if word.hears_primary || elector.record().is_some_and(|record| record.epoch > self.epoch) {
+            Some(Err("another member is the primary".into()))
+        } else {
+            let cause = elector.waits_for().map(|wait| explain(wait, pod).message);
+            (now > self.since + TO_FINISH).then(|| Err(cause.unwrap_or("it could not take over".into())))
+        }
+    }
+
+    fn rebuild(&self, situation: &Situation, demands: &Demands) -> Verdict {
+        let Situation { pod, elector, observed, .. } = *situation;
+        if observed.rebuilt == demands.rebuild {
+            observed.local.streaming.map(|_| Ok(format!("{} streams from a fresh copy", pod.name())))
+        } else {
+            let is_lost = elector.record().is_some_and(|record| record.term != self.term);
+            is_lost.then(|| Err("the primary changed during the copy".into()))
+        }
+    }
+}

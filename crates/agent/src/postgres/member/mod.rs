@@ -1,0 +1,249 @@
+//! Runs the elector: feeds it messages and observations, and carries out what it says in the order that safety needs.
+
+mod account;
+mod errands;
+mod memory;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use holdfast_plan::election::{Actions, Duty, Elector, LeaseOutcome, Orders, Reply, Status};
+use holdfast_protocol::postgres::Config;
+use holdfast_protocol::{LiveStatus, VolumeState};
+use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::supervisor::{News, Observed, Wishes};
+use crate::clock;
+use crate::cluster::Cluster;
+use crate::mounts::{Mounted, Mounts};
+use crate::peers::Peers;
+use crate::pod::Pod;
+use crate::reporter::Publication;
+use crate::watchdog::Fence;
+use account::Account;
+use errands::{Demands, Errands, Situation};
+pub use memory::Memory;
+
+const TICK: Duration = Duration::from_millis(100);
+/// Lets a control run show that the fault tests notice a primary that does not stop. Release builds ignore it.
+const NO_FENCING_VARIABLE: &str = "HOLDFAST_UNSAFE_DISABLE_FENCING";
+
+pub struct Links {
+    pub mounts: Mounts<Config>,
+    pub observed: watch::Receiver<Observed>,
+    pub wishes: watch::Sender<Wishes>,
+    pub publication: watch::Sender<Publication>,
+    pub live: watch::Sender<LiveStatus>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Message<T> {
+    election: T,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    news: Option<News>,
+}
+
+enum Event {
+    Asked(Message<Status>, oneshot::Sender<Message<Reply>>),
+    Replied(Duration, Message<Reply>),
+    Lease(LeaseOutcome),
+}
+
+struct Member {
+    pod: Pod,
+    cluster: Cluster,
+    peers: Peers,
+    fence: Fence,
+    memory: Memory,
+    links: Links,
+    events: mpsc::UnboundedSender<Event>,
+    mounted: Arc<Mounted<Config>>,
+    elector: Elector,
+    errands: Errands,
+    account: Account,
+    /// The latest from another primary, and when it came.
+    news: Option<(News, Duration)>,
+    is_unfenced: bool,
+}
+
+/// Returns once the supervisor has stopped the server for the pod's end.
+pub async fn run(pod: Pod, cluster: Cluster, fence: Fence, memory: Memory, links: Links) -> Result<()> {
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let mounted = links.mounts.borrow().clone();
+    let peers = Peers::new(pod.clone())?;
+    peers.configure(&mounted.bundle.peer_key, &mounted.bundle.peer_service);
+    let asked = events.clone();
+    peers.serve(move |question, answer| drop(asked.send(Event::Asked(question, answer)))).await?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut member = Member {
+        elector: Elector::new(pod.ordinal, memory.stored.election.clone(), clock::now()),
+        errands: Errands::new(memory.stored.answer.clone()),
+        account: Account::default(),
+        news: None,
+        is_unfenced: cfg!(debug_assertions) && std::env::var_os(NO_FENCING_VARIABLE).is_some(),
+        pod,
+        cluster,
+        peers,
+        fence,
+        memory,
+        links,
+        events,
+        mounted,
+    };
+    let mut is_told_to_stop = false;
+    loop {
+        member.decide(is_told_to_stop)?;
+        tokio::select! {
+            Some(event) = inbox.recv() => member.handle(event)?,
+            changed = member.links.observed.changed() => if changed.is_err() { return member.decide(true) },
+            _ = terminate.recv() => is_told_to_stop = true,
+            _ = interrupt.recv() => is_told_to_stop = true,
+            () = tokio::time::sleep(TICK) => {}
+        }
+    }
+}
+
+impl Member {
+    fn handle(&mut self, event: Event) -> Result<()> {
+        let now = clock::now();
+        let news = match event {
+            Event::Asked(question, answer) => {
+                let reply = self.elector.answer(now, &question.election);
+                self.remember()?;
+                let _ = answer.send(Message { news: self.own_news(&reply.status), election: reply });
+                question.news
+            }
+            Event::Replied(asked, answer) => {
+                self.elector.replied(now, asked, &answer.election);
+                answer.news
+            }
+            Event::Lease(outcome) => {
+                self.elector.lease_answered(now, outcome);
+                None
+            }
+        };
+        if let Some(news) = news.filter(|news| self.elector.record().is_some_and(|record| record.term == news.term)) {
+            self.news = Some((news, now));
+        }
+        Ok(())
+    }
+
+    fn decide(&mut self, is_told_to_stop: bool) -> Result<()> {
+        self.take_up_mounts();
+        let observed = self.links.observed.borrow_and_update().clone();
+        let (now, replicas) = (clock::now(), self.mounted.bundle.replicas);
+        let situation = Situation { now, pod: &self.pod, replicas, elector: &self.elector, observed: &observed };
+        if is_told_to_stop {
+            self.errands.depart(&situation);
+        }
+        let demands = self.errands.pursue(self.mounted.request.as_ref(), &situation);
+
+        let mut local = observed.local.clone();
+        if observed.usage.state == VolumeState::Full {
+            // Its standbys hold the same data and would fill up in turn, so a primary stays until its volume grows.
+            local.fit = self.elector.status().word.claims;
+        }
+        local.fit &= !demands.leaving;
+        let actions = self.elector.tick(now, jiff::Timestamp::now().as_second(), &local, &self.orders(&demands));
+
+        // Nothing may follow from a decision before it is on disk, or before the watchdog has the deadline.
+        self.remember()?;
+        let (duty, authority) = self.duty_and_authority(&observed);
+        self.fence.set_authority(authority);
+        self.wish(duty, demands);
+        self.send(actions);
+
+        let situation = Situation { now, pod: &self.pod, replicas, elector: &self.elector, observed: &observed };
+        let live = self.account.give(&situation, self.news.as_ref(), self.errands.answer.as_ref());
+        set(&self.links.publication, account::publication(&live.report, &self.pod));
+        self.links.live.send_replace(live);
+        Ok(())
+    }
+
+    fn take_up_mounts(&mut self) {
+        let mounted = self.links.mounts.borrow().clone();
+        if !Arc::ptr_eq(&mounted, &self.mounted) {
+            if mounted.bundle.lease_uid != self.mounted.bundle.lease_uid {
+                self.elector.doubt_lease();
+            }
+            self.peers.configure(&mounted.bundle.peer_key, &mounted.bundle.peer_service);
+            self.mounted = mounted;
+        }
+    }
+
+    fn orders(&self, demands: &Demands) -> Orders {
+        let Mounted { bundle, config, .. } = &*self.mounted;
+        Orders {
+            replicas: bundle.replicas,
+            acks: config.synchronous.as_ref().map_or(0, |it| it.acks),
+            preferred: config.synchronous.iter().flat_map(|it| it.standbys.iter().copied()).collect(),
+            ephemeral: bundle.ephemeral,
+            force_after: config.force_failover_after_seconds.map(Duration::from_secs),
+            force: demands.force,
+            hand_over: demands.hand_over,
+        }
+    }
+
+    fn remember(&mut self) -> Result<()> {
+        self.memory.keep(self.elector.durable(), self.errands.answer.as_ref())
+    }
+
+    fn duty_and_authority(&self, observed: &Observed) -> (Duty, Option<Duration>) {
+        match &observed.local.leading {
+            Some(leading) if self.is_unfenced && self.elector.status().word.claims => {
+                (Duty::Lead { term: leading.term }, Some(Duration::MAX))
+            }
+            _ => (self.elector.duty(), self.elector.authority()),
+        }
+    }
+
+    fn wish(&self, duty: Duty, demands: Demands) {
+        let (ordinal, record) = (self.pod.ordinal, self.elector.record());
+        let members = record.into_iter().flat_map(|record| record.members()).chain(0..self.mounted.bundle.replicas);
+        let wishes = Wishes {
+            duty,
+            rule: record.map(|record| record.roster.commit_rule(ordinal)).unwrap_or_default(),
+            standbys: members.filter(|other| *other != ordinal).collect(),
+            news: self.news.as_ref().map(|(news, _)| news.clone()),
+            checkpoint: demands.checkpoint,
+            rebuild: demands.rebuild,
+            exit: demands.exit || self.links.wishes.borrow().exit,
+        };
+        set(&self.links.wishes, wishes);
+    }
+
+    fn send(&self, actions: Actions) {
+        let status = self.elector.status();
+        for to in actions.ask {
+            let question = Message { news: self.own_news(&status), election: status.clone() };
+            let (peers, events, asked) = (self.peers.clone(), self.events.clone(), clock::now());
+            tokio::spawn(async move {
+                if let Ok(answer) = peers.ask(to, question).await {
+                    let _ = events.send(Event::Replied(asked, answer));
+                }
+            });
+        }
+        if let Some(call) = actions.lease {
+            let (cluster, events, name) =
+                (self.cluster.clone(), self.events.clone(), self.mounted.bundle.lease.clone());
+            tokio::spawn(async move {
+                let outcome = cluster.call_lease(&name, call).await.unwrap_or_else(|error| {
+                    tracing::warn!("a call to the Lease failed: {error:#}");
+                    LeaseOutcome::Unknown
+                });
+                let _ = events.send(Event::Lease(outcome));
+            });
+        }
+    }
+
+    fn own_news(&self, status: &Status) -> Option<News> {
+        self.links.observed.borrow().news.clone().filter(|_| status.word.serving)
+    }
+}
+
+fn set<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
+    channel.send_if_modified(|known| std::mem::replace(known, value) != *known);
+}

@@ -1,0 +1,64 @@
+//! Postgres. The [`member`] takes part in the election and speaks for the pod, and must never wait. The
+//! [`supervisor`] does the slow work of bringing the server in line with the member's duty.
+
+mod configuration;
+mod control;
+mod data;
+mod history;
+mod initialize;
+mod member;
+mod metrics;
+mod paths;
+mod server;
+mod settings;
+mod sql;
+mod status;
+mod supervisor;
+mod wal;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::FutureExt;
+use holdfast_protocol::postgres::{Config, ROLE_LABEL};
+use holdfast_protocol::{Bundle, LiveStatus, Sensitive};
+use tokio::sync::watch;
+
+use crate::cluster::Cluster;
+use crate::pod::Pod;
+use crate::processes::Family;
+use crate::reporter::{self, Publication};
+use crate::watchdog::Fence;
+use crate::{mounts, peers};
+
+pub const SERVER: Family = Family { program: "postgres", directory: paths::DATA };
+const SCRATCH_SERVER: Family = Family { program: "postgres", directory: paths::SCRATCH };
+const SUPERUSER: &str = "postgres";
+const REPLICATION_ROLE: &str = "holdfast_replication";
+const LAST_REPORT: Duration = Duration::from_millis(500);
+
+fn replication_password(bundle: &Bundle<Config>) -> Sensitive {
+    peers::derive(&bundle.peer_key, REPLICATION_ROLE)
+}
+
+pub async fn run() -> Result<()> {
+    let pod = Pod::from_environment()?;
+    let fence = Fence::connect(SERVER)?;
+    let cluster = Cluster::new(pod.clone());
+    let mounts = mounts::watch::<Config>().await;
+    let memory = member::Memory::open().await?;
+
+    let (live, live_receiver) = watch::channel(LiveStatus::default());
+    status::serve(live_receiver, mounts.clone()).await?;
+    let (wishes, wishes_receiver) = watch::channel(supervisor::Wishes::default());
+    let (supervisor, observed) = supervisor::Supervisor::new(pod.clone(), fence.clone(), mounts.clone()).await;
+    let supervising = supervisor.run(wishes_receiver);
+    let (publication, publication_receiver) = watch::channel(Publication::default());
+    let reporting = tokio::spawn(reporter::run(cluster.clone(), ROLE_LABEL, publication_receiver));
+
+    let links = member::Links { mounts, observed, wishes, publication, live };
+    let voting = member::run(pod, cluster, fence, memory, links);
+    tokio::try_join!(voting, supervising.map(Ok))?;
+    let _ = tokio::time::timeout(LAST_REPORT, reporting).await;
+    Ok(())
+}

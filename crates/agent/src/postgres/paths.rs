@@ -1,0 +1,25 @@
+//! The files that the agent keeps. Those on the volume are a stored format: later releases must find them.
+
+pub use holdfast_protocol::postgres::{DATA_DIR as DATA, VOLUME_DIR as VOLUME};
+
+pub const WAL: &str = "/var/pv/data/pg_wal";
+pub const STANDBY_SIGNAL: &str = "/var/pv/data/standby.signal";
+
+pub const STATE: &str = "/var/pv/holdfast.state";
+pub const PROBE: &str = "/var/pv/holdfast.probe";
+/// Exists while `pg_rewind` may have left the data half changed.
+pub const REWINDING: &str = "/var/pv/holdfast.rewinding";
+/// New data is built here, and becomes [`DATA`] by a rename.
+pub const SCRATCH: &str = "/var/pv/holdfast.scratch";
+/// Data that is given up moves here by a rename, and is then deleted at leisure.
+pub const TRASH: &str = "/var/pv/holdfast.trash";
+
+pub const CONFIG: &str = "/holdfast/postgresql.conf";
+pub const USER_CONFIG: &str = "/holdfast/user.conf";
+pub const TRIAL_CONFIG: &str = "/holdfast/trial.conf";
+pub const TRIAL_USER_CONFIG: &str = "/holdfast/trial-user.conf";
+pub const HBA: &str = "/holdfast/pg_hba.conf";
+pub const PASSWORD: &str = "/holdfast/replication.pgpass";
+pub const CERTIFICATE: &str = "/holdfast/server.crt";
+pub const KEY: &str = "/holdfast/server.key";
+pub const CA: &str = "/holdfast/ca.crt";

@@ -1,0 +1,147 @@
+//! The running server's processes.
+
+use std::collections::VecDeque;
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use holdfast_protocol::postgres::{PORT, SOCKET_DIR};
+use rustix::process::{Pid, Signal};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::paths;
+use crate::processes::{self, Family};
+use crate::{files, program};
+
+const KEPT_LINES: usize = 6;
+const MAX_LINE: u64 = 4096;
+/// A clean stop waits for a checkpoint and for standbys, which may never come.
+const CLEAN_STOP: Duration = Duration::from_secs(20);
+const IMMEDIATE_STOP: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(5);
+
+pub struct Server {
+    child: Child,
+    family: Family,
+    log: JoinHandle<VecDeque<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Starting,
+    /// It replays, and refuses clients.
+    Warm,
+    Ready,
+}
+
+impl Server {
+    pub async fn start(family: Family) -> Result<Self> {
+        clear_out(family).await;
+        let data = Path::new(family.directory);
+        // The kubelet opens the directory to the pod's group on each mount, which the server refuses.
+        std::fs::set_permissions(data, Permissions::from_mode(0o700))
+            .with_context(|| format!("{} must belong to the user that the pod runs as", data.display()))?;
+        // The process ids in these come from an earlier container, and may be in use again.
+        files::remove(&data.join("postmaster.pid"))?;
+        files::remove(&Path::new(SOCKET_DIR).join(format!(".s.PGSQL.{PORT}.lock")))?;
+        let mut command = Command::new("postgres");
+        command.args(["-D", family.directory, "-c", &format!("config_file={}", paths::CONFIG)]).current_dir(data);
+        let child = command.stdin(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true).spawn();
+        let mut child = child.context("cannot run postgres; check that the image has it on PATH")?;
+        let log = tokio::spawn(forward(child.stderr.take().context("the server has no log")?));
+        Ok(Self { child, family, log })
+    }
+
+    pub fn phase(&self) -> Phase {
+        let text = std::fs::read_to_string(Path::new(self.family.directory).join("postmaster.pid")).unwrap_or_default();
+        match text.lines().nth(7).map(str::trim) {
+            Some("ready") => Phase::Ready,
+            Some("standby") => Phase::Warm,
+            _ => Phase::Starting,
+        }
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        !self.family.titled("startup").is_empty()
+    }
+
+    pub fn receivers(&self) -> Vec<Pid> {
+        self.family.titled("walreceiver")
+    }
+
+    /// Says whether it could. A postmaster with no children yet may have no handler either, and die of the signal.
+    pub fn reload(&self) -> bool {
+        let has_children = self.family.members().len() > 1;
+        if has_children {
+            self.signal(Signal::HUP);
+        }
+        has_children
+    }
+
+    /// The server clears a request that is older than its replay, so wait for [`Self::is_replaying`].
+    pub fn promote(&self) -> Result<()> {
+        std::fs::write(Path::new(self.family.directory).join("promote"), "").context("asking the server to promote")?;
+        self.signal(Signal::USR1);
+        Ok(())
+    }
+
+    pub async fn ended(&mut self) {
+        let _ = self.child.wait().await;
+    }
+
+    /// If the server has ended, clears up after it and says why it did.
+    pub async fn failure(&mut self) -> Option<String> {
+        let status = self.child.try_wait().ok()??;
+        clear_out(self.family).await;
+        let lines = timeout(IMMEDIATE_STOP, &mut self.log).await.ok().and_then(Result::ok).unwrap_or_default();
+        Some(program::complaint(lines.iter().map(String::as_str)).unwrap_or_else(|| format!("it ended with {status}")))
+    }
+
+    pub async fn stop(&mut self, cleanly: bool) {
+        if cleanly {
+            self.signal(Signal::INT);
+            let _ = timeout(CLEAN_STOP, self.child.wait()).await;
+        }
+        self.family.signal(Signal::QUIT);
+        let _ = timeout(IMMEDIATE_STOP, self.child.wait()).await;
+        clear_out(self.family).await;
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
+            processes::send(pid, signal);
+        }
+    }
+}
+
+/// Backends outlive a postmaster that was killed, and may still commit.
+pub async fn clear_out(family: Family) {
+    while family.signal(Signal::KILL) {
+        sleep(POLL).await;
+    }
+}
+
+/// Copies the server's log to the container's, and returns the last lines that could explain an exit.
+async fn forward(log: ChildStderr) -> VecDeque<String> {
+    // Every way of ending logs these, and so does each client that comes at a bad time.
+    const NOISE: [&str; 3] = ["the database system is", "terminating", "could not connect to the primary"];
+    let (mut log, mut line, mut kept) = (BufReader::new(log), Vec::new(), VecDeque::new());
+    while (&mut log).take(MAX_LINE).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
+        let _ = std::io::stderr().write_all(&line);
+        let text = String::from_utf8_lossy(&line);
+        let explains = ["FATAL:  ", "PANIC:  ", "was terminated by"].iter().any(|mark| text.contains(mark));
+        if (explains || !text.contains(":  ")) && !text.starts_with('\t') && !NOISE.iter().any(|it| text.contains(it)) {
+            kept.push_back(text.into_owned());
+            kept.drain(..kept.len().saturating_sub(KEPT_LINES));
+        }
+        line.clear();
+    }
+    kept
+}

@@ -1,0 +1,176 @@
+//! The text of the server's configuration files.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::net::IpAddr;
+
+use holdfast_plan::election::CommitRule;
+use holdfast_protocol::postgres::{ClientAuth, CommitLevel, Config, MANAGED_SETTINGS, PORT, SOCKET_DIR};
+
+use super::control::{LIMITS, Limits};
+use super::{REPLICATION_ROLE, paths};
+use crate::pod::Pod;
+
+const MIB: u64 = 1 << 20;
+
+/// What the agent decides about a server, as opposed to the user.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Managed {
+    pub data: &'static str,
+    /// A server that runs init scripts takes no connections from outside.
+    pub private: bool,
+    /// Set on standbys too, so that it is in force from the first moment of a promotion.
+    pub rule: CommitRule,
+    pub upstream: Option<Upstream>,
+    /// Values above the configured ones that this standby needs. Zero leaves a setting alone.
+    pub raised: Limits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Upstream {
+    pub address: IpAddr,
+    pub tls: bool,
+}
+
+impl Upstream {
+    /// The password stays in a file. With TLS, channel binding proves that the server knows it too.
+    pub fn connection(&self, pod: &Pod) -> String {
+        let security = if self.tls { "sslmode=require channel_binding=require" } else { "sslmode=disable" };
+        format!(
+            "host={} port={PORT} user={REPLICATION_ROLE} dbname=postgres passfile={} application_name={} {security} \
+             connect_timeout=5 keepalives_idle=5 keepalives_interval=2 keepalives_count=5",
+            self.address,
+            paths::PASSWORD,
+            pod.name(),
+        )
+    }
+}
+
+pub fn slot_name(ordinal: u32) -> String {
+    format!("{SLOT_PREFIX}{ordinal}")
+}
+
+pub const SLOT_PREFIX: &str = "holdfast_";
+
+/// Later lines win: what initdb chose, our defaults, the user's file, and what failover depends on.
+pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str, volume_bytes: u64) -> String {
+    let share = |percent: u64, least: u64, most: u64| (volume_bytes / MIB * percent / 100).clamp(least, most);
+    let megabytes = |count: u64| format!("{count}MB");
+    let switch = |on: bool| String::from(if on { "on" } else { "off" });
+    let commit_level = match config.synchronous.as_ref().map(|it| it.commit_level).unwrap_or_default() {
+        CommitLevel::Off => "off",
+        CommitLevel::Local => "local",
+        CommitLevel::RemoteWrite => "remote_write",
+        CommitLevel::RemoteApply => "remote_apply",
+        CommitLevel::On => "on",
+    };
+    let mut lines = vec![
+        ("include_if_exists", format!("{}/postgresql.conf", managed.data)),
+        ("synchronous_commit", commit_level.into()),
+        // The log must fit the volume, also while a standby is away.
+        ("max_wal_size", megabytes(share(20, 64, 1024))),
+        ("min_wal_size", megabytes(share(5, 32, 80))),
+        ("wal_keep_size", megabytes(share(10, 32, 1536))),
+        ("max_slot_wal_keep_size", megabytes(share(25, 64, i32::MAX as u64))),
+        ("max_wal_senders", "20".into()),
+        ("max_replication_slots", "20".into()),
+        ("wal_sender_timeout", "5s".into()),
+        ("wal_receiver_timeout", "5s".into()),
+        ("wal_retrieve_retry_interval", "200ms".into()),
+        ("password_encryption", "scram-sha-256".into()),
+        ("include", user_file.into()),
+        ("data_directory", managed.data.into()),
+        ("hba_file", paths::HBA.into()),
+        ("listen_addresses", String::from(if managed.private { "" } else { "*" })),
+        ("port", PORT.to_string()),
+        ("unix_socket_directories", SOCKET_DIR.into()),
+        ("full_page_writes", switch(true)),
+        ("wal_log_hints", switch(true)),
+        ("restart_after_crash", switch(false)),
+        ("hot_standby", switch(!config.warm_standby)),
+        ("recovery_target_timeline", "latest".into()),
+        ("primary_conninfo", managed.upstream.map(|upstream| upstream.connection(pod)).unwrap_or_default()),
+        ("primary_slot_name", slot_name(pod.ordinal)),
+        ("synchronous_standby_names", standby_names(pod, config, &managed.rule)),
+        ("ssl", switch(config.tls)),
+    ];
+    if config.tls {
+        let files = [("ssl_cert_file", paths::CERTIFICATE), ("ssl_key_file", paths::KEY), ("ssl_ca_file", paths::CA)];
+        lines.extend(files.map(|(name, path)| (name, path.into())));
+    }
+    let raised = LIMITS.iter().zip(managed.raised).filter(|(_, value)| *value > 0);
+    lines.extend(raised.map(|((name, _), value)| (*name, value.to_string())));
+    lines.into_iter().fold(String::new(), |mut text, (name, value)| {
+        let _ = writeln!(text, "{name} = '{}'", value.replace('\\', "\\\\").replace('\'', "''"));
+        text
+    })
+}
+
+fn standby_names(pod: &Pod, config: &Config, rule: &CommitRule) -> String {
+    if rule.acks == 0 {
+        return String::new();
+    }
+    let wanted = config.synchronous.clone().unwrap_or_default();
+    let mut ordinals: Vec<u32> = rule.standbys.iter().copied().collect();
+    ordinals.sort_by_key(|ordinal| wanted.standbys.iter().position(|first| first == ordinal).unwrap_or(usize::MAX));
+    let names: Vec<String> = ordinals.into_iter().map(|ordinal| format!("\"{}\"", pod.name_of(ordinal))).collect();
+    format!("{} {} ({})", if wanted.by_priority { "FIRST" } else { "ANY" }, rule.acks, names.join(", "))
+}
+
+pub fn hba_file(config: &Config) -> String {
+    let host = if config.tls { "hostssl" } else { "host" };
+    let method = match config.client_auth {
+        ClientAuth::Md5 => "md5",
+        ClientAuth::Scram => "scram-sha-256",
+        ClientAuth::Cert => "cert",
+    };
+    format!(
+        "local all all trust\nlocal replication all trust\n\
+         {host} replication,postgres {REPLICATION_ROLE} all scram-sha-256\n\
+         {host} all all all {method}\n{host} replication all all {method}\n"
+    )
+}
+
+/// `ALTER SYSTEM` outranks every file, so managed settings are taken out of its own. `None` means that it has none.
+pub fn without_managed(auto_conf: &str) -> Option<String> {
+    let managed: BTreeSet<&str> = MANAGED_SETTINGS.iter().copied().collect();
+    let is_managed = |line: &&str| {
+        let name = line.trim_start().split(['=', ' ', '\t']).next().unwrap_or_default();
+        managed.contains(name.to_ascii_lowercase().as_str())
+    };
+    let kept = auto_conf.split_inclusive('\n').filter(|line| !is_managed(line));
+    auto_conf.lines().any(|line| is_managed(&line)).then(|| kept.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use holdfast_protocol::postgres::Synchronous;
+
+    #[test]
+    fn the_users_file_outranks_our_defaults_but_no_managed_setting() {
+        let config = Config { tls: true, ..Config::default() };
+        let text = main_file(&Pod::example(1), &config, &Managed::default(), "user.conf", 1 << 30);
+        let (defaults, managed) = text.split_once("include = 'user.conf'\n").unwrap();
+        assert!(defaults.contains("max_slot_wal_keep_size = '256MB'"), "{defaults}");
+        let names: BTreeSet<&str> = managed.lines().filter_map(|line| line.split(' ').next()).collect();
+        let on_command_line = ["config_file", "external_pid_file"];
+        assert_eq!(names, MANAGED_SETTINGS.iter().copied().filter(|name| !on_command_line.contains(name)).collect());
+    }
+
+    #[test]
+    fn commits_wait_for_the_recorded_standbys_in_the_users_order() {
+        let rule = CommitRule { standbys: [0, 2, 3].into(), acks: 2 };
+        let names = |synchronous| standby_names(&Pod::example(1), &Config { synchronous, ..Config::default() }, &rule);
+        assert_eq!(names(None), r#"ANY 2 ("orders-0", "orders-2", "orders-3")"#);
+        let first = Synchronous { by_priority: true, standbys: vec![3, 1, 0], ..Synchronous::default() };
+        assert_eq!(names(Some(first)), r#"FIRST 2 ("orders-3", "orders-0", "orders-2")"#);
+    }
+
+    #[test]
+    fn alter_system_keeps_all_but_managed_settings() {
+        let text = "# note\nwork_mem = '8MB'\nSynchronous_Standby_Names = ''\nssl_ciphers = 'HIGH'\n";
+        assert_eq!(without_managed(text).as_deref(), Some("# note\nwork_mem = '8MB'\nssl_ciphers = 'HIGH'\n"));
+        assert_eq!(without_managed("work_mem = '8MB'\n"), None);
+    }
+}

@@ -1,0 +1,186 @@
+//! The agent's session with its own server, over the Unix socket.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use holdfast_protocol::Bundle;
+use holdfast_protocol::postgres::{Config, PORT, SOCKET_DIR};
+use postgres_protocol::escape::{escape_identifier, escape_literal};
+use postgres_protocol::password::scram_sha_256;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+
+use super::configuration::STAMP_SETTING;
+use super::control::{LIMITS, Limits, parse_lsn};
+use super::settings::{SLOT_PREFIX, slot_name};
+use super::{REPLICATION_ROLE, SUPERUSER, replication_password};
+
+const DEADLINE: Duration = Duration::from_secs(5);
+/// Keeps the session from waiting for standbys, from obeying users' defaults, and from logging password verifiers.
+const OPTIONS: &str = "-c synchronous_commit=local -c search_path=pg_catalog -c default_transaction_read_only=off \
+    -c default_transaction_isolation=read\\ committed -c statement_timeout=0 -c lock_timeout=2s -c log_statement=none \
+    -c log_min_error_statement=panic -c log_min_duration_statement=-1 -c log_duration=off";
+const REWIND_FUNCTIONS: &str = "pg_ls_dir(text, boolean, boolean), pg_stat_file(text, boolean), \
+    pg_read_binary_file(text), pg_read_binary_file(text, bigint, bigint, boolean)";
+
+pub struct Session {
+    client: Client,
+    connection: JoinHandle<()>,
+}
+
+pub type Row = Vec<String>;
+
+/// What any server says of itself.
+#[derive(Clone, Debug, Default)]
+pub struct Probe {
+    pub in_recovery: bool,
+    pub stamp: String,
+    pub pending_restart: Vec<String>,
+}
+
+/// What only a primary can say.
+#[derive(Clone, Debug, Default)]
+pub struct Replication {
+    pub timeline: u32,
+    pub offset: u64,
+    pub checkpointed: bool,
+    pub limits: Limits,
+    /// By the standby's name.
+    pub flushed: BTreeMap<String, u64>,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.connection.abort();
+    }
+}
+
+impl Session {
+    /// Data that another operator made may have `username` as its only superuser.
+    pub async fn open(username: &str) -> Result<Self> {
+        let mut refusal = None;
+        for (user, database) in [(SUPERUSER, "postgres"), (username, "postgres"), (SUPERUSER, "template1")] {
+            let mut config = tokio_postgres::Config::new();
+            config.host_path(SOCKET_DIR).port(PORT).user(user).dbname(database).options(OPTIONS);
+            match timeout(DEADLINE, config.application_name("holdfast-agent").connect(NoTls)).await? {
+                Ok((client, connection)) => {
+                    return Ok(Self { client, connection: tokio::spawn(async { drop(connection.await) }) });
+                }
+                Err(error) => {
+                    let missing = [SqlState::INVALID_AUTHORIZATION_SPECIFICATION, SqlState::INVALID_CATALOG_NAME];
+                    let try_another = error.code().is_some_and(|code| missing.contains(code));
+                    refusal.get_or_insert(explain(error));
+                    if !try_another {
+                        break;
+                    }
+                }
+            }
+        }
+        Err(refusal.unwrap_or_else(|| anyhow!("no session")))
+    }
+
+    pub async fn rows(&self, query: &str) -> Result<Vec<Row>> {
+        let messages = timeout(DEADLINE, self.client.simple_query(query)).await?.map_err(explain)?;
+        let rows = messages.into_iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| row.get(at).unwrap_or("").into()).collect()),
+            _ => None,
+        });
+        Ok(rows.collect())
+    }
+
+    async fn row<const WIDTH: usize>(&self, query: &str) -> Result<[String; WIDTH]> {
+        self.rows(query).await?.pop().and_then(|row| row.try_into().ok()).context("the server gave no row")
+    }
+
+    /// For statements that may take any time.
+    pub async fn execute(&self, statement: &str) -> Result<()> {
+        self.client.batch_execute(statement).await.map_err(explain)
+    }
+
+    pub async fn probe(&self) -> Result<Probe> {
+        let [in_recovery, stamp, pending] = self
+            .row(&format!(
+                "SELECT pg_is_in_recovery(), current_setting('{STAMP_SETTING}', true), \
+                 (SELECT string_agg(name, ' ' ORDER BY name) FROM pg_settings WHERE pending_restart)"
+            ))
+            .await?;
+        Ok(Probe {
+            in_recovery: in_recovery == "t",
+            stamp,
+            pending_restart: pending.split_whitespace().map(Into::into).collect(),
+        })
+    }
+
+    pub async fn replication(&self) -> Result<Replication> {
+        let limits = LIMITS.map(|(name, _)| format!("current_setting('{name}')")).join(", ");
+        let [segment, offset, checkpoint_timeline, limits] = self
+            .row(&format!(
+                "SELECT pg_walfile_name(pg_current_wal_lsn()), pg_current_wal_lsn(), timeline_id, \
+                 concat_ws(' ', {limits}) FROM pg_control_checkpoint()"
+            ))
+            .await?;
+        let timeline = u32::from_str_radix(segment.get(..8).unwrap_or_default(), 16)?;
+        let limits: Vec<u32> = limits.split(' ').filter_map(|value| value.parse().ok()).collect();
+        let standbys = self
+            .rows(&format!(
+                "SELECT application_name, flush_lsn FROM pg_stat_replication JOIN pg_replication_slots \
+                 ON pid = active_pid WHERE state = 'streaming' AND starts_with(slot_name, '{SLOT_PREFIX}')"
+            ))
+            .await?;
+        Ok(Replication {
+            timeline,
+            offset: parse_lsn(&offset).context("unreadable log position")?,
+            checkpointed: checkpoint_timeline == timeline.to_string(),
+            limits: limits.try_into().ok().context("unreadable limits")?,
+            flushed: standbys.iter().filter_map(|row| Some((row[0].clone(), parse_lsn(&row[1])?))).collect(),
+        })
+    }
+
+    /// Gives each of these standbys a slot that can be used, and removes our other slots.
+    pub async fn keep_slots(&self, standbys: &BTreeSet<u32>) -> Result<()> {
+        let mut missing: BTreeSet<String> = standbys.iter().map(|ordinal| slot_name(*ordinal)).collect();
+        let query = format!(
+            "SELECT slot_name, active, wal_status IS NULL OR wal_status = 'lost' FROM pg_replication_slots \
+             WHERE starts_with(slot_name, '{SLOT_PREFIX}')"
+        );
+        for row in self.rows(&query).await? {
+            let (name, is_active, is_lost) = (&row[0], row[1] == "t", row[2] == "t");
+            let is_ours = name[SLOT_PREFIX.len()..].parse::<u32>().is_ok();
+            if is_ours && !is_active && (is_lost || !missing.contains(name)) {
+                self.rows(&format!("SELECT pg_drop_replication_slot({})", escape_literal(name))).await?;
+            } else {
+                missing.remove(name);
+            }
+        }
+        for name in missing {
+            self.rows(&format!("SELECT pg_create_physical_replication_slot({}, true)", escape_literal(&name))).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the superuser and the replication role match the bundle. The server sees verifiers, never passwords.
+    pub async fn set_roles(&self, bundle: &Bundle<Config>) -> Result<()> {
+        let replication = replication_password(bundle);
+        for (name, rights, password) in
+            [(REPLICATION_ROLE, "REPLICATION", &replication), (bundle.username.as_str(), "SUPERUSER", &bundle.password)]
+        {
+            let password = password.clone();
+            let verifier = tokio::task::spawn_blocking(move || scram_sha_256(password.expose().as_bytes())).await?;
+            let found = self.rows(&format!("SELECT 1 FROM pg_roles WHERE rolname = {}", escape_literal(name))).await?;
+            let verb = if found.is_empty() { "CREATE" } else { "ALTER" };
+            let (role, verifier) = (escape_identifier(name), escape_literal(&verifier));
+            self.rows(&format!("{verb} ROLE {role} LOGIN {rights} PASSWORD {verifier}")).await?;
+        }
+        self.rows(&format!("GRANT EXECUTE ON FUNCTION {REWIND_FUNCTIONS} TO {REPLICATION_ROLE}")).await.map(drop)
+    }
+}
+
+fn explain(error: tokio_postgres::Error) -> anyhow::Error {
+    match error.as_db_error() {
+        Some(refusal) => anyhow!("{}", refusal.message()),
+        None => error.into(),
+    }
+}

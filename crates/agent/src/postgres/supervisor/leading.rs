@@ -1,0 +1,185 @@
+//! Becoming the primary, and the primary's chores.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use holdfast_plan::election::{CommitRule, Leading, Position};
+use tokio::task::JoinHandle;
+
+use super::running::managed;
+use super::{News, Progress, Supervisor, Wishes};
+use crate::clock;
+use crate::postgres::control::{Control, Limits};
+use crate::postgres::data::{self, Data};
+use crate::postgres::history::{self, Timeline};
+use crate::postgres::server::Phase;
+use crate::postgres::sql::Session;
+use crate::postgres::{paths, wal};
+
+/// The agent's session shows a reload, but the processes that release commits take it up on their own.
+const RULE_SETTLES: Duration = Duration::from_secs(1);
+/// A member that left before these takes a fresh copy.
+const TIMELINES_TOLD: usize = 32;
+const LIST_LOG_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Tenure {
+    term: u64,
+    lineage: Vec<Timeline>,
+    /// The start of the log, and when that was looked up.
+    oldest: Option<(u64, Duration)>,
+    rule_since: Option<(CommitRule, Duration)>,
+    /// The digest of the bundle whose passwords are set.
+    roles: String,
+    checkpoint: Option<JoinHandle<()>>,
+}
+
+impl Tenure {
+    fn new(term: u64) -> Self {
+        Self { term, ..Self::default() }
+    }
+}
+
+impl Supervisor {
+    pub(super) async fn lead(&mut self, term: u64, wishes: &Wishes) -> Result<Progress> {
+        self.rejoining.leave();
+        self.observed.local.streaming = None;
+        let Data::Whole(control) = self.data else { return Ok(Progress::UnderWay) };
+        match self.running.as_ref().map(|running| running.tenure.as_ref().map(|tenure| tenure.term)) {
+            None if self.may_start() => self.start_to_lead(term, control, wishes).await?,
+            None => {}
+            Some(None) => self.promote(term, control, wishes).await?,
+            Some(Some(led)) if led != term => self.stop(false).await,
+            Some(Some(_)) => return self.serve(control, wishes).await,
+        }
+        Ok(Progress::UnderWay)
+    }
+
+    /// Each term writes on a timeline of its own, and only a standby can begin one.
+    async fn start_to_lead(&mut self, term: u64, control: Control, wishes: &Wishes) -> Result<()> {
+        self.begin("Starting", "starting as the primary");
+        let (position, _) = data::log_end(control).await?;
+        if position.term == term && !Path::new(paths::STANDBY_SIGNAL).exists() {
+            self.start(managed(wishes, None), Some(Tenure::new(term)), Limits::default()).await
+        } else {
+            self.detach(wishes).await?;
+            self.start_standby(control, Limits::default(), managed(wishes, None)).await
+        }
+    }
+
+    async fn promote(&mut self, term: u64, control: Control, wishes: &Wishes) -> Result<()> {
+        self.begin("Promoting", "replaying the rest of the log");
+        self.detach(wishes).await?;
+        let (position, _) = data::log_end(control).await?;
+        let is_ready =
+            |running: &&mut super::Running| running.managed.rule == wishes.rule && running.server.is_replaying();
+        if let Some(running) = self.running.as_mut().filter(is_ready) {
+            history::announce(Path::new(paths::WAL), position.timeline, term)?;
+            self.fence.set_writable(true);
+            running.server.promote()?;
+            running.tenure = Some(Tenure::new(term));
+        }
+        Ok(())
+    }
+
+    async fn serve(&mut self, control: Control, wishes: &Wishes) -> Result<Progress> {
+        self.configure(wishes, None)?;
+        if self.running.as_ref().is_none_or(|running| running.server.phase() != Phase::Ready) {
+            return Ok(Progress::UnderWay);
+        }
+        let (probe, has_files) = self.probe().await?;
+        if probe.in_recovery {
+            return Ok(Progress::UnderWay);
+        }
+        if self.running.as_ref().is_some_and(|running| running.managed.raised != Limits::default()) {
+            self.begin("Restarting", "lowering limits that it had to keep as a standby");
+            self.stop(true).await;
+            return Ok(Progress::UnderWay);
+        }
+        // Standbys ask for their slots as soon as they hear of a primary, but clients must not wait on a failure.
+        let slots = self.session()?.keep_slots(&wishes.standbys).await;
+        self.observe_primary(control, has_files).await?;
+        self.observed.activity = None;
+        self.publish();
+        self.keep_roles().await?;
+        self.keep_checkpoint(wishes);
+        slots.context("keeping the standbys' slots")?;
+        let is_awaited = wishes.checkpoint && !self.observed.checkpointed;
+        Ok(if has_files && !is_awaited { Progress::Done } else { Progress::UnderWay })
+    }
+
+    async fn observe_primary(&mut self, control: Control, has_files: bool) -> Result<()> {
+        let state = self.session()?.replication().await?;
+        let running = self.running.as_mut().context("the server is not running")?;
+        let tenure = running.tenure.as_mut().context("the server is not the primary")?;
+        let (term, now) = (tenure.term, clock::now());
+        if tenure.lineage.is_empty() {
+            history::confirm(Path::new(paths::WAL), state.timeline, term)?;
+            tenure.lineage = history::lineage(Path::new(paths::WAL), state.timeline)?;
+            tenure.lineage.drain(..tenure.lineage.len().saturating_sub(TIMELINES_TOLD));
+            tracing::info!("serving as the primary of term {term}, on timeline {}", state.timeline);
+        }
+        if tenure.oldest.is_none_or(|(_, at)| now > at + LIST_LOG_EVERY) {
+            let oldest = tokio::task::spawn_blocking(move || wal::oldest(Path::new(paths::WAL), &control)).await??;
+            tenure.oldest = Some((oldest, now));
+        }
+        tenure.rule_since.take_if(|(rule, _)| *rule != running.managed.rule);
+        if has_files {
+            tenure.rule_since.get_or_insert_with(|| (running.managed.rule.clone(), now));
+        }
+        let rule = tenure.rule_since.clone().filter(|(_, since)| now >= *since + RULE_SETTLES).map(|(rule, _)| rule);
+        let flushed: BTreeMap<u32, u64> =
+            state.flushed.iter().filter_map(|(name, offset)| Some((self.pod.ordinal_of(name)?, *offset))).collect();
+        self.observed.is_standby = false;
+        self.observed.position = Some(Position { term, timeline: state.timeline, offset: state.offset });
+        self.observed.local.leading = Some(Leading { term, rule, offset: state.offset, flushed: flushed.clone() });
+        self.observed.news = Some(News {
+            term,
+            address: self.pod.address,
+            tls: self.accepted.as_ref().is_some_and(|accepted| accepted.config.tls),
+            lineage: tenure.lineage.clone(),
+            oldest: tenure.oldest.map_or(0, |(oldest, _)| oldest),
+            offset: state.offset,
+            flushed,
+            limits: state.limits,
+            checkpointed: state.checkpointed,
+        });
+        Ok(())
+    }
+
+    async fn keep_roles(&mut self) -> Result<()> {
+        let bundle = &self.mounted.bundle;
+        let Some(super::Running { tenure: Some(tenure), session: Some(session), .. }) = &mut self.running else {
+            return Ok(());
+        };
+        if tenure.roles != bundle.digest {
+            session.set_roles(bundle).await.context("setting the passwords")?;
+            tenure.roles.clone_from(&bundle.digest);
+            self.observed.bundle.clone_from(&bundle.digest);
+        }
+        Ok(())
+    }
+
+    fn keep_checkpoint(&mut self, wishes: &Wishes) {
+        let Some(tenure) = self.running.as_mut().and_then(|running| running.tenure.as_mut()) else { return };
+        let has_ended = tenure.checkpoint.take_if(|task| task.is_finished()).is_some();
+        self.observed.checkpointed = wishes.checkpoint && (self.observed.checkpointed || has_ended);
+        let for_rewinds = !has_ended && self.observed.news.as_ref().is_some_and(|news| !news.checkpointed);
+        if for_rewinds || (wishes.checkpoint && !self.observed.checkpointed) {
+            let username = self.mounted.bundle.username.clone();
+            tenure.checkpoint.get_or_insert_with(|| {
+                tokio::spawn(async move {
+                    if let Err(error) = async { Session::open(&username).await?.execute("CHECKPOINT").await }.await {
+                        tracing::warn!("a checkpoint failed: {error:#}");
+                    }
+                })
+            });
+        }
+    }
+
+    fn session(&self) -> Result<&Session> {
+        self.running.as_ref().and_then(|running| running.session.as_ref()).context("the agent has no session")
+    }
+}

@@ -1,0 +1,91 @@
+//! What the member and the supervisor tell each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_plan::election::{CommitRule, Duty, Local, Position};
+use holdfast_protocol::Problem;
+use serde::{Deserialize, Serialize};
+
+use crate::postgres::control::Limits;
+use crate::postgres::history::Timeline;
+use crate::volume::Usage;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wishes {
+    pub duty: Duty,
+    /// What commits would wait for if this member led.
+    pub rule: CommitRule,
+    /// The members that a primary keeps its log for.
+    pub standbys: BTreeSet<u32>,
+    pub news: Option<News>,
+    /// A stop is coming, which a checkpoint now makes quick.
+    pub checkpoint: bool,
+    /// The id of a request for a fresh copy.
+    pub rebuild: Option<String>,
+    pub exit: bool,
+}
+
+impl Default for Wishes {
+    fn default() -> Self {
+        Self {
+            duty: Duty::Hold { refused: 0, gracefully: false },
+            rule: CommitRule::default(),
+            standbys: BTreeSet::new(),
+            news: None,
+            checkpoint: false,
+            rebuild: None,
+            exit: false,
+        }
+    }
+}
+
+impl Wishes {
+    /// Whether work that was begun for `earlier` should be dropped.
+    pub fn overrule(&self, earlier: &Self) -> bool {
+        self.exit
+            || match (&earlier.duty, &self.duty) {
+                // Init scripts may run for longer than every peer stays in touch, and harm nobody.
+                (Duty::Initialize, Duty::Hold { .. }) => false,
+                (earlier, now) => earlier != now,
+            }
+    }
+}
+
+/// What a serving primary tells its peers. Agents of different releases exchange it, so new fields need defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct News {
+    pub term: u64,
+    pub address: std::net::IpAddr,
+    pub tls: bool,
+    /// Its latest timelines, oldest first.
+    pub lineage: Vec<Timeline>,
+    /// The start and the end of the log that it has.
+    pub oldest: u64,
+    pub offset: u64,
+    pub flushed: BTreeMap<u32, u64>,
+    pub limits: Limits,
+    /// It has had a checkpoint on its timeline, without which `pg_rewind` mistakes it for its predecessor.
+    pub checkpointed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    pub local: Local,
+    /// The server runs in recovery, and has finished starting.
+    pub is_standby: bool,
+    /// Of a primary.
+    pub news: Option<News>,
+    /// The last known end of the local log.
+    pub position: Option<Position>,
+    pub bundle: String,
+    pub config: String,
+    pub pending_restart: Vec<String>,
+    pub activity: Option<Problem>,
+    pub problem: Option<Problem>,
+    pub usage: Usage,
+    pub discarded_bytes: Option<u64>,
+    /// The checkpoint that was wished for is over.
+    pub checkpointed: bool,
+    /// The id of the last request that got its copy.
+    pub rebuilt: Option<String>,
+}

@@ -1,0 +1,267 @@
+//! Brings the server in line with the member's duty, one step at a time.
+//!
+//! A step may be dropped at any `await` when the duty changes, so each leaves a state that the next can start from.
+
+mod leading;
+mod messages;
+mod rejoining;
+mod running;
+mod setbacks;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use holdfast_plan::election::{Duty, Settled};
+use holdfast_protocol::postgres::Config;
+use holdfast_protocol::{Problem, VolumeState, reason};
+use tokio::sync::watch;
+
+use super::configuration::Accepted;
+use super::data::{self, Data};
+use super::settings::Managed;
+use super::{initialize, paths};
+use crate::mounts::{Mounted, Mounts};
+use crate::pod::Pod;
+use crate::watchdog::Fence;
+use crate::{clock, volume};
+pub use messages::{News, Observed, Wishes};
+use rejoining::Rejoining;
+use running::Running;
+use setbacks::Setbacks;
+
+const AT_REST: Duration = Duration::from_secs(1);
+const UNDER_WAY: Duration = Duration::from_millis(10);
+/// A server or a disk that has not answered for this long is as good as dead.
+const HUNG: Duration = Duration::from_secs(30);
+/// A server that has run for this long is not in a crash loop.
+const STABLE: Duration = Duration::from_secs(20);
+
+pub struct Supervisor {
+    pod: Pod,
+    fence: Fence,
+    mounts: Mounts<Config>,
+    mounted: Arc<Mounted<Config>>,
+    observed: Observed,
+    publisher: watch::Sender<Observed>,
+    disk_answered: watch::Receiver<Duration>,
+    accepted: Option<Accepted>,
+    /// The revision that the server refused, when, and why.
+    refused: Option<(String, Duration, Problem)>,
+    data: Data,
+    /// The data has changed since it was inspected.
+    data_is_stale: bool,
+    running: Option<Running>,
+    rejoining: Rejoining,
+    setbacks: Setbacks,
+    /// What went wrong in the last step, if that did not count as a setback.
+    trouble: Option<Problem>,
+    /// Since when the server has been on its way to another state.
+    under_way: Option<Duration>,
+}
+
+impl Supervisor {
+    pub async fn new(pod: Pod, fence: Fence, mounts: Mounts<Config>) -> (Self, watch::Receiver<Observed>) {
+        let (publisher, observed) = watch::channel(Observed::default());
+        let mounted = mounts.borrow().clone();
+        let mut supervisor = Self {
+            pod,
+            fence,
+            mounts,
+            mounted,
+            observed: Observed::default(),
+            publisher,
+            disk_answered: volume::probe(paths::PROBE.into()),
+            accepted: None,
+            refused: None,
+            data: Data::Absent,
+            data_is_stale: true,
+            running: None,
+            rejoining: Rejoining::default(),
+            setbacks: Setbacks::default(),
+            trouble: None,
+            under_way: None,
+        };
+        supervisor.look_around(&Wishes::default()).await;
+        supervisor.publish();
+        (supervisor, observed)
+    }
+
+    pub async fn run(mut self, mut receiver: watch::Receiver<Wishes>) {
+        loop {
+            let wishes = receiver.borrow_and_update().clone();
+            if wishes.exit {
+                return self.stop(true).await;
+            }
+            let mut later = receiver.clone();
+            tokio::select! {
+                () = self.step(&wishes) => {}
+                _ = later.wait_for(|later| later.overrule(&wishes)) => continue,
+            }
+            self.publish();
+            // Looks often at first, as most changes take milliseconds, and then ever less.
+            let pause = self.under_way.map_or(AT_REST, |since| (clock::since(since) / 20).clamp(UNDER_WAY, AT_REST));
+            let server_ended = async {
+                match &mut self.running {
+                    Some(running) => running.server.ended().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                () = server_ended => {}
+                _ = receiver.changed() => {}
+                _ = self.mounts.changed() => {}
+            }
+        }
+    }
+
+    async fn step(&mut self, wishes: &Wishes) {
+        self.look_around(wishes).await;
+        if !matches!(wishes.duty, Duty::Hold { .. }) {
+            self.observed.local.settled = None;
+        }
+        let outcome = match wishes.duty {
+            Duty::Lead { term, .. } => self.lead(term, wishes).await,
+            Duty::Follow { term, identity, .. } => self.follow(term, identity, wishes).await,
+            Duty::Hold { refused, gracefully } => self.hold(refused, gracefully, wishes).await,
+            Duty::Initialize => self.initialize().await,
+        };
+        let trouble = outcome.as_ref().err().map(|error| Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
+        if let Some(new) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+            tracing::warn!("{}", new.message);
+        }
+        self.trouble = trouble;
+        match outcome {
+            Ok(Progress::Done) => (self.under_way, self.observed.activity) = (None, None),
+            Ok(Progress::UnderWay) | Err(_) => _ = self.under_way.get_or_insert_with(clock::now),
+        }
+    }
+
+    async fn look_around(&mut self, wishes: &Wishes) {
+        self.mounted = self.mounts.borrow_and_update().clone();
+        let was_full = self.observed.usage.state == VolumeState::Full;
+        self.observed.usage.measure(paths::VOLUME);
+        if was_full && self.observed.usage.state != VolumeState::Full {
+            self.setbacks.forgive();
+        }
+        self.notice_exit(wishes).await;
+        if self.data_is_stale || matches!(self.data, Data::Unreadable(_)) {
+            self.data = Data::inspect().await;
+            self.data_is_stale = false;
+        }
+        self.consider_revision().await;
+        if self.running.as_ref().is_none_or(|running| running.tenure.is_none()) {
+            self.observed.bundle.clone_from(&self.mounted.bundle.digest);
+        }
+    }
+
+    async fn consider_revision(&mut self) {
+        let Mounted { revision, config, .. } = &*self.mounted;
+        if self.accepted.as_ref().is_some_and(|accepted| accepted.revision == *revision) {
+            self.refused = None;
+        } else if self.refused.as_ref().is_none_or(|(refused, at, _)| refused != revision || clock::since(*at) > HUNG) {
+            match Accepted::try_out(&self.pod, revision, config, self.volume_bytes()).await {
+                Ok(accepted) => {
+                    (self.accepted, self.refused) = (Some(accepted), None);
+                    self.setbacks.forgive();
+                }
+                Err(error) => {
+                    tracing::warn!("configuration {revision} is refused: {error:#}");
+                    let problem = Problem::new(reason::CONFIG_REFUSED, format!("{error:#}"));
+                    self.refused = Some((revision.clone(), clock::now(), problem));
+                }
+            }
+        }
+    }
+
+    async fn hold(&mut self, refused: u64, gracefully: bool, wishes: &Wishes) -> Result<Progress> {
+        self.rejoining.leave();
+        self.observed.local.streaming = None;
+        if self.running.as_ref().is_some_and(|running| running.tenure.is_some()) {
+            self.begin("Stopping", "it is no longer the primary");
+            self.stop(gracefully).await;
+            self.look_around(wishes).await;
+        }
+        self.detach(wishes).await?;
+        if self.observed.local.settled.is_none_or(|settled| settled.refused != refused)
+            && let Data::Whole(control) = self.data
+        {
+            let (position, _) = data::log_end(control).await?;
+            // After a rewind the data is not whole until more of the log has come.
+            if position.offset >= control.consistent_at {
+                tracing::info!("detached at {position:?}");
+                self.observed.position = Some(position);
+                self.observed.local.settled = Some(Settled { refused, position });
+            }
+            self.publish();
+        }
+        self.watch_standby().await
+    }
+
+    async fn initialize(&mut self) -> Result<Progress> {
+        if self.data != Data::Absent || self.accepted.is_none() || !self.setbacks.may_retry(clock::now()) {
+            return Ok(Progress::UnderWay);
+        }
+        self.begin("Initializing", "running initdb and the init scripts");
+        data::clear_scratch().await?;
+        self.write_files(&Managed { data: paths::SCRATCH, private: true, ..Managed::default() })?;
+        let outcome = initialize::run(&self.mounted.bundle).await;
+        self.finish_scratch(outcome, reason::INITIALIZATION_FAILED)
+    }
+
+    /// Keeps what was built in the scratch directory, or notes why it could not be built.
+    fn finish_scratch(&mut self, outcome: Result<()>, failure: &str) -> Result<Progress> {
+        match outcome {
+            Ok(()) => {
+                self.data_is_stale = true;
+                data::adopt_scratch()?;
+                self.setbacks = Setbacks::default();
+            }
+            Err(error) => self.setbacks.add(clock::now(), Problem::new(failure, format!("{error:#}"))),
+        }
+        self.under_way = None;
+        Ok(Progress::UnderWay)
+    }
+
+    fn write_files(&self, managed: &Managed) -> Result<String> {
+        let accepted = self.accepted.as_ref().context("there is no usable configuration")?;
+        accepted.write(&self.pod, &self.mounted.bundle, managed, self.volume_bytes())
+    }
+
+    /// A claim can be smaller than the file system that it is on.
+    fn volume_bytes(&self) -> u64 {
+        let claimed = Some(self.mounted.bundle.volume_bytes).filter(|bytes| *bytes > 0);
+        claimed.unwrap_or(u64::MAX).min(self.observed.usage.size())
+    }
+
+    fn begin(&mut self, reason: &str, message: &str) {
+        let activity = Some(Problem::new(reason, message));
+        if self.observed.activity != activity && self.setbacks.problem.is_none() {
+            tracing::info!("{reason}: {message}");
+            (self.observed.activity, self.under_way) = (activity, None);
+        }
+        self.publish();
+    }
+
+    fn publish(&mut self) {
+        let now = clock::now();
+        let hangs = now > *self.disk_answered.borrow() + HUNG
+            || self.running.as_ref().is_some_and(|running| running.silent_since.is_some_and(|at| now > at + HUNG));
+        let unreadable = match &self.data {
+            Data::Unreadable(cause) => Some(Problem::new(reason::SERVER_FAILED, cause)),
+            _ => None,
+        };
+        let refusal = self.refused.as_ref().map(|(_, _, problem)| problem);
+        let problems = [refusal, unreadable.as_ref(), self.rejoining.foreign.as_ref(), self.setbacks.problem.as_ref()];
+        self.observed.problem = problems.into_iter().flatten().next().or(self.trouble.as_ref()).cloned();
+        self.observed.local.identity = self.data.identity();
+        self.observed.local.fit = self.accepted.is_some() && !hangs && !self.setbacks.are_too_many(now);
+        self.publisher.send_if_modified(|known| std::mem::replace(known, self.observed.clone()) != *known);
+    }
+}
+
+enum Progress {
+    Done,
+    UnderWay,
+}

@@ -1,0 +1,201 @@
+//! Following the primary: as the data is, after a rewind, or from a fresh copy.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use holdfast_plan::election::Position;
+use holdfast_protocol::{Problem, reason};
+use tokio::process::Command;
+
+use super::running::managed;
+use super::{News, Progress, Supervisor, Wishes};
+use crate::postgres::control::{self, Control};
+use crate::postgres::data::{self, Data};
+use crate::postgres::history::{self, Rejoin};
+use crate::postgres::settings::{Upstream, slot_name};
+use crate::postgres::{configuration, paths};
+use crate::{clock, files, program};
+
+/// A standby that has not streamed for this long compares its log with the primary's again.
+const RECHECK_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Rejoining {
+    /// The term whose log is known to continue the local one, and when that was last seen.
+    joined: Option<(u64, Duration)>,
+    /// The data was rewound, and no server has streamed on it yet.
+    unproved: bool,
+    needs_copy: bool,
+    pub foreign: Option<Problem>,
+}
+
+impl Rejoining {
+    pub fn leave(&mut self) {
+        (self.joined, self.needs_copy, self.foreign) = (None, false, None);
+    }
+
+    pub fn server_failed(&mut self) {
+        self.needs_copy |= std::mem::take(&mut self.unproved);
+    }
+}
+
+impl Supervisor {
+    pub(super) async fn follow(&mut self, term: u64, identity: u64, wishes: &Wishes) -> Result<Progress> {
+        if self.running.as_ref().is_some_and(|running| running.tenure.is_some()) {
+            self.stop(false).await;
+            return Ok(Progress::UnderWay);
+        }
+        let Some(news) = wishes.news.as_ref().filter(|news| news.term == term) else { return Ok(Progress::UnderWay) };
+        let upstream = Upstream { address: news.address, tls: news.tls };
+        let is_rebuilding = wishes.rebuild.is_some() && wishes.rebuild != self.observed.rebuilt;
+        self.rejoining.foreign = None;
+        let control = match self.data {
+            _ if is_rebuilding => return self.copy(upstream, wishes).await,
+            Data::Absent => return self.copy(upstream, wishes).await,
+            Data::Whole(control) if control.identity == identity => control,
+            _ => return Ok(self.keep_foreign_data().await),
+        };
+        if self.rejoining.needs_copy {
+            return self.copy(upstream, wishes).await;
+        }
+        if self.rejoining.joined.is_none_or(|(joined, at)| joined != term || clock::since(at) > RECHECK_AFTER) {
+            if self.rejoining.joined.is_none_or(|(joined, _)| joined != term) {
+                self.detach(wishes).await?;
+            }
+            if !self.join(control, news, upstream).await? {
+                return Ok(Progress::UnderWay);
+            }
+        }
+        self.stream(control, news, upstream, wishes).await
+    }
+
+    /// Says whether the data can follow as it is.
+    async fn join(&mut self, control: Control, news: &News, upstream: Upstream) -> Result<bool> {
+        let (position, lineage) = data::log_end(control).await?;
+        self.observed.position = Some(position);
+        match history::rejoin(&lineage, position, &news.lineage, news.oldest) {
+            Rejoin::Follow => {
+                let strays = data::stray_timelines(position.timeline, &news.lineage)?;
+                if !strays.is_empty() {
+                    self.stop(true).await;
+                    data::forget_timelines(&strays)?;
+                    return Ok(false);
+                }
+                self.rejoining.joined = Some((news.term, clock::now()));
+                return Ok(true);
+            }
+            Rejoin::Rewind(_) if !news.checkpointed => self.begin("Rewinding", "waiting for the primary's checkpoint"),
+            Rejoin::Rewind(fork) => {
+                self.note_loss(position, fork);
+                self.rewind(upstream).await?;
+            }
+            Rejoin::Copy(fork) => {
+                fork.into_iter().for_each(|fork| self.note_loss(position, fork));
+                self.rejoining.needs_copy = true;
+            }
+        }
+        Ok(false)
+    }
+
+    async fn stream(&mut self, control: Control, news: &News, upstream: Upstream, wishes: &Wishes) -> Result<Progress> {
+        configuration::allow_replication(&self.mounted.bundle)?;
+        let Some(running) = &self.running else {
+            if self.may_start() {
+                self.begin("Starting", "starting as a standby");
+                self.start_standby(control, news.limits, managed(wishes, Some(upstream))).await?;
+            }
+            return Ok(Progress::UnderWay);
+        };
+        if control::highest(running.limits, news.limits) != running.limits {
+            self.begin("Restarting", "raising its limits to the primary's");
+            self.stop(true).await;
+            return Ok(Progress::UnderWay);
+        }
+        let flushed = news.flushed.get(&self.pod.ordinal).filter(|_| !running.server.receivers().is_empty());
+        self.observed.local.streaming = flushed.map(|_| news.term);
+        self.configure(wishes, Some(upstream))?;
+        let Some(&offset) = flushed else {
+            self.begin("Connecting", "waiting to stream from the primary");
+            return self.watch_standby().await.map(|_| Progress::UnderWay);
+        };
+        (self.rejoining.joined, self.rejoining.unproved) = (Some((news.term, clock::now())), false);
+        let timeline = news.lineage.iter().rfind(|timeline| timeline.start < offset);
+        self.observed.position = timeline.map(|it| Position { term: it.term, timeline: it.id, offset });
+        self.watch_standby().await
+    }
+
+    async fn rewind(&mut self, upstream: Upstream) -> Result<()> {
+        self.begin("Rewinding", "undoing what the new primary does not have");
+        self.stop(true).await;
+        configuration::allow_replication(&self.mounted.bundle)?;
+        self.write_files(&managed(&Wishes::default(), None))?;
+        let mut rewind = Command::new("pg_rewind");
+        rewind.args(["--target-pgdata", paths::DATA, "--source-server", &upstream.connection(&self.pod)]);
+        // It may first run crash recovery, which with our settings keeps the log that the rewind then reads.
+        if program::run(Command::new("pg_rewind").arg("--help")).await?.contains("--config-file") {
+            rewind.args(["--config-file", paths::CONFIG]);
+        }
+        files::store(Path::new(paths::REWINDING), "")?;
+        (self.data, self.data_is_stale) = (Data::Absent, true);
+        self.publish();
+        files::remove(Path::new(paths::STANDBY_SIGNAL))?;
+        match program::run(&mut rewind).await {
+            Ok(_) => {
+                data::mark_standby()?;
+                files::remove(Path::new(paths::REWINDING))?;
+                self.rejoining.unproved = true;
+            }
+            Err(error) => tracing::warn!("taking a fresh copy, as the rewind failed: {error:#}"),
+        }
+        Ok(())
+    }
+
+    async fn copy(&mut self, upstream: Upstream, wishes: &Wishes) -> Result<Progress> {
+        if !self.setbacks.may_retry(clock::now()) {
+            return Ok(Progress::UnderWay);
+        }
+        self.begin("Copying", "taking a copy of the primary's data");
+        self.stop(true).await;
+        data::clear_scratch().await?;
+        self.observed.usage.measure(paths::VOLUME);
+        // The old data may yet be all that is left, so it stays until the copy is whole if there is room for both.
+        if self.data == Data::Absent || self.observed.usage.available < self.observed.usage.used * 2 {
+            (self.data, self.data_is_stale) = (Data::Absent, true);
+            self.publish();
+            data::discard().await?;
+        }
+        configuration::allow_replication(&self.mounted.bundle)?;
+        let mut copy = Command::new("pg_basebackup");
+        copy.args(["--pgdata", paths::SCRATCH, "--dbname", &upstream.connection(&self.pod), "--no-password"]);
+        copy.args([
+            "--checkpoint=fast",
+            "--wal-method=stream",
+            "--no-manifest",
+            "--slot",
+            &slot_name(self.pod.ordinal),
+        ]);
+        let outcome = program::run(&mut copy).await.map(drop);
+        if outcome.is_ok() {
+            self.rejoining = Rejoining::default();
+            self.observed.rebuilt.clone_from(&wishes.rebuild);
+        }
+        self.finish_scratch(outcome, reason::COPY_FAILED)
+    }
+
+    async fn keep_foreign_data(&mut self) -> Progress {
+        self.stop(true).await;
+        let message = format!(
+            "its volume holds another database's data, which is kept; to replace it, run: kubectl holdfast rebuild {}",
+            self.pod.name()
+        );
+        self.rejoining.foreign = Some(Problem::new(reason::FOREIGN_DATA, message));
+        Progress::Done
+    }
+
+    fn note_loss(&mut self, position: Position, fork: u64) {
+        let bytes = position.offset - fork;
+        tracing::warn!("giving up {bytes} bytes of log that the new primary does not have");
+        self.observed.discarded_bytes = Some(bytes);
+    }
+}

@@ -1,0 +1,171 @@
+//! Starting, configuring, watching and stopping the server, in either role.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use holdfast_protocol::{Problem, reason};
+use rustix::process::Signal;
+use tokio::time::error::Elapsed;
+
+use super::leading::Tenure;
+use super::{Duty, Progress, STABLE, Supervisor, Wishes};
+use crate::postgres::configuration;
+use crate::postgres::control::{self, Control, Limits};
+use crate::postgres::server::{Phase, Server};
+use crate::postgres::settings::{Managed, Upstream};
+use crate::postgres::sql::{Probe, Session};
+use crate::postgres::{SERVER, data, paths};
+use crate::{clock, processes};
+
+pub struct Running {
+    pub server: Server,
+    /// Present once the server has been told to accept writes.
+    pub tenure: Option<Tenure>,
+    pub session: Option<Session>,
+    /// Since when its queries have timed out.
+    pub silent_since: Option<Duration>,
+    /// The limits that a standby runs with.
+    pub limits: Limits,
+    pub managed: Managed,
+    /// Of the files as they were last written.
+    pub stamp: String,
+    started: Duration,
+}
+
+impl Supervisor {
+    /// `needed` are the limits of the primary whose log the standby will replay.
+    pub(super) async fn start_standby(&mut self, control: Control, needed: Limits, mut managed: Managed) -> Result<()> {
+        data::mark_standby()?;
+        self.write_files(&managed)?;
+        let configured = configuration::configured_limits().await?;
+        let limits = control::highest(configured, control::highest(control.limits, needed));
+        managed.raised = std::array::from_fn(|at| if limits[at] > configured[at] { limits[at] } else { 0 });
+        self.start(managed, None, limits).await
+    }
+
+    pub(super) async fn start(&mut self, managed: Managed, tenure: Option<Tenure>, limits: Limits) -> Result<()> {
+        configuration::drop_managed_overrides(paths::DATA)?;
+        let stamp = self.write_files(&managed)?;
+        self.fence.set_writable(tenure.is_some());
+        let server = Server::start(SERVER).await?;
+        let started = clock::now();
+        self.running =
+            Some(Running { server, tenure, session: None, silent_since: None, limits, managed, stamp, started });
+        Ok(())
+    }
+
+    pub(super) fn may_start(&self) -> bool {
+        self.accepted.is_some() && self.setbacks.may_retry(clock::now())
+    }
+
+    pub(super) async fn stop(&mut self, cleanly: bool) {
+        self.forget_server();
+        if let Some(running) = &mut self.running {
+            running.session = None;
+            running.server.stop(cleanly).await;
+            (self.running, self.data_is_stale) = (None, true);
+        }
+        self.fence.set_writable(false);
+    }
+
+    pub(super) async fn notice_exit(&mut self, wishes: &Wishes) {
+        let Some(running) = &mut self.running else { return };
+        if clock::since(running.started) > STABLE {
+            self.setbacks.forgive();
+        }
+        let was_fenced = running.tenure.is_some() && !matches!(wishes.duty, Duty::Lead { .. });
+        let Some(cause) = running.server.failure().await else { return };
+        if !was_fenced {
+            self.setbacks.add(clock::now(), Problem::new(reason::SERVER_FAILED, cause));
+            self.rejoining.server_failed();
+        }
+        self.under_way = None;
+        self.stop(false).await;
+    }
+
+    fn forget_server(&mut self) {
+        let observed = &mut self.observed;
+        (observed.local.leading, observed.local.streaming, observed.news) = (None, None, None);
+        (observed.is_standby, observed.checkpointed) = (false, false);
+        observed.pending_restart.clear();
+        self.publish();
+    }
+
+    /// Reloads the server if any of its files has to change.
+    pub(super) fn configure(&mut self, wishes: &Wishes, upstream: Option<Upstream>) -> Result<()> {
+        let Some(running) = &self.running else { return Ok(()) };
+        let managed = Managed { raised: running.managed.raised, ..managed(wishes, upstream) };
+        let stamp = self.write_files(&managed)?;
+        let had_overrides = configuration::drop_managed_overrides(paths::DATA).unwrap_or(false);
+        if let Some(running) = self.running.as_mut().filter(|running| running.stamp != stamp || had_overrides)
+            && running.server.reload()
+        {
+            (running.managed, running.stamp) = (managed, stamp);
+        }
+        Ok(())
+    }
+
+    /// Returns once nothing more can reach the local log.
+    pub(super) async fn detach(&mut self, wishes: &Wishes) -> Result<()> {
+        configuration::forbid_replication()?;
+        self.configure(wishes, None)?;
+        let Some(running) = &self.running else { return Ok(()) };
+        loop {
+            let receivers = running.server.receivers();
+            if receivers.is_empty() {
+                return Ok(());
+            }
+            receivers.into_iter().for_each(|pid| processes::send(pid, Signal::TERM));
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    pub(super) async fn watch_standby(&mut self) -> Result<Progress> {
+        let Some(running) = &self.running else { return Ok(Progress::Done) };
+        let phase = running.server.phase();
+        self.observed.is_standby = phase != Phase::Starting;
+        let has_files = match phase {
+            Phase::Starting => false,
+            Phase::Warm => {
+                self.note_loaded(Vec::new());
+                true
+            }
+            Phase::Ready => self.probe().await?.1,
+        };
+        Ok(if has_files { Progress::Done } else { Progress::UnderWay })
+    }
+
+    /// Also says whether the server has loaded its files as they are now.
+    pub(super) async fn probe(&mut self) -> Result<(Probe, bool)> {
+        let running = self.running.as_mut().context("the server is not running")?;
+        let asked = clock::now();
+        let outcome = async {
+            let session = match running.session.take() {
+                Some(session) => session,
+                None => Session::open(&self.mounted.bundle.username).await?,
+            };
+            let probe = session.probe().await?;
+            running.session = Some(session);
+            anyhow::Ok(probe)
+        }
+        .await;
+        let timed_out = outcome.as_ref().is_err_and(|error| error.is::<Elapsed>());
+        running.silent_since = timed_out.then(|| running.silent_since.unwrap_or(asked));
+        let probe = outcome.context("the server does not answer the agent")?;
+        let has_files = probe.stamp == running.stamp;
+        if has_files {
+            self.note_loaded(probe.pending_restart.clone());
+        }
+        Ok((probe, has_files))
+    }
+
+    fn note_loaded(&mut self, pending_restart: Vec<String>) {
+        self.setbacks.problem = None;
+        self.observed.pending_restart = pending_restart;
+        self.observed.config = self.accepted.as_ref().map(|it| it.revision.clone()).unwrap_or_default();
+    }
+}
+
+pub fn managed(wishes: &Wishes, upstream: Option<Upstream>) -> Managed {
+    Managed { data: paths::DATA, rule: wishes.rule.clone(), upstream, ..Managed::default() }
+}
