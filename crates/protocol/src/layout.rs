@@ -6,8 +6,8 @@
 /// The agent's path in Holdfast's own image.
 pub const AGENT_IN_IMAGE: &str = "/holdfast-agent";
 /// An `emptyDir` with the agent's binary and the files that it renders.
-pub const TOOLS_DIR: &str = "/holdfast";
-pub const AGENT_IN_POD: &str = "/holdfast/holdfast-agent";
+pub const TOOLS_DIR: &str = "/opt/holdfast";
+pub const AGENT_IN_POD: &str = "/opt/holdfast/holdfast-agent";
 
 /// The mounted Secret that holds the [`Bundle`](crate::Bundle) under [`BUNDLE_KEY`].
 pub const BUNDLE_DIR: &str = "/etc/holdfast/bundle";

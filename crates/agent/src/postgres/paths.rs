@@ -14,12 +14,12 @@ pub const SCRATCH: &str = "/var/pv/holdfast.scratch";
 /// Data that is given up moves here by a rename, and is then deleted at leisure.
 pub const TRASH: &str = "/var/pv/holdfast.trash";
 
-pub const CONFIG: &str = "/holdfast/postgresql.conf";
-pub const USER_CONFIG: &str = "/holdfast/user.conf";
-pub const TRIAL_CONFIG: &str = "/holdfast/trial.conf";
-pub const TRIAL_USER_CONFIG: &str = "/holdfast/trial-user.conf";
-pub const HBA: &str = "/holdfast/pg_hba.conf";
-pub const PASSWORD: &str = "/holdfast/replication.pgpass";
-pub const CERTIFICATE: &str = "/holdfast/server.crt";
-pub const KEY: &str = "/holdfast/server.key";
-pub const CA: &str = "/holdfast/ca.crt";
+pub const CONFIG: &str = "/opt/holdfast/postgresql.conf";
+pub const USER_CONFIG: &str = "/opt/holdfast/user.conf";
+pub const TRIAL_CONFIG: &str = "/opt/holdfast/trial.conf";
+pub const TRIAL_USER_CONFIG: &str = "/opt/holdfast/trial-user.conf";
+pub const HBA: &str = "/opt/holdfast/pg_hba.conf";
+pub const PASSWORD: &str = "/opt/holdfast/replication.pgpass";
+pub const CERTIFICATE: &str = "/opt/holdfast/server.crt";
+pub const KEY: &str = "/opt/holdfast/server.key";
+pub const CA: &str = "/opt/holdfast/ca.crt";

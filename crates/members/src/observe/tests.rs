@@ -48,7 +48,7 @@ fn pod(ordinal: u32, ready: bool, mut container: Value, report: Value) -> Arc<Po
         json!({"holdfast.dev/config": "c", "holdfast.dev/report": report.to_string(), marks::AGENT_IMAGE: "agent:1"});
     let pod = json!({
         "metadata": {"name": format!("db-{ordinal}"), "labels": {marks::REVISION: "a"}, "annotations": annotations},
-        "spec": {"containers": [{"name": "proxy"}, {"name": "db", "command": ["/holdfast/holdfast-agent", "x"]}]},
+        "spec": {"containers": [{"name": "proxy"}, {"name": "db", "command": ["/opt/holdfast/holdfast-agent", "x"]}]},
         "status": {
             "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": MADE}],
             "containerStatuses": [container],
