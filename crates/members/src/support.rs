@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_runtime::{Applier, Key, Result, Runtime};
+use holdfast_runtime::{Applier, Error, Key, Result, Runtime};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Service, ServiceAccount};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -76,7 +76,7 @@ impl Support {
 
     pub async fn keep_monitor(&self, owner: &Key, monitor: Option<Value>) -> Result<Option<Refusal>> {
         match self.monitors.sync(owner, monitor.as_slice()).await {
-            Err(error) if error.is_not_found() => Ok(Some(Refusal::new(
+            Err(Error::KindMissing(_)) => Ok(Some(Refusal::new(
                 "PrometheusOperatorMissing",
                 "spec.monitor.agent: the cluster has no ServiceMonitor kind, so nothing scrapes the database; install \
                  the Prometheus operator, or use prometheus.io/builtin",

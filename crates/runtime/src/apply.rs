@@ -28,7 +28,8 @@ pub struct Applied {
 }
 
 impl Applier {
-    /// An `optional` kind need not be installed. Applying one that is not fails as not found.
+    /// An `optional` kind need not be installed. Applying one that is not costs no call: it fails with
+    /// [`Error::KindMissing`], and the owner wakes once the kind is there.
     pub fn new(runtime: &Runtime, resource: ApiResource, optional: bool) -> Self {
         let engine = runtime.0.name;
         let cache = runtime.watch_untyped(&resource, &runtime.selector(), optional, move |object| {
@@ -43,6 +44,9 @@ impl Applier {
 
     /// Applies the object unless it is as wanted. It never takes over one that lacks the owner's labels.
     pub async fn apply(&self, owner: &Key, desired: &Value) -> Result<Arc<Applied>> {
+        if self.cache.await_kind(owner) {
+            return Err(Error::KindMissing(self.kind().into()));
+        }
         let mut desired = desired.clone();
         fields::prune(&mut desired);
         let name = desired["metadata"]["name"].as_str().unwrap_or_default();

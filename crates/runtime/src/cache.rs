@@ -1,3 +1,4 @@
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use kube::core::{ApiResource, ClusterResourceScope, DynamicObject, NamespaceResourceScope};
@@ -5,7 +6,7 @@ use kube::runtime::watcher::Event;
 use kube::{Api, Resource};
 
 use crate::queue::Priority;
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, covers};
 use crate::watch::{Sink, Source, Watched, version_of};
 use crate::{Key, Runtime, lock};
 
@@ -17,6 +18,8 @@ type Changed = Box<dyn Fn(&Key, Priority) + Send + Sync>;
 
 struct Inner<K, T> {
     store: Mutex<Store<T>>,
+    /// The scopes in which the kind is not installed, each with the owners that wait for it.
+    absent: Mutex<HashMap<String, HashSet<Key>>>,
     trim: Trim<K, T>,
     changed: Changed,
 }
@@ -50,8 +53,15 @@ impl<K: Watched, T: PartialEq + Send + Sync + 'static> Cache<K, T> {
         owners.iter().for_each(|owner| (self.0.changed)(owner, Priority::Change));
     }
 
+    /// Whether the kind is not installed. If so, `owner` wakes when it is.
+    pub(crate) fn await_kind(&self, owner: &Key) -> bool {
+        let mut absent = lock(&self.0.absent);
+        let waiting = absent.iter_mut().find(|(scope, _)| covers(scope, owner));
+        waiting.map(|(_, waiting)| waiting.insert(owner.clone())).is_some()
+    }
+
     fn new(trim: Trim<K, T>, changed: Changed) -> Self {
-        Self(Arc::new(Inner { store: Mutex::new(Store::new()), trim, changed }))
+        Self(Arc::new(Inner { store: Mutex::new(Store::new()), absent: Mutex::default(), trim, changed }))
     }
 }
 
@@ -69,7 +79,11 @@ impl<K: Watched, T: PartialEq + Send + Sync + 'static> Sink<K> for Inner<K, T> {
                 let seen = self.see(&object);
                 (lock(&self.store).listed(scope, seen), Priority::Background)
             }
-            Event::InitDone => (lock(&self.store).finish_listing(scope), Priority::Background),
+            Event::InitDone => {
+                let mut owners = lock(&self.store).finish_listing(scope);
+                owners.extend(lock(&self.absent).remove(scope).into_iter().flatten());
+                (owners, Priority::Background)
+            }
             Event::Apply(object) => {
                 let seen = self.see(&object);
                 (lock(&self.store).watched(scope, seen), Priority::Change)
@@ -80,6 +94,13 @@ impl<K: Watched, T: PartialEq + Send + Sync + 'static> Sink<K> for Inner<K, T> {
             }
         };
         owners.iter().for_each(|owner| (self.changed)(owner, priority));
+    }
+
+    fn absent(&self, scope: &str) {
+        lock(&self.absent).entry(scope.to_owned()).or_default();
+        let mut store = lock(&self.store);
+        store.start_listing(scope);
+        store.finish_listing(scope).iter().for_each(|owner| (self.changed)(owner, Priority::Background));
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("{kind} {name} exists and does not belong to this database; delete it, or give the database another name")]
     NotOurs { kind: String, name: String },
+    #[error("the kind {0} is not installed, or Holdfast may not list it")]
+    KindMissing(String),
 }
 
 impl From<kube::Error> for Error {

@@ -19,7 +19,7 @@ const PAGE_SIZE: u32 = 200;
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(5);
-const ABSENT_RETRY: Duration = Duration::from_secs(30);
+const ABSENT_RETRY: Duration = Duration::from_secs(10);
 
 /// A kind of object that can be watched.
 pub trait Watched: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static {}
@@ -28,6 +28,9 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + Sync + 'static> Wat
 /// Receives a watch's events. `scope` is the watch's namespace, or empty when it covers all.
 pub(crate) trait Sink<K>: Send + Sync + 'static {
     fn receive(&self, scope: &str, event: Event<K>);
+
+    /// The optional kind is not there. A finished listing says that it has come.
+    fn absent(&self, _scope: &str) {}
 }
 
 pub(crate) struct Source<K> {
@@ -83,8 +86,7 @@ async fn follow<K: Watched>(
             }
             Ok(Some(Err(error))) if optional && is_absent(&error) => {
                 tracing::debug!(kind, "the kind is not available");
-                sink.receive(&scope, Event::Init);
-                sink.receive(&scope, Event::InitDone);
+                sink.absent(&scope);
                 listed.take();
                 events = start();
                 tokio::time::sleep(ABSENT_RETRY).await;

@@ -9,7 +9,7 @@ mod tests;
 use std::time::Duration;
 
 use holdfast_protocol::TlsFiles;
-use holdfast_runtime::{Key, Result, SecretReader};
+use holdfast_runtime::{Error, Key, Result, SecretReader};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
@@ -21,8 +21,6 @@ use crate::{Identity, Refusal, Support};
 
 /// A monotonic timer stands still while its machine sleeps, so look at the calendar now and then.
 const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3600);
-/// Nothing tells us when a kind is installed.
-const INSTALLATION_POLL: Duration = Duration::from_secs(15);
 
 pub struct Requests {
     pub server: CertificateRequest,
@@ -52,7 +50,7 @@ impl Support {
         let both = [&requests.server, &requests.client];
         let objects: Vec<_> = both.iter().filter_map(|request| request.certificate_object(identity)).collect();
         let installed = match self.certificates.sync(&identity.key, &objects).await {
-            Err(error) if error.is_not_found() => false,
+            Err(Error::KindMissing(_)) => false,
             result => result.map(|()| true)?,
         };
         if objects.is_empty()
@@ -116,7 +114,7 @@ fn assess(
     let both = [(&requests.server, server), (&requests.client, client)];
     let [server, client] = both.map(|(request, secret)| usable(request, secret, installed));
     let mut warning = if installed { client.as_ref().err().cloned() } else { Some(cert_manager_missing()) };
-    let mut recheck = if installed { LONGEST_WAIT } else { INSTALLATION_POLL };
+    let mut recheck = LONGEST_WAIT;
     for (request, material) in [(&requests.client, &client), (&requests.server, &server)] {
         let Ok(material) = material else { continue };
         let due = request.renewal_time(material);

@@ -3,8 +3,6 @@
 //! A refusal withholds the rollout's target and nothing else: rights, the Lease, the password and the certificates are
 //! still looked after as far as the manifest can be read, and a primary still leaves a cordoned node.
 
-use std::time::Duration;
-
 use holdfast_members::secrets::{BundleSecret, Credentials, bundle_name};
 use holdfast_members::{Desired, Published, advance, observe};
 use holdfast_protocol::TlsFiles;
@@ -16,9 +14,6 @@ use super::{Controller, Pass};
 use crate::render::{self, BundleParts, Wanted};
 use crate::status::Activity;
 use crate::validate::Database;
-
-/// Nothing tells us when a kind is installed.
-const INSTALLATION_POLL: Duration = Duration::from_secs(60);
 
 impl Pass<'_> {
     pub(super) async fn converge(&mut self) -> Result<()> {
@@ -123,14 +118,9 @@ impl Pass<'_> {
         let (support, key) = (&self.controller.support, self.identity.key.clone());
         let result = support.keep_services(&key, &render::services(&self.identity, database, members)).await;
         self.tolerate(result)?;
-        match support.keep_monitor(&key, render::service_monitor(&self.identity, database)).await {
-            Ok(Some(warning)) => {
-                self.outcome.warnings.push(warning);
-                self.look_again(INSTALLATION_POLL);
-                Ok(())
-            }
-            result => self.tolerate(result.map(drop)),
-        }
+        let result = support.keep_monitor(&key, render::service_monitor(&self.identity, database)).await;
+        let result = result.map(|warning| self.outcome.warnings.extend(warning));
+        self.tolerate(result)
     }
 
     async fn step(&mut self, desired: &Desired, published: Published) -> Result<()> {

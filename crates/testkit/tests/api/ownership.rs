@@ -127,6 +127,7 @@ async fn a_service_monitor_waits_for_its_kind_without_holding_up_the_database() 
     let db =
         create(&lab, "db", json!({"monitor": {"agent": "prometheus.io/operator", "prometheus": prometheus}})).await;
     wait_reason(&db, "Degraded", "PrometheusOperatorMissing").await;
+    operator.assert_at_rest(&lab, "db-bundle").await;
     lab.install_kind("monitoring.coreos.com", "ServiceMonitor").await;
     let monitor = wait_for("the ServiceMonitor", async || lab.object("servicemonitor", "db-stats").await).await;
     assert_eq!(monitor["metadata"]["labels"]["release"], "prometheus");
