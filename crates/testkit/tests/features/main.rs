@@ -1,0 +1,10 @@
+//! What Holdfast does for its users, on real nodes and under the chart's RBAC.
+
+mod checks;
+mod configuration;
+mod lifecycle;
+mod mirror;
+mod monitoring;
+mod pitfalls;
+mod serving;
+mod tls;
