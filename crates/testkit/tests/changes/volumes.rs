@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::subject::{Subject, size};
 
 const MIB: usize = 1 << 20;
-const VOLUME_MIB: usize = 256;
+const VOLUME_MIB: usize = 400;
 
 async fn folder(lab: &Lab, member: &str) -> PathBuf {
     let claim = format!("data-{member}");
@@ -39,7 +39,7 @@ async fn a_full_volume_causes_no_failover_loop_and_growing_it_recovers() {
     let (db, recording) = Subject::start(&lab, size(&format!("{VOLUME_MIB}Mi"))).await;
     let epoch = db.primary().await.report.epoch;
 
-    fill(&folder(&lab, "db-0").await, 20).await;
+    fill(&folder(&lab, "db-0").await, 55).await;
     let condition = db.wait_condition("VolumeNearlyFull", "True").await;
     assert!(condition["message"].as_str().unwrap().contains("on db-0;"), "{condition}");
     recording.wait_for_write("a write to a nearly full volume", |_| true).await;
