@@ -66,6 +66,12 @@ install_images() {
   once images pack_images "$(cat "$here/lib/images.sh" "$here"/images/*.sh | sha256sum)"
 }
 
+# The oldest and the newest servers that the agent supports, for its own tests.
+install_postgres() {
+  once postgres13 conda_forge "$LAB_TOOLS/postgres/13" postgresql=13
+  once postgres18 conda_forge "$LAB_TOOLS/postgres/18" postgresql=18.3
+}
+
 install_rust() {
   system_packages gcc=gcc /usr/include/stdio.h=libc6-dev
   once rust conda_forge "$LAB_TOOLS/rust" rust=1.95

@@ -39,7 +39,7 @@ fn run() -> Result<ExitCode> {
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--version"] => writeln!(std::io::stdout(), "holdfast-agent {VERSION}").map_err(Into::into),
         ["install", directory] => install(Path::new(directory)),
-        [POSTGRES] => return runtime.block_on(watchdog::run(POSTGRES, postgres::SERVER)),
+        [POSTGRES] => return runtime.block_on(watchdog::run(POSTGRES, postgres::SERVER, postgres::CLIENT_VARIABLES)),
         [POSTGRES, watchdog::GUARDED] => runtime.block_on(postgres::run()),
         _ => bail!(USAGE),
     };

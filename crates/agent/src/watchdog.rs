@@ -20,13 +20,17 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 /// How long a server may take to obey SIGQUIT.
 const KILL_AFTER: Duration = Duration::from_millis(500);
 
-pub async fn run(engine: &str, server: Family) -> Result<ExitCode> {
+/// `hidden` are the container's variables that the agent and its server must not inherit.
+pub async fn run(engine: &str, server: Family, hidden: &[&str]) -> Result<ExitCode> {
     let [mut terminate, mut interrupt, mut child_ended] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::child())?];
     process::set_child_subreaper(Some(process::getpid()))?;
     let (socket, agents_end) = UnixDatagram::pair()?;
     socket.set_nonblocking(true)?;
     let mut agent = Command::new(std::env::current_exe()?);
+    for variable in hidden {
+        agent.env_remove(variable);
+    }
     let agent = agent.args([engine, GUARDED]).stdin(OwnedFd::from(agents_end)).spawn().context("starting the agent")?;
     let agent = Pid::from_child(&agent);
 

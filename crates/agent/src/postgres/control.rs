@@ -39,7 +39,7 @@ impl Control {
         Self::parse(&program::run(Command::new("pg_controldata").arg(directory).env("LC_ALL", "C")).await?)
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         anyhow::ensure!(!text.contains("WARNING"), "the control file is damaged");
         let fields: BTreeMap<&str, &str> = text.lines().filter_map(|line| line.split_once(':')).collect();
         let field =

@@ -32,6 +32,9 @@ use crate::watchdog::Fence;
 use crate::{mounts, peers};
 
 pub const SERVER: Family = Family { program: "postgres", directory: paths::DATA };
+/// Users set these for their own `psql`, and libpq would apply them to replication too.
+pub const CLIENT_VARIABLES: &[&str] =
+    &["PGPASSWORD", "PGSERVICE", "PGOPTIONS", "PGHOSTADDR", "PGPORT", "PGSSLROOTCERT", "PGTARGETSESSIONATTRS"];
 const SCRATCH_SERVER: Family = Family { program: "postgres", directory: paths::SCRATCH };
 const SUPERUSER: &str = "postgres";
 const REPLICATION_ROLE: &str = "holdfast_replication";

@@ -33,15 +33,23 @@ pub struct Upstream {
 }
 
 impl Upstream {
+    pub fn for_streaming(&self, pod: &Pod) -> String {
+        self.connection(&pod.name())
+    }
+
+    /// Under the member's own name, a copy would acknowledge commits into a directory that may be thrown away.
+    pub fn for_copying(&self, pod: &Pod) -> String {
+        self.connection(&format!("copy:{}", pod.name()))
+    }
+
     /// The password stays in a file. With TLS, channel binding proves that the server knows it too.
-    pub fn connection(&self, pod: &Pod) -> String {
+    fn connection(&self, name: &str) -> String {
         let security = if self.tls { "sslmode=require channel_binding=require" } else { "sslmode=disable" };
         format!(
-            "host={} port={PORT} user={REPLICATION_ROLE} dbname=postgres passfile={} application_name={} {security} \
+            "host={} port={PORT} user={REPLICATION_ROLE} dbname=postgres passfile={} application_name={name} {security} \
              connect_timeout=5 keepalives_idle=5 keepalives_interval=2 keepalives_count=5",
             self.address,
             paths::PASSWORD,
-            pod.name(),
         )
     }
 }
@@ -89,7 +97,7 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("restart_after_crash", switch(false)),
         ("hot_standby", switch(!config.warm_standby)),
         ("recovery_target_timeline", "latest".into()),
-        ("primary_conninfo", managed.upstream.map(|upstream| upstream.connection(pod)).unwrap_or_default()),
+        ("primary_conninfo", managed.upstream.map(|upstream| upstream.for_streaming(pod)).unwrap_or_default()),
         ("primary_slot_name", slot_name(pod.ordinal)),
         ("synchronous_standby_names", standby_names(pod, config, &managed.rule)),
         ("ssl", switch(config.tls)),
@@ -165,6 +173,15 @@ mod tests {
         assert_eq!(names(None), r#"ANY 2 ("orders-0", "orders-2", "orders-3")"#);
         let first = Synchronous { by_priority: true, standbys: vec![3, 1, 0], ..Synchronous::default() };
         assert_eq!(names(Some(first)), r#"FIRST 2 ("orders-3", "orders-0", "orders-2")"#);
+    }
+
+    #[test]
+    fn a_copy_goes_by_a_name_that_no_commit_waits_for() {
+        let (pod, upstream) = (Pod::example(1), Upstream { address: [10, 0, 0, 1].into(), tls: false });
+        let member = |connection: String| {
+            connection.split(' ').find_map(|part| pod.ordinal_of(part.strip_prefix("application_name=")?))
+        };
+        assert_eq!((member(upstream.for_streaming(&pod)), member(upstream.for_copying(&pod))), (Some(1), None));
     }
 
     #[test]

@@ -179,3 +179,6 @@ fn number<const BYTES: usize>(bytes: &[u8], at: usize) -> u64 {
     wide[..BYTES].copy_from_slice(&bytes[at..at + BYTES]);
     u64::from_le_bytes(wide)
 }
+
+#[cfg(test)]
+mod tests;

@@ -71,12 +71,11 @@ impl Errands {
     pub fn pursue(&mut self, request: Option<&Request>, situation: &Situation) -> Demands {
         let mut demands = Demands::default();
         if let Some(departure) = &mut self.departure {
-            let is_primary = situation.elector.status().word.claims || departure.ordered.is_some();
-            let has_successor =
-                departure.ordered.is_some() || situation.elector.successor(None, situation.replicas).is_some();
-            let over = departure.hand_over(None, PREPARATION_TO_EXIT, situation, &mut demands).is_some();
-            let has_told = departure.released.is_some_and(|at| situation.now > at + FAREWELL);
-            demands.exit = !is_primary || !has_successor || over || has_told;
+            let Situation { now, elector, replicas, .. } = *situation;
+            let can_hand_over = elector.status().word.claims && elector.successor(None, replicas).is_some();
+            demands.exit = (departure.ordered.is_none() && !can_hand_over)
+                || departure.hand_over(None, PREPARATION_TO_EXIT, situation, &mut demands).is_some()
+                || departure.released.is_some_and(|at| now > at + FAREWELL);
             demands.leaving = demands.exit || departure.ordered.is_some();
             return demands;
         }

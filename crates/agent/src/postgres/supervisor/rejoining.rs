@@ -131,7 +131,7 @@ impl Supervisor {
         configuration::allow_replication(&self.mounted.bundle)?;
         self.write_files(&managed(&Wishes::default(), None))?;
         let mut rewind = Command::new("pg_rewind");
-        rewind.args(["--target-pgdata", paths::DATA, "--source-server", &upstream.connection(&self.pod)]);
+        rewind.args(["--target-pgdata", paths::DATA, "--source-server", &upstream.for_copying(&self.pod)]);
         // It may first run crash recovery, which with our settings keeps the log that the rewind then reads.
         if program::run(Command::new("pg_rewind").arg("--help")).await?.contains("--config-file") {
             rewind.args(["--config-file", paths::CONFIG]);
@@ -167,7 +167,7 @@ impl Supervisor {
         }
         configuration::allow_replication(&self.mounted.bundle)?;
         let mut copy = Command::new("pg_basebackup");
-        copy.args(["--pgdata", paths::SCRATCH, "--dbname", &upstream.connection(&self.pod), "--no-password"]);
+        copy.args(["--pgdata", paths::SCRATCH, "--dbname", &upstream.for_copying(&self.pod), "--no-password"]);
         copy.args([
             "--checkpoint=fast",
             "--wal-method=stream",
