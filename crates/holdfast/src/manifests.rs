@@ -128,7 +128,11 @@ fn documents(text: &str) -> Result<Vec<Value>> {
     }
     match serde_saphyr::from_str_multiple_with_options(text, options) {
         Ok(documents) => Ok(documents),
-        Err(error) => bail!("is not valid YAML or JSON: {error}"),
+        // Text copied from a web page has them, and nobody can see them.
+        Err(error) => match text.lines().position(|line| line.contains('\u{a0}')) {
+            Some(index) => bail!("is not valid YAML or JSON: {error}; note the no-break space on line {}", index + 1),
+            None => bail!("is not valid YAML or JSON: {error}"),
+        },
     }
 }
 
@@ -194,6 +198,7 @@ mod tests {
             (b"kind: \xe9".to_vec(), "save it as UTF-8"),
             (b"kind: A\nkind: B".to_vec(), "duplicate"),
             (b"a:\n\tb: 1".to_vec(), "line 2"),
+            ("a:\u{a0}1\nb: 2".into(), "no-break space on line 1"),
             (b"just words".to_vec(), "document 1 is no Kubernetes object"),
             (format!("a0: &a0 x\n{laughs}").into_bytes(), "not valid YAML"),
             ("[".repeat(100_000).into_bytes(), "not valid YAML"),

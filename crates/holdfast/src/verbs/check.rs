@@ -20,7 +20,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let (mut valid, mut failed, mut skipped) = (0, 0, 0);
     for manifest in args.files.read() {
-        match manifest.map(|manifest| engine_of(&manifest).map(|engine| report(engine, &manifest))) {
+        match manifest.map(|manifest| verdict(&manifest)) {
             Ok(Some(true)) => valid += 1,
             Ok(Some(false)) => failed += 1,
             Ok(None) => skipped += 1,
@@ -37,8 +37,21 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
+/// Whether the manifest is valid, if it is of a kind that Holdfast serves.
+fn verdict(manifest: &Manifest) -> Option<bool> {
+    if let Some(engine) = engine_of(manifest) {
+        return Some(report(engine, manifest));
+    }
+    let (path, kind, version) = (manifest.path.display(), manifest.kind(), manifest.api_version());
+    // The user may well expect a served kind's relatives to work.
+    if Engine::ALL.map(Engine::resource).iter().any(|served| served.kind == kind || version.contains(&served.group)) {
+        say(format!("{path}: skipped: Holdfast does not serve {kind:?} of {version}"));
+    }
+    None
+}
+
 /// Matches loosely, so that a mistyped version or capital is refused rather than skipped.
-pub(super) fn engine_of(manifest: &Manifest) -> Option<Engine> {
+pub fn engine_of(manifest: &Manifest) -> Option<Engine> {
     let group = manifest.api_version().split('/').next().unwrap_or_default().trim();
     Engine::ALL.into_iter().find(|engine| {
         let resource = engine.resource();

@@ -26,6 +26,7 @@ fn one_bad_file_does_not_hide_the_others() {
         ("a.yaml", "kind: Postgres"),
         ("b/c.yml", &format!("{VALID}  replicas: '3'\n---\n{VALID}  enforceFsGroup: true\n")),
         ("d.json", r#"{"apiVersion": "v1", "kind": "Secret"}"#),
+        ("ops.yaml", "{apiVersion: ops.kubedb.com/v1alpha1, kind: PostgresOpsRequest}"),
         ("notes.txt", "not a manifest"),
         (".hidden/e.yaml", "not a manifest"),
     ]);
@@ -35,7 +36,8 @@ fn one_bad_file_does_not_hide_the_others() {
   error: spec.replicas: string \"3\" where a number belongs; write it without quotes
 ./b/c.yml: Postgres pg: valid
   not acted on: spec.enforceFsGroup: no container runs as root
-error: 1 valid, 2 refused, 1 of other kinds skipped
+./ops.yaml: skipped: Holdfast does not serve \"PostgresOpsRequest\" of ops.kubedb.com/v1alpha1
+error: 1 valid, 2 refused, 2 of other kinds skipped
 ";
     assert_eq!((succeeded, output.as_str()), (false, want));
 }
