@@ -1,6 +1,7 @@
 //! What Holdfast does for its users, on real nodes and under the chart's RBAC.
 
 mod checks;
+mod cli;
 mod configuration;
 mod lifecycle;
 mod mirror;
