@@ -26,6 +26,7 @@ pub fn highest(one: Limits, other: Limits) -> Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Control {
     pub identity: u64,
+    pub is_shut_down: bool,
     pub checkpoint_timeline: u32,
     /// The data is whole only once the log has been replayed this far.
     pub consistent_at: u64,
@@ -51,6 +52,7 @@ impl Control {
         }
         Ok(Self {
             identity: number("Database system identifier")?,
+            is_shut_down: field("Database cluster state")? == "shut down",
             checkpoint_timeline: number("Latest checkpoint's TimeLineID")?.try_into()?,
             consistent_at: parse_lsn(field("Minimum recovery ending location")?).context("unreadable log position")?,
             segment_bytes: number("Bytes per WAL segment")?,

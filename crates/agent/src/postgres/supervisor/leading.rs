@@ -61,7 +61,10 @@ impl Supervisor {
     async fn start_to_lead(&mut self, term: u64, control: Control, wishes: &Wishes) -> Result<()> {
         self.begin("Starting", "starting as the primary");
         let (position, _) = data::log_end(control).await?;
-        if position.term == term && !Path::new(paths::STANDBY_SIGNAL).exists() {
+        // A volume from a snapshot may be behind its standbys. On a new timeline they notice, and on the old one they
+        // would go on from a log that the primary has rewritten.
+        let may_be_behind = !self.has_run && !control.is_shut_down && !wishes.standbys.is_empty();
+        if position.term == term && !may_be_behind && !Path::new(paths::STANDBY_SIGNAL).exists() {
             self.start(managed(wishes, None), Some(Tenure::new(term)), Limits::default()).await
         } else {
             self.detach(wishes).await?;

@@ -52,6 +52,8 @@ pub struct Supervisor {
     /// The data has changed since it was inspected.
     data_is_stale: bool,
     running: Option<Running>,
+    /// This agent has run a server on the data, so it knows where the data comes from.
+    has_run: bool,
     rejoining: Rejoining,
     setbacks: Setbacks,
     /// What went wrong in the last step, if that did not count as a setback.
@@ -77,6 +79,7 @@ impl Supervisor {
             data: Data::Absent,
             data_is_stale: true,
             running: None,
+            has_run: false,
             rejoining: Rejoining::default(),
             setbacks: Setbacks::default(),
             trouble: None,

@@ -49,6 +49,7 @@ impl Supervisor {
         self.fence.set_writable(tenure.is_some());
         let server = Server::start(SERVER).await?;
         let started = clock::now();
+        self.has_run = true;
         self.running =
             Some(Running { server, tenure, session: None, silent_since: None, limits, managed, stamp, started });
         Ok(())

@@ -30,7 +30,7 @@ fn inject(world: &mut World, may_lose_volumes: bool, may_edit: bool) {
     let any = world.rng.u32(..MAX_MEMBERS);
     let id = world.primary().filter(|_| world.rng.bool()).unwrap_or(any);
     let member = &mut world.members[id as usize];
-    match (world.rng.u8(..21), &mut member.process) {
+    match (world.rng.u8(..24), &mut member.process) {
         (0 | 1, _) => member.process = None,
         (2, Some(_)) => world.start(id),
         (3, Some(process)) => process.pause = process.pause.or(Some(Pause::Agent)),
@@ -59,7 +59,14 @@ fn inject(world: &mut World, may_lose_volumes: bool, may_edit: bool) {
             edit(world, replicas);
             scale(world);
         }
-        (16, Some(process)) => process.stalled = true,
+        (16 | 17, _) => {
+            let processes = world.members.iter_mut().filter_map(|member| member.process.as_mut());
+            processes.for_each(|process| process.stalled = world.rng.u8(..4) != 0);
+        }
+        (18, _) => {
+            let doomed = world.primary().into_iter().chain([any]);
+            doomed.for_each(|id| world.members[id as usize].process = None);
+        }
         _ => mend(world),
     }
 }

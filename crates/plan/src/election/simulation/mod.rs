@@ -1,6 +1,6 @@
 //! The real elector under seeded partitions, pauses, crashes, lost volumes and edits, with 1 to 5 members.
 //!
-//! `HOLDFAST_SEEDS` sets how many schedules are tried.
+//! `HOLDFAST_SIMULATION_SEEDS` sets how many schedules are tried.
 
 mod faults;
 mod member;
@@ -11,7 +11,8 @@ use super::Safeguard;
 use world::Violation;
 
 fn seeds() -> u64 {
-    std::env::var("HOLDFAST_SEEDS").map_or(400, |text| text.parse().expect("HOLDFAST_SEEDS must be a number"))
+    std::env::var("HOLDFAST_SIMULATION_SEEDS")
+        .map_or(400, |text| text.parse().expect("HOLDFAST_SIMULATION_SEEDS must be a number"))
 }
 
 #[test]

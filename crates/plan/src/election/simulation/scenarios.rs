@@ -188,8 +188,9 @@ fn a_member_on_a_new_volume_cannot_revive_the_primary_that_it_helped_to_depose()
         let mut world = database_without(disabled, 3, 1);
         cut_off(&mut world, 0, [1, 2, API]);
         time_until_led_by(&mut world, 1);
-        world.cut.clear();
-        [0, 2].into_iter().for_each(|id| cut_off(&mut world, id, [1, API]));
+        cut_off(&mut world, 2, [1, API]);
+        world.run(seconds(1)).unwrap();
+        world.cut.retain(|link| ![(0, 2), (2, 0)].contains(link));
         world.members[2] = Member::blank(7, 100);
         world.start(2);
         assert_eq!(world.run(seconds(30)), outcome);
