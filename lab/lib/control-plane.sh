@@ -42,6 +42,15 @@ start_api_server() {
   wait_for "the API server" kubectl get --raw /readyz
 }
 
+start_controllers() {
+  daemon controller-manager kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
+    --service-account-private-key-file="$dir/tls.key" --root-ca-file="$dir/ca.crt" --kube-api-qps=200 --kube-api-burst=400
+  echo $! >"$dir/controllers.pid"
+  [[ -n $(nodes) ]] || return 0
+  daemon scheduler kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
+  echo $! >>"$dir/controllers.pid"
+}
+
 # PID 1 of the lab: when it dies, the kernel ends every process inside.
 control_plane() {
   local path
@@ -61,11 +70,9 @@ control_plane() {
   write_audit_policy
   daemon etcd etcd --data-dir "$dir/etcd" --unsafe-no-fsync --quota-backend-bytes 8000000000
   start_api_server
-  daemon controller-manager kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
-    --service-account-private-key-file="$dir/tls.key" --root-ca-file="$dir/ca.crt" --kube-api-qps=200 --kube-api-burst=400
+  start_controllers
   storage_classes | kubectl create -f -
   if [[ -n $(nodes) ]]; then
-    daemon scheduler kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
     printf '.:53 {\n bind %s\n kubernetes cluster.local in-addr.arpa {\n  kubeconfig %s lab\n  ttl 1\n }\n}\n' \
       "$net.1" "$KUBECONFIG" >"$dir/Corefile"
     daemon dns coredns -conf "$dir/Corefile"

@@ -52,10 +52,20 @@ lab_heal() {
   fi
 }
 
+# The controller manager and the scheduler go with it, as real ones do once they cannot renew their leases.
 lab_api() {
+  local pid
   case ${1:-} in
-    stop) [[ ! -e $dir/apiserver.pid ]] || { end_process "$(<"$dir/apiserver.pid")" && rm "$dir/apiserver.pid"; } ;;
-    start) [[ -e $dir/apiserver.pid ]] || start_api_server ;;
+    stop)
+      [[ -e $dir/apiserver.pid ]] || return 0
+      for pid in $(<"$dir/apiserver.pid") $(<"$dir/controllers.pid"); do end_process "$pid"; done
+      rm "$dir/apiserver.pid"
+      ;;
+    start)
+      [[ ! -e $dir/apiserver.pid ]] || return 0
+      start_api_server
+      start_controllers
+      ;;
     *) fail "say 'api stop' or 'api start'" ;;
   esac
 }

@@ -35,6 +35,16 @@ impl<'a> Database<'a> {
         database
     }
 
+    /// As [`Self::create`], with one member on each node whatever else the nodes hold.
+    pub async fn create_spread(lab: &'a Lab, name: &str, mut spec: Value) -> Self {
+        let apart = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{
+            "topologyKey": "kubernetes.io/hostname",
+            "labelSelector": {"matchLabels": {"app.kubernetes.io/instance": name}},
+        }]});
+        json_patch::merge(&mut spec, &json!({"podTemplate": {"spec": {"affinity": {"podAntiAffinity": apart}}}}));
+        Self::create(lab, name, spec).await
+    }
+
     /// Applies [`manifest`], and does not wait.
     pub async fn apply(lab: &'a Lab, name: &str, spec: Value) -> Self {
         lab.apply(&manifest(name, spec).to_string()).await;

@@ -22,7 +22,8 @@ enum Event {
 
 /// On the same disk as Patroni's, with real fsync.
 async fn database(lab: &Lab) -> Database<'_> {
-    Database::create(lab, "db", json!({"streamingMode": "Synchronous", "storage": {"storageClassName": "disk"}})).await
+    Database::create_spread(lab, "db", json!({"streamingMode": "Synchronous", "storage": {"storageClassName": "disk"}}))
+        .await
 }
 
 /// Spreads the rounds over a system's polling period, so that they do not all strike at one point of it.

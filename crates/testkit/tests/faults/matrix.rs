@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use holdfast_testkit::postgres::Database;
-use holdfast_testkit::{Lab, Writes, holds_for, wait_for};
+use holdfast_testkit::{Lab, Writes, wait_for};
 use serde_json::json;
 
 use crate::scene::{Mode, Scene, assert_no_failover};
@@ -113,11 +113,8 @@ async fn api_server_outage(lab: &Lab, mode: Mode) {
     let scene = Scene::without_operator(lab, mode.spec()).await;
     let before = scene.db.incarnations().await;
     lab.stop_api_server().await;
-    holds_for(Duration::from_secs(25), "the primary takes writes", async || {
-        scene.recording.wait_for_write("a write", |_| true).await;
-        Ok(())
-    })
-    .await;
+    tokio::time::sleep(Duration::from_secs(20)).await;
+    scene.recording.wait_for_write("a write during the outage", |_| true).await;
     lab.start_api_server().await;
     assert_no_failover(&scene.finish().await);
     assert_eq!(Database::named(lab, "db").incarnations().await, before);

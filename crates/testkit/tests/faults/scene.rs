@@ -1,7 +1,5 @@
 //! What the fault tests share.
 
-use std::collections::BTreeSet;
-
 use holdfast_testkit::postgres::{Database, Member, Recording, SERVICE_CLIENT, Via};
 use holdfast_testkit::{Lab, Term, Writes};
 use serde_json::{Value, json};
@@ -29,11 +27,9 @@ pub struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     pub async fn with_operator(lab: &'a Lab, spec: Value) -> Self {
-        let db = Database::create(lab, "db", spec).await;
+        let db = Database::create_spread(lab, "db", spec).await;
         let primary = db.primary().await;
         let standbys: [Member; 2] = db.standbys().await.try_into().expect("two standbys");
-        let nodes = BTreeSet::from([&primary.node, &standbys[0].node, &standbys[1].node]);
-        assert_eq!(nodes.len(), 3, "the members should be spread over the nodes");
         let recording = db.record(Via::Network).await;
         let term = recording.wait_for_write("a write on the primary", |ack| *ack.client == primary.name).await.term;
         Self { db, recording, primary, standbys, term }
