@@ -22,7 +22,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 
 pub(crate) use self::bundle::BundleParts;
 pub(crate) use self::certificates::certificate_requests;
-pub(crate) use self::refusals::{check_username, validated};
+pub(crate) use self::refusals::{check_username, unmanaged_claims, validated};
 pub use self::revision::RESTART_SETTINGS;
 pub(crate) use self::services::{service_monitor, services};
 use crate::Images;
@@ -69,7 +69,7 @@ pub(crate) fn identity(postgres: &Postgres) -> Identity {
 pub(crate) struct Wanted {
     pub target: Target,
     pub config: Config,
-    /// Settings in the configuration Secret that are not acted on.
+    /// What is not acted on, beyond what validation can tell.
     pub ignored: Vec<Finding>,
 }
 
@@ -82,7 +82,8 @@ pub(crate) fn wanted(
     images: &Images,
 ) -> Result<Wanted, Refusal> {
     refusals::check_data(database, children)?;
-    let UserConf { text, ignored } = user_conf(database, config_secret)?;
+    let UserConf { text, mut ignored } = user_conf(database, config_secret)?;
+    ignored.extend(certificates::unhonoured(database));
     let pod_revision = revision::of_pod(database, &text);
     let config = Config {
         user_conf: Sensitive::new(text),

@@ -20,6 +20,8 @@ use crate::{Identity, Refusal};
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const AUTHORITY_LIFE: Duration = DAY.saturating_mul(3650);
 const DEFAULT_LIFE: Duration = DAY.saturating_mul(90);
+/// Less than the third of its own life that an authority has left when it is renewed.
+pub const LONGEST_LIFE: Duration = DAY.saturating_mul(900);
 const SHORTEST_LIFE: Duration = Duration::from_secs(10);
 /// A certificate starts a little in the past, for clients whose clocks are behind.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
@@ -91,7 +93,7 @@ impl Authority {
     fn sign(&self, request: &CertificateRequest, now: Timestamp) -> Result<(String, KeyPair), rcgen::Error> {
         // Whatever `renew_before` says, a new certificate is not due at once.
         let shortest = request.renew_before.unwrap_or_default().saturating_add(SHORTEST_LIFE);
-        let life = request.duration.unwrap_or(DEFAULT_LIFE).max(shortest).min(AUTHORITY_LIFE / 4);
+        let life = request.duration.unwrap_or(DEFAULT_LIFE).max(shortest).min(LONGEST_LIFE);
         let mut parameters = parameters(&request.common_name, life, now);
         add_subject(&mut parameters.distinguished_name, &request.subject);
         let names = &mut parameters.subject_alt_names;

@@ -13,6 +13,7 @@ use holdfast_runtime::{Error, Key, Result, SecretReader};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
+pub use self::authority::LONGEST_LIFE;
 use self::authority::{Authority, is_self_issued};
 use self::pem::Material;
 pub(crate) use self::request::certificate_resource;

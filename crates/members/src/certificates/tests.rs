@@ -67,8 +67,8 @@ fn a_certificate_is_issued_again_only_for_a_reason() {
 #[test]
 fn no_pair_of_durations_makes_a_new_certificate_due() {
     let (authority, _) = authority();
-    let choices =
-        [1, 9, 3600, 90 * 86_400 + 10, 913 * 86_400, u64::MAX].map(|seconds| Some(Duration::from_secs(seconds)));
+    let choices = [1, 9, 3600, 90 * 86_400 + 10, 900 * 86_400, 901 * 86_400, u64::MAX]
+        .map(|seconds| Some(Duration::from_secs(seconds)));
     for (duration, renew_before) in choices.iter().chain(&[None]).flat_map(|one| choices.map(|two| (*one, two))) {
         let request = CertificateRequest { duration, renew_before, ..requests(None).server };
         let again = authority.issue_if_due(&identity(), &request, Some(&issue(&authority, &request)), day(0)).unwrap();

@@ -56,6 +56,7 @@ impl Pass<'_> {
         support.keep_budget(&self.identity, observed.span).await?;
         if let Some((database, _)) = accepted {
             self.expose(database, observed.span).await?;
+            self.outcome.warnings.extend(render::unmanaged_claims(&self.identity, database, &observed));
         }
 
         let parts =

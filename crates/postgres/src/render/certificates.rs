@@ -1,12 +1,12 @@
 use std::net::Ipv4Addr;
 
 use holdfast_members::Identity;
-use holdfast_members::certificates::{CertificateRequest, Issuer, Requests, Subject, Usage};
+use holdfast_members::certificates::{CertificateRequest, Issuer, LONGEST_LIFE, Requests, Subject, Usage};
 use holdfast_protocol::postgres::ClientAuth;
 
 use super::{peer_service, standby_service};
 use crate::api::spec::KeyEncoding;
-use crate::validate::{Certificate, Database};
+use crate::validate::{Certificate, Database, Finding};
 
 /// The client's certificate logs in as `username`.
 pub fn certificate_requests(identity: &Identity, database: &Database, username: &str) -> Option<Requests> {
@@ -26,6 +26,23 @@ pub fn certificate_requests(identity: &Identity, database: &Database, username: 
     server.ip_addresses.dedup();
     let client = request(&tls.client, Usage::Client, username);
     Some(Requests { server, client, verifies_clients: database.client_auth == ClientAuth::Cert })
+}
+
+/// What cert-manager would honour, and Holdfast's own authority does not.
+pub fn unhonoured(database: &Database) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let both = database.tls.iter().flat_map(|tls| [("server", &tls.server), ("client", &tls.client)]);
+    for (alias, given) in both.filter(|(_, given)| given.issuer.is_none()) {
+        let field = |name: &str| format!("spec.tls.certificates[{alias}].{name}");
+        if given.key_encoding == Some(KeyEncoding::Pkcs1) {
+            findings.push(Finding::new(field("privateKey.encoding"), "Holdfast's own CA writes PKCS8"));
+        }
+        if given.duration > Some(LONGEST_LIFE) {
+            let hours = LONGEST_LIFE.as_secs() / 3600;
+            findings.push(Finding::new(field("duration"), format!("Holdfast's own CA issues for {hours}h at most")));
+        }
+    }
+    findings
 }
 
 fn request(given: &Certificate, usage: Usage, common_name: &str) -> CertificateRequest {

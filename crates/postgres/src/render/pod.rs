@@ -59,6 +59,10 @@ pub fn template(identity: &Identity, database: &Database, images: &Images, initi
 
     let mut annotations = given.metadata.annotations.clone();
     annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(POSTGRES_CONTAINER.into());
+    // The cluster autoscaler would otherwise keep a node for the sake of these.
+    let scratch = spec.volumes.iter().flatten().filter(|it| it.empty_dir.is_some() && it.name.starts_with("holdfast-"));
+    let scratch = scratch.map(|volume| volume.name.as_str()).collect::<Vec<_>>().join(",");
+    annotations.entry("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes".into()).or_insert(scratch);
     annotations.insert(DATA_FORMAT.into(), database.version.to_string());
     let labels = identity.labels_with(&given.metadata.labels);
     let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ObjectMeta::default() };
@@ -77,6 +81,7 @@ fn server(database: &Database, images: &Images) -> Container {
         from_pod(layout::POD_NAMESPACE_VARIABLE, "metadata.namespace"),
         from_pod(layout::POD_IP_VARIABLE, "status.podIP"),
         {"name": "PGDATA", "value": postgres::DATA_DIR},
+        {"name": "PGHOST", "value": postgres::SOCKET_DIR},
     ]));
     container.env = Some([ours, container.env.unwrap_or_default()].concat());
     container.ports = typed(json!([

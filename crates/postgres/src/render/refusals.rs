@@ -2,8 +2,9 @@
 //! earlier spec, so they hold across halting, deleting and applying again.
 
 use holdfast_members::secrets::Credentials;
-use holdfast_members::{Children, ClaimView, Refusal};
+use holdfast_members::{Children, ClaimView, Identity, Observed, Refusal};
 
+use super::DATA_VOLUME;
 use crate::api::Postgres;
 use crate::validate::{Database, Storage, Version, validate};
 
@@ -39,6 +40,25 @@ pub fn check_data(database: &Database, children: &Children) -> Result<(), Refusa
 /// A request that the volume has not grown to may still be taken back.
 fn size(claim: &ClaimView) -> u64 {
     if claim.capacity_bytes == 0 { claim.requested_bytes } else { claim.requested_bytes.min(claim.capacity_bytes) }
+}
+
+/// A StatefulSet uses any claim of the right name, but only those with our labels are seen, grown and deleted.
+pub fn unmanaged_claims(identity: &Identity, database: &Database, observed: &Observed) -> Option<Refusal> {
+    let running = observed.members.iter().filter(|member| member.report().is_some());
+    let claims: Vec<_> = running
+        .filter(|member| member.claims.is_empty())
+        .map(|member| format!("{DATA_VOLUME}-{}", member.name))
+        .collect();
+    (matches!(database.storage, Storage::Durable { .. }) && !claims.is_empty()).then(|| {
+        let labels: Vec<_> = identity.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let message = format!(
+            "Holdfast did not make the claims of every member, so it will not grow, check or delete them; hand them \
+             over with: kubectl label --overwrite pvc {} {}",
+            claims.join(" "),
+            labels.join(" ")
+        );
+        Refusal::new("ClaimsNotManaged", message)
+    })
 }
 
 /// The superuser is named once, when the data directory is made.

@@ -136,7 +136,7 @@ fn defaults_give_way_to_the_users_template() {
         (json!({}), "/containers/0/resources/requests", json!({"cpu": "500m", "memory": "1Gi"})),
         (server(json!({"resources": cpu})), "/containers/0/resources", cpu.clone()),
         (server(json!({"resources": cpu})), "/initContainers/0/resources", cpu),
-        (server(json!({"env": [{"name": "POSTGRES_DB", "value": "app"}]})), "/containers/0/env/4/value", json!("app")),
+        (server(json!({"env": [{"name": "POSTGRES_DB", "value": "app"}]})), "/containers/0/env/5/value", json!("app")),
         (json!({}), "/containers/0/securityContext/readOnlyRootFilesystem", json!(true)),
         (sidecar(json!({})), "/containers/1/securityContext/capabilities/drop", json!(["ALL"])),
         (sidecar(json!({"runAsUser": 0})), "/containers/1/securityContext", json!({"runAsUser": 0})),
@@ -159,6 +159,22 @@ fn a_path_that_the_user_mounts_is_not_mounted_twice() {
     let mounts = json!([{"name": "mine", "mountPath": "/dev/shm/"}]);
     let edit = json!({"volumes": [{"name": "mine", "emptyDir": {}}], "containers": [{"name": "postgres", "volumeMounts": mounts}]});
     assert_eq!(pod(pod_spec(edit)).to_string().matches("/dev/shm").count(), 1);
+}
+
+#[test]
+fn the_autoscaler_may_discard_scratch_volumes_but_never_data() {
+    let annotations = target(json!({"storageType": "Ephemeral"})).template.metadata.unwrap().annotations.unwrap();
+    let disposable = &annotations["cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"];
+    assert_eq!(disposable, "holdfast-tools,holdfast-socket,holdfast-tmp,holdfast-shm");
+}
+
+#[test]
+fn what_our_own_authority_cannot_honour_is_reported() {
+    let certificates = json!([{"alias": "client", "duration": "99999h", "privateKey": {"encoding": "PKCS1"}}]);
+    for (issuer, want) in [(json!(null), 2), (json!({"name": "company"}), 0)] {
+        let edit = json!({"tls": {"issuerRef": issuer, "certificates": certificates}});
+        assert_eq!(render_on(edit, None, &Children::default(), &Images::default()).unwrap().ignored.len(), want);
+    }
 }
 
 #[test]

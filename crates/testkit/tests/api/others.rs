@@ -83,3 +83,21 @@ async fn a_namespace_that_is_not_listed_is_not_served() {
     let fields = "-ojsonpath={.status}{.metadata.finalizers}";
     assert_eq!(lab.kubectl(&["-n", "unlisted", "get", "postgres", "db", fields]).await.success(), "");
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn a_claim_that_was_there_first_is_used_but_not_deleted_until_it_is_handed_over() {
+    let (lab, _operator) = start("claims").await;
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim =
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data-db-0"}, "spec": spec});
+    lab.apply(&claim.to_string()).await;
+    delete(&create(&lab, "db", json!({"replicas": 1})).await).await;
+    assert!(lab.object("pvc", "data-db-0").await.unwrap()["metadata"]["deletionTimestamp"].is_null());
+
+    let db = create(&lab, "db", json!({"replicas": 1})).await;
+    let message = wait_reason(&db, "Degraded", "ClaimsNotManaged").await;
+    lab.kubectl(&message.split_once("kubectl ").unwrap().1.split(' ').collect::<Vec<_>>()).await.success();
+    delete(&db).await;
+    wait_names(&lab, "persistentvolumeclaims", &[]).await;
+}

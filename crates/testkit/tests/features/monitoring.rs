@@ -16,10 +16,12 @@ async fn each_member_and_the_operator_can_be_scraped() {
     let lab = Lab::shared("metrics").await;
     let db = Database::create(&lab, "db", json!({"replicas": 2, "monitor": {"agent": "prometheus.io/builtin"}})).await;
     let fetch = async |url: &str| db.in_client(&["wget", "-qO-", "-T3", url]).await.result();
-    wait_for("the stats Service", async || value(&fetch("http://db-stats:56790/metrics").await?, "pg_up")).await;
+    let service = lab.object("service", "db-stats").await.unwrap();
+    let url = format!("http://{}:56790/metrics", service["spec"]["clusterIP"].as_str().unwrap());
+    wait_for("the stats Service", async || value(&fetch(&url).await?, "pg_up")).await;
 
     // As Prometheus does it: each endpoint, at the port and path that the Service's annotations give.
-    let hints = lab.object("service", "db-stats").await.unwrap()["metadata"]["annotations"].take();
+    let hints = &service["metadata"]["annotations"];
     let [port, path] = ["prometheus.io/port", "prometheus.io/path"].map(|key| hints[key].as_str().unwrap());
     for member in db.members().await.unwrap() {
         let metrics = fetch(&format!("http://{}:{port}{path}", member.ip)).await.unwrap();

@@ -130,7 +130,15 @@ async fn a_drain_moves_the_primary_first_and_finishes() {
     db.wait_new_primary(&old.name).await;
     assert_eq!(db.member(&old.name).await.unwrap().uid, old.uid, "a cordon alone removes no pod");
 
-    lab.kubectl(&["drain", &old.node, "--pod-selector=holdfast.dev/database=db", "--timeout=200s"]).await.success();
+    lab.kubectl(&[
+        "drain",
+        &old.node,
+        "--pod-selector=holdfast.dev/database=db",
+        "--delete-emptydir-data",
+        "--timeout=200s",
+    ])
+    .await
+    .success();
     wait_for("the member to come back elsewhere", async || {
         let member = db.member(&old.name).await?;
         ensure!(member.ready && member.node != old.node);
