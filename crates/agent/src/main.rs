@@ -4,6 +4,7 @@ mod clock;
 mod cluster;
 mod files;
 mod http;
+mod log;
 mod mounts;
 mod peers;
 mod pod;
@@ -26,11 +27,13 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | --version";
 
 fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).with_target(false).init();
-    run().unwrap_or_else(|error| {
+    let log = log::Log::start();
+    let code = run().unwrap_or_else(|error| {
         tracing::error!("{error:#}");
         ExitCode::FAILURE
-    })
+    });
+    log.finish();
+    code
 }
 
 fn run() -> Result<ExitCode> {

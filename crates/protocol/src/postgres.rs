@@ -41,6 +41,9 @@ pub const MANAGED_SETTINGS: &[&str] = &[
     "wal_log_hints",
 ];
 
+/// Managed too while the database is synchronous, where [`Synchronous::commit_level`] sets it.
+pub const COMMIT_SETTING: &str = "synchronous_commit";
+
 /// One immutable revision of the server's configuration.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

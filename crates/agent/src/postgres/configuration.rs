@@ -58,16 +58,18 @@ impl Accepted {
         files::update(Path::new(paths::CONFIG), &main)?;
         Ok(stamp)
     }
-}
 
-/// Says whether there was any to remove.
-pub fn drop_managed_overrides(data: &str) -> Result<bool> {
-    let path = Path::new(data).join("postgresql.auto.conf");
-    let Some(text) = std::fs::read_to_string(&path).ok().and_then(|text| settings::without_managed(&text)) else {
-        return Ok(false);
-    };
-    tracing::warn!("removing settings that failover depends on from postgresql.auto.conf");
-    files::store(&path, &text).map(|()| true)
+    /// Says whether there was any to remove.
+    pub fn drop_managed_overrides(&self) -> Result<bool> {
+        let path = Path::new(paths::DATA).join("postgresql.auto.conf");
+        let Some(text) =
+            std::fs::read_to_string(&path).ok().and_then(|text| settings::without_managed(&text, &self.config))
+        else {
+            return Ok(false);
+        };
+        tracing::warn!("removing settings that failover depends on from postgresql.auto.conf");
+        files::store(&path, &text).map(|()| true)
+    }
 }
 
 pub fn allow_replication(bundle: &Bundle<Config>) -> Result<()> {

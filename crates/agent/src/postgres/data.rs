@@ -12,6 +12,8 @@ use super::settings::SLOT_PREFIX;
 use super::{paths, wal};
 use crate::{clock, files, program};
 
+const LIBRARY_FILE: &str = "holdfast.libc";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Data {
     /// There is none, or only what an interrupted rewind left.
@@ -29,7 +31,7 @@ impl Data {
         {
             return Self::Absent;
         }
-        match check_version().await {
+        match check_image().await {
             Ok(()) => Control::read(paths::DATA).await,
             Err(error) => Err(error),
         }
@@ -46,7 +48,27 @@ impl Data {
     }
 }
 
-async fn check_version() -> Result<()> {
+/// Notes the C library that sorts the text in a new database. Copies and rewinds carry the note along.
+pub fn note_library(directory: &str) -> Result<()> {
+    files::store(&Path::new(directory).join(LIBRARY_FILE), library())
+}
+
+fn library() -> &'static str {
+    let is_musl = Path::new(&format!("/lib/ld-musl-{}.so.1", std::env::consts::ARCH)).exists();
+    // Debian can have musl installed beside its own library.
+    if is_musl && !Path::new("/etc/debian_version").exists() { "musl" } else { "glibc" }
+}
+
+async fn check_image() -> Result<()> {
+    if let Ok(stored) = std::fs::read_to_string(Path::new(paths::DATA).join(LIBRARY_FILE)) {
+        ensure!(
+            stored.trim() == library(),
+            "the data was written with {}, and the image has {}, which sorts text differently and would corrupt \
+             indexes; go back to an image of the first kind",
+            stored.trim(),
+            library()
+        );
+    }
     let stored = std::fs::read_to_string(Path::new(paths::DATA).join("PG_VERSION"));
     let stored = stored.with_context(|| format!("{} is not a data directory that this user can read", paths::DATA))?;
     let version = program::run(Command::new("postgres").arg("--version")).await?;
@@ -96,6 +118,13 @@ pub async fn clear_scratch() -> Result<()> {
     empty_trash().await
 }
 
+/// Frees the space of a copy that was given up, without waiting for it.
+pub fn abandon_scratch() -> Result<()> {
+    throw_away(paths::SCRATCH)?;
+    tokio::spawn(empty_trash());
+    Ok(())
+}
+
 pub async fn discard() -> Result<()> {
     throw_away(paths::DATA)?;
     empty_trash().await
@@ -105,9 +134,7 @@ pub async fn discard() -> Result<()> {
 pub fn adopt_scratch() -> Result<()> {
     throw_away(paths::DATA)?;
     files::remove(Path::new(paths::REWINDING))?;
-    files::rename(Path::new(paths::SCRATCH), Path::new(paths::DATA))?;
-    tokio::spawn(empty_trash());
-    Ok(())
+    files::rename(Path::new(paths::SCRATCH), Path::new(paths::DATA))
 }
 
 /// A deletion cannot be called off once it runs, so it only ever works on a name that nothing else will have.

@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use super::server::{Phase, Server};
 use super::sql::Session;
-use super::{SCRATCH_SERVER, SUPERUSER, paths};
+use super::{SCRATCH_SERVER, SUPERUSER, data, paths};
 use crate::{files, program};
 
 const PSQL: &str = "psql --no-psqlrc --no-password --quiet --output=/dev/null --set=ON_ERROR_STOP=1";
@@ -26,6 +26,8 @@ pub async fn run(bundle: &Bundle<Config>) -> Result<()> {
     initdb.args(["--auth=trust", "--data-checksums"]).args(arguments).args(["-U", SUPERUSER, "-D", paths::SCRATCH]);
     program::run(initdb.envs(name_for_own_user()?)).await?;
 
+    data::note_library(paths::SCRATCH)?;
+
     let mut server = Server::start(SCRATCH_SERVER).await?;
     while server.phase() != Phase::Ready {
         if let Some(cause) = server.failure().await {
@@ -34,7 +36,7 @@ pub async fn run(bundle: &Bundle<Config>) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let outcome = fill(bundle).await;
-    server.stop(outcome.is_ok()).await;
+    server.stop(Duration::MAX).await;
     outcome
 }
 

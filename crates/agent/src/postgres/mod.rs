@@ -19,7 +19,6 @@ mod wal;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::FutureExt;
 use holdfast_protocol::postgres::{Config, ROLE_LABEL};
 use holdfast_protocol::{Bundle, LiveStatus, Sensitive};
 use tokio::sync::watch;
@@ -55,13 +54,15 @@ pub async fn run() -> Result<()> {
     status::serve(live_receiver, mounts.clone()).await?;
     let (wishes, wishes_receiver) = watch::channel(supervisor::Wishes::default());
     let (supervisor, observed) = supervisor::Supervisor::new(pod.clone(), fence.clone(), mounts.clone()).await;
-    let supervising = supervisor.run(wishes_receiver);
+    // It has a thread of its own, as it waits for the disk.
+    let runtime = tokio::runtime::Handle::current();
+    let supervising = tokio::task::spawn_blocking(move || runtime.block_on(supervisor.run(wishes_receiver)));
     let (publication, publication_receiver) = watch::channel(Publication::default());
     let reporting = tokio::spawn(reporter::run(cluster.clone(), ROLE_LABEL, publication_receiver));
 
     let links = member::Links { mounts, observed, wishes, publication, live };
-    let voting = member::run(pod, cluster, fence, memory, links);
-    tokio::try_join!(voting, supervising.map(Ok))?;
+    member::run(pod, cluster, fence, memory, links).await?;
+    supervising.await?;
     let _ = tokio::time::timeout(LAST_REPORT, reporting).await;
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! The running server's processes.
 
 use std::collections::VecDeque;
-use std::fs::Permissions;
-use std::io::Write;
+use std::fs::{File, Permissions};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
@@ -11,19 +11,19 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use holdfast_protocol::postgres::{PORT, SOCKET_DIR};
 use rustix::process::{Pid, Signal};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use super::control::Control;
 use super::paths;
 use crate::processes::{self, Family};
 use crate::{files, program};
 
 const KEPT_LINES: usize = 6;
 const MAX_LINE: u64 = 4096;
-/// A clean stop waits for a checkpoint and for standbys, which may never come.
-const CLEAN_STOP: Duration = Duration::from_secs(20);
+/// After its last checkpoint the server waits for its standbys, and one that has stalled would hold up the others.
+const FOR_STANDBYS: Duration = Duration::from_secs(1);
 const IMMEDIATE_STOP: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(5);
 
@@ -55,8 +55,8 @@ impl Server {
         command.args(["-D", family.directory, "-c", &format!("config_file={}", paths::CONFIG)]).current_dir(data);
         let child = command.stdin(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true).spawn();
         let mut child = child.context("cannot run postgres; check that the image has it on PATH")?;
-        let log = tokio::spawn(forward(child.stderr.take().context("the server has no log")?));
-        Ok(Self { child, family, log })
+        let pipe = File::from(child.stderr.take().context("the server has no log")?.into_owned_fd()?);
+        Ok(Self { child, family, log: tokio::task::spawn_blocking(|| forward(pipe)) })
     }
 
     pub fn phase(&self) -> Phase {
@@ -104,10 +104,22 @@ impl Server {
         Some(program::complaint(lines.iter().map(String::as_str)).unwrap_or_else(|| format!("it ended with {status}")))
     }
 
-    pub async fn stop(&mut self, cleanly: bool) {
-        if cleanly {
+    /// Tries a clean stop for this long, and then stops at once.
+    pub async fn stop(&mut self, patience: Duration) {
+        if !patience.is_zero() {
             self.signal(Signal::INT);
-            let _ = timeout(CLEAN_STOP, self.child.wait()).await;
+            let directory = self.family.directory;
+            let checkpointed = async {
+                sleep(FOR_STANDBYS).await;
+                while !Control::read(directory).await.is_ok_and(|control| control.is_shut_down) {
+                    sleep(FOR_STANDBYS).await;
+                }
+                sleep(FOR_STANDBYS).await;
+            };
+            tokio::select! {
+                _ = self.child.wait() => {}
+                _ = timeout(patience, checkpointed) => {}
+            }
         }
         self.family.signal(Signal::QUIT);
         let _ = timeout(IMMEDIATE_STOP, self.child.wait()).await;
@@ -129,11 +141,11 @@ pub async fn clear_out(family: Family) {
 }
 
 /// Copies the server's log to the container's, and returns the last lines that could explain an exit.
-async fn forward(log: ChildStderr) -> VecDeque<String> {
+fn forward(log: File) -> VecDeque<String> {
     // Every way of ending logs these, and so does each client that comes at a bad time.
     const NOISE: [&str; 3] = ["the database system is", "terminating", "could not connect to the primary"];
     let (mut log, mut line, mut kept) = (BufReader::new(log), Vec::new(), VecDeque::new());
-    while (&mut log).take(MAX_LINE).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
+    while (&mut log).take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
         let _ = std::io::stderr().write_all(&line);
         let text = String::from_utf8_lossy(&line);
         let explains = ["FATAL:  ", "PANIC:  ", "was terminated by"].iter().any(|mark| text.contains(mark));

@@ -5,7 +5,9 @@ use std::fmt::Write;
 use std::net::IpAddr;
 
 use holdfast_plan::election::CommitRule;
-use holdfast_protocol::postgres::{ClientAuth, CommitLevel, Config, MANAGED_SETTINGS, PORT, SOCKET_DIR};
+use holdfast_protocol::postgres::{
+    COMMIT_SETTING, ClientAuth, CommitLevel, Config, MANAGED_SETTINGS, PORT, SOCKET_DIR,
+};
 
 use super::control::{LIMITS, Limits};
 use super::{REPLICATION_ROLE, paths};
@@ -39,7 +41,8 @@ impl Upstream {
 
     /// Under the member's own name, a copy would acknowledge commits into a directory that may be thrown away.
     pub fn for_copying(&self, pod: &Pod) -> String {
-        self.connection(&format!("copy:{}", pod.name()))
+        // A copy can saturate its disk for longer than a standby may be silent.
+        format!("{} options='-c wal_sender_timeout=5min'", self.connection(&format!("copy:{}", pod.name())))
     }
 
     /// The password stays in a file. With TLS, channel binding proves that the server knows it too.
@@ -74,7 +77,6 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
     };
     let mut lines = vec![
         ("include_if_exists", format!("{}/postgresql.conf", managed.data)),
-        ("synchronous_commit", commit_level.into()),
         // The log must fit the volume, also while a standby is away.
         ("max_wal_size", megabytes(share(20, 64, 1024))),
         ("min_wal_size", megabytes(share(5, 32, 80))),
@@ -82,8 +84,8 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("max_slot_wal_keep_size", megabytes(share(25, 64, i32::MAX as u64))),
         ("max_wal_senders", "20".into()),
         ("max_replication_slots", "20".into()),
-        ("wal_sender_timeout", "5s".into()),
-        ("wal_receiver_timeout", "5s".into()),
+        ("wal_sender_timeout", "20s".into()),
+        ("wal_receiver_timeout", "20s".into()),
         ("wal_retrieve_retry_interval", "200ms".into()),
         ("password_encryption", "scram-sha-256".into()),
         ("include", user_file.into()),
@@ -102,6 +104,9 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("synchronous_standby_names", standby_names(pod, config, &managed.rule)),
         ("ssl", switch(config.tls)),
     ];
+    if config.synchronous.is_some() {
+        lines.push((COMMIT_SETTING, commit_level.into()));
+    }
     if config.tls {
         let files = [("ssl_cert_file", paths::CERTIFICATE), ("ssl_key_file", paths::KEY), ("ssl_ca_file", paths::CA)];
         lines.extend(files.map(|(name, path)| (name, path.into())));
@@ -140,8 +145,9 @@ pub fn hba_file(config: &Config) -> String {
 }
 
 /// `ALTER SYSTEM` outranks every file, so managed settings are taken out of its own. `None` means that it has none.
-pub fn without_managed(auto_conf: &str) -> Option<String> {
-    let managed: BTreeSet<&str> = MANAGED_SETTINGS.iter().copied().collect();
+pub fn without_managed(auto_conf: &str, config: &Config) -> Option<String> {
+    let commit_level = config.synchronous.as_ref().map(|_| COMMIT_SETTING);
+    let managed: BTreeSet<&str> = MANAGED_SETTINGS.iter().copied().chain(commit_level).collect();
     let is_managed = |line: &&str| {
         let name = line.trim_start().split(['=', ' ', '\t']).next().unwrap_or_default();
         managed.contains(name.to_ascii_lowercase().as_str())
@@ -187,7 +193,20 @@ mod tests {
     #[test]
     fn alter_system_keeps_all_but_managed_settings() {
         let text = "# note\nwork_mem = '8MB'\nSynchronous_Standby_Names = ''\nssl_ciphers = 'HIGH'\n";
-        assert_eq!(without_managed(text).as_deref(), Some("# note\nwork_mem = '8MB'\nssl_ciphers = 'HIGH'\n"));
-        assert_eq!(without_managed("work_mem = '8MB'\n"), None);
+        assert_eq!(
+            without_managed(text, &Config::default()).as_deref(),
+            Some("# note\nwork_mem = '8MB'\nssl_ciphers = 'HIGH'\n")
+        );
+        assert_eq!(without_managed("work_mem = '8MB'\n", &Config::default()), None);
+    }
+
+    #[test]
+    fn only_the_manifest_sets_the_commit_level_of_a_synchronous_database() {
+        for (synchronous, is_managed) in [(None, false), (Some(Synchronous::default()), true)] {
+            let config = Config { synchronous, ..Config::default() };
+            let text = main_file(&Pod::example(1), &config, &Managed::default(), "user.conf", 0);
+            assert_eq!(text.split_once("user.conf").unwrap().1.contains("synchronous_commit = 'on'"), is_managed);
+            assert_eq!(without_managed("synchronous_commit = 'off'\n", &config).is_some(), is_managed);
+        }
     }
 }

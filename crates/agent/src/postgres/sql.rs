@@ -48,8 +48,8 @@ pub struct Replication {
     pub offset: u64,
     pub checkpointed: bool,
     pub limits: Limits,
-    /// By the standby's name.
-    pub flushed: BTreeMap<String, u64>,
+    /// How far each streaming standby, by its name, has flushed and replayed.
+    pub standbys: BTreeMap<String, (u64, u64)>,
 }
 
 impl Drop for Session {
@@ -80,6 +80,10 @@ impl Session {
             }
         }
         Err(refusal.unwrap_or_else(|| anyhow!("no session")))
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.client.is_closed()
     }
 
     pub async fn rows(&self, query: &str) -> Result<Vec<Row>> {
@@ -126,16 +130,17 @@ impl Session {
         let limits: Vec<u32> = limits.split(' ').filter_map(|value| value.parse().ok()).collect();
         let standbys = self
             .rows(&format!(
-                "SELECT application_name, flush_lsn FROM pg_stat_replication JOIN pg_replication_slots \
+                "SELECT application_name, flush_lsn, replay_lsn FROM pg_stat_replication JOIN pg_replication_slots \
                  ON pid = active_pid WHERE state = 'streaming' AND starts_with(slot_name, '{SLOT_PREFIX}')"
             ))
             .await?;
+        let progress = |row: &Row| Some((row[0].clone(), (parse_lsn(&row[1])?, parse_lsn(&row[2]).unwrap_or(0))));
         Ok(Replication {
             timeline,
             offset: parse_lsn(&offset).context("unreadable log position")?,
             checkpointed: checkpoint_timeline == timeline.to_string(),
             limits: limits.try_into().ok().context("unreadable limits")?,
-            flushed: standbys.iter().filter_map(|row| Some((row[0].clone(), parse_lsn(&row[1])?))).collect(),
+            standbys: standbys.iter().filter_map(progress).collect(),
         })
     }
 
@@ -173,6 +178,9 @@ impl Session {
             let verb = if found.is_empty() { "CREATE" } else { "ALTER" };
             let (role, verifier) = (escape_identifier(name), escape_literal(&verifier));
             self.rows(&format!("{verb} ROLE {role} LOGIN {rights} PASSWORD {verifier}")).await?;
+        }
+        if !self.rows("SELECT 1 FROM pg_database WHERE datname = 'postgres'").await?.is_empty() {
+            self.rows(&format!("GRANT CONNECT ON DATABASE postgres TO {REPLICATION_ROLE}")).await?;
         }
         self.rows(&format!("GRANT EXECUTE ON FUNCTION {REWIND_FUNCTIONS} TO {REPLICATION_ROLE}")).await.map(drop)
     }

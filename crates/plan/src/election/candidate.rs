@@ -134,8 +134,9 @@ impl Elector {
             Some((time?, id))
         });
         let chosen = if record.primary == self.id {
-            // A primary that yielded takes over again only if no standby does.
-            successor.or(record.members().into_iter().find(|id| *id != self.id)).map(|id| (PROMISE, id))
+            // A primary that yielded takes over again only if no standby does. One that merely left has nobody to wait for.
+            let yielded = record.released.is_none_or(|release| !release.planned);
+            successor.or(record.members().into_iter().find(|id| yielded && *id != self.id)).map(|id| (PROMISE, id))
         } else {
             successor.map(|id| (GRACE, id))
         };

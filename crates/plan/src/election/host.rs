@@ -84,6 +84,8 @@ pub struct Leading {
     pub offset: u64,
     /// How far each streaming standby has flushed.
     pub flushed: BTreeMap<Id, u64>,
+    /// The standbys that have much of that left to replay.
+    pub replaying: BTreeSet<Id>,
 }
 
 /// What the user wants.
@@ -102,8 +104,11 @@ pub struct Orders {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HandOver {
-    pub to: Option<Id>,
+pub enum HandOver {
+    /// To this standby, or to the furthest, and only if it can serve at once.
+    To(Option<Id>),
+    /// The primary stops in any case, and says where, so that no standby that is behind takes its place.
+    Leaving,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Elector, FENCE, Id, Leading, MAX_LAG, Moment, Orders, Record, Release, Roster, Safeguard, Wait};
+use super::{Elector, FENCE, HandOver, Id, Leading, MAX_LAG, Moment, Orders, Record, Release, Roster, Safeguard, Wait};
 
 /// The Lease is renewed when no more than this is left, which is after two rounds without a majority.
 const RENEW_WITH: Duration = Duration::from_secs(2);
@@ -37,17 +37,22 @@ impl Elector {
         Some(if self.keeps(Safeguard::Fence) { until } else { Moment::MAX })
     }
 
-    /// The standby that a primary would hand over to: the one asked for, or the furthest.
-    pub fn successor(&self, to: Option<Id>, replicas: u32) -> Option<Id> {
+    /// The standby that a primary would hand over to, on this order or because it has failed.
+    pub fn successor(&self, order: Option<HandOver>, replicas: u32) -> Option<Id> {
         let record = self.record().filter(|record| self.is_primary(record))?;
         let flushed = |id| self.leading(record).and_then(|leading| leading.flushed.get(&id).copied());
+        let is_prompt = |id| self.leading(record).is_none_or(|leading| !leading.replaying.contains(&id));
         self.heard_since(Moment::ZERO)
             .filter(|(id, heard)| heard.word.fit && self.counts(&record.roster, *id, heard.word.volume))
             .filter(|(id, heard)| heard.word.identity == Some(record.identity) && !record.lagging.contains(id))
             .map(|(id, _)| id)
             // Nobody streams from a server that has failed.
-            .filter(|id| to.is_none_or(|to| to == *id) && (self.leading(record).is_none() || flushed(*id).is_some()))
-            .max_by_key(|id| (*id < replicas, flushed(*id), Reverse(*id)))
+            .filter(|id| self.leading(record).is_none() || flushed(*id).is_some())
+            .filter(|id| match order {
+                Some(HandOver::To(to)) => to.is_none_or(|to| to == *id) && is_prompt(*id),
+                _ => true,
+            })
+            .max_by_key(|id| (*id < replicas, is_prompt(*id), flushed(*id), Reverse(*id)))
     }
 
     pub(super) fn claims(&self) -> bool {
@@ -59,9 +64,10 @@ impl Elector {
     }
 
     pub(super) fn wants_out(&self, record: &Record, orders: &Orders) -> bool {
-        let to = orders.hand_over.and_then(|hand_over| hand_over.to);
         let has_reason = orders.hand_over.is_some() || !self.local.fit;
-        (has_reason && self.successor(to, orders.replicas).is_some()) || self.is_outvoted(record)
+        (has_reason && self.successor(orders.hand_over, orders.replicas).is_some())
+            || orders.hand_over == Some(HandOver::Leaving)
+            || self.is_outvoted(record)
     }
 
     pub(super) fn govern(&mut self, record: &Record, orders: &Orders) -> Option<Record> {
@@ -78,7 +84,7 @@ impl Elector {
             };
         }
         if !self.has_refused(record) && self.wants_out(record, orders) && self.sees_lease() {
-            let successor = self.successor(orders.hand_over.and_then(|hand_over| hand_over.to), orders.replicas);
+            let successor = self.successor(orders.hand_over, orders.replicas);
             self.tenure.leaving = Some(Leaving { successor, planned: orders.hand_over.is_some() });
             self.refuse(record);
         }

@@ -38,7 +38,8 @@ impl Account {
         let is_counted = record.is_some_and(|record| {
             record.roster.volumes.get(&pod.ordinal) == Some(&word.volume) && !record.lagging.contains(&pod.ordinal)
         });
-        let lag = news.and_then(|(news, _)| Some(news.offset.saturating_sub(*news.flushed.get(&pod.ordinal)?)));
+        let replayed = news.filter(|(news, _)| !news.replaying.contains(&pod.ordinal));
+        let lag = replayed.and_then(|(news, _)| Some(news.offset.saturating_sub(*news.flushed.get(&pod.ordinal)?)));
         self.caught_up = observed.is_standby
             && record.is_some_and(|record| !record.lagging.contains(&pod.ordinal))
             && (self.caught_up || (is_counted && word.streaming && lag.is_some_and(|lag| lag <= MAX_LAG)));
@@ -91,13 +92,16 @@ impl Account {
         let is_current = |id: &u32| record.roster.volumes.contains_key(id) && !record.lagging.contains(id);
         report.members = record.members();
         report.streaming = news.flushed.keys().copied().filter(is_current).collect();
-        report.acks = record.roster.acks;
+        // A stricter rule is claimed only once it is known to be in force.
+        report.acks = record.former.iter().map(|former| former.acks).fold(record.roster.acks, u32::min);
         let present = news.flushed.keys().filter(|id| record.roster.holders.contains(id)).count();
-        if lasted(&mut self.short_of_standbys_since, present < report.acks as usize, situation.now) > Some(PATIENCE) {
+        if lasted(&mut self.short_of_standbys_since, present < record.roster.acks as usize, situation.now)
+            > Some(PATIENCE)
+        {
             let message = format!(
                 "commits wait for {} of the standbys, and {present} can acknowledge them; bring one back, or set \
                  spec.streamingMode to Asynchronous",
-                report.acks
+                record.roster.acks
             );
             report.problem.get_or_insert(Problem::new(reason::COMMITS_BLOCKED, message));
         }

@@ -12,7 +12,7 @@ use crate::postgres::supervisor::Observed;
 /// How long the checkpoint before a hand-over may take. Clients write meanwhile.
 const PREPARATION: Duration = Duration::from_secs(60);
 const PREPARATION_TO_EXIT: Duration = Duration::from_secs(5);
-/// How long the primary tries to see the Lease, without which it does not stop.
+/// How long the primary tries to reach the Lease, before it stops and again to release it.
 const TO_BEGIN: Duration = Duration::from_secs(3);
 const TO_FINISH: Duration = Duration::from_secs(60);
 /// After releasing the Lease, a leaving primary stays this long to tell its peers.
@@ -51,7 +51,7 @@ struct Task {
     epoch: u64,
     term: u64,
     ordered: Option<Duration>,
-    released: Option<Duration>,
+    stopped: Option<Duration>,
 }
 
 type Verdict = Option<Result<String, String>>;
@@ -71,11 +71,15 @@ impl Errands {
     pub fn pursue(&mut self, request: Option<&Request>, situation: &Situation) -> Demands {
         let mut demands = Demands::default();
         if let Some(departure) = &mut self.departure {
-            let Situation { now, elector, replicas, .. } = *situation;
-            let can_hand_over = elector.status().word.claims && elector.successor(None, replicas).is_some();
+            let Situation { now, elector, .. } = *situation;
+            let can_hand_over =
+                elector.status().word.claims && elector.record().is_some_and(|it| it.members().len() > 1);
             demands.exit = (departure.ordered.is_none() && !can_hand_over)
-                || departure.hand_over(None, PREPARATION_TO_EXIT, situation, &mut demands).is_some()
-                || departure.released.is_some_and(|at| now > at + FAREWELL);
+                || departure.hand_over(HandOver::Leaving, situation, &mut demands).is_some()
+                || departure.stopped.is_some_and(|at| {
+                    now > at
+                        + if elector.record().is_some_and(|it| it.released.is_some()) { FAREWELL } else { TO_BEGIN }
+                });
             demands.leaving = demands.exit || departure.ordered.is_some();
             return demands;
         }
@@ -89,7 +93,7 @@ impl Errands {
         }
         let Some(task) = &mut self.task else { return demands };
         let verdict = match task.action {
-            Action::Switchover { to } => task.hand_over(to, PREPARATION, situation, &mut demands),
+            Action::Switchover { to } => task.hand_over(HandOver::To(to), situation, &mut demands),
             Action::Promote => task.promote(situation, &mut demands),
             _ => {
                 demands.rebuild = self.answer.as_ref().map(|answer| answer.id.clone());
@@ -115,7 +119,7 @@ fn objection(action: &Action, situation: &Situation) -> Option<String> {
     let (name, word) = (pod.name(), elector.status().word);
     match *action {
         Action::Switchover { .. } if !word.serving => Some(format!("{name} is not the primary")),
-        Action::Switchover { to } if elector.successor(to, *replicas).is_none() => Some(match to {
+        Action::Switchover { to } if elector.successor(Some(HandOver::To(to)), *replicas).is_none() => Some(match to {
             Some(to) => format!("{} is not a healthy standby that has caught up", pod.name_of(to)),
             None => "no standby is healthy and has caught up".into(),
         }),
@@ -133,20 +137,18 @@ fn objection(action: &Action, situation: &Situation) -> Option<String> {
 impl Task {
     fn new(action: Action, situation: &Situation) -> Self {
         let (epoch, term) = situation.elector.record().map_or((0, 0), |record| (record.epoch, record.term));
-        Self { action, since: situation.now, epoch, term, ordered: None, released: None }
+        Self { action, since: situation.now, epoch, term, ordered: None, stopped: None }
     }
 
-    fn hand_over(
-        &mut self,
-        to: Option<u32>,
-        preparation: Duration,
-        situation: &Situation,
-        demands: &mut Demands,
-    ) -> Verdict {
+    fn hand_over(&mut self, order: HandOver, situation: &Situation, demands: &mut Demands) -> Verdict {
         let Situation { now, pod, elector, observed, .. } = *situation;
         let record = elector.record()?;
-        if record.released.is_some() {
-            self.released.get_or_insert(now);
+        let (to, preparation) = match order {
+            HandOver::To(to) => (to, PREPARATION),
+            HandOver::Leaving => (None, PREPARATION_TO_EXIT),
+        };
+        if elector.status().word.position.is_some() {
+            self.stopped.get_or_insert(now);
         }
         if record.term != self.term {
             let new = pod.name_of(record.primary);
@@ -165,7 +167,7 @@ impl Task {
             self.ordered.get_or_insert(now);
         }
         let ordered = self.ordered?;
-        demands.hand_over = Some(HandOver { to });
+        demands.hand_over = Some(order);
         if elector.durable().refused < record.epoch && now > ordered + TO_BEGIN {
             return Some(Err("the standby or the API server is out of reach, so the primary serves on".into()));
         }

@@ -46,10 +46,13 @@ impl Memory {
     }
 
     /// Blocks on purpose: a member whose disk is dead must fall silent.
-    pub fn keep(&mut self, election: &Durable, answer: Option<&Answer>) -> Result<()> {
-        // A renewal changes nothing else, and must not wait for a busy disk.
+    pub fn keep(&mut self, election: &Durable, is_primary: bool, answer: Option<&Answer>) -> Result<()> {
+        // The primary must not wait for a busy disk over a renewal, or over a standby that the same load left behind.
         if let (Some(stored), Some(current)) = (&mut self.stored.election.record, &election.record) {
             stored.serial = current.serial;
+            if is_primary {
+                stored.lagging.clone_from(&current.lagging);
+            }
         }
         if self.stored.election != *election || self.stored.answer.as_ref() != answer {
             self.stored = Remembered { election: election.clone(), answer: answer.cloned() };

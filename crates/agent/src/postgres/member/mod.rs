@@ -188,7 +188,8 @@ impl Member {
     }
 
     fn remember(&mut self) -> Result<()> {
-        self.memory.keep(self.elector.durable(), self.errands.answer.as_ref())
+        let is_primary = self.elector.authority().is_some();
+        self.memory.keep(self.elector.durable(), is_primary, self.errands.answer.as_ref())
     }
 
     fn duty_and_authority(&self, observed: &Observed) -> (Duty, Option<Duration>) {

@@ -1,13 +1,13 @@
 //! Becoming the primary, and the primary's chores.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use holdfast_plan::election::{CommitRule, Leading, Position};
-use tokio::task::JoinHandle;
 
+use super::checkpoints::Checkpoints;
 use super::running::managed;
 use super::{News, Progress, Supervisor, Wishes};
 use crate::clock;
@@ -22,6 +22,10 @@ use crate::postgres::{paths, wal};
 const RULE_SETTLES: Duration = Duration::from_secs(1);
 /// A member that left before these takes a fresh copy.
 const TIMELINES_TOLD: usize = 32;
+/// A standby with more than this left to replay would keep clients waiting if it were promoted.
+const MAX_BACKLOG: u64 = 64 << 20;
+/// Standbys that have not been seen for this long are not vouched for.
+const OBSERVATION_LAPSES: Duration = Duration::from_secs(30);
 const LIST_LOG_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -33,7 +37,11 @@ pub struct Tenure {
     rule_since: Option<(CommitRule, Duration)>,
     /// The digest of the bundle whose passwords are set.
     roles: String,
-    checkpoint: Option<JoinHandle<()>>,
+    checkpoints: Checkpoints,
+    /// Commits skip their wait until the checkpointer has seen that there is one, which it may not for minutes.
+    commits_wait: bool,
+    stop_wished_at: Option<Duration>,
+    observed_at: Duration,
 }
 
 impl Tenure {
@@ -88,6 +96,12 @@ impl Supervisor {
     }
 
     async fn serve(&mut self, control: Control, wishes: &Wishes) -> Result<Progress> {
+        let tenure = self.running.as_ref().and_then(|running| running.tenure.as_ref());
+        if let Some((leading, tenure)) = self.observed.local.leading.as_mut().zip(tenure)
+            && clock::since(tenure.observed_at) > OBSERVATION_LAPSES
+        {
+            leading.flushed.clear();
+        }
         self.configure(wishes, None)?;
         if self.running.as_ref().is_none_or(|running| running.server.phase() != Phase::Ready) {
             return Ok(Progress::UnderWay);
@@ -106,8 +120,8 @@ impl Supervisor {
         self.observe_primary(control, has_files).await?;
         self.observed.activity = None;
         self.publish();
+        self.keep_checkpoints(wishes).await;
         self.keep_roles().await?;
-        self.keep_checkpoint(wishes);
         slots.context("keeping the standbys' slots")?;
         let is_awaited = wishes.checkpoint && !self.observed.checkpointed;
         Ok(if has_files && !is_awaited { Progress::Done } else { Progress::UnderWay })
@@ -132,12 +146,19 @@ impl Supervisor {
         if has_files {
             tenure.rule_since.get_or_insert_with(|| (running.managed.rule.clone(), now));
         }
-        let rule = tenure.rule_since.clone().filter(|(_, since)| now >= *since + RULE_SETTLES).map(|(rule, _)| rule);
-        let flushed: BTreeMap<u32, u64> =
-            state.flushed.iter().filter_map(|(name, offset)| Some((self.pod.ordinal_of(name)?, *offset))).collect();
+        tenure.observed_at = now;
+        let in_force = |(rule, since): &(CommitRule, Duration)| {
+            now >= *since + RULE_SETTLES && (rule.acks == 0 || tenure.commits_wait)
+        };
+        let rule = tenure.rule_since.clone().filter(in_force).map(|(rule, _)| rule);
+        let standbys = || state.standbys.iter().filter_map(|(name, it)| Some((self.pod.ordinal_of(name)?, *it)));
+        let flushed: BTreeMap<u32, u64> = standbys().map(|(id, (flushed, _))| (id, flushed)).collect();
+        let replaying: BTreeSet<u32> =
+            standbys().filter(|(_, (_, replayed))| replayed + MAX_BACKLOG < state.offset).map(|(id, _)| id).collect();
         self.observed.is_standby = false;
         self.observed.position = Some(Position { term, timeline: state.timeline, offset: state.offset });
-        self.observed.local.leading = Some(Leading { term, rule, offset: state.offset, flushed: flushed.clone() });
+        self.observed.local.leading =
+            Some(Leading { term, rule, offset: state.offset, flushed: flushed.clone(), replaying: replaying.clone() });
         self.observed.news = Some(News {
             term,
             address: self.pod.address,
@@ -146,6 +167,7 @@ impl Supervisor {
             oldest: tenure.oldest.map_or(0, |(oldest, _)| oldest),
             offset: state.offset,
             flushed,
+            replaying,
             limits: state.limits,
             checkpointed: state.checkpointed,
         });
@@ -165,21 +187,20 @@ impl Supervisor {
         Ok(())
     }
 
-    fn keep_checkpoint(&mut self, wishes: &Wishes) {
+    async fn keep_checkpoints(&mut self, wishes: &Wishes) {
         let Some(tenure) = self.running.as_mut().and_then(|running| running.tenure.as_mut()) else { return };
-        let has_ended = tenure.checkpoint.take_if(|task| task.is_finished()).is_some();
-        self.observed.checkpointed = wishes.checkpoint && (self.observed.checkpointed || has_ended);
-        let for_rewinds = !has_ended && self.observed.news.as_ref().is_some_and(|news| !news.checkpointed);
-        if for_rewinds || (wishes.checkpoint && !self.observed.checkpointed) {
-            let username = self.mounted.bundle.username.clone();
-            tenure.checkpoint.get_or_insert_with(|| {
-                tokio::spawn(async move {
-                    if let Err(error) = async { Session::open(&username).await?.execute("CHECKPOINT").await }.await {
-                        tracing::warn!("a checkpoint failed: {error:#}");
-                    }
-                })
-            });
+        let username = &self.mounted.bundle.username;
+        if let Some((rule, since)) = &tenure.rule_since {
+            let for_rewinds = self.observed.news.as_ref().is_some_and(|news| !news.checkpointed);
+            let for_commits = rule.acks > 0 && !tenure.commits_wait;
+            let is_done = (for_rewinds || for_commits) && tenure.checkpoints.since(*since, username).await;
+            tenure.commits_wait = rule.acks > 0 && (tenure.commits_wait || is_done);
         }
+        tenure.stop_wished_at = wishes.checkpoint.then(|| tenure.stop_wished_at.unwrap_or_else(clock::now));
+        self.observed.checkpointed = match tenure.stop_wished_at {
+            Some(wished) => tenure.checkpoints.since(wished, username).await,
+            None => false,
+        };
     }
 
     fn session(&self) -> Result<&Session> {

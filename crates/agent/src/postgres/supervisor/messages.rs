@@ -63,6 +63,7 @@ pub struct News {
     pub oldest: u64,
     pub offset: u64,
     pub flushed: BTreeMap<u32, u64>,
+    pub replaying: BTreeSet<u32>,
     pub limits: Limits,
     /// It has had a checkpoint on its timeline, without which `pg_rewind` mistakes it for its predecessor.
     pub checkpointed: bool,

@@ -2,6 +2,7 @@
 //!
 //! A step may be dropped at any `await` when the duty changes, so each leaves a state that the next can start from.
 
+mod checkpoints;
 mod leading;
 mod messages;
 mod rejoining;
@@ -94,7 +95,8 @@ impl Supervisor {
         loop {
             let wishes = receiver.borrow_and_update().clone();
             if wishes.exit {
-                return self.stop(true).await;
+                // The pod's grace period is the limit.
+                return self.stop_within(Duration::MAX).await;
             }
             let mut later = receiver.clone();
             tokio::select! {

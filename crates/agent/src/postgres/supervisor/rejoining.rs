@@ -86,6 +86,9 @@ impl Supervisor {
                 return Ok(true);
             }
             Rejoin::Rewind(_) if !news.checkpointed => self.begin("Rewinding", "waiting for the primary's checkpoint"),
+            // pg_rewind goes by what was replayed, and does nothing about log that was only received.
+            Rejoin::Rewind(_) if self.rejoining.unproved => self.rejoining.needs_copy = true,
+            Rejoin::Rewind(_) if !self.setbacks.may_retry(clock::now()) => {}
             Rejoin::Rewind(fork) => {
                 self.note_loss(position, fork);
                 self.rewind(upstream).await?;
@@ -130,6 +133,14 @@ impl Supervisor {
         self.stop(true).await;
         configuration::allow_replication(&self.mounted.bundle)?;
         self.write_files(&managed(&Wishes::default(), None))?;
+        // Once a rewind has begun the data counts as lost, so it must not fail for want of a connection.
+        let mut trial = Command::new("psql");
+        trial.args(["--no-psqlrc", "--no-password", "--command=SELECT pg_stat_file('PG_VERSION', false)", "--dbname"]);
+        if let Err(error) = program::run(trial.arg(upstream.for_copying(&self.pod))).await {
+            self.setbacks.add(clock::now(), Problem::new(reason::COPY_FAILED, format!("cannot rewind: {error:#}")));
+            self.rejoining.needs_copy = self.setbacks.are_too_many(clock::now());
+            return Ok(());
+        }
         let mut rewind = Command::new("pg_rewind");
         rewind.args(["--target-pgdata", paths::DATA, "--source-server", &upstream.for_copying(&self.pod)]);
         // It may first run crash recovery, which with our settings keeps the log that the rewind then reads.

@@ -9,13 +9,16 @@ use tokio::time::error::Elapsed;
 
 use super::leading::Tenure;
 use super::{Duty, Progress, STABLE, Supervisor, Wishes};
-use crate::postgres::configuration;
+use crate::postgres::configuration::{self, Accepted};
 use crate::postgres::control::{self, Control, Limits};
 use crate::postgres::server::{Phase, Server};
 use crate::postgres::settings::{Managed, Upstream};
 use crate::postgres::sql::{Probe, Session};
 use crate::postgres::{SERVER, data, paths};
 use crate::{clock, processes};
+
+/// Past this, crash recovery is likely the quicker way back.
+const CLEAN_STOP: Duration = Duration::from_secs(20);
 
 pub struct Running {
     pub server: Server,
@@ -29,7 +32,8 @@ pub struct Running {
     pub managed: Managed,
     /// Of the files as they were last written.
     pub stamp: String,
-    started: Duration,
+    /// Since when it has been past its recovery from a crash.
+    up_since: Option<Duration>,
 }
 
 impl Supervisor {
@@ -44,14 +48,14 @@ impl Supervisor {
     }
 
     pub(super) async fn start(&mut self, managed: Managed, tenure: Option<Tenure>, limits: Limits) -> Result<()> {
-        configuration::drop_managed_overrides(paths::DATA)?;
+        data::abandon_scratch()?;
+        self.drop_managed_overrides()?;
         let stamp = self.write_files(&managed)?;
         self.fence.set_writable(tenure.is_some());
         let server = Server::start(SERVER).await?;
-        let started = clock::now();
         self.has_run = true;
         self.running =
-            Some(Running { server, tenure, session: None, silent_since: None, limits, managed, stamp, started });
+            Some(Running { server, tenure, session: None, silent_since: None, limits, managed, stamp, up_since: None });
         Ok(())
     }
 
@@ -60,10 +64,14 @@ impl Supervisor {
     }
 
     pub(super) async fn stop(&mut self, cleanly: bool) {
+        self.stop_within(if cleanly { CLEAN_STOP } else { Duration::ZERO }).await;
+    }
+
+    pub(super) async fn stop_within(&mut self, patience: Duration) {
         self.forget_server();
         if let Some(running) = &mut self.running {
             running.session = None;
-            running.server.stop(cleanly).await;
+            running.server.stop(patience).await;
             (self.running, self.data_is_stale) = (None, true);
         }
         self.fence.set_writable(false);
@@ -71,7 +79,9 @@ impl Supervisor {
 
     pub(super) async fn notice_exit(&mut self, wishes: &Wishes) {
         let Some(running) = &mut self.running else { return };
-        if clock::since(running.started) > STABLE {
+        if running.server.phase() != Phase::Starting
+            && clock::since(*running.up_since.get_or_insert_with(clock::now)) > STABLE
+        {
             self.setbacks.forgive();
         }
         let was_fenced = running.tenure.is_some() && !matches!(wishes.duty, Duty::Lead { .. });
@@ -97,13 +107,17 @@ impl Supervisor {
         let Some(running) = &self.running else { return Ok(()) };
         let managed = Managed { raised: running.managed.raised, ..managed(wishes, upstream) };
         let stamp = self.write_files(&managed)?;
-        let had_overrides = configuration::drop_managed_overrides(paths::DATA).unwrap_or(false);
+        let had_overrides = self.drop_managed_overrides().unwrap_or(false);
         if let Some(running) = self.running.as_mut().filter(|running| running.stamp != stamp || had_overrides)
             && running.server.reload()
         {
             (running.managed, running.stamp) = (managed, stamp);
         }
         Ok(())
+    }
+
+    fn drop_managed_overrides(&self) -> Result<bool> {
+        self.accepted.as_ref().map_or(Ok(false), Accepted::drop_managed_overrides)
     }
 
     /// Returns once nothing more can reach the local log.
@@ -141,13 +155,12 @@ impl Supervisor {
         let running = self.running.as_mut().context("the server is not running")?;
         let asked = clock::now();
         let outcome = async {
-            let session = match running.session.take() {
+            // A slow session is kept, as a busy server may have no room for another.
+            let session = match running.session.take().filter(Session::is_open) {
                 Some(session) => session,
                 None => Session::open(&self.mounted.bundle.username).await?,
             };
-            let probe = session.probe().await?;
-            running.session = Some(session);
-            anyhow::Ok(probe)
+            running.session.insert(session).probe().await
         }
         .await;
         let timed_out = outcome.as_ref().is_err_and(|error| error.is::<Elapsed>());

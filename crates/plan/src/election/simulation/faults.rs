@@ -35,7 +35,11 @@ fn inject(world: &mut World, may_lose_volumes: bool, may_edit: bool) {
         (2, Some(_)) => world.start(id),
         (3, Some(process)) => process.pause = process.pause.or(Some(Pause::Agent)),
         (4, Some(process)) => process.pause = Some(Pause::WholePod),
-        (5, Some(process)) => process.hand_over = Some(HandOver { to: world.rng.bool().then_some(any) }),
+        (5, Some(process)) => {
+            let orders = [HandOver::To(Some(any)), HandOver::To(None), HandOver::Leaving];
+            process.hand_over = world.rng.choice(orders);
+            process.fit &= process.hand_over != Some(HandOver::Leaving);
+        }
         (6, Some(process)) => (process.fit, process.server) = (false, Server::Detached),
         (7, _) => world.cut.extend((0..=API).flat_map(|other| [(id, other), (other, id)])),
         (8, _) => world.cut.extend((0..API).flat_map(|other| [(id, other), (other, id)])),
@@ -119,7 +123,7 @@ fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> 
     if let Some(id) = world.primary().filter(|id| *id >= world.orders.replicas)
         && let Some(process) = &mut world.members[id as usize].process
     {
-        process.hand_over = Some(HandOver { to: None });
+        process.hand_over = Some(HandOver::To(None));
     }
     for _ in 0..2 {
         world.run(Duration::from_secs(8))?;

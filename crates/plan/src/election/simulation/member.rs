@@ -130,8 +130,13 @@ impl Member {
         match &process.server {
             Server::Standby { term, streaming: true, .. } => local.streaming = Some(*term),
             Server::Primary { term, rule, flushed, .. } => {
-                local.leading =
-                    Some(Leading { term: *term, rule: Some(rule.clone()), offset, flushed: flushed.clone() });
+                local.leading = Some(Leading {
+                    term: *term,
+                    rule: Some(rule.clone()),
+                    offset,
+                    flushed: flushed.clone(),
+                    ..Leading::default()
+                });
             }
             _ => {}
         }

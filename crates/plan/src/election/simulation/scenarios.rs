@@ -75,7 +75,7 @@ fn the_furthest_standby_wins() {
 #[test]
 fn a_switchover_waits_for_no_timer() {
     let mut world = database(3, 1);
-    process(&mut world, 0).hand_over = Some(HandOver { to: Some(2) });
+    process(&mut world, 0).hand_over = Some(HandOver::To(Some(2)));
     assert!(time_until_led_by(&mut world, 2) < PING);
     assert_eq!(last_cause(&world), Some(Cause::Switchover));
 }
@@ -85,7 +85,7 @@ fn a_successor_whose_stream_has_stalled_is_passed_over() {
     let mut world = database(3, 1);
     process(&mut world, 2).stalled = true;
     world.run(seconds(1)).unwrap();
-    process(&mut world, 0).hand_over = Some(HandOver { to: Some(2) });
+    process(&mut world, 0).hand_over = Some(HandOver::To(Some(2)));
     time_until_led_by(&mut world, 1);
 }
 
@@ -208,4 +208,18 @@ fn a_stricter_rule_does_not_vouch_for_commits_made_before_it() {
         (world.members[0].process, world.members[4].process) = (None, None);
         assert_eq!(world.run(seconds(30)), outcome);
     }
+}
+
+#[test]
+fn standbys_that_stopped_first_wait_for_an_asynchronous_primary_that_stopped_cleanly() {
+    let mut world = database(3, 0);
+    (world.members[1].process, world.members[2].process) = (None, None);
+    world.run(seconds(3)).unwrap();
+    (process(&mut world, 0).hand_over, process(&mut world, 0).fit) = (Some(HandOver::Leaving), false);
+    world.run(seconds(1)).unwrap();
+    world.members[0].process = None;
+    [1, 2].into_iter().for_each(|id| world.start(id));
+    stays_led_by(&mut world, None, seconds(60));
+    world.start(0);
+    assert!(time_until_led_by(&mut world, 0) < PING);
 }
