@@ -61,11 +61,10 @@ pub async fn advance(
 ) -> Result<Progress> {
     let now = Timestamp::now();
     let observed = observe(desired, children, now);
-    chores::run(client, desired, children, &observed, &published, now).await;
-    if let Err(progress) =
-        step_or_wait(&Narrator { desired, observed: &observed }, &observed.world(&published), &published)
-    {
-        return Ok(progress);
+    let poking = chores::run(client, desired, children, &observed, &published, now).await;
+    let hunch = step_or_wait(&Narrator { desired, observed: &observed }, &observed.world(&published), &published);
+    if let Err(progress) = hunch {
+        return Ok(if poking { progress.soon() } else { progress });
     }
 
     let live = Snapshot::read(client, &desired.namespace, &desired.selector).await?;
@@ -104,11 +103,9 @@ fn step_or_wait(narrator: &Narrator, world: &World, published: &Published) -> Re
         (Next::Wait(wait), _) => {
             let (state, reason, message) = narrator.wait(wait);
             let progress = Progress::new(state, reason, message);
-            match (wait, behind) {
-                (_, Some(_)) => Progress { requeue: Some(WHILE_WORKING), ..progress },
-                (Wait::Held(Hold::Refused), None) if !world.handing_over => Progress { requeue: None, ..progress },
-                _ => progress,
-            }
+            // A refusal ends only with an edit, and a switchover that was not answered only with time.
+            let at_rest = wait == Wait::Held(Hold::Refused) && !world.handing_over;
+            Progress { requeue: progress.requeue.filter(|_| !at_rest), ..progress }
         }
         (Next::Settled, Some(member)) => {
             let message = format!("waiting for {} to pick up its credentials and member list", member.name);

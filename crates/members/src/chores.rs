@@ -1,7 +1,7 @@
 //! Small writes that disturb no member, and so need no plan.
 
 use holdfast_protocol::layout::REQUEST_ANNOTATION;
-use holdfast_runtime::{Deadline, Result};
+use holdfast_runtime::{Deadline, Result, digest};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::Patch;
@@ -12,10 +12,12 @@ use crate::act::{annotate, patching};
 use crate::observe::{REQUEST_PREFIX, is_handing_over, ordinal};
 use crate::{Children, Desired, Member, Observed, Published, marks};
 
-/// The first poke can reach the kubelet before the new Secret does. After the last, its own sync takes over.
-const POKES: u32 = 4;
-const SECONDS_BETWEEN_POKES: i64 = 2;
+/// The kubelet refreshes a pod's mounted files when the pod changes, and otherwise once a minute or so. It can miss a
+/// change that follows another closely, or see it before the new Secret, so a poke is repeated a few times.
+const POKES: u32 = 5;
+const SECONDS_BETWEEN_POKES: i64 = 1;
 
+/// Returns whether a poke will soon be due.
 pub(crate) async fn run(
     client: &Client,
     desired: &Desired,
@@ -23,16 +25,20 @@ pub(crate) async fn run(
     observed: &Observed,
     published: &Published,
     now: Timestamp,
-) {
+) -> bool {
+    let mut poking = false;
     let pods = Api::<Pod>::namespaced(client.clone(), &desired.namespace);
     for member in &observed.members {
         let Some(pod) = member.pod.as_deref().filter(|pod| pod.gone_by.is_none()) else { continue };
-        if let Some(poke) = next_poke(member, &published.digest, now) {
+        let poke = next_poke(member, &published.digest, now);
+        poking |= poke.is_some();
+        if let Some(poke) = poke.flatten() {
             note(annotate(&pods, pod, marks::BUNDLE_POKE, &poke).await);
         }
         note(clear_request(&pods, member, now).await);
     }
     note(mark_retired(client, desired, children).await);
+    poking
 }
 
 /// A chore that fails is tried again by the next reconcile, and must not hold up a step.
@@ -46,16 +52,23 @@ pub(crate) fn lacks_bundle(member: &Member, digest: &str) -> bool {
     member.report().is_some_and(|report| report.bundle != digest)
 }
 
-/// The annotation's next value, `digest.attempt.time`, if a poke is due.
-fn next_poke(member: &Member, digest: &str, now: Timestamp) -> Option<String> {
-    let pod = member.pod.as_deref().filter(|_| lacks_bundle(member, digest))?;
+/// Whether the agent has yet to see something and pokes remain. If one is due, its value: `subject.attempt.time`.
+fn next_poke(member: &Member, bundle: &str, now: Timestamp) -> Option<Option<String>> {
+    let (pod, report) = (member.pod.as_deref()?, member.report()?);
+    let request = pod.request.as_ref().map(|request| &request.id);
+    let lacks_config = !report.config.is_empty() && report.config != pod.revision.config;
+    let lacks_request = request.is_some() && report.answer.as_ref().map(|answer| &answer.id) != request;
+    if !(lacks_bundle(member, bundle) || lacks_config || lacks_request) {
+        return None;
+    }
+    let subject = digest(&(bundle, &pod.revision.config, request));
     let last = pod.poke.as_deref().and_then(|poke| {
-        let (attempt, time) = poke.strip_prefix(digest)?.strip_prefix('.')?.split_once('.')?;
+        let (attempt, time) = poke.strip_prefix(&subject)?.strip_prefix('.')?.split_once('.')?;
         Some((attempt.parse::<u32>().ok()?, time.parse::<i64>().ok()?))
     });
     let (attempt, time) = last.unwrap_or_default();
-    let due = attempt < POKES && now.as_second().saturating_sub(time) >= SECONDS_BETWEEN_POKES << attempt;
-    due.then(|| format!("{digest}.{}.{}", attempt + 1, now.as_second()))
+    let due = now.as_second().saturating_sub(time) >= SECONDS_BETWEEN_POKES << attempt.min(POKES);
+    (attempt < POKES).then(|| due.then(|| format!("{subject}.{}.{}", attempt + 1, now.as_second())))
 }
 
 /// Removes a request of ours that has ended, so that no agent can act on it at a later time.
@@ -84,4 +97,34 @@ async fn mark_retired(client: &Client, desired: &Desired, children: &Children) -
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use holdfast_protocol::Report;
+
+    use super::*;
+    use crate::{PodView, Revision};
+
+    /// The seconds at which a pod is poked, if its agent never gets further than this.
+    fn pokes(bundle: &str, config: &str) -> Vec<i64> {
+        let report = Some(Report { bundle: bundle.into(), config: config.into(), ..Report::default() });
+        let revision = Revision { pod: "p".into(), config: "new".into() };
+        let mut pod = PodView { report, revision, running: true, ..PodView::default() };
+        let poked = |second: &i64| {
+            let (name, pod_now) = ("db-0".into(), Some(pod.clone().into()));
+            let member =
+                Member { ordinal: 0, name, pod: pod_now, claims: vec![], primary: true, health: None, problem: None };
+            let poke = next_poke(&member, "new", Timestamp::from_second(1000 + second).unwrap()).flatten();
+            poke.map(|poke| pod.poke = Some(poke)).is_some()
+        };
+        (0..600).filter(poked).collect()
+    }
+
+    #[test]
+    fn a_pod_is_poked_a_few_times_while_its_agent_is_behind_and_never_at_rest() {
+        assert_eq!(pokes("old", "new"), [0, 2, 6, 14, 30]);
+        assert_eq!(pokes("new", "old"), [0, 2, 6, 14, 30]);
+        assert_eq!(pokes("new", "new"), [0; 0]);
+    }
 }

@@ -12,7 +12,7 @@ pub const REVISION: &str = "holdfast.dev/revision";
 pub const AGENT_IMAGE: &str = "holdfast.dev/agent-image";
 /// Annotation on pods and claims, set by the engine: which servers can open the data.
 pub const DATA_FORMAT: &str = "holdfast.dev/data-format";
-/// Annotation on pods. Changing it makes the kubelet refresh the mounted bundle.
+/// Annotation on pods. Changing it makes the kubelet refresh the pod's mounted files.
 pub(crate) const BUNDLE_POKE: &str = "holdfast.dev/bundle";
 /// Label on the claims of members that were scaled away.
 pub const RETIRED: &str = "holdfast.dev/retired";

@@ -115,6 +115,7 @@ impl Supervisor {
             self.stop(true).await;
             return Ok(Progress::UnderWay);
         }
+        let raised = running.managed.raised;
         let flushed = news.flushed.get(&self.pod.ordinal).filter(|_| !running.server.receivers().is_empty());
         self.observed.local.streaming = flushed.map(|_| news.term);
         self.configure(wishes, Some(upstream))?;
@@ -125,7 +126,14 @@ impl Supervisor {
         (self.rejoining.joined, self.rejoining.unproved) = (Some((news.term, clock::now())), false);
         let timeline = news.lineage.iter().rfind(|timeline| timeline.start < offset);
         self.observed.position = timeline.map(|it| Position { term: it.term, timeline: it.id, offset });
-        self.watch_standby().await
+        let progress = self.watch_standby().await?;
+        // Limits that it kept for an earlier primary's sake fall only at a restart, which the operator has to time.
+        for (at, (name, _)) in control::LIMITS.into_iter().enumerate() {
+            if raised[at] > news.limits[at] && !self.observed.pending_restart.iter().any(|it| it == name) {
+                self.observed.pending_restart.push(name.into());
+            }
+        }
+        Ok(progress)
     }
 
     async fn rewind(&mut self, upstream: Upstream) -> Result<()> {
