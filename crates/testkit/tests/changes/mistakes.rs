@@ -69,7 +69,7 @@ async fn changes_that_would_harm_the_data_are_refused_and_the_database_keeps_ser
     let before = db.incarnations().await;
     for (edit, words) in [
         (json!({"version": "18.3"}), "major"),
-        (json!({"version": "17.4-bookworm"}), "Debian"),
+        (json!({"version": "17.4-bookworm"}), "another operating system"),
         (size("500Mi"), "cannot shrink"),
         (size("2Gi"), "allowVolumeExpansion"),
     ] {
