@@ -9,7 +9,8 @@ use holdfast_runtime::Deadline;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::database::Database;
 use crate::member::{Member, report_of};
@@ -17,6 +18,10 @@ use crate::output::say;
 
 const POLL: Duration = Duration::from_millis(200);
 const CONFLICT_RETRIES: u32 = 10;
+/// A kubelet can miss a change of annotations that closely follows another, until its next sync a minute later.
+/// Changing this one makes it look again.
+const POKE_ANNOTATION: &str = "holdfast.dev/request-poke";
+const FIRST_POKE: Duration = Duration::from_secs(2);
 
 /// Reads a flag such as `90s` or `5m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -58,9 +63,14 @@ impl Mailbox<'_> {
         Ok(pod.filter(|pod| pod.uid().as_ref() == Some(&self.member.uid)))
     }
 
-    /// Sets or removes the request. Returns false if the pod has changed since it was read.
+    /// Sets or removes the request. Like `annotate`, it returns false if the pod has changed since it was read.
     async fn write(&self, pod: &Pod, request: Option<&Request>) -> Result<bool> {
-        let annotations = json!({REQUEST_ANNOTATION: request.map(serde_json::to_string).transpose()?});
+        let annotations =
+            json!({REQUEST_ANNOTATION: request.map(serde_json::to_string).transpose()?, POKE_ANNOTATION: null});
+        self.annotate(pod, annotations).await
+    }
+
+    async fn annotate(&self, pod: &Pod, annotations: Value) -> Result<bool> {
         let patch = json!({"metadata": {"resourceVersion": pod.resource_version(), "annotations": annotations}});
         match self.pods.patch(&self.member.name, &PatchParams::default(), &Patch::Merge(patch)).deadline().await {
             Err(error) if error.is_conflict() => Ok(false),
@@ -86,6 +96,7 @@ impl Mailbox<'_> {
     async fn answer(&self, request: &Request) -> Result<String> {
         let name = &self.member.name;
         let mut shown = String::new();
+        let (posted, mut poke_after) = (Instant::now(), FIRST_POKE);
         loop {
             tokio::time::sleep(POLL).await;
             let pod = match self.pod().await {
@@ -100,6 +111,13 @@ impl Mailbox<'_> {
                 Some(answer) if answer.message != shown => {
                     say(format!("{name}: {}", answer.message));
                     shown = answer.message;
+                }
+                None if posted.elapsed() > poke_after => {
+                    let poke = json!({POKE_ANNOTATION: poke_after.as_secs().to_string()});
+                    // A conflict is retried at the next poll. After an error, the kubelet's own sync still delivers.
+                    if self.annotate(&pod, poke).await.unwrap_or(true) {
+                        poke_after *= 2;
+                    }
                 }
                 _ => {}
             }

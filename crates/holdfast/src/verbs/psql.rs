@@ -41,6 +41,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
         .args(["exec", "--stdin", "--namespace", &database.namespace(), "--container", POSTGRES_CONTAINER])
         .args(is_interactive.then_some("--tty"))
         .args([&member.name, "--", "psql", "--host", SOCKET_DIR])
+        // psql would look the name up by uid, which the image may not know. A later --username wins.
+        .args(["--username", "postgres"])
         .args(args.arguments)
         .exec();
     Err(error).context("cannot run kubectl, which must be on the PATH")

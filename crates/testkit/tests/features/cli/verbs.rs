@@ -65,9 +65,10 @@ async fn promote_shows_the_loss_and_then_ends_a_blocked_failover() {
     .await;
 
     // A request that times out must not be waiting for the agent when it wakes.
-    let refusal = lab.holdfast(&["switchover", "db", "--timeout", "1s"]).await.failure();
-    assert!(refusal.contains("not done after 1s"), "{refusal}");
-    assert!(!database.member(&old.name).await.unwrap().pod.annotations().contains_key(REQUEST_ANNOTATION));
+    let refusal = lab.holdfast(&["switchover", "db", "--timeout", "3s"]).await.failure();
+    assert!(refusal.contains("not done after 3s"), "{refusal}");
+    let frozen = database.member(&old.name).await.unwrap().pod;
+    assert!(!frozen.annotations().keys().any(|key| key.starts_with(REQUEST_ANNOTATION)), "{:?}", frozen.annotations());
 
     let preview = lab.holdfast(&["promote", "db"]).await.failure();
     for want in [format!("Promoting {survivor}"), format!("only {lost} holds"), "nothing was changed".into()] {
