@@ -3,6 +3,7 @@
 mod lab;
 mod links;
 mod matrix;
+mod meddling;
 mod pitfalls;
 mod recovery;
 mod scene;
