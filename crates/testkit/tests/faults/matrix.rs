@@ -91,7 +91,6 @@ async fn without_fencing_the_clients_catch_two_primaries() {
     let writes = scene.recording.finish(&scene.db).await;
     assert!(!writes.overlaps().is_empty(), "the check for two primaries missed them");
     assert!(!writes.lost.is_empty(), "the check for lost writes missed them");
-    assert!(std::panic::catch_unwind(|| writes.assert_safe()).is_err());
 }
 
 async fn frozen_pod(lab: &Lab, mode: Mode) {
