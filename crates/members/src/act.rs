@@ -45,10 +45,17 @@ impl Actor<'_> {
         let sets = self.api::<StatefulSet>();
         match (&step.action, &rendered, &self.live.set) {
             (Action::Create, Some(rendered), _) => {
-                let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-                sets.create(&options, &rendered.create(ordinals.len() as u32, self.now)?).deadline().await?;
+                self.create(rendered, ordinals.len(), false).await?;
             }
-            (Action::ReplaceSet, _, Some(set)) => self.delete(set, DeleteParams::orphan()).await?,
+            (Action::ReplaceSet, Some(rendered), Some(set)) => {
+                // Admission comes before the clash of names. A quota counts the set that is about to go.
+                match self.create(rendered, self.observed.members.len(), true).await {
+                    Err(error) if !error.is_conflict() && !error.message().contains("exceeded quota") => {
+                        return Err(error);
+                    }
+                    _ => self.delete(set, DeleteParams::orphan()).await?,
+                }
+            }
             (Action::Grow, Some(rendered), _) => self.grow(rendered, members().collect(), false).await?,
             (Action::DiscardClaims, Some(rendered), _) => {
                 for (member, claim) in self.claims(rendered, members().collect(), Claim::Misfit) {
@@ -84,6 +91,15 @@ impl Actor<'_> {
             (_, _, None) => {}
         }
         Ok(Acted::Done)
+    }
+
+    async fn create(&self, rendered: &Rendered<'_>, replicas: usize, dry_run: bool) -> Result<()> {
+        let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run };
+        self.api::<StatefulSet>()
+            .create(&options, &rendered.create(replicas as u32, self.now)?)
+            .deadline()
+            .await
+            .map(drop)
     }
 
     pub async fn grow(&self, rendered: &Rendered<'_>, members: Vec<&Member>, dry_run: bool) -> Result<()> {

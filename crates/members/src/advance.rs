@@ -72,22 +72,29 @@ pub async fn advance(
     let (actor, narrator) =
         (Actor { client, desired, observed: &observed, live: &live, now }, Narrator { desired, observed: &observed });
     let mut world = observed.world(&published);
-    let mut growth_refused = None;
+    let mut rejected = None;
     loop {
         let step = match step_or_wait(&narrator, &world, &published) {
             Ok(step) => step,
-            Err(progress) => return Ok(growth_refused.unwrap_or(progress)),
+            Err(progress) => return Ok(rejected.unwrap_or(progress)),
         };
-        let outcome = actor.take(&step).await;
-        match outcome {
-            // A storage class that cannot grow volumes must not hold up the rest of the change.
-            Err(error) if step.action == Action::Grow && error.is_lasting() => {
-                growth_refused = Some(Progress::new(State::Stalled, "VolumeCannotGrow", cannot_grow(&error)));
-                let members = world.groups.iter_mut().flat_map(|group| &mut group.members);
-                members.filter(|member| member.claim == Claim::Small).for_each(|member| member.claim = Claim::Fine);
+        match actor.take(&step).await {
+            // Volumes that cannot change must not hold up the rest of the edit.
+            Err(error) if matches!(step.action, Action::Grow | Action::ReplaceSet) && error.is_lasting() => {
+                rejected = rejected.or(Some(after(&narrator, &step, Err(error))?));
+                give_up(&mut world, &step.action);
             }
             outcome => return after(&narrator, &step, outcome),
         }
+    }
+}
+
+/// Hides the need for a step from the planner, for this reconcile.
+fn give_up(world: &mut World, action: &Action) {
+    for group in &mut world.groups {
+        let hidden = if *action == Action::Grow { Claim::Small } else { Claim::Misfit };
+        group.members.iter_mut().filter(|member| member.claim == hidden).for_each(|member| member.claim = Claim::Fine);
+        group.set.iter_mut().for_each(|set| set.claim_templates_fresh |= *action == Action::ReplaceSet);
     }
 }
 
@@ -130,6 +137,9 @@ fn after(narrator: &Narrator, step: &Step, outcome: Result<Acted>) -> Result<Pro
                 .soon()
         }
         Err(error) if is_outdated(&error) => Progress::new(State::Working, action, message).soon(),
+        Err(error) if error.is_lasting() && step.action == Action::Grow => {
+            Progress::new(State::Stalled, "VolumeCannotGrow", cannot_grow(&error))
+        }
         Err(error) if error.is_lasting() => {
             Progress::new(State::Stalled, "StepRejected", format!("cannot {message}: {error}"))
         }

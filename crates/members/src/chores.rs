@@ -87,16 +87,22 @@ async fn clear_request(pods: &Api<Pod>, member: &Member, now: Timestamp) -> Resu
 /// Labels the claims of members that were scaled away, and unlabels those that have come back.
 async fn mark_retired(client: &Client, desired: &Desired, children: &Children) -> Result<()> {
     let Some(set) = &children.set else { return Ok(()) };
+    let wanted = desired.target.as_ref().map(|target| target.replicas);
     let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &desired.namespace);
     for claim in children.claims.iter().filter(|claim| !claim.deleting) {
-        let retired = ordinal(&claim.name, &desired.name).is_some_and(|ordinal| ordinal >= set.replicas);
-        if retired != claim.retired {
+        let retired = ordinal(&claim.name, &desired.name).and_then(|ordinal| is_retired(ordinal, set.replicas, wanted));
+        if let Some(retired) = retired.filter(|retired| *retired != claim.retired) {
             let labels = json!({ marks::RETIRED: retired.then_some("true") });
             let patch = Patch::Merge(json!({ "metadata": { "uid": claim.uid, "labels": labels } }));
             claims.patch_metadata(&claim.name, &patching(), &patch).deadline().await?;
         }
     }
     Ok(())
+}
+
+/// People delete claims by this label, so only the manifest can retire one: not a StatefulSet that was scaled by hand.
+fn is_retired(ordinal: u32, present: u32, wanted: Option<u32>) -> Option<bool> {
+    if ordinal < present { Some(false) } else { wanted.map(|wanted| ordinal >= wanted) }
 }
 
 #[cfg(test)]
@@ -119,6 +125,18 @@ mod tests {
             poke.map(|poke| pod.poke = Some(poke)).is_some()
         };
         (0..600).filter(poked).collect()
+    }
+
+    #[test]
+    fn a_claim_is_retired_only_when_both_the_manifest_and_the_set_have_dropped_its_member() {
+        for (case, present, wanted, want) in [
+            ("scaled in", 2, Some(2), Some(true)),
+            ("still leaving", 3, Some(2), Some(false)),
+            ("scaled by hand", 0, Some(3), Some(false)),
+            ("scaled by hand while the manifest is refused", 0, None, None),
+        ] {
+            assert_eq!(is_retired(2, present, wanted), want, "{case}");
+        }
     }
 
     #[test]

@@ -63,8 +63,7 @@ impl Narrator<'_> {
             Reason::RevisionChanged => "the version, the pod template or a setting that needs a restart changed",
             Reason::RestartRequested => "a restart was requested",
             Reason::SettingNeedsRestart => {
-                let report = step.members.first().and_then(|&id| self.member(id)?.report());
-                let settings = report.map(|report| report.pending_restart.join(", ")).unwrap_or_default();
+                let settings = step.members.first().map(|&id| self.pending_settings(id)).unwrap_or_default();
                 return format!("the server needs a restart to apply {settings}");
             }
             Reason::BackToLastGood => "it fails on an unproved revision, and returns to the last good one",
@@ -107,6 +106,15 @@ impl Narrator<'_> {
                 let message = "the primary has to restart, but every standby is on a cordoned node; uncordon one";
                 (State::Stalled, "NoSuccessor", message.into())
             }
+            Wait::Consent(id) => {
+                let message = format!(
+                    "{} needs a restart to apply {}, which would lose all its data; take the setting back, add a \
+                     replica, or run: kubectl holdfast restart {set} --accept-data-loss",
+                    self.name(id),
+                    self.pending_settings(id),
+                );
+                (State::Stalled, "RestartWouldLoseData", message)
+            }
             Wait::Reload(id) => {
                 (State::Working, "WaitingForReload", format!("waiting for {} to load its configuration", self.name(id)))
             }
@@ -141,6 +149,10 @@ impl Narrator<'_> {
             primary.report()?.answer.as_ref().filter(|answer| answer.id == request.id && !answer.message.is_empty())
         });
         with_detail("waiting for the switchover".into(), answer.map(|answer| &answer.message))
+    }
+
+    fn pending_settings(&self, id: MemberId) -> String {
+        self.member(id).and_then(Member::report).map(|report| report.pending_restart.join(", ")).unwrap_or_default()
     }
 
     fn sizes(&self) -> String {

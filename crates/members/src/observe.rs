@@ -114,6 +114,7 @@ pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observ
         id,
         replicas: desired.target.as_ref().map_or(members.len() as u32, |target| target.replicas),
         target: desired.target.as_ref().map(|target| target.revision.clone()).unwrap_or_default(),
+        ephemeral: desired.target.as_ref().is_some_and(|target| target.claims.is_empty()),
         set,
         members: planned.collect(),
         released: false,

@@ -59,8 +59,9 @@ impl<'a> Rendered<'a> {
     pub fn need(&self, claim: &ClaimView, member: &str) -> Claim {
         let Some(wanted) = self.template_of(claim, member).filter(|_| !claim.deleting) else { return Claim::Fine };
         if !claim.bound {
-            // A claim that somebody made by hand has no stamp, and is never ours to discard.
-            let misfit = claim.template.is_some() && claim.template != wanted.template;
+            // One that was made by hand has no stamp. One that is being restored has its old stamp, and data on the way.
+            let is_blank = claim.template.is_some() && claim.data_format.is_none() && !claim.has_source;
+            let misfit = is_blank && claim.template != wanted.template;
             if misfit { Claim::Misfit } else { Claim::Fine }
         } else if claim.capacity_bytes == 0 {
             // Promised a volume but not yet bound to it, so it cannot be resized.

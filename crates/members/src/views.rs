@@ -171,11 +171,13 @@ pub struct ClaimView {
     pub requested: String,
     pub requested_bytes: u64,
     pub capacity_bytes: u64,
-    /// It has a volume, or has been promised one. Only such a claim can hold data.
+    /// It has a volume, or has been promised one.
     pub bound: bool,
     pub deleting: bool,
     pub retired: bool,
     pub data_format: Option<String>,
+    /// It is to be filled from a snapshot, a backup or another claim.
+    pub(crate) has_source: bool,
     /// What the storage driver says about a resize.
     pub resize_note: Option<String>,
     pub(crate) template: Option<String>,
@@ -197,6 +199,7 @@ impl From<&PersistentVolumeClaim> for ClaimView {
             deleting: meta.deletion_timestamp.is_some(),
             retired: label(meta, marks::RETIRED).is_some(),
             data_format: annotation(meta, marks::DATA_FORMAT),
+            has_source: spec.is_some_and(|spec| spec.data_source.is_some() || spec.data_source_ref.is_some()),
             resize_note: conditions.filter(|c| c.type_.contains("Resiz")).find_map(|c| c.message.clone()),
             template: annotation(meta, marks::CLAIM_TEMPLATE),
         }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use holdfast_protocol::{Action, Role};
 use holdfast_runtime::delete_exactly;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{Api, Client};
 
@@ -12,6 +13,9 @@ use crate::database::Database;
 use crate::member::{self, Member};
 use crate::output::say;
 use crate::request::{self, parse_duration};
+
+/// Past its grace period by this much, a pod is on a node that does not answer.
+const STOP_MARGIN: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +53,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
             .with_context(|| format!("not done after {:?}; see `kubectl holdfast status {name}`", args.timeout))??;
     } else {
         if let Some(why) = &member.waiting {
-            anyhow::bail!("{} is not running ({why}); if its volume is the cause, add --new-volume", member.name);
+            bail!("{} is not running ({why}); if its volume is the cause, add --new-volume", member.name);
         }
         say(format!("Asking {} to copy its data from {}", member.name, primary.name));
         request::send(&database, member, Action::Rebuild, args.timeout).await?;
@@ -72,6 +76,15 @@ async fn replace_volume(database: &Database, member: &Member) -> Result<()> {
     say(format!("Deleted the pod {}; waiting for the new one to copy the data", member.name));
     let rebuilt = |new: &Member| new.name == member.name && new.uid != member.uid && new.ready;
     while !database.members().await?.iter().any(|new| rebuilt(new) && new.report.role == Role::Standby) {
+        let old = database.children().await?.pods.into_iter().find(|pod| pod.uid == member.uid);
+        if old.and_then(|old| old.gone_by).is_some_and(|due| Timestamp::now() > due + STOP_MARGIN) {
+            let node = member.node.as_deref().unwrap_or_default();
+            bail!(
+                "the old pod {} has not stopped; if its node is gone for good, run `kubectl delete node {node}`, and \
+                 the rebuild goes on by itself",
+                member.name
+            );
+        }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     Ok(())

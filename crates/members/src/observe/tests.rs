@@ -162,6 +162,20 @@ fn only_our_own_unbound_claims_are_ever_discarded() {
 }
 
 #[test]
+fn a_claim_that_is_being_restored_is_never_discarded() {
+    let snapshot = json!({"kind": "VolumeSnapshot", "name": "monday"});
+    for (format, spec) in
+        [(None, json!({"dataSource": snapshot})), (None, json!({"dataSourceRef": snapshot})), (Some("17.4"), json!({}))]
+    {
+        let mut annotations = json!({marks::CLAIM_TEMPLATE: "old"});
+        format.into_iter().for_each(|format| annotations[marks::DATA_FORMAT] = format.into());
+        let claim = json!({"metadata": {"name": "data-db-1", "annotations": annotations}, "spec": spec});
+        let view = ClaimView::from(&serde_json::from_value::<PersistentVolumeClaim>(claim.clone()).unwrap());
+        assert_eq!(rendered(&desired("a", "2Gi")).need(&view, "db-1"), Claim::Fine, "{claim}");
+    }
+}
+
+#[test]
 fn our_switchover_request_holds_things_up_until_it_is_answered_or_too_old() {
     let id = format!("{REQUEST_PREFIX}{}", MADE.as_second());
     for (outcome, age, want) in [

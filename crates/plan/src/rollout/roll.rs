@@ -47,6 +47,9 @@ fn spread(survey: &Survey) -> Option<Next> {
     }
     let &(first, need) = outdated.iter().find(|(member, _)| may_restart(survey, member))?;
     let Need::Restart(reason) = need else { return None };
+    if survey.everyone().count() == 1 {
+        return bring_up(survey, first, need);
+    }
     let room = if first.is_healthy() { survey.world.budget.max(1) } else { 1 };
     let batch = outdated.iter().filter(|(member, other)| *other == need && may_restart(survey, member));
     Some(survey.make_pods(Action::Restart, batch.take(room).map(|(member, _)| member.id), reason))
@@ -149,6 +152,9 @@ fn outdated_standbys<'a>(survey: &Survey<'a>) -> Vec<(&'a Member, Need)> {
 fn bring_up(survey: &Survey, member: &Member, need: Need) -> Option<Next> {
     match need {
         Need::Reload => Some(survey.take(reload(survey), [member.id], Reason::ConfigurationChanged)),
+        Need::Restart(Reason::SettingNeedsRestart) if survey.group.ephemeral && survey.everyone().count() == 1 => {
+            Some(Next::Wait(Wait::Consent(member.id)))
+        }
         Need::Restart(reason) => survey.try_on(member.id, Action::Restart, reason),
     }
 }

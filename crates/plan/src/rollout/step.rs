@@ -85,6 +85,8 @@ pub enum Wait {
     Handover,
     /// The primary must restart, and every standby is on a cordoned node.
     Successor,
+    /// The server asks for a restart that no plan showed, and that would destroy the only copy of the data.
+    Consent(MemberId),
     Reload(MemberId),
     /// For the primary to stop counting this member.
     Release(MemberId),

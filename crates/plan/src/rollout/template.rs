@@ -57,7 +57,9 @@ pub(super) fn accept(survey: &Survey) -> Option<Next> {
     let proved = |revision: &Revision| {
         survey.members().any(|member| member.runs(revision) && member.is_healthy() && member.config() == Config::Loaded)
     };
-    let revision = if !survey.is_proved() && (proved(target) || set.earlier.as_ref() == Some(target)) {
+    // What the primary now runs may be what keeps every standby from being healthy, and so from proving a revert.
+    let unprovable = survey.successor(|_| true).is_none() && !survey.everyone().all(Member::is_healthy);
+    let revision = if !survey.is_proved() && (proved(target) || unprovable && set.earlier.as_ref() == Some(target)) {
         target
     } else if set.good.is_none() && proved(&set.template) {
         &set.template

@@ -35,7 +35,7 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
         ..Set::default()
     };
     let members = members.split_whitespace().zip(0..).map(member).collect();
-    Group { id, replicas, target: revision(target), set: Some(set), members, released: false }
+    Group { id, replicas, target: revision(target), ephemeral: false, set: Some(set), members, released: false }
 }
 
 fn world(group: Group) -> World {
@@ -127,6 +127,25 @@ fn a_first_create_that_never_worked_is_corrected_in_every_member() {
     let mut group = group("B1", 3, "A1! A1! A1!");
     group.set.as_mut().unwrap().good = None;
     assert_eq!(ahead(world(group)), "Publish Restart2 Accept Restart1 Restart0");
+}
+
+#[test]
+fn an_earlier_revision_is_tried_like_any_other_unless_no_standby_could_prove_it() {
+    for (members, want) in [("A1* A1 A1", "Reload2 ConfigurationChanged"), ("A1* A1~ A1!", "Accept Proved")] {
+        let mut group = group("A0", 3, members);
+        group.set.as_mut().unwrap().earlier = Some(revision("A0"));
+        assert_eq!(now(&world(group)), want, "{members}");
+    }
+}
+
+#[test]
+fn the_only_copy_of_the_data_is_not_restarted_away_on_the_servers_word() {
+    for (target, members, waits) in
+        [("A1", "A1*n", true), ("A2", "A2*n", true), ("A1", "A1~n", true), ("B1", "A1*", false)]
+    {
+        let answer = now(&world(Group { ephemeral: true, ..group(target, 1, members) }));
+        assert_eq!(answer.starts_with("Consent"), waits, "{members}: {answer}");
+    }
 }
 
 #[test]

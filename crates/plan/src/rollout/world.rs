@@ -26,6 +26,8 @@ pub struct Group {
     /// How many members are wanted.
     pub replicas: u32,
     pub target: Revision,
+    /// A member's data dies with its pod.
+    pub ephemeral: bool,
     pub set: Option<Set>,
     /// One for each of the set's ordinals, in order. With no set: up to the last that has a pod or a claim in use.
     pub members: Vec<Member>,
@@ -66,7 +68,7 @@ pub struct Set {
     pub template: Revision,
     /// The last revision that a member has proved. The template differs from it only during a trial.
     pub good: Option<Revision>,
-    /// The good revision before that. Going back to it needs no proof, which a broken database could not give.
+    /// The good revision before that. Going back to it needs no proof where no standby could give one.
     pub earlier: Option<Revision>,
     /// The ordinal for whose next pod the template holds an unproved revision.
     pub trial: Option<u32>,

@@ -227,6 +227,7 @@ impl Cluster {
             id,
             replicas: self.spec.replicas,
             target: wanted.revision.clone(),
+            ephemeral: false,
             set,
             members: (0..self.replicas()).map(member).collect(),
             released: self.primary.is_some() && [self.published, self.honoured] == [self.spec.replicas; 2],

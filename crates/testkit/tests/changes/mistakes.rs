@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use holdfast_testkit::{Lab, holds_for, wait_for};
+use k8s_openapi::api::apps::v1::StatefulSet;
 use kube::ResourceExt;
+use kube::api::PostParams;
 use serde_json::json;
 
 use crate::subject::{Subject, both, memory, settings, size};
@@ -127,6 +129,41 @@ async fn aborting_after_two_of_five_members_never_restarts_the_other_three() {
     let requests = "jsonpath={.items[*].spec.containers[0].resources.requests.memory}";
     assert_eq!(lab.kubectl(&["get", "pods", "-o", requests]).await.success(), ["128Mi"; 5].join(" "));
     recording.finish(&db).await.assert_safe();
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_stateful_set_that_could_not_be_created_again_is_not_deleted() {
+    let lab = Lab::shared("no-new-sets").await;
+    let mut db = Subject::new(&lab, "db", json!({"replicas": 1}));
+    db.change(json!({})).await;
+    let uid = async || lab.kubectl(&["get", "statefulset", "db", "-o", "jsonpath={.metadata.uid}"]).await.success();
+    let before = uid().await;
+
+    let object = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": lab.namespace}, "spec": spec});
+    let rule =
+        json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["statefulsets"]});
+    let here = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.namespace}}});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false", "message": "no new sets"}]});
+    let binding = json!({"policyName": lab.namespace, "validationActions": ["Deny"], "matchResources": here});
+    lab.apply(&object("ValidatingAdmissionPolicy", policy).to_string()).await;
+    lab.apply(&object("ValidatingAdmissionPolicyBinding", binding).to_string()).await;
+    wait_for("the policy to be in force", async || {
+        let sets = lab.api::<StatefulSet>();
+        let mut copy = sets.get("db").await?;
+        copy.metadata.resource_version = None;
+        let outcome = sets.create(&PostParams { dry_run: true, field_manager: None }, &copy).await;
+        ensure!(outcome.is_err_and(|error| error.to_string().contains("no new sets")));
+        Ok(())
+    })
+    .await;
+
+    db.edit(both(size("2Gi"), settings("work_mem = 6MB"))).await;
+    db.wait_stalled("no new sets").await;
+    assert_eq!((uid().await, db.sql("show work_mem").await), (before.clone(), "6MB".into()));
+    lab.kubectl(&["delete", "validatingadmissionpolicybinding", &lab.namespace]).await.success();
+    db.wait_ready().await;
+    assert_ne!(uid().await, before);
 }
 
 #[tokio::test]
