@@ -1,9 +1,9 @@
 //! The verbs for whoever is on call.
 
 use holdfast_testkit::Lab;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::subject::{Subject, memory};
+use crate::subject::{Subject, both, memory, size};
 
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
@@ -55,7 +55,33 @@ async fn plan_and_restart_fail_where_data_would_be_destroyed() {
 
     // With a standby to hand over to, the same restart keeps the data.
     db.sql("create table kept as select 1 as one").await;
-    let steps = db.change(crate::subject::both(memory("160Mi"), json!({"replicas": 2}))).await;
+    let steps = db.change(both(memory("160Mi"), json!({"replicas": 2}))).await;
     assert_eq!(steps, "AddMember 1, Switchover 01, Restart 0");
     assert_eq!(db.ask_all("select one from kept").await, ["1"; 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn plan_needs_only_the_right_to_read_and_writes_nothing() {
+    let lab = Lab::shared("read-only-plan").await;
+    let mut db = Subject::new(&lab, "db", json!({"replicas": 1}));
+    db.change(json!({})).await;
+    let kinds = "--resource=postgreses.kubedb.com,statefulsets,pods,persistentvolumeclaims,secrets";
+    lab.kubectl(&["create", "role", "reader", "--verb=get,list", kinds]).await.success();
+    let account = format!("--serviceaccount={}:default", lab.namespace);
+    lab.kubectl(&["create", "rolebinding", "reader", "--role=reader", &account]).await.success();
+    let admin = lab.kubectl(&["config", "view", "--minify", "--flatten", "-o", "json"]).await.success();
+    let mut kubeconfig: Value = serde_json::from_str(&admin).unwrap();
+    kubeconfig["users"][0]["user"] = json!({"token": lab.kubectl(&["create", "token", "default"]).await.success()});
+    let path = Lab::dir().join("reader.kubeconfig").display().to_string();
+    std::fs::write(&path, kubeconfig.to_string()).unwrap();
+
+    let versions = "jsonpath={.items[*].metadata.generation} {.items[*].spec.resources}";
+    let state = async || lab.kubectl(&["get", "postgres,statefulset,pvc", "-o", versions]).await.success();
+    let (before, edited) = (state().await, db.edited(both(memory("160Mi"), size("2Gi"))));
+    let printed = db.plan(&edited, "text").await.success();
+    assert!(printed.contains("1. grow the volume of db-0 to 2Gi") && printed.contains("with downtime"), "{printed}");
+    let as_reader = lab.holdfast_with_input(&["plan", "--kubeconfig", &path, "-f", "-"], &edited.to_string()).await;
+    assert_eq!(as_reader.success(), printed);
+    assert_eq!(state().await, before);
 }
