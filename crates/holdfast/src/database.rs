@@ -118,7 +118,8 @@ impl Database {
 
     /// Its StatefulSet, pods and claims.
     pub async fn children(&self) -> Result<Children> {
-        let children = Children::read(&self.client, &self.namespace(), &self.engine.selector(&self.name())).await;
+        let children =
+            Children::read(&self.client, &self.namespace(), &self.name(), &self.engine.selector(&self.name())).await;
         children.with_context(|| format!("cannot read the members of {self}"))
     }
 

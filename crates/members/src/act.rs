@@ -43,7 +43,7 @@ impl Actor<'_> {
         let members = || self.observed.members.iter().filter(|member| ordinals.contains(&member.ordinal));
         let pods: Vec<_> = members().filter_map(|member| self.pod(member)).collect();
         let sets = self.api::<StatefulSet>();
-        match (&step.action, &rendered, &self.live.set) {
+        match (&step.action, &rendered, self.live.set()) {
             (Action::Create, Some(rendered), _) => {
                 self.create(rendered, ordinals.len(), false).await?;
             }

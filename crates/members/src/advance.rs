@@ -67,7 +67,7 @@ pub async fn advance(
         return Ok(if poking { progress.soon() } else { progress });
     }
 
-    let live = Snapshot::read(client, &desired.namespace, &desired.selector).await?;
+    let live = Snapshot::read(client, desired).await?;
     let observed = observe(desired, &live.children(children.cordoned.clone()), now);
     let (actor, narrator) =
         (Actor { client, desired, observed: &observed, live: &live, now }, Narrator { desired, observed: &observed });

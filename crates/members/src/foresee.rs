@@ -26,7 +26,7 @@ pub struct Foresight {
 /// Runs the planner forward from a live read, as if the database were not paused.
 pub async fn foresee(client: &Client, desired: &Desired) -> Result<Foresight> {
     let now = Timestamp::now();
-    let live = Snapshot::read(client, &desired.namespace, &desired.selector).await?;
+    let live = Snapshot::read(client, desired).await?;
     let mut children = live.children(Default::default());
     for name in children.pods.iter().filter_map(|pod| pod.node.as_ref()) {
         match Api::<Node>::all(client.clone()).get(name).deadline().await {
