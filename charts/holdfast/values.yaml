@@ -28,6 +28,10 @@ namespaces: []
 # The APIs to serve. Empty means those whose CRDs Holdfast installed.
 apis: []
 
+sharding:
+  # Manage other operators' ShardConfigurations, with the right to label objects in these API groups. "" is the core group.
+  apiGroups: []
+
 crds:
   # Install and upgrade the CRDs, except any that this release did not install. Uninstalling keeps them.
   install: true

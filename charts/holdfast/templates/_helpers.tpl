@@ -53,3 +53,8 @@ served APIs, and only KubeDB's own CRD serves v1alpha2.
 {{- $marked := dig "metadata" "labels" "holdfast.dev/api" "" $live }}
 {{- if or (and $live (not $marked)) (.Capabilities.APIVersions.Has "kubedb.com/v1alpha2/Postgres") }}foreign{{ end }}
 {{- end }}
+
+{{/* Not empty when this release manages the cluster's ShardConfigurations. */}}
+{{- define "holdfast.servesSharding" -}}
+{{- if or .Values.sharding.apiGroups (has "sharding" .Values.apis) }}yes{{ end }}
+{{- end }}

@@ -32,7 +32,7 @@ spec:
             - --log-format={{ .Values.log.format }}
             - {{ printf "--agent-image=%s" (.Values.agent.image | default (include "holdfast.image" .)) | quote }}
             {{- with .Values.apis }}
-            - --apis={{ join "," . }}
+            - --apis={{ join "," . }}{{ if and (include "holdfast.servesSharding" $) (not (has "sharding" .)) }},sharding{{ end }}
             {{- end }}
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}

@@ -15,6 +15,7 @@ use serde_json::json;
 
 use crate::engine::Engine;
 use crate::member::Member;
+use crate::served::Served;
 
 const PAGE_SIZE: u32 = 200;
 /// The spec may be one that validation refuses.
@@ -77,7 +78,7 @@ impl Database {
             let objects = match list_all(&api, ListParams::default()).await {
                 // The engine's CRD is not installed.
                 Err(error) if error.is_not_found() => continue,
-                listed => listed.with_context(|| format!("cannot list {}", engine.crd_name()))?,
+                listed => listed.with_context(|| format!("cannot list {}", Served::Database(engine).crd_name()))?,
             };
             databases.extend(objects.into_iter().map(|object| Self { client: client.clone(), engine, object }));
         }

@@ -34,11 +34,6 @@ impl Engine {
         }
     }
 
-    pub fn crd_name(self) -> String {
-        let resource = self.resource();
-        format!("{}.{}", resource.plural, resource.group)
-    }
-
     /// Its CRD and admission policies.
     pub fn definitions(self) -> Vec<Value> {
         match self {

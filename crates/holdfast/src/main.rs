@@ -7,6 +7,7 @@ mod manifests;
 mod member;
 mod output;
 mod request;
+mod served;
 mod verbs;
 
 use std::process::ExitCode;

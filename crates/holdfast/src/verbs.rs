@@ -10,6 +10,7 @@ mod rebuild;
 mod release;
 mod restart;
 mod run;
+mod shards;
 mod status;
 mod switchover;
 
@@ -43,6 +44,8 @@ pub enum Verb {
     Psql(psql::Args),
     /// Promote a standby where failover refuses to, after showing what would be lost
     Promote(promote::Args),
+    /// Show objects per shard, moves in progress and objects with no live owner
+    Shards(shards::Args),
     /// Remove Holdfast's finalizers from databases, after uninstalling the operator
     Release(release::Args),
 }
@@ -62,6 +65,7 @@ impl Verb {
             Self::Switchover(args) => switchover::run(args, &connection.connect().await?).await,
             Self::Psql(args) => psql::run(args, connection).await,
             Self::Promote(args) => promote::run(args, &connection.connect().await?).await,
+            Self::Shards(args) => shards::run(args, &connection.connect().await?).await,
             Self::Release(args) => release::run(args, &connection.connect().await?).await,
         }
     }

@@ -8,6 +8,7 @@ use kube::core::ObjectMeta;
 use crate::engine::Engine;
 use crate::manifests::{Files, Manifest};
 use crate::output::{describe, say};
+use crate::served::Served;
 
 const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
@@ -39,29 +40,33 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// Whether the manifest is valid, if it is of a kind that Holdfast serves.
 fn verdict(manifest: &Manifest) -> Option<bool> {
-    if let Some(engine) = engine_of(manifest) {
-        return Some(report(engine, manifest));
+    if let Some(api) = api_of(manifest) {
+        return Some(report(api, manifest));
     }
     let (path, kind, version) = (manifest.path.display(), manifest.kind(), manifest.api_version());
     // The user may well expect a served kind's relatives to work.
-    if Engine::ALL.map(Engine::resource).iter().any(|served| served.kind == kind || version.contains(&served.group)) {
+    if Served::all().map(Served::resource).any(|served| served.kind == kind || version.contains(&served.group)) {
         say(format!("{path}: skipped: Holdfast does not serve {kind:?} of {version}"));
     }
     None
 }
 
-/// Matches loosely, so that a mistyped version or capital is refused rather than skipped.
 pub fn engine_of(manifest: &Manifest) -> Option<Engine> {
+    api_of(manifest)?.engine()
+}
+
+/// Matches loosely, so that a mistyped version or capital is refused rather than skipped.
+fn api_of(manifest: &Manifest) -> Option<Served> {
     let group = manifest.api_version().split('/').next().unwrap_or_default().trim();
-    Engine::ALL.into_iter().find(|engine| {
-        let resource = engine.resource();
+    Served::all().find(|api| {
+        let resource = api.resource();
         resource.kind.eq_ignore_ascii_case(manifest.kind().trim()) && resource.group.eq_ignore_ascii_case(group)
     })
 }
 
 /// Prints the verdict, and returns whether the manifest is valid.
-fn report(engine: Engine, manifest: &Manifest) -> bool {
-    let Findings { errors, ignored } = examine(engine, manifest);
+fn report(api: Served, manifest: &Manifest) -> bool {
+    let Findings { errors, ignored } = examine(api, manifest);
     let metadata = &manifest.object["metadata"];
     let name: Vec<&str> = ["namespace", "name"].iter().filter_map(|key| metadata[key].as_str()).collect();
     let verdict = if errors.is_empty() { "valid" } else { "refused" };
@@ -71,9 +76,9 @@ fn report(engine: Engine, manifest: &Manifest) -> bool {
     errors.is_empty()
 }
 
-pub(super) fn examine(engine: Engine, manifest: &Manifest) -> Findings {
+pub(super) fn examine(api: Served, manifest: &Manifest) -> Findings {
     let mut findings = Findings::default();
-    let resource = engine.resource();
+    let resource = api.resource();
     for (field, given, served) in
         [("apiVersion", manifest.api_version(), &resource.api_version), ("kind", manifest.kind(), &resource.kind)]
     {
@@ -88,7 +93,7 @@ pub(super) fn examine(engine: Engine, manifest: &Manifest) -> Findings {
         }
     }
     let Some(metadata) = manifest.object.get("metadata").filter(|metadata| !metadata.is_null()) else {
-        findings.refuse("metadata", "is required; give the database a name there");
+        findings.refuse("metadata", "is required; give the object a name there");
         return findings;
     };
     let Some(metadata) = findings.decode::<ObjectMeta>("metadata", metadata.clone()) else { return findings };
@@ -98,7 +103,12 @@ pub(super) fn examine(engine: Engine, manifest: &Manifest) -> Findings {
     }
     findings.labels("metadata.labels", &metadata.labels.clone().unwrap_or_default());
     findings.annotations("metadata.annotations", &metadata.annotations.clone().unwrap_or_default());
-    match engine.check(metadata, manifest.object["spec"].clone()) {
+    let spec = manifest.object["spec"].clone();
+    let Served::Database(engine) = api else {
+        holdfast_sharding::api::check(&metadata.name.unwrap_or_default(), spec, &mut findings);
+        return findings;
+    };
+    match engine.check(metadata, spec) {
         Ok(ignored) => findings.ignored = ignored,
         Err(Invalid(errors)) => findings.errors.extend(errors),
     }

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use crate::engine::Engine;
 use crate::output::say;
+use crate::served::Served;
 
 pub fn run() -> Result<()> {
-    for definition in Engine::ALL.into_iter().flat_map(Engine::definitions) {
+    for definition in Served::all().flat_map(Served::definitions) {
         say(format!("---\n{}", serde_saphyr::to_string(&definition)?.trim_end()));
     }
     Ok(())

@@ -7,6 +7,7 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 use holdfast_runtime::Metrics;
 use holdfast_runtime::leader::Election;
 use holdfast_runtime::server::Server;
@@ -22,6 +23,7 @@ pub use self::args::Args;
 use self::args::LogFormat;
 use crate::cluster::Connection;
 use crate::engine::Engine;
+use crate::served::Served;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -51,9 +53,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
 
 /// A replica that loses the Lease stands again instead of exiting, so an outage of the API server restarts nothing.
 async fn operate(args: &Args, client: &Client, server: &Server, election: Option<&mut Election>) -> Result<()> {
-    let engines = apis::choose(client, &args.apis, || server.set_ready()).await?;
+    let apis = apis::choose(client, &args.apis, args.namespaces.is_empty(), || server.set_ready()).await?;
     let Some(election) = election else {
-        control(&engines, args, client, server).await;
+        control(&apis, args, client, server).await;
         return Ok(());
     };
     loop {
@@ -63,19 +65,23 @@ async fn operate(args: &Args, client: &Client, server: &Server, election: Option
         tokio::select! {
             biased;
             () = election.hold() => tracing::warn!("no longer leading"),
-            () = control(&engines, args, client, server) => return Ok(()),
+            () = control(&apis, args, client, server) => return Ok(()),
         }
         // The counts of databases would go stale, and be added to the new leader's.
         server.publish(registry(false));
     }
 }
 
-async fn control(engines: &[Engine], args: &Args, client: &Client, server: &Server) {
+async fn control(apis: &[Served], args: &Args, client: &Client, server: &Server) {
     let mut registry = registry(true);
     let metrics = Metrics::register(&mut registry);
+    let shard_metrics = holdfast_sharding::Metrics::register(&mut registry);
     server.publish(registry);
-    let controllers = engines.iter().map(|engine| match engine {
-        Engine::Postgres => holdfast_postgres::controller::run(client.clone(), args.postgres(), metrics.clone()),
+    let controllers = apis.iter().map(|api| match api {
+        Served::Database(Engine::Postgres) => {
+            holdfast_postgres::controller::run(client.clone(), args.postgres(), metrics.clone()).boxed_local()
+        }
+        Served::Sharding => holdfast_sharding::run(client.clone(), shard_metrics.clone()).boxed_local(),
     });
     futures::future::join_all(controllers).await;
 }

@@ -23,30 +23,44 @@ pub const QUIET: Duration = Duration::from_secs(6);
 pub struct Operator {
     namespace: String,
     kubeconfig: PathBuf,
+    arguments: Vec<String>,
     process: Option<Child>,
 }
 
 pub async fn start(namespace: &str) -> (Lab, Operator) {
-    static DEFINITIONS: OnceCell<()> = OnceCell::const_new();
     let lab = Lab::shared(namespace).await;
-    DEFINITIONS.get_or_init(|| install_definitions(&lab)).await;
-    let served = format!("namespaces={{{namespace}}}");
-    let helm = ["helm", "template", namespace, CHART, "-n", namespace, "--set", &served, "-s", "templates/rbac.yaml"];
+    grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac"]).await;
+    let operator = launch(&lab, &["--namespaces", namespace]).await;
+    (lab, operator)
+}
+
+/// Installs the CRDs, and some of the chart's templates for a release that is named after the namespace.
+pub async fn grant(lab: &Lab, values: &str, templates: &[&str]) {
+    static DEFINITIONS: OnceCell<()> = OnceCell::const_new();
+    DEFINITIONS.get_or_init(|| install_definitions(lab)).await;
+    let shown: Vec<_> = templates.iter().map(|name| format!("--show-only=templates/{name}.yaml")).collect();
+    let mut helm = vec!["helm", "template", &lab.namespace, CHART, "-n", &lab.namespace, "--set", values];
+    helm.extend(shown.iter().map(String::as_str));
     lab.apply(&run(&helm, "").await.success()).await;
+}
+
+pub async fn launch(lab: &Lab, arguments: &[&str]) -> Operator {
+    let namespace = &*lab.namespace;
     let kubeconfig = Lab::dir().join(format!("{namespace}.kubeconfig"));
     let mut config: Value =
         serde_json::from_str(&lab.kubectl(&["config", "view", "--raw", "-ojson"]).await.success()).unwrap();
     config["users"][0]["user"] = json!({"token": lab.kubectl(&["create", "token", namespace]).await.success()});
     fs::write(&kubeconfig, config.to_string()).unwrap();
-    let mut operator = Operator { namespace: namespace.into(), kubeconfig, process: None };
+    let arguments = arguments.iter().map(|word| word.to_string()).collect();
+    let mut operator = Operator { namespace: namespace.into(), kubeconfig, arguments, process: None };
     operator.restart();
-    (lab, operator)
+    operator
 }
 
 async fn install_definitions(lab: &Lab) {
     let definitions = run(&[&Lab::holdfast_binary(), "crds"], "").await.success();
     run(&["kubectl", "apply", "--server-side", "-f", "-"], &definitions).await.success();
-    wait_for("the Postgres kind", async || lab.kubectl(&["get", "postgreses"]).await.result()).await;
+    wait_for("the kinds", async || lab.kubectl(&["get", "postgreses,shardconfigurations"]).await.result()).await;
 }
 
 impl Operator {
@@ -54,7 +68,7 @@ impl Operator {
         self.stop();
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let mut command = Command::new(Lab::holdfast_binary());
-        command.args(["run", "--namespaces", &self.namespace]).env("KUBECONFIG", &self.kubeconfig);
+        command.arg("run").args(&self.arguments).env("KUBECONFIG", &self.kubeconfig);
         self.process = Some(command.env("RUST_LOG", "info,holdfast=debug").stderr(log).spawn().unwrap());
     }
 

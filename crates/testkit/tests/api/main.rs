@@ -7,3 +7,4 @@ mod others;
 mod ownership;
 mod refusals;
 mod secrets;
+mod sharding;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::database::Database;
 use crate::engine::Engine;
 use crate::manifests::Manifest;
+use crate::served::Served;
 use crate::verbs::check::{engine_of, examine};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -87,7 +88,7 @@ fn same(one: &Database, other: &Database) -> bool {
 }
 
 async fn propose(client: &Client, engine: Engine, manifest: &Manifest) -> Result<(Database, Objections)> {
-    let findings = examine(engine, manifest);
+    let findings = examine(Served::Database(engine), manifest);
     let words = |findings: &[_]| findings.iter().map(ToString::to_string).collect();
     let mut objections = Objections { refused: words(&findings.errors), ignored: words(&findings.ignored) };
     let (namespace, name) = place(client, manifest);

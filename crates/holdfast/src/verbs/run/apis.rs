@@ -7,7 +7,7 @@ use holdfast_runtime::{Deadline, crd};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client};
 
-use crate::engine::Engine;
+use crate::served::Served;
 
 const RETRY: Duration = Duration::from_secs(3);
 const INSTALL: &str = "install the chart, or run `holdfast crds | kubectl create -f -`";
@@ -20,15 +20,23 @@ enum Crd {
 }
 
 /// The named APIs, or else those whose CRDs are ours. It waits while there are none, or no API server.
-pub async fn choose(client: &Client, named: &[Engine], on_contact: impl Fn()) -> Result<Vec<Engine>> {
+pub async fn choose(
+    client: &Client,
+    named: &[Served],
+    whole_cluster: bool,
+    on_contact: impl Fn(),
+) -> Result<Vec<Served>> {
+    if !whole_cluster && named.contains(&Served::Sharding) {
+        bail!("--apis sharding: it spans the whole cluster; leave out --namespaces");
+    }
     let mut explained = Vec::new();
     loop {
-        match survey(client).await {
+        match survey(client, named, whole_cluster).await {
             Ok(crds) => {
                 let chosen = select(&crds, named)?;
                 on_contact();
                 if crds != explained {
-                    crds.iter().for_each(|(engine, crd)| explain(*engine, *crd, chosen.contains(engine)));
+                    crds.iter().for_each(|(served, crd)| explain(*served, *crd, chosen.contains(served)));
                     explained = crds;
                 }
                 if !chosen.is_empty() {
@@ -38,7 +46,7 @@ pub async fn choose(client: &Client, named: &[Engine], on_contact: impl Fn()) ->
             // With the APIs named, the right to read CRDs is not needed.
             Err(error) if error.is_lasting() && !named.is_empty() => {
                 on_contact();
-                return Ok(Engine::ALL.into_iter().filter(|engine| named.contains(engine)).collect());
+                return Ok(Served::all().filter(|served| named.contains(served)).collect());
             }
             Err(error) if error.is_lasting() => {
                 return Err(error).context("cannot read the CRDs; allow it, or pass --apis");
@@ -49,33 +57,43 @@ pub async fn choose(client: &Client, named: &[Engine], on_contact: impl Fn()) ->
     }
 }
 
-async fn survey(client: &Client) -> holdfast_runtime::Result<Vec<(Engine, Crd)>> {
+async fn survey(
+    client: &Client,
+    named: &[Served],
+    whole_cluster: bool,
+) -> holdfast_runtime::Result<Vec<(Served, Crd)>> {
     let api = Api::<CustomResourceDefinition>::all(client.clone());
     let mut crds = Vec::new();
-    for engine in Engine::ALL {
-        let found = api.get_metadata_opt(&engine.crd_name()).deadline().await?;
+    for served in Served::all() {
+        // Most installations have neither sharding's CRD nor its rights, which is not worth a word.
+        let is_optional = served == Served::Sharding && !named.contains(&served);
+        let found = match api.get_metadata_opt(&served.crd_name()).deadline().await {
+            Ok(found) if is_optional && (found.is_none() || !whole_cluster) => continue,
+            Err(error) if is_optional && error.is_lasting() => continue,
+            found => found?,
+        };
         let owner = |found: &kube::core::ObjectMeta| if crd::is_ours(found) { Crd::Ours } else { Crd::Foreign };
-        crds.push((engine, found.map_or(Crd::Missing, |found| owner(&found.metadata))));
+        crds.push((served, found.map_or(Crd::Missing, |found| owner(&found.metadata))));
     }
     Ok(crds)
 }
 
-fn select(crds: &[(Engine, Crd)], named: &[Engine]) -> Result<Vec<Engine>> {
+fn select(crds: &[(Served, Crd)], named: &[Served]) -> Result<Vec<Served>> {
     let mut chosen = Vec::new();
-    for (engine, crd) in crds {
-        let is_named = named.contains(engine);
+    for (served, crd) in crds {
+        let is_named = named.contains(served);
         if is_named && *crd == Crd::Missing {
-            bail!("--apis {}: the CRD {} is missing; {INSTALL}", engine.name(), engine.crd_name());
+            bail!("--apis {}: the CRD {} is missing; {INSTALL}", served.name(), served.crd_name());
         }
         if is_named || (named.is_empty() && *crd == Crd::Ours) {
-            chosen.push(*engine);
+            chosen.push(*served);
         }
     }
     Ok(chosen)
 }
 
-fn explain(engine: Engine, crd: Crd, is_chosen: bool) {
-    let (api, name) = (engine.name(), engine.crd_name());
+fn explain(served: Served, crd: Crd, is_chosen: bool) {
+    let (api, name) = (served.name(), served.crd_name());
     match (crd, is_chosen) {
         (Crd::Ours, true) => tracing::info!(api, "serving"),
         (Crd::Ours, false) => tracing::info!(api, "not serving: --apis leaves it out"),
@@ -91,9 +109,11 @@ fn explain(engine: Engine, crd: Crd, is_chosen: bool) {
 mod tests {
     use super::*;
 
+    const POSTGRES: Served = Served::Database(crate::engine::Engine::Postgres);
+
     #[test]
     fn another_operators_api_is_served_only_when_named() {
-        let postgres = [Engine::Postgres];
+        let postgres = [POSTGRES];
         for (crd, named, want) in [
             (Crd::Ours, &[][..], Some(1)),
             (Crd::Foreign, &[], Some(0)),
@@ -101,7 +121,7 @@ mod tests {
             (Crd::Foreign, &postgres, Some(1)),
             (Crd::Missing, &postgres, None),
         ] {
-            assert_eq!(select(&[(Engine::Postgres, crd)], named).ok().map(|chosen| chosen.len()), want);
+            assert_eq!(select(&[(POSTGRES, crd)], named).ok().map(|chosen| chosen.len()), want);
         }
     }
 }

@@ -4,19 +4,19 @@ use holdfast_postgres::validate::Version;
 use holdfast_postgres::{Images, Settings};
 use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
 
-use crate::engine::Engine;
+use crate::served::Served;
 
 /// Names that `--apis` reserves for controllers that this version lacks.
-const UNBUILT_APIS: [&str; 4] = ["sharding", "budgets", "mongodb", "aerospike"];
+const UNBUILT_APIS: [&str; 3] = ["budgets", "mongodb", "aerospike"];
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The APIs to serve [default: those whose CRDs Holdfast installed]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_api)]
-    pub apis: Vec<Engine>,
+    pub apis: Vec<Served>,
     /// The namespaces to serve [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_namespace)]
-    namespaces: Vec<String>,
+    pub namespaces: Vec<String>,
     /// The image that database pods copy the agent from
     #[arg(long, value_name = "IMAGE", env = "HOLDFAST_AGENT_IMAGE", value_parser = parse_image,
           default_value = concat!("holdfast:", env!("CARGO_PKG_VERSION")))]
@@ -62,12 +62,12 @@ impl Args {
     }
 }
 
-fn parse_api(name: &str) -> Result<Engine, String> {
+fn parse_api(name: &str) -> Result<Served, String> {
     let name = name.trim();
-    Engine::ALL.into_iter().find(|engine| engine.name() == name).ok_or_else(|| {
+    Served::all().find(|api| api.name() == name).ok_or_else(|| {
         let cause =
             if UNBUILT_APIS.contains(&name) { "this version does not have that API yet" } else { "no such API" };
-        format!("{cause}; choose among: {}", Engine::ALL.map(Engine::name).join(", "))
+        format!("{cause}; choose among: {}", Served::all().map(Served::name).collect::<Vec<_>>().join(", "))
     })
 }
 

@@ -1,0 +1,172 @@
+//! Which shard each key belongs to: rendezvous hashing with bounded loads.
+//!
+//! Every key ranks the shards by a hash, and takes the first that has room. It then stays, whatever its rank, until
+//! its shard goes or some shard's load leaves the bounds. So the labels in the cluster are all the state there is.
+
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::Index;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Live,
+    /// Starting or restarting: it keeps its keys, and gets no more while another shard is live.
+    Awaited,
+    /// Given up, like every index past the end.
+    Gone,
+}
+
+/// A key's hash. Two keys that collide merely share a shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(u64);
+
+impl Key {
+    pub fn new(namespace: &str, value: &str) -> Self {
+        Self(hash((namespace, value)))
+    }
+
+    fn liking(self, shard: Index) -> u64 {
+        hash((self.0, shard))
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[derive(Default)]
+pub struct Placement {
+    keys: HashMap<Key, Entry>,
+    /// Keys by shard. No entry is zero.
+    loads: BTreeMap<Index, usize>,
+    homeless: Vec<Key>,
+}
+
+#[derive(Default)]
+struct Entry {
+    shard: Option<Index>,
+    objects: u32,
+}
+
+impl Placement {
+    /// Counts an object of this key. A key that has no shard yet takes the one that the object is `labelled` with.
+    pub fn add(&mut self, key: Key, labelled: Option<Index>) {
+        let entry = self.keys.entry(key).or_default();
+        entry.objects += 1;
+        match (entry.shard, labelled) {
+            (None, Some(_)) => self.assign(key, labelled),
+            (None, None) if entry.objects == 1 => self.homeless.push(key),
+            _ => {}
+        }
+    }
+
+    pub fn remove(&mut self, key: Key) {
+        let Some(entry) = self.keys.get_mut(&key) else { return };
+        entry.objects -= 1;
+        if entry.objects == 0 {
+            self.assign(key, None);
+            self.keys.remove(&key);
+        }
+    }
+
+    pub fn shard_of(&self, key: Key) -> Option<Index> {
+        self.keys.get(&key)?.shard
+    }
+
+    /// Finds a shard for each key that has none, or one that is gone. Returns whether there were any of the latter.
+    pub fn place(&mut self, shards: &[Standing]) -> bool {
+        let is_gone = |shard: Index| shards.get(usize::from(shard)).is_none_or(|standing| *standing == Standing::Gone);
+        let evicts = self.loads.keys().any(|shard| is_gone(*shard));
+        if !evicts && self.homeless.is_empty() {
+            return false;
+        }
+        let mut choices = [Standing::Live, Standing::Awaited].into_iter().map(|standing| having(shards, standing));
+        let Some(takers) = choices.find(|takers| !takers.is_empty()) else { return false };
+        let mut homeless = std::mem::take(&mut self.homeless);
+        homeless.retain(|key| self.keys.get(key).is_some_and(|entry| entry.shard.is_none()));
+        if evicts {
+            homeless.extend(self.keys.iter().filter(|(_, entry)| entry.shard.is_some_and(is_gone)).map(|(key, _)| key));
+        }
+        homeless.sort_unstable();
+        homeless.dedup();
+        let mean = (takers.iter().map(|shard| self.load(*shard)).sum::<usize>() + homeless.len()) / takers.len();
+        for key in homeless {
+            // Filling up to the mean, and no further, means that adding a key never forces another to move.
+            let rank = |shard: &Index| (Reverse((self.load(*shard) + 1).max(mean)), key.liking(*shard));
+            self.assign(key, takers.iter().copied().max_by_key(rank));
+        }
+        evicts
+    }
+
+    /// Evens out the live shards if one is outside the bounds. Returns whether any key moved.
+    pub fn balance(&mut self, shards: &[Standing]) -> bool {
+        let mut live = having(shards, Standing::Live);
+        if live.is_empty() || self.is_within_bounds(&live, &having(shards, Standing::Awaited)) {
+            return false;
+        }
+        // The fullest keep the remainder, which saves a move each.
+        live.sort_by_key(|shard| Reverse(self.load(*shard)));
+        let total: usize = live.iter().map(|shard| self.load(*shard)).sum();
+        let quota = |position| total / live.len() + usize::from(position < total % live.len());
+        let quotas: BTreeMap<_, _> =
+            live.iter().enumerate().map(|(position, shard)| (*shard, quota(position))).collect();
+        let is_over = |this: &Self, shard: Index| quotas.get(&shard).is_some_and(|quota| this.load(shard) > *quota);
+        let mut takers: Vec<Index> = live.iter().copied().filter(|shard| self.load(*shard) < quotas[shard]).collect();
+        if takers.is_empty() {
+            return false;
+        }
+        let favourite = |key: Key, takers: &[Index]| takers.iter().copied().max_by_key(|shard| key.liking(*shard));
+        // Those go first that like a taker best, compared with where they are.
+        let mut leavers: Vec<_> = (self.keys.iter())
+            .filter_map(|(key, entry)| {
+                let from = entry.shard.filter(|shard| is_over(self, *shard))?;
+                let regret = (key.liking(from) >> 1) as i64 - (key.liking(favourite(*key, &takers)?) >> 1) as i64;
+                Some((regret, *key, from))
+            })
+            .collect();
+        leavers.sort_unstable();
+        for (_, key, from) in leavers {
+            if is_over(self, from) {
+                self.assign(key, favourite(key, &takers));
+                takers.retain(|shard| self.load(*shard) < quotas[shard]);
+            }
+        }
+        true
+    }
+
+    /// An awaited shard with no keys may be new or restarting. Each bound takes the reading that moves nothing.
+    fn is_within_bounds(&self, live: &[Index], awaited: &[Index]) -> bool {
+        let loaded = live.len() + awaited.iter().filter(|shard| self.load(**shard) > 0).count();
+        let least = self.keys.len() * 9 / (10 * (live.len() + awaited.len()));
+        let most = (self.keys.len() * 11).div_ceil(10 * loaded);
+        live.iter().all(|shard| (least..=most).contains(&self.load(*shard)))
+    }
+
+    fn load(&self, shard: Index) -> usize {
+        self.loads.get(&shard).copied().unwrap_or_default()
+    }
+
+    fn assign(&mut self, key: Key, shard: Option<Index>) {
+        let Some(entry) = self.keys.get_mut(&key) else { return };
+        if let Some(old) = std::mem::replace(&mut entry.shard, shard) {
+            match self.load(old) {
+                0 | 1 => self.loads.remove(&old),
+                load => self.loads.insert(old, load - 1),
+            };
+        }
+        if let Some(new) = shard {
+            *self.loads.entry(new).or_default() += 1;
+        }
+    }
+}
+
+fn having(shards: &[Standing], wanted: Standing) -> Vec<Index> {
+    (0..).zip(shards).filter(|(_, standing)| **standing == wanted).map(|(index, _)| index).collect()
+}

@@ -1,0 +1,74 @@
+//! What the status says.
+
+use holdfast_runtime::Conditions;
+use jiff::Timestamp;
+
+use crate::Problem;
+use crate::api::{Allocation, ShardStatus, Status};
+use crate::ledger::Census;
+use crate::placement::Standing;
+
+pub const INVALID: &str = "InvalidSpec";
+pub const CONTROLLER_UNAVAILABLE: &str = "ControllerUnavailable";
+pub const RESOURCE_UNAVAILABLE: &str = "ResourceUnavailable";
+pub const KEY_MISSING: &str = "KeyMissing";
+pub const WRITE_FAILED: &str = "WriteFailed";
+const NO_LIVE_OWNER: &str = "NoLiveOwner";
+
+#[derive(Default)]
+pub struct Report {
+    pub controllers: Vec<Allocation>,
+    pub shards: Vec<Standing>,
+    pub census: Census,
+    /// Whether the first listings are still coming in.
+    pub loading: bool,
+    /// Each with the type of its condition.
+    pub problems: Vec<(&'static str, Problem)>,
+}
+
+impl Report {
+    pub fn status(self, previous: &Status, generation: i64, now: Timestamp) -> Status {
+        let Census { by_owner, moving, .. } = self.census;
+        let shard = |(index, standing): (u16, &Standing)| ShardStatus {
+            index: index.into(),
+            live: *standing == Standing::Live,
+            objects: by_owner.get(&Some(index)).copied().unwrap_or_default(),
+        };
+        let shards: Vec<_> = (0..).zip(&self.shards).map(shard).collect();
+        let owned: u32 = shards.iter().filter(|shard| shard.live).map(|shard| shard.objects).sum();
+        let unowned = by_owner.values().sum::<u32>() - owned;
+        let orphans = format!(
+            "objects whose label names no live shard: {unowned}; `kubectl holdfast shards` shows which shards are down"
+        );
+        let (phase, reason, message) = match self.problems.first() {
+            Some((_, problem)) => ("Failed", problem.reason, problem.message.clone()),
+            None if self.loading => ("Pending", "Listing", "the objects are being listed".into()),
+            None if unowned > 0 => ("Pending", NO_LIVE_OWNER, orphans.clone()),
+            None if moving > 0 => ("Pending", "Moving", format!("objects on their way to another shard: {moving}")),
+            None => ("Current", "Settled", "every object is with its shard".into()),
+        };
+        let mut conditions = Conditions::new(&previous.conditions, Some(generation), now);
+        for (kind, during) in [("Ready", "Current"), ("Reconciling", "Pending"), ("Stalled", "Failed")] {
+            conditions.set(kind, phase == during, reason, &message);
+        }
+        for kind in [INVALID, CONTROLLER_UNAVAILABLE, RESOURCE_UNAVAILABLE, KEY_MISSING, WRITE_FAILED] {
+            let problems: Vec<_> = self.problems.iter().filter(|it| it.0 == kind).map(|(_, problem)| problem).collect();
+            if let Some(first) = problems.first() {
+                let messages: Vec<_> = problems.iter().map(|problem| &*problem.message).collect();
+                conditions.set(kind, true, first.reason, &messages.join(". "));
+            }
+        }
+        if unowned > 0 {
+            conditions.set(NO_LIVE_OWNER, true, NO_LIVE_OWNER, &orphans);
+        }
+        Status {
+            observed_generation: generation,
+            phase: phase.into(),
+            controllers: self.controllers,
+            shards,
+            moving,
+            unowned,
+            conditions: conditions.finish(),
+        }
+    }
+}
