@@ -29,6 +29,8 @@ namespaces: []
 apis: []
 
 sharding:
+  # Share the databases among all replicas, instead of leaving them to the leader.
+  enabled: false
   # Manage other operators' ShardConfigurations, with the right to label objects in these API groups. "" is the core group.
   apiGroups: []
 
@@ -36,7 +38,7 @@ crds:
   # Install and upgrade the CRDs, except any that this release did not install. Uninstalling keeps them.
   install: true
 
-# One replica leads, and the others stand by.
+# One replica leads, and the others stand by unless sharding is enabled.
 replicas: 2
 
 log:

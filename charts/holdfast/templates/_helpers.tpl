@@ -56,5 +56,5 @@ served APIs, and only KubeDB's own CRD serves v1alpha2.
 
 {{/* Not empty when this release manages the cluster's ShardConfigurations. */}}
 {{- define "holdfast.servesSharding" -}}
-{{- if or .Values.sharding.apiGroups (has "sharding" .Values.apis) }}yes{{ end }}
+{{- if or .Values.sharding.enabled .Values.sharding.apiGroups (has "sharding" .Values.apis) }}yes{{ end }}
 {{- end }}

@@ -31,6 +31,9 @@ spec:
             - --listen=:{{ .Values.metrics.port }}
             - --log-format={{ .Values.log.format }}
             - {{ printf "--agent-image=%s" (.Values.agent.image | default (include "holdfast.image" .)) | quote }}
+            {{- if .Values.sharding.enabled }}
+            - --shard-deployment={{ .Release.Name }}
+            {{- end }}
             {{- with .Values.apis }}
             - --apis={{ join "," . }}{{ if and (include "holdfast.servesSharding" $) (not (has "sharding" .)) }},sharding{{ end }}
             {{- end }}

@@ -29,6 +29,12 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch, create, patch, delete]
+  {{- if .Values.sharding.enabled }}
+  - apiGroups: [operator.k8s.appscode.com]
+    resources: [shardconfigurations]
+    resourceNames: [{{ .Release.Name | quote }}]
+    verbs: [create]
+  {{- end }}
   {{- with .Values.sharding.apiGroups }}
   # The objects to label. RBAC cannot limit a patch to labels.
   - apiGroups: {{ toJson . }}

@@ -10,7 +10,7 @@ use std::time::Duration;
 use holdfast_members::{Children, Identity, Marks, Refusal, Support, Watches, observe};
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_runtime::{
-    Cache, Deadline, Event, FIELD_MANAGER, Key, Metrics, Next, Result, Runtime, SecretReader, Secrets,
+    Cache, Deadline, Event, FIELD_MANAGER, Key, Metrics, Next, Result, Runtime, SecretReader, Secrets, Term,
 };
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
@@ -24,11 +24,11 @@ use crate::{FINALIZER, Images, Settings, render};
 /// Objects that are not ours are not watched, so their going wakes nobody.
 const FOREIGN_POLL: Duration = Duration::from_secs(60);
 
-/// Runs the Postgres controller until the future is dropped.
-pub async fn run(client: Client, settings: Settings, metrics: Metrics) {
-    let runtime = Runtime::new(ENGINE, client, &settings.namespaces, metrics);
+/// Runs the Postgres controller until the future is dropped. With a `term`, it serves one shard's databases.
+pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
+    let runtime = Runtime::new(ENGINE, client, &settings.namespaces, metrics, term);
     let controller = Arc::new(Controller {
-        databases: runtime.watch("", |postgres: &Postgres| Some((Key::of(&postgres.metadata), trimmed(postgres)))),
+        databases: runtime.watch_databases(trimmed),
         watches: Watches::new(&runtime),
         support: Support::new(&runtime),
         secrets: Secrets::new(&runtime),
@@ -59,16 +59,21 @@ struct Controller {
 
 impl Controller {
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
+        let postgres = self.databases.get(&key);
+        self.runtime.as_owner(&key, postgres.as_deref(), self.pass(key.clone(), postgres.clone())).await
+    }
+
+    async fn pass(&self, key: Key, postgres: Option<Arc<Postgres>>) -> Result<Next> {
         // Made first, so that a database that is gone stops referring to Secrets.
         let secrets = self.secrets.reader(&key);
-        let Some(postgres) = self.databases.get(&key) else {
+        let Some(postgres) = postgres else {
             self.runtime.count(&key, None);
             self.support.forget(&key);
             return Ok(Next::Rest);
         };
         let outcome = Outcome { paused: Marks::from(&postgres.metadata).paused, ..Outcome::default() };
         let mut pass = Pass {
-            controller: &self,
+            controller: self,
             identity: render::identity(&postgres),
             postgres: Arc::unwrap_or_clone(postgres),
             children: self.watches.children(&key),

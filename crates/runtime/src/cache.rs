@@ -1,14 +1,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use futures::future::BoxFuture;
+use kube::api::ListParams;
 use kube::core::{ApiResource, ClusterResourceScope, DynamicObject, NamespaceResourceScope};
 use kube::runtime::watcher::Event;
 use kube::{Api, Resource};
 
 use crate::queue::Priority;
+use crate::share::Children;
 use crate::store::{Seen, Store, covers};
 use crate::watch::{Sink, Source, Watched, version_of};
-use crate::{Key, Runtime, lock};
+use crate::{DATABASE_LABEL, Deadline, Key, Result, Runtime, lock, owner_of};
 
 /// The objects of kind `K`, each trimmed to a `T` and indexed by its owner. It lags, so absence proves nothing.
 pub struct Cache<K, T>(Arc<Inner<K, T>>);
@@ -22,6 +25,10 @@ struct Inner<K, T> {
     absent: Mutex<HashMap<String, HashSet<Key>>>,
     trim: Trim<K, T>,
     changed: Changed,
+    /// In a shard, what to list when a database arrives: the kind, and the watch's selector.
+    origin: Option<(Api<K>, String)>,
+    /// The owners whose children are being listed, and whether an event has overtaken the answer.
+    fetching: Mutex<HashMap<Key, bool>>,
 }
 
 impl<K, T> Clone for Cache<K, T> {
@@ -60,8 +67,15 @@ impl<K: Watched, T: PartialEq + Send + Sync + 'static> Cache<K, T> {
         waiting.map(|(_, waiting)| waiting.insert(owner.clone())).is_some()
     }
 
-    fn new(trim: Trim<K, T>, changed: Changed) -> Self {
-        Self(Arc::new(Inner { store: Mutex::new(Store::new()), absent: Mutex::default(), trim, changed }))
+    fn new(trim: Trim<K, T>, changed: Changed, origin: Option<(Api<K>, String)>) -> Self {
+        Self(Arc::new(Inner {
+            store: Mutex::new(Store::new()),
+            absent: Mutex::default(),
+            trim,
+            changed,
+            origin,
+            fetching: Mutex::default(),
+        }))
     }
 }
 
@@ -69,10 +83,57 @@ impl<K: Watched, T> Inner<K, T> {
     fn see(&self, object: &K) -> Seen<T> {
         Seen { key: Key::of(object.meta()), version: version_of(object), kept: (self.trim)(object) }
     }
+
+    fn overtake(&self, event: &Event<K>) {
+        let mut fetching = lock(&self.fetching);
+        match event {
+            Event::Init => fetching.values_mut().for_each(|overtaken| *overtaken = true),
+            Event::Apply(object) | Event::Delete(object) if !fetching.is_empty() => {
+                if let Some(overtaken) = owner_of(object.meta()).and_then(|owner| fetching.get_mut(&owner)) {
+                    *overtaken = true;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<K, T> Children for Inner<K, T>
+where
+    K: Watched + Resource<Scope: kube::core::NamespaceScope>,
+    T: PartialEq + Send + Sync + 'static,
+{
+    fn fetch<'a>(&'a self, owner: &'a Key) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let is_absent = lock(&self.absent).keys().any(|scope| covers(scope, owner));
+            // A name that is too long for a label has no children, and would make an invalid selector.
+            let Some((api, selector)) = self.origin.as_ref().filter(|_| !is_absent && owner.name().len() <= 63) else {
+                return Ok(());
+            };
+            let api = api.clone().constrain(owner.namespace());
+            let children = ListParams::default().labels(&format!("{selector},{DATABASE_LABEL}={}", owner.name()));
+            // An answer that was overtaken could bring back an object whose deletion the watch has already reported.
+            loop {
+                lock(&self.fetching).insert(owner.clone(), false);
+                let listed = api.list(&children).deadline().await;
+                let overtaken = lock(&self.fetching).remove(owner) == Some(true);
+                let listed = listed?;
+                if !overtaken {
+                    listed.iter().map(|object| self.see(object)).for_each(|seen| lock(&self.store).fetched(seen));
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    fn evict(&self, owner: &Key) {
+        lock(&self.store).evict(owner);
+    }
 }
 
 impl<K: Watched, T: PartialEq + Send + Sync + 'static> Sink<K> for Inner<K, T> {
     fn receive(&self, scope: &str, event: Event<K>) {
+        self.overtake(&event);
         let (owners, priority) = match event {
             Event::Init => return lock(&self.store).start_listing(scope),
             Event::InitApply(object) => {
@@ -105,7 +166,25 @@ impl<K: Watched, T: PartialEq + Send + Sync + 'static> Sink<K> for Inner<K, T> {
 }
 
 impl Runtime {
-    /// Watches a namespaced kind. `trim` names each object's owner, which wakes whenever the trimmed form changes.
+    /// Watches the controller's databases: in a shard, only its own.
+    pub fn watch_databases<K>(&self, trim: impl Fn(&K) -> K + Send + Sync + 'static) -> Cache<K, K>
+    where
+        K: Watched + Resource<DynamicType = (), Scope = NamespaceResourceScope> + PartialEq,
+    {
+        let runtime = self.clone();
+        let trim = Box::new(move |database: &K| {
+            let key = Key::of(database.meta());
+            runtime.0.share.iter().for_each(|share| share.saw(&key));
+            Some((key, trim(database)))
+        });
+        let selector = self.0.share.as_ref().map(|share| share.term.selector()).unwrap_or_default();
+        let earlier = lock(&self.0.watches).len();
+        let cache = self.start_cache(&(), &selector, false, trim, None);
+        lock(&self.0.watches)[earlier..].iter_mut().for_each(|watch| watch.leads = self.0.share.is_some());
+        cache
+    }
+
+    /// Watches a kind of databases' children. `trim` names each object's owner, which wakes whenever the trimmed form changes.
     pub fn watch<K, T>(
         &self,
         selector: &str,
@@ -143,6 +222,7 @@ impl Runtime {
         let cache = Cache::new(
             Box::new(move |object: &K| Some((Key::of(object.meta()), trim(object)?))),
             Box::new(move |key, _| changed(key.name())),
+            None,
         );
         let source =
             Source { api: Api::all(self.client()), kind: K::kind(&()).into(), selector: None, optional: false };
@@ -161,8 +241,32 @@ impl Runtime {
         K: Watched + Resource<Scope: kube::core::NamespaceScope>,
         T: PartialEq + Send + Sync + 'static,
     {
+        let Some(share) = &self.0.share else { return self.start_cache(resource, selector, optional, trim, None) };
         let runtime = self.clone();
-        let cache = Cache::new(trim, Box::new(move |owner, priority| runtime.wake_with(owner, priority)));
+        let trim = Box::new(move |object: &K| {
+            let is_kept = |owner: &Key| runtime.0.share.iter().all(|share| share.keeps(owner));
+            owner_of(object.meta()).filter(is_kept).and_then(|_| trim(object))
+        });
+        let origin = (Api::all_with(self.client(), resource), selector.to_owned());
+        let cache = self.start_cache(resource, selector, optional, trim, Some(origin));
+        lock(&share.caches).push(Arc::<Inner<K, T>>::downgrade(&cache.0));
+        cache
+    }
+
+    fn start_cache<K, T>(
+        &self,
+        resource: &K::DynamicType,
+        selector: &str,
+        optional: bool,
+        trim: Trim<K, T>,
+        origin: Option<(Api<K>, String)>,
+    ) -> Cache<K, T>
+    where
+        K: Watched + Resource<Scope: kube::core::NamespaceScope>,
+        T: PartialEq + Send + Sync + 'static,
+    {
+        let runtime = self.clone();
+        let cache = Cache::new(trim, Box::new(move |owner, priority| runtime.wake_with(owner, priority)), origin);
         for api in self.scopes(resource) {
             let selector = Some(selector.to_owned()).filter(|selector| !selector.is_empty());
             self.follow(Source { api, kind: K::kind(resource).into(), selector, optional }, cache.0.clone());

@@ -10,7 +10,8 @@ use tracing::Instrument;
 
 use crate::events::Recent;
 use crate::queue::{Priority, Queue};
-use crate::{Key, Metrics, Next, Result, Standing, lock};
+use crate::share::Share;
+use crate::{Key, Metrics, Next, Result, Standing, Term, lock};
 
 /// Reconciles mostly wait for the API server.
 const CONCURRENCY: usize = 16;
@@ -26,6 +27,7 @@ pub(crate) struct Shared {
     pub metrics: Metrics,
     pub recent_events: Mutex<Recent>,
     pub watches: Mutex<Vec<PendingWatch>>,
+    pub share: Option<Share>,
     queue: Mutex<Queue>,
     woken: Notify,
 }
@@ -33,11 +35,28 @@ pub(crate) struct Shared {
 pub(crate) struct PendingWatch {
     pub task: BoxFuture<'static, ()>,
     pub listed: oneshot::Receiver<()>,
+    /// It says which databases are this shard's, so the other watches wait for its listing.
+    pub leads: bool,
+}
+
+/// Databases that this process has stopped looking after are counted by another.
+struct Uncount<'a>(&'a Shared);
+
+impl Drop for Uncount<'_> {
+    fn drop(&mut self) {
+        self.0.metrics.count_none(self.0.name);
+    }
 }
 
 impl Runtime {
-    /// An empty list of namespaces means all of them.
-    pub fn new(name: &'static str, client: Client, namespaces: &[String], metrics: Metrics) -> Self {
+    /// An empty list of namespaces means all of them. With a `term`, it serves one shard's databases.
+    pub fn new(
+        name: &'static str,
+        client: Client,
+        namespaces: &[String],
+        metrics: Metrics,
+        term: Option<Term>,
+    ) -> Self {
         let mut namespaces = namespaces.to_vec();
         namespaces.sort();
         namespaces.dedup();
@@ -48,6 +67,7 @@ impl Runtime {
             metrics,
             recent_events: Mutex::default(),
             watches: Mutex::default(),
+            share: term.map(Share::new),
             queue: Mutex::default(),
             woken: Notify::new(),
         }))
@@ -79,11 +99,17 @@ impl Runtime {
     {
         let mut watches = JoinSet::new();
         let pending = std::mem::take(&mut *lock(&self.0.watches));
-        let listings = pending.into_iter().map(|watch| {
-            watches.spawn(watch.task);
-            watch.listed
-        });
-        futures::future::join_all(listings).await;
+        let mut start = |pending: Vec<PendingWatch>| {
+            futures::future::join_all(pending.into_iter().map(|watch| {
+                watches.spawn(watch.task);
+                watch.listed
+            }))
+        };
+        let (leading, others) = pending.into_iter().partition(|watch| watch.leads);
+        start(leading).await;
+        self.0.share.iter().for_each(Share::start_watching_children);
+        start(others).await;
+        let _uncount = Uncount(&self.0);
         tracing::info!(controller = self.0.name, "caches are filled");
 
         let mut running = JoinSet::new();

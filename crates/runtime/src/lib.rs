@@ -12,6 +12,7 @@ mod key;
 mod metrics;
 mod queue;
 mod secrets;
+mod share;
 mod store;
 mod watch;
 
@@ -24,6 +25,7 @@ pub use controller::Runtime;
 pub use digest::digest;
 pub use error::{Deadline, Error, Result};
 pub use events::Event;
+pub use holdfast_shard::Term;
 pub use key::{DATABASE_LABEL, ENGINE_LABEL, Key, owner_of};
 pub use metrics::{Metrics, Standing};
 pub use queue::Next;

@@ -65,6 +65,11 @@ impl Metrics {
         self.watch_errors.get_or_create(&[("kind", kind.to_owned())]).inc();
     }
 
+    pub(crate) fn count_none(&self, controller: &'static str) {
+        let counted: Vec<_> = lock(&self.standings).keys().filter(|(by, _)| *by == controller).cloned().collect();
+        counted.iter().for_each(|(_, key)| self.count(controller, key, None));
+    }
+
     pub(crate) fn count(&self, controller: &'static str, key: &Key, standing: Option<Standing>) {
         let mut standings = lock(&self.standings);
         let before = match standing {

@@ -78,6 +78,19 @@ impl<T: PartialEq> Store<T> {
         if ahead && !self.holds_newer(&seen) { self.put(seen) } else { Vec::new() }
     }
 
+    /// An object that the watch passed over while its owner was of no interest.
+    pub fn fetched(&mut self, seen: Seen<T>) {
+        if !self.holds_newer(&seen) {
+            self.put(seen);
+        }
+    }
+
+    pub fn evict(&mut self, owner: &Key) {
+        for key in self.by_owner.remove(owner).into_iter().flatten() {
+            self.objects.remove(&key);
+        }
+    }
+
     fn holds_newer(&self, seen: &Seen<T>) -> bool {
         self.objects.get(&seen.key).is_some_and(|entry| entry.version > seen.version)
     }

@@ -56,7 +56,7 @@ impl Runtime {
     pub(crate) fn follow<K: Watched>(&self, source: Source<K>, sink: Arc<dyn Sink<K>>) {
         let (done, listed) = oneshot::channel();
         let task = follow(self.0.metrics.clone(), source, sink, done).boxed();
-        lock(&self.0.watches).push(PendingWatch { task, listed });
+        lock(&self.0.watches).push(PendingWatch { task, listed, leads: false });
     }
 }
 

@@ -15,7 +15,12 @@ pub struct Audit {
 pub struct AuditEvent {
     /// `admin` for tests and for Kubernetes's own components, else a service account.
     pub user: String,
+    /// The pod whose token was used, if any.
+    pub pod: String,
     pub user_agent: String,
+    /// When the request arrived.
+    pub time: jiff::Timestamp,
+    pub uri: String,
     pub verb: String,
     /// With its subresource, as in `pods/status`.
     pub resource: String,
@@ -50,6 +55,9 @@ fn event(entry: &Value) -> AuditEvent {
     let subresource = object["subresource"].as_str().map(|name| format!("/{name}")).unwrap_or_default();
     AuditEvent {
         user: text(&entry["user"]["username"]),
+        pod: text(&entry["user"]["extra"]["authentication.kubernetes.io/pod-name"][0]),
+        time: text(&entry["requestReceivedTimestamp"]).parse().unwrap_or_default(),
+        uri: text(&entry["requestURI"]),
         user_agent: text(&entry["userAgent"]),
         verb: text(&entry["verb"]),
         resource: text(&object["resource"]) + &subresource,

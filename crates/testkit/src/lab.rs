@@ -114,7 +114,21 @@ impl Lab {
 
     /// Starts reading the audit log from now.
     pub fn audit(&self) -> Audit {
-        Audit::from_now(Self::dir().join("log/audit.log"), &self.namespace)
+        self.audit_of(&self.namespace)
+    }
+
+    pub fn audit_of(&self, namespace: &str) -> Audit {
+        Audit::from_now(Self::dir().join("log/audit.log"), namespace)
+    }
+
+    /// Writes a kubeconfig for a service account of this namespace.
+    pub async fn kubeconfig_of(&self, account: &str) -> PathBuf {
+        let path = Self::dir().join(format!("{}.kubeconfig", self.namespace));
+        let mut config: serde_json::Value =
+            serde_json::from_str(&self.kubectl(&["config", "view", "--raw", "-ojson"]).await.success()).unwrap();
+        config["users"][0]["user"] = json!({"token": self.kubectl(&["create", "token", account]).await.success()});
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
     }
 
     #[track_caller]

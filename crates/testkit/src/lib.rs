@@ -10,6 +10,7 @@ mod faults;
 mod lab;
 mod objects;
 pub mod postgres;
+mod sharding;
 mod wait;
 mod writes;
 

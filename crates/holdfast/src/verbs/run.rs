@@ -2,17 +2,18 @@
 
 mod apis;
 mod args;
+mod sharded;
 
 use std::io::IsTerminal;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures::FutureExt;
-use holdfast_runtime::Metrics;
+use futures::future::OptionFuture;
 use holdfast_runtime::leader::Election;
 use holdfast_runtime::server::Server;
+use holdfast_runtime::{Metrics, Term};
 use kube::Client;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
@@ -32,17 +33,27 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client = connection.connect().await?;
     let server = Arc::new(Server::default());
-    server.publish(registry(false));
+    server.publish(registry(false).0);
     if let Some(address) = &args.listen {
         tokio::spawn(server.clone().serve(listen(address).await?));
     }
     tracing::info!(version = VERSION, "starting");
     let mut election =
         args.leader_elect.then(|| Election::new(client.clone(), client.default_namespace(), &args.lease, &identity()));
-    tokio::select! {
-        outcome = operate(&args, &client, &server, election.as_mut()) => outcome?,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    match (&args.shard_deployment, election.as_mut()) {
+        (Some(deployment), Some(election)) => {
+            sharded::operate(deployment, &args, &client, &server, election, stop).await?
+        }
+        (_, election) => tokio::select! {
+            outcome = operate(&args, &client, &server, election) => outcome?,
+            () = stop => {}
+        },
     }
     tracing::info!("stopping");
     if let Some(election) = election {
@@ -51,50 +62,58 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// A replica that loses the Lease stands again instead of exiting, so an outage of the API server restarts nothing.
 async fn operate(args: &Args, client: &Client, server: &Server, election: Option<&mut Election>) -> Result<()> {
     let apis = apis::choose(client, &args.apis, args.namespaces.is_empty(), || server.set_ready()).await?;
-    let Some(election) = election else {
-        control(&apis, args, client, server).await;
-        return Ok(());
-    };
+    let work = async || control(&apis, args, client, server).await;
+    match election {
+        // The counts of databases would go stale, and be added to the new leader's.
+        Some(election) => lead(election, &args.lease, work, || server.publish(registry(false).0)).await,
+        None => work().await,
+    }
+    Ok(())
+}
+
+/// A replica that loses the Lease stands again instead of exiting, so an outage of the API server restarts nothing.
+async fn lead(election: &mut Election, lease: &str, work: impl AsyncFn(), on_loss: impl Fn()) {
     loop {
-        tracing::info!(lease = args.lease, "waiting to lead");
+        tracing::info!(lease, "waiting to lead");
         election.win().await;
         tracing::info!("leading");
         tokio::select! {
             biased;
             () = election.hold() => tracing::warn!("no longer leading"),
-            () = control(&apis, args, client, server) => return Ok(()),
+            () = work() => return,
         }
-        // The counts of databases would go stale, and be added to the new leader's.
-        server.publish(registry(false));
+        on_loss();
     }
 }
 
 async fn control(apis: &[Served], args: &Args, client: &Client, server: &Server) {
-    let mut registry = registry(true);
+    let (mut registry, _) = registry(true);
     let metrics = Metrics::register(&mut registry);
-    let shard_metrics = holdfast_sharding::Metrics::register(&mut registry);
+    let sharding = apis.contains(&Served::Sharding).then(|| holdfast_sharding::Metrics::register(&mut registry));
     server.publish(registry);
-    let controllers = apis.iter().map(|api| match api {
-        Served::Database(Engine::Postgres) => {
-            holdfast_postgres::controller::run(client.clone(), args.postgres(), metrics.clone()).boxed_local()
+    let engines: Vec<_> = apis.iter().copied().filter_map(Served::engine).collect();
+    let manager = OptionFuture::from(sharding.map(|metrics| holdfast_sharding::run(client.clone(), metrics)));
+    tokio::join!(databases(&engines, args, client, &metrics, None), manager);
+}
+
+async fn databases(engines: &[Engine], args: &Args, client: &Client, metrics: &Metrics, term: Option<Term>) {
+    let controllers = engines.iter().map(|engine| match engine {
+        Engine::Postgres => {
+            holdfast_postgres::controller::run(client.clone(), args.postgres(), metrics.clone(), term.clone())
         }
-        Served::Sharding => holdfast_sharding::run(client.clone(), shard_metrics.clone()).boxed_local(),
     });
     futures::future::join_all(controllers).await;
 }
 
-fn registry(leading: bool) -> Registry {
-    let mut registry = Registry::default();
+/// With the gauge that says whether this replica leads.
+fn registry(leading: bool) -> (Registry, Gauge) {
+    let (mut registry, leader) = (Registry::default(), Gauge::default());
+    leader.set(leading.into());
     registry.register("holdfast_build", "The operator's version", Info::new([("version", VERSION)]));
-    registry.register(
-        "holdfast_leader",
-        "Whether this replica runs the controllers",
-        ConstGauge::new(i64::from(leading)),
-    );
-    registry
+    registry.register("holdfast_leader", "Whether this replica is the leader", leader.clone());
+    (registry, leader)
 }
 
 /// A pod keeps its name when its container restarts, and so resumes its own term at once.

@@ -46,11 +46,7 @@ pub async fn grant(lab: &Lab, values: &str, templates: &[&str]) {
 
 pub async fn launch(lab: &Lab, arguments: &[&str]) -> Operator {
     let namespace = &*lab.namespace;
-    let kubeconfig = Lab::dir().join(format!("{namespace}.kubeconfig"));
-    let mut config: Value =
-        serde_json::from_str(&lab.kubectl(&["config", "view", "--raw", "-ojson"]).await.success()).unwrap();
-    config["users"][0]["user"] = json!({"token": lab.kubectl(&["create", "token", namespace]).await.success()});
-    fs::write(&kubeconfig, config.to_string()).unwrap();
+    let kubeconfig = lab.kubeconfig_of(namespace).await;
     let arguments = arguments.iter().map(|word| word.to_string()).collect();
     let mut operator = Operator { namespace: namespace.into(), kubeconfig, arguments, process: None };
     operator.restart();

@@ -2,4 +2,5 @@
 
 mod failover;
 mod patroni;
+mod sharding;
 mod targets;

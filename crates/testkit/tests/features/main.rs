@@ -8,4 +8,5 @@ mod mirror;
 mod monitoring;
 mod pitfalls;
 mod serving;
+mod sharding;
 mod tls;

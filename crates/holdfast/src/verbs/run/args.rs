@@ -36,6 +36,9 @@ pub struct Args {
     /// The name of that Lease
     #[arg(long, value_name = "NAME", default_value = "holdfast", value_parser = parse_name)]
     pub lease: String,
+    /// Share the databases among the pods of this Deployment in --namespace, under a ShardConfiguration of its name
+    #[arg(long, value_name = "NAME", value_parser = parse_name, requires = "leader_elect", conflicts_with = "namespaces")]
+    pub shard_deployment: Option<String>,
     /// Serve /healthz, /readyz and /metrics on this address, such as :8080
     #[arg(long, value_name = "[HOST]:PORT")]
     pub listen: Option<String>,

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use holdfast_shard::names;
 use holdfast_testkit::{Audit, Lab, wait_for};
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
@@ -47,25 +46,10 @@ impl Fleet {
 
     /// A workload and a configuration, both called `name`. `spec` is a merge patch over the latter's.
     pub async fn configure(&self, kind: &str, name: &str, replicas: usize, spec: Value) {
-        let container = json!({
-            "name": "main", "image": "none",
-            "securityContext": {
-                "allowPrivilegeEscalation": false, "runAsNonRoot": true,
-                "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
-            },
-        });
-        let pod = json!({"containers": [container], "tolerations": [{"operator": "Exists"}]});
-        let mut workload = json!({
-            "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name},
-            "spec": {"selector": {"matchLabels": {"app": name}}, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}},
-        });
+        let (mut workload, mut configuration) = self.lab.sharded_workload(kind, name, &self.group);
         if kind != "DaemonSet" {
             workload["spec"]["replicas"] = replicas.into();
         }
-        let mut configuration = json!({
-            "apiVersion": "operator.k8s.appscode.com/v1alpha1", "kind": "ShardConfiguration", "metadata": {"name": name},
-            "spec": {"controllers": [self.reference(kind, name)], "resources": [{"apiGroup": self.group}]},
-        });
         json_patch::merge(&mut configuration["spec"], &spec);
         self.lab.apply(&format!("{workload}\n{configuration}")).await;
     }
@@ -76,18 +60,6 @@ impl Fleet {
 
     pub async fn scale(&self, kind: &str, name: &str, replicas: usize) {
         self.lab.kubectl(&["scale", kind, name, &format!("--replicas={replicas}")]).await.success();
-    }
-
-    /// Makes the workload's pods ready, and returns their names.
-    pub async fn run_pods(&self, name: &str) -> Result<Vec<String>> {
-        let (api, selector) = (self.lab.api::<Pod>(), ListParams::default().labels(&format!("app={name}")));
-        let ready =
-            Patch::Merge(json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}));
-        let pods: Vec<_> = api.list(&selector).await?.iter().map(ResourceExt::name_any).collect();
-        for pod in &pods {
-            api.patch_status(pod, &Default::default(), &ready).await?;
-        }
-        Ok(pods)
     }
 
     pub async fn status(&self, name: &str) -> Result<Value> {

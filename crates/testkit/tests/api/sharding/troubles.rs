@@ -48,7 +48,7 @@ async fn what_is_missing_or_forbidden_is_reported_and_holds_up_nothing() {
     // Requests are asked to follow their widgets, and are no longer asked once those have come back.
     fleet.scale("StatefulSet", "ops", 2).await;
     wait_for("a second shard", async || {
-        fleet.run_pods("ops").await?;
+        fleet.lab.pretend_ready("ops").await?;
         fleet.spread("ops", &[0, 1]).await
     })
     .await;

@@ -13,7 +13,7 @@ const OBJECTS: usize = 24;
 /// Plays the kubelets until each object has exactly one owner among `count` pods. It may never have two.
 async fn settle(fleet: &Fleet, name: &str, count: usize) -> BTreeMap<String, String> {
     wait_for(&format!("{name} to settle on {count} pods"), async || {
-        let (pods, listed) = (fleet.run_pods(name).await?, fleet.listed(name).await?);
+        let (pods, listed) = (fleet.lab.pretend_ready(name).await?, fleet.listed(name).await?);
         assert_eq!(listed.iter().collect::<BTreeSet<_>>().len(), listed.len(), "a pod has two indexes: {listed:?}");
         for (object, label) in fleet.owners(name).await? {
             let position = |pod: &String| listed.iter().position(|listed| listed == pod).map(|at| at.to_string());
@@ -77,7 +77,7 @@ async fn exercise(fleet: &Fleet, kind: &str) -> BTreeMap<String, String> {
     if kind == "Deployment" {
         fleet.lab.kubectl(&["rollout", "restart", kind, name]).await.success();
         wait_for("the rolling update", async || {
-            fleet.run_pods(name).await?;
+            fleet.lab.pretend_ready(name).await?;
             assert_eq!(fleet.owners(name).await?, three, "a rolling update moves nothing");
             ensure!(fleet.listed(name).await?.iter().all(|pod| !after.contains(pod)));
             Ok(())

@@ -1,0 +1,55 @@
+//! `run --shard-deployment`: every replica looks after its share of the databases, and the leader deals them out.
+
+use std::pin::pin;
+
+use anyhow::{Context, Result, ensure};
+use holdfast_runtime::Metrics;
+use holdfast_runtime::leader::Election;
+use holdfast_runtime::server::Server;
+use holdfast_shard::Shard;
+use kube::Client;
+
+use super::{Args, apis, databases, lead, registry};
+use crate::served::Served;
+
+pub async fn operate(
+    deployment: &str,
+    args: &Args,
+    client: &Client,
+    server: &Server,
+    election: &mut Election,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let variable = holdfast_protocol::layout::POD_NAME_VARIABLE;
+    let pod =
+        std::env::var(variable).with_context(|| format!("--shard-deployment: set {variable} to the pod's name"))?;
+    let mut stop = pin!(stop);
+    let apis = tokio::select! {
+        apis = apis::choose(client, &args.apis, true, || server.set_ready()) => apis?,
+        () = &mut stop => return Ok(()),
+    };
+    let engines: Vec<_> = apis.iter().copied().filter_map(Served::engine).collect();
+    ensure!(
+        apis.contains(&Served::Sharding) && !engines.is_empty(),
+        "--shard-deployment: it needs the API sharding and a database's; install their CRDs, or name them in --apis"
+    );
+    let (mut registry, leading) = registry(false);
+    let (metrics, shard_metrics) =
+        (Metrics::register(&mut registry), holdfast_sharding::Metrics::register(&mut registry));
+    server.publish(registry);
+
+    let kinds: Vec<_> = engines.iter().map(|engine| engine.resource()).collect();
+    let manage = async || {
+        leading.set(1);
+        tokio::join!(
+            holdfast_sharding::run(client.clone(), shard_metrics.clone()),
+            holdfast_sharding::keep_configuration(client.clone(), deployment, &kinds),
+        );
+    };
+    let work = |term| databases(&engines, args, client, &metrics, Some(term));
+    tokio::select! {
+        () = lead(election, &args.lease, manage, || _ = leading.set(0)) => {}
+        () = Shard::new(client.clone(), deployment, &pod).run(stop, work) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! Holdfast sharding itself.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use holdfast_testkit::postgres::{Database, Via};
+use holdfast_testkit::{Audit, AuditEvent, Lab, OPERATOR_NAMESPACE, run, wait_for};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+const LEASE: Duration = Duration::from_secs(8);
+
+async fn status(lab: &Lab) -> Result<Value> {
+    Ok(lab.object("shardconfiguration", "holdfast").await?["status"].take())
+}
+
+async fn wait_shards(lab: &Lab, count: usize) {
+    wait_for(&format!("{count} shards with databases"), async || {
+        let status = status(lab).await?;
+        let shards = status["shards"].as_array().context("no status yet")?;
+        let all_busy = shards.iter().all(|shard| shard["live"] == true && shard["objects"] != 0);
+        ensure!(status["phase"] == "Current" && shards.len() == count && all_busy, "{status}");
+        Ok(())
+    })
+    .await;
+}
+
+async fn owner(db: &Database<'_>) -> Result<String> {
+    let label = db.get().await?["metadata"]["labels"]["shard.operator.k8s.appscode.com/holdfast"].take();
+    let index: usize = label.as_str().context("no label")?.parse()?;
+    Ok(status(db.lab).await?["controllers"][0]["pods"][index].as_str().context("no such shard")?.into())
+}
+
+async fn scale(count: usize) {
+    let replicas = format!("--replicas={count}");
+    run(&["kubectl", "-n", OPERATOR_NAMESPACE, "scale", "deployment/holdfast", &replicas], "").await.success();
+}
+
+/// The members that the operator has removed, in order.
+fn restarts(audit: &Audit) -> Vec<String> {
+    let removes = |it: &AuditEvent| it.resource == "pods/eviction" || it.resource == "pods" && it.verb == "delete";
+    audit.writes().into_iter().filter(|it| is_by_operator(it) && removes(it)).map(|it| it.name).collect()
+}
+
+async fn wait_restarts(audit: &Audit, count: usize) {
+    wait_for(&format!("restart {count}"), async || (restarts(audit).len() >= count).then_some(()).context("not yet"))
+        .await;
+}
+
+fn is_by_operator(event: &AuditEvent) -> bool {
+    event.user.ends_with(":holdfast-system:holdfast") && event.code < 300
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_rollout_survives_scaling_killing_and_freezing_the_shards() {
+    let (lab, binaries) = (Lab::exclusive("sharding").await, Lab::binaries());
+    lab.repair_with(&["run", "kubectl", "delete", "crd", "shardconfigurations.operator.k8s.appscode.com"]);
+    lab.repair_with(&["deploy", &binaries, "--reset-values"]);
+    // Helm refuses to undo `kubectl scale`.
+    lab.repair_with(&["run", "kubectl", "-n", OPERATOR_NAMESPACE, "scale", "deployment/holdfast", "--replicas=2"]);
+    lab.control(&["deploy", &binaries, "--set", "sharding.enabled=true,replicas=1"]).await.success();
+    let timings = json!({"spec": {"safeHandoff": {"leaseSeconds": LEASE.as_secs(), "graceSeconds": 2}}}).to_string();
+    wait_for("the configuration", async || {
+        lab.kubectl(&["patch", "shardconfiguration", "holdfast", "--type=merge", "-p", &timings]).await.result()
+    })
+    .await;
+    for number in 0..5 {
+        Database::apply(&lab, &format!("idle{number}"), json!({"halted": true})).await;
+    }
+    let db = Database::create(&lab, "db", json!({"streamingMode": "Synchronous"})).await;
+    let (recording, audit, leases) = (db.record(Via::Sockets).await, lab.audit(), lab.audit_of(OPERATOR_NAMESPACE));
+    let disturb = async |fault: &str, pod: &str| {
+        lab.control(&[fault, &format!("{OPERATOR_NAMESPACE}/{pod}")]).await.success();
+    };
+
+    // The pause keeps the rollout from ending before the new replicas have started.
+    db.edit(json!({"podTemplate": {"spec": {"terminationGracePeriodSeconds": 41}}})).await;
+    wait_restarts(&audit, 1).await;
+    lab.holdfast(&["pause", "db"]).await.success();
+    scale(3).await;
+    wait_shards(&lab, 3).await;
+
+    disturb("crash", &owner(&db).await.unwrap()).await;
+    lab.holdfast(&["resume", "db"]).await.success();
+    wait_restarts(&audit, 2).await;
+
+    let frozen = owner(&db).await.unwrap();
+    lab.repair_with(&["thaw", &format!("{OPERATOR_NAMESPACE}/{frozen}")]);
+    disturb("freeze", &frozen).await;
+    wait_for("the frozen shard to lose the database", async || {
+        ensure!(owner(&db).await? != frozen);
+        Ok(())
+    })
+    .await;
+    wait_restarts(&audit, 3).await;
+    let thawed = Timestamp::now();
+    disturb("thaw", &frozen).await;
+    scale(2).await;
+    db.wait_ready().await;
+    wait_shards(&lab, 2).await;
+
+    recording.finish(&db).await.assert_safe();
+    let mut restarted = restarts(&audit);
+    restarted.sort();
+    assert_eq!(restarted, ["db-0", "db-1", "db-2"]);
+    assert!(db.members().await.unwrap().iter().all(|member| member.restarts == 0));
+    let survivors = status(&lab).await.unwrap()["controllers"][0]["pods"].to_string();
+    assert!(check_handoffs(&audit, &leases, (&frozen, thawed), &survivors) > 0, "the database never changed hands");
+}
+
+/// Another pod writes for the database only after the last one passed it on, let its Lease run out, or released it on
+/// being scaled away. Returns how often that happened.
+fn check_handoffs(audit: &Audit, leases: &Audit, (frozen, thawed): (&str, Timestamp), survivors: &str) -> usize {
+    let ours = audit.writes().into_iter().filter(|it| is_by_operator(it) && it.name.starts_with("db"));
+    let (labelling, mut work): (Vec<_>, Vec<_>) = ours.partition(|it| it.resource == "postgreses");
+    work.sort_by_key(|write| write.time);
+    // The one request that a frozen shard may have decided on already.
+    if let Some(late) = work.iter().position(|write| write.pod == frozen && write.time > thawed) {
+        work.remove(late);
+    }
+    let mut renewals = leases.writes();
+    renewals.retain(|it| is_by_operator(it) && it.verb != "patch" && it.name.starts_with("holdfast-shard-"));
+    let changes: Vec<_> = work.array_windows().filter(|[last, next]| last.pod != next.pod).collect();
+    for [last, next] in &changes {
+        // The manager's patches name a field manager, and a shard's passing on does not.
+        let is_between = |it: &AuditEvent| it.pod == last.pod && (last.time..next.time).contains(&it.time);
+        let passed_on = labelling.iter().any(|it| is_between(it) && !it.uri.contains("fieldManager"));
+        let mut times: Vec<_> =
+            renewals.iter().filter(|it| it.pod == last.pod && it.time < next.time).map(|it| it.time).collect();
+        let released = !survivors.contains(&last.pod) && times.last().is_some_and(|time| *time > last.time);
+        times.push(next.time);
+        let expired = times.array_windows().any(|[from, to]| *to > last.time && *from + LEASE <= *to);
+        println!("{} to {}: passed on {passed_on}, expired {expired}, released {released}", last.pod, next.pod);
+        assert!(passed_on || expired || released, "{next:?} followed {last:?}");
+    }
+    changes.len()
+}
