@@ -52,7 +52,10 @@ impl Engine {
     pub fn secrets(self, metadata: ObjectMeta, spec: Value) -> Vec<String> {
         match self {
             Self::Postgres => validate(&Postgres { metadata, spec: spec.into(), status: None })
-                .map(|valid| valid.configuration.secret_name.into_iter().chain([valid.auth_secret.name]).collect())
+                .map(|valid| {
+                    let tls = valid.tls.into_iter().flat_map(|tls| [tls.server.secret_name, tls.client.secret_name]);
+                    tls.chain(valid.configuration.secret_name).chain([valid.auth_secret.name]).collect()
+                })
                 .unwrap_or_default(),
         }
     }

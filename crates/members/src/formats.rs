@@ -16,6 +16,11 @@ fn proved(pod: &PodView) -> Option<&str> {
 }
 
 impl Children {
+    /// The size that the StatefulSet gives a new member's claim, which is the last size that was accepted.
+    pub fn accepted_bytes(&self, volume: &str) -> Option<u64> {
+        self.set.as_ref()?.claim_bytes.get(volume).copied()
+    }
+
     /// The format of each volume that is known to hold data, those of running members first.
     pub fn data_formats(&self) -> impl Iterator<Item = &str> {
         let claims =

@@ -3,9 +3,26 @@ use std::collections::BTreeMap;
 use holdfast_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
+use crate::Children;
+use crate::marks::annotation;
+
 /// Labels with which other tools claim the database object itself. A copy would make them claim its children.
-const UNINHERITED_DOMAINS: [&str; 6] =
-    ["holdfast.dev", "kubedb.com", "applyset.kubernetes.io", "k8s.appscode.com", "kapp.k14s.io", "toolkit.fluxcd.io"];
+const UNINHERITED_DOMAINS: &[&str] = &[
+    "holdfast.dev",
+    "kubedb.com",
+    "applyset.kubernetes.io",
+    "argoproj.io",
+    "k8s.appscode.com",
+    "kapp.k14s.io",
+    "toolkit.fluxcd.io",
+];
+/// Argo CD takes an object that has `app.kubernetes.io/instance` and no owner for a leftover of the application of that name.
+const KEEP: [(&str, &str); 2] = [
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+];
+/// On a generated Secret: its own name, which tells it from a copy that somebody made with all its labels.
+const GENERATED: &str = "holdfast.dev/generated";
 
 /// Who a database is, as its children's metadata says it. It needs no valid spec.
 #[derive(Clone, Debug)]
@@ -18,6 +35,8 @@ pub struct Identity {
     pub labels: BTreeMap<String, String>,
     /// The database object's own labels, for the children that people select: Services, pods and the StatefulSet.
     pub inherited: BTreeMap<String, String>,
+    /// The names of the engine's claim templates.
+    pub volumes: &'static [&'static str],
 }
 
 impl Identity {
@@ -50,7 +69,7 @@ impl Identity {
 
     /// For a child that goes with the database object.
     pub fn owned(&self, name: &str) -> ObjectMeta {
-        ObjectMeta { owner_references: Some(vec![self.owner.clone()]), ..self.kept(name) }
+        ObjectMeta { owner_references: Some(vec![self.owner.clone()]), annotations: None, ..self.kept(name) }
     }
 
     /// For a child that may outlive the database object, and so has no owner.
@@ -59,11 +78,43 @@ impl Identity {
             name: Some(name.into()),
             namespace: Some(self.key.namespace().into()),
             labels: Some(self.labels.clone()),
+            annotations: Some(KEEP.map(|(key, value)| (key.into(), value.into())).into()),
             ..ObjectMeta::default()
         }
     }
 
-    /// Whether the database made this object, in this life or an earlier one.
+    pub(crate) fn secret(&self, name: &str) -> ObjectMeta {
+        let mut metadata = self.kept(name);
+        metadata.annotations.get_or_insert_default().insert(GENERATED.into(), name.into());
+        metadata
+    }
+
+    /// Whether a Secret is ours to rewrite and to delete.
+    pub(crate) fn generated(&self, secret: &ObjectMeta) -> bool {
+        self.made(secret) && annotation(secret, GENERATED).is_some_and(|name| secret.name == Some(name))
+    }
+
+    /// Labels are copied with an object, and an agent may edit its pod's, so a member must have a member's name too.
+    pub(crate) fn is_member(&self, pod: &str) -> bool {
+        let ordinal = pod.strip_prefix(self.name()).and_then(|rest| rest.strip_prefix('-'));
+        ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok_and(|number| number.to_string() == ordinal))
+    }
+
+    pub(crate) fn is_members_claim(&self, claim: &str) -> bool {
+        self.volumes
+            .iter()
+            .filter_map(|volume| claim.strip_prefix(volume)?.strip_prefix('-'))
+            .any(|pod| self.is_member(pod))
+    }
+
+    /// Leaves out what merely carries the database's labels.
+    pub fn members_only(&self, mut children: Children) -> Children {
+        children.pods.retain(|pod| self.is_member(&pod.name));
+        children.claims.retain(|claim| self.is_members_claim(&claim.name));
+        children
+    }
+
+    /// Whether an object has the labels that the database gives its children, in this life or an earlier one.
     pub fn made(&self, object: &ObjectMeta) -> bool {
         object
             .labels

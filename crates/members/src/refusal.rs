@@ -23,7 +23,11 @@ impl Refusal {
 
 impl From<&Error> for Refusal {
     fn from(error: &Error) -> Self {
-        Self::new(if matches!(error, Error::NotOurs { .. }) { "NameTaken" } else { "RequestRefused" }, error)
+        match error {
+            Error::NotOurs { .. } => Self::new("NameTaken", error),
+            _ if error.is_lasting() => Self::new("RequestRefused", error),
+            _ => Self::waiting("RequestFailed", format!("a request failed and will be tried again: {error}")),
+        }
     }
 }
 

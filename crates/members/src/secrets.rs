@@ -71,7 +71,7 @@ impl CredentialSource<'_> {
         // `echo name | base64` adds a line feed that no client would send.
         let username = text("username", username.trim_ascii(), LONGEST_USERNAME)?;
         let password = text("password", value_of(secret, "password").unwrap_or_default(), LONGEST_PASSWORD)?;
-        let users_secret = (!identity.made(&secret.metadata)).then(|| self.secret_name.to_owned());
+        let users_secret = (!identity.generated(&secret.metadata)).then(|| self.secret_name.to_owned());
         Ok(Credentials { username, password: Sensitive::new(password), users_secret })
     }
 
@@ -102,7 +102,7 @@ impl CredentialSource<'_> {
         let username = in_use.map_or(self.default_username, |in_use| &in_use.username);
         let password = in_use.map_or_else(|| random_text(32), |in_use| in_use.password.clone());
         let secret = Secret {
-            metadata: identity.kept(self.secret_name),
+            metadata: identity.secret(self.secret_name),
             type_: Some("kubernetes.io/basic-auth".into()),
             data: data([("username", username), ("password", password.expose())]),
             ..Secret::default()
@@ -125,7 +125,7 @@ pub fn bundle_name(identity: &Identity) -> String {
 impl<C: Serialize + DeserializeOwned> BundleSecret<C> {
     pub fn new(identity: &Identity, found: Option<&Secret>) -> Result<Self> {
         let name = bundle_name(identity);
-        let secret = found.cloned().unwrap_or_else(|| Secret { metadata: identity.kept(&name), ..Secret::default() });
+        let secret = found.cloned().unwrap_or_else(|| Secret { metadata: identity.secret(&name), ..Secret::default() });
         if !identity.made(&secret.metadata) {
             return Err(Error::NotOurs { kind: "Secret".into(), name });
         }

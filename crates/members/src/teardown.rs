@@ -1,4 +1,6 @@
 //! Halting and deleting a database. Everything here goes by live reads, and deletes by uid.
+//!
+//! Our labels never suffice, as people copy objects whole, and above all claims before a deletion.
 
 use holdfast_runtime::{Deadline, Result, Watched, delete_exactly};
 use k8s_openapi::NamespaceResourceScope;
@@ -9,9 +11,9 @@ use kube::api::ListParams;
 use kube::core::{ApiResource, DynamicObject, ObjectMeta};
 use kube::{Api, Client, Resource};
 
-use crate::Identity;
 use crate::certificates::certificate_resource;
 use crate::secrets::bundle_name;
+use crate::{Identity, lease_name};
 
 /// What a deletion removes besides the running objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,42 +32,52 @@ impl Teardown<'_> {
     /// Whether `kubectl delete --cascade=orphan` has cut the members loose, which asks for them to be kept.
     pub async fn is_orphaned(&self) -> Result<bool> {
         let sets = self.list(&self.api::<StatefulSet>()).await?;
-        Ok(sets.iter().any(|set| set.deletion_timestamp.is_none() && !self.identity.owns(set)))
+        Ok(sets.iter().any(|set| {
+            name(set) == self.identity.name() && set.deletion_timestamp.is_none() && !self.identity.owns(set)
+        }))
     }
 
     /// Deletes the StatefulSet and the pods. Returns the names of those that are not gone yet.
     pub async fn stop_members(&self) -> Result<Vec<String>> {
-        let mut left = self.delete_where(&self.api::<StatefulSet>(), |_| true).await?;
+        let mut left = self.delete_where(&self.api::<StatefulSet>(), |set| name(set) == self.identity.name()).await?;
         // Pods have no owner for a moment while their StatefulSet is replaced.
-        left.extend(self.delete_where(&self.api::<Pod>(), |_| true).await?);
+        left.extend(self.delete_where(&self.api::<Pod>(), |pod| self.identity.is_member(name(pod))).await?);
         Ok(left)
     }
 
     /// To be called once no member is left.
     pub async fn remove(&self, removal: Removal) -> Result<()> {
         // The garbage collector would be too late for a new database of this name, which must not find an old record.
-        self.delete_where(&self.api::<Lease>(), |_| true).await?;
+        self.delete_where(&self.api::<Lease>(), |lease| name(lease) == lease_name(self.identity)).await?;
         if removal == Removal::Nothing {
             return Ok(());
         }
-        self.delete_where(&self.api::<PersistentVolumeClaim>(), |_| true).await?;
+        self.delete_where(&self.api::<PersistentVolumeClaim>(), |claim| self.identity.is_members_claim(name(claim)))
+            .await?;
         if removal == Removal::ClaimsAndSecrets {
             // First, or cert-manager would issue the Secrets again.
-            match self.delete_where(&self.untyped(&certificate_resource()), |_| true).await {
+            match self.delete_where(&self.untyped(&certificate_resource()), |it| self.identity.owns(it)).await {
                 Err(error) if !matches!(error.code(), Some(403 | 404)) => return Err(error),
                 _ => {}
             }
         }
         let bundle = bundle_name(self.identity);
-        self.delete_where(&self.api::<Secret>(), |name| removal == Removal::ClaimsAndSecrets || name == bundle).await?;
+        let goes = |secret: &ObjectMeta| {
+            name(secret) == bundle || (removal == Removal::ClaimsAndSecrets && self.identity.generated(secret))
+        };
+        self.delete_where(&self.api::<Secret>(), goes).await?;
         Ok(())
     }
 
     /// Returns the names that it found, including those that were already being deleted.
-    async fn delete_where<K: Watched>(&self, api: &Api<K>, chosen: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    async fn delete_where<K: Watched>(
+        &self,
+        api: &Api<K>,
+        chosen: impl Fn(&ObjectMeta) -> bool,
+    ) -> Result<Vec<String>> {
         let mut found = Vec::new();
-        for object in self.list(api).await? {
-            let Some((name, uid)) = object.name.zip(object.uid).filter(|(name, _)| chosen(name)) else { continue };
+        for object in self.list(api).await?.into_iter().filter(chosen) {
+            let Some((name, uid)) = object.name.zip(object.uid) else { continue };
             if object.deletion_timestamp.is_none() {
                 delete_exactly(api, &name, &uid).await?;
             }
@@ -86,4 +98,8 @@ impl Teardown<'_> {
     fn untyped(&self, resource: &ApiResource) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), self.identity.key.namespace(), resource)
     }
+}
+
+fn name(object: &ObjectMeta) -> &str {
+    object.name.as_deref().unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use holdfast_runtime::{Cache, Key, Runtime, owner_of};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 
-use crate::{Children, ClaimView, PodView, SetView, is_cordoned};
+use crate::{Children, ClaimView, Identity, PodView, SetView, is_cordoned};
 
 /// The caches of every database's members.
 pub struct Watches {
@@ -34,10 +34,16 @@ impl Watches {
         }
     }
 
-    pub fn children(&self, database: &Key) -> Children {
+    pub fn children(&self, identity: &Identity) -> Children {
+        let database = &identity.key;
         let pods: Vec<Arc<PodView>> = self.pods.owned_by(database);
         let nodes = pods.iter().filter_map(|pod| pod.node.clone());
         let cordoned = nodes.filter(|node| self.cordoned.get(&Key::new("", node)).is_some()).collect();
-        Children { set: self.sets.get(database), pods, claims: self.claims.owned_by(database), cordoned }
+        identity.members_only(Children {
+            set: self.sets.get(database),
+            pods,
+            claims: self.claims.owned_by(database),
+            cordoned,
+        })
     }
 }

@@ -13,7 +13,7 @@ use holdfast_runtime::{
     Cache, Deadline, Event, FIELD_MANAGER, Key, Metrics, Next, Result, Runtime, SecretReader, Secrets, Term,
 };
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
@@ -28,7 +28,7 @@ const FOREIGN_POLL: Duration = Duration::from_secs(60);
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(ENGINE, client, &settings.namespaces, metrics, term);
     let controller = Arc::new(Controller {
-        databases: runtime.watch_databases(trimmed),
+        databases: runtime.watch_databases(trimmed).waking_on(is_news),
         watches: Watches::new(&runtime),
         support: Support::new(&runtime),
         secrets: Secrets::new(&runtime),
@@ -46,6 +46,12 @@ fn trimmed(postgres: &Postgres) -> Postgres {
         (!annotations.is_empty()).then_some(annotations)
     });
     postgres
+}
+
+/// Not our own writes of status: one that quotes a changing error would otherwise defeat the backoff.
+fn is_news(before: &Postgres, after: &Postgres) -> bool {
+    let unversioned = |postgres: &Postgres| ObjectMeta { resource_version: None, ..postgres.metadata.clone() };
+    unversioned(before) != unversioned(after)
 }
 
 struct Controller {
@@ -72,11 +78,12 @@ impl Controller {
             return Ok(Next::Rest);
         };
         let outcome = Outcome { paused: Marks::from(&postgres.metadata).paused, ..Outcome::default() };
+        let identity = render::identity(&postgres);
         let mut pass = Pass {
             controller: self,
-            identity: render::identity(&postgres),
             postgres: Arc::unwrap_or_clone(postgres),
-            children: self.watches.children(&key),
+            children: self.watches.children(&identity),
+            identity,
             secrets,
             now: Timestamp::now(),
             outcome,
@@ -170,16 +177,16 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Turns an error that only a person can mend into the status's refusal, so that the pass can go on.
+    /// Puts a failed call in the status, and has it tried again, so that the pass can go on.
     fn tolerate(&mut self, result: Result<()>) -> Result<()> {
-        match result {
-            Err(error) if error.is_lasting() => {
-                self.refuse(Refusal::from(&error));
-                self.next = Next::Retry;
-                Ok(())
-            }
-            other => other,
+        let Err(error) = result else { return Ok(()) };
+        if error.is_stale() {
+            return Err(error);
         }
+        tracing::warn!(%error, "a request failed");
+        self.refuse(Refusal::from(&error));
+        self.next = Next::Retry;
+        Ok(())
     }
 
     /// The first refusal stands, unless it is a mere wait.

@@ -1,9 +1,11 @@
 //! What a manifest would come to, by the controller's own rules and with no write.
 
+use holdfast_members::certificates::{Certificates, Requests, certificate_resource, decide};
 use holdfast_members::secrets::{BundleSecret, bundle_name};
-use holdfast_members::{Children, Desired, Refusal};
+use holdfast_members::{Children, Desired, Identity, Refusal};
 use holdfast_protocol::postgres::Config;
 use holdfast_runtime::{Deadline, Result};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
@@ -14,7 +16,8 @@ use crate::{Images, render};
 #[derive(Clone, Debug)]
 pub struct Preview {
     pub desired: Desired,
-    pub password_changes: bool,
+    /// Changes that reach the members with no step.
+    pub notes: Vec<String>,
     pub halted: bool,
 }
 
@@ -35,7 +38,7 @@ pub async fn preview(
     };
     if database.halted {
         let desired = render::desired(postgres, &identity, &images, None);
-        return Ok(Ok(Preview { desired, password_changes: false, halted: true }));
+        return Ok(Ok(Preview { desired, notes: Vec::new(), halted: true }));
     }
     let namespace = identity.key.namespace();
     let config_secret = match &database.configuration.secret_name {
@@ -44,20 +47,70 @@ pub async fn preview(
     };
     let auth_secret = find(client, secrets, namespace, &database.auth_secret.name).await?;
     let bundle = find(client, &[], namespace, &bundle_name(&identity)).await?;
-    let in_use = BundleSecret::<Config>::new(&identity, bundle.as_ref())?.credentials();
-
-    Ok(render::wanted(&identity, &database, config_secret.as_ref(), children, &images).and_then(|wanted| {
+    let stored = BundleSecret::<Config>::new(&identity, bundle.as_ref())?;
+    let (in_use, children) = (stored.credentials(), identity.members_only(children.clone()));
+    let judged = render::wanted(&identity, &database, config_secret.as_ref(), &children, &images).and_then(|wanted| {
         let source = render::credential_source(&database);
-        let password_changes = match &auth_secret {
-            Some(secret) => {
-                let credentials = render::check_username(source.parse(&identity, secret)?, in_use.as_ref(), children)?;
-                in_use.is_some_and(|in_use| in_use.password != credentials.password)
-            }
-            None => source.check_absent(in_use.as_ref()).map(|()| false)?,
+        let credentials = match &auth_secret {
+            Some(secret) => Some(render::check_username(source.parse(&identity, secret)?, in_use.as_ref(), &children)?),
+            None => source.check_absent(in_use.as_ref()).map(|()| in_use.clone())?,
         };
-        let desired = render::desired(postgres, &identity, &images, Some(wanted.target));
-        Ok(Preview { desired, password_changes, halted: false })
+        Ok((wanted, credentials))
+    });
+    let (wanted, credentials) = match judged {
+        Ok(judged) => judged,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    let mut notes: Vec<_> = wanted.ignored.iter().map(|finding| format!("not acted on: {finding}")).collect();
+    if in_use.zip(credentials.as_ref()).is_some_and(|(in_use, new)| in_use.password != new.password) {
+        notes.push("the superuser's password changes at once, with no restart".into());
+    }
+
+    let username =
+        credentials.as_ref().map_or(render::credential_source(&database).default_username, |it| &it.username);
+    if let Some(requests) = render::certificate_requests(&identity, &database, username) {
+        let Certificates { files, warning, .. } = certificates(client, &identity, &requests, secrets).await?;
+        let served = stored.bundle.and_then(|bundle| bundle.tls);
+        // An issuer answers later, so only the request shows that a certificate will change.
+        let live = Api::<Postgres>::namespaced(client.clone(), namespace).get_opt(identity.name()).deadline().await?;
+        let asked =
+            live.and_then(|live| render::certificate_requests(&identity, &render::validated(&live).ok()?, username));
+        match files {
+            Err(refusal) if refusal.temporary => notes.push(format!("every step waits for a certificate: {refusal}")),
+            Err(refusal) => return Ok(Err(refusal)),
+            Ok(files)
+                if served
+                    .is_some_and(|served| served != files || asked.is_some_and(|it| it.server != requests.server)) =>
+            {
+                notes.push("every member loads a new certificate at once, with no restart".into());
+            }
+            Ok(_) => {}
+        }
+        notes.extend(warning.map(|warning| warning.message));
+    }
+    Ok(Ok(Preview {
+        desired: render::desired(postgres, &identity, &images, Some(wanted.target)),
+        notes,
+        halted: false,
     }))
+}
+
+async fn certificates(
+    client: &Client,
+    identity: &Identity,
+    requests: &Requests,
+    secrets: &[Secret],
+) -> Result<Certificates> {
+    let mut found = Vec::new();
+    for name in requests.secret_names(identity) {
+        found.extend(find(client, secrets, identity.key.namespace(), &name).await?);
+    }
+    let installed = requests.server.issuer.is_none()
+        || match client.list_api_group_resources(&certificate_resource().api_version).deadline().await {
+            Err(error) if error.is_not_found() => false,
+            listed => listed.map(|_| true)?,
+        };
+    Ok(decide(identity, requests, &found, installed, Timestamp::now()).1)
 }
 
 async fn find(client: &Client, proposed: &[Secret], namespace: &str, name: &str) -> Result<Option<Secret>> {

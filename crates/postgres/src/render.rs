@@ -16,13 +16,13 @@ use holdfast_members::secrets::{CredentialSource, value_of};
 use holdfast_members::{Children, Desired, Identity, Marks, Refusal, Revision, Target};
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::postgres::{Config, ENGINE};
-use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key, digest};
+use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 pub(crate) use self::bundle::BundleParts;
 pub(crate) use self::certificates::certificate_requests;
-pub(crate) use self::refusals::{check_username, unmanaged_claims, validated};
+pub(crate) use self::refusals::{check_username, larger_claims, unmanaged_claims, validated};
 pub use self::revision::RESTART_SETTINGS;
 pub(crate) use self::services::{service_monitor, services};
 use crate::Images;
@@ -62,7 +62,14 @@ pub(crate) fn identity(postgres: &Postgres) -> Identity {
         controller: Some(true),
         block_owner_deletion: None,
     };
-    Identity { key, owner, selector, labels, inherited: Identity::inheritable(&postgres.metadata) }
+    Identity {
+        key,
+        owner,
+        selector,
+        labels,
+        inherited: Identity::inheritable(&postgres.metadata),
+        volumes: &[DATA_VOLUME],
+    }
 }
 
 /// What an accepted manifest asks of the members.
@@ -96,7 +103,7 @@ pub(crate) fn wanted(
     let initialized = children.data_formats().next().is_some();
     let target = Target {
         replicas: database.replicas,
-        revision: Revision { pod: pod_revision, config: digest(&config) },
+        revision: Revision { pod: pod_revision, config: revision::of_config(&config) },
         template: pod::template(identity, database, images, initialized),
         claims: claim(identity, &database.storage).into_iter().collect(),
         peer_service: peer_service(identity),

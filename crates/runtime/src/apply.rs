@@ -81,7 +81,7 @@ impl Applier {
         Ok(Arc::new(applied))
     }
 
-    /// Makes these the owner's only objects of this kind. One that is refused does not hold up the others.
+    /// Applies these, and deletes what we applied earlier. One that is refused does not hold up the others.
     pub async fn sync(&self, owner: &Key, desired: &[Value]) -> Result<()> {
         let names: Vec<_> = desired.iter().filter_map(|object| object["metadata"]["name"].as_str()).collect();
         let mut result = self.prune(owner, &names).await;
@@ -93,7 +93,8 @@ impl Applier {
 
     async fn prune(&self, owner: &Key, keep: &[&str]) -> Result<()> {
         for applied in self.cache.owned_by(owner) {
-            if !applied.terminating && !keep.contains(&&*applied.name) {
+            // Labels alone prove nothing: `kubectl expose` copies them.
+            if applied.fields != fields::NONE && !applied.terminating && !keep.contains(&&*applied.name) {
                 delete_exactly(&self.api(owner), &applied.name, &applied.uid).await?;
                 lock(&self.altered).remove(&owner.sibling(&applied.name));
             }

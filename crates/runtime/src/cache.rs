@@ -38,6 +38,12 @@ impl<K, T> Clone for Cache<K, T> {
 }
 
 impl<K: Watched, T: PartialEq + Send + Sync + 'static> Cache<K, T> {
+    /// Wakes an owner only for the changes that `is_news` picks, such as all but its own writes of status.
+    pub fn waking_on(self, is_news: fn(&T, &T) -> bool) -> Self {
+        lock(&self.0.store).is_news = is_news;
+        self
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
         lock(&self.0.store).get(key)
     }

@@ -140,7 +140,7 @@ impl Runtime {
         let (next, result) = match outcome {
             Ok(Ok(Next::Retry)) | Err(_) => (Next::Retry, "error"),
             Ok(Ok(next)) => (next, "ok"),
-            Ok(Err(error)) if error.is_conflict() || error.is_not_found() => {
+            Ok(Err(error)) if error.is_stale() => {
                 tracing::debug!(%error, "the observation was stale");
                 (Next::Retry, "conflict")
             }

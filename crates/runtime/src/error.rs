@@ -54,6 +54,11 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// The object changed or went after it was observed. That is routine, and the next look mends it.
+    pub fn is_stale(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
+    }
+
     /// The same request will fail again until somebody changes something, so the user should hear of it.
     pub fn is_lasting(&self) -> bool {
         matches!(self, Self::NotOurs { .. }) || matches!(self.code(), Some(400 | 403 | 413 | 422))

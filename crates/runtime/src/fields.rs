@@ -10,12 +10,15 @@ use serde_json::{Map, Value};
 use crate::FIELD_MANAGER;
 use crate::digest::fingerprint;
 
+/// The fingerprint of an object that we have never applied.
+pub(crate) const NONE: u64 = 0;
+
 /// A fingerprint of the fields that we have applied to this object.
 pub(crate) fn applied(live: &DynamicObject) -> u64 {
     let mut entries = live.metadata.managed_fields.iter().flatten();
     let ours = entries
         .find(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER) && entry.operation.as_deref() == Some("Apply"));
-    let Some(fields) = ours.and_then(|entry| entry.fields_v1.as_ref()) else { return 0 };
+    let Some(fields) = ours.and_then(|entry| entry.fields_v1.as_ref()) else { return NONE };
     let mut fields = extract(&serde_json::to_value(live).unwrap_or_default(), &fields.0);
     prune(&mut fields);
     fingerprint(&fields)

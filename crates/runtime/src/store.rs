@@ -18,6 +18,8 @@ pub(crate) struct Store<T> {
     by_owner: HashMap<Key, Vec<Key>>,
     /// The highest version that each scope's watch has delivered.
     reached: HashMap<String, u64>,
+    /// Whether a change from one value to another should wake the owner.
+    pub is_news: fn(&T, &T) -> bool,
 }
 
 /// An object as the watch or a write returned it. `kept` is its owner and trimmed form, if it is of interest.
@@ -29,7 +31,7 @@ pub(crate) struct Seen<T> {
 
 impl<T: PartialEq> Store<T> {
     pub fn new() -> Self {
-        Self { objects: HashMap::new(), by_owner: HashMap::new(), reached: HashMap::new() }
+        Self { objects: HashMap::new(), by_owner: HashMap::new(), reached: HashMap::new(), is_news: T::ne }
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {
@@ -102,13 +104,14 @@ impl<T: PartialEq> Store<T> {
     }
 
     fn put(&mut self, Seen { key, version, kept }: Seen<T>) -> Vec<Key> {
-        if let (Some(entry), Some((owner, value))) = (self.objects.get_mut(&key), &kept)
-            && entry.owner == *owner
-            && *entry.value == *value
-        {
-            (entry.version, entry.listed) = (version, true);
-            return Vec::new();
-        }
+        let kept = match (self.objects.get_mut(&key), kept) {
+            (Some(entry), Some((owner, value))) if entry.owner == owner => {
+                let is_news = (self.is_news)(&entry.value, &value);
+                (entry.value, entry.version, entry.listed) = (Arc::new(value), version, true);
+                return is_news.then_some(owner).into_iter().collect();
+            }
+            (_, kept) => kept,
+        };
         let mut owners: Vec<_> = self.remove(&key).map(|entry| entry.owner).into_iter().collect();
         if let Some((owner, value)) = kept {
             let siblings = self.by_owner.entry(owner);
@@ -120,7 +123,6 @@ impl<T: PartialEq> Store<T> {
             self.objects.insert(key, Entry { owner: owner.clone(), value: Arc::new(value), version, listed: true });
             owners.push(owner);
         }
-        owners.dedup();
         owners
     }
 
@@ -165,6 +167,14 @@ mod tests {
         let mut store = store();
         assert_eq!(store.watched("demo", seen("pod", 11, Some(("db", 1)))), []);
         assert_eq!(store.watched("demo", seen("pod", 12, Some(("db", 2)))), [key("db")]);
+    }
+
+    #[test]
+    fn a_change_that_is_no_news_is_still_kept() {
+        let mut store = store();
+        store.is_news = |_, _| false;
+        assert_eq!(store.watched("demo", seen("pod", 11, Some(("db", 2)))), []);
+        assert_eq!(store.get(&key("pod")).as_deref(), Some(&2));
     }
 
     #[test]

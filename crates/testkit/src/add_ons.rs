@@ -48,9 +48,10 @@ impl Lab {
         let common_name = spec["commonName"].as_str().expect("a common name");
         let files = run(&["bash", "-c", ISSUE, "issue", &folder, common_name, usage, &names], "").await.success();
         let files: Vec<_> = files.split("@\n").collect();
+        let template = &spec["secretTemplate"];
         let secret = json!({
             "apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/tls",
-            "metadata": {"name": spec["secretName"], "labels": spec["secretTemplate"]["labels"]},
+            "metadata": {"name": spec["secretName"], "labels": template["labels"], "annotations": template["annotations"]},
             "stringData": {"ca.crt": files[0], "tls.crt": files[1], "tls.key": files[2]},
         });
         self.apply(&secret.to_string()).await;

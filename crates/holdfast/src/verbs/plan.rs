@@ -96,13 +96,11 @@ impl Plan {
             let foresight = foresee(&database.client, &preview.desired).await?;
             (self.steps, self.blocked) = (foresight.steps, foresight.blocked);
             self.refused.extend(foresight.refused);
-            if preview.desired.marks.paused && !self.steps.is_empty() {
-                self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
-            }
         }
-        if preview.password_changes {
-            self.notes.push("the superuser's password changes at once, with no restart".into());
+        if preview.desired.marks.paused && !self.steps.is_empty() {
+            self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
         }
+        self.notes.extend(preview.notes);
         self.destroys_data = self.steps.iter().any(|step| step.destroys_data);
         Ok(())
     }

@@ -19,7 +19,8 @@ use crate::{Identity, Refusal};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const AUTHORITY_LIFE: Duration = DAY.saturating_mul(3650);
-const DEFAULT_LIFE: Duration = DAY.saturating_mul(90);
+/// cert-manager's too.
+pub const DEFAULT_LIFE: Duration = DAY.saturating_mul(90);
 /// Less than the third of its own life that an authority has left when it is renewed.
 pub const LONGEST_LIFE: Duration = DAY.saturating_mul(900);
 const SHORTEST_LIFE: Duration = Duration::from_secs(10);
@@ -46,8 +47,9 @@ impl Authority {
         let material = found.map(Material::read).transpose().map_err(|cause| invalid(&name, cause))?;
         let key = material.as_ref().map_or_else(KeyPair::generate, |material| KeyPair::from_pem(material.key.expose()));
         let key = key.map_err(failed)?;
-        let users = found.is_some_and(|secret| !identity.made(&secret.metadata));
-        let current = material.filter(|material| users || now < CertificateRequest::default().renewal_time(material));
+        let users = found.is_some_and(|secret| !identity.generated(&secret.metadata));
+        let current =
+            material.filter(|material| users || now < CertificateRequest::default().renewal_time(material.life));
         let (certificate, renewed) = match current {
             Some(material) => (material.certificate, None),
             None => {
@@ -76,7 +78,7 @@ impl Authority {
         if let Some(secret) = found
             && let Ok(material) = Material::read(secret)
             && annotation(&secret.metadata, ISSUED) == Some(mark(&material.certificate))
-            && now < request.renewal_time(&material)
+            && now < request.renewal_time(material.life)
         {
             return Ok(None);
         }
@@ -92,8 +94,8 @@ impl Authority {
 
     fn sign(&self, request: &CertificateRequest, now: Timestamp) -> Result<(String, KeyPair), rcgen::Error> {
         // Whatever `renew_before` says, a new certificate is not due at once.
-        let shortest = request.renew_before.unwrap_or_default().saturating_add(SHORTEST_LIFE);
-        let life = request.duration.unwrap_or(DEFAULT_LIFE).max(shortest).min(LONGEST_LIFE);
+        let shortest = request.lead().unwrap_or_default().saturating_add(SHORTEST_LIFE);
+        let life = request.duration.unwrap_or(DEFAULT_LIFE).min(LONGEST_LIFE).max(shortest);
         let mut parameters = parameters(&request.common_name, life, now);
         add_subject(&mut parameters.distinguished_name, &request.subject);
         let names = &mut parameters.subject_alt_names;
@@ -163,7 +165,8 @@ fn tls_secret(
     key: &KeyPair,
     ca: &str,
 ) -> Secret {
-    let new = || Secret { metadata: identity.kept(name), type_: Some("kubernetes.io/tls".into()), ..Secret::default() };
+    let new =
+        || Secret { metadata: identity.secret(name), type_: Some("kubernetes.io/tls".into()), ..Secret::default() };
     let data = data([("tls.crt", certificate), ("tls.key", &key.serialize_pem()), ("ca.crt", ca)]);
     Secret { data, ..found.cloned().unwrap_or_else(new) }
 }

@@ -13,15 +13,15 @@ use holdfast_runtime::{Error, Key, Result, SecretReader};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
-pub use self::authority::LONGEST_LIFE;
 use self::authority::{Authority, is_self_issued};
-use self::pem::Material;
-pub(crate) use self::request::certificate_resource;
-pub use self::request::{CertificateRequest, Issuer, Subject, Usage};
+pub use self::authority::{DEFAULT_LIFE, LONGEST_LIFE};
+use self::pem::{Life, Material};
+pub use self::request::{CertificateRequest, Issuer, Subject, Usage, certificate_resource};
 use crate::{Identity, Refusal, Support};
 
 /// A monotonic timer stands still while its machine sleeps, so look at the calendar now and then.
 const LONGEST_WAIT: Duration = Duration::from_secs(6 * 3600);
+const EXPIRING: &str = "CertificateExpiring";
 
 pub struct Requests {
     pub server: CertificateRequest,
@@ -54,14 +54,15 @@ impl Support {
             Err(Error::KindMissing(_)) => false,
             result => result.map(|()| true)?,
         };
-        if objects.is_empty()
-            && let Err(refusal) = issue_due(secrets, identity, both, now).await?
-        {
-            return Ok(Certificates { files: Err(refusal), warning: None, recheck: LONGEST_WAIT });
+        let mut found = Vec::new();
+        for name in requests.secret_names(identity) {
+            found.extend(secrets.get(&name).await?.as_deref().cloned());
         }
-        let server = secrets.get(&requests.server.secret_name).await?;
-        let client = secrets.get(&requests.client.secret_name).await?;
-        Ok(assess(requests, server.as_deref(), client.as_deref(), installed, now))
+        let (due, certificates) = decide(identity, requests, &found, installed, now);
+        for secret in &due {
+            secrets.put(secret).await?;
+        }
+        Ok(certificates)
     }
 
     /// Stops asking for certificates. Their Secrets stay.
@@ -70,39 +71,77 @@ impl Support {
     }
 }
 
-/// Issues from the database's own authority. A Secret that the user made is used as it is, and never written.
-async fn issue_due(
-    secrets: &SecretReader<'_>,
+impl Requests {
+    /// The Secrets that [`decide`] needs, the authority's last.
+    pub fn secret_names(&self, identity: &Identity) -> [String; 3] {
+        [self.server.secret_name.clone(), self.client.secret_name.clone(), identity.suffixed("ca")]
+    }
+}
+
+/// The Secrets to write, in order, and what the server has once they are written. `installed` is about cert-manager.
+pub fn decide(
     identity: &Identity,
-    requests: [&CertificateRequest; 2],
+    requests: &Requests,
+    found: &[Secret],
+    installed: bool,
     now: Timestamp,
-) -> Result<Result<(), Refusal>> {
-    let mut ours = Vec::new();
-    for request in requests {
-        let found = secrets.get(&request.secret_name).await?;
-        if found.as_ref().is_none_or(|secret| identity.made(&secret.metadata)) {
-            ours.push((request, found));
+) -> (Vec<Secret>, Certificates) {
+    let due = match issue_due(identity, requests, found, now) {
+        Ok(due) => due,
+        Err(refusal) => {
+            return (Vec::new(), Certificates { files: Err(refusal), warning: None, recheck: LONGEST_WAIT });
         }
-    }
-    if ours.is_empty() {
-        return Ok(Ok(()));
-    }
-    let found = secrets.get(&identity.suffixed("ca")).await?;
-    let (authority, renewed) = match Authority::ensure(identity, found.as_deref(), now) {
-        Ok(ensured) => ensured,
-        Err(refusal) => return Ok(Err(refusal)),
     };
-    if let Some(secret) = renewed {
-        secrets.put(&secret).await?;
+    let [server, client, _] = requests.secret_names(identity).map(|name| named(&due, &name).or(named(found, &name)));
+    let certificates = assess(requests, server, client, installed, now);
+    (due, certificates)
+}
+
+/// For a certificate that stays in use while a refusal keeps it from being renewed.
+pub fn unattended(files: &TlsFiles, now: Timestamp) -> (Option<Refusal>, Duration) {
+    let Ok((_, life)) = pem::certificates("tls.crt", &files.certificate) else { return (None, LONGEST_WAIT) };
+    let (overdue, recheck) = timing(&CertificateRequest::default(), life, now);
+    let message = format!(
+        "the members' certificate ends at {}, and is not renewed while the database is stalled",
+        life.not_after
+    );
+    (overdue.then(|| Refusal::new(EXPIRING, message)), recheck)
+}
+
+fn named<'a>(secrets: &'a [Secret], name: &str) -> Option<&'a Secret> {
+    secrets.iter().find(|secret| secret.metadata.name.as_deref() == Some(name))
+}
+
+/// Issues from the database's own authority. A Secret that the user made is used as it is, and never written.
+fn issue_due(
+    identity: &Identity,
+    requests: &Requests,
+    found: &[Secret],
+    now: Timestamp,
+) -> Result<Vec<Secret>, Refusal> {
+    let [server, client, authority] = requests.secret_names(identity).map(|name| named(found, &name));
+    let mut ours = vec![(&requests.server, server), (&requests.client, client)];
+    ours.retain(|(request, found)| {
+        request.issuer.is_none() && found.is_none_or(|secret| identity.generated(&secret.metadata))
+    });
+    if ours.is_empty() {
+        return Ok(Vec::new());
     }
+    let (authority, renewed) = Authority::ensure(identity, authority, now)?;
+    let mut due = Vec::from_iter(renewed);
     for (request, found) in ours {
-        match authority.issue_if_due(identity, request, found.as_deref(), now) {
-            Ok(Some(secret)) => secrets.put(&secret).await?,
-            Ok(None) => {}
-            Err(refusal) => return Ok(Err(refusal)),
-        }
+        due.extend(authority.issue_if_due(identity, request, found, now)?);
     }
-    Ok(Ok(()))
+    Ok(due)
+}
+
+/// Whether a certificate's renewal is overdue, and how long it is until it is next due or overdue.
+fn timing(request: &CertificateRequest, life: Life, now: Timestamp) -> (bool, Duration) {
+    let due = request.renewal_time(life);
+    // By then, whoever renews it has had half of the time that there was.
+    let overdue = due + life.not_after.duration_since(due) / 2;
+    let ahead = [due, overdue].into_iter().filter(|time| *time > now);
+    (now >= overdue, ahead.map(|time| time.duration_since(now).unsigned_abs()).fold(LONGEST_WAIT, Duration::min))
 }
 
 fn assess(
@@ -114,21 +153,22 @@ fn assess(
 ) -> Certificates {
     let both = [(&requests.server, server), (&requests.client, client)];
     let [server, client] = both.map(|(request, secret)| usable(request, secret, installed));
-    let mut warning = if installed { client.as_ref().err().cloned() } else { Some(cert_manager_missing()) };
+    let mut warning = if installed {
+        client.as_ref().err().cloned().or_else(|| shared_issuer(requests))
+    } else {
+        Some(cert_manager_missing())
+    };
     let mut recheck = LONGEST_WAIT;
     for (request, material) in [(&requests.client, &client), (&requests.server, &server)] {
         let Ok(material) = material else { continue };
-        let due = request.renewal_time(material);
-        // By then, whoever renews it has had half of the time that there was.
-        let overdue = due + material.not_after.duration_since(due) / 2;
-        if now >= overdue {
-            let (name, end) = (&request.secret_name, material.not_after);
+        let (overdue, next) = timing(request, material.life, now);
+        if overdue {
+            let (name, end) = (&request.secret_name, material.life.not_after);
             let message =
                 format!("the certificate in Secret {name} ends at {end} and has not been renewed; check its issuer");
-            warning = Some(Refusal::new("CertificateExpiring", message));
+            warning = Some(Refusal::new(EXPIRING, message));
         }
-        let ahead = [due, overdue].into_iter().filter(|time| *time > now);
-        recheck = ahead.map(|time| time.duration_since(now).unsigned_abs()).fold(recheck, Duration::min);
+        recheck = recheck.min(next);
     }
     let files = server.and_then(|server| server_files(requests, server, client));
     Certificates { warning: warning.filter(|_| files.is_ok()), files, recheck }
@@ -172,4 +212,15 @@ fn cert_manager_missing() -> Refusal {
     let message = "spec.tls.issuerRef: cert-manager is not installed, so nothing issues or renews the certificates; \
                    install it, or remove issuerRef and keep `tls: {}` to use Holdfast's own CA";
     Refusal::new("CertManagerMissing", message)
+}
+
+fn shared_issuer(requests: &Requests) -> Option<Refusal> {
+    let mut issuers = [&requests.server, &requests.client].into_iter().flat_map(|request| &request.issuer);
+    let Issuer { kind, name, .. } =
+        issuers.find(|issuer| requests.verifies_clients && issuer.kind.ends_with("ClusterIssuer"))?;
+    let message = format!(
+        "spec.tls.issuerRef: any namespace can get a certificate from {kind} {name}, and with it log in here as the \
+         superuser; use an Issuer of this database's own, or log in by password"
+    );
+    Some(Refusal::new("SharedIssuer", message))
 }

@@ -16,6 +16,11 @@ pub(super) struct Material {
     pub certificate: String,
     pub key: Sensitive,
     pub ca: Option<String>,
+    pub life: Life,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Life {
     pub not_before: Timestamp,
     pub not_after: Timestamp,
 }
@@ -25,7 +30,7 @@ impl Material {
         let certificate = text(secret, "tls.crt")?.ok_or("it has no tls.crt")?;
         let key = text(secret, "tls.key")?.ok_or("it has no tls.key")?;
         let ca = text(secret, "ca.crt")?;
-        let (chain, not_before, not_after) = certificates("tls.crt", &certificate)?;
+        let (chain, life) = certificates("tls.crt", &certificate)?;
         if let Some(ca) = &ca {
             certificates("ca.crt", ca)?;
         }
@@ -36,7 +41,7 @@ impl Material {
         if let Err(rustls::Error::InconsistentKeys(_)) = CertifiedKey::from_der(chain, der, &provider) {
             return Err("tls.key is not the key of the first certificate in tls.crt".into());
         }
-        Ok(Self { certificate, key: Sensitive::new(key), ca, not_before, not_after })
+        Ok(Self { certificate, key: Sensitive::new(key), ca, life })
     }
 }
 
@@ -51,7 +56,7 @@ fn text(secret: &Secret, key: &str) -> Result<Option<String>, String> {
 }
 
 /// A file's certificates, and the life of the first.
-fn certificates(key: &str, pem: &str) -> Result<(Vec<CertificateDer<'static>>, Timestamp, Timestamp), String> {
+pub(super) fn certificates(key: &str, pem: &str) -> Result<(Vec<CertificateDer<'static>>, Life), String> {
     let broken = || format!("{key} does not hold PEM certificates");
     let chain: Vec<_> =
         CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().map_err(|_| broken())?;
@@ -60,9 +65,11 @@ fn certificates(key: &str, pem: &str) -> Result<(Vec<CertificateDer<'static>>, T
         let validity = certificate.validity();
         // The year 9999, which stands for no end, is past jiff's range.
         let time = |seconds| Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX);
-        Some((time(validity.not_before.timestamp()), time(validity.not_after.timestamp())))
+        Some(Life {
+            not_before: time(validity.not_before.timestamp()),
+            not_after: time(validity.not_after.timestamp()),
+        })
     };
     let lives: Vec<_> = chain.iter().map(life).collect::<Option<_>>().ok_or_else(broken)?;
-    let &(not_before, not_after) = lives.first().ok_or_else(broken)?;
-    Ok((chain, not_before, not_after))
+    Ok((chain, *lives.first().ok_or_else(broken)?))
 }

@@ -6,7 +6,8 @@ use kube::core::{ApiResource, GroupVersionKind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::pem::Material;
+use super::LONGEST_LIFE;
+use super::pem::Life;
 use crate::Identity;
 
 /// One wanted certificate.
@@ -58,7 +59,7 @@ pub struct Subject {
     pub serial_number: Option<String>,
 }
 
-pub(crate) fn certificate_resource() -> ApiResource {
+pub fn certificate_resource() -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk("cert-manager.io", "v1", "Certificate"))
 }
 
@@ -74,7 +75,7 @@ impl CertificateRequest {
             "apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": identity.owned(&self.secret_name),
             "spec": {
                 "secretName": self.secret_name,
-                "secretTemplate": {"labels": identity.labels},
+                "secretTemplate": {"labels": identity.labels, "annotations": identity.secret(&self.secret_name).annotations},
                 "issuerRef": self.issuer.as_ref()?,
                 "commonName": self.common_name,
                 "subject": self.subject,
@@ -90,10 +91,16 @@ impl CertificateRequest {
         }))
     }
 
+    /// `renew_before`, unless it was meant for a longer life than our own authority gives.
+    pub(super) fn lead(&self) -> Option<Duration> {
+        self.renew_before
+            .filter(|_| self.issuer.is_some() || self.duration.max(self.renew_before) <= Some(LONGEST_LIFE))
+    }
+
     /// As in cert-manager: `renew_before` ahead of the end if the life is longer than that, or else a third of it.
-    pub(super) fn renewal_time(&self, material: &Material) -> Timestamp {
-        let life = material.not_after.duration_since(material.not_before);
-        let wanted = self.renew_before.and_then(|ahead| SignedDuration::try_from(ahead).ok());
-        material.not_after - wanted.filter(|ahead| *ahead < life).unwrap_or(life / 3)
+    pub(super) fn renewal_time(&self, certificate: Life) -> Timestamp {
+        let life = certificate.not_after.duration_since(certificate.not_before);
+        let wanted = self.lead().and_then(|ahead| SignedDuration::try_from(ahead).ok());
+        certificate.not_after - wanted.filter(|ahead| *ahead < life).unwrap_or(life / 3)
     }
 }

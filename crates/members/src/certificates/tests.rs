@@ -9,7 +9,14 @@ use crate::secrets::value_of;
 fn identity() -> Identity {
     let labels = BTreeMap::from([("database".to_owned(), "pg".to_owned())]);
     let key = Key::new("demo", "pg");
-    Identity { key, owner: Default::default(), selector: labels.clone(), labels, inherited: BTreeMap::new() }
+    Identity {
+        key,
+        owner: Default::default(),
+        selector: labels.clone(),
+        labels,
+        inherited: BTreeMap::new(),
+        volumes: &[],
+    }
 }
 
 fn day(number: i64) -> Timestamp {
@@ -83,7 +90,7 @@ fn an_authority_is_renewed_with_its_key_unless_it_is_the_users() {
     assert_eq!(renewal(&secret, day(2400)), None);
     let renewed = renewal(&secret, day(2500)).unwrap();
     assert_eq!(value_of(&renewed, "tls.key"), value_of(&secret, "tls.key"));
-    assert_eq!(Material::read(&renewed).unwrap().not_after, day(2500 + 3650));
+    assert_eq!(Material::read(&renewed).unwrap().life.not_after, day(2500 + 3650));
     secret.metadata.labels = None;
     assert_eq!(renewal(&secret, day(2500)), None);
 }
@@ -111,4 +118,27 @@ fn the_server_gets_only_certificates_that_it_can_use_and_was_asked_to() {
         let got = found.files.map(|_| found.warning.map(|warning| warning.reason)).map_err(|refusal| refusal.reason);
         assert_eq!(got, want, "{case}");
     }
+}
+
+#[test]
+fn a_users_secret_is_never_rewritten_even_with_our_labels() {
+    let (issued, _) = decide(&identity(), &requests(None), &[], true, day(0));
+    let mut copy = issued[1].clone();
+    copy.metadata.name = Some("copy".into());
+    let mut requests = requests(None);
+    requests.server.secret_name = "copy".into();
+    let (due, certificates) = decide(&identity(), &requests, &[issued, vec![copy]].concat(), true, day(80));
+    assert_eq!(due.iter().map(|secret| secret.metadata.name.as_deref()).collect::<Vec<_>>(), [Some("client")]);
+    assert_eq!(certificates.warning.unwrap().reason, "CertificateExpiring");
+    let files = certificates.files.unwrap();
+    assert_eq!([day(70), day(80)].map(|day| unattended(&files, day).0.is_some()), [false, true]);
+}
+
+#[test]
+fn a_cluster_wide_issuer_is_a_danger_only_where_certificates_log_in() {
+    let mut requests = requests(Some("company"));
+    assert_eq!(shared_issuer(&requests), None);
+    requests.server.issuer.as_mut().unwrap().kind = "ClusterIssuer".into();
+    assert!(shared_issuer(&requests).is_some());
+    assert_eq!(shared_issuer(&Requests { verifies_clients: false, ..requests }), None);
 }

@@ -3,6 +3,7 @@
 //! A refusal withholds the rollout's target and nothing else: rights, the Lease, the password and the certificates are
 //! still looked after as far as the manifest can be read, and a primary still leaves a cordoned node.
 
+use holdfast_members::certificates::unattended;
 use holdfast_members::secrets::{BundleSecret, Credentials, bundle_name};
 use holdfast_members::{Desired, Published, advance, observe};
 use holdfast_protocol::TlsFiles;
@@ -22,16 +23,20 @@ impl Pass<'_> {
         if let Some(database) = &database {
             self.outcome.ignored.clone_from(&database.ignored);
             self.outcome.auth_secret = Some(database.auth_secret.name.clone());
-            if database.halted {
+            if !database.halted {
+                wanted = self.wanted(database).await?;
+            } else if !self.outcome.paused || self.is_stopped() {
                 return self.halt().await;
             }
-            wanted = self.wanted(database).await?;
         }
-        // Without our finalizer, deleting a manifest that was never accepted removes no kept volume.
         if wanted.is_none() && !self.is_adopted() {
             return Ok(());
         }
-        self.set_finalizer(true).await?;
+        // The finalizer lets a deletion remove claims. Where an earlier database left some, it waits until nothing is
+        // refused, so that deleting a mistaken manifest is harmless. Otherwise it precedes the Secrets that it cleans up.
+        if self.children.claims.is_empty() {
+            self.set_finalizer(true).await?;
+        }
 
         let found = self.secrets.get(&bundle_name(&self.identity)).await?;
         let stored = BundleSecret::<Config>::new(&self.identity, found.as_deref())?;
@@ -39,11 +44,17 @@ impl Pass<'_> {
         let tls = self.certificates(database.as_ref(), &credentials).await?;
         let wanted = wanted.filter(|_| self.outcome.refusal.is_none());
         let accepted = database.as_ref().zip(wanted.as_ref());
-        if accepted.is_none()
-            && (stored.bundle.is_none() || self.children.set.is_none() && self.children.pods.is_empty())
-        {
-            return Ok(());
+        if accepted.is_none() {
+            let Some(bundle) = stored.bundle.as_ref().filter(|_| self.is_adopted() && !self.is_stopped()) else {
+                return Ok(());
+            };
+            if let (None, Some(in_use)) = (&tls, &bundle.tls) {
+                let (warning, recheck) = unattended(in_use, self.now);
+                self.outcome.warnings.extend(warning);
+                self.look_again(recheck);
+            }
         }
+        self.set_finalizer(true).await?;
 
         let Controller { support, images, .. } = self.controller;
         let target = wanted.as_ref().map(|wanted| wanted.target.clone());
@@ -57,6 +68,7 @@ impl Pass<'_> {
         if let Some((database, _)) = accepted {
             self.expose(database, observed.span).await?;
             self.outcome.warnings.extend(render::unmanaged_claims(&self.identity, database, &observed));
+            self.outcome.warnings.extend(render::larger_claims(database, &self.children));
         }
 
         let parts =

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use holdfast_members::{Refusal, Removal, Teardown};
-use holdfast_runtime::{Deadline, Result};
+use holdfast_runtime::{Deadline, Next, Result};
 use kube::ResourceExt;
 
 use super::Pass;
@@ -17,12 +17,15 @@ impl Pass<'_> {
     pub(super) async fn halt(&mut self) -> Result<()> {
         self.set_finalizer(true).await?;
         // A halted database at rest needs no live read.
-        let stopped = self.children.set.is_none() && self.children.pods.is_empty();
-        if stopped || (self.is_current().await? && self.stop_members("Halting").await?) {
+        if self.is_stopped() || (self.is_current().await? && self.stop_members("Halting").await?) {
             self.controller.support.halt(&self.identity.key).await?;
             self.outcome.activity = Activity::Halted;
         }
         Ok(())
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.children.set.is_none() && self.children.pods.is_empty()
     }
 
     pub(super) async fn delete(&mut self) -> Result<()> {
@@ -52,10 +55,15 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Whether the live object is still the one that this pass read. If not, its change will wake us.
+    /// Whether the live object is still the one that this pass read.
     async fn is_current(&mut self) -> Result<bool> {
         let live = self.api().get_metadata_opt(self.identity.name()).deadline().await?;
-        Ok(live.is_some_and(|live| live.metadata.resource_version == self.postgres.metadata.resource_version))
+        let current =
+            live.is_some_and(|live| live.metadata.resource_version == self.postgres.metadata.resource_version);
+        if !current {
+            self.next = Next::Retry;
+        }
+        Ok(current)
     }
 
     /// Returns whether they are all gone.

@@ -8,6 +8,8 @@ use super::DATA_VOLUME;
 use crate::api::Postgres;
 use crate::validate::{Database, Storage, Version, validate};
 
+const SIZE: &str = "spec.storage.resources.requests.storage";
+
 pub fn validated(postgres: &Postgres) -> Result<Database, Refusal> {
     validate(postgres).map_err(|invalid| Refusal::new("InvalidSpec", invalid))
 }
@@ -16,17 +18,20 @@ pub fn check_data(database: &Database, children: &Children) -> Result<(), Refusa
     for held in children.data_formats().filter_map(|format| format.parse::<Version>().ok()) {
         database.version.check_change(&held).map_err(|finding| Refusal::new("VersionChangeRefused", finding))?;
     }
-    let mut volumes = children.claims.iter().filter(|claim| claim.bound && !claim.deleting && !claim.retired);
     match &database.storage {
-        Storage::Durable { bytes, .. } => volumes.find(|claim| *bytes < size(claim)).map_or(Ok(()), |claim| {
-            let ClaimView { name, requested, .. } = &**claim;
-            let message = format!(
-                "spec.storage.resources.requests.storage: {name} has {requested}, and volumes cannot shrink; set it to \
-                 {requested} or more, or move the data to a new database"
-            );
-            Err(Refusal::new("VolumeShrinkRefused", message))
-        }),
-        Storage::Ephemeral { .. } => volumes.next().map_or(Ok(()), |claim| {
+        // Claims that were grown by hand or by a resizer do not make an unchanged manifest a shrink.
+        Storage::Durable { bytes, .. } if children.accepted_bytes(DATA_VOLUME).is_some_and(|size| size <= *bytes) => {
+            Ok(())
+        }
+        Storage::Durable { bytes, .. } => match volumes(children).min_by_key(|claim| size(claim)) {
+            Some(claim @ ClaimView { name, requested, .. }) if *bytes < size(claim) => {
+                let remedy = format!("set it to {requested} or more, or move the data to a new database");
+                let message = format!("{SIZE}: {name} has {requested}, and volumes cannot shrink; {remedy}");
+                Err(Refusal::new("VolumeShrinkRefused", message))
+            }
+            _ => Ok(()),
+        },
+        Storage::Ephemeral { .. } => volumes(children).next().map_or(Ok(()), |claim| {
             let message = format!(
                 "spec.storageType: claim {} holds this database's data, which Ephemeral storage would leave behind; \
                  use Durable, or delete the claims first",
@@ -35,6 +40,20 @@ pub fn check_data(database: &Database, children: &Children) -> Result<(), Refusa
             Err(Refusal::new("StorageTypeRefused", message))
         }),
     }
+}
+
+pub fn larger_claims(database: &Database, children: &Children) -> Option<Refusal> {
+    let Storage::Durable { bytes, .. } = database.storage else { return None };
+    let ClaimView { name, requested, .. } =
+        volumes(children).filter(|claim| size(claim) > bytes).max_by_key(|claim| size(claim))?;
+    let message = format!(
+        "{SIZE}: {name} has grown to {requested}, so a new member's volume may be too small; set it to {requested}"
+    );
+    Some(Refusal::new("VolumeLargerThanSpec", message))
+}
+
+fn volumes(children: &Children) -> impl Iterator<Item = &ClaimView> {
+    children.claims.iter().map(|claim| &**claim).filter(|claim| claim.bound && !claim.deleting && !claim.retired)
 }
 
 /// A request that the volume has not grown to may still be taken back.

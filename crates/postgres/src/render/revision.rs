@@ -1,9 +1,11 @@
-//! The pod revision: a digest of every input of the user's that takes a restart.
+//! Revisions: digests of the user's inputs that take a restart, and of those that take a reload.
 
 use std::collections::BTreeMap;
 
+use holdfast_protocol::postgres::{Config, Synchronous};
 use holdfast_runtime::digest;
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::validate::{Database, Storage};
 
@@ -93,6 +95,20 @@ pub fn of_pod(database: &Database, user_conf: &str) -> String {
         "warmStandby": database.warm_standby,
         "settings": restart_settings(database.version.major, user_conf),
     }))
+}
+
+/// Defaults are left out, so that a field which a later version adds reloads only the databases that set it.
+pub fn of_config(config: &Config) -> String {
+    let rest = Config { synchronous: None, ..config.clone() };
+    digest(&(without_defaults(&rest), config.synchronous.as_ref().map(without_defaults::<Synchronous>)))
+}
+
+fn without_defaults<T: Default + Serialize>(value: &T) -> Value {
+    let (mut fields, defaults) = (json!(value), json!(T::default()));
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|name, field| *field != defaults[name]);
+    }
+    fields
 }
 
 /// The last value of each, without its spacing, quotes and comment.

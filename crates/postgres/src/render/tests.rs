@@ -51,6 +51,28 @@ fn the_pod_revision_of_a_released_manifest_never_changes() {
 }
 
 #[test]
+fn the_configuration_revision_of_a_released_manifest_never_changes() {
+    let mut edit = settings("work_mem = 8MB");
+    edit["streamingMode"] = "Synchronous".into();
+    assert_eq!(target(edit).revision.config, "d112c359f05d32c1", "an upgrade of Holdfast would reload every database");
+}
+
+#[test]
+fn synchronous_commit_is_overridden_only_in_synchronous_mode() {
+    for (mode, want) in [("Synchronous", 1), ("Asynchronous", 0)] {
+        let mut edit = settings("synchronous_commit = off");
+        edit["streamingMode"] = mode.into();
+        assert_eq!(validated(&postgres(edit)).unwrap().ignored.len(), want, "{mode}");
+    }
+}
+
+#[test]
+fn a_renewal_time_must_fit_in_the_default_life_too() {
+    let renewing = |before| postgres(json!({"tls": {"certificates": [{"alias": "server", "renewBefore": before}]}}));
+    assert_eq!(["2159h", "2160h"].map(|before| validated(&renewing(before)).is_ok()), [true, false]);
+}
+
+#[test]
 fn each_edit_costs_a_restart_a_reload_or_nothing() {
     let base = target(json!({})).revision;
     for (edit, restart, reload) in [
@@ -238,6 +260,12 @@ fn refusals_go_by_what_the_volumes_hold() {
         ("a running member of another version", json!({}), pod(Role::Primary), Some("VersionChangeRefused")),
         ("a member that never ran", json!({}), pod(Role::Down), None),
         ("a smaller volume", json!({}), claim(None, 3, 3), Some("VolumeShrinkRefused")),
+        (
+            "one claim grown by hand",
+            json!({}),
+            Children { claims: [claim(None, 9, 9).claims, claim(None, 2, 2).claims].concat(), ..Children::default() },
+            None,
+        ),
         ("a claim that never bound", json!({}), claim(None, 3, 0), None),
         ("growth taken back", json!({}), claim(None, 3, 2), None),
         ("a volume larger than was asked for", json!({}), claim(None, 2, 50), None),

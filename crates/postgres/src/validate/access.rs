@@ -1,5 +1,6 @@
 //! Credentials, client authentication and TLS.
 
+use holdfast_members::certificates::DEFAULT_LIFE;
 use holdfast_protocol::postgres::ClientAuth;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_subdomain;
@@ -145,8 +146,13 @@ fn certificate(field: &str, given: &CertificateSpec, findings: &mut Findings) ->
             }
             Some(duration)
         });
-    if duration.zip(renew_before).is_some_and(|(duration, renew_before)| renew_before >= duration) {
-        findings.refuse(format!("{field}.renewBefore"), "would renew without end; make it shorter than duration");
+    let life = duration.unwrap_or(DEFAULT_LIFE);
+    if renew_before >= Some(life) {
+        let message = format!(
+            "would renew without end; make it shorter than duration, which is {}h",
+            life.as_secs_f64() / 3600.0
+        );
+        findings.refuse(format!("{field}.renewBefore"), message);
     }
     for name in &given.dns_names {
         if !is_dns_subdomain(&name.strip_prefix("*.").unwrap_or(name).to_ascii_lowercase()) {

@@ -6,7 +6,7 @@ use holdfast_protocol::postgres::MANAGED_SETTINGS;
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
 
 use super::Configuration;
-use crate::api::spec::PostgresSpec;
+use crate::api::spec::{PostgresSpec, StreamingMode};
 
 /// The key of the settings, in the Secret and in `inline`.
 pub const CONFIG_KEY: &str = "user.conf";
@@ -25,7 +25,8 @@ impl Configuration {
     /// Joins the settings, given the value of [`CONFIG_KEY`] in the Secret if the spec names one.
     pub fn user_conf(&self, secret: Option<&[u8]>) -> Result<UserConf, Invalid> {
         let mut findings = Findings::default();
-        let from_secret = settings("spec.configuration.secretName", secret.unwrap_or_default(), &mut findings);
+        let from_secret =
+            settings("spec.configuration.secretName", secret.unwrap_or_default(), self.synchronous, &mut findings);
         if !findings.errors.is_empty() {
             return Err(Invalid(findings.errors));
         }
@@ -49,7 +50,8 @@ pub fn configuration(spec: &PostgresSpec, findings: &mut Findings) -> Configurat
             .refuse("spec.configuration.inline", format!("the key {key:?} is unknown; put settings under user.conf"));
     }
     let inline = given.inline.get(CONFIG_KEY).map(String::as_bytes).unwrap_or_default();
-    let inline = settings("spec.configuration.inline", inline, findings);
+    let synchronous = spec.streaming_mode == Some(StreamingMode::Synchronous);
+    let inline = settings("spec.configuration.inline", inline, synchronous, findings);
 
     let tuning = given.tuning.unwrap_or_default();
     for (key, value) in [("profile", &tuning.profile), ("storageType", &tuning.storage_type)] {
@@ -63,11 +65,11 @@ pub fn configuration(spec: &PostgresSpec, findings: &mut Findings) -> Configurat
         Some(count) => tuned = format!("max_connections = {count}\n"),
         None => {}
     }
-    Configuration { secret_name, tuning: tuned, inline }
+    Configuration { secret_name, tuning: tuned, inline, synchronous }
 }
 
 /// The text as the server wants it: no byte order mark, and each line ended by a line feed. Findings never quote it.
-fn settings(field: &str, bytes: &[u8], findings: &mut Findings) -> String {
+fn settings(field: &str, bytes: &[u8], synchronous: bool, findings: &mut Findings) -> String {
     if bytes.len() > MAX_CONFIG_BYTES {
         let cause = format!("{CONFIG_KEY} has {} bytes, and the limit is {MAX_CONFIG_BYTES}", bytes.len());
         findings.refuse(field, format!("{cause}; remove comments and defaults"));
@@ -83,6 +85,10 @@ fn settings(field: &str, bytes: &[u8], findings: &mut Findings) -> String {
         text.lines().filter_map(name).filter(|name| MANAGED_SETTINGS.contains(&name.as_str())).collect();
     for name in managed {
         findings.ignore(format!("{field}[{name}]"), "Holdfast manages this setting");
+    }
+    if synchronous && text.lines().filter_map(name).any(|name| name == "synchronous_commit") {
+        findings
+            .ignore(format!("{field}[synchronous_commit]"), "spec.synchronousReplicationConfig.commitLevel decides");
     }
     text.lines().flat_map(|line| [line, "\n"]).collect()
 }

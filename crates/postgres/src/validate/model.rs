@@ -85,6 +85,7 @@ pub struct Configuration {
     pub secret_name: Option<String>,
     pub(super) tuning: String,
     pub(super) inline: String,
+    pub(super) synchronous: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -117,3 +117,17 @@ async fn claims_outlast_the_last_pod_and_an_invalid_spec_can_be_deleted() {
     hold("null").await;
     wait_names(&lab, "postgreses,persistentvolumeclaims", &[]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn halting_waits_while_the_database_is_paused() {
+    let (lab, _operator) = start("paused").await;
+    let db = create(&lab, "db", json!({"replicas": 1})).await;
+    let pods = pod_uids(&db).await;
+    lab.holdfast(&["pause", "db"]).await.success();
+    db.edit(json!({"halted": true})).await;
+    db.wait_condition("Paused", "True").await;
+    assert_eq!(pod_uids(&db).await, pods);
+    lab.holdfast(&["resume", "db"]).await.success();
+    db.wait_condition("Halted", "True").await;
+}

@@ -101,3 +101,64 @@ async fn a_claim_that_was_there_first_is_used_but_not_deleted_until_it_is_handed
     delete(&db).await;
     wait_names(&lab, "persistentvolumeclaims", &[]).await;
 }
+
+/// Applies a copy of an object under another name, with its labels and annotations.
+async fn copy(lab: &Lab, kind: &str, from: &str, to: &str, edit: impl Fn(&mut Value)) {
+    let mut object = lab.object(kind, from).await.unwrap();
+    let metadata = object["metadata"].take();
+    object["metadata"] = json!({"name": to, "labels": metadata["labels"], "annotations": metadata["annotations"]});
+    edit(&mut object);
+    lab.apply(&object.to_string()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn copies_that_carry_our_labels_get_no_rights_and_are_never_deleted() {
+    let (lab, _operator) = start("copies").await;
+    let db = create(&lab, "db", json!({"replicas": 1, "deletionPolicy": "WipeOut"})).await;
+    lab.kubectl(&["expose", "service", "db", "--name=db-outside"]).await.success();
+    copy(&lab, "secret", "db-auth", "db-auth-backup", |_| {}).await;
+    for name in ["data-db-0-backup", "old-data-db-0"] {
+        copy(&lab, "pvc", "data-db-0", name, |_| {}).await;
+    }
+    copy(&lab, "pod", "db-0", "other-0", |pod| {
+        (pod["spec"]["serviceAccountName"], pod["spec"]["serviceAccount"]) = (json!("default"), json!("default"));
+    })
+    .await;
+    db.edit(json!({"monitor": {}})).await;
+    wait_names(&lab, "services", &["db", "db-outside", "db-pods", "db-stats"]).await;
+    let subjects = lab.kubectl(&["get", "rolebinding", "db-agent", "-ojsonpath={.subjects[*].name}"]).await.success();
+    assert_eq!(subjects, "db-agent");
+
+    delete(&db).await;
+    let left = ["data-db-0-backup", "old-data-db-0", "other-0", "db-auth-backup", "db-outside"];
+    wait_names(&lab, "persistentvolumeclaims,pods,secrets,services", &left).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn a_request_that_keeps_failing_shows_in_the_status_and_is_tried_again() {
+    let (lab, _operator) = start("failing").await;
+    let db = create(&lab, "db", json!({"replicas": 1})).await;
+    // No such Service exists, so the API server answers each write of a Role with 500.
+    let webhook = json!({
+        "name": "dead.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": "failing", "name": "dead"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "failing"}},
+        "rules": [{"apiGroups": ["rbac.authorization.k8s.io"], "apiVersions": ["v1"], "resources": ["roles"], "operations": ["CREATE", "UPDATE"]}],
+    });
+    let kind = "ValidatingWebhookConfiguration";
+    let metadata = json!({"name": "failing"});
+    lab.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "webhooks": [webhook]}).to_string()).await;
+    wait_for("the webhook", async || {
+        let output =
+            lab.kubectl(&["create", "role", "probe", "--verb=get", "--resource=pods", "--dry-run=server"]).await;
+        ensure!(output.stderr.contains("dead.example.com"), "{output}");
+        Ok(())
+    })
+    .await;
+    db.edit(json!({"replicas": 2})).await;
+    assert!(wait_reason(&db, "Reconciling", "RequestFailed").await.contains("dead.example.com"));
+    lab.kubectl(&["delete", kind, "failing"]).await.success();
+    settle(&db).await;
+}

@@ -35,6 +35,7 @@ async fn only_what_must_outlive_a_database_has_no_owner() {
             "{kind} {name}"
         );
         assert_eq!(metadata["labels"]["app.kubernetes.io/instance"], "db", "{kind} {name}");
+        assert_eq!(metadata["annotations"]["argocd.argoproj.io/sync-options"].is_null(), owned, "{kind} {name}");
         assert!(metadata["labels"]["applyset.kubernetes.io/part-of"].is_null(), "{kind} {name}");
     }
     assert_eq!(lab.object("pod", "db-0").await.unwrap()["metadata"]["labels"]["team"], "payments");

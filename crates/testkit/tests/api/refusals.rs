@@ -89,9 +89,19 @@ async fn a_harmful_change_is_refused_while_running_halted_or_deleted() {
     delete(&db).await;
 
     // Under the default policy too, deleting a manifest that was never accepted leaves the kept claims.
-    for (spec, reason) in harmful.into_iter().chain([(json!({"storageType": "Ephemeral"}), "StorageTypeRefused")]) {
+    lab.put_secret("renamed", json!({"username": "root", "password": "x"})).await;
+    lab.put_secret("broken", json!({"tls.crt": "x"})).await;
+    let mistaken = [
+        (json!({"storageType": "Ephemeral"}), "StorageTypeRefused"),
+        (json!({"authSecret": {"name": "renamed"}}), "UsernameChangeRefused"),
+        (json!({"authSecret": {"name": "broken"}}), "InvalidSecret"),
+        (json!({"tls": {"certificates": [{"alias": "server", "secretName": "broken"}]}}), "InvalidCertificate"),
+    ];
+    for (spec, reason) in harmful.into_iter().chain(mistaken) {
+        let plan =
+            lab.holdfast_with_input(&["plan", "-f", "-"], &manifest("db", spec.clone()).to_string()).await.failure();
         let db = Database::apply(&lab, "db", spec).await;
-        wait_reason(&db, "Stalled", reason).await;
+        assert!(plan.contains(&wait_reason(&db, "Stalled", reason).await), "{plan}");
         delete(&db).await;
     }
     wait_names(&lab, "persistentvolumeclaims,pods", &["data-db-0", "data-db-1", "data-db-2"]).await;

@@ -103,6 +103,13 @@ async fn the_bundle_keeps_its_certificate_while_any_member_uses_tls() {
     let (lab, _operator) = start("tls-off").await;
     let db = create(&lab, "db", json!({"tls": {}})).await;
     wait_certificate(&db, &lab.secret_text("db-server-cert", "tls.crt").await.unwrap()).await;
+    for (tls, changes) in
+        [(json!({}), false), (json!({"certificates": [{"alias": "server", "dnsNames": ["a.example.com"]}]}), true)]
+    {
+        let proposed = holdfast_testkit::postgres::manifest("db", json!({"tls": tls})).to_string();
+        let plan = lab.holdfast_with_input(&["plan", "-f", "-"], &proposed).await.success();
+        assert_eq!(plan.contains("a new certificate at once"), changes, "{plan}");
+    }
     db.edit(json!({"tls": null})).await;
     db.wait_condition("Reconciling", "True").await;
     let midway = bundle(&db).await.unwrap();

@@ -59,3 +59,16 @@ async fn modes_that_fs_group_widens_are_reset_before_the_server_starts() {
     assert!(mode("/var/pv/data").await.starts_with("drwx--"));
     wait_answer(&db, "db", "table notes", "kept").await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_claim_that_somebody_else_grew_is_reported_and_refuses_nothing() {
+    let lab = Lab::shared("resizer").await;
+    let db = Database::create(&lab, "db", json!({"replicas": 1})).await;
+    let larger = r#"{"spec": {"resources": {"requests": {"storage": "2Gi"}}}}"#;
+    lab.kubectl(&["patch", "pvc", "data-db-0", "-p", larger]).await.success();
+    assert_eq!(db.wait_condition("Degraded", "True").await["reason"], "VolumeLargerThanSpec");
+    db.edit(json!({"configuration": {"inline": {"user.conf": "work_mem = 9MB"}}})).await;
+    db.wait_ready().await;
+    assert_eq!(db.sql("show work_mem").await, "9MB");
+}

@@ -13,11 +13,9 @@ const SESSION: &str = "select ssl, client_dn from pg_stat_ssl where pid = pg_bac
 
 /// Gives the client pod the files of a Secret.
 async fn hand_over(db: &Database<'_>, secret: &str) {
-    db.in_client(&["true"]).await.success();
     for file in ["ca.crt", "tls.crt", "tls.key"] {
-        let store = format!("umask 077; cat >/tmp/{file}");
-        let exec = ["kubectl", "-n", &db.lab.namespace, "exec", "-i", "client", "--", "sh", "-c", &store];
-        run(&exec, &db.lab.secret_text(secret, file).await.unwrap()).await.success();
+        let text = db.lab.secret_text(secret, file).await.unwrap();
+        db.in_client(&["sh", "-c", r#"umask 077; printf %s "$2" >"/tmp/$1""#, "sh", file, &text]).await.success();
     }
 }
 
