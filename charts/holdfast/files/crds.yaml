@@ -764,3 +764,255 @@ spec:
   policyName: postgres-do-not-terminate.holdfast.dev
   validationActions:
   - Deny
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: sharding
+  name: shardconfigurations.operator.k8s.appscode.com
+spec:
+  group: operator.k8s.appscode.com
+  names:
+    kind: ShardConfiguration
+    listKind: ShardConfigurationList
+    plural: shardconfigurations
+    singular: shardconfiguration
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.moving
+      name: Moving
+      type: integer
+    - jsonPath: .status.unowned
+      name: Unowned
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Shares objects among the pods of an operator, by labelling each with the index
+          of one pod.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which pods share which objects.
+            properties:
+              controllers:
+                description: >-
+                  The workloads whose pods are the shards. If their sizes differ, the smallest
+                  decides how many there are.
+                items:
+                  properties:
+                    apiGroup:
+                      description: Must be `apps`.
+                      type: string
+                    kind:
+                      description: "`StatefulSet`, `Deployment` or `DaemonSet`."
+                      type: string
+                    name:
+                      description: The workload's name.
+                      type: string
+                    namespace:
+                      description: The workload's namespace.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              resources:
+                description: What to label, in every namespace.
+                items:
+                  properties:
+                    apiGroup:
+                      description: Empty means the core group.
+                      type: string
+                    kind:
+                      description: >-
+                        Empty means every kind of the group, also those installed later. An entry that
+                        names a kind wins over this.
+                      type: string
+                    shardKey:
+                      description: One path, tried after `shardKeyCandidates`.
+                      type: string
+                    shardKeyCandidates:
+                      description: >-
+                        Paths such as `.spec.databaseRef.name`. The first that exists gives the key, in
+                        place of the object's name. Objects with one key in one namespace share a shard.
+                      items:
+                        type: string
+                      type: array
+                    useCooperativeShardMigration:
+                      description: >-
+                        Sets the `next` label and leaves the move to the owner, unless its shard has
+                        been removed.
+                      type: boolean
+                  type: object
+                type: array
+              safeHandoff:
+                description: >-
+                  Moves an object only after its owner has let go or lost its Lease. The pods
+                  must follow the protocol in docs/sharding.md. `{}` turns it on.
+                properties:
+                  graceSeconds:
+                    description: "How long objects wait for their shard after its Lease has run out. It should cover a pod's restart. Default: 45."
+                    format: int64
+                    maximum: 3600
+                    minimum: 0
+                    type: integer
+                  leaseSeconds:
+                    description: "How long a shard's Lease lasts. Default: 15."
+                    format: int64
+                    maximum: 3600
+                    minimum: 3
+                    type: integer
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .safeHandoff
+              message: >-
+                needs exactly one controller, as only one can let go; give each a configuration
+                of its own
+              rule: "!has(self.safeHandoff) || has(self.controllers) && size(self.controllers) == 1"
+          status:
+            description: What the manager last saw.
+            properties:
+              conditions:
+                description: "`Ready`, `Reconciling` and `Stalled`, and one for each kind of trouble while it lasts."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              controllers:
+                description: The workloads that exist, in the spec's order.
+                items:
+                  properties:
+                    apiGroup:
+                      description: Must be `apps`.
+                      type: string
+                    kind:
+                      description: "`StatefulSet`, `Deployment` or `DaemonSet`."
+                      type: string
+                    name:
+                      description: The workload's name.
+                      type: string
+                    namespace:
+                      description: The workload's namespace.
+                      type: string
+                    pods:
+                      description: >-
+                        A pod's position is its shard's index. One that has gone is listed until
+                        another takes its place.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - name
+                  type: object
+                type: array
+              moving:
+                description: Objects that have yet to reach the shard that they belong to.
+                format: int64
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "`Current`, `Pending` while objects move or lack a live owner, or `Failed` while something needs a person."
+                type: string
+              shards:
+                description: One entry for each index.
+                items:
+                  properties:
+                    index:
+                      description: The value of the label on its objects.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    live:
+                      description: Whether its pod is ready or, with safe hand-off, holds its Lease.
+                      type: boolean
+                    objects:
+                      description: How many objects have its label.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                  required:
+                  - index
+                  - live
+                  - objects
+                  type: object
+                type: array
+              unowned:
+                description: Objects whose label names no live shard.
+                format: int64
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: >-
+            the name becomes part of a label, so it can have 63 characters at most; shorten
+            it
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
