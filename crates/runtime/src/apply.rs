@@ -49,9 +49,9 @@ impl Applier {
         }
         let mut desired = desired.clone();
         fields::prune(&mut desired);
-        let name = desired["metadata"]["name"].as_str().unwrap_or_default();
+        let name = &desired["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         let (key, api, wanted) = (owner.sibling(name), self.api(owner), fields::wanted(&desired));
-        let current = match self.cache.owned_by(owner).into_iter().find(|applied| *applied.name == *name) {
+        let current = match self.cache.owned_by(owner).into_iter().find(|applied| *applied.name == **name) {
             Some(applied) => Some(applied),
             None => match api.get_opt(name).deadline().await? {
                 Some(live) => {
@@ -67,6 +67,8 @@ impl Applier {
             if settled || current.terminating {
                 return Ok(current);
             }
+            // A request that lands late then brings back nothing that has been deleted since.
+            desired["metadata"]["uid"] = (*current.uid).into();
         }
         tracing::debug!(kind = self.kind(), name, "applying");
         let parameters = PatchParams::apply(FIELD_MANAGER).force();

@@ -122,7 +122,9 @@ where
             loop {
                 lock(&self.fetching).insert(owner.clone(), false);
                 let listed = api.list(&children).deadline().await;
-                let overtaken = lock(&self.fetching).remove(owner) == Some(true);
+                // Held until the answer is stored, so that no event slips in between.
+                let mut fetching = lock(&self.fetching);
+                let overtaken = fetching.remove(owner) == Some(true);
                 let listed = listed?;
                 if !overtaken {
                     listed.iter().map(|object| self.see(object)).for_each(|seen| lock(&self.store).fetched(seen));

@@ -36,8 +36,8 @@ pub struct Labels {
     pub next: Label,
 }
 
-/// What it takes to get an object away from its owner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What it takes to get an object away from its owner, quickest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Take,
     Ask,
@@ -126,6 +126,11 @@ impl Leases {
     /// the shard from starting again while its objects are being taken, and is never released: it runs out.
     pub fn should_seize(&self, index: Index, count: Index, now: Instant) -> bool {
         self.is_forfeit(index, count, now) && !self.seized_within(index, self.duration / 3, now)
+    }
+
+    /// Whether the last seizure is too recent for a returning shard to have seen it run out and taken its place again.
+    pub fn is_owed_a_chance(&self, index: Index, now: Instant) -> bool {
+        self.seized_within(index, self.duration * 3, now)
     }
 
     pub fn version(&self, index: Index) -> Option<&str> {

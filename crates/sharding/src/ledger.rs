@@ -1,8 +1,9 @@
 //! All that is kept of one configuration's objects, and which of them to write next. It does no I/O.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
+use crate::census::{Census, Count};
 use crate::handoff::{Label, Labels};
 use crate::placement::{Key, Placement};
 use crate::{Index, Problem};
@@ -32,6 +33,9 @@ struct Object {
     turn: Turn,
     /// Cleared when a listing starts. What the listing does not name again is gone.
     listed: bool,
+    /// Its last write was refused, and it still needs one.
+    refused: bool,
+    counted: Option<Count>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +43,7 @@ enum Turn {
     Idle,
     Queued,
     Writing,
-    Refused,
+    Resting,
 }
 
 pub struct Write {
@@ -57,25 +61,16 @@ pub enum Outcome {
     Refused(Problem),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Census {
-    pub by_owner: BTreeMap<Option<Index>, u32>,
-    pub moving: u32,
-    /// The shards that some object has to leave.
-    pub sources: BTreeSet<Index>,
-    /// How many, and the first.
-    pub keyless: Option<(u32, Id)>,
-}
-
 #[derive(Default)]
 pub struct Ledger {
     pub placement: Placement,
     objects: HashMap<Id, Object>,
     queue: VecDeque<Id>,
-    refused: VecDeque<Id>,
-    /// The latest refusal for each kind.
+    /// Refused objects by kind, so that a kind that is refused as a whole delays no other's retries.
+    resting: BTreeMap<KindId, VecDeque<Id>>,
+    /// One refusal for each kind. It stays the same while it holds, since the status quotes it.
     refusals: BTreeMap<KindId, (Id, Problem)>,
-    census: Option<Census>,
+    census: Census,
 }
 
 impl Ledger {
@@ -86,47 +81,46 @@ impl Ledger {
     pub fn finish_listing(&mut self, kind: KindId) {
         let gone = self.objects.iter().filter(|(id, object)| id.kind == kind && !object.listed);
         gone.map(|(id, _)| id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.remove(id));
+        self.review(false);
     }
 
     /// A listing wins over a higher version, because after a restore of etcd versions go back.
     pub fn see(&mut self, id: Id, sight: Sight, in_listing: bool) {
-        let known = self.objects.get(&id).map(|object| (object.sight, object.turn));
-        let old = known.map(|(old, _)| old);
+        let old = self.objects.get(&id).map(|object| object.sight);
         if !in_listing && old.is_some_and(|old| old.version >= sight.version) {
             return;
         }
         if old.is_none_or(|old| old.key != sight.key) {
+            let (owner, next) = (sight.labels.owner.index(), sight.labels.next.index());
             old.inspect(|old| self.placement.remove(old.key));
-            self.placement.add(sight.key, sight.labels.next.index().or(sight.labels.owner.index()));
-        }
-        if old.is_none_or(|old| (old.key, old.keyless, old.labels) != (sight.key, sight.keyless, sight.labels)) {
-            self.census = None;
-        }
-        let mut turn = known.map_or(Turn::Idle, |(_, turn)| turn);
-        if turn == Turn::Idle && !is_settled(&self.placement, &sight) {
-            turn = Turn::Queued;
-            // Nobody works on a new object until it has its label, so it goes ahead of any moves.
-            if in_listing || old.is_some() {
-                self.queue.push_back(id.clone())
-            } else {
-                self.queue.push_front(id.clone())
+            self.placement.add(sight.key, next.or(owner));
+            // KubeDB's manager leaves outdated `next` labels, which must not drag the key's other objects along.
+            if let (true, Some(owner), None) = (in_listing, owner, next) {
+                self.placement.confirm(sight.key, owner);
             }
         }
-        self.objects.insert(id, Object { sight, turn, listed: true });
+        let new = Object { sight, turn: Turn::Idle, listed: true, refused: false, counted: None };
+        let object = self.objects.entry(id.clone()).or_insert(new);
+        (object.sight, object.listed) = (sight, true);
+        if !object.recount(&id, &self.placement, &mut self.census) && object.turn == Turn::Idle {
+            object.turn = Turn::Queued;
+            // Nobody works on a new object until it has its label, so it goes ahead of any moves.
+            if in_listing || old.is_some() { self.queue.push_back(id) } else { self.queue.push_front(id) }
+        }
     }
 
     pub fn remove(&mut self, id: &Id) {
         if let Some(object) = self.objects.remove(id) {
             self.placement.remove(object.sight.key);
-            self.census = None;
+            self.census.replace(id, object.counted, None);
         }
     }
 
-    /// Queues each object that is not where it belongs or, with `all`, every one.
+    /// Queues each object that is not where it belongs or, with `all`, every one. It must follow any move of a key.
     pub fn review(&mut self, all: bool) {
-        self.census = None;
         for (id, object) in &mut self.objects {
-            if object.turn == Turn::Idle && (all || !is_settled(&self.placement, &object.sight)) {
+            let is_settled = object.recount(id, &self.placement, &mut self.census);
+            if object.turn == Turn::Idle && (all || !is_settled) {
                 object.turn = Turn::Queued;
                 self.queue.push_back(id.clone());
             }
@@ -134,7 +128,10 @@ impl Ledger {
     }
 
     /// `decide` gets an object's kind, labels and shard at the last moment, so that no write follows an outdated plan.
-    pub fn next_write(&mut self, decide: impl Fn(KindId, Labels, Option<Index>) -> Option<Labels>) -> Option<Write> {
+    pub fn next_write(
+        &mut self,
+        mut decide: impl FnMut(KindId, Labels, Option<Index>) -> Option<Labels>,
+    ) -> Option<Write> {
         while let Some(id) = self.queue.pop_front() {
             let Some(object) = self.objects.get_mut(&id).filter(|object| object.turn == Turn::Queued) else { continue };
             let Sight { key, version, labels, .. } = object.sight;
@@ -150,36 +147,42 @@ impl Ledger {
     pub fn finish(&mut self, Write { id, version: sent, labels }: Write, outcome: Outcome) {
         let Some(object) = self.objects.get_mut(&id).filter(|object| object.turn == Turn::Writing) else { return };
         let is_written = matches!(outcome, Outcome::Written { .. });
+        (object.turn, object.refused) = (Turn::Idle, matches!(outcome, Outcome::Refused(_)));
         match outcome {
             Outcome::Refused(problem) => {
-                object.turn = Turn::Refused;
-                self.refused.push_back(id.clone());
-                self.refusals.insert(id.kind, (id, problem));
-                return;
+                object.turn = Turn::Resting;
+                self.resting.entry(id.kind).or_default().push_back(id.clone());
+                if self.refusals.get(&id.kind).is_none_or(|(quoted, _)| *quoted == id) {
+                    self.refusals.insert(id.kind, (id.clone(), problem));
+                }
             }
             // Ahead of the watch, so that the write is not repeated. The watch's copy of this version still counts,
             // since a webhook may have changed it.
             Outcome::Written { version } if version > object.sight.version => {
                 (object.sight.version, object.sight.labels) = (version - 1, labels);
-                self.census = None;
             }
             _ => {}
         }
-        object.turn = Turn::Idle;
-        if (is_written || object.sight.version != sent) && !is_settled(&self.placement, &object.sight) {
+        let is_settled = object.recount(&id, &self.placement, &mut self.census);
+        if !is_settled && object.turn == Turn::Idle && (is_written || object.sight.version != sent) {
             object.turn = Turn::Queued;
             self.queue.push_back(id.clone());
         }
         // Whatever was wrong with this kind may have been mended.
-        if is_written && self.refused.front().is_some_and(|refused| refused.kind == id.kind) {
-            self.retry(2);
+        if is_written {
+            self.retry_kind(id.kind, 2);
         }
     }
 
-    /// Queues a few of the objects whose write was refused.
+    /// Queues a few of each kind's objects whose write was refused.
     pub fn retry(&mut self, count: usize) {
-        for id in self.refused.drain(..count.min(self.refused.len())) {
-            if let Some(object) = self.objects.get_mut(&id).filter(|object| object.turn == Turn::Refused) {
+        self.resting.keys().copied().collect::<Vec<_>>().into_iter().for_each(|kind| self.retry_kind(kind, count));
+    }
+
+    fn retry_kind(&mut self, kind: KindId, count: usize) {
+        let Some(resting) = self.resting.get_mut(&kind) else { return };
+        for id in resting.drain(..count.min(resting.len())) {
+            if let Some(object) = self.objects.get_mut(&id).filter(|object| object.turn == Turn::Resting) {
                 object.turn = Turn::Queued;
                 self.queue.push_back(id);
             }
@@ -189,33 +192,26 @@ impl Ledger {
     /// For each kind, a refusal whose object has still not been written.
     pub fn refusals(&mut self) -> impl Iterator<Item = &(Id, Problem)> {
         let Self { objects, refusals, .. } = self;
-        refusals.retain(|_, (id, _)| objects.get(id).is_some_and(|object| object.turn != Turn::Idle));
+        refusals.retain(|_, (id, _)| objects.get(id).is_some_and(|object| object.refused));
         refusals.values()
     }
 
-    pub fn census(&mut self) -> &Census {
-        self.census.get_or_insert_with(|| {
-            let mut census = Census::default();
-            for (id, Object { sight, .. }) in &self.objects {
-                let (owner, target) = (sight.labels.owner.index(), self.placement.shard_of(sight.key));
-                *census.by_owner.entry(owner).or_default() += 1;
-                if let Some(owner) = owner.filter(|_| owner != target) {
-                    census.moving += 1;
-                    census.sources.insert(owner);
-                }
-                if sight.keyless {
-                    let (count, first) = census.keyless.take().unwrap_or((0, id.clone()));
-                    census.keyless = Some((count + 1, first.min(id.clone())));
-                }
-            }
-            census
-        })
+    pub fn census(&self) -> &Census {
+        &self.census
     }
 }
 
-fn is_settled(placement: &Placement, sight: &Sight) -> bool {
-    let Labels { owner, next } = sight.labels;
-    next == Label::Absent && owner.index().is_some() && owner.index() == placement.shard_of(sight.key)
+impl Object {
+    /// Returns whether it is where it belongs.
+    fn recount(&mut self, id: &Id, placement: &Placement, census: &mut Census) -> bool {
+        let Sight { key, keyless, labels, .. } = self.sight;
+        let (owner, target) = (labels.owner.index(), placement.shard_of(key));
+        let is_settled = labels.next == Label::Absent && owner.is_some() && owner == target;
+        self.refused &= !is_settled;
+        let count = Count { owner, leaving: owner != target, refused: self.refused, keyless };
+        census.replace(id, self.counted.replace(count), Some(count));
+        is_settled
+    }
 }
 
 #[cfg(test)]
@@ -259,5 +255,47 @@ mod tests {
         let write = next(&mut ledger).unwrap();
         ledger.finish(write, Outcome::Written { version: 3 });
         assert_eq!(ledger.refusals().count(), 0);
+    }
+
+    fn labelled(ledger: &mut Ledger, kind: KindId, name: &str, owner: Index, next: Label) {
+        let labels = Labels { owner: Label::Shard(owner), next };
+        let sight = Sight { key: Key::new("", name), keyless: false, version: 1, labels };
+        ledger.see(Id { kind, path: name.into() }, sight, true);
+        ledger.finish_listing(kind);
+    }
+
+    fn refuse_all(ledger: &mut Ledger) -> Vec<KindId> {
+        let writes: Vec<_> = std::iter::from_fn(|| next(ledger)).collect();
+        let kinds = writes.iter().map(|write| write.id.kind).collect();
+        writes.into_iter().for_each(|write| ledger.finish(write, Outcome::Refused(Problem::new("Forbidden", "no"))));
+        kinds
+    }
+
+    #[test]
+    fn a_refused_kind_delays_no_others_retry_and_is_always_reported_alike() {
+        let mut ledger = Ledger::default();
+        (0..9).for_each(|number| labelled(&mut ledger, u32::from(number == 8), &number.to_string(), 1, Label::Absent));
+        ledger.placement.place(&[Standing::Live]);
+        ledger.review(false);
+        assert_eq!((ledger.census().moving(), ledger.census().is_stuck(1)), (9, false));
+        refuse_all(&mut ledger);
+        assert!(ledger.census().is_stuck(1));
+        let reported: Vec<_> = ledger.refusals().cloned().collect();
+        for _ in 0..3 {
+            ledger.retry(1);
+            assert_eq!(refuse_all(&mut ledger), [0, 1]);
+            assert!(ledger.refusals().eq(&reported));
+        }
+    }
+
+    #[test]
+    fn an_outdated_next_label_does_not_move_the_rest_of_its_key() {
+        let mut ledger = Ledger::default();
+        labelled(&mut ledger, 0, "db", 1, Label::Shard(2));
+        assert_eq!(ledger.census().moving(), 1);
+        labelled(&mut ledger, 1, "db", 1, Label::Absent);
+        let write = next(&mut ledger).unwrap();
+        assert_eq!((write.id.kind, write.labels), (0, Labels { owner: Label::Shard(1), next: Label::Absent }));
+        assert!(next(&mut ledger).is_none() && ledger.census().moving() == 0);
     }
 }

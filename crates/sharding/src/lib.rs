@@ -4,6 +4,7 @@
 //! object nearer to its place. All three are pure. A `worker` for each configuration feeds them from its watches.
 
 pub mod api;
+mod census;
 mod handoff;
 mod ledger;
 mod manager;

@@ -53,6 +53,8 @@ pub struct Placement {
 struct Entry {
     shard: Option<Index>,
     objects: u32,
+    /// Its shard comes from one label, which another object's may overrule.
+    presumed: bool,
 }
 
 impl Placement {
@@ -61,9 +63,19 @@ impl Placement {
         let entry = self.keys.entry(key).or_default();
         entry.objects += 1;
         match (entry.shard, labelled) {
-            (None, Some(_)) => self.assign(key, labelled),
+            (None, Some(_)) => {
+                self.assign(key, labelled);
+                self.keys.entry(key).and_modify(|entry| entry.presumed = true);
+            }
             (None, None) if entry.objects == 1 => self.homeless.push(key),
             _ => {}
+        }
+    }
+
+    /// Settles the shard of a key that has merely been added.
+    pub fn confirm(&mut self, key: Key, shard: Index) {
+        if self.keys.get(&key).is_some_and(|entry| entry.presumed) {
+            self.assign(key, Some(shard));
         }
     }
 
@@ -155,6 +167,7 @@ impl Placement {
 
     fn assign(&mut self, key: Key, shard: Option<Index>) {
         let Some(entry) = self.keys.get_mut(&key) else { return };
+        entry.presumed = false;
         if let Some(old) = std::mem::replace(&mut entry.shard, shard) {
             match self.load(old) {
                 0 | 1 => self.loads.remove(&old),

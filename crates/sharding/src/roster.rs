@@ -2,16 +2,30 @@
 
 use std::collections::BTreeMap;
 
+use jiff::{SignedDuration, Timestamp};
+
 /// Kubernetes' own limit on nodes, and so on a DaemonSet. The status lists every shard.
 pub const MAX_SHARDS: usize = 5000;
+/// A surge pod that has run this long without turning ready is taken to be waiting for an index.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(20);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub ready: bool,
+    pub created: Timestamp,
+    /// The hash of its template.
+    pub revision: String,
+    /// Since when all its containers have run.
+    pub running_since: Option<Timestamp>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     pub size: usize,
     /// A StatefulSet's first ordinal.
     pub first_ordinal: Option<u64>,
-    /// Whether each pod is ready, leaving out those that are ending.
-    pub pods: BTreeMap<String, bool>,
+    /// Leaving out those that are ending.
+    pub pods: BTreeMap<String, Pod>,
 }
 
 impl Workload {
@@ -32,8 +46,24 @@ impl Workload {
         seats
     }
 
+    /// Gives a waiting surge pod the index of a pod that it is to replace.
+    ///
+    /// Operators built on KubeDB's library start only once they are listed, while a rolling update frees an index only
+    /// once they have started. Listing them past the end would change their index later, with no event to tell them.
+    pub fn make_room(&self, seats: &mut [String], now: Timestamp) {
+        let is_waiting = |pod: &Pod| !pod.ready && pod.running_since.is_some_and(|since| since + PATIENCE <= now);
+        for (name, newcomer) in self.pods.iter().filter(|(_, pod)| self.first_ordinal.is_none() && is_waiting(pod)) {
+            let is_outdated = |pod: &Pod| pod.revision != newcomer.revision && pod.created < newcomer.created;
+            if !seats.contains(name)
+                && let Some(seat) = seats.iter_mut().find(|seat| self.pods.get(*seat).is_some_and(is_outdated))
+            {
+                seat.clone_from(name);
+            }
+        }
+    }
+
     pub fn is_ready(&self, pod: &str) -> bool {
-        self.pods.get(pod) == Some(&true)
+        self.pods.get(pod).is_some_and(|pod| pod.ready)
     }
 }
 
@@ -52,10 +82,36 @@ mod tests {
             ("shrunk, so the last fills the gap", "abc", "bc", 2, "cb"),
             ("zero", "abc", "abc", 0, ""),
         ] {
-            let workload =
-                Workload { size, first_ordinal: None, pods: pods.chars().map(|pod| (pod.into(), true)).collect() };
+            let workload = Workload {
+                size,
+                first_ordinal: None,
+                pods: pods.chars().map(|pod| (pod.into(), Pod::default())).collect(),
+            };
             let previous: Vec<String> = previous.chars().map(String::from).collect();
             assert_eq!(workload.seat("x", &previous).concat(), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_surge_pod_that_waits_for_an_index_gets_an_outdated_pods() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let pod = |revision: &str, created, ready| Pod {
+            ready,
+            created: at(created),
+            revision: revision.into(),
+            running_since: Some(at(created)),
+        };
+        for (case, third, now, want) in [
+            ("waiting", pod("new", 10, false), 30, "ac"),
+            ("still starting", pod("new", 10, false), 29, "ab"),
+            ("ready without an index", pod("new", 10, true), 30, "ab"),
+            ("not running", Pod { running_since: None, ..pod("new", 10, false) }, 30, "ab"),
+            ("one that has made room", pod("old", 0, false), 30, "ab"),
+        ] {
+            let pods = [("a".into(), pod("new", 5, true)), ("b".into(), pod("old", 0, true)), ("c".into(), third)];
+            let mut seats = ["a", "b"].map(String::from);
+            Workload { size: 2, first_ordinal: None, pods: pods.into() }.make_room(&mut seats, at(now));
+            assert_eq!(seats.concat(), want, "{case}");
         }
     }
 

@@ -1,12 +1,13 @@
 //! What the status says.
 
+use std::collections::BTreeMap;
+
 use holdfast_runtime::Conditions;
 use jiff::Timestamp;
 
-use crate::Problem;
 use crate::api::{Allocation, ShardStatus, Status};
-use crate::ledger::Census;
 use crate::placement::Standing;
+use crate::{Index, Problem};
 
 pub const INVALID: &str = "InvalidSpec";
 pub const CONTROLLER_UNAVAILABLE: &str = "ControllerUnavailable";
@@ -19,7 +20,8 @@ const NO_LIVE_OWNER: &str = "NoLiveOwner";
 pub struct Report {
     pub controllers: Vec<Allocation>,
     pub shards: Vec<Standing>,
-    pub census: Census,
+    pub by_owner: BTreeMap<Option<Index>, u32>,
+    pub moving: u32,
     /// Whether the first listings are still coming in.
     pub loading: bool,
     /// Each with the type of its condition.
@@ -28,8 +30,8 @@ pub struct Report {
 
 impl Report {
     pub fn status(self, previous: &Status, generation: i64, now: Timestamp) -> Status {
-        let Census { by_owner, moving, .. } = self.census;
-        let shard = |(index, standing): (u16, &Standing)| ShardStatus {
+        let (by_owner, moving) = (self.by_owner, self.moving);
+        let shard = |(index, standing): (Index, &Standing)| ShardStatus {
             index: index.into(),
             live: *standing == Standing::Live,
             objects: by_owner.get(&Some(index)).copied().unwrap_or_default(),

@@ -2,6 +2,7 @@
 
 mod view;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, FutureExt};
@@ -48,6 +49,8 @@ struct Worker {
     series: Series,
     calls: FuturesUnordered<BoxFuture<'static, Done>>,
     seizing: Vec<Index>,
+    /// What each shard's Lease allowed when its objects were last looked at.
+    exits: BTreeMap<Index, Exit>,
     /// What was last written, which an older CRD may have pruned. None if it has to be written again.
     published: Option<Status>,
     latest: Status,
@@ -66,6 +69,7 @@ pub async fn run(client: Client, configuration: ShardConfiguration, mut live: wa
         series: metrics.of(&configuration.name_any()),
         calls: FuturesUnordered::new(),
         seizing: Vec::new(),
+        exits: BTreeMap::new(),
         published: configuration.status.clone(),
         latest: configuration.status.clone().unwrap_or_default(),
         publishing: false,
@@ -113,8 +117,8 @@ impl Worker {
             let is_whole = !self.view.is_listing();
             let placement = &mut self.view.ledger.placement;
             let moved = placement.place(&self.shards) | (is_whole && placement.balance(&self.shards));
-            // A shard past the end is in no list, so nothing says when its Lease lets objects go.
-            if changed || moved || self.view.leases.is_some() && self.view.ledger.census().moving > 0 {
+            if changed || moved || self.has_new_exit(now) {
+                self.exits.clear();
                 self.view.ledger.review(false);
             }
             self.seize(now);
@@ -126,10 +130,18 @@ impl Worker {
         self.publish(now);
     }
 
+    fn has_new_exit(&self, now: Instant) -> bool {
+        let Some((leases, _)) = &self.view.leases else { return false };
+        self.exits.iter().any(|(owner, exit)| leases.exit(*owner, now) != *exit)
+    }
+
     fn seize(&mut self, now: Instant) {
-        let Some((leases, api)) = &self.view.leases else { return };
-        for &index in &self.view.ledger.census().sources {
-            if leases.should_seize(index, self.shards.len() as Index, now) && !self.seizing.contains(&index) {
+        let Some((leases, api)) = self.view.leases.as_ref().filter(|_| !self.shards.is_empty()) else { return };
+        let census = self.view.ledger.census();
+        for index in census.sources() {
+            let is_due = leases.should_seize(index, self.shards.len() as Index, now);
+            let is_put_off = census.is_stuck(index) && leases.is_owed_a_chance(index, now);
+            if is_due && !is_put_off && !self.seizing.contains(&index) {
                 self.seizing.push(index);
                 let (api, version) = (api.clone(), leases.version(index).map(String::from));
                 self.calls.push(async move { Done::Seizure(index, now, api.seize(index, version).await) }.boxed());
@@ -166,15 +178,21 @@ impl Worker {
             ledger.review(false);
         }
         let (now, name) = (Instant::now(), self.configuration.metadata.name.as_deref().unwrap_or_default());
-        let decide = |kind, labels, target: Option<Index>| {
+        let mut decide = |kind, labels, target: Option<Index>| {
             step(labels, target?, |owner| match &*leases {
-                Some((leases, _)) => leases.exit(owner, now),
+                Some((leases, _)) => {
+                    let exit = leases.exit(owner, now);
+                    // An object that has been left waiting needs another look, whatever later ones were allowed.
+                    let noted = self.exits.entry(owner).or_insert(exit);
+                    *noted = exit.max(*noted);
+                    exit
+                }
                 None if kinds[&kind].kind.cooperative && usize::from(owner) < self.shards.len() => Exit::Ask,
                 None => Exit::Take,
             })
         };
         while self.calls.len() < CONCURRENCY
-            && let Some(write) = ledger.next_write(decide)
+            && let Some(write) = ledger.next_write(&mut decide)
         {
             // Where only the manager writes these labels, a busy object need not cost a second try.
             let kind = &kinds[&write.id.kind].kind;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use holdfast_runtime::Deadline;
-use holdfast_sharding::api::{ShardConfiguration, ShardStatus};
+use holdfast_sharding::api::{ShardConfiguration, ShardStatus, Status};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
@@ -39,8 +39,10 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
 
 fn describe(configuration: &ShardConfiguration) -> String {
     let name = configuration.name_any();
-    let current = |generation| configuration.metadata.generation == Some(generation);
-    let Some(status) = configuration.status.as_ref().filter(|status| current(status.observed_generation)) else {
+    let is_current = |status: &&Status| {
+        status.conditions.iter().any(|it| it.observed_generation == configuration.metadata.generation)
+    };
+    let Some(status) = configuration.status.as_ref().filter(is_current) else {
         return format!("{name}: Holdfast has not reported on it; check that the operator serves the API sharding");
     };
     let row = |shard: &ShardStatus| {
@@ -52,6 +54,10 @@ fn describe(configuration: &ShardConfiguration) -> String {
         format!("{name}: {}, {} moving, {} with no live owner", status.phase, status.moving, status.unowned),
         table(["SHARD", "POD", "LIVE", "OBJECTS"], status.shards.iter().map(row)),
     ];
+    if status.observed_generation == 0 {
+        lines =
+            vec![format!("{name}: {}; another installer's CRD drops the counts, which the metrics have", status.phase)];
+    }
     let troubles = status.conditions.iter().filter(|it| !["Ready", "Reconciling", "Stalled"].contains(&&*it.type_));
     lines.extend(troubles.map(|condition| format!("{}: {}", condition.type_, condition.message)));
     lines.join("\n")

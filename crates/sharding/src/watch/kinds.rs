@@ -104,21 +104,26 @@ impl Kind {
     ) -> impl Future<Output = Outcome> + use<> {
         let (namespace, name) = write.id.path.split_once('/').unwrap_or_default();
         let text = |label: Label| label.index().map(|index| index.to_string());
-        let mut patch = json!({"metadata": {"labels": {
-            names::owner_label(configuration): text(write.labels.owner),
-            names::next_label(configuration): text(write.labels.next),
-        }}});
+        let (owner, next) = (names::owner_label(configuration), names::next_label(configuration));
+        let mut patch =
+            json!({"metadata": {"labels": {&owner: text(write.labels.owner), &next: text(write.labels.next)}}});
         if conditional {
             patch["metadata"]["resourceVersion"] = write.version.to_string().into();
         }
         let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         let path = DynamicObject::url_path(&self.resource, Some(namespace).filter(|namespace| !namespace.is_empty()));
         let request = Request::new(path).patch_metadata(name, &parameters, &Patch::Merge(patch));
+        let sent = [(owner, write.labels.owner), (next, write.labels.next)];
         async move {
             let call = async { client.request::<Answer>(request.map_err(kube::Error::BuildRequest)?).await };
             match call.deadline().await {
-                Ok(answer) => {
-                    Outcome::Written { version: answer.metadata.resource_version.parse().unwrap_or_default() }
+                Ok(Answer { metadata })
+                    if sent.iter().all(|(key, label)| Label::parse(metadata.labels.get(key)) == *label) =>
+                {
+                    Outcome::Written { version: metadata.resource_version.parse().unwrap_or_default() }
+                }
+                Ok(_) => {
+                    Outcome::Refused(Problem::new("Undone", "a mutating webhook undid the label; exempt it there"))
                 }
                 Err(error) if error.is_conflict() || error.is_not_found() => Outcome::Stale,
                 Err(error) => Outcome::Refused(error.into()),
@@ -136,6 +141,8 @@ struct Answer {
 #[serde(rename_all = "camelCase")]
 struct Versioned {
     resource_version: String,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
 }
 
 fn sights<K: Watched>(

@@ -12,9 +12,9 @@ use kube::{Api, Client, ResourceExt};
 use super::{Feed, snapshots};
 use crate::Problem;
 use crate::api::Controller;
-use crate::roster::{MAX_SHARDS, Workload};
+use crate::roster::{self, MAX_SHARDS, Workload};
 
-type Pods = BTreeMap<String, bool>;
+type Pods = BTreeMap<String, roster::Pod>;
 
 #[derive(Clone)]
 struct Shape {
@@ -75,7 +75,7 @@ impl Follower {
             self.pods = None;
             self.pod_feed = match selector {
                 Some(selector) => {
-                    snapshots(api, Config::default().labels(selector), move |pod| readiness(&controller, &pod))
+                    snapshots(api, Config::default().labels(selector), move |pod| trim(&controller, &pod))
                 }
                 None => stream::pending().boxed(),
             };
@@ -95,8 +95,8 @@ fn shape_of(kind: &str, workload: &DynamicObject) -> Option<Shape> {
     })
 }
 
-/// Whether the pod is ready, if it is this controller's and is not ending.
-fn readiness(controller: &Controller, pod: &Pod) -> Option<bool> {
+/// Nothing unless the pod is this controller's and is not ending.
+fn trim(controller: &Controller, pod: &Pod) -> Option<roster::Pod> {
     let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true))?;
     let is_ours = match &*controller.kind {
         "Deployment" => {
@@ -108,6 +108,15 @@ fn readiness(controller: &Controller, pod: &Pod) -> Option<bool> {
     let status = pod.status.as_ref()?;
     let is_ending =
         pod.metadata.deletion_timestamp.is_some() || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
-    let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
-    (is_ours && !is_ending).then_some(is_ready)
+    let starts = status.container_statuses.iter().flatten();
+    let starts: Option<Vec<_>> =
+        starts.map(|it| Some(it.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0)).collect();
+    let revision = ["pod-template-hash", "controller-revision-hash"].iter().find_map(|key| pod.labels().get(*key));
+    let ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+    (is_ours && !is_ending).then_some(roster::Pod {
+        ready,
+        created: pod.creation_timestamp()?.0,
+        revision: revision.cloned().unwrap_or_default(),
+        running_since: starts.and_then(|starts| starts.into_iter().max()),
+    })
 }

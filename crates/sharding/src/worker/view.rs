@@ -54,7 +54,8 @@ struct Team {
 pub struct Followed {
     pub kind: Kind,
     health: Health,
-    listing: bool,
+    /// Some of a listing has come in, but not its end.
+    partial: bool,
     watch: AbortHandle,
 }
 
@@ -155,19 +156,21 @@ impl View {
                 self.next_kind += 1;
                 let (feed, watch) = stream::abortable(kind.watch(self.client.clone(), id, &self.name));
                 self.inputs.push(feed.map(move |event| Input::Objects(id, event)).boxed());
-                self.kinds.insert(id, Followed { kind, health: Health::Starting, listing: true, watch });
+                self.kinds.insert(id, Followed { kind, health: Health::Starting, partial: false, watch });
             }
         }
     }
 
     fn see(&mut self, kind: KindId, event: Result<Event<(Id, Sight)>, Problem>) {
         let Some(followed) = self.kinds.get_mut(&kind) else { return };
-        followed.listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
         match event {
             Ok(Event::Init) => self.ledger.start_listing(kind),
-            Ok(Event::InitApply((id, sight))) => self.ledger.see(id, sight, true),
+            Ok(Event::InitApply((id, sight))) => {
+                followed.partial = true;
+                self.ledger.see(id, sight, true);
+            }
             Ok(Event::InitDone) => {
-                followed.health = Health::Fine;
+                (followed.health, followed.partial) = (Health::Fine, false);
                 self.ledger.finish_listing(kind);
             }
             Ok(Event::Apply((id, sight))) => self.ledger.see(id, sight, false),
@@ -186,7 +189,7 @@ impl View {
     }
 
     pub fn is_listing(&self) -> bool {
-        self.kinds.values().any(|followed| followed.listing)
+        self.kinds.values().any(|followed| followed.partial || !followed.health.has_answered())
     }
 
     /// The controllers that have pods to offer.
@@ -199,6 +202,9 @@ impl View {
         let count = self.staffed().map(|(workload, _)| workload.size).min().unwrap_or_default();
         if let Some((leases, _)) = &mut self.leases {
             return leases.survey(count as Index, now);
+        }
+        for Team { allocation, workload, .. } in &mut self.teams {
+            workload.iter().for_each(|workload| workload.make_room(&mut allocation.pods, jiff::Timestamp::now()));
         }
         let is_ready = |index: usize| {
             self.staffed().all(|(workload, pods)| pods.get(index).is_some_and(|pod| workload.is_ready(pod)))
@@ -227,8 +233,9 @@ impl View {
 
         let describe =
             |id: &Id| format!("{} {}", self.kinds[&id.kind].kind.resource.kind, id.path.trim_start_matches('/'));
-        let census = self.ledger.census().clone();
-        if let Some((count, first)) = &census.keyless {
+        let census = self.ledger.census();
+        let (by_owner, moving, count) = (census.by_owner.clone(), census.moving(), census.keyless.len());
+        if let Some(first) = census.keyless.first() {
             let paths = self.kinds[&first.kind].kind.key_paths.join(" or ");
             let message =
                 format!("it has no {paths}; set one. Objects placed by their own name for this reason: {count}");
@@ -238,7 +245,7 @@ impl View {
             .extend(self.ledger.refusals().map(|(id, problem)| (WRITE_FAILED, problem.clone().about(&describe(id)))));
         let listed = self.teams.iter().filter(|team| team.workload.is_some() || !team.allocation.pods.is_empty());
         let controllers = listed.map(|team| team.allocation.clone()).collect();
-        Report { controllers, shards: shards.to_vec(), census, loading: !self.loaded, problems }
+        Report { controllers, shards: shards.to_vec(), by_owner, moving, loading: !self.loaded, problems }
     }
 }
 

@@ -1,11 +1,17 @@
 //! Holdfast sharding itself.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
+use holdfast_shard::names::LEASE_LABEL;
 use holdfast_testkit::postgres::{Database, Via};
 use holdfast_testkit::{Audit, AuditEvent, Lab, OPERATOR_NAMESPACE, run, wait_for};
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::Api;
+use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::{Value, json};
 
 const LEASE: Duration = Duration::from_secs(8);
@@ -65,11 +71,12 @@ async fn a_rollout_survives_scaling_killing_and_freezing_the_shards() {
         lab.kubectl(&["patch", "shardconfiguration", "holdfast", "--type=merge", "-p", &timings]).await.result()
     })
     .await;
+    let leases = record_leases(&lab);
     for number in 0..5 {
         Database::apply(&lab, &format!("idle{number}"), json!({"halted": true})).await;
     }
     let db = Database::create(&lab, "db", json!({"streamingMode": "Synchronous"})).await;
-    let (recording, audit, leases) = (db.record(Via::Sockets).await, lab.audit(), lab.audit_of(OPERATOR_NAMESPACE));
+    let (recording, audit) = (db.record(Via::Sockets).await, lab.audit());
     let disturb = async |fault: &str, pod: &str| {
         lab.control(&[fault, &format!("{OPERATOR_NAMESPACE}/{pod}")]).await.success();
     };
@@ -80,6 +87,7 @@ async fn a_rollout_survives_scaling_killing_and_freezing_the_shards() {
     lab.holdfast(&["pause", "db"]).await.success();
     scale(3).await;
     wait_shards(&lab, 3).await;
+    check_shares(&db).await;
 
     disturb("crash", &owner(&db).await.unwrap()).await;
     lab.holdfast(&["resume", "db"]).await.success();
@@ -105,13 +113,37 @@ async fn a_rollout_survives_scaling_killing_and_freezing_the_shards() {
     restarted.sort();
     assert_eq!(restarted, ["db-0", "db-1", "db-2"]);
     assert!(db.members().await.unwrap().iter().all(|member| member.restarts == 0));
-    let survivors = status(&lab).await.unwrap()["controllers"][0]["pods"].to_string();
-    assert!(check_handoffs(&audit, &leases, (&frozen, thawed), &survivors) > 0, "the database never changed hands");
+    assert!(check_handoffs(&audit, &leases.lock().unwrap(), (&frozen, thawed)) > 0, "the database never changed hands");
 }
 
-/// Another pod writes for the database only after the last one passed it on, let its Lease run out, or released it on
-/// being scaled away. Returns how often that happened.
-fn check_handoffs(audit: &Audit, leases: &Audit, (frozen, thawed): (&str, Timestamp), survivors: &str) -> usize {
+/// Every version of the shards' Leases from now on, in order.
+fn record_leases(lab: &Lab) -> Arc<Mutex<Vec<Lease>>> {
+    let (api, history) = (Api::namespaced(lab.client.clone(), OPERATOR_NAMESPACE), Arc::new(Mutex::new(Vec::new())));
+    let (config, kept) = (watcher::Config::default().labels(LEASE_LABEL), history.clone());
+    tokio::spawn(watcher(api, config).applied_objects().for_each(move |lease| {
+        kept.lock().unwrap().extend(lease);
+        async {}
+    }));
+    history
+}
+
+/// Whether the term in which `last` was written had been released or had run out when `next` was.
+fn has_term_ended(history: &[Lease], last: &AuditEvent, next: &AuditEvent) -> bool {
+    let holder = |lease: &Lease| lease.spec.as_ref().and_then(|spec| spec.holder_identity.clone());
+    let time = |lease: &Lease| lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()).expect("a time").0;
+    let covers = |lease: &Lease| time(lease) <= last.time && holder(lease).is_some_and(|it| it.starts_with(&last.pod));
+    let from = history.iter().rposition(covers).unwrap_or_else(|| panic!("{last:?} was written without a Lease"));
+    let held = &history[from];
+    let later: Vec<_> =
+        history[from..].iter().filter(|it| it.metadata.name == held.metadata.name && time(it) < next.time).collect();
+    let renewals = later.iter().take_while(|lease| holder(lease) == holder(held)).count();
+    let is_released = later.get(renewals).is_some_and(|lease| holder(lease).is_none());
+    is_released || time(later[renewals - 1]) + LEASE <= next.time
+}
+
+/// Another pod writes for the database only after the last one has passed it on or its term has ended. Returns how
+/// often that happened.
+fn check_handoffs(audit: &Audit, history: &[Lease], (frozen, thawed): (&str, Timestamp)) -> usize {
     let ours = audit.writes().into_iter().filter(|it| is_by_operator(it) && it.name.starts_with("db"));
     let (labelling, mut work): (Vec<_>, Vec<_>) = ours.partition(|it| it.resource == "postgreses");
     work.sort_by_key(|write| write.time);
@@ -119,20 +151,33 @@ fn check_handoffs(audit: &Audit, leases: &Audit, (frozen, thawed): (&str, Timest
     if let Some(late) = work.iter().position(|write| write.pod == frozen && write.time > thawed) {
         work.remove(late);
     }
-    let mut renewals = leases.writes();
-    renewals.retain(|it| is_by_operator(it) && it.verb != "patch" && it.name.starts_with("holdfast-shard-"));
     let changes: Vec<_> = work.array_windows().filter(|[last, next]| last.pod != next.pod).collect();
     for [last, next] in &changes {
         // The manager's patches name a field manager, and a shard's passing on does not.
         let is_between = |it: &AuditEvent| it.pod == last.pod && (last.time..next.time).contains(&it.time);
         let passed_on = labelling.iter().any(|it| is_between(it) && !it.uri.contains("fieldManager"));
-        let mut times: Vec<_> =
-            renewals.iter().filter(|it| it.pod == last.pod && it.time < next.time).map(|it| it.time).collect();
-        let released = !survivors.contains(&last.pod) && times.last().is_some_and(|time| *time > last.time);
-        times.push(next.time);
-        let expired = times.array_windows().any(|[from, to]| *to > last.time && *from + LEASE <= *to);
-        println!("{} to {}: passed on {passed_on}, expired {expired}, released {released}", last.pod, next.pod);
-        assert!(passed_on || expired || released, "{next:?} followed {last:?}");
+        let ended = has_term_ended(history, last, next);
+        println!("{} to {}: passed on {passed_on}, term ended {ended}", last.pod, next.pod);
+        assert!(passed_on || ended, "{next:?} followed {last:?}");
     }
     changes.len()
+}
+
+/// Each replica counts as many databases as have its label, and the owner's log names its shard and the database.
+async fn check_shares(db: &Database<'_>) {
+    wait_for("each replica to keep only its own databases", async || {
+        let status = status(db.lab).await?;
+        for (index, pod) in status["controllers"][0]["pods"].as_array().context("no pods")?.iter().enumerate() {
+            let pod = pod.as_str().context("a name")?;
+            let path = format!("/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{pod}:8080/proxy/metrics");
+            let metrics = run(&["kubectl", "get", "--raw", &path], "").await.result()?;
+            let counts = metrics.lines().filter(|line| line.starts_with("holdfast_databases{"));
+            let count: u64 = counts.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum();
+            ensure!(status["shards"][index]["objects"] == count, "{pod} counts {count}, with {status}");
+        }
+        let log = run(&["kubectl", "-n", OPERATOR_NAMESPACE, "logs", &owner(db).await?], "").await.result()?;
+        ensure!(log.lines().any(|line| line.contains("shard") && line.contains("sharding/db")), "{log}");
+        Ok(())
+    })
+    .await;
 }

@@ -57,6 +57,11 @@ pub async fn choose(
     }
 }
 
+pub async fn is_ours(client: &Client, served: Served) -> Result<bool> {
+    let api = Api::<CustomResourceDefinition>::all(client.clone());
+    Ok(crd::is_ours(&api.get_metadata(&served.crd_name()).deadline().await.context("cannot read the CRDs")?.metadata))
+}
+
 async fn survey(
     client: &Client,
     named: &[Served],

@@ -33,6 +33,11 @@ pub async fn operate(
         apis.contains(&Served::Sharding) && !engines.is_empty(),
         "--shard-deployment: it needs the API sharding and a database's; install their CRDs, or name them in --apis"
     );
+    ensure!(
+        apis::is_ours(client, Served::Sharding).await?,
+        "--shard-deployment: another installer's CRD {} has no safe hand-off; remove it, or turn sharding off",
+        Served::Sharding.crd_name()
+    );
     let (mut registry, leading) = registry(false);
     let (metrics, shard_metrics) =
         (Metrics::register(&mut registry), holdfast_sharding::Metrics::register(&mut registry));

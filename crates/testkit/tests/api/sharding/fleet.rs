@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use holdfast_shard::names;
-use holdfast_testkit::{Audit, Lab, wait_for};
+use holdfast_testkit::{Audit, Lab, run, wait_for};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::harness::{Operator, grant, launch};
+
+/// In the lab's own network, and these tests run one at a time.
+const ADDRESS: &str = "127.0.0.1:18080";
 
 pub struct Fleet {
     pub manager: Operator,
@@ -24,7 +27,7 @@ impl Fleet {
         lab.repair_with(&["run", "kubectl", "delete", "shardconfigurations", "--all", "--wait=false"]);
         lab.install_kind(&group, "Widget").await;
         grant(&lab, &format!("sharding.apiGroups={{{group}}}"), &["rbac", "sharding"]).await;
-        Self { manager: launch(&lab, &["--apis", "sharding"]).await, lab, group }
+        Self { manager: launch(&lab, &["--apis", "sharding", "--listen", ADDRESS]).await, lab, group }
     }
 
     pub fn api(&self, kind: &str) -> Api<DynamicObject> {
@@ -119,6 +122,23 @@ impl Fleet {
             Ok(())
         })
         .await;
+    }
+
+    pub async fn wait_metrics(&self, lines: &[&str]) {
+        wait_for(&format!("the metrics {lines:?}"), async || {
+            let metrics = run(&["busybox", "wget", "-qO-", &format!("http://{ADDRESS}/metrics")], "").await.result()?;
+            ensure!(lines.iter().all(|want| metrics.lines().any(|line| line == *want)), "{metrics}");
+            Ok(())
+        })
+        .await;
+    }
+
+    pub async fn assert_at_rest(&self, name: &str) {
+        let version =
+            async || self.lab.object("shardconfiguration", name).await.unwrap()["metadata"]["resourceVersion"].take();
+        let before = version().await;
+        self.manager.assert_silent(&self.lab.audit()).await;
+        assert_eq!(version().await, before, "the status was written");
     }
 
     pub fn widget_writes(&self, audit: &Audit) -> usize {

@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::fleet::Fleet;
+use crate::harness::wait_names;
 
 const NAME: &str = "safe";
 const OBJECTS: usize = 12;
@@ -113,7 +114,11 @@ async fn an_object_moves_only_when_its_owner_has_let_go_or_lost_its_lease() {
     fleet.scale("StatefulSet", NAME, 2).await;
     third.1.send(()).unwrap();
     third.0.await.unwrap();
-    settle(&fleet, &[0, 1], &journal).await;
     let lease = fleet.lab.api::<Lease>().get(&names::lease(NAME, 2)).await.unwrap();
     assert!(!lease.spec.unwrap().holder_identity.unwrap_or_default().starts_with(NAME), "it was not released");
+    settle(&fleet, &[0, 1], &journal).await;
+
+    fleet.lab.kubectl(&["delete", "shardconfiguration", NAME]).await.success();
+    wait_names(&fleet.lab, "leases", &[]).await;
+    assert!(fleet.owners(NAME).await.unwrap().values().all(String::is_empty));
 }

@@ -67,3 +67,55 @@ async fn what_is_missing_or_forbidden_is_reported_and_holds_up_nothing() {
     })
     .await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn a_refused_label_and_a_silent_api_group_hold_up_nothing() {
+    let fleet = Fleet::start("shard-refusals").await;
+    let (lab, group) = (&fleet.lab, &fleet.group);
+    let (api_service, policy) = ("v1.silent.example.com", "shard-refusals");
+    lab.repair_with(&["run", "kubectl", "delete", "apiservice", api_service]);
+    let rule = json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*"]});
+    let admission = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": policy}, "spec": spec});
+    let frozen = json!({"expression": "object.metadata.name != 'w0'", "message": "w0 is frozen"});
+    for object in [
+        admission(
+            "ValidatingAdmissionPolicy",
+            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [frozen]}),
+        ),
+        admission("ValidatingAdmissionPolicyBinding", json!({"policyName": policy, "validationActions": ["Deny"]})),
+        json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": api_service}, "spec": {
+            "group": "silent.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1,
+            "service": {"namespace": lab.namespace, "name": "absent"}, "insecureSkipTLSVerify": true,
+        }}),
+    ] {
+        lab.apply(&object.to_string()).await;
+    }
+    fleet.create_widgets(4).await;
+    wait_for("the policy", async || {
+        let poke = ["annotate", "widgets.shard-refusals.example.com", "w0", "poke=yes", "--dry-run=server"];
+        ensure!(lab.kubectl(&poke).await.result().is_err_and(|error| error.to_string().contains("frozen")));
+        Ok(())
+    })
+    .await;
+    let resources = json!([{"apiGroup": "silent.example.com"}, {"apiGroup": group}]);
+    fleet.configure("StatefulSet", "ops", 1, json!({"resources": resources})).await;
+    fleet.wait_condition("ops", "WriteFailed", &["Widget shard-refusals/w0", "w0 is frozen"]).await;
+    fleet.wait_condition("ops", "ResourceUnavailable", &["silent.example.com"]).await;
+    fleet
+        .wait_metrics(&[
+            r#"holdfast_shard_objects{configuration="ops",shard="0"} 3"#,
+            r#"holdfast_shard_moving_objects{configuration="ops"} 0"#,
+            r#"holdfast_shard_unowned_objects{configuration="ops"} 4"#,
+        ])
+        .await;
+
+    lab.kubectl(&["delete", "validatingadmissionpolicybinding", policy]).await.success();
+    wait_for("the one pod", async || {
+        ensure!(lab.pretend_ready("ops").await?.len() == 1);
+        Ok(())
+    })
+    .await;
+    fleet.wait_spread("ops", &[0]).await;
+    fleet.wait_metrics(&[r#"holdfast_shard_unowned_objects{configuration="ops"} 0"#]).await;
+}

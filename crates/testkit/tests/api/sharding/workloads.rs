@@ -1,16 +1,23 @@
 //! Consumers that follow the original's rule: an object is mine if its label is my position in `pods`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::ensure;
 use holdfast_testkit::wait_for;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::api::Patch;
 use serde_json::json;
 
 use super::fleet::Fleet;
 
 const OBJECTS: usize = 24;
 
-/// Plays the kubelets until each object has exactly one owner among `count` pods. It may never have two.
+/// Plays the kubelets until each object has exactly one owner among `count` pods.
+///
+/// A label names one position, so consumers can disagree only if the list has a pod twice or a surviving pod changes
+/// its position. The first is checked at every look, and the second by the caller.
 async fn settle(fleet: &Fleet, name: &str, count: usize) -> BTreeMap<String, String> {
     wait_for(&format!("{name} to settle on {count} pods"), async || {
         let (pods, listed) = (fleet.lab.pretend_ready(name).await?, fleet.listed(name).await?);
@@ -18,7 +25,6 @@ async fn settle(fleet: &Fleet, name: &str, count: usize) -> BTreeMap<String, Str
         for (object, label) in fleet.owners(name).await? {
             let position = |pod: &String| listed.iter().position(|listed| listed == pod).map(|at| at.to_string());
             let owners: Vec<_> = pods.iter().filter(|pod| position(pod).as_ref() == Some(&label)).collect();
-            assert!(owners.len() <= 1, "{object} has the owners {owners:?}");
             ensure!(owners.len() == 1 && pods.len() == count, "{object} has {label:?}, with {listed:?} of {pods:?}");
         }
         let status = fleet.status(name).await?;
@@ -41,6 +47,14 @@ async fn resize(fleet: &Fleet, kind: &str, name: &str, from: usize, to: usize) {
     }
     for node in to..from {
         fleet.lab.kubectl(&["delete", "node", &format!("n{node}")]).await.success();
+        // Its controller hears of a deleted node only through the pods that were bound to it, and these are not.
+        wait_for("the DaemonSet to shrink", async || {
+            let poke = format!("poke={}", jiff::Timestamp::now());
+            fleet.lab.kubectl(&["annotate", "--overwrite", kind, name, &poke]).await.result()?;
+            ensure!(fleet.lab.object(kind, name).await?["status"]["desiredNumberScheduled"] == to);
+            Ok(())
+        })
+        .await;
     }
 }
 
@@ -115,4 +129,38 @@ async fn every_object_has_one_owner_through_scaling_and_replacement() {
     })
     .await;
     assert_eq!(fleet.widget_writes(&audit), 3, "a new manager takes the labels over as they are");
+    fleet.assert_at_rest("deployment").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn a_rolling_update_ends_although_its_pods_turn_ready_only_once_listed() {
+    let fleet = Fleet::start("shard-surge").await;
+    fleet.create_widgets(OBJECTS).await;
+    fleet.configure("Deployment", "ops", 2, json!({})).await;
+    let (owners, old) = (settle(&fleet, "ops", 2).await, fleet.wait_listed("ops", 2).await);
+    // So that the new pods are younger, to the second.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    fleet.lab.kubectl(&["rollout", "restart", "deployment/ops"]).await.success();
+    let (pods, mut first_seats) = (fleet.lab.api::<Pod>(), BTreeMap::new());
+    wait_for("the rolling update", async || {
+        let (listed, all) = (fleet.listed("ops").await?, pods.list(&Default::default()).await?);
+        for pod in all.iter().map(ResourceExt::name_any).filter(|pod| !old.contains(pod)) {
+            let seat = listed.iter().position(|listed| *listed == pod);
+            if let Some(first) = first_seats.get(&pod).copied().or(seat) {
+                assert_eq!(seat, Some(first), "{pod} changed its index, and would miss its objects");
+                first_seats.insert(pod.clone(), first);
+            }
+            let ready = json!({"type": "Ready", "status": if seat.is_some() { "True" } else { "False" }});
+            let state = json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}});
+            let container =
+                json!({"name": "main", "image": "", "imageID": "", "ready": true, "restartCount": 0, "state": state});
+            let status = json!({"phase": "Running", "conditions": [ready], "containerStatuses": [container]});
+            pods.patch_status(&pod, &Default::default(), &Patch::Merge(json!({"status": status}))).await?;
+        }
+        ensure!(all.iter().all(|pod| first_seats.contains_key(&pod.name_any())), "{listed:?}");
+        Ok(())
+    })
+    .await;
+    assert_eq!(settle(&fleet, "ops", 2).await, owners);
 }
