@@ -56,7 +56,12 @@ impl Error {
 
     /// The object changed or went after it was observed. That is routine, and the next look mends it.
     pub fn is_stale(&self) -> bool {
-        self.is_conflict() || self.is_not_found()
+        self.is_conflict() || self.is_not_found() || self.is_namespace_ending()
+    }
+
+    fn is_namespace_ending(&self) -> bool {
+        let Self::Api(status) = self else { return false };
+        status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == "NamespaceTerminating")
     }
 
     /// The same request will fail again until somebody changes something, so the user should hear of it.

@@ -75,23 +75,24 @@ async fn a_rollout_survives_scaling_killing_and_freezing_the_shards() {
     for number in 0..5 {
         Database::apply(&lab, &format!("idle{number}"), json!({"halted": true})).await;
     }
-    let db = Database::create(&lab, "db", json!({"streamingMode": "Synchronous"})).await;
+    let db = Database::create(&lab, "db", json!({"replicas": 4, "streamingMode": "Synchronous"})).await;
     let (recording, audit) = (db.record(Via::Sockets).await, lab.audit());
     let disturb = async |fault: &str, pod: &str| {
         lab.control(&[fault, &format!("{OPERATOR_NAMESPACE}/{pod}")]).await.success();
     };
 
-    // The pause keeps the rollout from ending before the new replicas have started.
     db.edit(json!({"podTemplate": {"spec": {"terminationGracePeriodSeconds": 41}}})).await;
     wait_restarts(&audit, 1).await;
-    lab.holdfast(&["pause", "db"]).await.success();
     scale(3).await;
+    // Keeps the rollout from ending before the new replicas have started. Any sooner, it would undo the first restart.
+    wait_restarts(&audit, 2).await;
+    lab.holdfast(&["pause", "db"]).await.success();
     wait_shards(&lab, 3).await;
     check_shares(&db).await;
 
     disturb("crash", &owner(&db).await.unwrap()).await;
     lab.holdfast(&["resume", "db"]).await.success();
-    wait_restarts(&audit, 2).await;
+    wait_restarts(&audit, 3).await;
 
     let frozen = owner(&db).await.unwrap();
     lab.repair_with(&["thaw", &format!("{OPERATOR_NAMESPACE}/{frozen}")]);
@@ -101,7 +102,7 @@ async fn a_rollout_survives_scaling_killing_and_freezing_the_shards() {
         Ok(())
     })
     .await;
-    wait_restarts(&audit, 3).await;
+    wait_restarts(&audit, 4).await;
     let thawed = Timestamp::now();
     disturb("thaw", &frozen).await;
     scale(2).await;
@@ -111,7 +112,7 @@ async fn a_rollout_survives_scaling_killing_and_freezing_the_shards() {
     recording.finish(&db).await.assert_safe();
     let mut restarted = restarts(&audit);
     restarted.sort();
-    assert_eq!(restarted, ["db-0", "db-1", "db-2"]);
+    assert_eq!(restarted, ["db-0", "db-1", "db-2", "db-3"]);
     assert!(db.members().await.unwrap().iter().all(|member| member.restarts == 0));
     assert!(check_handoffs(&audit, &leases.lock().unwrap(), (&frozen, thawed)) > 0, "the database never changed hands");
 }
