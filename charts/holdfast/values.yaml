@@ -34,6 +34,13 @@ sharding:
   # Manage other operators' ShardConfigurations, with the right to label objects in these API groups. "" is the core group.
   apiGroups: []
 
+# Members whose local volume went with its node are rebuilt on another.
+rebuilds:
+  # How many at once, in all databases. 0 leaves them to `kubectl holdfast rebuild`.
+  max: 2
+  # For how long the Node object must have been gone.
+  after: 5m
+
 crds:
   # Install and upgrade the CRDs, except any that this release did not install. Uninstalling keeps them.
   install: true

@@ -21,6 +21,18 @@ lab_on() {
   child_of "$(<"$dir/node$1.pid")" >/dev/null || power_on "$1"
 }
 
+# The PersistentVolumes stay behind, as they do when a real machine goes.
+lab_remove() {
+  lab_off "${1:-}"
+  erase_volumes_of "node$1"
+  kubectl delete node "node$1"
+}
+
+lab_add() {
+  lab_on "${1:-}"
+  wait_for "node $1" kubectl wait --for=condition=Ready "node/node$1"
+}
+
 lab_cut() {
   local far=${2:-} outgoing incoming
   check_node "${1:-}"

@@ -79,13 +79,24 @@ serve_claims() {
     done
 }
 
+erase_volume() {
+  ! mountpoint -q "$dir/volumes/$1" || umount --lazy "$dir/volumes/$1" || return
+  rm -rf "$dir/volumes/${1:?}"
+}
+
+erase_volumes_of() {
+  local volumes volume
+  volumes=$(kubectl get persistentvolumes -o json | jq -r --arg node "$1" \
+    '.items[] | select(.spec.nodeAffinity.required.nodeSelectorTerms[0].matchExpressions[0].values == [$node]).metadata.name')
+  for volume in $volumes; do erase_volume "$volume"; done
+}
+
 reclaim_volumes() {
   local volume state
   follow persistentvolumes '{.metadata.name},{.status.phase}/{.spec.persistentVolumeReclaimPolicy}' |
     while IFS=, read -r volume state; do
       [[ $state == Released/Delete && $volume == pvc-* && -d $dir/volumes/$volume ]] || continue
       kubectl delete persistentvolume "$volume" --wait=false --ignore-not-found </dev/null || continue
-      ! mountpoint -q "$dir/volumes/$volume" || umount --lazy "$dir/volumes/$volume" || continue
-      rm -rf "$dir/volumes/${volume:?}" || true
+      erase_volume "$volume" || true
     done
 }

@@ -31,6 +31,8 @@ spec:
             - --listen=:{{ .Values.metrics.port }}
             - --log-format={{ .Values.log.format }}
             - {{ printf "--agent-image=%s" (.Values.agent.image | default (include "holdfast.image" .)) | quote }}
+            - --max-rebuilds={{ .Values.rebuilds.max }}
+            - --rebuild-after={{ .Values.rebuilds.after }}
             {{- if .Values.sharding.enabled }}
             - --shard-deployment={{ .Release.Name }}
             {{- end }}

@@ -5,7 +5,7 @@ kind: ServiceAccount
 metadata:
   {{- include "holdfast.metadata" . | nindent 2 }}
 ---
-# Leader election. A rule cannot limit `create` by name.
+# Leader election, and the count of rebuilds. A rule cannot limit `create` by name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -19,12 +19,13 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ .Release.Name | quote }}]
+    resourceNames: [{{ .Release.Name | quote }}, {{ printf "%s-rebuilds" .Release.Name | quote }}]
     verbs: [get, update]
 ---
 {{ include "holdfast.binding" (dict "root" . "kind" "Role" "name" (printf "%s-leader-election" .Release.Name) "namespace" .Release.Namespace) }}
 ---
-# All that is needed outside the served namespaces: whose CRD it is, and which nodes are being drained.
+# All that is needed outside the served namespaces: whose CRD it is, which nodes are being drained or gone, and which
+# node a volume is tied to.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -39,6 +40,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
 ---
 {{ include "holdfast.binding" (dict "root" . "kind" "ClusterRole" "name" $cluster) }}
 ---

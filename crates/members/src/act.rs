@@ -5,7 +5,7 @@ use std::time::Duration;
 use holdfast_plan::rollout::{Action, Claim, Step};
 use holdfast_protocol::layout::{CONFIG_ANNOTATION, REQUEST_ANNOTATION};
 use holdfast_protocol::{self as protocol, Request};
-use holdfast_runtime::{Deadline, Error, FIELD_MANAGER, Result, Watched};
+use holdfast_runtime::{Deadline, Error, FIELD_MANAGER, Result, Watched, delete_exactly};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -14,10 +14,12 @@ use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preco
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
+use crate::homes::Home;
 use crate::observe::REQUEST_PREFIX;
+use crate::rebuilds::Slot;
 use crate::snapshot::Snapshot;
 use crate::stateful_set::{Rendered, edit};
-use crate::{ClaimView, Desired, Member, Observed, PodView};
+use crate::{ClaimView, Desired, Member, Observed, PodView, Rebuilds};
 
 /// kube retries an eviction that a budget refuses, and by then the decision would be stale.
 const EVICTION_DEADLINE: Duration = Duration::from_secs(4);
@@ -26,6 +28,10 @@ pub(crate) enum Acted {
     Done,
     /// A disruption budget does not allow the eviction now.
     Deferred,
+    /// These members hold every slot for rebuilds.
+    Queued(Vec<String>),
+    /// The reason for the step went away at the last moment.
+    Overtaken,
 }
 
 pub(crate) struct Actor<'a> {
@@ -33,6 +39,7 @@ pub(crate) struct Actor<'a> {
     pub desired: &'a Desired,
     pub observed: &'a Observed,
     pub live: &'a Snapshot,
+    pub rebuilds: &'a Rebuilds,
     pub now: Timestamp,
 }
 
@@ -63,6 +70,11 @@ impl Actor<'_> {
                     if let Some(pod) = self.pod(member).filter(|pod| !PodView::from(*pod).started) {
                         self.delete(pod, DeleteParams::default()).await?;
                     }
+                }
+            }
+            (Action::Rebuild, ..) => {
+                if let Some(member) = members().next() {
+                    return self.rebuild(member).await;
                 }
             }
             (Action::Reload(config), ..) => {
@@ -113,6 +125,27 @@ impl Actor<'_> {
             claims.patch_metadata(&claim.name_any(), &options, &Patch::Merge(patch)).deadline().await?;
         }
         Ok(())
+    }
+
+    async fn rebuild(&self, member: &Member) -> Result<Acted> {
+        let (Some(Home::Gone { tie, claims, .. }), Some(pod)) = (self.observed.homes.get(&member.name), &member.pod)
+        else {
+            return Ok(Acted::Overtaken);
+        };
+        let Desired { namespace, name, .. } = self.desired;
+        let slot =
+            Slot { namespace: namespace.clone(), database: name.clone(), ordinal: member.ordinal, since: self.now };
+        if let Err(holders) = self.rebuilds.admit(self.client, slot).await? {
+            return Ok(Acted::Queued(holders));
+        }
+        // Getting a slot takes time, and no precondition can say that a node is still absent.
+        if tie.find(self.client).await?.is_some() {
+            return Ok(Acted::Overtaken);
+        }
+        for claim in self.live.claims.iter().filter(|claim| claim.uid().is_some_and(|uid| claims.contains(&uid))) {
+            self.delete(claim, DeleteParams::default()).await?;
+        }
+        delete_exactly(&self.api::<Pod>(), &pod.name, &pod.uid).await.map(|()| Acted::Done)
     }
 
     /// A Ready pod is evicted, so that the API server arbitrates between us and a drain. Any other is deleted, because

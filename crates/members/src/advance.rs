@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holdfast_plan::rollout::{self as plan, Action, Claim, Hold, Next, Step, Wait, World};
+use holdfast_plan::rollout::{self as plan, Action, Claim, Hindrance, Hold, Next, Step, Volume, Wait, World};
 use holdfast_runtime::{Error, Result};
 use jiff::Timestamp;
 use kube::Client;
@@ -10,11 +10,12 @@ use kube::Client;
 use crate::act::{Acted, Actor};
 use crate::explain::Narrator;
 use crate::snapshot::Snapshot;
-use crate::{Children, Desired, Published, chores, observe};
+use crate::{Children, Desired, Published, Rebuilds, chores, homes, observe};
 
 /// Watches wake a reconcile for every change. These cover what changes with time alone.
 const SOON: Duration = Duration::from_secs(1);
 const WHILE_WORKING: Duration = Duration::from_secs(5);
+const WHILE_QUEUED: Duration = Duration::from_secs(10);
 const WHILE_STALLED: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,8 +59,10 @@ pub async fn advance(
     desired: &Desired,
     children: &Children,
     published: Published,
+    rebuilds: &Rebuilds,
 ) -> Result<Progress> {
     let now = Timestamp::now();
+    let children = &Children { homes: homes::locate(client, children, rebuilds, now).await?, ..children.clone() };
     let observed = observe(desired, children, now);
     let poking = chores::run(client, desired, children, &observed, &published, now).await;
     let hunch = step_or_wait(&Narrator { desired, observed: &observed }, &observed.world(&published), &published);
@@ -68,9 +71,11 @@ pub async fn advance(
     }
 
     let live = Snapshot::read(client, desired).await?;
-    let observed = observe(desired, &live.children(children.cordoned.clone()), now);
-    let (actor, narrator) =
-        (Actor { client, desired, observed: &observed, live: &live, now }, Narrator { desired, observed: &observed });
+    let mut children = live.children(children.cordoned.clone());
+    children.homes = homes::locate(client, &children, rebuilds, now).await?;
+    let observed = observe(desired, &children, now);
+    let actor = Actor { client, desired, observed: &observed, live: &live, rebuilds, now };
+    let narrator = Narrator { desired, observed: &observed };
     let mut world = observed.world(&published);
     let mut rejected = None;
     loop {
@@ -78,20 +83,27 @@ pub async fn advance(
             Ok(step) => step,
             Err(progress) => return Ok(rejected.unwrap_or(progress)),
         };
-        match actor.take(&step).await {
-            // Volumes that cannot change must not hold up the rest of the edit.
-            Err(error) if matches!(step.action, Action::Grow | Action::ReplaceSet) && error.is_lasting() => {
-                rejected = rejected.or(Some(after(&narrator, &step, Err(error))?));
-                give_up(&mut world, &step.action);
-            }
-            outcome => return after(&narrator, &step, outcome),
+        let outcome = actor.take(&step).await;
+        // Volumes that cannot change must not hold up the rest of the edit.
+        let stuck = matches!(step.action, Action::Grow | Action::ReplaceSet | Action::Rebuild)
+            && outcome.as_ref().map_or_else(Error::is_lasting, |acted| matches!(acted, Acted::Queued(_)));
+        let progress = after(&narrator, &step, outcome)?;
+        if !stuck {
+            return Ok(progress);
         }
+        rejected = rejected.or(Some(progress));
+        give_up(&mut world, &step.action);
     }
 }
 
 /// Hides the need for a step from the planner, for this reconcile.
 fn give_up(world: &mut World, action: &Action) {
     for group in &mut world.groups {
+        if *action == Action::Rebuild {
+            let lost = group.members.iter_mut().filter(|member| member.volume == Volume::Lost);
+            lost.for_each(|member| member.volume = Volume::Missing(Hindrance::Grace));
+            continue;
+        }
         let hidden = if *action == Action::Grow { Claim::Small } else { Claim::Misfit };
         group.members.iter_mut().filter(|member| member.claim == hidden).for_each(|member| member.claim = Claim::Fine);
         group.set.iter_mut().for_each(|set| set.claim_templates_fresh |= *action == Action::ReplaceSet);
@@ -136,6 +148,11 @@ fn after(narrator: &Narrator, step: &Step, outcome: Result<Acted>) -> Result<Pro
             Progress::new(State::Working, "WaitingForBudget", format!("waiting for a disruption budget to {message}"))
                 .soon()
         }
+        Ok(Acted::Queued(holders)) => {
+            let message = format!("waiting for the rebuild of {}, to {message}", holders.join(" or "));
+            Progress { requeue: Some(WHILE_QUEUED), ..Progress::new(State::Working, "WaitingForRebuildSlot", message) }
+        }
+        Ok(Acted::Overtaken) => Progress::new(State::Working, action, message).soon(),
         Err(error) if is_outdated(&error) => Progress::new(State::Working, action, message).soon(),
         Err(error) if error.is_lasting() && step.action == Action::Grow => {
             Progress::new(State::Stalled, "VolumeCannotGrow", cannot_grow(&error))

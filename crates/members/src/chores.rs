@@ -9,6 +9,7 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use crate::act::{annotate, patching};
+use crate::homes::Home;
 use crate::observe::{REQUEST_PREFIX, is_handing_over, ordinal};
 use crate::{Children, Desired, Member, Observed, Published, marks};
 
@@ -36,6 +37,7 @@ pub(crate) async fn run(
             note(annotate(&pods, pod, marks::BUNDLE_POKE, &poke).await);
         }
         note(clear_request(&pods, member, now).await);
+        note(mark_stranded(&pods, member, children.homes.get(&member.name), now).await);
     }
     note(mark_retired(client, desired, children).await);
     poking
@@ -82,6 +84,22 @@ async fn clear_request(pods: &Api<Pod>, member: &Member, now: Timestamp) -> Resu
         { "op": "remove", "path": path },
     ]))?;
     pods.patch_metadata(&member.name, &patching(), &Patch::<()>::Json(patch)).deadline().await.map(drop)
+}
+
+/// Starts a lost volume's grace period, or ends it. It is kept on the pod, so a node that returns for long enough to
+/// take the pod ends it even while the operator is down.
+///
+/// The mark outlasts a claim that is being deleted. Removing it then wakes the StatefulSet controller, which makes a new
+/// claim: that completes a rebuild which was cut short before it deleted the pod.
+async fn mark_stranded(pods: &Api<Pod>, member: &Member, home: Option<&Home>, now: Timestamp) -> Result<()> {
+    let Some(pod) = &member.pod else { return Ok(()) };
+    let stranded = matches!(home, Some(Home::Gone { .. }));
+    if stranded == pod.stranded_since.is_some() || member.claims.iter().any(|claim| claim.deleting) {
+        return Ok(());
+    }
+    let annotations = json!({ marks::STRANDED: stranded.then(|| format!("{} {now:.0}", pod.uid)) });
+    let patch = Patch::Merge(json!({ "metadata": { "uid": pod.uid, "annotations": annotations } }));
+    pods.patch_metadata(&pod.name, &patching(), &patch).deadline().await.map(drop)
 }
 
 /// Labels the claims of members that were scaled away, and unlabels those that have come back.

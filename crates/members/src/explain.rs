@@ -1,8 +1,9 @@
 //! Steps and waits in words, the same for `plan`, events and the status.
 
-use holdfast_plan::rollout::{Action, Health, Hold, MemberId, Reason, Step, Wait};
+use holdfast_plan::rollout::{Action, Health, Hindrance, Hold, MemberId, Reason, Step, Wait};
 use serde::Serialize;
 
+use crate::homes::Home;
 use crate::stateful_set::Rendered;
 use crate::{Desired, Member, Observed, State};
 
@@ -37,6 +38,7 @@ impl Narrator<'_> {
             Action::ReplaceSet => ("DeleteStatefulSet", format!("delete StatefulSet {set}, leaving its pods running")),
             Action::Grow => ("GrowVolume", format!("grow the volume of {who} to {}", self.sizes())),
             Action::DiscardClaims => ("DeleteClaim", format!("delete the unbound, empty claim of {who}")),
+            Action::Rebuild => ("Rebuild", format!("rebuild {who} on a new volume")),
             Action::Add => ("AddMember", format!("add {who}")),
             Action::Remove if ephemeral => ("RemoveMember", format!("remove {who}")),
             Action::Remove => ("RemoveMember", format!("remove {who}, keeping the volume")),
@@ -68,6 +70,10 @@ impl Narrator<'_> {
             }
             Reason::BackToLastGood => "it fails on an unproved revision, and returns to the last good one",
             Reason::NodeCordoned => "the primary's node is cordoned",
+            Reason::NodeGone => {
+                let node = step.members.first().map(|&id| self.node(id)).unwrap_or_default();
+                return format!("its volume went with the node {node}");
+            }
             Reason::PrimaryMustRestart => "the primary has to restart",
             Reason::PrimaryLeaving => "the primary is being removed",
         }
@@ -127,8 +133,72 @@ impl Narrator<'_> {
                 let message = format!("waiting for the volume of {} to grow", self.name(id));
                 (State::Working, "WaitingForVolume", with_detail(message, note))
             }
+            Wait::Uncordon(id) => {
+                let message =
+                    format!("{} has to restart, but {}; waiting for an uncordon", self.name(id), self.tie(id));
+                (State::Working, "WaitingForNode", message)
+            }
+            Wait::Node(id) => {
+                let message = format!("{} is down because {}; waiting for an uncordon", self.name(id), self.tie(id));
+                (State::Working, "WaitingForNode", message)
+            }
+            Wait::Drain { down, next } => {
+                let message = format!(
+                    "{} cannot be evicted from {} while {} is down, and {}; uncordon that, or run: {}",
+                    self.name(next),
+                    self.node(next),
+                    self.name(down),
+                    self.tie(down),
+                    self.rebuild_command(down),
+                );
+                (State::Stalled, "DrainBlocked", message)
+            }
+            Wait::Rebuild(id, hindrance) => self.kept_volume(id, hindrance),
         };
         (state, reason.into(), message)
+    }
+
+    fn kept_volume(&self, id: MemberId, hindrance: Hindrance) -> (State, &'static str, String) {
+        let command = self.rebuild_command(id);
+        let outlook = match (hindrance, self.observed.homes.get(&self.name(id))) {
+            (Hindrance::Grace, Some(Home::Gone { due: Some(due), .. })) => {
+                format!("unless the node returns, the member is rebuilt at {due:.0}; to do it now, run: {command}")
+            }
+            (Hindrance::Alive, _) => "the member still streams, so it is rebuilt only once that machine stops".into(),
+            (Hindrance::NoSource, _) => {
+                "no primary serves, so it may hold the only copy and is kept; bring the node or a primary back".into()
+            }
+            (Hindrance::Forced, _) => {
+                format!("it may hold commits that a forced promotion left behind; to give them up, run: {command}")
+            }
+            (Hindrance::UnknownData, _) => {
+                format!("the primary does not know what it holds, so it is kept; to give it up, run: {command}")
+            }
+            _ => format!("automatic rebuilds are turned off; bring the node back, or run: {command}"),
+        };
+        let message =
+            format!("the volume of {} is on the node {}, which is gone; {outlook}", self.name(id), self.node(id));
+        match hindrance {
+            Hindrance::Grace | Hindrance::Alive => (State::Working, "WaitingToRebuild", message),
+            _ => (State::Stalled, "VolumeLost", message),
+        }
+    }
+
+    fn rebuild_command(&self, id: MemberId) -> String {
+        format!("kubectl holdfast rebuild {} --new-volume", self.name(id))
+    }
+
+    fn tie(&self, id: MemberId) -> String {
+        format!("its volume is on the cordoned node {}", self.node(id))
+    }
+
+    /// The node that has the member's volume, or else its pod.
+    fn node(&self, id: MemberId) -> &str {
+        match self.observed.homes.get(&self.name(id)) {
+            Some(Home::Cordoned { node }) => node,
+            Some(Home::Gone { tie, .. }) => &tie.node,
+            _ => self.member(id).and_then(|member| member.pod.as_ref()?.node.as_deref()).unwrap_or_default(),
+        }
     }
 
     fn progress_of(&self, id: MemberId) -> String {
@@ -140,7 +210,10 @@ impl Narrator<'_> {
         };
         let obstacle = member.and_then(|member| member.pod.as_ref()?.obstacle.as_ref());
         let detail = obstacle.or(member.and_then(|member| member.report()?.activity.as_ref()));
-        with_detail(format!("waiting for {} to {goal}", self.name(id)), detail.map(|detail| &detail.message))
+        let mut others = self.observed.world.groups.iter().flat_map(|group| &group.members).filter(|it| it.id != id);
+        let drained = others.find(|other| other.is_healthy() && other.pod.as_ref().is_some_and(|pod| pod.cordoned));
+        let drain = drained.map(|it| format!(", as does any drain of {}", self.node(it.id))).unwrap_or_default();
+        with_detail(format!("waiting for {} to {goal}{drain}", self.name(id)), detail.map(|detail| &detail.message))
     }
 
     fn handover(&self) -> String {

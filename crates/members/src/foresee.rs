@@ -9,10 +9,11 @@ use kube::{Api, Client};
 use crate::act::Actor;
 use crate::advance::cannot_grow;
 use crate::explain::Narrator;
+use crate::homes::{self, Home};
 use crate::observe::claim_need;
 use crate::snapshot::Snapshot;
 use crate::stateful_set::Rendered;
-use crate::{Desired, Told, is_cordoned, observe};
+use crate::{Desired, Rebuilds, Told, is_cordoned, observe};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Foresight {
@@ -36,12 +37,19 @@ pub async fn foresee(client: &Client, desired: &Desired) -> Result<Foresight> {
             Err(error) => return Err(error),
         }
     }
+    // Whether and when a lost volume is replaced is the operator's setting, which is not known here.
+    let rebuilds = &Rebuilds::default();
+    match homes::locate(client, &children, rebuilds, now).await {
+        Ok(homes) => children.homes.extend(homes.into_iter().filter(|(_, home)| matches!(home, Home::Cordoned { .. }))),
+        Err(error) if error.code() == Some(403) => {}
+        Err(error) => return Err(error),
+    }
     let observed = observe(desired, &children, now);
     let Some(rendered) = desired.target.as_ref().map(|target| Rendered::new(desired, target)) else {
         return Ok(Foresight::default());
     };
 
-    let actor = Actor { client, desired, observed: &observed, live: &live, now };
+    let actor = Actor { client, desired, observed: &observed, live: &live, rebuilds, now };
     let refused = match actor.grow(&rendered, observed.members.iter().collect(), true).await {
         // Any other refusal is about the caller's rights, which say nothing of the operator's.
         Err(error) if error.is_lasting() && !error.message().contains("cannot patch") => Some(cannot_grow(&error)),

@@ -14,6 +14,10 @@ pub const AGENT_IMAGE: &str = "holdfast.dev/agent-image";
 pub const DATA_FORMAT: &str = "holdfast.dev/data-format";
 /// Annotation on pods. Changing it makes the kubelet refresh the pod's mounted files.
 pub(crate) const BUNDLE_POKE: &str = "holdfast.dev/bundle";
+/// Annotation on a pod whose volume's node is gone: the pod's uid, so that no copy counts, and when that was first seen.
+pub(crate) const STRANDED: &str = "holdfast.dev/stranded";
+/// Annotation on the operator's Lease for rebuilds: the slots as JSON.
+pub(crate) const REBUILDS: &str = "holdfast.dev/rebuilds";
 /// Label on the claims of members that were scaled away.
 pub const RETIRED: &str = "holdfast.dev/retired";
 /// Annotation on claims and their templates: a digest of the template.

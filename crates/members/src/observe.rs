@@ -6,10 +6,11 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use holdfast_plan::rollout::{self as plan, Claim, Config, GroupId, Health, Hold, World};
+use holdfast_plan::rollout::{self as plan, Claim, Config, GroupId, Health, Hindrance, Hold, Volume, World};
 use holdfast_protocol::{Action, Outcome, Problem, Report, Role, reason};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::homes::{Home, Homes};
 use crate::stateful_set::Rendered;
 use crate::views::UNSCHEDULABLE;
 use crate::{Children, ClaimView, Desired, PodView, Published};
@@ -35,6 +36,7 @@ pub struct Observed {
     pub outdated_agents: Vec<String>,
     /// Some member has been healthy since the StatefulSet was made.
     pub proved: bool,
+    pub(crate) homes: Homes,
     pub(crate) world: World,
 }
 
@@ -91,12 +93,14 @@ pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observ
             health,
             config: config(pod),
             primary: member.primary,
+            initialized: pod.report.as_ref().is_some_and(|report| report.epoch > 0),
             cordoned: pod.node.as_ref().is_some_and(|node| children.cordoned.contains(node)),
             restart_requested: desired.marks.want_restart_of(pod),
         }),
         claim: rendered
             .as_ref()
             .map_or(Claim::Fine, |rendered| claim_need(member.claims.iter(), &member.name, rendered)),
+        volume: volume(member, children.homes.get(&member.name), primary, now),
         counted: electors.is_none_or(|electors| electors.contains(&member.ordinal)),
     });
     let set = children.set.as_deref().map(|set| plan::Set {
@@ -144,6 +148,7 @@ pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observ
         outdated_agents: outdated.map(|pod| pod.name.clone()).collect(),
         proved,
         members,
+        homes: children.homes.clone(),
         world,
     }
 }
@@ -217,6 +222,24 @@ fn health(pod: &PodView, in_service: bool, now: Timestamp) -> (Health, Option<Pr
         return (Health::Failing, (!busy).then(|| Problem::new("MemberUnready", message)));
     }
     (if pod.started { Health::Recovering } else { Health::Pending }, None)
+}
+
+fn volume(member: &Member, home: Option<&Home>, primary: Option<&Member>, now: Timestamp) -> Volume {
+    let report = primary.and_then(Member::report);
+    let streams = report.is_some_and(|report| report.streaming.contains(&member.ordinal));
+    let mut handovers = report.iter().flat_map(|report| &report.handovers);
+    let forced = handovers.any(|handover| !["Switchover", "Failover"].contains(&&*handover.cause));
+    match home {
+        Some(Home::Gone { .. }) if forced => Volume::Missing(Hindrance::Forced),
+        Some(Home::Gone { due: None, .. }) => Volume::Missing(Hindrance::TurnedOff),
+        Some(Home::Gone { .. }) if streams => Volume::Missing(Hindrance::Alive),
+        Some(Home::Gone { due: Some(due), .. }) if now <= *due => Volume::Missing(Hindrance::Grace),
+        Some(Home::Gone { .. }) => Volume::Lost,
+        Some(Home::Vanished) => Volume::Doomed,
+        _ if member.claims.iter().any(|claim| claim.deleting) => Volume::Doomed,
+        Some(Home::Cordoned { .. }) => Volume::Cordoned,
+        None => Volume::Reachable,
+    }
 }
 
 fn config(pod: &PodView) -> Config {

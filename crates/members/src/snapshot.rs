@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
+use crate::homes::Homes;
 use crate::observe::ordinal;
 use crate::{ClaimView, Desired, PodView, SetView};
 
@@ -19,9 +20,16 @@ pub struct Children {
     pub claims: Vec<Arc<ClaimView>>,
     /// The names of cordoned nodes. Those that run none of the pods may be left out.
     pub cordoned: BTreeSet<String>,
+    /// Empty until the volumes have been looked up.
+    pub homes: Homes,
 }
 
 impl Children {
+    pub(crate) fn claims_of(&self, member: &str) -> impl Iterator<Item = &ClaimView> + use<'_> {
+        let suffix = format!("-{member}");
+        self.claims.iter().map(Arc::as_ref).filter(move |claim| claim.name.ends_with(&suffix))
+    }
+
     /// Reads them live. No node is read, so none counts as cordoned.
     pub async fn read(
         client: &Client,
@@ -83,6 +91,7 @@ impl Snapshot {
             pods: self.pods.iter().map(|pod| Arc::new(pod.into())).collect(),
             claims: self.claims.iter().map(|claim| Arc::new(claim.into())).collect(),
             cordoned,
+            homes: Homes::new(),
         }
     }
 }

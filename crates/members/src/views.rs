@@ -39,6 +39,8 @@ pub struct PodView {
     pub agent_image: Option<String>,
     pub data_format: Option<String>,
     pub restart: Option<String>,
+    /// When the node with its volume was first seen to be gone.
+    pub stranded_since: Option<Timestamp>,
     pub(crate) poke: Option<String>,
 }
 
@@ -83,6 +85,8 @@ impl From<&Pod> for PodView {
             agent_image: annotation(meta, marks::AGENT_IMAGE),
             data_format: annotation(meta, marks::DATA_FORMAT),
             restart: annotation(meta, marks::RESTART),
+            stranded_since: annotation(meta, marks::STRANDED)
+                .and_then(|mark| mark.strip_prefix(meta.uid.as_deref()?)?.trim().parse().ok()),
             poke: annotation(meta, marks::BUNDLE_POKE),
         }
     }
@@ -173,6 +177,7 @@ pub struct ClaimView {
     pub capacity_bytes: u64,
     /// It has a volume, or has been promised one.
     pub bound: bool,
+    pub volume: Option<String>,
     pub deleting: bool,
     pub retired: bool,
     pub data_format: Option<String>,
@@ -189,13 +194,15 @@ impl From<&PersistentVolumeClaim> for ClaimView {
         let requested = spec.and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("storage"));
         let capacity = status.and_then(|status| status.capacity.as_ref()?.get("storage"));
         let conditions = status.into_iter().flat_map(|status| &status.conditions).flatten();
+        let volume = spec.and_then(|spec| spec.volume_name.clone()).filter(|volume| !volume.is_empty());
         Self {
             name: meta.name.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
             requested: requested.map(|size| size.0.clone()).unwrap_or_default(),
             requested_bytes: requested.and_then(|size| bytes(&size.0)).unwrap_or_default(),
             capacity_bytes: capacity.and_then(|size| bytes(&size.0)).unwrap_or_default(),
-            bound: spec.and_then(|spec| spec.volume_name.as_ref()).is_some_and(|volume| !volume.is_empty()),
+            bound: volume.is_some(),
+            volume,
             deleting: meta.deletion_timestamp.is_some(),
             retired: label(meta, marks::RETIRED).is_some(),
             data_format: annotation(meta, marks::DATA_FORMAT),

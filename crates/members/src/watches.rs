@@ -44,6 +44,7 @@ impl Watches {
             pods,
             claims: self.claims.owned_by(database),
             cordoned,
+            ..Children::default()
         })
     }
 }

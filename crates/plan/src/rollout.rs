@@ -4,6 +4,7 @@
 //! revision first goes to one member, the canary, and is accepted into the template once that member is healthy on it.
 
 mod forecast;
+mod nodes;
 mod roll;
 mod scale;
 mod step;
@@ -17,7 +18,9 @@ pub use forecast::{Forecast, forecast};
 pub use scale::electorate;
 pub use step::{Action, Next, Reason, Step, Wait};
 use survey::Survey;
-pub use world::{Claim, Config, Group, GroupId, Health, Hold, Member, MemberId, Pod, Revision, Set, World};
+pub use world::{
+    Claim, Config, Group, GroupId, Health, Hindrance, Hold, Member, MemberId, Pod, Revision, Set, Volume, World,
+};
 
 /// In order of urgency. A rule runs only when those above it have nothing to say about any group.
 const RULES: &[fn(&Survey) -> Option<Next>] = &[
@@ -32,6 +35,7 @@ const RULES: &[fn(&Survey) -> Option<Next>] = &[
     template::publish,
     template::replace_set,
     scale::discard_claims,
+    nodes::rebuild,
     roll::roll_back_extras,
     scale::out,
     roll::standbys,
@@ -61,13 +65,17 @@ fn unfinished(survey: &Survey) -> Option<Next> {
         found().find(|member| survey.on_trial(member)).or_else(|| found().next()).map(|member| member.id)
     };
     let creation_overdue = survey.set().aged;
-    let wait = (first(&|member| member.is_broken() || member.config() == Config::Refused).map(Wait::Broken))
+    let broken = |member: &Member| member.is_broken() || member.config() == Config::Refused;
+    let wait = (first(&|member| broken(member) && !nodes::lacks_node(member)).map(Wait::Broken))
+        .or_else(|| nodes::awaited(survey))
+        .or_else(|| first(&broken).map(Wait::Broken))
         .or_else(|| first(&|member| member.pod.is_none() && creation_overdue).map(Wait::NotCreated))
         .or_else(|| survey.world.handing_over.then_some(Wait::Handover))
         .or_else(|| first(&|member| !member.is_healthy() && !member.is(Health::Recovering)).map(Wait::Member))
         .or_else(|| survey.primary().is_none().then_some(Wait::Primary))
         .or_else(|| first(&|member| !member.is_healthy()).map(Wait::Member))
         .or_else(|| first(&|member| member.config() == Config::Loading).map(Wait::Reload))
+        .or_else(|| nodes::held_back(survey).map(|member| Wait::Uncordon(member.id)))
         .or_else(|| first(&|member| survey.is_leaving(member)).map(Wait::Release))
         .or_else(|| first(&|member| member.claim == Claim::Growing).map(Wait::Growth));
     wait.map(Next::Wait)

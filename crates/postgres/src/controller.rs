@@ -7,7 +7,7 @@ pub(crate) mod foreign;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_members::{Children, Identity, Marks, Refusal, Support, Watches, observe};
+use holdfast_members::{Children, Identity, Marks, Rebuilds, Refusal, Support, Watches, observe};
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_runtime::{
     Cache, Deadline, Event, FIELD_MANAGER, Key, Metrics, Next, Result, Runtime, SecretReader, Secrets, Term,
@@ -33,6 +33,7 @@ pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Opt
         support: Support::new(&runtime),
         secrets: Secrets::new(&runtime),
         images: settings.images,
+        rebuilds: settings.rebuilds,
         runtime: runtime.clone(),
     });
     runtime.run(|key| controller.clone().reconcile(key)).await;
@@ -57,6 +58,7 @@ fn is_news(before: &Postgres, after: &Postgres) -> bool {
 struct Controller {
     runtime: Runtime,
     images: Images,
+    rebuilds: Rebuilds,
     databases: Cache<Postgres, Postgres>,
     watches: Watches,
     support: Support,

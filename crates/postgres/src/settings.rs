@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use holdfast_members::Rebuilds;
+
 use crate::validate::Version;
 
 /// How the administrator set the operator up.
@@ -8,6 +10,7 @@ pub struct Settings {
     /// Empty means all.
     pub namespaces: Vec<String>,
     pub images: Images,
+    pub rebuilds: Rebuilds,
 }
 
 /// None of these is part of a revision: a change reaches each pod at its next restart.

@@ -71,6 +71,21 @@ impl Lab {
         self.inject(&["run", "kubectl", "uncordon", node]).await;
     }
 
+    /// Empties a node of everybody's pods, the operator's too, and leaves it cordoned.
+    pub async fn drain(&self, node: &str) {
+        let drain = ["run", "kubectl", "drain", node, "--delete-emptydir-data", "--force", "--timeout=240s"];
+        self.disturb(&drain, &["run", "kubectl", "uncordon", node]).await;
+    }
+
+    /// Cuts a node's power, and deletes its Node object and what its local volumes hold.
+    pub async fn remove_node(&self, node: &str) {
+        self.disturb(&["remove", number(node)], &["add", number(node)]).await;
+    }
+
+    pub async fn add_node(&self, node: &str) {
+        self.inject(&["add", number(node)]).await;
+    }
+
     /// Stops a pod's processes, but for those whose command line matches the regular expression `spared`.
     pub async fn freeze(&self, pod: &str, spared: Option<&str>) {
         let pod = self.qualified(pod);

@@ -39,6 +39,11 @@ impl Lab {
         Self::enter(namespace, true, Box::new(CLUSTER.write().await)).await
     }
 
+    /// A second namespace for the same test. Drop it first.
+    pub async fn neighbour(&self, namespace: &str) -> Self {
+        Self::enter(namespace, self.exclusive, Box::new(())).await
+    }
+
     async fn enter(namespace: &str, exclusive: bool, turn: Box<dyn Any + Send + Sync>) -> Self {
         // Also keeps the tests away from whichever cluster the user's own kubeconfig names.
         assert!(std::env::var_os("LAB_INSIDE").is_some(), "this test runs inside the lab: use scripts/lab-test");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::stateful_set::edit;
-use crate::{Marks, Revision, SetView, Target, marks};
+use crate::{Marks, Rebuilds, Revision, SetView, Target, marks};
 
 const MADE: Timestamp = Timestamp::constant(1_000_000, 0);
 
@@ -193,5 +193,36 @@ fn our_switchover_request_holds_things_up_until_it_is_answered_or_too_old() {
             outcome.map(|outcome| holdfast_protocol::Answer { id: id.clone(), outcome, message: String::new() });
         let observed = observe(&desired("a", "1Gi"), &children(vec![Arc::new(pod)]), after(age));
         assert_eq!(observed.world.handing_over, want, "{outcome:?} after {age} s");
+    }
+}
+
+#[test]
+fn the_grace_period_runs_only_from_a_mark_that_was_made_for_this_pod() {
+    for (mark, want) in
+        [(format!("this {MADE}"), Some(MADE)), (format!("other {MADE}"), None), ("this soon".into(), None)]
+    {
+        let pod = json!({"metadata": {"uid": "this", "annotations": {marks::STRANDED: mark}}});
+        assert_eq!(PodView::from(&serde_json::from_value::<Pod>(pod).unwrap()).stranded_since, want, "{mark}");
+    }
+}
+
+#[test]
+fn a_volume_whose_node_is_gone_is_lost_only_if_nothing_speaks_against_it() {
+    use Hindrance::*;
+    let after_a = |cause| json!({"handovers": [{"time": "", "epoch": 2, "from": 1, "to": 0, "cause": cause}]});
+    for (limit, age, mut report, want) in [
+        (1, 301, after_a("Failover"), Volume::Lost),
+        (1, 300, json!({}), Volume::Missing(Grace)),
+        (0, 301, json!({}), Volume::Missing(TurnedOff)),
+        (1, 301, json!({"streaming": [1]}), Volume::Missing(Alive)),
+        (1, 301, after_a("Forced"), Volume::Missing(Forced)),
+        (1, 301, after_a("Reinitialized"), Volume::Missing(Forced)),
+    ] {
+        report["role"] = "primary".into();
+        let mut children = children(vec![pod(0, true, running(), report.clone())]);
+        let due = Rebuilds { limit, grace: std::time::Duration::from_secs(300), lease: String::new() }.due(MADE);
+        children.homes.insert("db-1".into(), Home::Gone { tie: Default::default(), claims: vec![], due });
+        let world = observe(&desired("a", "1Gi"), &children, after(age)).world;
+        assert_eq!(world.groups[0].members[1].volume, want, "{limit} at once, after {age} s, {report}");
     }
 }

@@ -1,7 +1,7 @@
 //! Runs the planner forward, on a model in which every step works.
 
 use super::{Action, Claim, Config, Group, Health, Member, MemberId, Next, Pod, Revision, Set, Step, Wait, World};
-use super::{electorate, next};
+use super::{Volume, electorate, next};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Forecast {
@@ -81,6 +81,7 @@ fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> C
             }
             (Action::Restart, pod) if chosen => *pod = None,
             (Action::DiscardClaims, pod) if chosen => (*pod, member.claim) = (None, Claim::Fine),
+            (Action::Rebuild, pod) if chosen => (*pod, member.volume) = (None, Volume::Reachable),
             (Action::Grow, _) if chosen => member.claim = Claim::Fine,
             _ => {}
         }
@@ -111,6 +112,11 @@ fn apply_to_set(group: &mut Group, step: &Step, new_claim: &dyn Fn(MemberId, &Se
     if matches!(step.action, Action::Create | Action::Add) {
         let present = group.members.len() as u32;
         let added = step.members.iter().filter(|id| id.ordinal >= present);
-        group.members.extend(added.map(|&id| Member { id, pod: None, claim: new_claim(id, set), counted: true }));
+        group.members.extend(added.map(|&id| Member {
+            id,
+            claim: new_claim(id, set),
+            counted: true,
+            ..Member::default()
+        }));
     }
 }

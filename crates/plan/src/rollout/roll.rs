@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::survey::Need;
-use super::{Action, Config, Health, Member, Next, Reason, Survey, Wait};
+use super::{Action, Config, Health, Member, Next, Reason, Survey, Wait, nodes};
 
 pub(super) fn leave_cordoned_node(survey: &Survey) -> Option<Next> {
     let primary = survey.members().find(|member| member.is_primary() && member.is_cordoned())?;
@@ -59,7 +59,10 @@ fn spread(survey: &Survey) -> Option<Next> {
 fn try_out(survey: &Survey) -> Option<Next> {
     let set = survey.set();
     let mut outdated = outdated_standbys(survey);
-    if set.good.is_none() && !survey.everyone().any(|member| member.is_healthy() || member.is_primary()) {
+    let has_worked = |member: &Member| {
+        member.is_healthy() || member.is_primary() || member.pod.as_ref().is_some_and(|pod| pod.initialized)
+    };
+    if set.good.is_none() && !survey.everyone().any(has_worked) {
         // Nothing has ever worked, so there is nothing to protect.
         let &(member, need) = outdated.first()?;
         return bring_up(survey, member, need);
@@ -96,6 +99,9 @@ pub(super) fn primary(survey: &Survey) -> Option<Next> {
         return others().all(|other| ahead(other) || excused(other)).then(|| bring_up(survey, primary, need))?;
     }
     let beyond_help = primary.is(Health::Failing) && !others().any(Member::is_healthy);
+    if !beyond_help && nodes::held_back(survey).is_some() {
+        return None;
+    }
     if others().next().is_none() || beyond_help {
         return bring_up(survey, primary, need);
     }
@@ -134,6 +140,7 @@ pub(super) fn may_restart(survey: &Survey, member: &Member) -> bool {
     }
     let alone = survey.others(member.id).next().is_none();
     !survey.world.handing_over
+        && !nodes::is_pinned(member)
         && (alone || survey.primary().is_some())
         && survey.others(member.id).all(Member::is_healthy)
 }

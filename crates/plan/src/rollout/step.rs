@@ -1,6 +1,6 @@
 //! What the planner answers.
 
-use super::{GroupId, Hold, MemberId, Revision};
+use super::{GroupId, Hindrance, Hold, MemberId, Revision};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {
@@ -36,6 +36,8 @@ pub enum Action {
     Grow,
     /// Delete claims that never had a volume, and the pods that wait for them.
     DiscardClaims,
+    /// Delete the claims whose volumes went with their node, and the pod that waits for them.
+    Rebuild,
     Add,
     /// Lower the set's replicas to the first of these members. Their claims stay.
     Remove,
@@ -67,6 +69,7 @@ pub enum Reason {
     /// More than one member is failing on a revision that none has proved.
     BackToLastGood,
     NodeCordoned,
+    NodeGone,
     PrimaryMustRestart,
     PrimaryLeaving,
 }
@@ -91,4 +94,14 @@ pub enum Wait {
     /// For the primary to stop counting this member.
     Release(MemberId),
     Growth(MemberId),
+    /// This member has to restart, and could not come back while its node is cordoned.
+    Uncordon(MemberId),
+    /// This member is down until the node with its volume is uncordoned.
+    Node(MemberId),
+    /// The same, and meanwhile the budget keeps `next` on a node that is being drained.
+    Drain {
+        down: MemberId,
+        next: MemberId,
+    },
+    Rebuild(MemberId, Hindrance),
 }

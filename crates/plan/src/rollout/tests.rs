@@ -8,7 +8,8 @@ fn revision(name: &str) -> Revision {
 }
 
 /// A group whose good revision is `A1`. Each word is a member: its revision, then any of `*` primary, `!` failing,
-/// `~` recovering, `?` pending, `x` stopping, `c` cordoned, `r` configuration refused, `n` needs a restart.
+/// `~` recovering, `?` pending, `x` stopping, `c` cordoned, `r` configuration refused, `n` needs a restart,
+/// `u` not counted. Its volume: `p` on a cordoned node, `d` doomed, `m` missing for a short while, `l` lost.
 fn group(target: &str, replicas: u32, members: &str) -> Group {
     let id = GroupId::default();
     let member = |(word, ordinal): (&str, u32)| {
@@ -21,10 +22,14 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
             health: healths.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Health::Healthy, |found| found.1),
             config: configs.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Config::Loaded, |found| found.1),
             primary: flags.contains('*'),
+            initialized: false,
             cordoned: flags.contains('c'),
             restart_requested: false,
         };
-        Member { id: id.member(ordinal), pod: Some(pod), claim: Claim::Fine, counted: true }
+        let missing = Volume::Missing(Hindrance::Grace);
+        let volumes = [('p', Volume::Cordoned), ('d', Volume::Doomed), ('m', missing), ('l', Volume::Lost)];
+        let volume = volumes.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Volume::Reachable, |found| found.1);
+        Member { id: id.member(ordinal), pod: Some(pod), claim: Claim::Fine, volume, counted: !flags.contains('u') }
     };
     let set = Set {
         template: revision("A1"),
@@ -57,6 +62,10 @@ fn now(world: &World) -> String {
         Next::Take(step) => format!("{} {:?}", brief(&step), step.reason),
         Next::Wait(Wait::Broken(member)) => format!("Broken{}", member.ordinal),
         Next::Wait(Wait::Member(member)) => format!("Member{}", member.ordinal),
+        Next::Wait(Wait::Uncordon(member)) => format!("Uncordon{}", member.ordinal),
+        Next::Wait(Wait::Node(member)) => format!("Node{}", member.ordinal),
+        Next::Wait(Wait::Drain { down, next }) => format!("Drain{}<{}", next.ordinal, down.ordinal),
+        Next::Wait(Wait::Rebuild(member, hindrance)) => format!("Keep{} {hindrance:?}", member.ordinal),
         Next::Wait(wait) => format!("{wait:?}"),
         Next::Settled => "Settled".into(),
     }
@@ -107,6 +116,55 @@ fn trouble_stops_a_rollout_or_is_mended_first() {
 }
 
 #[test]
+fn no_member_is_restarted_onto_a_cordoned_node_and_a_drain_says_what_it_waits_for() {
+    for (case, target, members, want) in [
+        ("nothing has to restart", "A1", "A1* A1 A1cp", "Settled"),
+        ("a reload needs no new pod", "A2", "A1* A1 A1cp", "Reload2 ConfigurationChanged"),
+        ("another standby goes first", "B1", "A1* A1 A1cp", "Stage1 Trial"),
+        ("the primary still goes last", "A1", "B1* A1 B1cp", "Uncordon2"),
+        ("a volume that can follow holds nothing up", "A1", "A1* A1 B1c", "Restart2 RevisionChanged"),
+        ("a lone member", "B1", "A1*cp", "Uncordon0"),
+        ("the only standby", "B1", "A1* A1cp", "Uncordon1"),
+        ("both of two", "B1", "A1*cp A1cp", "Uncordon0"),
+        ("one that is failing anyway", "A1", "A1* A1 B1!cp", "Restart2 RevisionChanged"),
+        ("the primary of two hands over", "A1", "A1*cp A1", "Switchover0>1 NodeCordoned"),
+        ("but not to one that is catching up", "A1", "A1*cp A1~", "Member1"),
+        ("evicted", "A1", "A1* A1 A1!p", "Node2"),
+        ("evicted in a rollout", "A1", "B1* B1 A1?p", "Node2"),
+        ("a lone member, evicted", "A1", "A1?p", "Node0"),
+        ("failing on its node", "A1", "A1* A1 A1!cp", "Broken2"),
+        ("a fault is not hidden by a drain", "A1", "A1* A1! A1!p", "Broken1"),
+        ("a second drain", "A1", "A1* A1cp A1!p", "Drain1<2"),
+    ] {
+        let replicas = members.split_whitespace().count() as u32;
+        assert_eq!(now(&world(group(target, replicas, members))), want, "{case}");
+    }
+}
+
+#[test]
+fn a_volume_is_given_up_only_after_the_grace_period_and_while_a_primary_serves() {
+    for (case, replicas, members, want) in [
+        ("lost", 3, "A1* A1 A1!l", "Rebuild2 NodeGone"),
+        ("the other of two", 2, "A1?l A1*", "Rebuild0 NodeGone"),
+        ("each in its own time", 3, "A1* A1!m A1!l", "Rebuild2 NodeGone"),
+        ("the node may return", 3, "A1* A1 A1!m", "Keep2 Grace"),
+        ("the only copy", 1, "A1!l", "Keep0 NoSource"),
+        ("perhaps the furthest copy", 3, "A1!l A1~ A1~", "Keep0 NoSource"),
+        ("the primary is unwell", 2, "A1*~ A1!l", "Keep1 NoSource"),
+        ("the primary's volume is going too", 2, "A1*d A1!l", "Keep1 NoSource"),
+        ("perhaps another database", 3, "A1* A1 A1!lu", "Keep2 UnknownData"),
+        ("a member that is leaving", 2, "A1* A1 A1!l", "Broken2"),
+    ] {
+        assert_eq!(now(&world(group("A1", replicas, members))), want, "{case}");
+    }
+    let lost = |target| world(group(target, 3, "A1* A1 A1!l"));
+    assert_eq!(ahead(lost("B1")), "Rebuild2 Stage2 Restart2 Accept Restart1 Switchover0>1 Restart0");
+    for hold in [Hold::Paused, Hold::Refused] {
+        assert_eq!(next(&World { hold: Some(hold), ..lost("A1") }), Next::Wait(Wait::Held(hold)));
+    }
+}
+
+#[test]
 fn the_template_holds_an_unproved_revision_only_while_its_pod_is_awaited() {
     for (case, members, want) in [
         ("not yet evicted", "A1* A1 A1", "Restart2 RevisionChanged"),
@@ -127,6 +185,14 @@ fn a_first_create_that_never_worked_is_corrected_in_every_member() {
     let mut group = group("B1", 3, "A1! A1! A1!");
     group.set.as_mut().unwrap().good = None;
     assert_eq!(ahead(world(group)), "Publish Restart2 Accept Restart1 Restart0");
+}
+
+#[test]
+fn a_failover_just_after_the_set_was_replaced_is_not_taken_for_a_create_that_never_worked() {
+    let mut group = group("A1", 3, "B1~ B1~ B1x");
+    group.set.as_mut().unwrap().good = None;
+    group.members.iter_mut().flat_map(|member| &mut member.pod).for_each(|pod| pod.initialized = true);
+    assert_eq!(now(&world(group)), "Member2");
 }
 
 #[test]

@@ -87,6 +87,7 @@ pub struct Member {
     pub id: MemberId,
     pub pod: Option<Pod>,
     pub claim: Claim,
+    pub volume: Volume,
     /// The primary counts it in elections. True when that is not known.
     pub counted: bool,
 }
@@ -98,6 +99,8 @@ pub struct Pod {
     pub health: Health,
     pub config: Config,
     pub primary: bool,
+    /// It has known a primary, so the database has worked, whatever the set records.
+    pub initialized: bool,
     pub cordoned: bool,
     /// It is older than the last `restart`.
     pub restart_requested: bool,
@@ -141,6 +144,38 @@ pub enum Claim {
     Misfit,
 }
 
+/// Whether a member's next pod could reach its data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Volume {
+    /// Or nothing else is known.
+    #[default]
+    Reachable,
+    /// Tied to a cordoned node.
+    Cordoned,
+    /// Still in use by a pod, but its node is gone or its claim is being deleted.
+    Doomed,
+    /// Tied to a node that is gone, and not to be given up.
+    Missing(Hindrance),
+    /// Tied to a node that has been gone for the whole grace period.
+    Lost,
+}
+
+/// Why a volume whose node is gone is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hindrance {
+    /// The node may yet register again.
+    Grace,
+    /// The Node object is gone, but the primary still hears from the member.
+    Alive,
+    TurnedOff,
+    /// No primary serves, so it may be the last or the furthest copy.
+    NoSource,
+    /// A primary was promoted by force, so it may hold commits that no other member has.
+    Forced,
+    /// The primary does not count it, so it may hold another database.
+    UnknownData,
+}
+
 impl Member {
     pub fn is(&self, health: Health) -> bool {
         self.pod.as_ref().is_some_and(|pod| pod.health == health)
@@ -161,6 +196,16 @@ impl Member {
 
     pub(super) fn is_cordoned(&self) -> bool {
         self.pod.as_ref().is_some_and(|pod| pod.cordoned)
+    }
+
+    /// Its pod waits for a volume whose node is gone.
+    pub(super) fn is_stranded(&self) -> bool {
+        matches!(self.volume, Volume::Missing(_) | Volume::Lost) && self.is_unplaced()
+    }
+
+    /// Its pod does not run, and is on no cordoned node.
+    pub(super) fn is_unplaced(&self) -> bool {
+        (self.is(Health::Pending) || self.is(Health::Failing)) && !self.is_cordoned()
     }
 
     /// Its pod, unless that is on its way out.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use holdfast_plan::rollout::{self as plan, Claim, Config, GroupId, Health, Hold, Revision, World};
+use holdfast_plan::rollout::{self as plan, Claim, Config, GroupId, Health, Hindrance, Hold, Revision, Volume, World};
 
 /// Revisions behave according to their names' first words.
 pub const BAD_IMAGE: &str = "unpullable";
@@ -12,6 +12,9 @@ pub const BAD_SETTING: &str = "refused";
 pub const FATAL_SETTING: &str = "fatal";
 /// Nobody knew that it needs a restart until the server said so.
 pub const LATE_SETTING: &str = "late";
+
+/// For how many ticks a node must have been gone.
+pub const GRACE: u32 = 150;
 
 pub fn is_bad(revision: &Revision) -> bool {
     revision.pod.starts_with(BAD_IMAGE)
@@ -48,13 +51,16 @@ pub struct Set {
     pub age: u32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub template: Template,
     pub health: Health,
     /// The configurations that the server started with, and has now. Absent while it is not running.
     pub server: Option<(String, String)>,
     pub refused: bool,
+    /// It has been given a node.
+    pub placed: bool,
+    pub has_served: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,6 +72,12 @@ pub struct Cluster {
     pub claims: BTreeMap<u32, (u32, u32)>,
     pub retired: BTreeSet<u32>,
     pub cordoned: BTreeSet<u32>,
+    /// Each volume is tied to its member's node.
+    pub local: bool,
+    /// For how long each node has been gone.
+    pub gone: BTreeMap<u32, u32>,
+    /// The members whose volume is new, and has no copy of the data yet.
+    pub blank: BTreeSet<u32>,
     pub primary: Option<u32>,
     pub electors: BTreeSet<u32>,
     pub handover: Option<u32>,
@@ -91,6 +103,9 @@ impl Cluster {
 
     pub fn stop(&mut self, ordinal: u32, health: Health) {
         let Some(pod) = self.pods.get_mut(&ordinal).filter(|pod| pod.health != Health::Stopping) else { return };
+        if !pod.placed && health == Health::Recovering {
+            return;
+        }
         (pod.health, pod.server, pod.refused) = (health, None, false);
         if self.primary == Some(ordinal) {
             self.lose_primary();
@@ -106,6 +121,20 @@ impl Cluster {
         allowed
     }
 
+    pub fn remove_node(&mut self, ordinal: u32) {
+        self.gone.entry(ordinal).or_default();
+        self.stop(ordinal, Health::Stopping);
+    }
+
+    fn volume(&self, ordinal: u32) -> Volume {
+        match self.gone.get(&ordinal) {
+            Some(&age) if age > GRACE => Volume::Lost,
+            Some(_) => Volume::Missing(Hindrance::Grace),
+            None if self.local && self.cordoned.contains(&ordinal) => Volume::Cordoned,
+            None => Volume::Reachable,
+        }
+    }
+
     fn lose_primary(&mut self) {
         self.primary = None;
         let healthy = self.pods.values_mut().filter(|pod| pod.health == Health::Healthy);
@@ -114,6 +143,7 @@ impl Cluster {
 
     /// Lets one randomly chosen controller or agent do its next thing.
     pub fn progress(&mut self, rng: &mut Rng) {
+        self.gone.values_mut().for_each(|age| *age += 1);
         match rng.u8(..8) {
             0 | 1 => self.run_set_controller(),
             2 => self.run_election(rng),
@@ -129,7 +159,7 @@ impl Cluster {
         // It may still act on the template that it saw before.
         if let Some(template) = set.seen.replace(set.template.clone()) {
             for ordinal in 0..replicas {
-                let pod = Pod { template: template.clone(), health: Health::Pending, server: None, refused: false };
+                let pod = Pod { template: template.clone(), health: Health::Pending, ..Pod::default() };
                 self.pods.entry(ordinal).or_insert(pod);
                 self.claims.entry(ordinal).or_insert((size, size));
             }
@@ -140,12 +170,13 @@ impl Cluster {
     }
 
     fn run_pod(&mut self, ordinal: u32) {
-        let serving = self.primary.is_some();
+        let (serving, has_node) = (self.primary.is_some(), self.volume(ordinal) == Volume::Reachable);
         let Some(pod) = self.pods.get_mut(&ordinal) else { return };
+        pod.placed |= has_node;
         let Revision { pod: image, config } = &pod.template.revision;
         match (pod.health, &mut pod.server) {
             (Health::Stopping, _) => drop(self.pods.remove(&ordinal)),
-            _ if image.starts_with(BAD_IMAGE) => pod.health = Health::Failing,
+            _ if !pod.placed || image.starts_with(BAD_IMAGE) => pod.health = Health::Failing,
             (Health::Pending, _) => pod.health = Health::Recovering,
             (_, None) if is_bad(&pod.template.revision) => pod.health = Health::Failing,
             (_, None) => (pod.health, pod.server) = (Health::Recovering, Some((config.clone(), config.clone()))),
@@ -156,7 +187,8 @@ impl Cluster {
                     loaded.clone_from(config);
                 }
                 if serving {
-                    pod.health = Health::Healthy;
+                    (pod.health, pod.has_served) = (Health::Healthy, true);
+                    self.blank.remove(&ordinal);
                     self.electors.extend((ordinal < self.honoured).then_some(ordinal));
                 }
             }
@@ -180,7 +212,8 @@ impl Cluster {
         // A clean stop needs no vote.
         let successor = self.handover.filter(|to| running.contains(to));
         if successor.is_some() || running.len() * 2 > voters.len() {
-            (self.primary, self.handover) = (successor.or(rng.choice(running)), None);
+            let candidates: Vec<_> = running.into_iter().filter(|ordinal| !self.blank.contains(ordinal)).collect();
+            (self.primary, self.handover) = (successor.or(rng.choice(candidates)), None);
             self.electors.extend(self.primary);
         }
     }
@@ -202,7 +235,8 @@ impl Cluster {
                 health: pod.health,
                 config: pod.config(),
                 primary: self.primary == Some(ordinal),
-                cordoned: self.cordoned.contains(&ordinal),
+                initialized: pod.has_served,
+                cordoned: self.cordoned.contains(&ordinal) && (pod.placed || !self.local),
                 restart_requested: pod.template.restart != wanted.restart,
             }),
             claim: match self.claims.get(&ordinal) {
@@ -210,6 +244,7 @@ impl Cluster {
                 Some(&(requested, capacity)) if capacity < requested => Claim::Growing,
                 _ => Claim::Fine,
             },
+            volume: self.volume(ordinal),
             counted: self.primary.is_none() || self.electors.contains(&ordinal),
         };
         let set = self.set.as_ref().map(|set| plan::Set {

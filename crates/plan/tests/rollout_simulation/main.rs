@@ -2,6 +2,7 @@
 //! reads. `HOLDFAST_SIMULATION_SEEDS=200000` runs it for longer, and a failure names its seed.
 
 mod cluster;
+mod nodes;
 mod operator;
 
 use cluster::{BAD_IMAGE, BAD_SETTING, Cluster, FATAL_SETTING, LATE_SETTING, Spec, Template, is_bad};

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
-use holdfast_plan::rollout::{Action, Config, Health, Next, Step, World, electorate, next};
+use holdfast_plan::rollout::{Action, Config, Health, Next, Step, Volume, World, electorate, next};
 
-use crate::cluster::{Cluster, Set, is_bad};
+use crate::cluster::{Cluster, GRACE, Set, is_bad};
 
 /// Takes one safety rule out, by hiding from the planner the fact that the rule rests on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +15,9 @@ pub enum Sabotage {
     TrustEveryRevision,
     IgnoreElectors,
     SkipLiveRead,
+    IgnoreLocalVolumes,
+    SkipGrace,
+    AssumeAPrimary,
 }
 
 #[derive(Default)]
@@ -82,7 +85,16 @@ impl Operator {
                 group.released = true;
                 group.members.iter_mut().for_each(|member| member.counted = false);
             }
-            Some(Sabotage::SkipLiveRead) | None => {}
+            Some(Sabotage::IgnoreLocalVolumes) => group.members.iter_mut().for_each(|it| it.volume = Volume::Reachable),
+            Some(Sabotage::SkipGrace) => {
+                let missing = group.members.iter_mut().filter(|member| matches!(member.volume, Volume::Missing(_)));
+                missing.for_each(|member| member.volume = Volume::Lost);
+            }
+            Some(Sabotage::AssumeAPrimary) if cluster.primary.is_none() && !cluster.gone.is_empty() => {
+                let running = pods.filter(|pod| pod.health == Health::Recovering);
+                running.take(1).for_each(|pod| (pod.primary, pod.health) = (true, Health::Healthy));
+            }
+            Some(Sabotage::SkipLiveRead | Sabotage::AssumeAPrimary) | None => {}
         }
         world
     }
@@ -99,13 +111,26 @@ fn judge(cluster: &Cluster, step: &Step) -> Result<(), &'static str> {
         let needed = ordinals.any(|ordinal| cluster.electors.contains(&ordinal) || cluster.primary == Some(ordinal));
         return if needed { Err("removed a member that elections count") } else { Ok(()) };
     }
+    if step.action == Action::Rebuild {
+        if ordinals.any(|ordinal| cluster.gone.get(&ordinal).is_none_or(|&age| age <= GRACE)) {
+            return Err("gave up a volume whose node may return");
+        }
+        let has_data = |primary: u32| !cluster.blank.contains(&primary) && !cluster.gone.contains_key(&primary);
+        return if cluster.primary.is_some_and(has_data) {
+            Ok(())
+        } else {
+            Err("gave up what may be the furthest copy")
+        };
+    }
     if let Action::Accept(revision) = &step.action {
         return if is_bad(revision) { Err("accepted a bad revision") } else { Ok(()) };
     }
     if !matches!(step.action, Action::Restart | Action::Reload(_)) {
         return Ok(());
     }
-    let has_worked = cluster.set.as_ref().is_some_and(|set| set.good.is_some()) || cluster.primary.is_some();
+    let has_worked = cluster.set.as_ref().is_some_and(|set| set.good.is_some())
+        || cluster.primary.is_some()
+        || cluster.pods.values().any(|pod| pod.has_served);
     for (ordinal, pod) in ordinals.filter_map(|ordinal| Some((ordinal, cluster.pods.get(&ordinal)?))) {
         if !has_worked || !matches!(pod.health, Health::Healthy | Health::Recovering) {
             continue;
@@ -121,6 +146,9 @@ fn judge(cluster: &Cluster, step: &Step) -> Result<(), &'static str> {
         }
         if cluster.down().iter().any(|&other| other != ordinal) || step.members.len() > 1 {
             return Err("more members down than allowed");
+        }
+        if cluster.local && cluster.cordoned.contains(&ordinal) {
+            return Err("restarted a member that cannot come back");
         }
         if cluster.primary == Some(ordinal) && cluster.replicas() > 1 {
             return Err("restarted the primary without a switchover");
@@ -139,6 +167,12 @@ fn carry_out(cluster: &mut Cluster, action: &Action, ordinals: &[u32]) -> bool {
         match action {
             Action::Restart if cluster.is_healthy(*ordinal) => return cluster.evict(*ordinal),
             Action::Restart => cluster.stop(*ordinal, Health::Stopping),
+            Action::Rebuild => {
+                cluster.gone.remove(ordinal);
+                cluster.claims.remove(ordinal);
+                cluster.pods.remove(ordinal);
+                cluster.blank.insert(*ordinal);
+            }
             Action::Switchover { to } => cluster.handover = Some(to.ordinal),
             Action::Grow => cluster.claims.get_mut(ordinal).into_iter().for_each(|claim| claim.0 = cluster.spec.size),
             Action::Reload(config) => {

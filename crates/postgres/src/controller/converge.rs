@@ -137,7 +137,8 @@ impl Pass<'_> {
     }
 
     async fn step(&mut self, desired: &Desired, published: Published) -> Result<()> {
-        let mut progress = advance(&self.client(), desired, &self.children, published).await?;
+        let mut progress =
+            advance(&self.client(), desired, &self.children, published, &self.controller.rebuilds).await?;
         if let Some((reason, note)) = progress.event.take() {
             self.controller.runtime.announce(&self.postgres.object_ref(&()), Event::normal(reason, note)).await;
         }

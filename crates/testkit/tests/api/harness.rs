@@ -41,7 +41,7 @@ pub async fn grant(lab: &Lab, values: &str, templates: &[&str]) {
     let shown: Vec<_> = templates.iter().map(|name| format!("--show-only=templates/{name}.yaml")).collect();
     let mut helm = vec!["helm", "template", &lab.namespace, CHART, "-n", &lab.namespace, "--set", values];
     helm.extend(shown.iter().map(String::as_str));
-    lab.apply(&run(&helm, "").await.success()).await;
+    run(&["kubectl", "apply", "-f", "-"], &run(&helm, "").await.success()).await.success();
 }
 
 pub async fn launch(lab: &Lab, arguments: &[&str]) -> Operator {

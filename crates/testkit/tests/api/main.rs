@@ -5,6 +5,7 @@ mod deletion;
 mod harness;
 mod others;
 mod ownership;
+mod rebuilds;
 mod refusals;
 mod secrets;
 mod sharding;

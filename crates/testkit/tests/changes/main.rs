@@ -1,5 +1,6 @@
 //! Changes to running databases, with clients writing throughout.
 
+mod drains;
 mod edits;
 mod mistakes;
 mod subject;

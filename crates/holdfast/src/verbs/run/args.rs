@@ -1,9 +1,13 @@
 //! The operator's flags.
 
+use std::time::Duration;
+
+use holdfast_members::Rebuilds;
 use holdfast_postgres::validate::Version;
 use holdfast_postgres::{Images, Settings};
 use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
 
+use crate::request::parse_duration;
 use crate::served::Served;
 
 /// Names that `--apis` reserves for controllers that this version lacks.
@@ -30,10 +34,16 @@ pub struct Args {
     /// Pull secrets for database pods, which must exist in each database's namespace
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_name)]
     image_pull_secrets: Vec<String>,
+    /// How many members whose volume went with its node are rebuilt at once, in all databases; 0 rebuilds none
+    #[arg(long, value_name = "COUNT", default_value_t = 2)]
+    max_rebuilds: usize,
+    /// For how long such a member's node must have been gone
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    rebuild_after: Duration,
     /// Act only while holding a Lease in --namespace, so that several replicas can run
     #[arg(long)]
     pub leader_elect: bool,
-    /// The name of that Lease
+    /// The name of that Lease. Rebuilds are counted in another, NAME-rebuilds
     #[arg(long, value_name = "NAME", default_value = "holdfast", value_parser = parse_name)]
     pub lease: String,
     /// Share the databases among the pods of this Deployment in --namespace, under a ShardConfiguration of its name
@@ -61,7 +71,9 @@ impl Args {
             overrides: self.postgres_image.iter().cloned().collect(),
             pull_secrets: self.image_pull_secrets.clone(),
         };
-        Settings { namespaces: self.namespaces.clone(), images }
+        let lease = format!("{}-rebuilds", self.lease);
+        let rebuilds = Rebuilds { limit: self.max_rebuilds, grace: self.rebuild_after, lease };
+        Settings { namespaces: self.namespaces.clone(), images, rebuilds }
     }
 }
 
