@@ -158,3 +158,41 @@ async fn every_node_is_drained_and_one_is_lost_with_its_volumes() {
     lab.add_node(&doomed).await;
     Database::create(&lab, "fresh", both(local(1), beside)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn autoscalers_move_the_primary_and_a_cordon_holds_up_what_would_cost_a_member() {
+    let lab = Lab::exclusive("cordons").await;
+    let (db, recording) = Subject::start(&lab, local(3)).await;
+    for key in ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"] {
+        let (old, untaint) = (db.primary().await, format!("{key}-"));
+        lab.repair_with(&["run", "kubectl", "taint", "node", &old.node, &untaint]);
+        lab.kubectl(&["taint", "node", &old.node, &format!("{key}:NoSchedule")]).await.success();
+        assert_ne!(db.wait_new_primary(&old.name).await.node, old.node);
+        db.wait_ready().await;
+        lab.kubectl(&["taint", "node", &old.node, &untaint]).await.success();
+    }
+
+    let [first, second] = <[Member; 2]>::try_from(db.standbys().await).expect("two standbys");
+    lab.cordon(&first.node).await;
+    let held = format!("{} has to restart, but its volume is on the cordoned node {}", first.name, first.node);
+    let foreseen = db.plan(&db.edited(memory("160Mi")), "json").await.stdout;
+    assert!(foreseen.contains(&held), "{foreseen}");
+    db.edit(memory("160Mi")).await;
+    wait_reason(&db, "WaitingForNode", &held).await;
+    assert_eq!(db.pod(&first.name).await.uid, first.uid);
+
+    lab.drain(&first.node).await;
+    lab.cordon(&second.node).await;
+    let said = db.wait_stalled("DrainBlocked").await;
+    assert!(said.contains(&format!("{} cannot be evicted from {}", second.name, second.node)), "{said}");
+    let ours = "--pod-selector=holdfast.dev/database=db";
+    let refusal = lab.kubectl(&["drain", &second.node, ours, "--delete-emptydir-data", "--timeout=4s"]).await.failure();
+    assert!(refusal.contains("disruption budget"), "{refusal}");
+
+    lab.uncordon(&first.node).await;
+    lab.drain(&second.node).await;
+    lab.uncordon(&second.node).await;
+    db.wait_ready().await;
+    recording.finish(&db).await.assert_safe();
+}
