@@ -41,6 +41,22 @@ rebuilds:
   # For how long the Node object must have been gone.
   after: 5m
 
+# Disruption budgets by PDBPolicy.
+budgets:
+  # The namespaces whose policies may reach other namespaces. "*" means all.
+  trustedNamespaces: []
+  # Keep a class's figure even where it allows no eviction.
+  literal: false
+  # The CRDs of further workloads, such as rollouts.argoproj.io. They need a scale subresource.
+  workloads: []
+  # Grant the right to patch workloads, which removing PDB Operator's finalizers takes.
+  takeOver: false
+
+tracing:
+  # A collector's HOST:PORT, for OTLP over plain gRPC. Empty means no traces.
+  endpoint: ""
+  sampleRate: 0.1
+
 crds:
   # Install and upgrade the CRDs, except any that this release did not install. Uninstalling keeps them.
   install: true

@@ -1016,3 +1016,294 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: budgets
+  name: pdbpolicies.availability.pdboperator.io
+spec:
+  group: availability.pdboperator.io
+  names:
+    categories:
+    - pdb-operator
+    kind: PDBPolicy
+    listKind: PDBPolicyList
+    plural: pdbpolicies
+    shortNames:
+    - pdbp
+    singular: pdbpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.availabilityClass
+      name: Availability Class
+      type: string
+    - jsonPath: .spec.enforcement
+      name: Enforcement
+      type: string
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Workloads
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Gives each workload that it selects a PodDisruptionBudget.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which workloads get which budget.
+            properties:
+              allowOverride:
+                description: "Under `advisory`, whether a workload may choose its class. Default: true."
+                type: boolean
+              availabilityClass:
+                description: "How many pods must stay available: 20%, 50%, 75% or 90%, or for `custom` what `customPDBConfig` says."
+                enum:
+                - non-critical
+                - standard
+                - high-availability
+                - mission-critical
+                - custom
+                type: string
+              customPDBConfig:
+                description: The figure of the class `custom`, and for any class the rule for unhealthy pods.
+                properties:
+                  maxUnavailable:
+                    description: A number of pods or a percentage, in place of `minAvailable`.
+                    maxLength: 9
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number of pods, or a percentage up to 100%
+                      rule: "type(self) == int ? self >= 0 : self.matches('^([0-9]{1,9}|[0-9]{1,2}%|100%)$')"
+                  minAvailable:
+                    description: >-
+                      A number of pods or a percentage. With neither this nor `maxUnavailable`, it is
+                      50%.
+                    maxLength: 9
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number of pods, or a percentage up to 100%
+                      rule: "type(self) == int ? self >= 0 : self.matches('^([0-9]{1,9}|[0-9]{1,2}%|100%)$')"
+                  unhealthyPodEvictionPolicy:
+                    description: "`IfHealthyBudget` protects pods that are not ready too, which can block a drain. Default: `AlwaysAllow`."
+                    enum:
+                    - IfHealthyBudget
+                    - AlwaysAllow
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: has both minAvailable and maxUnavailable; keep one
+                  rule: "!has(self.minAvailable) || !has(self.maxUnavailable)"
+              enforceMinReplicas:
+                description: "Whether a workload needs two replicas to get a budget. Default: true."
+                type: boolean
+              enforcement:
+                description: "A workload's own class counts never (`strict`), from `minimumClass` up (`flexible`), or always (`advisory`). Default: `advisory`."
+                enum:
+                - strict
+                - flexible
+                - advisory
+                type: string
+              maintenanceWindows:
+                description: The times at which the budgets are removed.
+                items:
+                  properties:
+                    daysOfWeek:
+                      description: "The days on which it opens, from 0 for Sunday to 6. Default: all."
+                      items:
+                        format: int32
+                        maximum: 6
+                        minimum: 0
+                        type: integer
+                      type: array
+                    end:
+                      description: When it closes. A time before `start` is on the next day.
+                      pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    start:
+                      description: When it opens, as `HH:MM`.
+                      pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    timezone:
+                      description: "An IANA name such as `Europe/Berlin`. Default: `UTC`."
+                      type: string
+                  required:
+                  - start
+                  - end
+                  type: object
+                type: array
+              minimumClass:
+                description: "Under `flexible`, the lowest class that a workload may choose. Default: `availabilityClass`."
+                enum:
+                - non-critical
+                - standard
+                - high-availability
+                - mission-critical
+                - custom
+                type: string
+              overrideRequiresAnnotation:
+                description: >-
+                  Under `advisory`, an annotation that a workload needs in order to choose its
+                  class.
+                type: string
+              overrideRequiresReason:
+                description: >-
+                  Under `advisory`, whether it needs the annotation
+                  `pdboperator.io/override-reason` for that.
+                type: boolean
+              priority:
+                description: "Of the policies that select a workload, the highest wins. Default: 0."
+                format: int32
+                minimum: 0
+                type: integer
+              workloadSelector:
+                description: The workloads to cover. Every criterion that is given must hold.
+                properties:
+                  matchExpressions:
+                    description: Requirements on those labels.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: "`NotIn` also holds where the label is missing."
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For `In` and `NotIn`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels of the workload itself, not of its pods.
+                    type: object
+                  namespaces:
+                    description: "Any one of these. Empty means all that the policy may reach: its own, or all if its own is trusted."
+                    items:
+                      type: string
+                    type: array
+                  workloadFunctions:
+                    description: >-
+                      Any one of these, compared with the annotation
+                      `pdboperator.io/workload-function`, or else `core`.
+                    items:
+                      enum:
+                      - core
+                      - management
+                      - security
+                      type: string
+                    type: array
+                  workloadNames:
+                    description: >-
+                      Any one of these, compared with the annotation `pdboperator.io/workload-name`,
+                      or else the object's name.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            required:
+            - availabilityClass
+            - workloadSelector
+            type: object
+          status:
+            description: What the controller last saw.
+            properties:
+              appliedToWorkloads:
+                description: "The first 2,000 workloads that it selects, won or not: `NAMESPACE/NAME` for a Deployment, else `NAMESPACE/KIND/NAME`."
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: "`Ready` and `Validated`, and others while they hold."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastAppliedTime:
+                description: When this status last changed.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              pdbsManaged:
+                description: The first 2,000 budgets of the workloads that it wins, as `NAMESPACE/NAME`.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -58,3 +58,10 @@ served APIs, and only KubeDB's own CRD serves v1alpha2.
 {{- define "holdfast.servesSharding" -}}
 {{- if or .Values.sharding.enabled .Values.sharding.apiGroups (has "sharding" .Values.apis) }}yes{{ end }}
 {{- end }}
+
+{{/* Not empty when this release serves PDBPolicy. Under another installer's CRD, it does so only when told to. */}}
+{{- define "holdfast.servesBudgets" -}}
+{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "pdbpolicies.availability.pdboperator.io" }}
+{{- $foreign := and $live (not (dig "metadata" "labels" "holdfast.dev/api" "" $live)) }}
+{{- if or (has "budgets" .Values.apis) (not (or .Values.apis $foreign)) }}yes{{ end }}
+{{- end }}

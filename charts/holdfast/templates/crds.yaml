@@ -1,5 +1,5 @@
 {{- /* files/crds.yaml is the output of `holdfast crds`. */}}
-{{- $wanted := dict "postgres" (not (include "holdfast.foreignPostgres" .)) "sharding" (include "holdfast.servesSharding" .) }}
+{{- $wanted := dict "postgres" (not (include "holdfast.foreignPostgres" .)) "sharding" (include "holdfast.servesSharding" .) "budgets" (include "holdfast.servesBudgets" .) }}
 {{- if .Values.crds.install }}
 {{- range .Files.Get "files/crds.yaml" | trimPrefix "---\n" | splitList "\n---\n" }}
 {{- $object := fromYaml . }}

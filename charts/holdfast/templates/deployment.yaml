@@ -51,6 +51,19 @@ spec:
             {{- with .Values.images.pullSecrets }}
             - --image-pull-secrets={{ join "," . }}
             {{- end }}
+            {{- with .Values.budgets.trustedNamespaces }}
+            - {{ printf "--trusted-namespaces=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- if .Values.budgets.literal }}
+            - --literal-budgets
+            {{- end }}
+            {{- with .Values.budgets.workloads }}
+            - --budget-workloads={{ join "," . }}
+            {{- end }}
+            {{- with .Values.tracing.endpoint }}
+            - {{ printf "--otlp-endpoint=%s" . | quote }}
+            - --trace-sample-rate={{ $.Values.tracing.sampleRate }}
+            {{- end }}
           env:
             - name: HOLDFAST_POD_NAME
               valueFrom:

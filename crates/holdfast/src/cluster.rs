@@ -31,6 +31,11 @@ impl Connection {
         Client::try_from(config).context("cannot use the kubeconfig")
     }
 
+    /// The namespace, if the user named one.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         Ok(match &self.kubeconfig {

@@ -1,6 +1,6 @@
 //! Finding databases of any engine.
 
-use std::fmt::{self, Debug};
+use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 use holdfast_members::Children;
@@ -10,14 +10,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::engine::Engine;
 use crate::member::Member;
+use crate::pages::list_all;
 use crate::served::Served;
 
-const PAGE_SIZE: u32 = 200;
 /// The spec may be one that validation refuses.
 const MAX_LISTED_MEMBERS: u64 = 256;
 
@@ -158,21 +157,5 @@ impl Database {
 impl fmt::Display for Database {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}", self.namespace(), self.name())
-    }
-}
-
-async fn list_all<K>(api: &Api<K>, parameters: ListParams) -> holdfast_runtime::Result<Vec<K>>
-where
-    K: Clone + DeserializeOwned + Debug + Send,
-{
-    let mut parameters = parameters.limit(PAGE_SIZE);
-    let mut objects = Vec::new();
-    loop {
-        let page = api.list(&parameters).deadline().await?;
-        objects.extend(page.items);
-        match page.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) => parameters = parameters.continue_token(&token),
-            None => return Ok(objects),
-        }
     }
 }

@@ -1,11 +1,13 @@
 //! The operator, and under the name `kubectl-holdfast` its kubectl plugin.
 
+mod budgets;
 mod cluster;
 mod database;
 mod engine;
 mod manifests;
 mod member;
 mod output;
+mod pages;
 mod request;
 mod served;
 mod verbs;

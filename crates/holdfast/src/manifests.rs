@@ -34,6 +34,12 @@ impl Manifest {
     }
 }
 
+impl From<Vec<PathBuf>> for Files {
+    fn from(paths: Vec<PathBuf>) -> Self {
+        Self { paths }
+    }
+}
+
 impl Files {
     /// Every object in order, with Lists unpacked. An unreadable file or object gives an error in its place.
     pub fn read(&self) -> Vec<Result<Manifest>> {

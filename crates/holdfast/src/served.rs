@@ -1,5 +1,6 @@
 //! The APIs that Holdfast serves.
 
+use holdfast_budgets::api as budgets;
 use holdfast_sharding::api::{self as sharding, ShardConfiguration};
 use kube::api::ApiResource;
 use serde_json::Value;
@@ -10,11 +11,12 @@ use crate::engine::Engine;
 pub enum Served {
     Database(Engine),
     Sharding,
+    Budgets,
 }
 
 impl Served {
     pub fn all() -> impl Iterator<Item = Self> {
-        Engine::ALL.into_iter().map(Self::Database).chain([Self::Sharding])
+        Engine::ALL.into_iter().map(Self::Database).chain([Self::Sharding, Self::Budgets])
     }
 
     /// Its name in `run --apis`.
@@ -22,6 +24,7 @@ impl Served {
         match self {
             Self::Database(engine) => engine.name(),
             Self::Sharding => sharding::API,
+            Self::Budgets => budgets::API,
         }
     }
 
@@ -30,7 +33,11 @@ impl Served {
     }
 
     pub fn resource(self) -> ApiResource {
-        self.engine().map_or_else(|| ApiResource::erase::<ShardConfiguration>(&()), Engine::resource)
+        match self {
+            Self::Database(engine) => engine.resource(),
+            Self::Sharding => ApiResource::erase::<ShardConfiguration>(&()),
+            Self::Budgets => budgets::resource(),
+        }
     }
 
     pub fn crd_name(self) -> String {
@@ -40,6 +47,10 @@ impl Served {
 
     /// Its CRD and admission policies.
     pub fn definitions(self) -> Vec<Value> {
-        self.engine().map_or_else(sharding::definitions, Engine::definitions)
+        match self {
+            Self::Database(engine) => engine.definitions(),
+            Self::Sharding => sharding::definitions(),
+            Self::Budgets => budgets::definitions(),
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 mod check;
 mod crds;
+mod drain_check;
+mod explain;
 mod pause;
 mod plan;
 mod promote;
@@ -46,7 +48,11 @@ pub enum Verb {
     Promote(promote::Args),
     /// Show objects per shard, moves in progress and objects with no live owner
     Shards(shards::Args),
-    /// Remove Holdfast's finalizers from databases, after uninstalling the operator
+    /// Show which PDBPolicy wins a workload and the budget that results, or every budget that would change
+    Explain(explain::Args),
+    /// List what would block a node's drain, with the cause and the remedy
+    DrainCheck(drain_check::Args),
+    /// Remove Holdfast's finalizers from databases and policies, after uninstalling the operator
     Release(release::Args),
 }
 
@@ -66,6 +72,8 @@ impl Verb {
             Self::Psql(args) => psql::run(args, connection).await,
             Self::Promote(args) => promote::run(args, &connection.connect().await?).await,
             Self::Shards(args) => shards::run(args, &connection.connect().await?).await,
+            Self::Explain(args) => explain::run(args, connection).await,
+            Self::DrainCheck(args) => drain_check::run(args, &connection.connect().await?).await,
             Self::Release(args) => release::run(args, &connection.connect().await?).await,
         }
     }

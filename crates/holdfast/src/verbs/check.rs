@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let summary = format!("{valid} valid, {failed} refused, {skipped} of other kinds skipped");
     ensure!(failed == 0, summary);
-    ensure!(valid > 0, "found no database to check; {summary}");
+    ensure!(valid > 0, "found no database or policy to check; {summary}");
     say(summary);
     Ok(())
 }
@@ -104,13 +104,14 @@ pub(super) fn examine(api: Served, manifest: &Manifest) -> Findings {
     findings.labels("metadata.labels", &metadata.labels.clone().unwrap_or_default());
     findings.annotations("metadata.annotations", &metadata.annotations.clone().unwrap_or_default());
     let spec = manifest.object["spec"].clone();
-    let Served::Database(engine) = api else {
-        holdfast_sharding::api::check(&metadata.name.unwrap_or_default(), spec, &mut findings);
-        return findings;
-    };
-    match engine.check(metadata, spec) {
-        Ok(ignored) => findings.ignored = ignored,
-        Err(Invalid(errors)) => findings.errors.extend(errors),
+    let name = metadata.name.clone().unwrap_or_default();
+    match api {
+        Served::Sharding => holdfast_sharding::api::check(&name, spec, &mut findings),
+        Served::Budgets => holdfast_budgets::policy::check(&name, spec, &mut findings),
+        Served::Database(engine) => match engine.check(metadata, spec) {
+            Ok(ignored) => findings.ignored = ignored,
+            Err(Invalid(errors)) => findings.errors.extend(errors),
+        },
     }
     findings
 }

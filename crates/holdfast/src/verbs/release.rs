@@ -1,13 +1,14 @@
 //! `release [NAME]`
 
 use anyhow::{Result, ensure};
-use holdfast_runtime::Deadline;
-use kube::api::{Patch, PatchParams};
-use kube::{Client, ResourceExt};
+use holdfast_runtime::{Deadline, Key};
+use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use crate::database::{Database, Selection};
+use crate::database::Selection;
 use crate::output::{describe, say};
+use crate::pages::list_all;
 
 const FINALIZER_PREFIX: &str = "holdfast.dev/";
 
@@ -19,30 +20,49 @@ pub struct Args {
 
 pub async fn run(args: Args, client: &Client) -> Result<()> {
     let (mut released, mut failed) = (0, 0);
-    for database in args.selection.find(client).await? {
-        match release(&database).await {
+    let databases = args.selection.find(client).await?;
+    let mut objects: Vec<_> = databases.into_iter().map(|database| (database.api(), database.object)).collect();
+    objects.extend(policies(&args.selection, client).await?);
+    for (api, object) in objects {
+        let key = Key::of(&object.metadata);
+        match release(&api, &object).await {
             Ok(false) => {}
             Ok(true) => {
-                say(format!("{database} released"));
+                say(format!("{key} released"));
                 released += 1;
             }
             Err(error) => {
-                eprintln!("error: {database}: {}", describe(&error));
+                eprintln!("error: {key}: {}", describe(&error));
                 failed += 1;
             }
         }
     }
     ensure!(failed == 0, "{released} released, {failed} failed; run the command again");
     say(match released {
-        0 => "No database has a finalizer of Holdfast's.",
+        0 => "No database or policy has a finalizer of Holdfast's.",
         _ => "Deleting a released database keeps its claims and Secrets. A running operator adds the finalizers again.",
     });
     Ok(())
 }
 
+/// None where a database is named, or the user may not see any.
+async fn policies(selection: &Selection, client: &Client) -> Result<Vec<(Api<DynamicObject>, DynamicObject)>> {
+    let resource = holdfast_budgets::api::resource();
+    let api = |namespace: &str| Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+    let scope = match (&selection.name, selection.all_namespaces) {
+        (Some(_), _) => return Ok(Vec::new()),
+        (None, true) => Api::all_with(client.clone(), &resource),
+        (None, false) => api(client.default_namespace()),
+    };
+    match list_all(&scope, Default::default()).await {
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(Vec::new()),
+        listed => Ok(listed?.into_iter().map(|it| (api(&it.namespace().unwrap_or_default()), it)).collect()),
+    }
+}
+
 /// Returns whether there was anything to remove. The patch fails if the finalizers have changed meanwhile.
-async fn release(database: &Database) -> Result<bool> {
-    let present = database.object.finalizers();
+async fn release(api: &Api<DynamicObject>, object: &DynamicObject) -> Result<bool> {
+    let present = object.finalizers();
     let kept: Vec<&String> = present.iter().filter(|finalizer| !finalizer.starts_with(FINALIZER_PREFIX)).collect();
     if kept.len() == present.len() {
         return Ok(false);
@@ -51,6 +71,6 @@ async fn release(database: &Database) -> Result<bool> {
         {"op": "test", "path": "/metadata/finalizers", "value": present},
         {"op": "replace", "path": "/metadata/finalizers", "value": kept},
     ]))?);
-    database.api().patch(&database.name(), &PatchParams::default(), &patch).deadline().await?;
+    api.patch(&object.name_any(), &PatchParams::default(), &patch).deadline().await?;
     Ok(true)
 }

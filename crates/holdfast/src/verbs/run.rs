@@ -7,7 +7,7 @@ mod sharded;
 use std::io::IsTerminal;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::future::OptionFuture;
 use holdfast_runtime::leader::Election;
 use holdfast_runtime::server::Server;
@@ -30,6 +30,13 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     start_logging(args.log_format);
+    let is_unserved = |name: &String| name != "*" && !args.namespaces.is_empty() && !args.namespaces.contains(name);
+    if let Some(name) = args.budgets.settings().trusted.into_iter().find(is_unserved) {
+        bail!("--trusted-namespaces: the policies in {name} would not be read; add it to --namespaces");
+    }
+    if let Some(collector) = args.collector()? {
+        holdfast_budgets::traces::export(&collector, args.trace_sample_rate).context("--otlp-endpoint")?;
+    }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let client = connection.connect().await?;
     let server = Arc::new(Server::default());
@@ -62,15 +69,24 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-async fn operate(args: &Args, client: &Client, server: &Server, election: Option<&mut Election>) -> Result<()> {
-    let apis = apis::choose(client, &args.apis, args.namespaces.is_empty(), || server.set_ready()).await?;
-    let work = async || control(&apis, args, client, server).await;
-    match election {
+async fn operate(args: &Args, client: &Client, server: &Server, mut election: Option<&mut Election>) -> Result<()> {
+    let whole_cluster = args.namespaces.is_empty();
+    loop {
+        let apis = apis::choose(client, &args.apis, whole_cluster, || server.set_ready()).await?;
+        let work = async || control(&apis, args, client, server).await;
         // The counts of databases would go stale, and be added to the new leader's.
-        Some(election) => lead(election, &args.lease, work, || server.publish(registry(false).0)).await,
-        None => work().await,
+        let stand_down = || server.publish(registry(false).0);
+        let serve = async {
+            match election.as_deref_mut() {
+                Some(election) => lead(election, &args.lease, work, stand_down).await,
+                None => work().await,
+            }
+        };
+        tokio::select! {
+            () = serve => return Ok(()),
+            () = apis::await_more(client, &args.apis, whole_cluster, &apis) => stand_down(),
+        }
     }
-    Ok(())
 }
 
 /// A replica that loses the Lease stands again instead of exiting, so an outage of the API server restarts nothing.
@@ -92,10 +108,18 @@ async fn control(apis: &[Served], args: &Args, client: &Client, server: &Server)
     let (mut registry, _) = registry(true);
     let metrics = Metrics::register(&mut registry);
     let sharding = apis.contains(&Served::Sharding).then(|| holdfast_sharding::Metrics::register(&mut registry));
+    let policies = apis.contains(&Served::Budgets).then(|| holdfast_budgets::Metrics::register(&mut registry));
     server.publish(registry);
     let engines: Vec<_> = apis.iter().copied().filter_map(Served::engine).collect();
     let manager = OptionFuture::from(sharding.map(|metrics| holdfast_sharding::run(client.clone(), metrics)));
-    tokio::join!(databases(&engines, args, client, &metrics, None), manager);
+    tokio::join!(databases(&engines, args, client, &metrics, None), manager, budgets(args, client, &metrics, policies));
+}
+
+/// `own` is there if the API is served.
+async fn budgets(args: &Args, client: &Client, shared: &Metrics, own: Option<holdfast_budgets::Metrics>) {
+    if let Some(own) = own {
+        holdfast_budgets::run(client.clone(), &args.namespaces, &args.budgets.settings(), shared.clone(), own).await;
+    }
 }
 
 async fn databases(engines: &[Engine], args: &Args, client: &Client, metrics: &Metrics, term: Option<Term>) {

@@ -93,6 +93,7 @@ fn type_of(field: &Value) -> String {
         }
         "object" if field.get("properties").is_none() => "embedded".into(),
         "integer" if field.get("maximum").is_some() => format!("integer, {} to {}", field["minimum"], field["maximum"]),
+        "" if field["x-kubernetes-int-or-string"] == true => "integer or string".into(),
         other => other.into(),
     }
 }

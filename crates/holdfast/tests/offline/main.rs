@@ -1,6 +1,7 @@
 //! The binary's verbs that need no cluster, and the files that are generated from it.
 
 mod check;
+mod explain;
 mod generated;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +28,11 @@ fn a_bad_flag_gets_its_cause_and_remedy() {
         (&["run", "--image-registry", "https://mirror.example"], "no scheme"),
         (&["run", "--postgres-image", "17.4=sha256:abc"], "64 hexadecimal digits"),
         (&["run", "--postgres-image", "latest=postgres"], "MAJOR.MINOR"),
+        (&["run", "--namespaces", "a", "--trusted-namespaces", "b"], "add it to --namespaces"),
+        (&["run", "--budget-workloads", "Rollout"], "PLURAL.GROUP"),
+        (&["run", "--otlp-endpoint", "https://collector"], "like collector:4317"),
+        (&["run", "--trace-sample-rate", "10"], "from 0 to 1"),
+        (&["explain", "web"], "like deployment/web"),
         (&["switchover", "pg", "--timeout", "soon"], "such as 90s"),
         (&["status", "pg", "-A"], "cannot be used with"),
         (&["status"], "cannot find a cluster"),

@@ -56,7 +56,8 @@ pub async fn launch(lab: &Lab, arguments: &[&str]) -> Operator {
 async fn install_definitions(lab: &Lab) {
     let definitions = run(&[&Lab::holdfast_binary(), "crds"], "").await.success();
     run(&["kubectl", "apply", "--server-side", "-f", "-"], &definitions).await.success();
-    wait_for("the kinds", async || lab.kubectl(&["get", "postgreses,shardconfigurations"]).await.result()).await;
+    wait_for("the kinds", async || lab.kubectl(&["get", "postgreses,shardconfigurations,pdbpolicies"]).await.result())
+        .await;
 }
 
 impl Operator {

@@ -62,6 +62,19 @@ pub async fn is_ours(client: &Client, served: Served) -> Result<bool> {
     Ok(crd::is_ours(&api.get_metadata(&served.crd_name()).deadline().await.context("cannot read the CRDs")?.metadata))
 }
 
+/// Returns once a database's CRD has become ours. Serving another API meanwhile must not end the wait for it.
+pub async fn await_more(client: &Client, named: &[Served], whole_cluster: bool, chosen: &[Served]) {
+    let is_awaited = |served: Served| named.is_empty() && served.engine().is_some() && !chosen.contains(&served);
+    while Served::all().any(is_awaited) {
+        tokio::time::sleep(RETRY).await;
+        let crds = survey(client, named, whole_cluster).await.unwrap_or_default();
+        if crds.iter().any(|&(served, crd)| is_awaited(served) && crd == Crd::Ours) {
+            return;
+        }
+    }
+    std::future::pending().await
+}
+
 async fn survey(
     client: &Client,
     named: &[Served],
@@ -70,10 +83,10 @@ async fn survey(
     let api = Api::<CustomResourceDefinition>::all(client.clone());
     let mut crds = Vec::new();
     for served in Served::all() {
-        // Most installations have neither sharding's CRD nor its rights, which is not worth a word.
-        let is_optional = served == Served::Sharding && !named.contains(&served);
+        // An installation may lack both the CRD and the rights of an API that is no database's, which is not worth a word.
+        let is_optional = served.engine().is_none() && !named.contains(&served);
         let found = match api.get_metadata_opt(&served.crd_name()).deadline().await {
-            Ok(found) if is_optional && (found.is_none() || !whole_cluster) => continue,
+            Ok(found) if is_optional && (found.is_none() || served == Served::Sharding && !whole_cluster) => continue,
             Err(error) if is_optional && error.is_lasting() => continue,
             found => found?,
         };

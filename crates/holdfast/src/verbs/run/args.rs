@@ -7,11 +7,12 @@ use holdfast_postgres::validate::Version;
 use holdfast_postgres::{Images, Settings};
 use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
 
+use crate::budgets::Flags;
 use crate::request::parse_duration;
 use crate::served::Served;
 
 /// Names that `--apis` reserves for controllers that this version lacks.
-const UNBUILT_APIS: [&str; 3] = ["budgets", "mongodb", "aerospike"];
+const UNBUILT_APIS: [&str; 2] = ["mongodb", "aerospike"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +41,14 @@ pub struct Args {
     /// For how long such a member's node must have been gone
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     rebuild_after: Duration,
+    #[command(flatten)]
+    pub budgets: Flags,
+    /// Send traces to this collector, as OTLP over plain gRPC [default: $JAEGER_ENDPOINT, or none]
+    #[arg(long, value_name = "HOST:PORT", env = "OTLP_ENDPOINT")]
+    otlp_endpoint: Option<String>,
+    /// The share of traces to send
+    #[arg(long, value_name = "SHARE", env = "TRACE_SAMPLE_RATE", default_value = "0.1", value_parser = parse_share)]
+    pub trace_sample_rate: f64,
     /// Act only while holding a Lease in --namespace, so that several replicas can run
     #[arg(long)]
     pub leader_elect: bool,
@@ -75,6 +84,16 @@ impl Args {
         let rebuilds = Rebuilds { limit: self.max_rebuilds, grace: self.rebuild_after, lease };
         Settings { namespaces: self.namespaces.clone(), images, rebuilds }
     }
+
+    /// The collector's `HOST:PORT`.
+    pub fn collector(&self) -> anyhow::Result<Option<String>> {
+        let endpoints = [self.otlp_endpoint.clone(), std::env::var("JAEGER_ENDPOINT").ok()];
+        let Some(endpoint) = endpoints.into_iter().flatten().find(|it| !it.trim().is_empty()) else { return Ok(None) };
+        let address = endpoint.trim().trim_start_matches("http://").trim_end_matches('/');
+        let has_port = address.parse::<http::uri::Authority>().is_ok_and(|it| it.port().is_some());
+        anyhow::ensure!(has_port, "--otlp-endpoint: write the collector's plain gRPC address like collector:4317");
+        Ok(Some(address.into()))
+    }
 }
 
 fn parse_api(name: &str) -> Result<Served, String> {
@@ -96,6 +115,10 @@ fn parse_namespace(name: &str) -> Result<String, String> {
 
 fn parse_name(name: &str) -> Result<String, String> {
     checked(name, is_dns_subdomain, "an object's name has lower-case letters, digits, '-' and '.'")
+}
+
+fn parse_share(share: &str) -> Result<f64, &'static str> {
+    share.trim().parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("give a number from 0 to 1")
 }
 
 fn parse_image(image: &str) -> Result<String, String> {

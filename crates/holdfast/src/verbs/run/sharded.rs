@@ -9,7 +9,7 @@ use holdfast_runtime::server::Server;
 use holdfast_shard::Shard;
 use kube::Client;
 
-use super::{Args, apis, databases, lead, registry};
+use super::{Args, apis, budgets, databases, lead, registry};
 use crate::served::Served;
 
 pub async fn operate(
@@ -41,6 +41,7 @@ pub async fn operate(
     let (mut registry, leading) = registry(false);
     let (metrics, shard_metrics) =
         (Metrics::register(&mut registry), holdfast_sharding::Metrics::register(&mut registry));
+    let policies = apis.contains(&Served::Budgets).then(|| holdfast_budgets::Metrics::register(&mut registry));
     server.publish(registry);
 
     let kinds: Vec<_> = engines.iter().map(|engine| engine.resource()).collect();
@@ -49,6 +50,7 @@ pub async fn operate(
         tokio::join!(
             holdfast_sharding::run(client.clone(), shard_metrics.clone()),
             holdfast_sharding::keep_configuration(client.clone(), deployment, &kinds),
+            budgets(args, client, &metrics, policies.clone()),
         );
     };
     let work = |term| databases(&engines, args, client, &metrics, Some(term));

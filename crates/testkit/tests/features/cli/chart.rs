@@ -50,8 +50,9 @@ async fn rendering_is_deterministic_and_checks_its_values() {
     let plain = render(&[]).await.success();
     assert_eq!(plain, render(&[]).await.success());
     assert!(plain.contains("kind: CustomResourceDefinition") && !plain.contains("helm.sh/hook"));
-    for arguments in [["--api-versions", "kubedb.com/v1alpha2/Postgres"], ["--set", "crds.install=false"]] {
-        assert!(!render(&arguments).await.success().contains("kind: CustomResourceDefinition"), "{arguments:?}");
+    let beside_kubedb = ["--api-versions", "kubedb.com/v1alpha2/Postgres", "--set", "apis={postgres}"];
+    for arguments in [&beside_kubedb[..], &["--set", "crds.install=false"]] {
+        assert!(!render(arguments).await.success().contains("kind: CustomResourceDefinition"), "{arguments:?}");
     }
     for (value, want) in [("namespace=a", "namespace"), ("replicas=-1", "replicas"), ("apis={mysql}", "apis")] {
         assert!(render(&["--set", value]).await.failure().contains(want), "{value}");

@@ -1,0 +1,36 @@
+//! The flags that `run` and `explain` share, so that both come to the same budgets.
+
+use holdfast_budgets::Settings;
+use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
+
+pub const FLAGS: [&str; 3] = ["--trusted-namespaces", "--literal-budgets", "--budget-workloads"];
+
+#[derive(clap::Parser)]
+pub struct Flags {
+    /// The namespaces whose PDBPolicies may reach other namespaces, or * for all
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_trusted)]
+    trusted_namespaces: Vec<String>,
+    /// Keep a budget's figure even where it allows no eviction
+    #[arg(long)]
+    literal_budgets: bool,
+    /// The CRDs of further workloads that get budgets, such as rollouts.argoproj.io. They need a scale subresource
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_crd)]
+    budget_workloads: Vec<String>,
+}
+
+impl Flags {
+    pub fn settings(&self) -> Settings {
+        let (trusted, workloads) = (self.trusted_namespaces.clone(), self.budget_workloads.clone());
+        Settings { trusted, literal: self.literal_budgets, workloads }
+    }
+}
+
+fn parse_trusted(name: &str) -> Result<String, &'static str> {
+    let name = Some(name.trim()).filter(|name| *name == "*" || is_dns_label(name));
+    name.map(String::from).ok_or("a namespace's name has lower-case letters, digits and inner dashes")
+}
+
+fn parse_crd(name: &str) -> Result<String, &'static str> {
+    let name = Some(name.trim()).filter(|name| name.contains('.') && is_dns_subdomain(name));
+    name.map(String::from).ok_or("give a CRD's name, which is PLURAL.GROUP")
+}
