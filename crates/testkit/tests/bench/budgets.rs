@@ -6,50 +6,51 @@ mod operator;
 use std::time::Instant;
 
 use self::fleet::{Fleet, POLICIES};
-use self::operator::{Operator, Writes};
+use self::operator::until_quiet;
+use crate::audit::Tail;
 use crate::targets::{Targets, print_heading, setting};
 
 #[tokio::test]
 #[ignore = "needs the lab: make bench"]
 async fn against_a_bare_loop() {
     let (fleet, size) = (Fleet::new().await, setting("OBJECTS", 5000) as usize);
-    let mut writes = Writes::from_now();
+    let audit = &mut Tail::from_now();
     print_heading("Budgets");
     let collector = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let tracing = format!("--otlp-endpoint={}", collector.local_addr().unwrap());
-    let idle = Operator::start(&fleet, &["--apis=postgres,sharding,budgets", &tracing]).await;
-    writes.until_quiet(0).await;
-    let idle_mib = idle.mib("RssAnon:");
+    let idle = operator::start(&fleet, &["--apis=postgres,sharding,budgets", &tracing]).await;
+    until_quiet(audit, 0).await;
+    let idle_mib = idle.anonymous_mib();
     drop(idle);
 
     let owners = fleet.create(size).await;
-    writes.until_quiet(0).await;
+    until_quiet(audit, 0).await;
     let start = Instant::now();
     fleet.bare_loop(&owners).await;
     let bare = start.elapsed().as_secs_f64();
-    writes.until_quiet(size).await;
+    until_quiet(audit, size).await;
     fleet.clear().await;
-    writes.until_quiet(0).await;
+    until_quiet(audit, 0).await;
 
     let arguments = ["--apis=budgets", &format!("--trusted-namespaces={}", fleet.lab.namespace)];
     let start = Instant::now();
-    let operator = Operator::start(&fleet, &arguments).await;
-    let first = writes.until_quiet(size).await;
+    let operator = operator::start(&fleet, &arguments).await;
+    let first = until_quiet(audit, size).await;
     let seconds = (first.last - start).as_secs_f64();
     assert_eq!(fleet.versions().await.len(), size);
-    let at_rest = writes.until_quiet(0).await;
-    let (cpu_seconds, mut peak_mib) = (operator.cpu_seconds(), operator.mib("VmHWM:"));
+    let at_rest = until_quiet(audit, 0).await;
+    let (cpu_seconds, mut peak_mib) = (operator.cpu_seconds(), operator.peak_mib());
     drop(operator);
 
-    let operator = Operator::start(&fleet, &arguments).await;
-    let restart = writes.until_quiet(0).await;
+    let operator = operator::start(&fleet, &arguments).await;
+    let restart = until_quiet(audit, 0).await;
     let before = fleet.versions().await;
     let start = Instant::now();
     let affected = fleet.edit_policy(size).await;
-    let edit = writes.until_quiet(affected).await;
+    let edit = until_quiet(audit, affected).await;
     let changed = before.iter().zip(fleet.versions().await).filter(|(before, after)| *before != after).count();
     assert_eq!(changed, affected);
-    peak_mib = peak_mib.max(operator.mib("VmHWM:"));
+    peak_mib = peak_mib.max(operator.peak_mib());
 
     println!("{size} Deployments, {POLICIES} policies\n  a bare loop: {bare:.1} s");
     println!("  Holdfast: {seconds:.1} s, {cpu_seconds:.1} s of CPU, {first}");

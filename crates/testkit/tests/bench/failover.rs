@@ -11,6 +11,7 @@ use tokio::process::Command;
 use tokio::time::sleep;
 
 use crate::patroni::Patroni;
+use crate::process;
 use crate::targets::{Spread, Targets, print_heading, setting};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -136,12 +137,7 @@ async fn gaps() {
 async fn anonymous_mib(lab: &Lab, namespace: &str, pod: &str, pattern: &str) -> f64 {
     let pids = lab.control(&["pids", &format!("{namespace}/{pod}"), pattern]).await.success();
     assert!(!pids.is_empty(), "no process in {pod} matches {pattern}");
-    let kib = pids.lines().map(|pid| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("a running process");
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).expect("RssAnon");
-        line.trim().trim_end_matches(" kB").parse::<f64>().expect("a number")
-    });
-    kib.sum::<f64>() / 1024.0
+    pids.lines().map(|pid| process::anonymous_mib(pid.parse().expect("a process id"))).sum()
 }
 
 #[tokio::test]

@@ -41,7 +41,7 @@ async fn measure(fleet: &Fleet, binary: &str, name: &str) -> Figures {
     for number in 0..21 {
         waits.push(fleet.time_newcomer(name, number).await);
     }
-    let (cpu_seconds, peak_mib) = manager.usage();
+    let (cpu_seconds, peak_mib) = (manager.process.cpu_seconds(), manager.process.peak_mib());
     drop(manager);
     fleet.unconfigure(name).await;
     let moved = three.iter().zip(&four).filter(|(before, after)| before != after).count();

@@ -1,0 +1,52 @@
+//! An operator that runs outside the cluster, and what it uses.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command};
+
+const TICKS_PER_SECOND: f64 = 100.0;
+
+/// Killed when dropped.
+pub struct Process(Child);
+
+impl Process {
+    pub fn run(binary: &str, arguments: &[&str], kubeconfig: &Path, log: &Path) -> Self {
+        let mut command = Command::new(binary);
+        command.arg("run").args(arguments).env("KUBECONFIG", kubeconfig).stderr(File::create(log).unwrap());
+        Self(command.spawn().unwrap_or_else(|error| panic!("cannot run {binary}: {error}")))
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_none()
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        status_mib(self.0.id(), "VmHWM:")
+    }
+
+    pub fn anonymous_mib(&self) -> f64 {
+        anonymous_mib(self.0.id())
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id())).unwrap();
+        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).expect("the process can be killed");
+    }
+}
+
+pub fn anonymous_mib(pid: u32) -> f64 {
+    status_mib(pid, "RssAnon:")
+}
+
+fn status_mib(pid: u32, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("a running process");
+    let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1).expect(field);
+    kib.parse::<f64>().unwrap() / 1024.0
+}
