@@ -1,7 +1,8 @@
-//! The watches, and the two kinds of reconcile: of a namespace's budgets, and of the policies themselves.
+//! The watches, and the three kinds of reconcile: of a namespace's budgets, of all policies, and of one policy.
 
 mod namespace;
 mod policies;
+mod policy;
 mod write;
 
 use std::collections::HashMap;
@@ -36,6 +37,8 @@ struct Controller {
     budgets: Cache<PodDisruptionBudget, Budget>,
     workloads: Vec<(Arc<Kind>, Cache<DynamicObject, Workload>)>,
     memories: Mutex<HashMap<Key, namespace::Memory>>,
+    /// The statuses that are yet to be written, each with the version of the policy that it follows from.
+    statuses: Mutex<HashMap<Key, (Option<String>, api::Status)>>,
     next_statuses: Mutex<Instant>,
     breaker: Mutex<Breaker>,
     turns: Semaphore,
@@ -116,6 +119,7 @@ impl Controller {
             literal: settings.literal,
             started: Timestamp::now(),
             memories: Mutex::default(),
+            statuses: Mutex::default(),
             next_statuses: Mutex::new(Instant::now()),
             breaker: Mutex::default(),
             turns: Semaphore::new(WORKLOADS_AT_ONCE),
@@ -125,7 +129,9 @@ impl Controller {
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
         let start = Instant::now();
         if key == all_policies() {
-            let result = self.reconcile_policies().await;
+            return Ok(self.reconcile_policies());
+        } else if !key.name().is_empty() {
+            let result = self.reconcile_policy(&key).await;
             self.metrics.reconciled("pdbpolicy", result.is_ok(), start.elapsed());
             return result;
         }

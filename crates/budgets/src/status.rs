@@ -17,7 +17,7 @@ use crate::window::Phase;
 const MOST_LISTED: usize = 2000;
 const MOST_NAMED: usize = 10;
 
-/// A namespace, as a look that found nothing more to do left it.
+/// A namespace, as a look found it that had nothing more to do, or writes that keep failing.
 #[derive(Debug)]
 pub(crate) struct Report {
     /// Of the policies that it was planned with.

@@ -82,10 +82,9 @@ impl Controller {
         let (has_read, mut next) = self.read_pods(&plan.unexplained, &mut memory).await;
         let chores = if has_read { Vec::new() } else { self.chores(&plan, !policies.is_empty(), &mut memory) };
         let succeeded = self.work(&chores, &mut memory, &span).await;
-        if has_read || !chores.is_empty() {
-            lock(&self.memories).insert(key.clone(), memory);
-            return (Next::After(Duration::ZERO), succeeded);
-        }
+        let is_busy = has_read || !chores.is_empty();
+        let failures: HashMap<_, _> =
+            memory.failures.iter().filter_map(|(uid, it)| Some((uid.clone(), it.message.clone()?))).collect();
 
         let edges = plan.outcomes.iter().filter_map(|outcome| outcome.resolution.terms?.window.until);
         if let Some(edge) = edges.min() {
@@ -95,17 +94,18 @@ impl Controller {
         if let Some(due) = memory.failures.values().map(|failure| failure.due).min() {
             next = next.or(Next::After(due.saturating_duration_since(Instant::now())));
         }
-        let failures =
-            memory.failures.iter().filter_map(|(uid, it)| Some((uid.clone(), it.message.clone()?))).collect();
-        let report = Report { revision: revision(&policies), outcomes: plan.outcomes, failures };
-        if workloads.is_empty() && memory.failures.is_empty() && memory.deleted.is_empty() {
+        if !is_busy && workloads.is_empty() && memory.failures.is_empty() && memory.deleted.is_empty() {
             lock(&self.metrics.board).reports.remove(key);
         } else {
-            lock(&self.metrics.board).reports.insert(key.clone(), Arc::new(report));
+            // Work that goes well is reported when it is done. Work that fails may never be.
+            if !is_busy || !failures.is_empty() {
+                let report = Report { revision: revision(&policies), outcomes: plan.outcomes, failures };
+                lock(&self.metrics.board).reports.insert(key.clone(), Arc::new(report));
+            }
             lock(&self.memories).insert(key.clone(), memory);
         }
         self.runtime.wake(&all_policies());
-        (next, true)
+        (if is_busy { Next::After(Duration::ZERO) } else { next }, succeeded)
     }
 
     /// Returns whether it has learnt something, which outdates the plan, and when to try again.

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use holdfast_testkit::{Lab, wait_for};
@@ -21,6 +22,9 @@ use tokio::process::{Child, Command};
 
 use super::scene::*;
 
+/// Among the labels of a budget, and in no other request.
+const SLOW_BUDGET: &str = r#""pdboperator.io/workload":"slow""#;
+
 async fn listen() -> (TcpListener, String) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
@@ -28,6 +32,7 @@ async fn listen() -> (TcpListener, String) {
 }
 
 /// Returns `kubectl proxy`, and a kubeconfig that leads to it through a relay. While `failing`, that fails each write.
+/// It is always slow to refuse a budget for a workload that goes by the name `slow`, as an overloaded webhook would be.
 async fn relay(lab: &Lab, failing: Arc<AtomicBool>) -> (Child, String) {
     let mut proxy = Command::new("kubectl");
     proxy.args(["proxy", "--port=0", "--kubeconfig"]).arg(lab.kubeconfig_of(&lab.namespace).await);
@@ -45,7 +50,7 @@ async fn relay(lab: &Lab, failing: Arc<AtomicBool>) -> (Child, String) {
         "current-context": "relay", "contexts": [{"name": "relay", "context": {"cluster": "relay"}}],
         "clusters": [{"name": "relay", "cluster": {"server": format!("http://{address}")}}],
     });
-    let path = Lab::dir().join("relay.kubeconfig");
+    let path = Lab::dir().join(format!("{}-relay.kubeconfig", lab.namespace));
     std::fs::write(&path, config.to_string()).unwrap();
     (proxy, path.display().to_string())
 }
@@ -58,9 +63,11 @@ async fn pass(mut client: TcpStream, upstream: String, failing: Arc<AtomicBool>)
             read = client.read(&mut request) => match &request[..read?] {
                 [] => return Ok(()),
                 bytes if failing.load(Ordering::Relaxed) && !bytes.starts_with(b"GET ") => {
-                    let body = json!({"kind": "Status", "code": 500, "message": "etcdserver: request timed out"});
-                    let answer = format!("HTTP/1.1 500 Internal Server Error\r\nconnection: close\r\n\r\n{body}");
-                    return client.write_all(answer.as_bytes()).await;
+                    return refuse(client, "etcdserver: request timed out").await;
+                }
+                bytes if !bytes.starts_with(b"GET ") && String::from_utf8_lossy(bytes).contains(SLOW_BUDGET) => {
+                    tokio::time::sleep(Duration::from_secs(3)).await;
+                    return refuse(client, "failed calling webhook: context deadline exceeded").await;
                 }
                 bytes => server.write_all(bytes).await?,
             },
@@ -70,6 +77,11 @@ async fn pass(mut client: TcpStream, upstream: String, failing: Arc<AtomicBool>)
             },
         }
     }
+}
+
+async fn refuse(mut client: TcpStream, message: &str) -> std::io::Result<()> {
+    let body = json!({"kind": "Status", "code": 500, "message": message});
+    client.write_all(format!("HTTP/1.1 500 Internal Server Error\r\nconnection: close\r\n\r\n{body}").as_bytes()).await
 }
 
 /// Waits for a series that starts like this, and returns all of them.
@@ -132,6 +144,27 @@ async fn the_breaker_opens_for_a_struggling_api_server_only_and_closes_again() {
         wait_metric(&metrics, r#"deployments_managed{namespace="budget-breaker",availability_class="standard"} 29"#)
             .await;
     assert!(!text.contains(r#""w7""#) && text.contains("circuit_breaker_open 0"), "{text}");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn slow_failures_hold_up_no_status_and_no_deletion() {
+    let lab = Lab::shared("budget-slow").await;
+    prepare(&lab, "").await;
+    let (_proxy, kubeconfig) = relay(&lab, Arc::default()).await;
+    let scene = Scene::launch(lab, &["--kubeconfig", &kubeconfig]).await;
+    let lab = &scene.lab;
+    let own = |name: &str| policy(name, "standard", json!({"workloadSelector": {"workloadNames": [name]}}));
+    apply(lab, &[workload(lab, "Deployment", "fine", 2, json!({})), own("fine")]).await;
+    wait_condition(lab, "fine", "Ready", "1 with a budget").await;
+
+    // So many that some retry is always due.
+    let slow = json!({"metadata": {"annotations": {"pdboperator.io/workload-name": "slow"}}, "spec": {"paused": true}});
+    let workloads = (0..80).map(|number| workload(lab, "Deployment", &format!("w{number}"), 2, slow.clone()));
+    apply(lab, &workloads.chain([own("slow")]).collect::<Vec<_>>()).await;
+    wait_condition(lab, "slow", "Stalled", "failed calling webhook").await;
+    lab.kubectl(&["delete", "pdbp", "fine", "slow", "--timeout=120s"]).await.success();
+    assert_eq!(lab.names("pdb").await.unwrap(), [""; 0]);
 }
 
 /// Serves OTLP's one call, and keeps the spans.
