@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::homes::Home;
 use crate::observe::REQUEST_PREFIX;
-use crate::rebuilds::Slot;
+use crate::rebuilds::{Admission, Slot};
 use crate::snapshot::Snapshot;
 use crate::stateful_set::{Rendered, edit};
 use crate::{ClaimView, Desired, Member, Observed, PodView, Rebuilds};
@@ -132,17 +132,27 @@ impl Actor<'_> {
         else {
             return Ok(Acted::Overtaken);
         };
-        let Desired { namespace, name, .. } = self.desired;
-        let slot =
-            Slot { namespace: namespace.clone(), database: name.clone(), ordinal: member.ordinal, since: self.now };
-        if let Err(holders) = self.rebuilds.admit(self.client, slot).await? {
-            return Ok(Acted::Queued(holders));
+        let Some(slot) = Slot::wanted_by(self.desired, self.observed, member, self.now) else {
+            return Ok(Acted::Overtaken);
+        };
+        let lost: Vec<_> =
+            self.live.claims.iter().filter(|claim| claim.uid().is_some_and(|uid| claims.contains(&uid))).collect();
+        match self.rebuilds.ask(self.client, slot).await? {
+            Admission::Full(queue) => return Ok(Acted::Queued(queue.holders)),
+            Admission::Held => {}
+            Admission::Open(vacancy) => {
+                // A claim that may not be deleted must not keep a slot from other databases.
+                for &claim in &lost {
+                    self.delete(claim, DeleteParams::default().dry_run()).await?;
+                }
+                vacancy.take(self.client).await?;
+            }
         }
         // Getting a slot takes time, and no precondition can say that a node is still absent.
         if tie.find(self.client).await?.is_some() {
             return Ok(Acted::Overtaken);
         }
-        for claim in self.live.claims.iter().filter(|claim| claim.uid().is_some_and(|uid| claims.contains(&uid))) {
+        for claim in lost {
             self.delete(claim, DeleteParams::default()).await?;
         }
         delete_exactly(&self.api::<Pod>(), &pod.name, &pod.uid).await.map(|()| Acted::Done)

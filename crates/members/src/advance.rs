@@ -9,6 +9,7 @@ use kube::Client;
 
 use crate::act::{Acted, Actor};
 use crate::explain::Narrator;
+use crate::rebuilds::{Admission, Slot};
 use crate::snapshot::Snapshot;
 use crate::{Children, Desired, Published, Rebuilds, chores, homes, observe};
 
@@ -17,6 +18,9 @@ const SOON: Duration = Duration::from_secs(1);
 const WHILE_WORKING: Duration = Duration::from_secs(5);
 const WHILE_QUEUED: Duration = Duration::from_secs(10);
 const WHILE_STALLED: Duration = Duration::from_secs(30);
+const WHILE_LONG_QUEUED: Duration = Duration::from_secs(120);
+/// Each look at a lost volume costs live reads. If its node returns, the scheduler changes the pod, which is watched.
+const WHILE_LOST: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {
@@ -65,8 +69,8 @@ pub async fn advance(
     let children = &Children { homes: homes::locate(client, children, rebuilds, now).await?, ..children.clone() };
     let observed = observe(desired, children, now);
     let poking = chores::run(client, desired, children, &observed, &published, now).await;
-    let hunch = step_or_wait(&Narrator { desired, observed: &observed }, &observed.world(&published), &published);
-    if let Err(progress) = hunch {
+    let narrator = Narrator { desired, observed: &observed };
+    if let Some(progress) = evident_wait(client, &narrator, &published, rebuilds, now).await {
         return Ok(if poking { progress.soon() } else { progress });
     }
 
@@ -94,6 +98,34 @@ pub async fn advance(
         rejected = rejected.or(Some(progress));
         give_up(&mut world, &step.action);
     }
+}
+
+/// What the database waits for, if the cache shows no step that could be taken.
+async fn evident_wait(
+    client: &Client,
+    narrator: &Narrator<'_>,
+    published: &Published,
+    rebuilds: &Rebuilds,
+    now: Timestamp,
+) -> Option<Progress> {
+    let Narrator { desired, observed } = *narrator;
+    let mut world = observed.world(published);
+    let step = match step_or_wait(narrator, &world, published) {
+        Ok(step) if step.action == Action::Rebuild => step,
+        other => return other.err(),
+    };
+    give_up(&mut world, &step.action);
+    step_or_wait(narrator, &world, published).err()?;
+    let member = observed.members.get(step.members.first()?.ordinal as usize)?;
+    // A failure is met again, and reported, when the step is taken.
+    let Ok(Admission::Full(queue)) = rebuilds.ask(client, Slot::wanted_by(desired, observed, member, now)?).await
+    else {
+        return None;
+    };
+    // Nothing tells of a free slot. The longer the copies have taken, the less a late look costs.
+    let longest = if observed.is_still() { WHILE_LONG_QUEUED } else { WHILE_QUEUED };
+    let requeue = Some((queue.unmoved / 4).clamp(WHILE_QUEUED, longest));
+    after(narrator, &step, Ok(Acted::Queued(queue.holders))).ok().map(|progress| Progress { requeue, ..progress })
 }
 
 /// Hides the need for a step from the planner, for this reconcile.
@@ -124,7 +156,9 @@ fn step_or_wait(narrator: &Narrator, world: &World, published: &Published) -> Re
             let progress = Progress::new(state, reason, message);
             // A refusal ends only with an edit, and a switchover that was not answered only with time.
             let at_rest = wait == Wait::Held(Hold::Refused) && !world.handing_over;
-            Progress { requeue: progress.requeue.filter(|_| !at_rest), ..progress }
+            let lost = matches!(wait, Wait::Rebuild(..)) && state == State::Stalled && narrator.observed.is_still();
+            let requeue = if lost { Some(WHILE_LOST) } else { progress.requeue.filter(|_| !at_rest) };
+            Progress { requeue, ..progress }
         }
         (Next::Settled, Some(member)) => {
             let message = format!("waiting for {} to pick up its credentials and member list", member.name);

@@ -210,10 +210,7 @@ impl Narrator<'_> {
         };
         let obstacle = member.and_then(|member| member.pod.as_ref()?.obstacle.as_ref());
         let detail = obstacle.or(member.and_then(|member| member.report()?.activity.as_ref()));
-        let mut others = self.observed.world.groups.iter().flat_map(|group| &group.members).filter(|it| it.id != id);
-        let drained = others.find(|other| other.is_healthy() && other.pod.as_ref().is_some_and(|pod| pod.cordoned));
-        let drain = drained.map(|it| format!(", as does any drain of {}", self.node(it.id))).unwrap_or_default();
-        with_detail(format!("waiting for {} to {goal}{drain}", self.name(id)), detail.map(|detail| &detail.message))
+        with_detail(format!("waiting for {} to {goal}", self.name(id)), detail.map(|detail| &detail.message))
     }
 
     fn handover(&self) -> String {

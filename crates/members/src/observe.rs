@@ -58,6 +58,30 @@ impl Observed {
         self.members.iter().find(|member| member.primary)
     }
 
+    /// Why the budget would refuse to evict a member from its cordoned node, whatever the rollout is doing.
+    pub fn waiting_drain(&self) -> Option<String> {
+        let is_up = |member: &Member| member.pod.as_ref().is_some_and(|pod| pod.ready && pod.gone_by.is_none());
+        let planned = self.world.groups.iter().flat_map(|group| &group.members);
+        let cordoned =
+            self.members.iter().zip(planned).filter(|(_, it)| it.pod.as_ref().is_some_and(|pod| pod.cordoned));
+        cordoned.map(|(member, _)| member).find_map(|member| {
+            // No budget protects a pod that has not started, or is stopping already.
+            let node = member.pod.as_ref().filter(|pod| pod.started && pod.gone_by.is_none())?.node.as_ref()?;
+            let down = self.members.iter().find(|other| other.ordinal != member.ordinal && !is_up(other))?;
+            Some(format!("{} cannot be evicted from {node} until {} is ready", member.name, down.name))
+        })
+    }
+
+    /// Nothing is under way that time alone would end, so a watch will tell of the next change.
+    pub(crate) fn is_still(&self) -> bool {
+        let mut members = self.world.groups.iter().flat_map(|group| &group.members);
+        !self.world.handing_over
+            && members.all(|member| {
+                (member.is_healthy() || member.is(Health::Failing))
+                    && !matches!(member.volume, Volume::Doomed | Volume::Missing(Hindrance::Grace))
+            })
+    }
+
     /// The planner's world, given which bundle the agents have been offered.
     pub(crate) fn world(&self, published: &Published) -> World {
         let seen = self.primary().and_then(Member::report).is_some_and(|report| report.bundle == published.digest);
@@ -227,10 +251,12 @@ fn health(pod: &PodView, in_service: bool, now: Timestamp) -> (Health, Option<Pr
 fn volume(member: &Member, home: Option<&Home>, primary: Option<&Member>, now: Timestamp) -> Volume {
     let report = primary.and_then(Member::report);
     let streams = report.is_some_and(|report| report.streaming.contains(&member.ordinal));
-    let mut handovers = report.iter().flat_map(|report| &report.handovers);
-    let forced = handovers.any(|handover| !["Switchover", "Failover"].contains(&&*handover.cause));
+    let bypassed = report.is_some_and(|report| report.bypassed.contains(&member.ordinal));
+    // A primary that has yet to list its members says nothing of who streams either.
+    let unlisted = report.is_some_and(|report| !report.members.contains(&member.ordinal));
     match home {
-        Some(Home::Gone { .. }) if forced => Volume::Missing(Hindrance::Forced),
+        Some(Home::Gone { .. }) if bypassed => Volume::Missing(Hindrance::Forced),
+        Some(Home::Gone { .. }) if unlisted => Volume::Missing(Hindrance::UnknownData),
         Some(Home::Gone { due: None, .. }) => Volume::Missing(Hindrance::TurnedOff),
         Some(Home::Gone { .. }) if streams => Volume::Missing(Hindrance::Alive),
         Some(Home::Gone { due: Some(due), .. }) if now <= *due => Volume::Missing(Hindrance::Grace),

@@ -25,6 +25,7 @@ pub mod condition {
     pub const PAUSED: &str = "Paused";
     pub const DEGRADED: &str = "Degraded";
     pub const VOLUME_NEARLY_FULL: &str = "VolumeNearlyFull";
+    pub const DRAIN_WAITING: &str = "DrainWaiting";
     pub const AGENTS_OUTDATED: &str = "AgentsOutdated";
     pub const FIELDS_IGNORED: &str = "FieldsIgnored";
 }

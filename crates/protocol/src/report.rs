@@ -27,6 +27,9 @@ pub struct Report {
     /// From the primary: the standbys that are streaming and have caught up.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub streaming: BTreeSet<u32>,
+    /// The members that have not caught up since a forced promotion, and so may hold commits that no other has.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub bypassed: BTreeSet<u32>,
     /// From the primary: how many standbys each commit waits for.
     pub acks: u32,
     /// What the member is doing or waiting for. Absent in a steady state.

@@ -209,20 +209,62 @@ fn the_grace_period_runs_only_from_a_mark_that_was_made_for_this_pod() {
 #[test]
 fn a_volume_whose_node_is_gone_is_lost_only_if_nothing_speaks_against_it() {
     use Hindrance::*;
-    let after_a = |cause| json!({"handovers": [{"time": "", "epoch": 2, "from": 1, "to": 0, "cause": cause}]});
+    let forced = json!({"time": "", "epoch": 2, "from": 1, "to": 0, "cause": "Forced"});
     for (limit, age, mut report, want) in [
-        (1, 301, after_a("Failover"), Volume::Lost),
+        (1, 301, json!({}), Volume::Lost),
         (1, 300, json!({}), Volume::Missing(Grace)),
         (0, 301, json!({}), Volume::Missing(TurnedOff)),
         (1, 301, json!({"streaming": [1]}), Volume::Missing(Alive)),
-        (1, 301, after_a("Forced"), Volume::Missing(Forced)),
-        (1, 301, after_a("Reinitialized"), Volume::Missing(Forced)),
+        (1, 301, json!({"bypassed": [1]}), Volume::Missing(Forced)),
+        (1, 301, json!({"bypassed": [2], "handovers": [forced]}), Volume::Lost),
+        (1, 301, json!({"members": []}), Volume::Missing(UnknownData)),
     ] {
         report["role"] = "primary".into();
+        report.as_object_mut().unwrap().entry("members").or_insert(json!([0, 1]));
         let mut children = children(vec![pod(0, true, running(), report.clone())]);
         let due = Rebuilds { limit, grace: std::time::Duration::from_secs(300), lease: String::new() }.due(MADE);
         children.homes.insert("db-1".into(), Home::Gone { tie: Default::default(), claims: vec![], due });
         let world = observe(&desired("a", "1Gi"), &children, after(age)).world;
         assert_eq!(world.groups[0].members[1].volume, want, "{limit} at once, after {age} s, {report}");
+    }
+}
+
+#[test]
+fn a_drain_waits_while_another_member_is_down() {
+    type Edit = fn(&mut Vec<PodView>);
+    let cases: [(&str, Edit, bool); 8] = [
+        ("both are ready", |_| {}, false),
+        ("the other is unready", |pods| pods[1].ready = false, true),
+        ("the other is stopping", |pods| pods[1].gone_by = Some(MADE), true),
+        ("the other has no pod", |pods| pods.truncate(1), true),
+        ("only the drained one is unready", |pods| pods[0].ready = false, false),
+        ("it is evicted already", |pods| (pods[0].gone_by, pods[1].ready) = (Some(MADE), false), false),
+        ("it has not started", |pods| (pods[0].started, pods[1].ready) = (false, false), false),
+        ("its node is not cordoned", |pods| (pods[0].node, pods[1].ready) = (Some("b".into()), false), false),
+    ];
+    for (case, change, want) in cases {
+        let mut pods = vec![PodView::clone(&primary(0, 1, &[1])), PodView::clone(&pod(1, true, running(), json!({})))];
+        pods[0].node = Some("a".into());
+        change(&mut pods);
+        let children = Children { cordoned: ["a".into()].into(), ..children(pods.into_iter().map(Arc::new).collect()) };
+        let said = observe(&desired("a", "1Gi"), &children, MADE).waiting_drain();
+        assert_eq!(said.as_deref(), want.then_some("db-0 cannot be evicted from a until db-1 is ready"), "{case}");
+    }
+}
+
+#[test]
+fn a_database_with_a_lost_volume_is_still_only_once_no_timer_runs() {
+    for (case, age, due, primarys_home, want) in [
+        ("stranded for long", 600, 300, None, true),
+        ("the pod is new", 10, 5, None, false),
+        ("the grace period runs", 600, 900, None, false),
+        ("the primary's node may register again", 600, 300, Some(Home::Vanished), false),
+    ] {
+        let leader = pod(0, true, running(), json!({"role": "primary", "members": [0, 1]}));
+        let mut children = children(vec![leader, pod(1, false, json!({}), json!({}))]);
+        let gone = Home::Gone { tie: Default::default(), claims: vec![], due: Some(after(due)) };
+        children.homes.insert("db-1".into(), gone);
+        children.homes.extend(primarys_home.map(|home| ("db-0".into(), home)));
+        assert_eq!(observe(&desired("a", "1Gi"), &children, after(age)).is_still(), want, "{case}");
     }
 }

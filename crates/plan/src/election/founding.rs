@@ -29,7 +29,11 @@ impl Elector {
         let identity = self.own_data()?;
         let volumes = members.iter().map(|(id, word)| (*id, word.volume)).collect();
         let roster = Roster::new(volumes, self.id, orders.acks, &orders.preferred);
-        let first = Record { identity, epoch: 1, serial: 1, term: 1, primary: self.id, roster, ..Record::default() };
+        let mut first =
+            Record { identity, epoch: 1, serial: 1, term: 1, primary: self.id, roster, ..Record::default() };
+        if orders.force {
+            first.bypass_standbys();
+        }
         Some(self.as_sole_holder(first))
     }
 
@@ -62,6 +66,7 @@ impl Elector {
         let cause = if identity == record.identity { Cause::Forced } else { Cause::Reinitialized };
         let mut next = Record { identity, ..record.led_by(self.id, cause, unix_seconds) };
         next.roster.volumes.extend(self.present().iter().map(|(id, word)| (*id, word.volume)));
+        next.bypass_standbys();
         Some(self.as_sole_holder(next))
     }
 

@@ -153,6 +153,7 @@ impl Elector {
         let behind: BTreeSet<Id> = next.members().into_iter().filter(|id| !caught_up.contains_key(id)).collect();
         self.tenure.behind_since.retain(|id, _| behind.contains(id));
         next.lagging.retain(|id| behind.contains(id));
+        next.bypassed.retain(|id| !caught_up.contains_key(id));
         for id in behind.into_iter().filter(|id| *id != self.id) {
             if self.now >= *self.tenure.behind_since.entry(id).or_insert(self.now) + LAGGING_AFTER {
                 next.lagging.insert(id);

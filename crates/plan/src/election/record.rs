@@ -37,6 +37,9 @@ pub struct Record {
     /// Members too far behind to vouch for an asynchronous database.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub lagging: BTreeSet<Id>,
+    /// Members that have not caught up since a forced promotion, and so may hold commits that no other member has.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub bypassed: BTreeSet<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub released: Option<Release>,
     /// A standby that cannot reach the primary asks it to yield, or to show that it is alive.
@@ -122,11 +125,17 @@ impl Record {
         Self { epoch: self.epoch + 1, challenged: false, ..self.next() }
     }
 
+    pub(super) fn bypass_standbys(&mut self) {
+        self.bypassed.extend(self.members());
+        self.bypassed.remove(&self.primary);
+    }
+
     pub(super) fn led_by(&self, id: Id, cause: Cause, unix_seconds: i64) -> Self {
         let mut next = Self { primary: id, released: None, ..self.next_epoch() };
         next.term = next.epoch;
         next.roster.holders.insert(id);
         next.lagging.remove(&id);
+        next.bypassed.remove(&id);
         if id != self.primary || matches!(cause, Cause::Forced | Cause::Reinitialized) {
             next.history.push(Succession { unix_seconds, epoch: next.epoch, from: self.primary, to: id, cause });
             next.history.drain(..next.history.len().saturating_sub(HISTORY_LENGTH));

@@ -170,7 +170,7 @@ pub enum Hindrance {
     TurnedOff,
     /// No primary serves, so it may be the last or the furthest copy.
     NoSource,
-    /// A primary was promoted by force, so it may hold commits that no other member has.
+    /// It has not caught up since a forced promotion, so it may hold commits that no other member has.
     Forced,
     /// The primary does not count it, so it may hold another database.
     UnknownData,

@@ -165,6 +165,9 @@ fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) 
         let message = format!("the volume is {words} on {members}; raise spec.storage.resources.requests.storage");
         conditions.set(VOLUME_NEARLY_FULL, true, reason, &message);
     }
+    if let Some(message) = observed.waiting_drain() {
+        conditions.set(DRAIN_WAITING, true, "MemberNotReady", &message);
+    }
     if !observed.outdated_agents.is_empty() {
         let pods = observed.outdated_agents.join(", ");
         let message =

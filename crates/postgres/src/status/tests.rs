@@ -39,7 +39,8 @@ fn status_after(previous: Option<&PostgresStatus>, edit: Edit) -> PostgresStatus
     (postgres.metadata.finalizers, postgres.status) = (Some(vec![FINALIZER.into()]), previous.cloned());
     let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(previous.map_or(1, |_| 2));
     let desired = render::desired(&postgres, &render::identity(&postgres), &Images::default(), None);
-    let children = Children { pods: pods.map(Arc::new).into(), ..Children::default() };
+    let children =
+        Children { pods: pods.map(Arc::new).into(), cordoned: ["cordoned".into()].into(), ..Children::default() };
     summarize(&postgres, &outcome, &observe(&desired, &children, now), now)
 }
 
@@ -142,6 +143,18 @@ fn a_new_database_is_provisioning_until_all_of_it_works() {
     for edit in edits {
         assert_eq!(status_after(None, edit).phase.as_deref(), Some("Provisioning"));
     }
+}
+
+#[test]
+fn a_drain_that_waits_is_shown_whatever_else_holds_the_database_up() {
+    let status = status_after(Some(&healthy()), |pods, outcome| {
+        (pods[1].node, pods[2].ready) = (Some("cordoned".into()), false);
+        (outcome.paused, outcome.activity) = (true, Activity::None);
+        outcome.refusal = Some(Refusal::new("InvalidSpec", ""));
+    });
+    let waiting = status.conditions.iter().find(|condition| condition.type_ == DRAIN_WAITING).unwrap();
+    assert_eq!(waiting.message, "pg-1 cannot be evicted from cordoned until pg-2 is ready");
+    assert_eq!(status_after(Some(&status), |_, _| {}).holds(DRAIN_WAITING), None);
 }
 
 #[test]

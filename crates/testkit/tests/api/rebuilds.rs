@@ -1,9 +1,10 @@
 //! The proof that a rebuild needs, and the cap that operators share.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use futures::future::join_all;
 use holdfast_protocol::layout::REPORT_ANNOTATION;
 use holdfast_testkit::postgres::Database;
-use holdfast_testkit::{Lab, holds_for, wait_for};
+use holdfast_testkit::{Lab, holds_for, run, wait_for};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use kube::api::Patch;
@@ -43,6 +44,19 @@ async fn strand(db: &Database<'_>, key: &str, value: &str) -> Option<String> {
     ]);
     let status = json!({"status": {"phase": "Pending", "conditions": conditions, "containerStatuses": null}});
     lab.api::<Pod>().patch_status(&format!("{}-1", db.name), &Default::default(), &Patch::Merge(status)).await.unwrap();
+    annotate_standby(db, REPORT_ANNOTATION, None).await;
+    uid
+}
+
+async fn annotate_standby(db: &Database<'_>, key: &str, value: Option<String>) {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
+    db.lab.api::<Pod>().patch(&format!("{}-1", db.name), &Default::default(), &patch).await.unwrap();
+}
+
+/// Leaves nothing in the way of a rebuild but the cap. Returns the claim's uid.
+async fn lose(db: &Database<'_>) -> Option<String> {
+    let uid = strand(db, HOSTNAME, "gone").await;
+    primary_reports(db, json!({"streaming": []})).await;
     uid
 }
 
@@ -107,13 +121,26 @@ async fn a_claim_is_kept_until_its_node_and_its_data_are_proved_dispensable() {
 
     drop(patient);
     let _hasty = operator(&lab, &lab.namespace, "1s").await;
-    let forced = json!({"time": "2026-01-01T00:00:00Z", "epoch": 2, "from": 1, "to": 0, "cause": "Forced"});
-    primary_reports(&db, json!({"handovers": [forced]})).await;
+    primary_reports(&db, json!({"bypassed": [1]})).await;
     lab.kubectl(&["delete", "node", "renamed"]).await.success();
     assert!(wait_reason(&db, "Stalled", "VolumeLost").await.contains("rebuild proof-1 --new-volume"));
     assert_kept(&db, &uid).await;
 
-    primary_reports(&db, json!({"handovers": []})).await;
+    // The primary looks ready, but its Node is gone too.
+    let target = json!({"kind": "Node", "name": "vanished"});
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "proof-0"}, "target": target});
+    run(&["kubectl", "create", "-n", &lab.namespace, "-f", "-"], &binding.to_string()).await.success();
+    primary_reports(&db, json!({"bypassed": []})).await;
+    wait_for("the primary to be no source", async || {
+        ensure!(db.get().await?["status"]["conditions"].to_string().contains("no primary serves"));
+        Ok(())
+    })
+    .await;
+    assert_kept(&db, &uid).await;
+
+    lab.repair_with(&["run", "kubectl", "delete", "node", "vanished", "--ignore-not-found"]);
+    lab.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "vanished"}}).to_string()).await;
+    primary_reports(&db, json!({"epoch": 1})).await;
     wait_replaced(&db, &uid).await;
     assert_eq!(claim_uid(&zonal).await, zonal_uid);
     assert!(!zonal.member("zonal-1").await.unwrap().pod.annotations().contains_key("holdfast.dev/stranded"));
@@ -128,19 +155,106 @@ async fn operators_share_the_cap_on_rebuilds_and_a_restart_does_not_forget_it() 
     let mut operators = [operator(&lab, &lab.namespace, "1s").await, operator(&lab, &other.namespace, "1s").await];
     let (first, second) =
         tokio::join!(create(&lab, "first", json!({"replicas": 2})), create(&other, "second", json!({"replicas": 2})));
-    let uid = strand(&first, HOSTNAME, "gone").await;
-    primary_reports(&first, json!({"streaming": []})).await;
+    let uid = lose(&first).await;
     wait_replaced(&first, &uid).await;
 
     operators.iter_mut().for_each(Operator::restart);
-    let uid = strand(&second, HOSTNAME, "gone").await;
-    primary_reports(&second, json!({"streaming": []})).await;
+    let uid = lose(&second).await;
     let said = wait_reason(&second, "Reconciling", "WaitingForRebuildSlot").await;
     assert!(said.contains("rebuild-cap/first-1"), "{said}");
+    let (own, others) = (lab.audit(), other.audit());
+    primary_reports(&second, json!({"epoch": 1})).await;
+    wait_for("another look at the slots", async || {
+        own.requests().into_iter().find(|request| request.name == "rebuild-cap-rebuilds").context("none yet")
+    })
+    .await;
     assert_kept(&second, &uid).await;
+    let costly =
+        others.requests().into_iter().filter(|it| it.resource == "persistentvolumeclaims" && it.user != "admin");
+    assert_eq!(costly.collect::<Vec<_>>(), [], "a queued member needs no live snapshot");
 
     settle(&first).await;
     wait_replaced(&second, &uid).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn of_databases_that_ask_for_the_last_slot_at_once_one_gets_it() {
+    let lab = Lab::shared("rebuild-race").await;
+    grant(&lab, "namespaces={rebuild-race}", &["rbac"]).await;
+    let mut operator = operator(&lab, &lab.namespace, "1s").await;
+    let names = ["race-a", "race-b", "race-c", "race-d"];
+    let databases = join_all(names.map(|name| create(&lab, name, json!({"replicas": 2})))).await;
+
+    // All are overdue when the operator starts, and it reconciles them side by side.
+    operator.stop();
+    let metadata = json!({"name": "rebuild-race-rebuilds"});
+    lab.apply(&json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}).to_string())
+        .await;
+    let mut uids = Vec::new();
+    for db in &databases {
+        uids.push(lose(db).await);
+        let pod = db.member(&format!("{}-1", db.name)).await.unwrap();
+        annotate_standby(db, "holdfast.dev/stranded", Some(format!("{} 2020-01-01T00:00:00Z", pod.uid))).await;
+    }
+    let audit = lab.audit();
+    operator.restart();
+    wait_for("one rebuild, and a queue", async || {
+        let (mut begun, mut queued) = (0, 0);
+        for (db, uid) in databases.iter().zip(&uids) {
+            begun += usize::from(claim_uid(db).await != *uid);
+            queued += usize::from(db.get().await?["status"].to_string().contains("WaitingForRebuildSlot"));
+        }
+        assert!(begun <= 1, "{begun} are rebuilt at once");
+        ensure!((begun, queued) == (1, 3), "{begun} begun, {queued} queued");
+        Ok(())
+    })
+    .await;
+    let swaps = audit.writes().into_iter().filter(|write| write.name == "rebuild-race-rebuilds");
+    let codes: Vec<_> = swaps.map(|write| write.code).collect();
+    println!("the swaps were answered with {codes:?}");
+    assert_eq!(codes.iter().filter(|code| **code != 409).collect::<Vec<_>>(), [&200]);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn neither_a_refused_rebuild_nor_a_finished_one_holds_a_slot() {
+    let lab = Lab::shared("rebuild-refused").await;
+    grant(&lab, "namespaces={rebuild-refused}", &["rbac"]).await;
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["persistentvolumeclaims"]});
+    let guard = json!({"expression": "oldObject.metadata.name != 'data-guarded-1'", "message": "it is guarded"});
+    for (kind, spec) in [
+        ("ValidatingAdmissionPolicy", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [guard]})),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": lab.namespace, "validationActions": ["Deny"]})),
+    ] {
+        let (version, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": lab.namespace}));
+        lab.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string()).await;
+    }
+    let wait_guarded = async |want: bool| {
+        wait_for(&format!("the claim to be guarded: {want}"), async || {
+            let deleted = lab.kubectl(&["delete", "pvc", "data-guarded-1", "--dry-run=server"]).await.result();
+            ensure!(deleted.is_err_and(|error| error.to_string().contains("it is guarded")) == want);
+            Ok(())
+        })
+        .await
+    };
+    let _operator = operator(&lab, &lab.namespace, "1s").await;
+    let (guarded, free) =
+        tokio::join!(create(&lab, "guarded", json!({"replicas": 2})), create(&lab, "free", json!({"replicas": 2})));
+    wait_guarded(true).await;
+    let guarded_uid = lose(&guarded).await;
+    assert!(wait_reason(&guarded, "Stalled", "StepRejected").await.contains("it is guarded"));
+    let uid = lose(&free).await;
+    wait_replaced(&free, &uid).await;
+
+    // The rebuilt member goes down again before anybody has asked for its slot.
+    settle(&free).await;
+    let unready = Patch::Merge(json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}));
+    lab.api::<Pod>().patch_status("free-1", &Default::default(), &unready).await.unwrap();
+    lab.kubectl(&["delete", "validatingadmissionpolicybinding", &lab.namespace]).await.success();
+    wait_guarded(false).await;
+    primary_reports(&guarded, json!({"epoch": 1})).await;
+    wait_replaced(&guarded, &guarded_uid).await;
 }
 
 #[tokio::test]

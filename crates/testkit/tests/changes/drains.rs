@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use futures::future::join_all;
+use holdfast_protocol::Role;
 use holdfast_testkit::postgres::{Database, Member, Via};
 use holdfast_testkit::{Lab, wait_for};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -55,7 +56,7 @@ async fn watch_budgets(lab: &Lab) -> ! {
     }
 }
 
-/// Returns once all of `lost` are ready on new claims. Fails if two are ever in between.
+/// Returns once all of `lost` run on new claims. Fails if two are ever in between.
 async fn wait_rebuilt_one_by_one(lab: &Lab, lost: &[&str], old_claims: &BTreeMap<String, String>) {
     let mut done = BTreeSet::<&str>::new();
     while done.len() < lost.len() {
@@ -65,7 +66,8 @@ async fn wait_rebuilt_one_by_one(lab: &Lab, lost: &[&str], old_claims: &BTreeMap
             let begun: Vec<_> =
                 lost.iter().copied().filter(|name| claims.get(*name) != old_claims.get(*name)).collect();
             let pods = pods(lab).await;
-            done.extend(begun.iter().copied().filter(|name| pods.iter().any(|pod| pod.name == *name && pod.ready)));
+            let runs = |name: &&str| pods.iter().any(|pod| pod.name == *name && pod.report.role == Role::Standby);
+            done.extend(begun.iter().copied().filter(runs));
             assert!(begun.len() <= done.len() + 1, "{begun:?} are rebuilt at once");
             ensure!(done.len() > earlier, "the rebuild of {begun:?} has begun, and that of {done:?} has ended");
             Ok(())
@@ -186,6 +188,8 @@ async fn autoscalers_move_the_primary_and_a_cordon_holds_up_what_would_cost_a_me
     lab.cordon(&second.node).await;
     let said = db.wait_stalled("DrainBlocked").await;
     assert!(said.contains(&format!("{} cannot be evicted from {}", second.name, second.node)), "{said}");
+    let waiting = format!("{} cannot be evicted from {} until {} is ready", second.name, second.node, first.name);
+    wait_reason(&db, "MemberNotReady", &waiting).await;
     let ours = "--pod-selector=holdfast.dev/database=db";
     let refusal = lab.kubectl(&["drain", &second.node, ours, "--delete-emptydir-data", "--timeout=4s"]).await.failure();
     assert!(refusal.contains("disruption budget"), "{refusal}");

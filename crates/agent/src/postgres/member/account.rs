@@ -60,6 +60,7 @@ impl Account {
             activity: observed.activity.clone(),
             problem: observed.problem.clone(),
             volume: observed.usage.state,
+            bypassed: record.map(|record| record.bypassed.clone()).unwrap_or_default(),
             handovers: record.iter().flat_map(|record| &record.history).map(handover).collect(),
             discarded_bytes: observed.discarded_bytes,
             answer: answer.cloned(),

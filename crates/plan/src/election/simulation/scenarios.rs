@@ -126,6 +126,28 @@ fn failover_is_refused_while_commits_may_be_out_of_reach_until_it_is_forced() {
 }
 
 #[test]
+fn a_member_that_force_left_behind_is_remembered_until_it_catches_up() {
+    let bypassed = |world: &World| Vec::from_iter(world.lease.clone().unwrap().bypassed);
+    let mut world = database(5, 1);
+    assert_eq!(bypassed(&world), [0; 0]);
+    (world.members[0].process, world.members[4].process) = (None, None);
+    process(&mut world, 1).force = true;
+    time_until_led_by(&mut world, 1);
+    process(&mut world, 1).force = false;
+    for (from, to) in [(1, 2), (2, 1)].repeat(3) {
+        world.run(seconds(15)).unwrap();
+        process(&mut world, from).hand_over = Some(HandOver::To(Some(to)));
+        time_until_led_by(&mut world, to);
+        process(&mut world, from).hand_over = None;
+    }
+    assert!(world.lease.as_ref().unwrap().history.iter().all(|change| change.cause == Cause::Switchover));
+    assert_eq!(bypassed(&world), [0, 4]);
+    world.start(4);
+    world.run(seconds(30)).unwrap();
+    assert_eq!(bypassed(&world), [0]);
+}
+
+#[test]
 fn a_lone_survivor_takes_over_after_the_time_that_the_user_set() {
     let mut world = database(3, 1);
     world.orders.force_after = Some(seconds(30));
