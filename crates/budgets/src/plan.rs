@@ -16,7 +16,7 @@ use crate::budget::{Budget, Draft, Origin, Wanted};
 use crate::limit::Limit;
 use crate::policy::Policy;
 use crate::resolve::{Resolution, resolve};
-use crate::selector::Labels;
+use crate::selector::{Labels, Selector};
 use crate::workload::Workload;
 
 /// Leaves room for a suffix within the limit on names.
@@ -80,7 +80,7 @@ pub fn plan(scene: Scene) -> Plan {
     let (mut covering, mut held) = (HashMap::new(), HashSet::new());
     let (mut orphans, mut unexplained) = (Vec::new(), Vec::new());
     for budget in scene.budgets {
-        let selected = budget.selector.as_ref().map(|selector| neighbours.selected_by(selector)).unwrap_or_default();
+        let selected = budget.selector.as_ref().map(|selector| neighbours.reached_by(selector)).unwrap_or_default();
         let owner = match &budget.origin {
             Origin::For(owner) => neighbours.find(owner),
             Origin::Orphan => {
@@ -111,15 +111,13 @@ pub fn plan(scene: Scene) -> Plan {
             resolve(workload, policies, current.first().and_then(|budget| budget.class), scene.now)
         })
         .collect();
-    let governed: Vec<_> = resolutions.iter().map(|resolution| resolution.terms.is_some()).collect();
-    unexplained.retain(|_| governed.contains(&true));
+    unexplained.retain(|_| resolutions.iter().any(|resolution| resolution.terms.is_some()));
 
-    let mut taken: HashSet<_> = scene.budgets.iter().map(|budget| budget.key.name().to_owned()).collect();
-    let mut want = |index: usize, resolution: &Resolution, current: Option<&Arc<Budget>>| {
-        let workload = &scene.workloads[index];
-        let ancestor = neighbours.ancestors(index).find(|&it| governed[it]).map(|it| scene.workloads[it].to_string());
-        if let Some(whole) = workload.part_of().map(String::from).or(ancestor) {
-            return Err(Absence::PartOf(whole));
+    // The pods that a workload's budget would select if no owner had a claim on them.
+    let claim = |index: usize| -> Result<Selector, Absence> {
+        let (workload, resolution) = (&scene.workloads[index], &resolutions[index]);
+        if let Some(whole) = workload.part_of() {
+            return Err(Absence::PartOf(whole.into()));
         }
         let terms = resolution.terms.ok_or(Absence::Unmanaged)?;
         let takes_one = resolution.policy().is_some_and(|policy| policy.spec.enforce_min_replicas == Some(false));
@@ -130,14 +128,29 @@ pub fn plan(scene: Scene) -> Plan {
         } else if let Some(name) = covering.get(&index) {
             return Err(Absence::Covered(name.to_string()));
         }
-        let selector = neighbours.selector_for(index)?;
+        let selector = neighbours.selector_for(index, current[index].first().and_then(|it| it.selector.as_ref()))?;
         let has_our_pods =
             |name: &&str| scene.pods.get(*name).is_some_and(|pods| pods.iter().any(|pod| selector.matches(pod)));
-        if let Some(name) = unexplained.iter().map(|budget| budget.key.name()).find(has_our_pods) {
-            return Err(Absence::Covered(name.into()));
-        } else if terms.window.open {
-            return Err(Absence::Window);
+        match unexplained.iter().map(|budget| budget.key.name()).find(has_our_pods) {
+            Some(name) => Err(Absence::Covered(name.into())),
+            None if terms.window.open => Err(Absence::Window),
+            None => Ok(selector),
         }
+    };
+    let claims: Vec<_> = (0..scene.workloads.len()).map(claim).collect();
+    // A part must not undo its owner's window. Where the owner has no budget for another reason, the part needs its own.
+    let prevails: Vec<_> = claims.iter().map(|claim| matches!(claim, Ok(_) | Err(Absence::Window))).collect();
+
+    let mut taken: HashSet<_> = scene.budgets.iter().map(|budget| budget.key.name().to_owned()).collect();
+    let mut want = |index: usize,
+                    claim: Result<Selector, Absence>,
+                    resolution: &Resolution,
+                    current: Option<&Arc<Budget>>| {
+        let workload = &scene.workloads[index];
+        if let Some(whole) = neighbours.wholes(index).filter(|&whole| prevails[whole]).last() {
+            return Err(Absence::PartOf(scene.workloads[whole].to_string()));
+        }
+        let (selector, terms) = (claim?, resolution.terms.ok_or(Absence::Unmanaged)?);
         let blocks = terms.limit.evictions(workload.replicas) == 0;
         let name = match current {
             Some(budget) => budget.key.name().into(),
@@ -146,10 +159,10 @@ pub fn plan(scene: Scene) -> Plan {
         let limit = if blocks && !scene.literal { Limit::ONE_AT_A_TIME } else { terms.limit };
         Ok(Wanted { name, limit, unhealthy_pods: terms.unhealthy_pods, selector })
     };
-    let outcomes = (resolutions.into_iter().zip(current).enumerate())
-        .map(|(index, (resolution, current))| Outcome {
+    let outcomes = (resolutions.into_iter().zip(current).zip(claims).enumerate())
+        .map(|(index, ((resolution, current), claim))| Outcome {
             workload: scene.workloads[index].clone(),
-            wanted: want(index, &resolution, current.first()),
+            wanted: want(index, claim, &resolution, current.first()),
             is_held: held.contains(&index),
             resolution,
             current,

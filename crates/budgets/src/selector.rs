@@ -40,7 +40,7 @@ impl Requirement {
         Self { key: key.into(), operator: operator.into(), values: values.iter().map(|&value| value.into()).collect() }
     }
 
-    fn holds(&self, labels: &Labels) -> bool {
+    pub(crate) fn holds(&self, labels: &Labels) -> bool {
         let value = labels.get(&self.key);
         let is_listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         match &*self.operator {
@@ -57,6 +57,11 @@ impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.expressions.iter().all(|expression| expression.holds(labels))
+    }
+
+    /// Whether a label that both ask for proves that no pod matches both.
+    pub(crate) fn contradicts(&self, other: &Self) -> bool {
+        self.labels.iter().any(|(key, value)| other.labels.get(key).is_some_and(|theirs| theirs != value))
     }
 
     /// Reads the text form, in which a scale subresource gives it.

@@ -52,6 +52,8 @@ pub struct Workload {
     pub(crate) selector: Option<Selector>,
     /// Its pods' labels, as far as the object tells.
     pub(crate) pods: Labels,
+    /// Some of its pods may still have the labels of an earlier template.
+    pub(crate) is_rolling: bool,
     pub(crate) first_ordinal: u32,
     pub(crate) parent: Option<Box<OwnerReference>>,
     /// The second in which it was made.
@@ -113,6 +115,22 @@ impl Kind {
         self.resource.kind == kind && api_version.split('/').next() == Some(&self.resource.group)
     }
 
+    /// The first mistake in what is read of an object that no API server has checked.
+    pub fn check(&self, object: &DynamicObject) -> Result<(), String> {
+        let given = |pointer: &str| object.data.pointer(pointer).filter(|value| !value.is_null());
+        let field = |pointer: &str| pointer[1..].replace('/', ".");
+        if let Some(value) = given(&self.replicas).filter(|value| whole_number(value).is_none()) {
+            return Err(format!("{}: {value} is no number of pods; write a whole number", field(&self.replicas)));
+        }
+        for pointer in ["/spec/selector/matchLabels", "/spec/template/metadata/labels"] {
+            let mut labels = given(pointer).and_then(Value::as_object).into_iter().flatten();
+            if let Some((key, value)) = labels.find(|(_, value)| !value.is_string()) {
+                return Err(format!("{}.{key}: {value} is no text; put the value in quotes", field(pointer)));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn is_built_in(&self) -> bool {
         self.pod_mark.is_some()
     }
@@ -121,10 +139,7 @@ impl Kind {
 impl Workload {
     pub fn read(kind: &Arc<Kind>, object: &DynamicObject) -> Self {
         let (metadata, data) = (&object.metadata, &object.data);
-        let number = |pointer: &str| {
-            let value = data.pointer(pointer)?;
-            value.as_u64().or_else(|| value.as_str()?.parse().ok())?.try_into().ok()
-        };
+        let number = |pointer: &str| whole_number(data.pointer(pointer)?);
         let scaled = kind.selector.as_ref().and_then(|pointer| Selector::parse(data.pointer(pointer)?.as_str()?));
         let declared = || Some(Selector::from(&LabelSelector::deserialize(data.pointer("/spec/selector")?).ok()?));
         let mut selector = scaled.or_else(declared).filter(|selector| *selector != Selector::default());
@@ -140,6 +155,11 @@ impl Workload {
             }
             expressions.shrink_to_fit();
         }
+        let generation = metadata.generation.unwrap_or_default();
+        // The built-in kinds leave out a count of zero. Others may have no such count.
+        let updated = number("/status/updatedReplicas").or(kind.is_built_in().then_some(0));
+        let is_behind = number("/status/observedGeneration").is_some_and(|seen| i64::from(seen) < generation)
+            || updated.zip(number("/status/replicas")).is_some_and(|(updated, all)| updated < all);
         let annotations = object.annotations().iter().filter(|(_, value)| !value.is_empty());
         let others: Vec<_> = object.finalizers().iter().filter(|it| *it != OLD_FINALIZER).cloned().collect();
         Self {
@@ -153,6 +173,7 @@ impl Workload {
                 .collect(),
             selector,
             pods,
+            is_rolling: generation > 1 && is_behind,
             first_ordinal: number("/spec/ordinals/start").unwrap_or_default(),
             parent: controller_of(metadata).cloned().map(Box::new),
             created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
@@ -184,6 +205,12 @@ impl fmt::Display for Workload {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}", self.kind.resource.kind, self.key)
     }
+}
+
+/// However it is spelt: `3`, `3.0` or `"3"`.
+fn whole_number(value: &Value) -> Option<u32> {
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    Some(number as u32).filter(|whole| f64::from(*whole) == number)
 }
 
 pub(crate) fn controller_of(metadata: &ObjectMeta) -> Option<&OwnerReference> {

@@ -19,11 +19,13 @@ pub(super) struct Neighbours<'a> {
     workloads: &'a [Arc<Workload>],
     by_name: HashMap<&'a str, Vec<usize>>,
     by_pod_label: HashMap<(&'a str, &'a str), Vec<usize>>,
+    rolling: Vec<usize>,
 }
 
 impl<'a> Neighbours<'a> {
     pub fn new(workloads: &'a [Arc<Workload>]) -> Self {
-        let mut known = Self { workloads, by_name: HashMap::new(), by_pod_label: HashMap::new() };
+        let rolling = (0..workloads.len()).filter(|&index| workloads[index].is_rolling).collect();
+        let mut known = Self { workloads, by_name: HashMap::new(), by_pod_label: HashMap::new(), rolling };
         for (index, workload) in workloads.iter().enumerate() {
             known.by_name.entry(workload.key.name()).or_default().push(index);
             workload.pods.iter().for_each(|label| known.by_pod_label.entry(label).or_default().push(index));
@@ -36,13 +38,24 @@ impl<'a> Neighbours<'a> {
         namesakes.find(|&index| self.workloads[index].kind.is(&owner.api_version, &owner.kind))
     }
 
-    pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
+    fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
         let parent = |&index: &usize| self.find(self.workloads[index].parent.as_ref()?);
         std::iter::successors(Some(index), parent).skip(1).take(DEEPEST_NESTING)
     }
 
+    /// The owners, at any remove, whose selectors catch a workload's pods.
+    pub fn wholes(&self, part: usize) -> impl Iterator<Item = usize> {
+        let catches = move |selector: &Selector| selector.matches(&self.workloads[part].pods);
+        self.ancestors(part).filter(move |&owner| self.workloads[owner].selector.as_ref().is_some_and(catches))
+    }
+
+    /// The workloads that would share pods with a budget. A part's pods are those of its wholes too.
+    pub fn reached_by(&self, selector: &Selector) -> Vec<usize> {
+        self.selected_by(selector).into_iter().flat_map(|it| std::iter::once(it).chain(self.wholes(it))).collect()
+    }
+
     /// Tries only the workloads that meet the selector's rarest requirement.
-    pub fn selected_by(&self, selector: &Selector) -> Vec<usize> {
+    fn selected_by(&self, selector: &Selector) -> Vec<usize> {
         let having = |label| self.by_pod_label.get(&label).map_or(&[][..], Vec::as_slice);
         let listed = selector.expressions.iter().filter(|expression| expression.operator == "In");
         let choices = (selector.labels.iter().map(|label| vec![having(label)]))
@@ -56,41 +69,68 @@ impl<'a> Neighbours<'a> {
     }
 
     /// A workload's selector, narrowed until it catches no other's pods but those of its own parts.
-    pub fn selector_for(&self, index: usize) -> Result<Selector, Absence> {
+    /// `current` is the selector of its budget.
+    pub fn selector_for(&self, index: usize, current: Option<&Selector>) -> Result<Selector, Absence> {
         let own = &self.workloads[index];
         let mut selector = own.selector.clone().ok_or(Absence::NoSelector)?;
-        let is_within = |inner: usize, outer: usize| self.ancestors(inner).any(|ancestor| ancestor == outer);
-        for other in self.selected_by(&selector) {
+        let is_within = |inner: usize, outer: usize| inner == outer || self.ancestors(inner).any(|it| it == outer);
+        let (ours, others): (Vec<_>, Vec<_>) =
+            self.selected_by(&selector).into_iter().partition(|&it| is_within(it, index));
+        let keeps_our_pods =
+            |it: &Requirement| ours.iter().chain([&index]).all(|&part| it.holds(&self.workloads[part].pods));
+        for other in others {
             let sibling = &self.workloads[other];
-            if other == index || !selector.matches(&sibling.pods) || is_within(other, index) || is_within(index, other)
-            {
+            if !selector.matches(&sibling.pods) || is_within(index, other) {
                 continue;
             }
-            match distinction(own, sibling) {
+            match distinction(own, sibling, keeps_our_pods) {
                 Some(requirement) => selector.expressions.push(requirement),
                 None if sibling.replicas == 0 => {}
                 None => return Err(Absence::Twin(sibling.to_string())),
             }
         }
+        // No template shows the labels of a sibling's old pods, so what kept them out stays until they are gone.
+        for earlier in current.iter().flat_map(|current| &current.expressions) {
+            if !selector.expressions.contains(earlier) && self.has_rolling_sibling(index) {
+                let names_pods = earlier.key == POD_NAME && earlier.operator == "In";
+                let kept = if names_pods { pod_names(own) } else { Some(earlier.clone()).filter(keeps_our_pods) };
+                let kept = kept.filter(|kept| !selector.expressions.contains(kept));
+                selector.expressions.extend(kept);
+            }
+        }
         Ok(selector)
+    }
+
+    /// Whether another workload may have old pods that this one's selector catches.
+    fn has_rolling_sibling(&self, index: usize) -> bool {
+        let selector = |index: usize| self.workloads[index].selector.as_ref();
+        let mut pairs =
+            self.rolling.iter().filter(|&&it| it != index).filter_map(|&it| selector(index).zip(selector(it)));
+        pairs.any(|(ours, theirs)| !ours.contradicts(theirs))
     }
 }
 
 /// What holds for `own`'s pods and not for `sibling`'s. Those that a change of template cannot outdate come first.
-fn distinction(own: &Workload, sibling: &Workload) -> Option<Requirement> {
-    let mut selected = sibling.selector.iter().flat_map(|selector| selector.labels.iter());
-    if let Some((key, value)) = selected.find(|(key, value)| own.pods.get(key) != Some(value)) {
-        return Some(Requirement::new(key, "NotIn", &[value]));
-    }
-    if own.is_stateful_set() && own.replicas <= MOST_PODS_NAMED {
+fn distinction(
+    own: &Workload,
+    sibling: &Workload,
+    keeps_our_pods: impl Fn(&Requirement) -> bool,
+) -> Option<Requirement> {
+    let selected = sibling.selector.iter().flat_map(|selector| selector.labels.iter());
+    let lasting = selected.map(|(key, value)| Requirement::new(key, "NotIn", &[value])).find(&keeps_our_pods);
+    lasting.or_else(|| pod_names(own)).or_else(|| {
+        let present = own.pods.iter().map(|(key, _)| Requirement::new(key, "Exists", &[]));
+        let absent = sibling.pods.iter().map(|(key, _)| Requirement::new(key, "DoesNotExist", &[]));
+        let fixed = own.pods.iter().filter(|(_, value)| *value != VARIES);
+        let equal = fixed.map(|(key, value)| Requirement::new(key, "In", &[value]));
+        present.chain(absent).chain(equal).find(|it| !it.holds(&sibling.pods) && keeps_our_pods(it))
+    })
+}
+
+fn pod_names(own: &Workload) -> Option<Requirement> {
+    (own.is_stateful_set() && (1..=MOST_PODS_NAMED).contains(&own.replicas)).then(|| {
         let ordinals = own.first_ordinal..own.first_ordinal.saturating_add(own.replicas);
         let values = ordinals.map(|ordinal| format!("{}-{ordinal}", own.key.name())).collect();
-        return Some(Requirement { values, ..Requirement::new(POD_NAME, "In", &[]) });
-    }
-    let only_ours = own.pods.iter().find(|(key, _)| sibling.pods.get(key).is_none());
-    let only_theirs = sibling.pods.iter().find(|(key, _)| own.pods.get(key).is_none());
-    let differing = own.pods.iter().find(|(key, value)| *value != VARIES && sibling.pods.get(key) != Some(value));
-    (only_ours.map(|(key, _)| Requirement::new(key, "Exists", &[])))
-        .or(only_theirs.map(|(key, _)| Requirement::new(key, "DoesNotExist", &[])))
-        .or(differing.map(|(key, value)| Requirement::new(key, "In", &[value])))
+        Requirement { values, ..Requirement::new(POD_NAME, "In", &[]) }
+    })
 }

@@ -166,6 +166,17 @@ fn annotations_and_mistakes_never_weaken_a_policy() {
             selecting(MC, "advisory", function("security")).policy("q", NC, lax("core")).web(&[(FUNCTION, "securty")]),
             invalid,
         ),
+        (
+            "mistyped function, in a window",
+            policy(MC, json!({"maintenanceWindows": [{"start": "11:00", "end": "13:00"}]})).web(&[(FUNCTION, "cor")]),
+            "none, InvalidConfiguration",
+        ),
+        (
+            "mistyped function, in the window of the policy for one function",
+            policy(MC, merged(lax("security"), json!({"maintenanceWindows": [{"start": "11:00", "end": "13:00"}]})))
+                .web(&[(FUNCTION, "securty")]),
+            "none, InvalidConfiguration",
+        ),
         ("mistyped key", mode(MC, "advisory").web(&[("availabilty-class", NC)]), invalid),
         ("mistyped window", mode(MC, "advisory").web(&[(CLASS, MC), (WINDOW.0, "11-13")]), invalid),
         ("mistyped class, no policy", annotated.clone().earlier().web(&[(CLASS, "Mission-Critical")]), invalid),

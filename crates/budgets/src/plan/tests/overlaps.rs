@@ -143,19 +143,87 @@ fn a_users_budget_on_labels_that_pods_get_later_is_judged_by_its_pods() {
 }
 
 #[test]
-fn a_nested_workload_yields_to_one_that_has_a_class() {
+fn a_narrowing_stays_until_the_siblings_old_pods_are_gone() {
+    let sibling = |template: Value, status: Value| {
+        let mut object = manifest("other", merged(pods(json!({}), template), json!({"status": status})));
+        object.metadata.generation = Some(2);
+        object.data["spec"]["selector"]["matchLabels"] = json!({"team": "t"});
+        Arc::new(Workload::read(&Kind::built_in()[0], &object))
+    };
+    let mut world = governed().deployment("web", json!({}));
+    world.workloads.push(sibling(json!({"app": "web"}), json!({})));
+    let mut world = world.settled();
+    for (status, want) in [
+        (json!({"observedGeneration": 1, "replicas": 4, "updatedReplicas": 4}), &[][..]),
+        (json!({"observedGeneration": 2, "replicas": 4}), &[]),
+        (json!({"observedGeneration": 2, "replicas": 5, "updatedReplicas": 4}), &[]),
+        (json!({"observedGeneration": 2, "replicas": 4, "updatedReplicas": 4}), &["update web-pdb"]),
+    ] {
+        world.workloads[1] = sibling(json!({"app": "api"}), status.clone());
+        assert_eq!(world.steps(), want, "{status}");
+    }
+    assert_eq!(selectors(&world)[0], "app=web,pod-template-hash");
+}
+
+#[test]
+fn a_rollout_keeps_no_narrowing_that_leaves_out_a_workloads_own_pods() {
+    let rolling = json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 1}});
+    let edit = json!({"spec": {"selector": {"matchExpressions": [{"key": "none", "operator": "Exists"}]}}});
+    let edited = governed().budget(merged(inherited("web-pdb", "web"), edit)).deployment("web", json!({}));
+    let edited = edited.deployment("canary", merged(pods(json!({"track": "canary"}), json!({})), rolling.clone()));
+    assert_eq!(selectors(&edited)[0], "app=web,pod-template-hash,track notin (canary)");
+
+    let same = || pods(json!({}), json!({}));
+    let sets =
+        World { workloads: Vec::new(), ..governed().stateful_set("a", same()).stateful_set("b", same()).settled() };
+    let sets = sets.stateful_set("a", merged(same(), json!({"spec": {"replicas": 5}})));
+    assert!(selectors(&sets.stateful_set("b", merged(same(), rolling)))[0].ends_with("name in (a-0,a-1,a-2,a-3,a-4)"));
+}
+
+/// The Herd `cows`, which has this size and selects `app=inner`, and the StatefulSets that it owns.
+fn herd(world: World, size: u32, parts: &[(&str, Value)]) -> World {
     let scale = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".status.pods"});
     let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"scale": scale}});
     let spec = json!({"group": "x.io", "scope": "Namespaced", "names": {"kind": "Herd", "plural": "herds"}, "versions": [version]});
     let herds = Kind::defined_by(&from_value(json!({"spec": spec})).unwrap()).unwrap();
     let owner = json!([{"apiVersion": "x.io/v1", "kind": "Herd", "name": "cows", "uid": "1", "controller": true}]);
-    let family = |world: World| {
-        let world = world.stateful_set("inner", json!({"metadata": {"ownerReferences": owner}}));
-        world.workload(&herds, "cows", json!({"spec": {"size": 3}, "status": {"pods": "app=inner"}}))
-    };
+    let world = parts.iter().fold(world, |world, (name, extra)| {
+        world.stateful_set(name, merged(json!({"metadata": {"ownerReferences": owner}}), extra.clone()))
+    });
+    world.workload(&herds, "cows", json!({"spec": {"size": size}, "status": {"pods": "app=inner"}}))
+}
+
+#[test]
+fn a_nested_workload_yields_only_to_an_owner_that_answers_for_its_pods() {
+    let labelled = |app: &str, tier: &str| json!({"spec": {"selector": {"matchLabels": {"app": app, "tier": tier}}}});
+    let (inner, second) = (("inner", labelled("inner", "hot")), ("second", labelled("inner", "cold")));
+    let family = |world: World, size| herd(world, size, std::slice::from_ref(&inner));
     let outer = "app=inner,!batch.kubernetes.io/job-name,!pod-template-generation";
-    assert_eq!(selectors(&family(governed())), ["it is part of Herd shop/cows", outer]);
-    let inner_only =
-        World::default().policy("p", "standard", json!({"workloadSelector": {"workloadNames": ["inner"]}}));
-    assert_eq!(family(inner_only).steps(), ["create inner-pdb"]);
+    assert_eq!(selectors(&family(governed(), 3)), ["it is part of Herd shop/cows", outer]);
+
+    let only = |name: &str| json!({"priority": 1, "workloadSelector": {"workloadNames": [name]}});
+    let window = merged(only("cows"), json!({"maintenanceWindows": [{"start": "11:00", "end": "13:00"}]}));
+    let hot = || users("mine", json!({"matchLabels": {"tier": "hot"}}));
+    for (case, world, want) in [
+        ("no class", family(World::default().policy("p", "standard", only("inner")), 3), &["create inner-pdb"][..]),
+        ("one replica", family(governed(), 1), &["create inner-pdb"]),
+        ("its window is open", family(governed().policy("q", "standard", window), 3), &[]),
+        ("a user's covers the part", family(governed(), 3).settled().budget(hot()), &["delete cows-pdb"]),
+        ("and not another", herd(governed(), 3, &[inner.clone(), second]).budget(hot()), &["create second-pdb"]),
+        ("other pods", herd(governed(), 3, &[("pooler", json!({}))]), &["create pooler-pdb", "create cows-pdb"]),
+    ] {
+        assert_eq!(world.steps(), want, "{case}");
+    }
+
+    let grown = family(World { workloads: Vec::new(), ..family(governed(), 1).settled() }, 3);
+    assert_eq!(grown.steps(), ["delete inner-pdb", "create cows-pdb"]);
+    assert!(grown.plan().outcomes[1].is_held);
+}
+
+#[test]
+fn an_owner_is_not_narrowed_by_a_label_that_its_parts_have() {
+    let tiers =
+        |tier: &str| json!({"spec": {"selector": {"matchLabels": {"app": "inner", "tier": "hot", "zone": tier}}}});
+    let world = herd(governed().deployment("other", tiers("b")), 3, &[("inner", tiers("a"))]);
+    assert!(selectors(&world)[2].ends_with("!pod-template-generation,zone notin (b)"), "{:?}", selectors(&world));
 }
