@@ -21,7 +21,7 @@ use crate::output::{Format, say};
 #[derive(clap::Args)]
 pub struct Args {
     /// The workload, such as deployment/web
-    #[arg(value_name = "KIND/NAME", required_unless_present = "all", conflicts_with = "all", value_parser = parse_target)]
+    #[arg(value_name = "KIND/NAME", required_unless_present_any = ["all", "paths"], conflicts_with = "all", value_parser = parse_target)]
     workload: Option<(String, String)>,
     /// List every budget that would change, in all namespaces unless --namespace names one
     #[arg(long)]
@@ -39,7 +39,13 @@ pub struct Args {
     flags: Flags,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<()> {
+pub async fn run(mut args: Args, connection: &Connection) -> Result<()> {
+    // -f takes every word that follows it, the workload included.
+    if args.workload.is_none() && !args.all {
+        let last = args.paths.pop().filter(|last| !args.paths.is_empty() && !last.exists());
+        let target = last.and_then(|last| parse_target(last.to_str()?).ok());
+        args.workload = Some(target.context("name a workload, such as deployment/web, or pass --all")?);
+    }
     let client = if args.paths.is_empty() { Some(connection.connect().await?) } else { None };
     let home = client.as_ref().map(|client| client.default_namespace()).or(connection.namespace()).unwrap_or("default");
     // Files need no --namespace where the name is found in one only.

@@ -49,7 +49,18 @@ platform/rule        99         advisory      non-critical        does not apply
 
 Settings: trusts no namespace; drainable figures
 ";
-    assert_eq!(explain(FILES, "12:00", &["deployment/web"]), (true, want.into()));
+    for replicas in ["3", "3.0", "\"3\""] {
+        let files = FILES.replace("\"3\"", replicas);
+        assert_eq!(explain(&files, "12:00", &["deployment/web"]), (true, want.into()), "{replicas}");
+    }
+}
+
+#[test]
+fn the_workload_may_follow_the_files() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("a.yaml"), FILES).unwrap();
+    let (succeeded, output) = holdfast(directory.path(), &["explain", "-f", "a.yaml", "deploy/web"]);
+    assert!(succeeded && output.contains("Policy:   default/everything"), "{output}");
 }
 
 #[test]
@@ -75,8 +86,11 @@ fn bad_input_gets_its_cause() {
             &["--all"],
             "a.yaml: PDBPolicy platform/rule: spec.priorty: unknown field",
         ),
+        (FILES.into(), &[], "name a workload, such as deployment/web, or pass --all"),
         (FILES.replace("standard", "gold"), &["--all"], "spec.availabilityClass: unknown variant `gold`"),
         (FILES.replace("tier: frontend", "tier: 1"), &["--all"], "the Deployment web: metadata.labels.tier"),
+        (FILES.replace("\"3\"", "$COUNT"), &["--all"], "the Deployment web: spec.replicas: \"$COUNT\" is no number"),
+        (FILES.replace("app: web", "version: 2"), &["--all"], "spec.selector.matchLabels.version: 2 is no text"),
         (FILES.into(), &["--all", "--budget-workloads=herds.example.com"], "add the CRD herds.example.com"),
     ] {
         let (succeeded, output) = explain(&files, "12:00", arguments);

@@ -126,7 +126,9 @@ impl Inventory {
         }
         for manifest in manifests.values() {
             if let Some(kind) = kinds.iter().find(|kind| kind.is(manifest.api_version(), manifest.kind())) {
-                found.add_workload(kind, &decode(manifest)?);
+                let object = decode(manifest)?;
+                kind.check(&object).map_err(anyhow::Error::msg).with_context(|| unreadable(manifest))?;
+                found.add_workload(kind, &object);
             } else if manifest.kind() == "PodDisruptionBudget" {
                 found.add_budget(&decode(manifest)?);
             } else if manifest.kind() == api::resource().kind {
@@ -151,7 +153,10 @@ impl Inventory {
 }
 
 fn decode<T: DeserializeOwned>(manifest: &Manifest) -> Result<T> {
+    serde_path_to_error::deserialize(&manifest.object).with_context(|| unreadable(manifest))
+}
+
+fn unreadable(manifest: &Manifest) -> String {
     let name = manifest.object["metadata"]["name"].as_str().unwrap_or_default();
-    let context = || format!("{}: cannot read the {} {name}", manifest.path.display(), manifest.kind());
-    serde_path_to_error::deserialize(&manifest.object).with_context(context)
+    format!("{}: cannot read the {} {name}", manifest.path.display(), manifest.kind())
 }
