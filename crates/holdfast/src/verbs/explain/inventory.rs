@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use holdfast_budgets::budget::Budget;
 use holdfast_budgets::policy::Policy;
@@ -136,6 +136,8 @@ impl Inventory {
                 let (path, errors) = (manifest.path.display(), Invalid(policy.findings.errors.clone()));
                 ensure!(errors.0.is_empty(), "{path}: PDBPolicy {}: {errors}", policy.id);
                 found.policies.push(Arc::new(policy));
+            } else if let Some(ApiResource { api_version, kind, .. }) = meant_as(manifest, &kinds) {
+                bail!("{}: write apiVersion: {api_version} and kind: {kind}", unreadable(manifest));
             }
         }
         Ok(found)
@@ -150,6 +152,16 @@ impl Inventory {
         let budget = Budget::read(object);
         self.namespaces.entry(budget.key.namespace().into()).or_default().1.push(Arc::new(budget));
     }
+}
+
+/// The kind that a manifest only just misses, and that must not be passed over as some other.
+fn meant_as(manifest: &Manifest, kinds: &[Arc<Kind>]) -> Option<ApiResource> {
+    let (word, version) = (manifest.kind().trim_matches(|c: char| !c.is_alphanumeric()), manifest.api_version());
+    // Another project's group has a dot, and may well have a kind of the same name.
+    let is_meant =
+        |it: &ApiResource| it.kind.eq_ignore_ascii_case(word) && (!version.contains('.') || version == it.api_version);
+    let workloads = kinds.iter().map(|kind| kind.resource.clone());
+    workloads.chain([api::resource(), ApiResource::erase::<PodDisruptionBudget>(&())]).find(is_meant)
 }
 
 fn decode<T: DeserializeOwned>(manifest: &Manifest) -> Result<T> {
