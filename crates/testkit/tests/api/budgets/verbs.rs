@@ -20,7 +20,7 @@ async fn drain_check_agrees_with_the_eviction_api_and_explain_with_the_operator(
     let bound = json!({"spec": {"template": {"spec": {"nodeName": "stand-in"}}}});
     let mut objects = vec![json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "stand-in"}})];
     objects.extend(["doubled", "free", "tight"].map(|name| workload(lab, "Deployment", name, 2, bound.clone())));
-    objects.extend(["one", "two"].map(|name| users_budget(name, 1, json!({"app": "doubled"}))));
+    objects.push(users_budget("one", 1, json!({"app": "doubled"})));
     objects.push(policy("all", "standard", json!({})));
     objects.push(policy(
         "tight",
@@ -28,12 +28,14 @@ async fn drain_check_agrees_with_the_eviction_api_and_explain_with_the_operator(
         json!({"priority": 1, "workloadSelector": {"workloadNames": ["tight"]}}),
     ));
     apply(lab, &objects).await;
-    wait_budgets(lab, &["free-pdb min 50%", "one min 1", "tight-pdb min 90%", "two min 1"]).await;
+    wait_budgets(lab, &["free-pdb min 50%", "one min 1", "tight-pdb min 90%"]).await;
     let mut pods = Vec::new();
     for (name, budget) in [("doubled", "one"), ("tight", "tight-pdb"), ("free", "free-pdb")] {
         pods.push(scene.ready_pods(name, 2).await.remove(0));
         scene.wait_counted(budget, 2, 2).await;
     }
+    // Only now, because when a pod changes, Kubernetes recounts just one of its budgets, and any.
+    apply(lab, &[users_budget("two", 1, json!({"app": "doubled"}))]).await;
 
     let check = lab.holdfast(&["drain-check", "stand-in", "-o", "json"]).await;
     let report: Value = serde_json::from_str(&check.stdout).unwrap();
