@@ -15,7 +15,9 @@ fn value(metrics: &str, series: &str) -> anyhow::Result<f64> {
 async fn each_member_and_the_operator_can_be_scraped() {
     let lab = Lab::shared("metrics").await;
     let db = Database::create(&lab, "db", json!({"replicas": 2, "monitor": {"agent": "prometheus.io/builtin"}})).await;
-    let fetch = async |url: &str| lab.control(&["at", "1", "busybox", "wget", "-qO-", "-T3", url]).await.result();
+    // Debian's busybox crashes on wget's own -T.
+    let fetch =
+        async |url: &str| lab.control(&["at", "1", "timeout", "3", "busybox", "wget", "-qO-", url]).await.result();
     let service = lab.object("service", "db-stats").await.unwrap();
     let url = format!("http://{}:56790/metrics", service["spec"]["clusterIP"].as_str().unwrap());
     wait_for("the stats Service", async || value(&fetch(&url).await?, "pg_up")).await;

@@ -72,7 +72,7 @@ impl Fleet {
     }
 
     pub async fn listed(&self, name: &str) -> Result<Vec<String>> {
-        let pods = self.status(name).await?["controllers"][0]["pods"].take();
+        let pods = self.status(name).await?["controllers"][0]["pods"].clone();
         Ok(serde_json::from_value::<Option<_>>(pods)?.unwrap_or_default())
     }
 
