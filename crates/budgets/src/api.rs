@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_runtime::crd::{API_LABEL, schema_of};
+use holdfast_runtime::crd::{Definition, object_schema, schema_of};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{ApiResource, GroupVersionKind};
@@ -212,7 +212,6 @@ impl UnhealthyPods {
 }
 
 pub fn definitions() -> Vec<Value> {
-    let ApiResource { group, version, kind, plural, .. } = resource();
     let mut spec = schema_of::<Spec>();
     let custom = &mut spec["properties"]["customPDBConfig"];
     custom["x-kubernetes-validations"] =
@@ -222,45 +221,19 @@ pub fn definitions() -> Vec<Value> {
         custom["properties"][limit]["maxLength"] = 9.into();
         custom["properties"][limit]["x-kubernetes-validations"] = json!([{"rule": rule, "message": AN_AMOUNT}]);
     }
-    let schema = json!({
-        "type": "object",
-        "description": "Gives each workload that it selects a PodDisruptionBudget.",
-        "required": ["spec"],
-        "properties": {
-            "apiVersion": {"type": "string"},
-            "kind": {"type": "string"},
-            "metadata": {"type": "object"},
-            "spec": spec,
-            "status": schema_of::<Status>(),
-        },
-    });
-    let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
-    let columns = [
-        column("Availability Class", "string", ".spec.availabilityClass"),
-        column("Enforcement", "string", ".spec.enforcement"),
-        column("Priority", "integer", ".spec.priority"),
-        column("Workloads", "string", r#".status.conditions[?(@.type=="Ready")].message"#),
-        column("Age", "date", ".metadata.creationTimestamp"),
-    ];
-    vec![json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}"), "labels": {API_LABEL: API}},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {
-                "kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase(),
-                "shortNames": ["pdbp"], "categories": ["pdb-operator"],
-            },
-            "versions": [{
-                "name": version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": columns,
-                "schema": {"openAPIV3Schema": schema},
-            }],
-        },
-    })]
+    let definition = Definition {
+        api: API,
+        resource: resource(),
+        namespaced: true,
+        short_names: &["pdbp"],
+        categories: &["pdb-operator"],
+        columns: &[
+            ["Availability Class", "string", ".spec.availabilityClass"],
+            ["Enforcement", "string", ".spec.enforcement"],
+            ["Priority", "integer", ".spec.priority"],
+            ["Workloads", "string", r#".status.conditions[?(@.type=="Ready")].message"#],
+        ],
+        schema: object_schema::<Status>("Gives each workload that it selects a PodDisruptionBudget.", spec),
+    };
+    vec![definition.to_value()]
 }

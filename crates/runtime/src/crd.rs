@@ -3,16 +3,79 @@
 use std::borrow::Cow;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::ApiResource;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// On each CRD that Holdfast installed. Its value is the API's name in `run --apis`.
 pub const API_LABEL: &str = "holdfast.dev/api";
 
 pub fn is_ours(crd: &ObjectMeta) -> bool {
     crd.labels.as_ref().is_some_and(|labels| labels.contains_key(API_LABEL))
+}
+
+/// A CRD of one version, with a status subresource.
+pub struct Definition<'a> {
+    /// The API's name in `run --apis`.
+    pub api: &'a str,
+    pub resource: ApiResource,
+    pub namespaced: bool,
+    pub short_names: &'a [&'a str],
+    pub categories: &'a [&'a str],
+    /// The name, type and path of each column before the age.
+    pub columns: &'a [[&'a str; 3]],
+    pub schema: Value,
+}
+
+impl Definition<'_> {
+    pub fn to_value(&self) -> Value {
+        let ApiResource { group, version, kind, plural, .. } = &self.resource;
+        let mut names =
+            json!({"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase()});
+        for (field, values) in [("shortNames", self.short_names), ("categories", self.categories)] {
+            if !values.is_empty() {
+                names[field] = json!(values);
+            }
+        }
+        let columns = self.columns.iter().chain(&[["Age", "date", ".metadata.creationTimestamp"]]);
+        let columns = columns.map(|[name, kind, path]| json!({"name": name, "type": kind, "jsonPath": path}));
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}"), "labels": {API_LABEL: self.api}},
+            "spec": {
+                "group": group,
+                "scope": if self.namespaced { "Namespaced" } else { "Cluster" },
+                "names": names,
+                "versions": [{
+                    "name": version,
+                    "served": true,
+                    "storage": true,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": columns.collect::<Value>(),
+                    "schema": {"openAPIV3Schema": self.schema},
+                }],
+            },
+        })
+    }
+}
+
+/// The schema of a whole object.
+pub fn object_schema<Status: JsonSchema>(description: &str, spec: Value) -> Value {
+    json!({
+        "type": "object",
+        "description": description,
+        "required": ["spec"],
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": spec,
+            "status": schema_of::<Status>(),
+        },
+    })
 }
 
 /// An object that the API server stores unchecked, and that validation decodes strictly where it is acted on.

@@ -1,9 +1,10 @@
 //! The `ShardConfiguration` kind. Doc comments here become the CRD's descriptions.
 
-use holdfast_runtime::crd::{API_LABEL, schema_of};
+use holdfast_runtime::crd::{Definition, object_schema, schema_of};
 use holdfast_runtime::findings::Findings;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::{CustomResource, Resource};
+use kube::CustomResource;
+use kube::core::ApiResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -181,53 +182,30 @@ pub fn check(name: &str, spec: Value, findings: &mut Findings) {
 }
 
 pub fn definitions() -> Vec<Value> {
-    let (group, plural, kind) = (ShardConfiguration::group(&()), ShardConfiguration::plural(&()), "ShardConfiguration");
     let mut spec = schema_of::<Spec>();
     spec["x-kubernetes-validations"] = json!([{
         "rule": "!has(self.safeHandoff) || has(self.controllers) && size(self.controllers) == 1",
         "fieldPath": ".safeHandoff",
         "message": ONE_CONTROLLER,
     }]);
-    let schema = json!({
-        "type": "object",
-        "description": "Shares objects among the pods of an operator, by labelling each with the index of one pod.",
-        "required": ["spec"],
-        "properties": {
-            "apiVersion": {"type": "string"},
-            "kind": {"type": "string"},
-            "metadata": {"type": "object"},
-            "spec": spec,
-            "status": schema_of::<Status>(),
-        },
-        "x-kubernetes-validations": [
-            {"rule": format!("size(self.metadata.name) <= {MAX_NAME_CHARS}"), "message": NAME_TOO_LONG},
+    let description = "Shares objects among the pods of an operator, by labelling each with the index of one pod.";
+    let mut schema = object_schema::<Status>(description, spec);
+    schema["x-kubernetes-validations"] =
+        json!([{"rule": format!("size(self.metadata.name) <= {MAX_NAME_CHARS}"), "message": NAME_TOO_LONG}]);
+    let definition = Definition {
+        api: API,
+        resource: ApiResource::erase::<ShardConfiguration>(&()),
+        namespaced: false,
+        short_names: &[],
+        categories: &[],
+        columns: &[
+            ["Phase", "string", ".status.phase"],
+            ["Moving", "integer", ".status.moving"],
+            ["Unowned", "integer", ".status.unowned"],
         ],
-    });
-    let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
-    let columns = [
-        column("Phase", "string", ".status.phase"),
-        column("Moving", "integer", ".status.moving"),
-        column("Unowned", "integer", ".status.unowned"),
-        column("Age", "date", ".metadata.creationTimestamp"),
-    ];
-    vec![json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}"), "labels": {API_LABEL: API}},
-        "spec": {
-            "group": group,
-            "scope": "Cluster",
-            "names": {"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": kind.to_lowercase()},
-            "versions": [{
-                "name": ShardConfiguration::version(&()),
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": columns,
-                "schema": {"openAPIV3Schema": schema},
-            }],
-        },
-    })]
+        schema,
+    };
+    vec![definition.to_value()]
 }
 
 #[cfg(test)]

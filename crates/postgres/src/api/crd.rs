@@ -1,10 +1,11 @@
 //! What a cluster needs before it can hold a `Postgres`.
 
-use holdfast_runtime::crd::{API_LABEL, schema_of};
+use holdfast_runtime::crd::{API_LABEL, Definition, object_schema, schema_of};
+use kube::core::ApiResource;
 use serde_json::{Value, json};
 
 use super::spec::PostgresSpec;
-use super::{GROUP, KIND, PLURAL, VERSION};
+use super::{GROUP, PLURAL, Postgres, VERSION};
 use crate::status::PostgresStatus;
 use crate::validate::{MAX_NAME_CHARS, MAX_REPLICAS};
 
@@ -74,35 +75,16 @@ fn metadata(name: &str) -> Value {
 }
 
 fn crd() -> Value {
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": metadata(&format!("{PLURAL}.{GROUP}")),
-        "spec": {
-            "group": GROUP,
-            "scope": "Namespaced",
-            "names": {
-                "kind": KIND,
-                "listKind": "PostgresList",
-                "plural": PLURAL,
-                "singular": "postgres",
-                "shortNames": ["pg"],
-                "categories": ["datastore", "kubedb", "appscode", "all"],
-            },
-            "versions": [{
-                "name": VERSION,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": [
-                    {"name": "Version", "type": "string", "jsonPath": ".spec.version"},
-                    {"name": "Status", "type": "string", "jsonPath": ".status.phase"},
-                    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-                ],
-                "schema": {"openAPIV3Schema": schema()},
-            }],
-        },
-    })
+    let definition = Definition {
+        api: API,
+        resource: ApiResource::erase::<Postgres>(&()),
+        namespaced: true,
+        short_names: &["pg"],
+        categories: &["datastore", "kubedb", "appscode", "all"],
+        columns: &[["Version", "string", ".spec.version"], ["Status", "string", ".status.phase"]],
+        schema: schema(),
+    };
+    definition.to_value()
 }
 
 fn schema() -> Value {
@@ -118,23 +100,11 @@ fn schema() -> Value {
     fields["synchronousReplicationConfig"]["properties"]["numSyncReplicas"]["minimum"] = 1.into();
     fields["serviceTemplates"]["items"]["required"] = json!(["alias"]);
     fields["tls"]["properties"]["certificates"]["items"]["required"] = json!(["alias"]);
-    json!({
-        "description": "A Postgres database: one primary, and standbys that take over when it fails.",
-        "type": "object",
-        "required": ["spec"],
-        "properties": {
-            "apiVersion": {"type": "string"},
-            "kind": {"type": "string"},
-            "metadata": {
-                "type": "object",
-                "properties": {
-                    "name": {"type": "string", "maxLength": MAX_NAME_CHARS, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"},
-                },
-            },
-            "spec": spec,
-            "status": schema_of::<PostgresStatus>(),
-        },
-    })
+    let description = "A Postgres database: one primary, and standbys that take over when it fails.";
+    let mut schema = object_schema::<PostgresStatus>(description, spec);
+    schema["properties"]["metadata"]["properties"]["name"] =
+        json!({"type": "string", "maxLength": MAX_NAME_CHARS, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"});
+    schema
 }
 
 fn policy() -> Value {
