@@ -92,12 +92,16 @@ impl Fleet {
     pub async fn time_newcomer(&self, configuration: &str, number: usize) -> Duration {
         let (name, label) = (format!("new-{number}"), owner_label(configuration));
         let only = WatchParams::default().fields(&format!("metadata.name={name}"));
-        let mut events = self.widgets.watch(&only, "0").await.unwrap().boxed();
         let start = Instant::now();
-        self.create(&name).await;
+        let version = self.create(&name).await.resource_version().unwrap();
+        let mut events = self.widgets.watch(&only, &version).await.unwrap().boxed();
         let labelled = async {
-            while !matches!(events.next().await.unwrap(), Ok(WatchEvent::Modified(it)) if it.labels().contains_key(&label))
-            {
+            loop {
+                match events.next().await {
+                    Some(Ok(WatchEvent::Modified(object))) if object.labels().contains_key(&label) => break,
+                    Some(Ok(WatchEvent::Modified(_) | WatchEvent::Bookmark(_))) => {}
+                    other => panic!("the watch on {name} gave {other:?}"),
+                }
             }
         };
         tokio::time::timeout(Duration::from_secs(240), labelled).await.expect("a label on a new object");
