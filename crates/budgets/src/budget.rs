@@ -86,15 +86,13 @@ impl Budget {
         let annotation = |key: &str| object.annotations().get(key).map(String::as_str);
         // The label alone proves nothing: a user may have copied one of ours.
         let is_our_work = object.managed_fields().iter().any(|it| it.manager.as_deref() == Some(FIELD_MANAGER));
+        let has_label = label(MANAGED_BY.0) == Some(MANAGED_BY.1);
         let origin = match controller_of(&object.metadata) {
-            _ if label(MANAGED_BY.0) != Some(MANAGED_BY.1)
-                && !(is_our_work && annotation(ANNOTATIONS[0]).is_some()) =>
-            {
-                Origin::Foreign
+            Some(owner) if has_label || (is_our_work && annotation(ANNOTATIONS[0]).is_some()) => {
+                Origin::For(Box::new(owner.clone()))
             }
-            Some(owner) => Origin::For(Box::new(owner.clone())),
-            None if is_our_work => Origin::Orphan,
-            None => Origin::Foreign,
+            None if has_label && is_our_work => Origin::Orphan,
+            _ => Origin::Foreign,
         };
         let spec = object.spec.clone().unwrap_or_default();
         let least = spec.min_available.as_ref().and_then(Amount::read).map(Limit::MinAvailable);

@@ -1,5 +1,6 @@
 //! The watches, and the three kinds of reconcile: of a namespace's budgets, of all policies, and of one policy.
 
+mod coverage;
 mod namespace;
 mod policies;
 mod policy;

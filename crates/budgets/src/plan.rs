@@ -39,7 +39,7 @@ pub struct Plan {
     pub outcomes: Vec<Outcome>,
     /// Our budgets that have no workload.
     pub orphans: Vec<Arc<Budget>>,
-    /// Others' budgets that have pods, though they match no template. They select by labels that pods get later.
+    /// Others' budgets that match no template. They may select by labels that pods get later.
     pub unexplained: Vec<Arc<Budget>>,
 }
 
@@ -93,7 +93,7 @@ pub fn plan(scene: Scene) -> Plan {
             None if budget.origin == Origin::Orphan => orphans.push(budget.clone()),
             // This includes ours for a workload that is gone, which the garbage collector is about to delete.
             None => {
-                if selected.is_empty() && budget.expected_pods > 0 {
+                if selected.is_empty() && budget.origin == Origin::Foreign && budget.selector.is_some() {
                     unexplained.push(budget.clone());
                 }
                 covering.extend(selected.into_iter().map(|index| (index, budget.key.name())));

@@ -142,8 +142,8 @@ fn resolve_as(
     let is_free = matches!(decision, Decision::NoPolicy | Decision::Overridden);
     let terms = class.map(|class| {
         let is_own_class = is_free || decision == Decision::MeetsMinimum;
-        let function =
-            wishes.function.unwrap_or_else(|| if is_own_class { Function::Core } else { guess(workload.key.name()) });
+        let is_sized_as_selected = is_own_class || workload.annotations.get(FUNCTION).is_some();
+        let function = if is_sized_as_selected { selected_as } else { guess(workload.key.name()) };
         let windows = policy.iter().flat_map(|policy| &policy.windows).chain(wishes.window.iter().filter(|_| is_free));
         let unhealthy_pods = policy.and_then(|policy| policy.spec.custom.unhealthy_pod_eviction_policy);
         Terms {

@@ -9,12 +9,11 @@ use holdfast_runtime::{Error, Event, Key, Next};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+use super::coverage::{Coverage, Refresh};
 use super::write::{Write, error_type, reference};
 use super::{Controller, all_policies, revision};
-use crate::budget::Budget;
 use crate::plan::{Absence, Outcome, Plan, Scene, Step, plan};
 use crate::resolve::INVALID;
-use crate::selector::Labels;
 use crate::status::Report;
 use crate::traces::Span;
 use crate::{hash, lock};
@@ -36,9 +35,7 @@ pub(super) struct Memory {
     failures: HashMap<Box<str>, Failure>,
     /// Budgets that are deleted, but still in the cache.
     deleted: HashSet<Box<str>>,
-    /// By an unexplained budget's name: its pods, and a hash of the budget as it was when they were read.
-    pods: HashMap<String, Vec<Labels>>,
-    pods_read: HashMap<String, u64>,
+    coverage: Coverage,
 }
 
 struct Failure {
@@ -75,14 +72,15 @@ impl Controller {
             self.budgets.owned_by(key).into_iter().partition(|budget| memory.deleted.contains(&budget.uid));
         memory.deleted = gone.iter().map(|budget| budget.uid.clone()).collect();
         let (literal, now) = (self.literal, Timestamp::now());
-        let scene =
-            Scene { workloads: &workloads, budgets: &budgets, policies: &policies, pods: &memory.pods, literal, now };
-        let plan = plan(scene);
+        let pods = &memory.coverage.pods;
+        let plan = plan(Scene { workloads: &workloads, budgets: &budgets, policies: &policies, pods, literal, now });
 
-        let (has_read, mut next) = self.read_pods(&plan.unexplained, &mut memory).await;
-        let chores = if has_read { Vec::new() } else { self.chores(&plan, !policies.is_empty(), &mut memory) };
+        let Refresh { has_news, is_blind, mut next } =
+            memory.coverage.refresh(&self.runtime.client(), &plan.unexplained).await;
+        let chores =
+            if has_news { Vec::new() } else { self.chores(&plan, !policies.is_empty(), is_blind, &mut memory) };
         let succeeded = self.work(&chores, &mut memory, &span).await;
-        let is_busy = has_read || !chores.is_empty();
+        let is_busy = has_news || !chores.is_empty();
         let failures: HashMap<_, _> =
             memory.failures.iter().filter_map(|(uid, it)| Some((uid.clone(), it.message.clone()?))).collect();
 
@@ -108,36 +106,13 @@ impl Controller {
         (if is_busy { Next::After(Duration::ZERO) } else { next }, succeeded)
     }
 
-    /// Returns whether it has learnt something, which outdates the plan, and when to try again.
-    async fn read_pods(&self, unexplained: &[Arc<Budget>], memory: &mut Memory) -> (bool, Next) {
-        let names: HashSet<_> = unexplained.iter().map(|budget| budget.key.name()).collect();
-        memory.pods.retain(|name, _| names.contains(&**name));
-        memory.pods_read.retain(|name, _| names.contains(&**name));
-        let mut has_read = false;
-        for budget in unexplained {
-            let (name, state) = (budget.key.name(), hash((&budget.selector, budget.expected_pods)));
-            if memory.pods_read.get(name) != Some(&state) {
-                match budget.pods(&self.runtime.client()).await {
-                    Ok(pods) => memory.pods.insert(name.into(), pods),
-                    Err(error) => {
-                        tracing::warn!(%error, budget = name, "cannot tell which pods a budget covers");
-                        return (has_read, Next::After(LONGEST_WAIT));
-                    }
-                };
-                memory.pods_read.insert(name.into(), state);
-                has_read = true;
-            }
-        }
-        (has_read, Next::Rest)
-    }
-
     /// All that is to be done now. A write that has failed waits for its time, unless its aim has changed.
-    fn chores<'a>(&self, plan: &'a Plan, has_policies: bool, memory: &mut Memory) -> Vec<Chore<'a>> {
+    fn chores<'a>(&self, plan: &'a Plan, has_policies: bool, is_blind: bool, memory: &mut Memory) -> Vec<Chore<'a>> {
         let (mut chores, told) = (Vec::new(), std::mem::take(&mut memory.told));
         for outcome in &plan.outcomes {
             let (workload, resolution) = (&outcome.workload, &outcome.resolution);
-            let steps =
-                outcome.steps().into_iter().filter(|step| !(outcome.is_held && matches!(step, Step::Create(_))));
+            let may_create = !outcome.is_held && !is_blind;
+            let steps = outcome.steps().into_iter().filter(|step| may_create || !matches!(step, Step::Create(_)));
             let writes: Vec<_> = (steps.map(|step| Write::Budget(outcome, step)))
                 .chain(workload.unreleased.is_some().then_some(Write::Release(workload)))
                 .collect();

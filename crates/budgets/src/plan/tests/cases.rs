@@ -177,6 +177,11 @@ fn annotations_and_mistakes_never_weaken_a_policy() {
                 .web(&[(FUNCTION, "securty")]),
             "none, InvalidConfiguration",
         ),
+        (
+            "mistyped function, sized",
+            policy(STD, json!({})).web(&[(FUNCTION, "securty")]),
+            "75% standard, InvalidConfiguration",
+        ),
         ("mistyped key", mode(MC, "advisory").web(&[("availabilty-class", NC)]), invalid),
         ("mistyped window", mode(MC, "advisory").web(&[(CLASS, MC), (WINDOW.0, "11-13")]), invalid),
         ("mistyped class, no policy", annotated.clone().earlier().web(&[(CLASS, "Mission-Critical")]), invalid),

@@ -92,6 +92,8 @@ fn only_our_own_budgets_are_written() {
     let (ours, elsewhere) = (json!({"matchLabels": {"app": "web"}}), json!({"matchLabels": {"app": "api"}}));
     let copied = merged(inherited("web-pdb", "web"), json!({"metadata": {"ownerReferences": null}}));
     let orphan = merged(copied.clone(), json!({"metadata": {"managedFields": [{"manager": "holdfast"}]}}));
+    let marks = json!({"labels": null, "annotations": {"pdboperator.io/created-by": "pdb-operator"}});
+    let kept = merged(orphan.clone(), json!({"metadata": marks}));
     for (case, world, want) in [
         ("at rest", web().settled(), &[][..]),
         ("a user's comes", web().settled().budget(users("mine", ours.clone())), &["delete web-pdb"]),
@@ -106,6 +108,7 @@ fn only_our_own_budgets_are_written() {
             &["update web-pdb", "delete old"],
         ),
         ("an orphan", governed().budget(orphan.clone()), &["delete web-pdb"]),
+        ("without our label, it is the user's", web().budget(kept), &[]),
         ("whose workload is back", web().budget(orphan), &["update web-pdb"]),
         ("namesakes", web().stateful_set("web", json!({})), &["create web-pdb", "create web-statefulset-pdb"]),
         (
@@ -130,9 +133,7 @@ fn a_budget_waits_until_its_siblings_is_narrowed() {
 
 #[test]
 fn a_users_budget_on_labels_that_pods_get_later_is_judged_by_its_pods() {
-    let status =
-        json!({"status": {"expectedPods": 1, "currentHealthy": 1, "desiredHealthy": 1, "disruptionsAllowed": 0}});
-    let leader = merged(users("leader", json!({"matchLabels": {"role": "leader"}})), status);
+    let leader = users("leader", json!({"matchLabels": {"role": "leader"}}));
     let mut world = governed().deployment("web", json!({})).deployment("api", json!({})).budget(leader);
     assert_eq!(world.plan().unexplained.len(), 1);
     world.pods.insert(

@@ -24,6 +24,8 @@ use super::scene::*;
 
 /// Among the labels of a budget, and in no other request.
 const SLOW_BUDGET: &str = r#""pdboperator.io/workload":"slow""#;
+/// A value in a budget's selector, by which the relay lets no pods be listed.
+const UNLISTED: &str = "unlisted-pods";
 
 async fn listen() -> (TcpListener, String) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -65,6 +67,9 @@ async fn pass(mut client: TcpStream, upstream: String, failing: Arc<AtomicBool>)
                 bytes if failing.load(Ordering::Relaxed) && !bytes.starts_with(b"GET ") => {
                     return refuse(client, "etcdserver: request timed out").await;
                 }
+                bytes if bytes.starts_with(b"GET ") && String::from_utf8_lossy(bytes).contains(UNLISTED) => {
+                    return refuse(client, "etcdserver: request timed out").await;
+                }
                 bytes if !bytes.starts_with(b"GET ") && String::from_utf8_lossy(bytes).contains(SLOW_BUDGET) => {
                     tokio::time::sleep(Duration::from_secs(3)).await;
                     return refuse(client, "failed calling webhook: context deadline exceeded").await;
@@ -94,6 +99,22 @@ async fn wait_metric(address: &str, series: &str) -> String {
         Ok(text)
     })
     .await
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn no_budget_is_made_while_a_users_might_cover_its_pods() {
+    let lab = Lab::shared("budget-blind").await;
+    prepare(&lab, "").await;
+    let (theirs, web) =
+        (users_budget("theirs", 1, json!({"role": UNLISTED})), workload(&lab, "Deployment", "web", 2, json!({})));
+    apply(&lab, &[theirs, web, policy("all", "standard", json!({}))]).await;
+    let (_proxy, kubeconfig) = relay(&lab, Arc::default()).await;
+    let scene = Scene::launch(lab, &["--kubeconfig", &kubeconfig]).await;
+    wait_condition(&scene.lab, "all", "Validated", "True").await;
+    assert_eq!(scene.lab.names("pdb").await.unwrap().len(), 1);
+    scene.lab.kubectl(&["delete", "pdb", "theirs"]).await.success();
+    wait_budgets(&scene.lab, &["web-pdb min 50%"]).await;
 }
 
 #[tokio::test]
