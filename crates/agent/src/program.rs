@@ -44,6 +44,7 @@ pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> Option<String> {
     // The server logs what is wrong with each setting, and then only that its configuration has errors.
     if parts.last().is_some_and(|part| part.ends_with("contains errors")) {
         parts = lines.iter().filter_map(|line| after(line, &["LOG:  ", "HINT:  "])).collect();
+        parts.retain(|part| !part.starts_with("skipping missing configuration file"));
     }
     parts.dedup();
     let text = if parts.is_empty() { lines.last()?.trim().to_owned() } else { parts.join("; ") };
@@ -59,6 +60,7 @@ mod tests {
         for (output, wanted) in [
             ("12:00 [7] LOG:  starting\n12:00 [7] FATAL:  could not access file \"x\"", "could not access file \"x\""),
             ("1 LOG:  unknown parameter \"x\"\n1 FATAL:  file \"f\" contains errors", "unknown parameter \"x\""),
+            ("LOG:  skipping missing configuration file \"a\"\nLOG:  bad\nFATAL:  file contains errors", "bad"),
             ("psql:a.sql:1: ERROR:  no such role\nLINE 1: ALTER ROLE a PASSWORD 'hunter2'", "no such role"),
             ("working\ngzip: a.gz: not in gzip format\n\n", "gzip: a.gz: not in gzip format"),
         ] {

@@ -50,6 +50,9 @@ pub struct Database {
 impl Database {
     /// The database of this name in the client's default namespace.
     pub async fn find(client: &Client, name: &str) -> Result<Self> {
+        if let Some((_, bare)) = name.rsplit_once('/') {
+            bail!("{name:?} is no database's name; write {bare} alone, and give its namespace with --namespace");
+        }
         let namespace = client.default_namespace();
         for engine in Engine::ALL {
             let api = Api::namespaced_with(client.clone(), namespace, &engine.resource());

@@ -30,6 +30,8 @@ pub struct Observed {
     pub configs_in_use: BTreeSet<String>,
     /// What to publish as `Bundle::replicas`. On a scale-in it drops only when members can be spared.
     pub bundle_replicas: u32,
+    /// How many members there should be, or still are. A pod that was scaled away is none.
+    pub size: u32,
     /// The pods `0..span` exist or are about to.
     pub span: u32,
     /// The pods whose agent is not the one that a new pod would get.
@@ -162,12 +164,14 @@ pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observ
     };
     // A pod that was scaled away still needs its rights while it stops.
     let last_pod = children.pods.iter().filter_map(|pod| ordinal(&pod.name, &desired.name)).max();
-    let span = group.replicas.max(members.len() as u32).max(last_pod.map_or(0, |last| last + 1));
+    let size = group.replicas.max(members.len() as u32);
+    let span = size.max(last_pod.map_or(0, |last| last + 1));
     let proved = group.set.as_ref().is_some_and(|set| set.good.is_some());
     let world = World { groups: vec![group], budget: 1, hold, handing_over };
     Observed {
         configs_in_use,
         bundle_replicas: plan::electorate(&world, &world.groups[0]),
+        size,
         span,
         outdated_agents: outdated.map(|pod| pod.name.clone()).collect(),
         proved,

@@ -44,6 +44,9 @@ fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
         findings.refuse("spec", "is required; give at least `version` and `storage`");
         return None;
     }
+    if raw.get("tls").is_some_and(serde_json::Value::is_null) {
+        findings.ignore("spec.tls", "has no value, so TLS is off; write `tls: {}` to turn it on");
+    }
     let spec: PostgresSpec = findings.decode("spec", raw)?;
     let version = spec.version.parse::<Version>().map_err(|error| findings.errors.push(error)).ok();
     let replicas = replication::replicas(&spec, findings);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use holdfast_protocol::Bundle;
 use holdfast_protocol::layout::TOOLS_DIR;
 use holdfast_protocol::postgres::Config;
@@ -30,7 +30,7 @@ impl Accepted {
         files::update(Path::new(paths::TRIAL_USER_CONFIG), &user_text(config))?;
         let text = settings::main_file(pod, config, &managed, paths::TRIAL_USER_CONFIG, volume_bytes);
         files::update(Path::new(paths::TRIAL_CONFIG), &text)?;
-        show(paths::TRIAL_CONFIG, "port").await?;
+        show(paths::TRIAL_CONFIG, "port").await.map_err(in_the_users_terms)?;
         Ok(Self { revision: revision.into(), config: config.clone() })
     }
 
@@ -94,6 +94,16 @@ pub async fn configured_limits() -> Result<Limits> {
 async fn show(file: &str, setting: &str) -> Result<String> {
     program::run(Command::new("postgres").args(["-C", setting, "-D", TOOLS_DIR, "-c", &format!("config_file={file}")]))
         .await
+}
+
+fn in_the_users_terms(error: anyhow::Error) -> anyhow::Error {
+    match error.to_string().strip_prefix("postgres: ") {
+        Some(complaint) => {
+            let complaint = complaint.trim_end_matches('.').replace(paths::TRIAL_USER_CONFIG, "user.conf");
+            anyhow!("postgres: {complaint}; correct spec.configuration or its Secret, or revert the edit")
+        }
+        None => error,
+    }
 }
 
 fn user_text(config: &Config) -> String {

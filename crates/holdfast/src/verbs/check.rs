@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::syntax::is_dns_label;
-use kube::core::ObjectMeta;
+use kube::core::{ApiResource, ObjectMeta};
 
 use crate::engine::Engine;
 use crate::manifests::{Files, Manifest};
@@ -45,10 +45,14 @@ fn verdict(manifest: &Manifest) -> Option<bool> {
     }
     let (path, kind, version) = (manifest.path.display(), manifest.kind(), manifest.api_version());
     // The user may well expect a served kind's relatives to work.
-    if Served::all().map(Served::resource).any(|served| served.kind == kind || version.contains(&served.group)) {
+    if Served::all().any(|api| resembles(manifest, &api.resource())) {
         say(format!("{path}: skipped: Holdfast does not serve {kind:?} of {version}"));
     }
     None
+}
+
+pub(super) fn resembles(manifest: &Manifest, served: &ApiResource) -> bool {
+    served.kind == manifest.kind() || manifest.api_version().contains(&served.group)
 }
 
 pub fn engine_of(manifest: &Manifest) -> Option<Engine> {

@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
     paths: Vec<PathBuf>,
     /// Judge maintenance windows at this time, such as 2026-03-01T02:30:00Z [default: now]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
     /// The format
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
@@ -104,7 +104,7 @@ fn find<'a>(outcomes: &'a [Outcome], kind: &str, name: &str, scope: Option<&str>
     let Some(first) = found.next() else {
         let place = scope.map_or("the files".into(), |namespace| format!("the namespace {namespace}"));
         bail!(
-            "there is no {kind}/{name} in {place}; check the name and --namespace, and for a custom kind --budget-workloads"
+            "there is no workload {kind}/{name} in {place}; check the name and --namespace, and for a custom kind --budget-workloads"
         );
     };
     ensure!(found.next().is_none(), "there are several {kind}/{name}; pass --namespace, or write KIND.GROUP/NAME");
@@ -114,4 +114,8 @@ fn find<'a>(outcomes: &'a [Outcome], kind: &str, name: &str, scope: Option<&str>
 fn parse_target(text: &str) -> Result<(String, String), &'static str> {
     let (kind, name) = text.split_once('/').ok_or("write it like deployment/web")?;
     Ok((kind.to_ascii_lowercase(), name.into()))
+}
+
+fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    text.parse().map_err(|_| "write a date, a time and an offset, such as 2026-03-01T02:30:00Z")
 }

@@ -43,8 +43,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
     let mut plans = Vec::new();
     for (database, findings) in databases {
         let mut plan = Plan { namespace: database.namespace(), name: database.name(), ..Plan::default() };
-        plan.refused = findings.refused;
-        plan.notes = findings.ignored.iter().map(|field| format!("not acted on: {field}")).collect();
+        (plan.refused, plan.notes) = (findings.refused, findings.notes);
         if plan.refused.is_empty()
             && let Err(error) = plan.fill(&database, &secrets).await
         {

@@ -31,7 +31,7 @@ pub struct Args {
 
 pub async fn run(args: Args, client: &Client) -> Result<()> {
     let (name, _) = (args.member.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok()))
-        .with_context(|| format!("{:?} is not a member; name a pod, such as {}-1", args.member, args.member))?;
+        .with_context(|| format!("{:?} is not a member; name its pod, as in DATABASE-1", args.member))?;
     let database = Database::find(client, name).await?;
     let members = if args.new_volume { database.live_members().await? } else { database.members().await? };
     let member = member::named(&members, &args.member)?;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
 use holdfast_members::marks::RESTART;
 use holdfast_members::{Children, Marks};
@@ -21,13 +21,15 @@ use crate::request::parse_duration;
 const POLL: Duration = Duration::from_secs(1);
 /// A stall counts as a failure once it has lasted this long: it may be from before the restart, or pass by itself.
 const STALL_PATIENCE: Duration = Duration::from_secs(15);
+const STANDS: &str = "the request stands, and the restart goes on when it can";
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("which").args(["name", "outdated"]).required(true).multiple(true)))]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Restart only members whose agent is outdated, in each healthy database, and stop at the first failure
-    #[arg(long, required_unless_present = "name")]
+    #[arg(long)]
     outdated: bool,
     /// How many databases may be restarting at once
     #[arg(long, default_value = "1", value_name = "COUNT")]
@@ -117,6 +119,8 @@ fn obstacle(database: &Database, children: &Children, accept_data_loss: bool) ->
     let name = database.name();
     if Marks::from(&database.object.metadata).paused {
         Some(format!("is paused; first run `kubectl holdfast resume {name}`"))
+    } else if let Some(refusal) = holds(database, STALLED).filter(is_refusal) {
+        Some(format!("takes no step until its manifest is accepted: {}", refusal.message))
     } else if holds(database, HALTED).is_some() || children.pods.is_empty() {
         Some("has no pod to restart".into())
     } else if children.claims.is_empty() && children.pods.len() == 1 && !accept_data_loss {
@@ -125,6 +129,10 @@ fn obstacle(database: &Database, children: &Children, accept_data_loss: bool) ->
     } else {
         None
     }
+}
+
+fn is_refusal(stall: &Condition) -> bool {
+    stall.reason.starts_with("Invalid") || stall.reason.ends_with("Refused")
 }
 
 /// Prints each step and wait, until the marked pods have been replaced and the database is at rest.
@@ -148,8 +156,11 @@ async fn follow(database: &mut Database, timeout: Duration) -> Result<()> {
         ensure!(!Marks::from(&database.object.metadata).paused, "it was paused; the restart goes on after `resume`");
         stalled_since = holds(database, STALLED).map(|_| stalled_since.unwrap_or_else(Instant::now));
         let state = shown.as_deref().unwrap_or("nothing has happened; is the operator running?");
-        ensure!(stalled_since.is_none_or(|since| since.elapsed() < STALL_PATIENCE), "the restart is stuck: {state}");
-        (start.elapsed() < timeout).then_some(()).with_context(|| format!("not done after {timeout:?}: {state}"))?;
+        ensure!(
+            stalled_since.is_none_or(|since| since.elapsed() < STALL_PATIENCE),
+            "the restart is stuck: {state}; {STANDS}"
+        );
+        ensure!(start.elapsed() < timeout, "not done after {timeout:?}: {state}; {STANDS}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use holdfast_protocol::Action;
 use kube::Client;
 
@@ -26,6 +26,8 @@ pub struct Args {
 pub async fn run(args: Args, client: &Client) -> Result<()> {
     let database = Database::find(client, &args.name).await?;
     let members = database.members().await?;
+    let is_alone = members.len() == 1 && database.absent(&members).is_empty();
+    ensure!(!is_alone, "{database} has one member, so no standby to hand over to; first raise spec.replicas");
     let to = args.to.map(|name| member::named(&members, &name)).transpose()?;
     let primary = member::primary(&members).with_context(|| {
         format!("{database} has no primary to hand over; see `kubectl holdfast status {}`", args.name)

@@ -80,7 +80,7 @@ fn the_time_and_the_settings_change_the_answer() {
 #[test]
 fn bad_input_gets_its_cause() {
     for (files, arguments, want) in [
-        (FILES.into(), &["sts/web"][..], "there is no sts/web in the files"),
+        (FILES.into(), &["sts/web"][..], "there is no workload sts/web in the files"),
         (
             FILES.replace("priority", "priorty"),
             &["--all"],

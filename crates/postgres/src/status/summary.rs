@@ -84,8 +84,8 @@ impl PostgresStatus {
 
 fn health(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
     let ready_members = observed.members.iter().filter(|member| member.is_healthy()).count();
-    let all_ready = ready_members > 0 && ready_members >= observed.span as usize;
-    let count = format!("{ready_members} of {} members are ready", observed.span);
+    let all_ready = ready_members > 0 && ready_members >= observed.size as usize;
+    let count = format!("{ready_members} of {} members are ready", observed.size);
     conditions.set(
         REPLICA_READY,
         all_ready,

@@ -66,6 +66,12 @@ fn a_healthy_database_has_kubedbs_five_true_conditions() {
 }
 
 #[test]
+fn a_pod_that_was_scaled_away_is_not_missed() {
+    let status = status_after(Some(&healthy()), |pods, _| pods[2].gone_by = Some(Timestamp::UNIX_EPOCH));
+    assert_eq!((status.phase.as_deref(), status.members.len()), (Some("Ready"), 2));
+}
+
+#[test]
 fn looking_again_later_changes_nothing() {
     assert_eq!(status_after(Some(&healthy()), |_, _| {}), healthy());
     assert_eq!(events(&healthy(), &healthy()), []);

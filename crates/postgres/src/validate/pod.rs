@@ -155,8 +155,16 @@ fn check_resources(field: &str, container: &Container, findings: &mut Findings) 
     let resources = container.resources.clone().unwrap_or_default();
     let (requests, limits) = (resources.requests.unwrap_or_default(), resources.limits.unwrap_or_default());
     for (list, amounts) in [("requests", &requests), ("limits", &limits)] {
-        for (resource, amount) in amounts.iter().filter(|(_, amount)| quantity::thousandths(&amount.0).is_none()) {
-            let message = format!("{:?} is no quantity; write it like 500m, 2 or 1Gi", amount.0);
+        for (resource, amount) in amounts {
+            let counts_bytes = ["memory", "ephemeral-storage"].contains(&resource.as_str());
+            let message = match quantity::thousandths(&amount.0) {
+                None => format!("{:?} is no quantity; write it like 500m, 2 or 1Gi", amount.0),
+                // Kubernetes itself writes 1.2Gi in thousandths, so only a small amount is a slip.
+                Some(1..=1_000_000) if counts_bytes && amount.0.ends_with('m') => {
+                    format!("{} is thousandths of a byte; write Mi for mebibytes", amount.0)
+                }
+                Some(_) => continue,
+            };
             findings.refuse(format!("{field}.resources.{list}.{resource}"), message);
         }
     }

@@ -109,6 +109,28 @@ async fn a_harmful_change_is_refused_while_running_halted_or_deleted() {
 
 #[tokio::test]
 #[ignore = "needs the lab: make test"]
+async fn a_slip_on_the_command_line_is_named() {
+    let (lab, _operator) = start("slips").await;
+    let slipped = |patch: Value| {
+        let mut object = manifest("db", json!({}));
+        json_patch::merge(&mut object, &patch);
+        object.to_string()
+    };
+    let plan = ["plan", "-f", "-"];
+    let said = lab.holdfast_with_input(&plan, &slipped(json!({"kind": "PostgreSQL"}))).await.failure();
+    assert!(said.contains(r#"no kind "PostgreSQL" in kubedb.com/v1"#), "{said}");
+    let said = lab.holdfast_with_input(&plan, &slipped(json!({"metadata": {"namespace": "shpo"}}))).await.success();
+    assert!(said.contains(r#"namespaces "shpo" not found"#), "{said}");
+    assert!(lab.holdfast(&["status", "pg/db"]).await.failure().contains("write db alone"));
+
+    let db = Database::apply(&lab, "db", json!({"version": "banana"})).await;
+    wait_reason(&db, "Stalled", "InvalidSpec").await;
+    assert!(lab.holdfast(&["restart", "db"]).await.failure().contains("until its manifest is accepted"));
+    assert!(!db.get().await.unwrap()["metadata"].to_string().contains("holdfast.dev/restart"));
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
 async fn a_version_that_never_ran_can_be_corrected() {
     let (lab, _operator) = start("typo").await;
     let db = Database::apply(&lab, "db", json!({"replicas": 1, "version": "71.4"})).await;

@@ -50,7 +50,7 @@ async fn a_bad_setting_shows_the_servers_message_and_a_revert_recovers() {
 
     lab.apply(&db.edited(settings("work_mem = lots")).to_string()).await;
     let said = db.wait_stalled(r#"invalid value for parameter "work_mem": "lots""#).await;
-    assert!(said.contains("db-2"), "{said}");
+    assert!(said.contains("db-2: postgres: invalid value") && said.contains("spec.configuration"), "{said}");
     assert_eq!(db.ask_all("show work_mem").await, ["5MB"; 3]);
     assert_eq!(db.roll_out(&db.manifest).await, "Reload 2");
     assert_eq!(db.incarnations().await, before);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use holdfast_runtime::Deadline;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -14,7 +14,7 @@ use crate::database::Database;
 use crate::engine::Engine;
 use crate::manifests::Manifest;
 use crate::served::Served;
-use crate::verbs::check::{engine_of, examine};
+use crate::verbs::check::{engine_of, examine, resembles};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -29,7 +29,7 @@ pub struct Proposal {
 #[derive(Default)]
 pub struct Objections {
     pub refused: Vec<String>,
-    pub ignored: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 impl Proposal {
@@ -65,6 +65,8 @@ impl Proposal {
             let text = secret.string_data.take().into_iter().flatten();
             secret.data.get_or_insert_default().extend(text.map(|(key, value)| (key, ByteString(value.into()))));
             self.secrets.push(secret);
+        } else if Engine::ALL.iter().any(|engine| resembles(manifest, &engine.resource())) {
+            ensure_known(client, manifest).await?;
         }
         Ok(())
     }
@@ -83,14 +85,28 @@ impl Proposal {
     }
 }
 
+/// It may be another operator's database, or one of ours with a slip in its kind.
+async fn ensure_known(client: &Client, manifest: &Manifest) -> Result<()> {
+    let (kind, version) = (manifest.kind(), manifest.api_version());
+    let known = match client.list_api_group_resources(version).deadline().await {
+        Err(error) if error.is_not_found() => Vec::new(),
+        listed => listed.with_context(|| format!("cannot list the kinds of {version}"))?.resources,
+    };
+    let is_known = known.iter().any(|resource| resource.kind == kind);
+    ensure!(is_known, "the cluster has no kind {kind:?} in {version}; check the spelling of kind and apiVersion");
+    Ok(())
+}
+
 fn same(one: &Database, other: &Database) -> bool {
     (one.engine, one.namespace(), one.name()) == (other.engine, other.namespace(), other.name())
 }
 
 async fn propose(client: &Client, engine: Engine, manifest: &Manifest) -> Result<(Database, Objections)> {
     let findings = examine(Served::Database(engine), manifest);
-    let words = |findings: &[_]| findings.iter().map(ToString::to_string).collect();
-    let mut objections = Objections { refused: words(&findings.errors), ignored: words(&findings.ignored) };
+    let mut objections = Objections {
+        refused: findings.errors.iter().map(ToString::to_string).collect(),
+        notes: findings.ignored.iter().map(|field| format!("not acted on: {field}")).collect(),
+    };
     let (namespace, name) = place(client, manifest);
     let object = DynamicObject::new(name, &engine.resource()).within(namespace);
     let mut database = Database { client: client.clone(), engine, object };
@@ -110,8 +126,12 @@ async fn propose(client: &Client, engine: Engine, manifest: &Manifest) -> Result
     };
     match admitted {
         Ok(object) => database.object = object,
-        // A check may run with read-only rights, or before the namespace exists, and the status may change meanwhile.
-        Err(error) if matches!(error.code(), Some(404 | 409)) || lacks_rights(&error) => {}
+        // The same change may create the namespace.
+        Err(error) if error.is_not_found() => {
+            objections.notes.push(format!("cannot be applied yet: {}", error.message()))
+        }
+        // A check may run with read-only rights, and the status may change meanwhile.
+        Err(error) if error.code() == Some(409) || lacks_rights(&error) => {}
         Err(error) if error.is_lasting() => objections.refused.push(error.message()),
         Err(error) => return Err(error).with_context(|| format!("cannot try {database} on the API server")),
     }

@@ -98,6 +98,7 @@ fn a_field_that_is_not_acted_on_is_listed() {
         (json!({"archiver": {"ref": {"name": "a"}}}), "spec.archiver"),
         (json!({"readReplicas": [{"name": "a"}]}), "spec.readReplicas"),
         (json!({"enforceFsGroup": true}), "spec.enforceFsGroup"),
+        (json!({"tls": null}), "spec.tls"),
         (json!({"authSecret": {"rotateAfter": "1h"}}), "spec.authSecret.rotateAfter"),
         (json!({"init": {"waitForInitialRestore": true}}), "spec.init.waitForInitialRestore"),
         (json!({"init": {"initialized": true, "script": {"configMap": {"name": "a"}}}}), "spec.init.script"),

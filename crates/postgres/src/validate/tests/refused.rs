@@ -127,6 +127,7 @@ fn templates() {
         (container(json!({"securityContext": {"runAsUser": 0}})), "runAsUser", "not run as root"),
         (mount("data", "/var/pv/"), "mountPath", "/var/pv/data"),
         (mount("nowhere", "/mnt"), "volumeMounts[0].name", "no volume"),
+        (resources(json!({"requests": {"memory": "256m"}})), "requests.memory", "write Mi"),
         (resources(json!({"limits": {"memory": "1GB"}})), "limits.memory", "no quantity"),
         (resources(json!({"requests": {"cpu": "600m"}, "limits": {"cpu": 0.5}})), "requests.cpu", "above the limit"),
         (pod(json!({"containers": [{"name": "postgress"}]})), "containers[0].image", "name the container postgres"),
