@@ -1,9 +1,35 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// Everything that the agents of one database need. `C` is the engine's configuration.
+/// What the bundles of all engines have in common.
+pub trait Bundled: Serialize + DeserializeOwned {
+    type Config;
+
+    fn version(&self) -> u32;
+    fn digest_mut(&mut self) -> &mut String;
+    fn config(&self, revision: &str) -> Option<&Self::Config>;
+}
+
+impl<C: Serialize + DeserializeOwned> Bundled for Bundle<C> {
+    type Config = C;
+
+    fn version(&self) -> u32 {
+        self.version
+    }
+
+    fn digest_mut(&mut self) -> &mut String {
+        &mut self.digest
+    }
+
+    fn config(&self, revision: &str) -> Option<&C> {
+        self.configs.get(revision)
+    }
+}
+
+/// Everything that the agents of one database need, if they hold its election themselves. `C` is the engine's configuration.
 ///
 /// Fields outside `configs` reach every member at once, with no restart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

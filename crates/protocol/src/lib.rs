@@ -14,11 +14,12 @@
 
 mod bundle;
 pub mod layout;
+pub mod mongodb;
 pub mod postgres;
 mod report;
 mod request;
 
-pub use bundle::{Bundle, Sensitive, TlsFiles};
+pub use bundle::{Bundle, Bundled, Sensitive, TlsFiles};
 pub use report::{Handover, LiveStatus, Problem, Report, Role, VolumeState, reason};
 pub use request::{Action, Answer, Outcome, Request};
 

@@ -6,12 +6,24 @@ use crate::Answer;
 
 /// A member's state. It holds nothing that changes at rest, because each change is a write to the API server.
 ///
+/// Members are named by number: the ordinal, plus the first number of the member's StatefulSet if there are several.
+///
 /// It goes stale when the agent dies, so weigh it against the pod's readiness and the primary's `streaming`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
     pub agent_version: String,
     pub role: Role,
+    /// It can never be the primary.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub passive: bool,
+    /// From a standby that knows what the primary knows: the primary's number. It then fills in `members` and
+    /// `streaming` too, which count when the primary's own cluster cannot be seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leader: Option<u32>,
+    /// Which servers can open the data, where only the running server can say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data_format: Option<String>,
     /// The newest epoch that the member knows. Of two members that claim to be the primary, the higher one is.
     pub epoch: u64,
     /// The digest of the bundle that the agent has acted on. On a primary, that includes setting the password.
@@ -56,6 +68,8 @@ pub enum Role {
     Primary,
     /// Runs as a standby.
     Standby,
+    /// Votes, and holds no data.
+    Arbiter,
     /// The server is not running.
     #[default]
     #[serde(other)]
@@ -127,6 +141,9 @@ pub struct LiveStatus {
     pub seconds_since_primary: Option<u64>,
     /// From the primary: how many bytes each connected standby has yet to flush.
     pub lag_bytes: BTreeMap<String, u64>,
+    /// For an engine whose log is measured in time: how far this member is behind the primary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lag_seconds: Option<u64>,
     pub volume_used_bytes: u64,
     pub volume_bytes: u64,
 }
@@ -137,7 +154,7 @@ mod tests {
 
     #[test]
     fn a_later_agents_report_still_parses() {
-        let report: Report = serde_json::from_str(r#"{"role":"arbiter","volume":"melting","epoch":3,"x":1}"#).unwrap();
+        let report: Report = serde_json::from_str(r#"{"role":"witness","volume":"melting","epoch":3,"x":1}"#).unwrap();
         assert_eq!(report, Report { epoch: 3, ..Report::default() });
     }
 }

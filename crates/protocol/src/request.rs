@@ -20,6 +20,9 @@ pub enum Action {
     /// To a standby: become the primary although acknowledged writes may be lost. Refused while a primary answers.
     /// A member with no data starts a new, empty database.
     Promote,
+    /// To a survivor of a lost majority: leave the vote to these members alone, although acknowledged writes may be
+    /// lost. Refused while a primary answers. Done once one does.
+    Recover { survivors: Vec<u32> },
     /// To a standby: replace its data with a fresh copy. Refused unless a primary serves. Done once it streams again.
     Rebuild,
     #[serde(other)]

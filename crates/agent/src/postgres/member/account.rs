@@ -84,6 +84,7 @@ impl Account {
             primary_position: own_news.or(news.map(|(news, _)| news)).map(|news| news.offset),
             seconds_since_primary: news.filter(|_| !word.serving).map(|(_, at)| now.saturating_sub(*at).as_secs()),
             lag_bytes: lags.collect(),
+            lag_seconds: None,
             volume_used_bytes: observed.usage.used,
             volume_bytes: observed.usage.size(),
         }

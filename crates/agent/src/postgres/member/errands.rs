@@ -129,6 +129,7 @@ fn objection(action: &Action, situation: &Situation) -> Option<String> {
         Action::Rebuild if !word.hears_primary || !matches!(elector.duty(), Duty::Follow { .. }) => {
             Some("there is no primary to copy from".into())
         }
+        Action::Recover { .. } => Some("Postgres has no such command; use `promote`".into()),
         Action::Unknown => Some("this agent does not know that request; restart the pod for a later one".into()),
         _ => None,
     }

@@ -119,6 +119,7 @@ fn member_status(member: &Member, primary: Option<&Member>) -> MemberStatus {
             Role::Primary if is_primary => "primary",
             Role::Primary => "deposed",
             Role::Standby => "standby",
+            Role::Arbiter => "arbiter",
             Role::Down => "down",
         },
         ready: member.ready,

@@ -1,0 +1,166 @@
+//! A replica set as a valid manifest describes it. `MongoDBCommunity` and an Application Database both come to this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_protocol::mongodb::{Config, CustomRole, Name};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, ServiceSpec};
+
+pub const MAX_MEMBERS: u32 = 50;
+pub const MAX_VOTERS: u32 = 7;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReplicaSet {
+    pub flavour: Flavour,
+    /// The replica set's name, and the stem of its objects' names: `N` or `N-db`.
+    pub name: String,
+    pub version: Version,
+    pub feature_version: FeatureVersion,
+    /// The headless Service, if the manifest names it.
+    pub service: Option<String>,
+    pub cluster_domain: String,
+    /// One with no cluster's name, or one for each entry of `clusterSpecList`.
+    pub placements: Vec<Placement>,
+    pub arbiters: u32,
+    pub config: Config,
+    pub tls: Option<Tls>,
+    pub users: Vec<User>,
+    pub roles: Vec<CustomRole>,
+    pub exclusive_users: bool,
+    pub prometheus: Option<Prometheus>,
+    /// The pods whose servers stay stopped.
+    pub disabled: BTreeSet<String>,
+}
+
+/// Decides names, labels and volumes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flavour {
+    #[default]
+    Community,
+    ApplicationDatabase,
+}
+
+impl Flavour {
+    /// Where the replica set's fields are in the manifest.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Community => "spec",
+            Self::ApplicationDatabase => "spec.applicationDatabase",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Version {
+    pub series: Series,
+    pub patch: u32,
+    /// As written after the dash, such as `ent` or `ubi8`.
+    pub suffix: Option<String>,
+}
+
+/// A release series or a featureCompatibilityVersion, such as 8.0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Series(pub u32, pub u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FeatureVersion {
+    /// The first server's, until the manifest says otherwise.
+    #[default]
+    Kept,
+    AlwaysMatchVersion,
+    Pinned(Series),
+}
+
+/// The members in one Kubernetes cluster.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    /// Absent for the operator's own cluster.
+    pub cluster: Option<String>,
+    pub members: u32,
+    /// By ordinal. It may be shorter than the members.
+    pub options: Vec<MemberOptions>,
+    pub workload: Workload,
+    pub external: Option<ExternalAccess>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MemberOptions {
+    pub votes: Option<bool>,
+    pub priority: Option<f64>,
+    pub tags: BTreeMap<String, String>,
+    pub horizons: BTreeMap<String, String>,
+}
+
+/// What the user asks of a StatefulSet. It holds none of Holdfast's defaults, because revisions hash it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// The original operator's other containers have been absorbed or dropped.
+    pub template: PodTemplateSpec,
+    /// Every claim template, with its default size where the user gave none.
+    pub claims: Vec<PersistentVolumeClaim>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ExternalAccess {
+    pub domain: Option<String>,
+    pub annotations: BTreeMap<String, String>,
+    pub spec: ServiceSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tls {
+    /// Holds `tls.crt` and `tls.key`.
+    pub secret: String,
+    pub authority: KeyRef,
+    pub authority_in_secret: bool,
+    /// Clients may do without.
+    pub optional: bool,
+}
+
+/// One key of a Secret or a ConfigMap.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KeyRef {
+    /// The manifest's field, for messages.
+    pub field: String,
+    pub name: String,
+    pub key: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct User {
+    pub name: Name,
+    pub roles: Vec<Name>,
+    /// Absent in `$external`.
+    pub login: Option<Login>,
+    pub connection: Option<Connection>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Login {
+    pub password: KeyRef,
+    /// The password's Secret is ours to make.
+    pub generated: bool,
+    /// The whole name of the Secret that keeps the user's SCRAM keys.
+    pub scram_secret: String,
+}
+
+/// A user's connection-string Secret.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Connection {
+    pub secret: String,
+    /// Absent for the database's own.
+    pub namespace: Option<String>,
+    pub annotations: BTreeMap<String, String>,
+    /// The user's over the resource's, not yet escaped.
+    pub options: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Prometheus {
+    pub username: String,
+    pub password: KeyRef,
+    pub path: String,
+    /// Holds `tls.crt` and `tls.key`.
+    pub tls_secret: Option<String>,
+}
