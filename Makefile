@@ -19,8 +19,9 @@ build: ## Build static binaries (PROFILE=release for optimized ones)
 
 test: setup ## Run the unit, simulation and API tests, and one fault run
 	scripts/cargo-static test --no-fail-fast
-	lab/lab install postgres
-	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres scripts/cargo-static test --bin holdfast-agent -- --ignored
+	lab/lab install postgres mongodb
+	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
+		scripts/cargo-static test --bin holdfast-agent -- --ignored
 	scripts/lab-test api
 	scripts/lab-test faults --exact matrix::synchronous::partition
 

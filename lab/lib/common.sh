@@ -33,6 +33,19 @@ nodes() { seq 1 "$(<"$dir/nodes")"; }
 node_init() { child_of "$(<"$dir/node$1.pid")" || fail "node $1 is off"; }
 check_node() { nodes | grep -qxF -- "${1:-}" || fail "there is no node '${1:-}'; the nodes are: $(nodes | xargs)"; }
 
+# There is one cluster with all the nodes, or one for each node.
+clusters() { seq 1 "$(<"$dir/clusters")"; }
+several_clusters() { (($(<"$dir/clusters") > 1)); }
+cluster_of() { if several_clusters; then echo "$1"; else echo 1; fi; }
+nodes_of() { if several_clusters; then echo "$1"; else nodes; fi; }
+check_cluster() { clusters | grep -qxF -- "${1:-}" || fail "there is no cluster '${1:-}'; the clusters are: $(clusters | xargs)"; }
+api_port() { echo $((6442 + $1)); }
+service_net() { echo "10.$((95 + $1)).0"; } # a /16
+# named NAME CLUSTER names a cluster's log or state file. The first cluster's have no number.
+named() { if (($2 == 1)); then echo "$1"; else echo "$1-$2"; fi; }
+# in_cluster N COMMAND... runs a command with a kubeconfig that knows only that cluster.
+in_cluster() { KUBECONFIG=$dir/cluster$1.kubeconfig "${@:2}"; }
+
 inside() { [[ ${LAB_INSIDE:-} == "$dir" ]]; }
 
 # Prints the lab's PID 1, if it runs. The recorded id may have been reused since, by another lab too.

@@ -1,19 +1,24 @@
 # shellcheck shell=bash disable=SC2154 # lab and common.sh set the variables
-# etcd, the API server, the controller manager, the scheduler and DNS.
+# etcd, the API server, the controller manager, the scheduler and DNS. Several clusters share etcd and DNS.
 
 write_credentials() {
-  local token
+  local token c addresses=IP:$net.1
+  for c in $(clusters); do addresses+=,IP:$(service_net "$c").1; done
   token=$(openssl rand -hex 16)
   openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=lab-ca -keyout "$dir/ca.key" -out "$dir/ca.crt" 2>/dev/null
   # rustls refuses a CA certificate as a server's own.
   openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=lab -keyout "$dir/tls.key" -out "$dir/tls.crt" \
     -CA "$dir/ca.crt" -CAkey "$dir/ca.key" -addext basicConstraints=critical,CA:FALSE \
-    -addext "subjectAltName=IP:$net.1,IP:10.96.0.1,DNS:kubernetes.default.svc" 2>/dev/null
+    -addext "subjectAltName=$addresses,DNS:kubernetes.default.svc" 2>/dev/null
   echo "$token,admin,admin,system:masters" >"$dir/tokens.csv"
-  kubectl config set-cluster lab --server="https://$net.1:6443" --certificate-authority="$dir/ca.crt" --embed-certs
   kubectl config set-credentials admin --token="$token"
-  kubectl config set-context lab --cluster=lab --user=admin
-  kubectl config use-context lab
+  for c in $(clusters); do
+    kubectl config set-cluster "cluster$c" --server="https://$net.1:$(api_port "$c")" \
+      --certificate-authority="$dir/ca.crt" --embed-certs
+    kubectl config set-context "cluster$c" --cluster="cluster$c" --user=admin
+    (umask 077 && kubectl config view --raw --minify --context="cluster$c" >"$dir/cluster$c.kubeconfig")
+  done
+  kubectl config use-context cluster1
 } >/dev/null
 
 # Every write, and every read but those of the lab's own components, which act as admin.
@@ -30,30 +35,35 @@ YAML
 }
 
 start_api_server() {
-  daemon apiserver kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$net.1" \
+  local c=$1
+  daemon "$(named apiserver "$c")" kube-apiserver --etcd-servers=http://127.0.0.1:2379 --etcd-prefix="/cluster$c" \
+    --advertise-address="$net.1" --secure-port="$(api_port "$c")" \
     --tls-cert-file="$dir/tls.crt" --tls-private-key-file="$dir/tls.key" --token-auth-file="$dir/tokens.csv" \
-    --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
+    --authorization-mode=RBAC --service-cluster-ip-range="$(service_net "$c").0/16" --allow-privileged \
     --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
     --service-account-issuer=https://kubernetes.default.svc --service-account-key-file="$dir/tls.key" \
     --service-account-signing-key-file="$dir/tls.key" --kubelet-preferred-address-types=InternalIP \
-    --audit-policy-file="$dir/audit.yaml" --audit-log-path="$dir/log/audit.log" --audit-log-maxsize=2000 \
+    --audit-policy-file="$dir/audit.yaml" --audit-log-path="$dir/log/$(named audit "$c").log" --audit-log-maxsize=2000 \
     --enable-aggregator-routing # webhooks are dialled by pod address, as no kube-proxy runs here
-  echo $! >"$dir/apiserver.pid"
-  wait_for "the API server" kubectl get --raw /readyz
+  echo $! >"$dir/$(named apiserver "$c").pid"
 }
 
+api_runs() { [[ -e $dir/$(named apiserver "$1").pid ]]; }
+
 start_controllers() {
-  daemon controller-manager kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
+  local c=$1 options=(--kubeconfig="$dir/cluster$1.kubeconfig" --leader-elect=false --secure-port=0)
+  wait_for "the API server of cluster $c" in_cluster "$c" kubectl get --raw /readyz
+  daemon "$(named controller-manager "$c")" kube-controller-manager "${options[@]}" \
     --service-account-private-key-file="$dir/tls.key" --root-ca-file="$dir/ca.crt" --kube-api-qps=200 --kube-api-burst=400
-  echo $! >"$dir/controllers.pid"
+  echo $! >"$dir/$(named controllers "$c").pid"
   [[ -n $(nodes) ]] || return 0
-  daemon scheduler kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
-  echo $! >>"$dir/controllers.pid"
+  daemon "$(named scheduler "$c")" kube-scheduler "${options[@]}"
+  echo $! >>"$dir/$(named controllers "$c").pid"
 }
 
 # PID 1 of the lab: when it dies, the kernel ends every process inside.
 control_plane() {
-  local path
+  local path c
   export LAB_INSIDE=$dir
   # Read-only in here, so that nothing in the lab can create, join or change one of the host's cgroups.
   for path in $(findmnt -rno TARGET -t cgroup,cgroup2); do mount -o remount,bind,ro "$path"; done
@@ -69,17 +79,16 @@ control_plane() {
 
   write_audit_policy
   daemon etcd etcd --data-dir "$dir/etcd" --unsafe-no-fsync --quota-backend-bytes 8000000000
-  start_api_server
-  start_controllers
-  storage_classes | kubectl create -f -
-  if [[ -n $(nodes) ]]; then
-    printf '.:53 {\n bind %s\n kubernetes cluster.local in-addr.arpa {\n  kubeconfig %s lab\n  ttl 1\n }\n}\n' \
-      "$net.1" "$KUBECONFIG" >"$dir/Corefile"
-    daemon dns coredns -conf "$dir/Corefile"
-    daemon volumes serve_claims
-    daemon volumes reclaim_volumes
-  fi
-  wait_for "the controller manager" kubectl get serviceaccount default
+  for c in $(clusters); do start_api_server "$c"; done
+  for c in $(clusters); do
+    start_controllers "$c"
+    storage_classes | in_cluster "$c" kubectl create -f -
+    [[ -n $(nodes) ]] || continue
+    daemon "$(named volumes "$c")" in_cluster "$c" serve_claims
+    daemon "$(named volumes "$c")" in_cluster "$c" reclaim_volumes
+  done
+  [[ -z $(nodes) ]] || start_dns
+  for c in $(clusters); do wait_for "the controller manager" in_cluster "$c" kubectl get serviceaccount default; done
   touch "$dir/ready"
   idle
 }

@@ -24,26 +24,29 @@ lab_on() {
 # The PersistentVolumes stay behind, as they do when a real machine goes.
 lab_remove() {
   lab_off "${1:-}"
-  erase_volumes_of "node$1"
-  kubectl delete node "node$1"
+  in_cluster "$(cluster_of "$1")" erase_volumes_of "node$1"
+  in_cluster "$(cluster_of "$1")" kubectl delete node "node$1"
 }
 
 lab_add() {
   lab_on "${1:-}"
-  wait_for "node $1" kubectl wait --for=condition=Ready "node/node$1"
+  wait_node "$1"
 }
 
 lab_cut() {
-  local far=${2:-} outgoing incoming
+  local far=${2:-} outgoing incoming port addresses
   check_node "${1:-}"
   if [[ -z $far ]]; then
     ip link set "node$1" down
     return
   elif [[ $far == api ]]; then
-    outgoing="ip daddr $net.1 tcp dport 6443" incoming="ip saddr $net.1 tcp sport 6443"
+    port=$(api_port "$(cluster_of "$1")")
+    outgoing="ip daddr $net.1 tcp dport $port" incoming="ip saddr $net.1 tcp sport $port"
   else
     check_node "$far"
-    outgoing="ip daddr { $net.1$far, 10.201.$far.0/24 }" incoming="ip saddr { $net.1$far, 10.201.$far.0/24 }"
+    addresses="$net.1$far, 10.201.$far.0/24"
+    ! several_clusters || addresses+=", $(service_net "$far").0/16"
+    outgoing="ip daddr { $addresses }" incoming="ip saddr { $addresses }"
   fi
   # Out after Service addresses have been rewritten, and in before they are restored.
   lab_at "$1" nft -f - <<NFT
@@ -66,19 +69,44 @@ lab_heal() {
 
 # The controller manager and the scheduler go with it, as real ones do once they cannot renew their leases.
 lab_api() {
-  local pid
+  local c=${2:-1} pid
+  check_cluster "$c"
   case ${1:-} in
     stop)
-      [[ -e $dir/apiserver.pid ]] || return 0
-      for pid in $(<"$dir/apiserver.pid") $(<"$dir/controllers.pid"); do end_process "$pid"; done
-      rm "$dir/apiserver.pid"
+      api_runs "$c" || return 0
+      for pid in $(<"$dir/$(named apiserver "$c").pid") $(<"$dir/$(named controllers "$c").pid"); do end_process "$pid"; done
+      rm "$dir/$(named apiserver "$c").pid"
       ;;
     start)
-      [[ ! -e $dir/apiserver.pid ]] || return 0
-      start_api_server
-      start_controllers
+      ! api_runs "$c" || return 0
+      nft "add table ip off-$c; delete table ip off-$c"
+      start_api_server "$c"
+      start_controllers "$c"
       ;;
     *) fail "say 'api stop' or 'api start'" ;;
+  esac
+}
+
+lab_cluster() {
+  local c=${2:-} n
+  check_cluster "$c"
+  case ${1:-} in
+    off)
+      # A machine without power neither closes nor refuses a connection.
+      nft -f - <<NFT
+table ip off-$c {
+  chain incoming { type filter hook input priority 0; tcp dport $(api_port "$c") drop; }
+  chain outgoing { type filter hook output priority 0; tcp sport $(api_port "$c") drop; }
+}
+NFT
+      for n in $(nodes_of "$c"); do ! child_of "$(<"$dir/node$n.pid")" >/dev/null || lab_off "$n"; done
+      lab_api stop "$c"
+      ;;
+    on)
+      lab_api start "$c"
+      for n in $(nodes_of "$c"); do lab_on "$n"; done
+      ;;
+    *) fail "say 'cluster off N' or 'cluster on N'" ;;
   esac
 }
 

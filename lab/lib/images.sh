@@ -73,18 +73,30 @@ seed_images() {
   done
 }
 
+lab_load_folder() {
+  local rootfs=${1:-} name=${2:-} config=${3:-'{}'} work n
+  [[ -d $rootfs && -n $name ]] || fail "say 'load-folder ROOTFS IMAGE [CONFIG]', where ROOTFS is a folder"
+  jq -e 'type == "object"' <<<"$config" >/dev/null 2>&1 || fail "the image's configuration must be a JSON object, not '$config'"
+  work=$(mktemp -d -p "$dir")
+  add_image "$name" "$config" "$rootfs"
+  write_archive "$work/image.tar"
+  for n in $(nodes); do
+    node_init "$n" >/dev/null
+    ctr -a "$dir/node$n/containerd.sock" -n k8s.io images import "$work/image.tar" >/dev/null
+  done
+  rm -r "$work"
+}
+
 # Holdfast's image, as the Dockerfile lays it out.
 lab_load() {
-  local binaries=${1:?name the folder with holdfast and holdfast-agent} name=${2:-lab.local/holdfast:dev} work binary n
-  work=$(mktemp -d -p "$dir")
-  mkdir -m 755 "$work/rootfs"
+  local binaries=${1:?name the folder with holdfast and holdfast-agent} folder binary
+  folder=$(mktemp -d -p "$dir")
+  chmod 755 "$folder"
   for binary in holdfast holdfast-agent; do
     [[ -x $binaries/$binary ]] || fail "$binaries/$binary is missing; build it with 'make build'"
-    strip -o "$work/rootfs/$binary" "$binaries/$binary"
-    chmod 755 "$work/rootfs/$binary"
+    strip -o "$folder/$binary" "$binaries/$binary"
+    chmod 755 "$folder/$binary"
   done
-  add_image "$name" '{"Entrypoint": ["/holdfast"], "User": "65532:65532"}' "$work/rootfs"
-  write_archive "$work/image.tar"
-  for n in $(nodes); do ctr -a "$dir/node$n/containerd.sock" -n k8s.io images import "$work/image.tar" >/dev/null; done
-  rm -r "$work"
+  lab_load_folder "$folder" "${2:-lab.local/holdfast:dev}" '{"Entrypoint": ["/holdfast"], "User": "65532:65532"}'
+  rm -r "$folder"
 }

@@ -63,6 +63,7 @@ install_cluster() {
 
 install_images() {
   system_packages strip=binutils "/usr/lib/$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper"
+  install_mongodb
   once images pack_images "$(cat "$here/lib/images.sh" "$here"/images/*.sh | sha256sum)"
 }
 
@@ -70,6 +71,12 @@ install_images() {
 install_postgres() {
   once postgres13 conda_forge "$LAB_TOOLS/postgres/13" postgresql=13
   once postgres18 conda_forge "$LAB_TOOLS/postgres/18" postgresql=18.3
+}
+
+# For the agent's own tests, and for the images.
+install_mongodb() {
+  once mongodb7 conda_forge "$LAB_TOOLS/mongodb/7" mongodb=7.0.34
+  once mongodb8 conda_forge "$LAB_TOOLS/mongodb/8" mongodb=8.0.23
 }
 
 install_rust() {

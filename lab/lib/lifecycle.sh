@@ -2,13 +2,15 @@
 # Starts the lab, installs Holdfast in it, and removes it.
 
 up() {
-  local count=${1:-3} n
+  local count=${1:-3} layout=${2:-} n
   [[ $count == [0-9] ]] || fail "the number of nodes must be between 0 and 9, not '$count'"
+  [[ -z $layout || ($layout == apart && $count -gt 1) ]] || fail "say 'up NODES', or 'up NODES apart' with two nodes or more"
   [[ ! -e $dir ]] || fail "$dir exists; run 'lab/lab down' first"
   install_parts cluster
   ((count == 0)) || install_parts images
   mkdir -p "$dir"/{bin,log}
   echo "$count" >"$dir/nodes"
+  if [[ -n $layout ]]; then echo "$count"; else echo 1; fi >"$dir/clusters"
   printf '#!/bin/sh\nexec crun --cgroup-manager=disabled "$@"\n' >"$dir/runtime"
   chmod +x "$dir/runtime"
   write_credentials
@@ -17,7 +19,7 @@ up() {
   for n in $(nodes); do seed_images "$n"; done
   wait_for "the control plane" test -e "$dir/ready"
   for n in $(nodes); do run "$self" _power_on "$n"; done
-  for n in $(nodes); do wait_for "node $n" run kubectl wait --for=condition=Ready "node/node$n"; done
+  for n in $(nodes); do wait_node "$n"; done
 }
 
 lab_deploy() {

@@ -11,7 +11,10 @@ power_on() {
   ip link del "node$n" 2>/dev/null || true
   ip link add "node$n" master lan up type veth peer name eth0 address "02:00:00:00:00:0$n" netns "$(child_of $!)"
   ip route replace "10.201.$n.0/24" via "$net.1$n"
+  ! several_clusters || ip route replace "$(service_net "$n").0/16" via "$net.1$n"
 }
+
+wait_node() { wait_for "node $1" run kubectl --context="cluster$(cluster_of "$1")" wait --for=condition=Ready "node/node$1"; }
 
 lab_at() {
   check_node "${1:-}"
@@ -63,7 +66,8 @@ YAML
 
 # PID 1 of a node.
 node() {
-  local n=$1 home=$dir/node$1 peer path
+  local n=$1 home=$dir/node$1 peer path cluster
+  cluster=$(cluster_of "$n")
   hostname "node$n"
   mkdir -p "$home"/{kubelet,log} /etc/cni/net.d /var/lib/kubelet /var/lib/cni
   for path in /run /etc/cni/net.d /var/lib/cni; do mount -t tmpfs tmpfs "$path"; done
@@ -80,16 +84,19 @@ node() {
   ip link set lo up
   ip addr add "$net.1$n/24" dev eth0
   ip link set eth0 up
-  ip route add 10.96.0.0/16 via "$net.1" # Service addresses need a route before kube-proxy rewrites them
+  # Service addresses need a route before kube-proxy rewrites them. Another cluster's are rewritten on its own node.
+  ip route add "$(service_net "$cluster").0/16" via "$net.1"
+  for peer in $(clusters); do ((peer == cluster)) || ip route add "$(service_net "$peer").0/16" via "$net.1$peer"; done
   for peer in $(nodes); do ((peer == n)) || ip route add "10.201.$peer.0/24" via "$net.1$peer"; done
   sysctl -qw net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
 
   write_node_config "$n" "$home"
   daemon "containerd$n" containerd --config "$home/containerd.toml"
   wait_for "node $n's containerd" ctr -a "$home/containerd.sock" version
-  daemon "kubelet$n" kubelet --config "$home/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$net.1$n" \
-    --node-labels "topology.kubernetes.io/zone=zone$n"
-  daemon "proxy$n" kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode nftables --cluster-cidr 10.201.0.0/16 \
-    --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 --oom-score-adj 0
+  daemon "kubelet$n" kubelet --config "$home/kubelet.yaml" --kubeconfig "$dir/cluster$cluster.kubeconfig" \
+    --node-ip "$net.1$n" --node-labels "topology.kubernetes.io/zone=zone$n"
+  daemon "proxy$n" kube-proxy --kubeconfig "$dir/cluster$cluster.kubeconfig" --proxy-mode nftables \
+    --cluster-cidr 10.201.0.0/16 --conntrack-max-per-core 0 \
+    --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 --oom-score-adj 0
   idle
 }
