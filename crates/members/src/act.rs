@@ -5,7 +5,7 @@ use std::time::Duration;
 use holdfast_plan::rollout::{Action, Claim, Step};
 use holdfast_protocol::layout::{CONFIG_ANNOTATION, REQUEST_ANNOTATION};
 use holdfast_protocol::{self as protocol, Request};
-use holdfast_runtime::{Deadline, Error, FIELD_MANAGER, Result, Watched, delete_exactly};
+use holdfast_runtime::{Deadline, Error, Result, Watched, delete_exactly, patching, posting};
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -47,7 +47,7 @@ impl Actor<'_> {
     pub async fn take(&self, step: &Step) -> Result<Acted> {
         let rendered = self.desired.target.as_ref().map(|target| Rendered::new(self.desired, target));
         let ordinals: Vec<_> = step.members.iter().map(|member| member.ordinal).collect();
-        let members = || self.observed.members.iter().filter(|member| ordinals.contains(&member.ordinal));
+        let members = || self.observed.members.iter().filter(|member| step.members.contains(&member.id));
         let pods: Vec<_> = members().filter_map(|member| self.pod(member)).collect();
         let sets = self.api::<StatefulSet>();
         match (&step.action, &rendered, self.live.set()) {
@@ -56,7 +56,7 @@ impl Actor<'_> {
             }
             (Action::ReplaceSet, Some(rendered), Some(set)) => {
                 // Admission comes before the clash of names. A quota counts the set that is about to go.
-                match self.create(rendered, self.observed.members.len(), true).await {
+                match self.create(rendered, self.observed.of(step.group).count(), true).await {
                     Err(error) if !error.is_conflict() && !error.message().contains("exceeded quota") => {
                         return Err(error);
                     }
@@ -84,7 +84,8 @@ impl Actor<'_> {
             }
             (Action::Switchover { to }, ..) => {
                 let id = format!("{REQUEST_PREFIX}{}", self.now.as_second());
-                let request = Request { id, action: protocol::Action::Switchover { to: Some(to.ordinal) } };
+                let to = self.observed.member(*to).map(|member| member.number);
+                let request = Request { id, action: protocol::Action::Switchover { to } };
                 for pod in pods {
                     annotate(&self.api(), &pod.into(), REQUEST_ANNOTATION, &serde_json::to_string(&request)?).await?;
                 }
@@ -106,7 +107,7 @@ impl Actor<'_> {
     }
 
     async fn create(&self, rendered: &Rendered<'_>, replicas: usize, dry_run: bool) -> Result<()> {
-        let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run };
+        let options = PostParams { dry_run, ..posting() };
         self.api::<StatefulSet>()
             .create(&options, &rendered.create(replicas as u32, self.now)?)
             .deadline()
@@ -205,10 +206,6 @@ impl Actor<'_> {
 pub(crate) async fn annotate(pods: &Api<Pod>, pod: &PodView, key: &str, value: &str) -> Result<()> {
     let patch = json!({ "metadata": { "uid": pod.uid, "annotations": { key: value } } });
     pods.patch_metadata(&pod.name, &patching(), &Patch::Merge(patch)).deadline().await.map(drop)
-}
-
-pub(crate) fn patching() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() }
 }
 
 /// A patch that fails with a conflict if the set has changed since it was read.

@@ -1,5 +1,6 @@
 //! One reconcile's worth of rollout: observe, plan, confirm against a live read, and take one step.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use holdfast_plan::rollout::{self as plan, Action, Claim, Hindrance, Hold, Next, Step, Volume, Wait, World};
@@ -11,7 +12,7 @@ use crate::act::{Acted, Actor};
 use crate::explain::Narrator;
 use crate::rebuilds::{Admission, Slot};
 use crate::snapshot::Snapshot;
-use crate::{Children, Desired, Published, Rebuilds, chores, homes, observe};
+use crate::{Part, Published, Rebuilds, chores, homes, observe};
 
 /// Watches wake a reconcile for every change. These cover what changes with time alone.
 const SOON: Duration = Duration::from_secs(1);
@@ -43,7 +44,7 @@ pub enum State {
 }
 
 impl Progress {
-    fn new(state: State, reason: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn new(state: State, reason: impl Into<String>, message: impl Into<String>) -> Self {
         let requeue = match state {
             State::Settled | State::Paused => None,
             State::Working => Some(WHILE_WORKING),
@@ -57,29 +58,39 @@ impl Progress {
     }
 }
 
-/// Takes at most one step. `children` may be stale: it only decides whether a live read is worth making.
+/// Takes at most one step. The parts' children may be stale: they only decide whether a live read is worth making.
 pub async fn advance(
     client: &Client,
-    desired: &Desired,
-    children: &Children,
+    mut parts: Vec<Part>,
     published: Published,
     rebuilds: &Rebuilds,
 ) -> Result<Progress> {
     let now = Timestamp::now();
-    let children = &Children { homes: homes::locate(client, children, rebuilds, now).await?, ..children.clone() };
-    let observed = observe(desired, children, now);
-    let poking = chores::run(client, desired, children, &observed, &published, now).await;
-    let narrator = Narrator { desired, observed: &observed };
+    for part in &mut parts {
+        let Some(client) = part.client(client).cloned() else { continue };
+        part.children.homes = homes::locate(&client, &part.children, &rebuilds.of(part), now).await?;
+    }
+    let observed = observe(&parts, now);
+    let mut poking = false;
+    for part in &parts {
+        let Some(client) = part.client(client) else { continue };
+        poking |= chores::run(client, &part.desired, &part.children, &observed, &published, now).await;
+    }
+    let narrator = Narrator { parts: &parts, observed: &observed };
     if let Some(progress) = evident_wait(client, &narrator, &published, rebuilds, now).await {
         return Ok(if poking { progress.soon() } else { progress });
     }
 
-    let live = Snapshot::read(client, desired).await?;
-    let mut children = live.children(children.cordoned.clone());
-    children.homes = homes::locate(client, &children, rebuilds, now).await?;
-    let observed = observe(desired, &children, now);
-    let actor = Actor { client, desired, observed: &observed, live: &live, rebuilds, now };
-    let narrator = Narrator { desired, observed: &observed };
+    let mut snapshots = BTreeMap::new();
+    for part in &mut parts {
+        let Some(client) = part.client(client).cloned() else { continue };
+        let live = Snapshot::read(&client, &part.desired).await?;
+        part.children = live.children(std::mem::take(&mut part.children.cordoned));
+        part.children.homes = homes::locate(&client, &part.children, &rebuilds.of(part), now).await?;
+        snapshots.insert(part.desired.group, (client, live));
+    }
+    let observed = observe(&parts, now);
+    let narrator = Narrator { parts: &parts, observed: &observed };
     let mut world = observed.world(&published);
     let mut rejected = None;
     loop {
@@ -87,7 +98,8 @@ pub async fn advance(
             Ok(step) => step,
             Err(progress) => return Ok(rejected.unwrap_or(progress)),
         };
-        let outcome = actor.take(&step).await;
+        let ((client, live), desired) = (&snapshots[&step.group], &narrator.part(step.group).desired);
+        let outcome = Actor { client, desired, observed: &observed, live, rebuilds, now }.take(&step).await;
         // Volumes that cannot change must not hold up the rest of the edit.
         let stuck = matches!(step.action, Action::Grow | Action::ReplaceSet | Action::Rebuild)
             && outcome.as_ref().map_or_else(Error::is_lasting, |acted| matches!(acted, Acted::Queued(_)));
@@ -108,7 +120,7 @@ async fn evident_wait(
     rebuilds: &Rebuilds,
     now: Timestamp,
 ) -> Option<Progress> {
-    let Narrator { desired, observed } = *narrator;
+    let observed = narrator.observed;
     let mut world = observed.world(published);
     let step = match step_or_wait(narrator, &world, published) {
         Ok(step) if step.action == Action::Rebuild => step,
@@ -116,7 +128,7 @@ async fn evident_wait(
     };
     give_up(&mut world, &step.action);
     step_or_wait(narrator, &world, published).err()?;
-    let member = observed.members.get(step.members.first()?.ordinal as usize)?;
+    let (member, desired) = (observed.member(*step.members.first()?)?, &narrator.part(step.group).desired);
     // A failure is met again, and reported, when the step is taken.
     let Ok(Admission::Full(queue)) = rebuilds.ask(client, Slot::wanted_by(desired, observed, member, now)?).await
     else {

@@ -1,14 +1,14 @@
 //! Small writes that disturb no member, and so need no plan.
 
 use holdfast_protocol::layout::REQUEST_ANNOTATION;
-use holdfast_runtime::{Deadline, Result, digest};
+use holdfast_runtime::{Deadline, Result, digest, patching};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::Patch;
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::act::{annotate, patching};
+use crate::act::annotate;
 use crate::homes::Home;
 use crate::observe::{REQUEST_PREFIX, is_handing_over, ordinal};
 use crate::{Children, Desired, Member, Observed, Published, marks};
@@ -29,7 +29,7 @@ pub(crate) async fn run(
 ) -> bool {
     let mut poking = false;
     let pods = Api::<Pod>::namespaced(client.clone(), &desired.namespace);
-    for member in &observed.members {
+    for member in observed.of(desired.group) {
         let Some(pod) = member.pod.as_deref().filter(|pod| pod.gone_by.is_none()) else { continue };
         let poke = next_poke(member, &published.digest, now);
         poking |= poke.is_some();
@@ -136,9 +136,7 @@ mod tests {
         let revision = Revision { pod: "p".into(), config: "new".into() };
         let mut pod = PodView { report, revision, running: true, ..PodView::default() };
         let poked = |second: &i64| {
-            let (name, pod_now) = ("db-0".into(), Some(pod.clone().into()));
-            let member =
-                Member { ordinal: 0, name, pod: pod_now, claims: vec![], primary: true, health: None, problem: None };
+            let member = Member { pod: Some(pod.clone().into()), ..Member::default() };
             let poke = next_poke(&member, "new", Timestamp::from_second(1000 + second).unwrap()).flatten();
             poke.map(|poke| pod.poke = Some(poke)).is_some()
         };

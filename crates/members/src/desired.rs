@@ -2,17 +2,60 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_plan::rollout::GroupId;
 pub use holdfast_plan::rollout::Revision;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use crate::{PodView, marks};
+use kube::Client;
 
-/// One database's members, as its manifest wants them.
+use crate::{Children, PodView, marks};
+
+/// One of a database's StatefulSets: what is wanted of it, and what there is.
+#[derive(Clone)]
+pub struct Part {
+    pub desired: Desired,
+    pub children: Children,
+    pub cluster: Cluster,
+}
+
+#[derive(Clone, Default)]
+pub enum Cluster {
+    /// The one that holds the database object.
+    #[default]
+    Own,
+    Member(Client),
+    /// It does not answer. `members` is how many it last had.
+    Silent {
+        name: String,
+        members: u32,
+    },
+}
+
+impl Part {
+    pub fn new(desired: Desired, children: Children) -> Self {
+        Self { desired, children, cluster: Cluster::Own }
+    }
+
+    pub fn client<'a>(&'a self, own: &'a Client) -> Option<&'a Client> {
+        match &self.cluster {
+            Cluster::Own => Some(own),
+            Cluster::Member(client) => Some(client),
+            Cluster::Silent { .. } => None,
+        }
+    }
+}
+
+/// One StatefulSet's members, as the manifest wants them.
 #[derive(Clone, Debug)]
 pub struct Desired {
     pub namespace: String,
+    /// The database object's name, as the plugin's verbs take it.
+    pub database: String,
+    pub group: GroupId,
+    /// Reports and requests name a member by this plus its ordinal.
+    pub first_number: u32,
     /// The StatefulSet's name. Members are the pods `{name}-{ordinal}`.
     pub name: String,
     /// Selects this database's pods and claims and no others. It never changes.
@@ -37,7 +80,8 @@ pub struct Target {
     /// The StatefulSet's own labels, annotations and owner.
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
-    pub owner: OwnerReference,
+    /// Absent in another cluster, whose garbage collector would find no owner.
+    pub owner: Option<OwnerReference>,
 }
 
 /// What `pause` and `restart` wrote on the database object.
@@ -76,5 +120,6 @@ impl From<&ObjectMeta> for Marks {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Published {
     pub digest: String,
-    pub replicas: u32,
+    /// How many members of each part it wants.
+    pub replicas: Vec<u32>,
 }

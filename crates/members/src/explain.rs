@@ -1,11 +1,11 @@
 //! Steps and waits in words, the same for `plan`, events and the status.
 
-use holdfast_plan::rollout::{Action, Health, Hindrance, Hold, MemberId, Reason, Step, Wait};
+use holdfast_plan::rollout::{Action, GroupId, Health, Hindrance, Hold, MemberId, Reason, Step, Wait};
 use serde::Serialize;
 
 use crate::homes::Home;
 use crate::stateful_set::Rendered;
-use crate::{Desired, Member, Observed, State};
+use crate::{Cluster, Desired, Member, Observed, Part, State};
 
 /// A step that a user can see the effect of. Edits of the pod template are not among them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -21,7 +21,7 @@ pub struct Told {
 }
 
 pub(crate) struct Narrator<'a> {
-    pub desired: &'a Desired,
+    pub parts: &'a [Part],
     pub observed: &'a Observed,
 }
 
@@ -29,14 +29,15 @@ impl Narrator<'_> {
     /// `alone` says that the database has one member at that point.
     pub fn step(&self, step: &Step, alone: bool) -> Option<Told> {
         let mut members: Vec<_> = step.members.iter().map(|&id| self.name(id)).collect();
-        let (who, set) = (members.join(", "), &self.desired.name);
-        let ephemeral = self.desired.target.as_ref().is_some_and(|target| target.claims.is_empty());
+        let desired = &self.part(step.group).desired;
+        let (who, set) = (members.join(", "), &desired.name);
+        let ephemeral = desired.target.as_ref().is_some_and(|target| target.claims.is_empty());
         let destroys_data = step.action == Action::Restart && alone && ephemeral;
         let (action, what) = match &step.action {
             Action::Stage | Action::Withdraw | Action::Accept(_) | Action::Publish => return None,
             Action::Create => ("CreateStatefulSet", format!("create StatefulSet {set} for {who}")),
             Action::ReplaceSet => ("DeleteStatefulSet", format!("delete StatefulSet {set}, leaving its pods running")),
-            Action::Grow => ("GrowVolume", format!("grow the volume of {who} to {}", self.sizes())),
+            Action::Grow => ("GrowVolume", format!("grow the volume of {who} to {}", sizes(desired))),
             Action::DiscardClaims => ("DeleteClaim", format!("delete the unbound, empty claim of {who}")),
             Action::Rebuild => ("Rebuild", format!("rebuild {who} on a new volume")),
             Action::Add => ("AddMember", format!("add {who}")),
@@ -82,15 +83,24 @@ impl Narrator<'_> {
 
     /// The state, a CamelCase reason and a sentence.
     pub fn wait(&self, wait: Wait) -> (State, String, String) {
-        let set = &self.desired.name;
+        let database = &self.parts[0].desired.database;
         let (state, reason, message) = match wait {
             Wait::Held(Hold::Paused) => {
-                (State::Paused, "Paused", format!("no step is taken until: kubectl holdfast resume {set}"))
+                (State::Paused, "Paused", format!("no step is taken until: kubectl holdfast resume {database}"))
             }
             Wait::Held(Hold::Refused) => {
                 (State::Stalled, "Refused", "the members stay as they are until the manifest is accepted".into())
             }
-            Wait::StatefulSet => (State::Working, "WaitingForStatefulSet", format!("waiting for StatefulSet {set}")),
+            Wait::StatefulSet => {
+                let lags = |part: &&Part| part.children.set.as_ref().is_some_and(|set| set.deleting || !set.synced);
+                let set = &self.parts.iter().find(lags).unwrap_or(&self.parts[0]).desired.name;
+                (State::Working, "WaitingForStatefulSet", format!("waiting for StatefulSet {set}"))
+            }
+            Wait::Cluster(group) => {
+                let part = self.part(group);
+                let cluster = if let Cluster::Silent { name, .. } = &part.cluster { name } else { &part.desired.name };
+                (State::Working, "WaitingForCluster", format!("waiting for the cluster {cluster} to answer"))
+            }
             Wait::Broken(id) => match self.member(id).and_then(|member| member.problem.as_ref()) {
                 Some(problem) => {
                     return (State::Stalled, problem.reason.clone(), format!("{}: {}", self.name(id), problem.message));
@@ -102,6 +112,7 @@ impl Narrator<'_> {
                 // Outside a trial the pod may have gone only a moment ago.
                 let sets = || self.observed.world.groups.iter().filter_map(|group| group.set.as_ref());
                 let state = if sets().any(|set| set.trial.is_some()) { State::Stalled } else { State::Working };
+                let set = &self.part(id.group).desired.name;
                 let message =
                     format!("{} has no pod; if that lasts, see kubectl describe statefulset {set}", self.name(id));
                 (state, "PodNotCreated", message)
@@ -115,7 +126,7 @@ impl Narrator<'_> {
             Wait::Consent(id) => {
                 let message = format!(
                     "{} needs a restart to apply {}, which would lose all its data; take the setting back, add a \
-                     replica, or run: kubectl holdfast restart {set} --accept-data-loss",
+                     replica, or run: kubectl holdfast restart {database} --accept-data-loss",
                     self.name(id),
                     self.pending_settings(id),
                 );
@@ -225,19 +236,23 @@ impl Narrator<'_> {
         self.member(id).and_then(Member::report).map(|report| report.pending_restart.join(", ")).unwrap_or_default()
     }
 
-    fn sizes(&self) -> String {
-        let rendered = self.desired.target.as_ref().map(|target| Rendered::new(self.desired, target));
-        let sizes: Vec<_> = rendered.iter().flat_map(Rendered::claim_templates).map(|claim| claim.requested).collect();
-        sizes.join(" and ")
-    }
-
     fn member(&self, id: MemberId) -> Option<&Member> {
-        self.observed.members.get(id.ordinal as usize)
+        self.observed.member(id)
     }
 
     fn name(&self, id: MemberId) -> String {
-        format!("{}-{}", self.desired.name, id.ordinal)
+        format!("{}-{}", self.part(id.group).desired.name, id.ordinal)
     }
+
+    pub fn part(&self, group: GroupId) -> &Part {
+        self.parts.iter().find(|part| part.desired.group == group).unwrap_or(&self.parts[0])
+    }
+}
+
+fn sizes(desired: &Desired) -> String {
+    let rendered = desired.target.as_ref().map(|target| Rendered::new(desired, target));
+    let sizes: Vec<_> = rendered.iter().flat_map(Rendered::claim_templates).map(|claim| claim.requested).collect();
+    sizes.join(" and ")
 }
 
 fn with_detail(message: String, detail: Option<&String>) -> String {

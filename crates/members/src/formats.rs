@@ -12,7 +12,8 @@ use crate::{Children, PodView, Watches};
 
 /// Only a server that has run proves a format: a manifest with a mistyped version must stay correctable.
 fn proved(pod: &PodView) -> Option<&str> {
-    pod.data_format.as_deref().filter(|_| pod.report.as_ref().is_some_and(|report| report.role != Role::Down))
+    let report = pod.report.as_ref().filter(|report| report.role != Role::Down)?;
+    report.data_format.as_deref().or(pod.data_format.as_deref())
 }
 
 impl Children {

@@ -28,7 +28,12 @@ const GENERATED: &str = "holdfast.dev/generated";
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub key: Key,
-    pub owner: OwnerReference,
+    /// Starts the children's names. It is the database's own name, unless it has several parts.
+    pub stem: String,
+    /// The names of the StatefulSets.
+    pub sets: Vec<String>,
+    /// Absent in another cluster, whose garbage collector would find no owner.
+    pub owner: Option<OwnerReference>,
     /// Selects the database's pods and claims.
     pub selector: BTreeMap<String, String>,
     /// On every child. They include the selector, and never change.
@@ -50,7 +55,12 @@ impl Identity {
     }
 
     pub fn name(&self) -> &str {
-        self.key.name()
+        &self.stem
+    }
+
+    /// Whether a child of this name would be this part's.
+    pub fn covers(&self, name: &str) -> bool {
+        name.strip_prefix(&self.stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
     }
 
     pub fn suffixed(&self, suffix: &str) -> String {
@@ -69,7 +79,12 @@ impl Identity {
 
     /// For a child that goes with the database object.
     pub fn owned(&self, name: &str) -> ObjectMeta {
-        ObjectMeta { owner_references: Some(vec![self.owner.clone()]), annotations: None, ..self.kept(name) }
+        match &self.owner {
+            Some(owner) => {
+                ObjectMeta { owner_references: Some(vec![owner.clone()]), annotations: None, ..self.kept(name) }
+            }
+            None => self.kept(name),
+        }
     }
 
     /// For a child that may outlive the database object, and so has no owner.
@@ -83,34 +98,35 @@ impl Identity {
         }
     }
 
-    pub(crate) fn secret(&self, name: &str) -> ObjectMeta {
+    /// For a Secret that we generate, and that outlives the database object.
+    pub fn secret(&self, name: &str) -> ObjectMeta {
         let mut metadata = self.kept(name);
         metadata.annotations.get_or_insert_default().insert(GENERATED.into(), name.into());
         metadata
     }
 
     /// Whether a Secret is ours to rewrite and to delete.
-    pub(crate) fn generated(&self, secret: &ObjectMeta) -> bool {
+    pub fn generated(&self, secret: &ObjectMeta) -> bool {
         self.made(secret) && annotation(secret, GENERATED).is_some_and(|name| secret.name == Some(name))
     }
 
     /// Labels are copied with an object, and an agent may edit its pod's, so a member must have a member's name too.
     pub(crate) fn is_member(&self, pod: &str) -> bool {
-        let ordinal = pod.strip_prefix(self.name()).and_then(|rest| rest.strip_prefix('-'));
-        ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok_and(|number| number.to_string() == ordinal))
+        self.sets.iter().any(|set| is_member_of(set, pod))
     }
 
     pub(crate) fn is_members_claim(&self, claim: &str) -> bool {
-        self.volumes
-            .iter()
-            .filter_map(|volume| claim.strip_prefix(volume)?.strip_prefix('-'))
-            .any(|pod| self.is_member(pod))
+        self.volumes.iter().filter_map(|volume| pod_of(volume, claim)).any(|pod| self.is_member(pod))
     }
 
-    /// Leaves out what merely carries the database's labels.
-    pub fn members_only(&self, mut children: Children) -> Children {
-        children.pods.retain(|pod| self.is_member(&pod.name));
-        children.claims.retain(|claim| self.is_members_claim(&claim.name));
+    /// Leaves out what merely carries the database's labels, or is another set's.
+    pub fn members_of(&self, set: &str, mut children: Children) -> Children {
+        let templates = children.set.iter().flat_map(|set| set.claims.keys()).map(String::as_str);
+        let volumes: Vec<&str> = templates.chain(self.volumes.iter().copied()).collect();
+        children.pods.retain(|pod| is_member_of(set, &pod.name));
+        children.claims.retain(|claim| {
+            volumes.iter().filter_map(|volume| pod_of(volume, &claim.name)).any(|pod| is_member_of(set, pod))
+        });
         children
     }
 
@@ -123,10 +139,23 @@ impl Identity {
     }
 
     pub fn owns(&self, object: &ObjectMeta) -> bool {
-        object.owner_references.iter().flatten().any(|owner| owner.uid == self.owner.uid)
+        object
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|owner| self.owner.as_ref().is_some_and(|ours| ours.uid == owner.uid))
     }
 
     pub(crate) fn selector_text(&self) -> String {
         self.selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
     }
+}
+
+fn is_member_of(set: &str, pod: &str) -> bool {
+    let ordinal = pod.strip_prefix(set).and_then(|rest| rest.strip_prefix('-'));
+    ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok_and(|number| number.to_string() == ordinal))
+}
+
+fn pod_of<'a>(volume: &str, claim: &'a str) -> Option<&'a str> {
+    claim.strip_prefix(volume)?.strip_prefix('-')
 }

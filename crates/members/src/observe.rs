@@ -1,50 +1,62 @@
 //! Turns pods, reports and claims into what the planner and the status need.
 
+mod health;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use holdfast_plan::rollout::{self as plan, Claim, Config, GroupId, Health, Hindrance, Hold, Volume, World};
-use holdfast_protocol::{Action, Outcome, Problem, Report, Role, reason};
-use jiff::{SignedDuration, Timestamp};
+use holdfast_plan::rollout::{self as plan, Claim, GroupId, Health, Hindrance, Hold, MemberId, Volume, World};
+use holdfast_protocol::{Action, Outcome, Problem, Report, Role};
+use jiff::Timestamp;
 
-use crate::homes::{Home, Homes};
+use self::health::{GRACE, config, health, volume};
+use crate::homes::Homes;
 use crate::stateful_set::Rendered;
-use crate::views::UNSCHEDULABLE;
-use crate::{Children, ClaimView, Desired, PodView, Published};
+use crate::{Children, ClaimView, Cluster, Desired, Part, PodView, Published};
 
-/// A member that shows no error counts as failing once it has been unready for this long.
-const OVERDUE: SignedDuration = SignedDuration::from_mins(5);
-/// How long Kubernetes may take to bind a claim, make a pod or finish stopping one.
-const GRACE: SignedDuration = SignedDuration::from_secs(30);
 /// Starts the ids of our own requests. The time of asking follows.
 pub(crate) const REQUEST_PREFIX: &str = "rollout-";
 
 #[derive(Clone, Debug)]
 pub struct Observed {
-    /// One for each ordinal that exists, in order.
+    /// One for each ordinal that exists, in order, part after part.
     pub members: Vec<Member>,
+    /// One for each part.
+    pub extents: Vec<Extent>,
     /// The configuration revisions that the bundle must hold, with the target's.
     pub configs_in_use: BTreeSet<String>,
-    /// What to publish as `Bundle::replicas`. On a scale-in it drops only when members can be spared.
-    pub bundle_replicas: u32,
     /// How many members there should be, or still are. A pod that was scaled away is none.
     pub size: u32,
-    /// The pods `0..span` exist or are about to.
-    pub span: u32,
     /// The pods whose agent is not the one that a new pod would get.
     pub outdated_agents: Vec<String>,
     /// Some member has been healthy since the StatefulSet was made.
     pub proved: bool,
+    /// The pod that speaks for the primary: its own, unless its cluster does not answer.
+    spokesman: Option<Arc<PodView>>,
     pub(crate) homes: Homes,
     pub(crate) world: World,
 }
 
-#[derive(Clone, Debug)]
+/// How many members one part has.
+#[derive(Clone, Debug, Default)]
+pub struct Extent {
+    pub set: String,
+    pub first_number: u32,
+    /// How many the bundle should want. On a scale-in it drops only when members can be spared.
+    pub wanted: u32,
+    /// The pods `0..span` exist or are about to.
+    pub span: u32,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Member {
-    pub ordinal: u32,
+    pub id: MemberId,
+    /// Its name in reports and requests.
+    pub number: u32,
+    /// Its cluster does not answer, so its health is what the others say.
+    pub unseen: bool,
     pub name: String,
     pub pod: Option<Arc<PodView>>,
     pub claims: Vec<Arc<ClaimView>>,
@@ -60,16 +72,39 @@ impl Observed {
         self.members.iter().find(|member| member.primary)
     }
 
+    /// What the primary says of the members.
+    pub fn primarys_report(&self) -> Option<&Report> {
+        self.spokesman.as_deref().and_then(live_report)
+    }
+
+    pub fn member(&self, id: MemberId) -> Option<&Member> {
+        self.members.iter().find(|member| member.id == id)
+    }
+
+    pub fn of(&self, group: GroupId) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(move |member| member.id.group == group)
+    }
+
+    /// The pod of this number, which need not exist any more.
+    pub fn name_of(&self, number: u32) -> String {
+        let below = self.extents.iter().filter(|extent| extent.first_number <= number);
+        let extent = below.max_by_key(|extent| extent.first_number);
+        extent.map_or_else(|| number.to_string(), |extent| format!("{}-{}", extent.set, number - extent.first_number))
+    }
+
     /// Why the budget would refuse to evict a member from its cordoned node, whatever the rollout is doing.
     pub fn waiting_drain(&self) -> Option<String> {
-        let is_up = |member: &Member| member.pod.as_ref().is_some_and(|pod| pod.ready && pod.gone_by.is_none());
+        let is_up = |member: &Member| match &member.pod {
+            Some(pod) => pod.ready && pod.gone_by.is_none(),
+            None => member.is_healthy(),
+        };
         let planned = self.world.groups.iter().flat_map(|group| &group.members);
         let cordoned =
             self.members.iter().zip(planned).filter(|(_, it)| it.pod.as_ref().is_some_and(|pod| pod.cordoned));
         cordoned.map(|(member, _)| member).find_map(|member| {
             // No budget protects a pod that has not started, or is stopping already.
             let node = member.pod.as_ref().filter(|pod| pod.started && pod.gone_by.is_none())?.node.as_ref()?;
-            let down = self.members.iter().find(|other| other.ordinal != member.ordinal && !is_up(other))?;
+            let down = self.members.iter().find(|other| other.id != member.id && !is_up(other))?;
             Some(format!("{} cannot be evicted from {node} until {} is ready", member.name, down.name))
         })
     }
@@ -86,10 +121,10 @@ impl Observed {
 
     /// The planner's world, given which bundle the agents have been offered.
     pub(crate) fn world(&self, published: &Published) -> World {
-        let seen = self.primary().and_then(Member::report).is_some_and(|report| report.bundle == published.digest);
+        let seen = self.primarys_report().is_some_and(|report| report.bundle == published.digest);
         let mut world = self.world.clone();
-        for group in &mut world.groups {
-            group.released = seen && published.replicas == group.replicas;
+        for (group, wanted) in world.groups.iter_mut().zip(&published.replicas) {
+            group.released = seen && *wanted == group.replicas;
         }
         world
     }
@@ -106,29 +141,94 @@ impl Member {
     }
 }
 
-pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observed {
+/// `parts` is never empty.
+pub fn observe(parts: &[Part], now: Timestamp) -> Observed {
+    let mut members: Vec<_> = parts.iter().flat_map(members).collect();
+    let spokesman = spokesman(&members);
+    let said = spokesman.as_deref().and_then(live_report);
+    let primary = members.iter().find(|member| member.pod.is_some() && member.pod == spokesman);
+    let primary =
+        primary.zip(said).and_then(|(it, said)| if said.role == Role::Primary { Some(it.number) } else { said.leader });
+    for member in &mut members {
+        member.primary = primary == Some(member.number);
+        let streams = said.is_some_and(|said| said.streaming.contains(&member.number));
+        if member.unseen {
+            member.health = Some(if member.primary || streams { Health::Healthy } else { Health::Lost });
+        }
+        let Some(pod) = member.pod.clone() else { continue };
+        let follows = live_report(&pod).is_some_and(|report| matches!(report.role, Role::Standby | Role::Arbiter));
+        let speaks = Some(&pod) == spokesman.as_ref();
+        let (health, problem) = health(&pod, speaks || follows && streams, now);
+        (member.health, member.problem) = (Some(health), problem);
+    }
+
+    let groups: Vec<_> = parts.iter().map(|part| group(part, &members, said, now)).collect();
+    let sets = groups.iter().flat_map(|group| &group.set);
+    let revisions = (parts.iter().flat_map(|part| &part.children.pods).map(|pod| &pod.revision))
+        .chain(sets.clone().flat_map(|set| set.good.iter().chain([&set.template])))
+        .chain(groups.iter().map(|group| &group.target));
+    let configs_in_use = revisions.map(|revision| revision.config.clone()).filter(|name| !name.is_empty()).collect();
+    let proved = sets.into_iter().any(|set| set.good.is_some());
+    let Desired { agent_image, marks, .. } = &parts[0].desired;
+    let pods = members.iter().filter_map(|member| member.pod.as_deref());
+    let outdated = pods.filter(|pod| pod.agent_image.as_ref() != Some(agent_image));
+    let handing_over =
+        members.iter().any(|member| (member.primary || primary.is_none()) && is_handing_over(member, now));
+    let refused = parts.iter().any(|part| part.desired.target.is_none());
+    let hold = marks.paused.then_some(Hold::Paused).or(refused.then_some(Hold::Refused));
+    let world = World { groups, budget: 1, hold, handing_over };
+    let size = |group: &plan::Group| group.replicas.max(group.members.len() as u32);
+    let extents = parts.iter().zip(&world.groups).map(|(Part { desired, children, .. }, group)| {
+        // A pod that was scaled away still needs its rights while it stops.
+        let last_pod = children.pods.iter().filter_map(|pod| ordinal(&pod.name, &desired.name)).max();
+        Extent {
+            set: desired.name.clone(),
+            first_number: desired.first_number,
+            wanted: plan::electorate(&world, group),
+            span: size(group).max(last_pod.map_or(0, |last| last + 1)),
+        }
+    });
+    Observed {
+        extents: extents.collect(),
+        configs_in_use,
+        size: world.groups.iter().map(size).sum(),
+        outdated_agents: outdated.map(|pod| pod.name.clone()).collect(),
+        proved,
+        members,
+        spokesman,
+        homes: parts.iter().flat_map(|part| part.children.homes.clone()).collect(),
+        world,
+    }
+}
+
+fn group(part: &Part, members: &[Member], said: Option<&Report>, now: Timestamp) -> plan::Group {
+    let Part { desired, children, .. } = part;
     let rendered = desired.target.as_ref().map(|target| Rendered::new(desired, target));
-    let members = members(desired, children, now);
-    let primary = members.iter().find(|member| member.primary);
-    let electors = primary.and_then(Member::report).map(|report| &report.members).filter(|set| !set.is_empty());
-    let id = GroupId::default();
-    let planned = members.iter().map(|member| plan::Member {
-        id: id.member(member.ordinal),
-        pod: member.pod.as_deref().zip(member.health).map(|(pod, health)| plan::Pod {
+    let target = desired.target.as_ref().map(|target| target.revision.clone()).unwrap_or_default();
+    let electors = said.map(|report| &report.members).filter(|set| !set.is_empty());
+    let pod = |member: &Member| {
+        let standing = plan::Pod { health: member.health?, primary: member.primary, ..plan::Pod::default() };
+        let Some(pod) = member.pod.as_deref() else { return Some(plan::Pod { revision: target.clone(), ..standing }) };
+        Some(plan::Pod {
             revision: pod.revision.clone(),
-            health,
             config: config(pod),
-            primary: member.primary,
+            passive: pod.report.as_ref().is_some_and(|report| report.passive),
             initialized: pod.report.as_ref().is_some_and(|report| report.epoch > 0),
             cordoned: pod.node.as_ref().is_some_and(|node| children.cordoned.contains(node)),
             restart_requested: desired.marks.want_restart_of(pod),
-        }),
+            ..standing
+        })
+    };
+    let members = members.iter().filter(|member| member.id.group == desired.group).map(|member| plan::Member {
+        id: member.id,
+        pod: pod(member),
         claim: rendered
             .as_ref()
             .map_or(Claim::Fine, |rendered| claim_need(member.claims.iter(), &member.name, rendered)),
-        volume: volume(member, children.homes.get(&member.name), primary, now),
-        counted: electors.is_none_or(|electors| electors.contains(&member.ordinal)),
+        volume: volume(member, children.homes.get(&member.name), said, now),
+        counted: electors.is_none_or(|electors| electors.contains(&member.number)),
     });
+    let members: Vec<_> = members.collect();
     let set = children.set.as_deref().map(|set| plan::Set {
         template: set.template.clone(),
         good: set.ledger.good.clone(),
@@ -140,70 +240,47 @@ pub fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observ
         aged: now.duration_since(set.ledger.changed) > GRACE,
         deleting: set.deleting,
     });
-    let group = plan::Group {
-        id,
+    plan::Group {
+        id: desired.group,
         replicas: desired.target.as_ref().map_or(members.len() as u32, |target| target.replicas),
-        target: desired.target.as_ref().map(|target| target.revision.clone()).unwrap_or_default(),
+        target,
         ephemeral: desired.target.as_ref().is_some_and(|target| target.claims.is_empty()),
         set,
-        members: planned.collect(),
-        released: false,
-    };
-    let revisions = (children.pods.iter().map(|pod| &pod.revision))
-        .chain(group.set.iter().flat_map(|set| set.good.iter().chain([&set.template])))
-        .chain([&group.target]);
-    let configs_in_use = revisions.map(|revision| revision.config.clone()).filter(|name| !name.is_empty()).collect();
-    let pods = members.iter().filter_map(|member| member.pod.as_deref());
-    let outdated = pods.filter(|pod| pod.agent_image.as_ref() != Some(&desired.agent_image));
-    let handing_over =
-        members.iter().any(|member| (member.primary || primary.is_none()) && is_handing_over(member, now));
-    let hold = match (&desired.target, desired.marks.paused) {
-        (_, true) => Some(Hold::Paused),
-        (None, false) => Some(Hold::Refused),
-        (Some(_), false) => None,
-    };
-    // A pod that was scaled away still needs its rights while it stops.
-    let last_pod = children.pods.iter().filter_map(|pod| ordinal(&pod.name, &desired.name)).max();
-    let size = group.replicas.max(members.len() as u32);
-    let span = size.max(last_pod.map_or(0, |last| last + 1));
-    let proved = group.set.as_ref().is_some_and(|set| set.good.is_some());
-    let world = World { groups: vec![group], budget: 1, hold, handing_over };
-    Observed {
-        configs_in_use,
-        bundle_replicas: plan::electorate(&world, &world.groups[0]),
-        size,
-        span,
-        outdated_agents: outdated.map(|pod| pod.name.clone()).collect(),
-        proved,
         members,
-        homes: children.homes.clone(),
-        world,
+        released: false,
+        unseen: matches!(part.cluster, Cluster::Silent { .. }),
     }
 }
 
-fn members(desired: &Desired, children: &Children, now: Timestamp) -> Vec<Member> {
-    let count = children.set.as_ref().map_or_else(|| members_without_set(desired, children), |set| set.replicas);
-    let mut members: Vec<_> = (0..count)
-        .map(|ordinal| {
-            let name = format!("{}-{ordinal}", desired.name);
-            let pod = children.pods.iter().find(|pod| pod.name == name).cloned();
-            let suffix = format!("-{name}");
-            let claims = children.claims.iter().filter(|claim| claim.name.ends_with(&suffix)).cloned().collect();
-            Member { ordinal, name, pod, claims, primary: false, health: None, problem: None }
-        })
-        .collect();
-    let claimants = members.iter().filter_map(|member| Some((member.ordinal, member.report()?)));
-    let primary = claimants.filter(|(_, report)| report.role == Role::Primary).max_by_key(|(_, report)| report.epoch);
-    let (primary, streaming) = primary.map(|(ordinal, report)| (ordinal, report.streaming.clone())).unzip();
-    for member in &mut members {
-        let Some(pod) = member.pod.as_deref() else { continue };
-        member.primary = primary == Some(member.ordinal);
-        let follows = live_report(pod).is_some_and(|report| report.role == Role::Standby)
-            && streaming.as_ref().is_some_and(|streaming| streaming.contains(&member.ordinal));
-        let (health, problem) = health(pod, member.primary || follows, now);
-        (member.health, member.problem) = (Some(health), problem);
-    }
-    members
+/// Their roles and health are left blank.
+fn members(Part { desired, children, cluster }: &Part) -> impl Iterator<Item = Member> {
+    let count = match (cluster, &children.set) {
+        (Cluster::Silent { members, .. }, _) => *members,
+        (_, Some(set)) => set.replicas,
+        (_, None) => members_without_set(desired, children),
+    };
+    (0..count).map(move |ordinal| {
+        let name = format!("{}-{ordinal}", desired.name);
+        let suffix = format!("-{name}");
+        Member {
+            id: desired.group.member(ordinal),
+            number: desired.first_number + ordinal,
+            unseen: matches!(cluster, Cluster::Silent { .. }),
+            pod: children.pods.iter().find(|pod| pod.name == name).cloned(),
+            claims: children.claims.iter().filter(|claim| claim.name.ends_with(&suffix)).cloned().collect(),
+            name,
+            ..Member::default()
+        }
+    })
+}
+
+/// The running claimant of the newest epoch, or a ready standby that follows a primary which we cannot see.
+fn spokesman(members: &[Member]) -> Option<Arc<PodView>> {
+    let is_unseen = |number: u32| members.iter().any(|member| member.unseen && member.number == number);
+    let reports = members.iter().filter_map(|member| Some((member.pod.as_ref()?, member.report()?)));
+    let informed = reports
+        .filter(|(pod, report)| report.role == Role::Primary || pod.ready && report.leader.is_some_and(is_unseen));
+    informed.max_by_key(|(_, report)| report.epoch).map(|(pod, _)| pod.clone())
 }
 
 /// Up to the last ordinal that has a pod or a claim in use.
@@ -222,66 +299,6 @@ pub(crate) fn ordinal(name: &str, database: &str) -> Option<u32> {
 
 fn live_report(pod: &PodView) -> Option<&Report> {
     pod.report.as_ref().filter(|_| pod.running)
-}
-
-fn health(pod: &PodView, in_service: bool, now: Timestamp) -> (Health, Option<Problem>) {
-    if let Some(gone_by) = pod.gone_by {
-        if now.duration_since(gone_by) <= GRACE {
-            return (Health::Stopping, None);
-        }
-        let message = "its pod should have stopped by now; bring its node back, or delete the node if it is gone";
-        return (Health::Lost, Some(Problem::new("PodNotStopping", message)));
-    }
-    // These two are about the database as a whole, and no reason to replace the member that reports them.
-    let own = |problem: &&Problem| ![reason::FAILOVER_BLOCKED, reason::COMMITS_BLOCKED].contains(&&*problem.reason);
-    let reported = pod.report.as_ref().and_then(|report| report.problem.as_ref()).filter(own).cloned();
-    if pod.ready && in_service {
-        return (Health::Healthy, reported);
-    }
-    let unready_for = now.duration_since(pod.since);
-    let obstacle = pod.obstacle.clone().filter(|obstacle| obstacle.reason != UNSCHEDULABLE || unready_for > GRACE);
-    if let Some(problem) = reported.or(obstacle).filter(|_| !pod.ready) {
-        return (Health::Failing, Some(problem));
-    }
-    if !pod.ready && unready_for > OVERDUE {
-        // A long copy is nobody's fault. It still counts as failing, so that a corrected manifest can reach it.
-        let busy = live_report(pod).is_some_and(|report| report.activity.is_some());
-        let message = format!("it has been unready for over {OVERDUE:#}; see kubectl describe pod {}", pod.name);
-        return (Health::Failing, (!busy).then(|| Problem::new("MemberUnready", message)));
-    }
-    (if pod.started { Health::Recovering } else { Health::Pending }, None)
-}
-
-fn volume(member: &Member, home: Option<&Home>, primary: Option<&Member>, now: Timestamp) -> Volume {
-    let report = primary.and_then(Member::report);
-    let streams = report.is_some_and(|report| report.streaming.contains(&member.ordinal));
-    let bypassed = report.is_some_and(|report| report.bypassed.contains(&member.ordinal));
-    // A primary that has yet to list its members says nothing of who streams either.
-    let unlisted = report.is_some_and(|report| !report.members.contains(&member.ordinal));
-    match home {
-        Some(Home::Gone { .. }) if bypassed => Volume::Missing(Hindrance::Forced),
-        Some(Home::Gone { .. }) if unlisted => Volume::Missing(Hindrance::UnknownData),
-        Some(Home::Gone { due: None, .. }) => Volume::Missing(Hindrance::TurnedOff),
-        Some(Home::Gone { .. }) if streams => Volume::Missing(Hindrance::Alive),
-        Some(Home::Gone { due: Some(due), .. }) if now <= *due => Volume::Missing(Hindrance::Grace),
-        Some(Home::Gone { .. }) => Volume::Lost,
-        Some(Home::Vanished) => Volume::Doomed,
-        _ if member.claims.iter().any(|claim| claim.deleting) => Volume::Doomed,
-        Some(Home::Cordoned { .. }) => Volume::Cordoned,
-        None => Volume::Reachable,
-    }
-}
-
-fn config(pod: &PodView) -> Config {
-    let Some(report) = live_report(pod) else { return Config::Loading };
-    if report.config != pod.revision.config {
-        let refused = report.problem.as_ref().is_some_and(|problem| problem.reason == reason::CONFIG_REFUSED);
-        if refused { Config::Refused } else { Config::Loading }
-    } else if report.pending_restart.is_empty() {
-        Config::Loaded
-    } else {
-        Config::NeedsRestart
-    }
 }
 
 pub(crate) fn claim_need<'a>(
@@ -306,6 +323,6 @@ pub(crate) fn is_handing_over(member: &Member, now: Timestamp) -> bool {
         None => 90,
         Some(Outcome::Running) => 900,
     };
-    matches!(request.action, Action::Switchover { .. } | Action::Promote)
+    matches!(request.action, Action::Switchover { .. } | Action::Promote | Action::Recover { .. })
         && asked.map_or(outcome == Some(Outcome::Running), |asked| now.as_second().saturating_sub(asked) < patience)
 }

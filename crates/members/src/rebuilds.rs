@@ -5,17 +5,16 @@
 
 use std::time::Duration;
 
-use holdfast_runtime::{Deadline, Error, FIELD_MANAGER, Result};
+use holdfast_runtime::{Deadline, Error, Result};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
-use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use crate::homes::Home;
-use crate::{ClaimView, Desired, Member, Observed, PodView, SetView, marks};
+use crate::{ClaimView, Cluster, Desired, Member, Observed, Part, PodView, SetView, marks};
 
 /// After this a member that is not copying loses its slot, so that it cannot hold up the fleet for ever.
 const PATIENCE: SignedDuration = SignedDuration::from_hours(1);
@@ -70,6 +69,11 @@ enum Stage {
 }
 
 impl Rebuilds {
+    /// Slots are counted in the operator's own cluster, so members elsewhere are rebuilt only by hand.
+    pub(crate) fn of(&self, part: &Part) -> Self {
+        Self { limit: if matches!(part.cluster, Cluster::Own) { self.limit } else { 0 }, ..self.clone() }
+    }
+
     pub(crate) fn due(&self, gone_since: Timestamp) -> Option<Timestamp> {
         gone_since.checked_add(self.grace).ok().filter(|_| self.limit > 0)
     }
@@ -110,7 +114,7 @@ impl Vacancy {
     /// Fails with a conflict if somebody else has taken a slot since.
     pub async fn take(self, client: &Client) -> Result<()> {
         let (leases, lease) = (Api::<Lease>::default_namespaced(client.clone()), &*self.0);
-        let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+        let options = holdfast_runtime::posting();
         match lease.metadata.resource_version {
             Some(_) => leases.replace(&lease.name_any(), &options, lease).deadline().await.map(drop),
             None => leases.create(&options, lease).deadline().await.map(drop),
@@ -126,7 +130,7 @@ impl Slot {
         Some(Self {
             namespace: desired.namespace.clone(),
             database: desired.name.clone(),
-            ordinal: member.ordinal,
+            ordinal: member.id.ordinal,
             claim: lost.name.clone(),
             lost_uid: lost.uid.clone(),
             since: now,

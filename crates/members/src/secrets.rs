@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use holdfast_protocol::layout::BUNDLE_KEY;
-use holdfast_protocol::{Bundle, Sensitive};
-use holdfast_runtime::{Error, Result, SecretReader, digest};
+use holdfast_protocol::{Bundle, Bundled, Sensitive};
+use holdfast_runtime::{Deadline, Error, Result, SecretReader, digest};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
 use ring::rand::{SecureRandom, SystemRandom};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::{Identity, Refusal};
 
@@ -33,8 +32,32 @@ pub fn value_of<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
     Some(&secret.data.as_ref()?.get(key)?.0)
 }
 
-pub(crate) fn data<const N: usize>(entries: [(&str, &str); N]) -> Option<BTreeMap<String, ByteString>> {
+pub fn data<const N: usize>(entries: [(&str, &str); N]) -> Option<BTreeMap<String, ByteString>> {
     Some(entries.into_iter().map(|(key, text)| (key.to_owned(), ByteString(text.into()))).collect())
+}
+
+/// A namespace's Secrets as they would be once `secrets` are applied.
+pub struct Proposed<'a> {
+    pub client: &'a Client,
+    pub namespace: &'a str,
+    pub secrets: &'a [Secret],
+}
+
+impl Proposed<'_> {
+    pub async fn get(&self, name: &str) -> Result<Option<Secret>> {
+        let matches = |secret: &&Secret| {
+            secret.metadata.name.as_deref() == Some(name)
+                && secret.metadata.namespace.as_deref().is_none_or(|given| given == self.namespace)
+        };
+        match self.secrets.iter().rfind(matches) {
+            Some(secret) => Ok(Some(secret.clone())),
+            None => self.live(name).await,
+        }
+    }
+
+    pub async fn live(&self, name: &str) -> Result<Option<Secret>> {
+        Api::namespaced(self.client.clone(), self.namespace).get_opt(name).deadline().await
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,17 +135,17 @@ impl CredentialSource<'_> {
     }
 }
 
-/// The bundle's Secret as it was read. It has no owner and lives as long as the volumes, which its peer key belongs to.
-pub struct BundleSecret<C> {
+/// The bundle's Secret as it was read. It has no owner and lives as long as the volumes, which its keys belong to.
+pub struct BundleSecret<B> {
     secret: Secret,
-    pub bundle: Option<Bundle<C>>,
+    pub bundle: Option<B>,
 }
 
 pub fn bundle_name(identity: &Identity) -> String {
     identity.suffixed("bundle")
 }
 
-impl<C: Serialize + DeserializeOwned> BundleSecret<C> {
+impl<B: Bundled> BundleSecret<B> {
     pub fn new(identity: &Identity, found: Option<&Secret>) -> Result<Self> {
         let name = bundle_name(identity);
         let secret = found.cloned().unwrap_or_else(|| Secret { metadata: identity.secret(&name), ..Secret::default() });
@@ -133,23 +156,18 @@ impl<C: Serialize + DeserializeOwned> BundleSecret<C> {
         Ok(Self { secret, bundle })
     }
 
-    pub fn credentials(&self) -> Option<Credentials> {
-        let Bundle { username, password, .. } = self.bundle.as_ref()?;
-        let users_secret = crate::marks::annotation(&self.secret.metadata, USERS_SECRET);
-        Some(Credentials { username: username.clone(), password: password.clone(), users_secret })
-    }
-
     /// Stamps the bundle's digest, and writes the bundle unless it is there already. Returns the digest.
     pub async fn publish(
         &self,
         secrets: &SecretReader<'_>,
-        mut bundle: Bundle<C>,
+        bundle: &mut B,
         users_secret: Option<String>,
     ) -> Result<String> {
-        // The digest shows on pods. The random peer key inside it keeps it from betraying the password.
-        bundle.digest.clear();
-        bundle.digest = digest(&bundle);
-        let mut secret = Secret { data: data([(BUNDLE_KEY, &serde_json::to_string(&bundle)?)]), ..self.secret.clone() };
+        // The digest shows on pods. The random key inside it keeps it from betraying a password.
+        bundle.digest_mut().clear();
+        *bundle.digest_mut() = digest(&*bundle);
+        let mut secret =
+            Secret { data: data([(BUNDLE_KEY, &serde_json::to_string(&*bundle)?)]), ..self.secret.clone() };
         match (users_secret, &mut secret.metadata.annotations) {
             (Some(name), annotations) => drop(annotations.get_or_insert_default().insert(USERS_SECRET.into(), name)),
             (None, Some(annotations)) => drop(annotations.remove(USERS_SECRET)),
@@ -158,6 +176,14 @@ impl<C: Serialize + DeserializeOwned> BundleSecret<C> {
         if secret != self.secret {
             secrets.put(&secret).await?;
         }
-        Ok(bundle.digest)
+        Ok(bundle.digest_mut().clone())
+    }
+}
+
+impl<C> BundleSecret<Bundle<C>> {
+    pub fn credentials(&self) -> Option<Credentials> {
+        let Bundle { username, password, .. } = self.bundle.as_ref()?;
+        let users_secret = crate::marks::annotation(&self.secret.metadata, USERS_SECRET);
+        Some(Credentials { username: username.clone(), password: password.clone(), users_secret })
     }
 }

@@ -107,8 +107,8 @@ impl<'a> Rendered<'a> {
         set.labels_mut().extend(labels.iter().chain(&self.desired.selector).map(|(k, v)| (k.clone(), v.clone())));
         set.annotations_mut().retain(|key, _| !ledger.keys.contains(key));
         set.annotations_mut().extend(annotations.clone());
-        set.owner_references_mut().retain(|other| other.kind != owner.kind);
-        set.owner_references_mut().push(owner.clone());
+        set.owner_references_mut().retain(|other| owner.as_ref().is_none_or(|owner| other.kind != owner.kind));
+        set.owner_references_mut().extend(owner.clone());
         let removable = labels.keys().chain(annotations.keys()).filter(|key| !self.desired.selector.contains_key(*key));
         ledger.keys = removable.cloned().collect();
         ledger.rendered.clone_from(&self.digest);

@@ -25,12 +25,12 @@ pub fn lease_name(identity: &Identity) -> String {
 }
 
 pub struct Support {
-    accounts: Applier,
+    pub accounts: Applier,
     roles: Applier,
     bindings: Applier,
     leases: Applier,
-    budgets: Applier,
-    services: Applier,
+    pub budgets: Applier,
+    pub services: Applier,
     monitors: Applier,
     pub(crate) certificates: Applier,
 }
@@ -54,24 +54,52 @@ impl Support {
     /// Lets agents, running under ours or any of `accounts`, use the Lease and the pods `0..span`.
     /// Returns the Lease's uid.
     pub async fn admit_agents(&self, identity: &Identity, span: u32, accounts: BTreeSet<String>) -> Result<String> {
-        let (key, name) = (&identity.key, account_name(identity));
-        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": identity.owned(&name)});
-        self.accounts.apply(key, &account).await?;
-        self.roles.apply(key, &role(identity, span)).await?;
-        self.bindings.apply(key, &binding(identity, accounts)).await?;
+        let election = json!({
+            "apiGroups": ["coordination.k8s.io"], "resources": ["leases"],
+            "resourceNames": [lease_name(identity)], "verbs": ["get", "update"],
+        });
+        self.grant(identity, vec![election, pod_rule(identity, &[span])], accounts).await?;
         // Only metadata is ours, and it never changes, so the agents alone write the Lease after this.
         let metadata = identity.owned(&lease_name(identity));
         let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
-        Ok(self.leases.apply(key, &lease).await?.uid.to_string())
+        Ok(self.leases.apply(&identity.key, &lease).await?.uid.to_string())
+    }
+
+    /// The same for agents that need no Lease. `spans` has an entry for each of the identity's sets.
+    pub async fn admit_reporters(&self, identity: &Identity, spans: &[u32], accounts: BTreeSet<String>) -> Result<()> {
+        self.grant(identity, vec![pod_rule(identity, spans)], accounts).await
+    }
+
+    async fn grant(&self, identity: &Identity, rules: Vec<Value>, accounts: BTreeSet<String>) -> Result<()> {
+        let (key, metadata) = (&identity.key, identity.owned(&account_name(identity)));
+        self.accounts.apply(key, &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await?;
+        let role =
+            json!({"apiVersion": format!("{RBAC_GROUP}/v1"), "kind": "Role", "metadata": metadata, "rules": rules});
+        self.roles.apply(key, &role).await?;
+        self.bindings.apply(key, &binding(identity, accounts)).await.map(drop)
     }
 
     /// A lone member has no budget, which could only block a drain for ever.
     pub async fn keep_budget(&self, identity: &Identity, members: u32) -> Result<()> {
-        self.budgets.sync(&identity.key, (members > 1).then(|| budget(identity)).as_slice()).await
+        self.keep_budget_of(identity, (members > 1).then_some(1)).await
+    }
+
+    /// A budget that lets this many of the part's members be down, or none.
+    pub async fn keep_budget_of(&self, identity: &Identity, unavailable: Option<u32>) -> Result<()> {
+        let budget = unavailable.map(|unavailable| budget(identity, unavailable));
+        self.budgets.sync_where(&identity.key, budget.as_slice(), |name| name == identity.name()).await
     }
 
     pub async fn keep_services(&self, owner: &Key, services: &[Value]) -> Result<()> {
         self.services.sync(owner, services).await
+    }
+
+    /// Removes a part's rights, budget and Services from a cluster where it has no owner.
+    pub async fn withdraw(&self, identity: &Identity) -> Result<()> {
+        for applier in [&self.services, &self.budgets, &self.bindings, &self.roles, &self.accounts] {
+            applier.sync_where(&identity.key, &[], |name| identity.covers(name)).await?;
+        }
+        Ok(())
     }
 
     pub async fn keep_monitor(&self, owner: &Key, monitor: Option<Value>) -> Result<Option<Refusal>> {
@@ -102,19 +130,15 @@ impl Support {
     }
 }
 
-fn role(identity: &Identity, span: u32) -> Value {
+fn pod_rule(identity: &Identity, spans: &[u32]) -> Value {
+    let sets = identity.sets.iter().zip(spans);
+    let mut pods: Vec<_> =
+        sets.flat_map(|(set, span)| (0..*span).map(move |ordinal| format!("{set}-{ordinal}"))).collect();
     // A rule that names no pod would cover all of them.
-    let pods: Vec<_> = (0..span.max(1)).map(|ordinal| identity.suffixed(&ordinal.to_string())).collect();
-    json!({
-        "apiVersion": format!("{RBAC_GROUP}/v1"), "kind": "Role", "metadata": identity.owned(&account_name(identity)),
-        "rules": [
-            {
-                "apiGroups": ["coordination.k8s.io"], "resources": ["leases"],
-                "resourceNames": [lease_name(identity)], "verbs": ["get", "update"],
-            },
-            {"apiGroups": [""], "resources": ["pods"], "resourceNames": pods, "verbs": ["get", "patch"]},
-        ],
-    })
+    if pods.is_empty() {
+        pods.push(identity.suffixed("0"));
+    }
+    json!({"apiGroups": [""], "resources": ["pods"], "resourceNames": pods, "verbs": ["get", "patch"]})
 }
 
 fn binding(identity: &Identity, mut accounts: BTreeSet<String>) -> Value {
@@ -128,11 +152,11 @@ fn binding(identity: &Identity, mut accounts: BTreeSet<String>) -> Value {
     })
 }
 
-fn budget(identity: &Identity) -> Value {
+fn budget(identity: &Identity, unavailable: u32) -> Value {
     json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": identity.owned(identity.name()),
         "spec": {
-            "maxUnavailable": 1,
+            "maxUnavailable": unavailable,
             "unhealthyPodEvictionPolicy": "IfHealthyBudget",
             "selector": {"matchLabels": identity.selector},
         },

@@ -32,14 +32,12 @@ impl Teardown<'_> {
     /// Whether `kubectl delete --cascade=orphan` has cut the members loose, which asks for them to be kept.
     pub async fn is_orphaned(&self) -> Result<bool> {
         let sets = self.list(&self.api::<StatefulSet>()).await?;
-        Ok(sets.iter().any(|set| {
-            name(set) == self.identity.name() && set.deletion_timestamp.is_none() && !self.identity.owns(set)
-        }))
+        Ok(sets.iter().any(|set| self.is_set(set) && set.deletion_timestamp.is_none() && !self.identity.owns(set)))
     }
 
     /// Deletes the StatefulSet and the pods. Returns the names of those that are not gone yet.
     pub async fn stop_members(&self) -> Result<Vec<String>> {
-        let mut left = self.delete_where(&self.api::<StatefulSet>(), |set| name(set) == self.identity.name()).await?;
+        let mut left = self.delete_where(&self.api::<StatefulSet>(), |set| self.is_set(set)).await?;
         // Pods have no owner for a moment while their StatefulSet is replaced.
         left.extend(self.delete_where(&self.api::<Pod>(), |pod| self.identity.is_member(name(pod))).await?);
         Ok(left)
@@ -67,6 +65,10 @@ impl Teardown<'_> {
         };
         self.delete_where(&self.api::<Secret>(), goes).await?;
         Ok(())
+    }
+
+    fn is_set(&self, set: &ObjectMeta) -> bool {
+        self.identity.sets.iter().any(|ours| ours == name(set))
     }
 
     /// Returns the names that it found, including those that were already being deleted.

@@ -34,17 +34,21 @@ impl Watches {
         }
     }
 
-    pub fn children(&self, identity: &Identity) -> Children {
+    /// Those of one of the database's StatefulSets.
+    pub fn children(&self, identity: &Identity, set: &str) -> Children {
         let database = &identity.key;
         let pods: Vec<Arc<PodView>> = self.pods.owned_by(database);
         let nodes = pods.iter().filter_map(|pod| pod.node.clone());
         let cordoned = nodes.filter(|node| self.cordoned.get(&Key::new("", node)).is_some()).collect();
-        identity.members_only(Children {
-            set: self.sets.get(database),
-            pods,
-            claims: self.claims.owned_by(database),
-            cordoned,
-            ..Children::default()
-        })
+        identity.members_of(
+            set,
+            Children {
+                set: self.sets.get(&database.sibling(set)),
+                pods,
+                claims: self.claims.owned_by(database),
+                cordoned,
+                ..Children::default()
+            },
+        )
     }
 }

@@ -41,13 +41,15 @@ const RULES: &[fn(&Survey) -> Option<Next>] = &[
     roll::standbys,
     roll::primary,
     scale::shrink,
+    broken,
     unfinished,
 ];
 
 /// The next step. The same world always gives the same answer, and a step is safe to plan again if it was lost.
 pub fn next(world: &World) -> Next {
-    let surveys = || world.groups.iter().map(|group| Survey::new(world, group));
-    RULES.iter().find_map(|rule| surveys().find_map(|survey| rule(&survey))).unwrap_or(Next::Settled)
+    let surveys = || world.groups.iter().filter(|group| !group.unseen).map(|group| Survey::new(world, group));
+    let unseen = || world.groups.iter().find(|group| group.unseen).map(|group| Next::Wait(Wait::Cluster(group.id)));
+    RULES.iter().find_map(|rule| surveys().find_map(|survey| rule(&survey))).or_else(unseen).unwrap_or(Next::Settled)
 }
 
 fn paused(survey: &Survey) -> Option<Next> {
@@ -58,18 +60,26 @@ fn refused(survey: &Survey) -> Option<Next> {
     (survey.world.hold == Some(Hold::Refused)).then_some(Next::Wait(Wait::Held(Hold::Refused)))
 }
 
+/// No step is possible, and waiting may not help. This comes before any other group's ordinary wait.
+fn broken(survey: &Survey) -> Option<Next> {
+    let broken = |member: &Member| member.is_broken() || member.config() == Config::Refused;
+    let wait = (first_of(survey, &|member| broken(member) && !nodes::lacks_node(member)).map(Wait::Broken))
+        .or_else(|| nodes::awaited(survey))
+        .or_else(|| first_of(survey, &broken).map(Wait::Broken));
+    wait.map(Next::Wait)
+}
+
+/// A canary, if one passes the test.
+fn first_of(survey: &Survey, test: &dyn Fn(&Member) -> bool) -> Option<MemberId> {
+    let found = || survey.members().filter(|member| test(member));
+    found().find(|member| survey.on_trial(member)).or_else(|| found().next()).map(|member| member.id)
+}
+
 /// No step is possible: names what is awaited, worst first.
 fn unfinished(survey: &Survey) -> Option<Next> {
-    let first = |test: &dyn Fn(&Member) -> bool| {
-        let found = || survey.members().filter(|member| test(member));
-        found().find(|member| survey.on_trial(member)).or_else(|| found().next()).map(|member| member.id)
-    };
+    let first = |test: &dyn Fn(&Member) -> bool| first_of(survey, test);
     let creation_overdue = survey.set().aged;
-    let broken = |member: &Member| member.is_broken() || member.config() == Config::Refused;
-    let wait = (first(&|member| broken(member) && !nodes::lacks_node(member)).map(Wait::Broken))
-        .or_else(|| nodes::awaited(survey))
-        .or_else(|| first(&broken).map(Wait::Broken))
-        .or_else(|| first(&|member| member.pod.is_none() && creation_overdue).map(Wait::NotCreated))
+    let wait = (first(&|member| member.pod.is_none() && creation_overdue).map(Wait::NotCreated))
         .or_else(|| survey.world.handing_over.then_some(Wait::Handover))
         .or_else(|| first(&|member| !member.is_healthy() && !member.is(Health::Recovering)).map(Wait::Member))
         .or_else(|| survey.primary().is_none().then_some(Wait::Primary))

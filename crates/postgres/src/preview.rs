@@ -1,8 +1,9 @@
 //! What a manifest would come to, by the controller's own rules and with no write.
 
 use holdfast_members::certificates::{Certificates, Requests, certificate_resource, decide};
-use holdfast_members::secrets::{BundleSecret, bundle_name};
+use holdfast_members::secrets::{BundleSecret, Proposed, bundle_name};
 use holdfast_members::{Children, Desired, Identity, Refusal};
+use holdfast_protocol::Bundle;
 use holdfast_protocol::postgres::Config;
 use holdfast_runtime::{Deadline, Result};
 use jiff::Timestamp;
@@ -41,14 +42,15 @@ pub async fn preview(
         return Ok(Ok(Preview { desired, notes: Vec::new(), halted: true }));
     }
     let namespace = identity.key.namespace();
+    let secrets = Proposed { client, namespace, secrets };
     let config_secret = match &database.configuration.secret_name {
-        Some(name) => find(client, secrets, namespace, name).await?,
+        Some(name) => secrets.get(name).await?,
         None => None,
     };
-    let auth_secret = find(client, secrets, namespace, &database.auth_secret.name).await?;
-    let bundle = find(client, &[], namespace, &bundle_name(&identity)).await?;
-    let stored = BundleSecret::<Config>::new(&identity, bundle.as_ref())?;
-    let (in_use, children) = (stored.credentials(), identity.members_only(children.clone()));
+    let auth_secret = secrets.get(&database.auth_secret.name).await?;
+    let bundle = secrets.live(&bundle_name(&identity)).await?;
+    let stored = BundleSecret::<Bundle<Config>>::new(&identity, bundle.as_ref())?;
+    let (in_use, children) = (stored.credentials(), identity.members_of(identity.name(), children.clone()));
     let judged = render::wanted(&identity, &database, config_secret.as_ref(), &children, &images).and_then(|wanted| {
         let source = render::credential_source(&database);
         let credentials = match &auth_secret {
@@ -69,7 +71,7 @@ pub async fn preview(
     let username =
         credentials.as_ref().map_or(render::credential_source(&database).default_username, |it| &it.username);
     if let Some(requests) = render::certificate_requests(&identity, &database, username) {
-        let Certificates { files, warning, .. } = certificates(client, &identity, &requests, secrets).await?;
+        let Certificates { files, warning, .. } = certificates(client, &identity, &requests, &secrets).await?;
         let served = stored.bundle.and_then(|bundle| bundle.tls);
         // An issuer answers later, so only the request shows that a certificate will change.
         let live = Api::<Postgres>::namespaced(client.clone(), namespace).get_opt(identity.name()).deadline().await?;
@@ -99,11 +101,11 @@ async fn certificates(
     client: &Client,
     identity: &Identity,
     requests: &Requests,
-    secrets: &[Secret],
+    secrets: &Proposed<'_>,
 ) -> Result<Certificates> {
     let mut found = Vec::new();
     for name in requests.secret_names(identity) {
-        found.extend(find(client, secrets, identity.key.namespace(), &name).await?);
+        found.extend(secrets.get(&name).await?);
     }
     let installed = requests.server.issuer.is_none()
         || match client.list_api_group_resources(&certificate_resource().api_version).deadline().await {
@@ -111,15 +113,4 @@ async fn certificates(
             listed => listed.map(|_| true)?,
         };
     Ok(decide(identity, requests, &found, installed, Timestamp::now()).1)
-}
-
-async fn find(client: &Client, proposed: &[Secret], namespace: &str, name: &str) -> Result<Option<Secret>> {
-    let matches = |secret: &&Secret| {
-        secret.metadata.name.as_deref() == Some(name)
-            && secret.metadata.namespace.as_deref().is_none_or(|given| given == namespace)
-    };
-    match proposed.iter().rfind(matches) {
-        Some(secret) => Ok(Some(secret.clone())),
-        None => Api::namespaced(client.clone(), namespace).get_opt(name).deadline().await,
-    }
 }

@@ -5,7 +5,6 @@ mod certificates;
 mod pod;
 mod refusals;
 mod revision;
-mod security;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -13,20 +12,20 @@ mod tests;
 use std::collections::BTreeMap;
 
 use holdfast_members::secrets::{CredentialSource, value_of};
-use holdfast_members::{Children, Desired, Identity, Marks, Refusal, Revision, Target};
+use holdfast_members::{Children, Desired, GroupId, Identity, Marks, Refusal, Revision, Target};
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::postgres::{Config, ENGINE};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub(crate) use self::bundle::BundleParts;
 pub(crate) use self::certificates::certificate_requests;
-pub(crate) use self::refusals::{check_username, larger_claims, unmanaged_claims, validated};
+pub(crate) use self::refusals::{SIZE, check_username, larger_claims, validated};
 pub use self::revision::RESTART_SETTINGS;
 pub(crate) use self::services::{service_monitor, services};
 use crate::Images;
-use crate::api::{API_VERSION, KIND, Postgres};
+use crate::api::Postgres;
 use crate::validate::{CONFIG_KEY, Database, Finding, Storage, UserConf};
 
 const DATA_VOLUME: &str = "data";
@@ -53,18 +52,11 @@ pub(crate) fn identity(postgres: &Postgres) -> Identity {
     let mut labels =
         text_map([("app.kubernetes.io/component", "database"), ("postgreses.kubedb.com/database.cluster", key.name())]);
     labels.extend(selector.clone());
-    // It does not block the owner's deletion: the finalizer does, and knows the order.
-    let owner = OwnerReference {
-        api_version: API_VERSION.into(),
-        kind: KIND.into(),
-        name: key.name().into(),
-        uid: postgres.metadata.uid.clone().unwrap_or_default(),
-        controller: Some(true),
-        block_owner_deletion: None,
-    };
     Identity {
+        stem: key.name().into(),
+        sets: vec![key.name().into()],
         key,
-        owner,
+        owner: Some(postgres.as_owner()),
         selector,
         labels,
         inherited: Identity::inheritable(&postgres.metadata),
@@ -117,6 +109,9 @@ pub(crate) fn wanted(
 pub(crate) fn desired(postgres: &Postgres, identity: &Identity, images: &Images, target: Option<Target>) -> Desired {
     Desired {
         namespace: identity.key.namespace().into(),
+        database: identity.name().into(),
+        group: GroupId::default(),
+        first_number: 0,
         name: identity.name().into(),
         selector: identity.selector.clone(),
         agent_image: images.agent.clone(),

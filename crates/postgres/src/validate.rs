@@ -82,7 +82,7 @@ fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
         pod,
         services,
         halted: spec.halted,
-        deletion_policy: postgres.deletion_policy(),
+        deletion_policy: crate::api::deletion_policy(postgres),
         ignored: Vec::new(),
     })
 }

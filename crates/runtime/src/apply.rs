@@ -85,18 +85,23 @@ impl Applier {
 
     /// Applies these, and deletes what we applied earlier. One that is refused does not hold up the others.
     pub async fn sync(&self, owner: &Key, desired: &[Value]) -> Result<()> {
+        self.sync_where(owner, desired, |_| true).await
+    }
+
+    /// As [`sync`](Self::sync), for one part of a database: it deletes only under the names that `in_scope` picks.
+    pub async fn sync_where(&self, owner: &Key, desired: &[Value], in_scope: impl Fn(&str) -> bool) -> Result<()> {
         let names: Vec<_> = desired.iter().filter_map(|object| object["metadata"]["name"].as_str()).collect();
-        let mut result = self.prune(owner, &names).await;
+        let mut result = self.prune(owner, |name| in_scope(name) && !names.contains(&name)).await;
         for object in desired {
             result = result.and(self.apply(owner, object).await.map(drop));
         }
         result
     }
 
-    async fn prune(&self, owner: &Key, keep: &[&str]) -> Result<()> {
+    async fn prune(&self, owner: &Key, goes: impl Fn(&str) -> bool) -> Result<()> {
         for applied in self.cache.owned_by(owner) {
             // Labels alone prove nothing: `kubectl expose` copies them.
-            if applied.fields != fields::NONE && !applied.terminating && !keep.contains(&&*applied.name) {
+            if applied.fields != fields::NONE && !applied.terminating && goes(&applied.name) {
                 delete_exactly(&self.api(owner), &applied.name, &applied.uid).await?;
                 lock(&self.altered).remove(&owner.sibling(&applied.name));
             }

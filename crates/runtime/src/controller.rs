@@ -28,8 +28,8 @@ pub(crate) struct Shared {
     pub recent_events: Mutex<Recent>,
     pub watches: Mutex<Vec<PendingWatch>>,
     pub share: Option<Share>,
-    queue: Mutex<Queue>,
-    woken: Notify,
+    queue: Arc<Mutex<Queue>>,
+    woken: Arc<Notify>,
 }
 
 pub(crate) struct PendingWatch {
@@ -68,8 +68,23 @@ impl Runtime {
             recent_events: Mutex::default(),
             watches: Mutex::default(),
             share: term.map(Share::new),
-            queue: Mutex::default(),
-            woken: Notify::new(),
+            queue: Arc::default(),
+            woken: Arc::default(),
+        }))
+    }
+
+    /// For one namespace of another cluster. Its watches wake this runtime's reconciles, once [`fill`](Self::fill) runs.
+    pub fn elsewhere(&self, client: Client, namespace: &str) -> Self {
+        Self(Arc::new(Shared {
+            name: self.0.name,
+            client,
+            namespaces: vec![namespace.into()],
+            metrics: self.0.metrics.clone(),
+            recent_events: Mutex::default(),
+            watches: Mutex::default(),
+            share: None,
+            queue: self.0.queue.clone(),
+            woken: self.0.woken.clone(),
         }))
     }
 
@@ -92,11 +107,8 @@ impl Runtime {
         self.0.metrics.count(self.0.name, key, standing);
     }
 
-    /// Fills the caches, then reconciles for ever. Dropping the future stops the watches and every reconcile.
-    pub async fn run<F>(&self, reconcile: impl Fn(Key) -> F)
-    where
-        F: Future<Output = Result<Next>> + Send + 'static,
-    {
+    /// Starts the watches, and waits until each has listed. They run until the result is dropped.
+    pub async fn fill(&self) -> JoinSet<()> {
         let mut watches = JoinSet::new();
         let pending = std::mem::take(&mut *lock(&self.0.watches));
         let mut start = |pending: Vec<PendingWatch>| {
@@ -109,6 +121,15 @@ impl Runtime {
         start(leading).await;
         self.0.share.iter().for_each(Share::start_watching_children);
         start(others).await;
+        watches
+    }
+
+    /// Fills the caches, then reconciles for ever. Dropping the future stops the watches and every reconcile.
+    pub async fn run<F>(&self, reconcile: impl Fn(Key) -> F)
+    where
+        F: Future<Output = Result<Next>> + Send + 'static,
+    {
+        let mut watches = self.fill().await;
         let _uncount = Uncount(&self.0);
         tracing::info!(controller = self.0.name, "caches are filled");
 

@@ -12,6 +12,17 @@ use serde_json::{Map, Value, json};
 /// On each CRD that Holdfast installed. Its value is the API's name in `run --apis`.
 pub const API_LABEL: &str = "holdfast.dev/api";
 
+/// Declares the parts of a spec. Each decodes the same way: camel case, and an absent field takes its empty value.
+#[macro_export]
+macro_rules! sections {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase", default)]
+        $item
+    )*};
+}
+pub use sections;
+
 pub fn is_ours(crd: &ObjectMeta) -> bool {
     crd.labels.as_ref().is_some_and(|labels| labels.contains_key(API_LABEL))
 }

@@ -11,7 +11,7 @@ mod fields;
 mod key;
 mod metrics;
 mod queue;
-mod secrets;
+mod referred;
 mod share;
 mod store;
 mod watch;
@@ -27,15 +27,26 @@ pub use error::{Deadline, Error, Result};
 pub use events::Event;
 pub use holdfast_shard::Term;
 pub use key::{DATABASE_LABEL, ENGINE_LABEL, Key, owner_of};
+use kube::api::{PatchParams, PostParams};
 pub use metrics::{Metrics, Standing};
 pub use queue::Next;
-pub use secrets::{SecretReader, Secrets};
+pub use referred::{ConfigMapReader, ConfigMaps, SecretReader, Secrets};
 pub use watch::Watched;
 
 pub const FIELD_MANAGER: &str = "holdfast";
 
+/// Names us as the manager of the fields that a patch sets.
+pub fn patching() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() }
+}
+
+/// The same for a creation or a replacement.
+pub fn posting() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false }
+}
+
 /// One reconcile's panic must not stop the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -50,6 +61,7 @@ pub fn shorten(text: &str, bytes: usize) -> String {
 pub mod crd;
 pub mod findings;
 pub mod leader;
+pub mod object;
 pub mod quantity;
 pub mod server;
 pub mod syntax;

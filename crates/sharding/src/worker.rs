@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
-use holdfast_runtime::{Deadline, FIELD_MANAGER, Result};
-use kube::api::{Patch, PatchParams};
+use holdfast_runtime::{Deadline, Result, patching};
+use kube::api::Patch;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tokio::sync::watch;
@@ -287,7 +287,7 @@ fn write_status(
         {"op": "add", "path": "/status", "value": status},
     ]);
     let call = async move {
-        let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let parameters = patching();
         let patch = Patch::<()>::Json(serde_json::from_value(patch)?);
         api.patch_status(&name, &parameters, &patch).deadline().await.map(drop)
     };

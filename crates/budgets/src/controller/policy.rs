@@ -6,7 +6,6 @@ use kube::{Api, Resource};
 use serde_json::{Value, json};
 
 use super::Controller;
-use super::write::as_ourselves;
 use crate::api::{self, FINALIZER};
 use crate::budget::{Budget, Origin};
 use crate::lock;
@@ -72,8 +71,10 @@ impl Controller {
         let span = parent.child("update", &[("kind", &resource.kind), ("name", &policy.id)]);
         let api = Api::<DynamicObject>::namespaced_with(self.runtime.client(), key.namespace(), &resource);
         let result = match patch.get("status") {
-            Some(_) => api.patch_status(key.name(), &as_ourselves(), &Patch::Merge(&patch)).deadline().await,
-            None => api.patch(key.name(), &as_ourselves(), &Patch::Merge(&patch)).deadline().await,
+            Some(_) => {
+                api.patch_status(key.name(), &holdfast_runtime::patching(), &Patch::Merge(&patch)).deadline().await
+            }
+            None => api.patch(key.name(), &holdfast_runtime::patching(), &Patch::Merge(&patch)).deadline().await,
         };
         self.observe("pdbpolicy", key, result.as_ref().err(), &span);
         let live = result?;

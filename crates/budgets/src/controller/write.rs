@@ -1,11 +1,11 @@
 //! Single writes, each with its span, its event, its count and its word to the breaker.
 
-use holdfast_runtime::{Deadline, Error, Event, FIELD_MANAGER, Key, Result, delete_exactly};
+use holdfast_runtime::{Deadline, Error, Event, Key, Result, delete_exactly, patching, posting};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
-use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
+use kube::api::{DynamicObject, Patch};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -104,10 +104,10 @@ impl Controller {
         let draft = outcome.draft().expect("only a wanted budget is written");
         let (object, name) = (draft.render(current, Timestamp::now()), &draft.wanted.name);
         let live = match current {
-            Some(_) => api.patch(name, &as_ourselves(), &Patch::Merge(object)).deadline().await?,
+            Some(_) => api.patch(name, &patching(), &Patch::Merge(object)).deadline().await?,
             // Unlike an apply, this cannot take over a budget that a user has just made.
             None => {
-                let parameters = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+                let parameters = posting();
                 api.create(&parameters, &serde_json::from_value(object)?).deadline().await?
             }
         };
@@ -137,7 +137,7 @@ impl Controller {
         let Some((others, version)) = unreleased else { return Ok(()) };
         let api = Api::<DynamicObject>::namespaced_with(self.runtime.client(), key.namespace(), &kind.resource);
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version.0, "finalizers": others}}));
-        let live = api.patch(key.name(), &as_ourselves(), &patch).deadline().await?;
+        let live = api.patch(key.name(), &patching(), &patch).deadline().await?;
         self.workloads.iter().filter(|(watched, _)| watched == kind).for_each(|(_, cache)| cache.record(&live));
         Ok(())
     }
@@ -158,10 +158,6 @@ impl Controller {
             self.metrics.count("circuit_breaker_transitions", &[state]);
         }
     }
-}
-
-pub(super) fn as_ourselves() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
 pub(super) fn error_type(error: &Error) -> &'static str {

@@ -3,7 +3,7 @@
 mod proposal;
 
 use anyhow::{Result, ensure};
-use holdfast_members::{Told, foresee};
+use holdfast_members::{Part, Told, foresee};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use serde::Serialize;
@@ -92,7 +92,7 @@ impl Plan {
                 destroys_data,
             }));
         } else {
-            let foresight = foresee(&database.client, &preview.desired).await?;
+            let foresight = foresee(&database.client, vec![Part::new(preview.desired.clone(), children)]).await?;
             (self.steps, self.blocked) = (foresight.steps, foresight.blocked);
             self.refused.extend(foresight.refused);
         }

@@ -45,14 +45,17 @@ impl Material {
     }
 }
 
-/// Without a byte order mark, and with each line ended by a line feed, so that files can be joined.
 fn text(secret: &Secret, key: &str) -> Result<Option<String>, String> {
-    let Some(bytes) = value_of(secret, key).filter(|bytes| !bytes.trim_ascii().is_empty()) else { return Ok(None) };
+    value_of(secret, key).filter(|bytes| !bytes.trim_ascii().is_empty()).map(|bytes| tidy(key, bytes)).transpose()
+}
+
+/// Without a byte order mark, and with each line ended by a line feed, so that files can be joined.
+pub(super) fn tidy(key: &str, bytes: &[u8]) -> Result<String, String> {
     if bytes.len() > LONGEST_FILE {
         return Err(format!("{key} has more than {LONGEST_FILE} bytes"));
     }
     let text = str::from_utf8(bytes).map_err(|_| format!("{key} is not PEM text"))?;
-    Ok(Some(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line, "\n"]).collect()))
+    Ok(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line, "\n"]).collect())
 }
 
 /// A file's certificates, and the life of the first.

@@ -11,7 +11,9 @@ fn identity() -> Identity {
     let key = Key::new("demo", "pg");
     Identity {
         key,
-        owner: Default::default(),
+        stem: "pg".into(),
+        sets: Vec::new(),
+        owner: None,
         selector: labels.clone(),
         labels,
         inherited: BTreeMap::new(),

@@ -1,9 +1,11 @@
 use holdfast_plan::rollout::{Action, Next, next};
+use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::homes::Home;
 use crate::stateful_set::edit;
 use crate::{Marks, Rebuilds, Revision, SetView, Target, marks};
 
@@ -11,6 +13,10 @@ const MADE: Timestamp = Timestamp::constant(1_000_000, 0);
 
 fn after(seconds: i64) -> Timestamp {
     MADE + SignedDuration::from_secs(seconds)
+}
+
+fn observe(desired: &Desired, children: &Children, now: Timestamp) -> Observed {
+    super::observe(&[Part::new(desired.clone(), children.clone())], now)
 }
 
 fn desired(pod: &str, size: &str) -> Desired {
@@ -27,6 +33,9 @@ fn desired(pod: &str, size: &str) -> Desired {
     };
     Desired {
         namespace: "ns".into(),
+        database: "db".into(),
+        group: GroupId::default(),
+        first_number: 0,
         name: "db".into(),
         selector: [("app".into(), "db".into())].into(),
         agent_image: "agent:1".into(),
@@ -104,7 +113,7 @@ fn the_primary_is_the_running_claimant_of_the_newest_epoch() {
     let leftover = pod(1, false, json!({"state": {"waiting": {}}}), json!({"role": "primary", "epoch": 9}));
     for (other, want) in [(primary(1, 3, &[]), 1), (primary(1, 1, &[]), 0), (leftover, 0)] {
         let observed = observe(&desired("a", "1Gi"), &children(vec![primary(0, 2, &[]), other]), MADE);
-        assert_eq!(observed.primary().map(|member| member.ordinal), Some(want));
+        assert_eq!(observed.primary().map(|member| member.number), Some(want));
     }
 }
 
@@ -266,5 +275,32 @@ fn a_database_with_a_lost_volume_is_still_only_once_no_timer_runs() {
         children.homes.insert("db-1".into(), gone);
         children.homes.extend(primarys_home.map(|home| ("db-0".into(), home)));
         assert_eq!(observe(&desired("a", "1Gi"), &children, after(age)).is_still(), want, "{case}");
+    }
+}
+
+#[test]
+fn members_in_a_silent_cluster_are_as_the_others_see_them() {
+    let far = Desired {
+        name: "far".into(),
+        group: GroupId { cluster: 1, group: 0 },
+        first_number: 1000,
+        ..desired("a", "1Gi")
+    };
+    let far = Part { cluster: Cluster::Silent { name: "b".into(), members: 2 }, ..Part::new(far, Children::default()) };
+    for (case, report, primary, healthy) in [
+        ("they follow", json!({"role": "primary", "streaming": [1001]}), Some("db-0"), "db-0 far-1"),
+        (
+            "one leads",
+            json!({"role": "standby", "leader": 1000, "streaming": [1001]}),
+            Some("far-0"),
+            "db-0 far-0 far-1",
+        ),
+        ("they are down", json!({"role": "standby"}), None, ""),
+    ] {
+        let near = Part::new(desired("a", "1Gi"), children(vec![pod(0, true, running(), report)]));
+        let observed = super::observe(&[near, far.clone()], MADE);
+        let names: Vec<_> = observed.members.iter().filter(|it| it.is_healthy()).map(|it| it.name.as_str()).collect();
+        assert_eq!((observed.primary().map(|it| it.name.as_str()), &*names.join(" ")), (primary, healthy), "{case}");
+        assert_eq!(observed.name_of(1007), "far-7");
     }
 }

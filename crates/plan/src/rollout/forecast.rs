@@ -40,8 +40,10 @@ fn settle(world: &mut World) {
         let Some(set) = &mut group.set else { continue };
         (set.synced, set.aged) = (true, false);
         for member in &mut group.members {
+            let passive = member.is_passive();
             member.pod.take_if(|pod| pod.health == Health::Stopping);
-            let pod = member.pod.get_or_insert_with(|| Pod { revision: set.template.clone(), ..Pod::default() });
+            let new = || Pod { revision: set.template.clone(), passive, ..Pod::default() };
+            let pod = member.pod.get_or_insert_with(new);
             if matches!(pod.health, Health::Pending | Health::Recovering) {
                 pod.health = Health::Healthy;
             }
@@ -54,7 +56,9 @@ fn settle(world: &mut World) {
         }
     }
     if !members(world).any(|member| member.is_primary())
-        && let Some(pod) = members(world).find(|member| member.is_healthy()).and_then(|member| member.pod.as_mut())
+        && let Some(pod) = members(world)
+            .find(|member| member.is_healthy() && !member.is_passive())
+            .and_then(|member| member.pod.as_mut())
     {
         pod.primary = true;
     }
@@ -79,7 +83,7 @@ fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> C
             (Action::Reload(config), Some(pod)) if chosen => {
                 (pod.revision.config, pod.config, pod.health) = (config.clone(), Config::Loaded, Health::Healthy);
             }
-            (Action::Restart, pod) if chosen => *pod = None,
+            (Action::Restart, Some(pod)) if chosen => pod.health = Health::Stopping,
             (Action::DiscardClaims, pod) if chosen => (*pod, member.claim) = (None, Claim::Fine),
             (Action::Rebuild, pod) if chosen => (*pod, member.volume) = (None, Volume::Reachable),
             (Action::Grow, _) if chosen => member.claim = Claim::Fine,

@@ -108,9 +108,13 @@ pub(super) fn primary(survey: &Survey) -> Option<Next> {
     if !others().all(Member::is_healthy) {
         return None;
     }
+    if others().all(Member::is_passive) {
+        return bring_up(survey, primary, need);
+    }
     // Handing over to a cordoned node would only be undone.
     Some(match survey.successor(|member| !member.is_cordoned() || primary.is_cordoned()) {
         Some(to) => survey.take(Action::Switchover { to: to.id }, [primary.id], Reason::PrimaryMustRestart),
+        None if survey.world.groups.iter().any(|group| group.unseen) => return None,
         None => Next::Wait(Wait::Successor),
     })
 }

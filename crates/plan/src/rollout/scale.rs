@@ -54,10 +54,13 @@ pub fn electorate(world: &World, group: &Group) -> u32 {
 /// Members leave once the rest are healthy and up to date, so that their restarts still have standbys to lean on. A
 /// broken one would block those restarts, so then they leave first.
 fn may_shrink(survey: &Survey) -> bool {
-    let current = survey.stayers().all(|member| survey.need(member).is_none() && member.config() == Config::Loaded);
+    // Of every group, because members that move from one to another must arrive before they leave.
+    let stayers = || survey.everyone().filter(|member| !survey.is_leaving(member));
+    let complete = survey.world.groups.iter().all(|group| group.members.len() as u32 >= group.replicas);
+    let current = stayers().all(|member| survey.need(member).is_none() && member.config() == Config::Loaded);
     let blocking = |member: &Member| !member.is_healthy() && !member.is(Health::Recovering);
     survey.leavers().all(|member| !member.counted)
-        || survey.stayers().all(Member::is_healthy) && (current || survey.leavers().any(blocking))
+        || complete && stayers().all(Member::is_healthy) && (current || survey.leavers().any(blocking))
 }
 
 pub(super) fn shrink(survey: &Survey) -> Option<Next> {

@@ -79,6 +79,8 @@ pub enum Wait {
     Held(Hold),
     /// For the StatefulSet controller or the garbage collector.
     StatefulSet,
+    /// For this group's cluster to answer.
+    Cluster(GroupId),
     /// For this member to be healthy.
     Member(MemberId),
     /// This member needs a person, or another manifest.

@@ -99,8 +99,8 @@ impl<'a> Survey<'a> {
 
     /// The healthy standby that is best placed to take over: one that will not have to hand over again.
     pub fn successor(&self, allowed: impl Fn(&Member) -> bool) -> Option<&'a Member> {
-        let candidates =
-            self.everyone().filter(|member| member.is_healthy() && !member.is_primary() && allowed(member));
+        let candidates = (self.everyone().filter(|member| member.is_healthy() && !member.is_primary()))
+            .filter(|member| !member.is_passive() && !self.of(member).group.unseen && allowed(member));
         candidates.min_by_key(|member| (self.is_leaving(member), member.is_cordoned(), self.need(member).is_some()))
     }
 

@@ -1,5 +1,7 @@
 //! Situations, and the steps that follow from them. The simulation covers their interleavings.
 
+mod groups;
+
 use super::*;
 
 fn revision(name: &str) -> Revision {
@@ -9,7 +11,7 @@ fn revision(name: &str) -> Revision {
 
 /// A group whose good revision is `A1`. Each word is a member: its revision, then any of `*` primary, `!` failing,
 /// `~` recovering, `?` pending, `x` stopping, `c` cordoned, `r` configuration refused, `n` needs a restart,
-/// `u` not counted. Its volume: `p` on a cordoned node, `d` doomed, `m` missing for a short while, `l` lost.
+/// `a` passive, `u` not counted. Its volume: `p` on a cordoned node, `d` doomed, `m` missing for a short while, `l` lost.
 fn group(target: &str, replicas: u32, members: &str) -> Group {
     let id = GroupId::default();
     let member = |(word, ordinal): (&str, u32)| {
@@ -22,6 +24,7 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
             health: healths.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Health::Healthy, |found| found.1),
             config: configs.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Config::Loaded, |found| found.1),
             primary: flags.contains('*'),
+            passive: flags.contains('a'),
             initialized: false,
             cordoned: flags.contains('c'),
             restart_requested: false,
@@ -40,7 +43,16 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
         ..Set::default()
     };
     let members = members.split_whitespace().zip(0..).map(member).collect();
-    Group { id, replicas, target: revision(target), ephemeral: false, set: Some(set), members, released: false }
+    Group {
+        id,
+        replicas,
+        target: revision(target),
+        ephemeral: false,
+        set: Some(set),
+        members,
+        released: false,
+        unseen: false,
+    }
 }
 
 fn world(group: Group) -> World {

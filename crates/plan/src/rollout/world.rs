@@ -33,6 +33,8 @@ pub struct Group {
     pub members: Vec<Member>,
     /// The primary has acted on a list of wanted members that ends at `replicas`.
     pub released: bool,
+    /// Its cluster does not answer. No step concerns it, and its members are as the others see them.
+    pub unseen: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,6 +101,8 @@ pub struct Pod {
     pub health: Health,
     pub config: Config,
     pub primary: bool,
+    /// It can never be the primary.
+    pub passive: bool,
     /// It has known a primary, so the database has worked, whatever the set records.
     pub initialized: bool,
     pub cordoned: bool,
@@ -192,6 +196,10 @@ impl Member {
     /// Waiting will not heal it.
     pub(super) fn is_broken(&self) -> bool {
         self.is(Health::Failing) || self.is(Health::Lost)
+    }
+
+    pub(super) fn is_passive(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.passive)
     }
 
     pub(super) fn is_cordoned(&self) -> bool {

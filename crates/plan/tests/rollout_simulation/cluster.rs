@@ -235,6 +235,7 @@ impl Cluster {
                 health: pod.health,
                 config: pod.config(),
                 primary: self.primary == Some(ordinal),
+                passive: false,
                 initialized: pod.has_served,
                 cordoned: self.cordoned.contains(&ordinal) && (pod.placed || !self.local),
                 restart_requested: pod.template.restart != wanted.restart,
@@ -266,6 +267,7 @@ impl Cluster {
             set,
             members: (0..self.replicas()).map(member).collect(),
             released: self.primary.is_some() && [self.published, self.honoured] == [self.spec.replicas; 2],
+            unseen: false,
         };
         let hold = self.spec.paused.then_some(Hold::Paused);
         World { groups: vec![group], budget: 1, hold, handing_over: self.handover.is_some() }

@@ -2,20 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_runtime::crd::Embedded;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use holdfast_runtime::crd::{Embedded, sections};
 
 pub use super::enums::*;
-
-/// Every part of the spec decodes the same way: camel case, and each absent field takes its empty value.
-macro_rules! sections {
-    ($($item:item)*) => {$(
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[serde(rename_all = "camelCase", default)]
-        $item
-    )*};
-}
 
 sections! {
     /// The wanted state of the database.

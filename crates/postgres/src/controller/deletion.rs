@@ -2,24 +2,24 @@
 
 use std::time::Duration;
 
+use holdfast_members::status::Activity;
 use holdfast_members::{Refusal, Removal, Teardown};
 use holdfast_runtime::{Deadline, Next, Result};
 use kube::ResourceExt;
 
 use super::Pass;
-use crate::api::DeletionPolicy;
-use crate::status::Activity;
+use crate::api::{DeletionPolicy, deletion_policy};
 
 /// The watches usually wake us sooner, but a live read may have found what they have yet to see.
 const STOP_POLL: Duration = Duration::from_secs(5);
 
 impl Pass<'_> {
     pub(super) async fn halt(&mut self) -> Result<()> {
-        self.set_finalizer(true).await?;
+        self.turn.set_finalizer(true).await?;
         // A halted database at rest needs no live read.
         if self.is_stopped() || (self.is_current().await? && self.stop_members("Halting").await?) {
             self.controller.support.halt(&self.identity.key).await?;
-            self.outcome.activity = Activity::Halted;
+            self.turn.outcome.activity = Activity::Halted;
         }
         Ok(())
     }
@@ -29,8 +29,8 @@ impl Pass<'_> {
     }
 
     pub(super) async fn delete(&mut self) -> Result<()> {
-        let has = |name: &str| self.postgres.finalizers().iter().any(|finalizer| finalizer == name);
-        let removal = match self.postgres.deletion_policy() {
+        let has = |name: &str| self.turn.object.finalizers().iter().any(|finalizer| finalizer == name);
+        let removal = match deletion_policy(&self.turn.object) {
             // The garbage collector is removing the children, and would remove new ones too.
             DeletionPolicy::DoNotTerminate if has("foregroundDeletion") => return Ok(()),
             // The admission policy was not there to refuse the request, so the finalizer holds the database instead.
@@ -38,7 +38,7 @@ impl Pass<'_> {
                 self.converge().await?;
                 let message = "spec.deletionPolicy: DoNotTerminate holds back this database's deletion, and it keeps \
                                serving; set Halt, Delete or WipeOut to let the deletion go on";
-                self.outcome.refusal = Some(Refusal::new("DeletionRefused", message));
+                self.turn.outcome.refusal = Some(Refusal::new("DeletionRefused", message));
                 return Ok(());
             }
             DeletionPolicy::Halt => Removal::Nothing,
@@ -46,22 +46,22 @@ impl Pass<'_> {
             DeletionPolicy::WipeOut => Removal::ClaimsAndSecrets,
         };
         if has("orphan") || self.teardown().is_orphaned().await? {
-            return self.set_finalizer(false).await;
+            return self.turn.set_finalizer(false).await;
         }
         if self.is_current().await? && self.stop_members("Deleting").await? {
             self.teardown().remove(removal).await?;
-            self.set_finalizer(false).await?;
+            self.turn.set_finalizer(false).await?;
         }
         Ok(())
     }
 
     /// Whether the live object is still the one that this pass read.
     async fn is_current(&mut self) -> Result<bool> {
-        let live = self.api().get_metadata_opt(self.identity.name()).deadline().await?;
+        let live = self.turn.api().get_metadata_opt(self.identity.name()).deadline().await?;
         let current =
-            live.is_some_and(|live| live.metadata.resource_version == self.postgres.metadata.resource_version);
+            live.is_some_and(|live| live.metadata.resource_version == self.turn.object.metadata.resource_version);
         if !current {
-            self.next = Next::Retry;
+            self.turn.next = Next::Retry;
         }
         Ok(current)
     }
@@ -72,13 +72,13 @@ impl Pass<'_> {
         let left = self.teardown().stop_members().await?;
         if !left.is_empty() {
             let message = format!("waiting for {} to stop", left.join(", "));
-            self.outcome.activity = Activity::Stopping { reason, message };
-            self.look_again(STOP_POLL);
+            self.turn.outcome.activity = Activity::Stopping { reason, message };
+            self.turn.look_again(STOP_POLL);
         }
         Ok(left.is_empty())
     }
 
     fn teardown(&self) -> Teardown<'_> {
-        Teardown { client: self.client(), identity: &self.identity }
+        Teardown { client: self.turn.client(), identity: &self.identity }
     }
 }

@@ -1,17 +1,17 @@
 //! Telling a database that is not ours to run.
 
+pub use holdfast_members::foreign::MANAGED_ELSEWHERE;
+use holdfast_members::foreign::{managed_elsewhere, occupied};
 use holdfast_members::{Identity, Refusal};
-use holdfast_runtime::{Deadline, Result};
+use holdfast_runtime::Result;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Pod, Service};
-use kube::core::{ApiResource, DynamicObject, ObjectMeta};
-use kube::{Api, Client, ResourceExt};
+use kube::core::{ApiResource, ObjectMeta};
+use kube::{Client, ResourceExt};
 
-use super::is_adopted;
+use crate::FINALIZER;
 use crate::api::{GROUP, Postgres};
 use crate::render::kubedb_selector;
-
-pub const MANAGED_ELSEWHERE: &str = "ManagedByAnotherOperator";
 
 pub fn finalizer(postgres: &Postgres) -> Option<&str> {
     let in_kubedbs_domain = |finalizer: &&str| {
@@ -27,36 +27,20 @@ pub async fn obstacle(client: &Client, postgres: &Postgres, identity: &Identity)
         return Ok(Some(managed_elsewhere(&format!("it has the finalizer {finalizer}"))));
     }
     // A name that no child can have is for validation to refuse.
-    if is_adopted(postgres) || identity.name().len() > crate::validate::MAX_NAME_CHARS {
+    if postgres.finalizers().iter().any(|it| it == FINALIZER) || identity.name().len() > crate::validate::MAX_NAME_CHARS
+    {
         return Ok(None);
     }
-    let mut taken = None;
-    for (resource, name) in [
+    let names = [
         (ApiResource::erase::<Service>(&()), identity.name().to_owned()),
         (ApiResource::erase::<Service>(&()), identity.suffixed("pods")),
         (ApiResource::erase::<StatefulSet>(&()), identity.name().to_owned()),
         (ApiResource::erase::<Pod>(&()), identity.suffixed("0")),
-    ] {
-        let api = Api::<DynamicObject>::namespaced_with(client.clone(), identity.key.namespace(), &resource);
-        let found = api.get_metadata_opt(&name).deadline().await?;
-        let Some(found) = found.filter(|found| !identity.made(&found.metadata)) else { continue };
-        if identity.owns(&found.metadata) || has_kubedbs_labels(identity, &found.metadata) {
-            return Ok(Some(managed_elsewhere(&format!("Holdfast did not make its {} {name}", resource.kind))));
-        }
-        taken.get_or_insert(holdfast_runtime::Error::NotOurs { kind: resource.kind, name });
-    }
-    Ok(taken.as_ref().map(Refusal::from))
+    ];
+    occupied(client, identity, names.into(), |found| has_kubedbs_labels(identity, found)).await
 }
 
 fn has_kubedbs_labels(identity: &Identity, object: &ObjectMeta) -> bool {
     let labels = object.labels.clone().unwrap_or_default();
     kubedb_selector(identity.name()).iter().all(|(key, value)| labels.get(key) == Some(value))
-}
-
-fn managed_elsewhere(evidence: &str) -> Refusal {
-    let message = format!(
-        "Holdfast leaves this database alone, because another operator manages it: {evidence}. Holdfast acts once \
-         that operator's finalizer, pods and Services are gone"
-    );
-    Refusal::new(MANAGED_ELSEWHERE, message)
 }

@@ -30,12 +30,12 @@ impl BundleParts<'_> {
         let (replicas, volume_bytes, ephemeral) = match (accepted, previous) {
             (Some((database, _)), _) => match database.storage {
                 Storage::Durable { bytes, .. } => {
-                    (observed.bundle_replicas, smallest_volume(children).unwrap_or(bytes), false)
+                    (observed.extents[0].wanted, smallest_volume(children).unwrap_or(bytes), false)
                 }
-                Storage::Ephemeral { bytes } => (observed.bundle_replicas, bytes.unwrap_or_default(), true),
+                Storage::Ephemeral { bytes } => (observed.extents[0].wanted, bytes.unwrap_or_default(), true),
             },
             (None, Some(previous)) => (previous.replicas, previous.volume_bytes, previous.ephemeral),
-            (None, None) => (observed.bundle_replicas, 0, false),
+            (None, None) => (observed.extents[0].wanted, 0, false),
         };
         Bundle {
             version: VERSION,

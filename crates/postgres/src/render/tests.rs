@@ -120,6 +120,8 @@ fn only_the_last_value_of_a_restart_setting_counts() {
 fn the_administrators_images_reach_the_template_but_not_the_revision() {
     let digest = format!("sha256:{}", "0".repeat(64));
     let images = |pin: &str| Images {
+        mongodb: Default::default(),
+        ops_manager: None,
         agent: "mirror.test/holdfast:2".into(),
         registry: Some("mirror.test/hub/".into()),
         overrides: text_map([("17.4", pin)]),

@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
-use holdfast_members::{Children, PodView, Progress, Refusal, State, observe};
+use holdfast_members::status::condition::*;
+use holdfast_members::status::{Activity, events};
+use holdfast_members::{Children, Part, PodView, Progress, Refusal, State, observe};
 use holdfast_protocol::{Handover, Problem, Report, Role, VolumeState, reason};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::condition::*;
 use super::*;
-use crate::api::Postgres;
-use crate::{FINALIZER, Images, render};
+use crate::{Images, render};
 
 type Edit = fn(&mut [PodView], &mut Outcome);
 
@@ -32,16 +32,16 @@ fn status_after(previous: Option<&PostgresStatus>, edit: Edit) -> PostgresStatus
         event: None,
         requeue: None,
     };
-    let mut outcome = Outcome { activity: Activity::Running(progress), ..Outcome::default() };
+    let mut outcome = Outcome { started: true, activity: Activity::Running(progress), ..Outcome::default() };
     edit(&mut pods, &mut outcome);
 
     let mut postgres = Postgres::new("demo", "pg", json!({}));
-    (postgres.metadata.finalizers, postgres.status) = (Some(vec![FINALIZER.into()]), previous.cloned());
+    postgres.status = previous.cloned();
     let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(previous.map_or(1, |_| 2));
     let desired = render::desired(&postgres, &render::identity(&postgres), &Images::default(), None);
     let children =
         Children { pods: pods.map(Arc::new).into(), cordoned: ["cordoned".into()].into(), ..Children::default() };
-    summarize(&postgres, &outcome, &observe(&desired, &children, now), now)
+    summarize(&postgres, None, &outcome, &observe(&[Part::new(desired, children)], now), now)
 }
 
 fn healthy() -> PostgresStatus {
@@ -51,7 +51,7 @@ fn healthy() -> PostgresStatus {
 #[test]
 fn a_healthy_database_has_kubedbs_five_true_conditions() {
     let status = healthy();
-    let holding = status.conditions.iter().filter(|condition| condition.status == "True");
+    let holding = status.summary.conditions.iter().filter(|condition| condition.status == "True");
     assert_eq!(
         holding.map(|condition| (&*condition.type_, &*condition.reason)).collect::<Vec<_>>(),
         [
@@ -62,19 +62,19 @@ fn a_healthy_database_has_kubedbs_five_true_conditions() {
             ("Provisioned", "DatabaseSuccessfullyProvisioned"),
         ]
     );
-    assert_eq!(status.primary.as_deref(), Some("pg-0"));
+    assert_eq!(status.summary.primary.as_deref(), Some("pg-0"));
 }
 
 #[test]
 fn a_pod_that_was_scaled_away_is_not_missed() {
     let status = status_after(Some(&healthy()), |pods, _| pods[2].gone_by = Some(Timestamp::UNIX_EPOCH));
-    assert_eq!((status.phase.as_deref(), status.members.len()), (Some("Ready"), 2));
+    assert_eq!((status.phase.as_deref(), status.summary.members.len()), (Some("Ready"), 2));
 }
 
 #[test]
 fn looking_again_later_changes_nothing() {
     assert_eq!(status_after(Some(&healthy()), |_, _| {}), healthy());
-    assert_eq!(events(&healthy(), &healthy()), []);
+    assert_eq!(events(&healthy().summary, &healthy().summary), []);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn each_situation_has_its_phase_and_condition() {
     for (case, edit, phase, kind, reason) in cases {
         let status = status_after(Some(&healthy()), edit);
         assert_eq!(
-            (status.phase.as_deref(), status.holds(kind).map(|it| &*it.reason)),
+            (status.phase.as_deref(), status.summary.holds(kind).map(|it| &*it.reason)),
             (Some(phase), Some(reason)),
             "{case}"
         );
@@ -158,9 +158,9 @@ fn a_drain_that_waits_is_shown_whatever_else_holds_the_database_up() {
         (outcome.paused, outcome.activity) = (true, Activity::None);
         outcome.refusal = Some(Refusal::new("InvalidSpec", ""));
     });
-    let waiting = status.conditions.iter().find(|condition| condition.type_ == DRAIN_WAITING).unwrap();
+    let waiting = status.summary.conditions.iter().find(|condition| condition.type_ == DRAIN_WAITING).unwrap();
     assert_eq!(waiting.message, "pg-1 cannot be evicted from cordoned until pg-2 is ready");
-    assert_eq!(status_after(Some(&status), |_, _| {}).holds(DRAIN_WAITING), None);
+    assert_eq!(status_after(Some(&status), |_, _| {}).summary.holds(DRAIN_WAITING), None);
 }
 
 #[test]
@@ -169,7 +169,7 @@ fn a_member_shows_the_servers_own_words() {
         pods[2].ready = false;
         report(&mut pods[2]).problem = Some(Problem::new(reason::SERVER_FAILED, "FATAL: could not map shared memory"));
     });
-    assert_eq!(status.members[2].message.as_deref(), Some("FATAL: could not map shared memory"));
+    assert_eq!(status.summary.members[2].message.as_deref(), Some("FATAL: could not map shared memory"));
 }
 
 #[test]
@@ -184,7 +184,10 @@ fn the_latest_failovers_are_listed_once_and_outlast_their_reports() {
         };
         pods.iter_mut().for_each(|pod| report(pod).handovers = (1..=7).map(handover).collect());
     });
-    assert_eq!(reported.failovers.iter().map(|failover| &failover.time[9..10]).collect::<String>(), "34567");
-    assert_eq!(events(&healthy(), &reported)[4].note, "pg-0 took over from pg-1 at 2030-01-07T00:00:00Z (Failover)");
-    assert_eq!(status_after(Some(&reported), |_, _| {}).failovers, reported.failovers);
+    assert_eq!(reported.summary.failovers.iter().map(|failover| &failover.time[9..10]).collect::<String>(), "34567");
+    assert_eq!(
+        events(&healthy().summary, &reported.summary)[4].note,
+        "pg-0 took over from pg-1 at 2030-01-07T00:00:00Z (Failover)"
+    );
+    assert_eq!(status_after(Some(&reported), |_, _| {}).summary.failovers, reported.summary.failovers);
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use holdfast_runtime::{Deadline, Error, FIELD_MANAGER, Watched};
+use holdfast_runtime::{Deadline, Error, Watched, patching};
 use holdfast_shard::names;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use kube::core::{ApiResource, DynamicObject, PartialObjectMeta, Request};
 use kube::discovery::verbs;
 use kube::runtime::watcher::{Config, Event};
@@ -110,7 +110,7 @@ impl Kind {
         if conditional {
             patch["metadata"]["resourceVersion"] = write.version.to_string().into();
         }
-        let parameters = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let parameters = patching();
         let path = DynamicObject::url_path(&self.resource, Some(namespace).filter(|namespace| !namespace.is_empty()));
         let request = Request::new(path).patch_metadata(name, &parameters, &Patch::Merge(patch));
         let sent = [(owner, write.labels.owner), (next, write.labels.next)];

@@ -132,7 +132,7 @@ pub fn publication(report: &Report, pod: &Pod) -> Publication {
     let role = match report.role {
         Role::Primary => Some(PRIMARY),
         Role::Standby => Some(STANDBY),
-        Role::Down => None,
+        Role::Down | Role::Arbiter => None,
     };
     let rivals = report.members.iter().copied().filter(|ordinal| *ordinal != pod.ordinal).collect();
     Publication { report: report.clone(), role, rivals }

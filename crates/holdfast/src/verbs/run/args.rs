@@ -79,6 +79,7 @@ impl Args {
             registry: self.image_registry.clone(),
             overrides: self.postgres_image.iter().cloned().collect(),
             pull_secrets: self.image_pull_secrets.clone(),
+            ..Images::default()
         };
         let lease = format!("{}-rebuilds", self.lease);
         let rebuilds = Rebuilds { limit: self.max_rebuilds, grace: self.rebuild_after, lease };

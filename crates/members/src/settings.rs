@@ -1,8 +1,6 @@
 use std::collections::BTreeMap;
 
-use holdfast_members::Rebuilds;
-
-use crate::validate::Version;
+use crate::Rebuilds;
 
 /// How the administrator set the operator up.
 #[derive(Clone, Debug, Default)]
@@ -19,17 +17,22 @@ pub struct Images {
     pub agent: String,
     /// Replaces `docker.io`.
     pub registry: Option<String>,
-    /// By `spec.version`: a `sha256:` digest of the official image, or another image altogether.
+    /// For Postgres, by `spec.version`: a `sha256:` digest of the official image, or another image altogether.
     pub overrides: BTreeMap<String, String>,
+    /// The same for mongod.
+    pub mongodb: BTreeMap<String, String>,
+    /// The repository of Ops Manager's image.
+    pub ops_manager: Option<String>,
     /// Names of Secrets in each database's namespace.
     pub pull_secrets: Vec<String>,
 }
 
 impl Images {
-    pub(crate) fn postgres(&self, version: &Version) -> String {
+    /// The image `repository:tag` of Docker Hub or its mirror, unless `pin` is a digest or another image.
+    pub fn official(&self, repository: &str, tag: &str, pin: Option<&String>) -> String {
         let registry = self.registry.as_deref().filter(|registry| !registry.is_empty()).unwrap_or("docker.io");
-        let official = format!("{}/library/postgres:{}", registry.trim_end_matches('/'), version.image_tag());
-        match self.overrides.get(&version.to_string()).or_else(|| self.overrides.get(&version.image_tag())) {
+        let official = format!("{}/{repository}:{tag}", registry.trim_end_matches('/'));
+        match pin {
             Some(digest) if digest.starts_with("sha256:") => format!("{official}@{digest}"),
             Some(image) => image.clone(),
             None => official,

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_members::{Member, Observed, Progress, Refusal, State};
-use holdfast_protocol::postgres::{PRIMARY, STANDBY};
 use holdfast_protocol::{Problem, Role, VolumeState, reason};
-use holdfast_runtime::{Conditions, Standing, shorten};
+use holdfast_runtime::findings::Finding;
+use holdfast_runtime::{Conditions, shorten};
 use jiff::Timestamp;
 
 use super::condition::*;
-use super::{Failover, MemberStatus, PostgresStatus, SecretName};
-use crate::api::Postgres;
-use crate::controller::is_adopted;
-use crate::validate::Finding;
+use super::{Failover, MemberStatus, Summary};
+use crate::{Member, Observed, Progress, Refusal, State};
 
 const KEPT_FAILOVERS: usize = 5;
 /// Agents write their own reports, so nothing else bounds this text.
@@ -21,11 +18,18 @@ const LONGEST_REPORTED: usize = 1024;
 /// What a reconcile found and did.
 #[derive(Default)]
 pub struct Outcome {
+    /// Holdfast has taken the database on.
+    pub started: bool,
+    /// An outage that only a person can end. It comes before all else.
+    pub emergency: Option<Refusal>,
     pub refusal: Option<Refusal>,
+    /// What keeps the database from being ready even once its members are.
+    pub unfinished: Option<Refusal>,
     /// What is amiss without holding anything up.
     pub warnings: Vec<Refusal>,
     pub ignored: Vec<Finding>,
-    pub auth_secret: Option<String>,
+    /// Where the manifest gives the size of a member's volume.
+    pub size_field: &'static str,
     /// Set if the members were observed against a target.
     pub observed: Option<Observed>,
     pub paused: bool,
@@ -44,41 +48,23 @@ pub enum Activity {
     Halted,
 }
 
-pub fn summarize(postgres: &Postgres, outcome: &Outcome, observed: &Observed, now: Timestamp) -> PostgresStatus {
-    let previous = postgres.status.clone().unwrap_or_default();
-    let mut conditions = Conditions::new(&previous.conditions, postgres.metadata.generation, now);
-    if is_adopted(postgres) {
-        conditions.set(PROVISIONING_STARTED, true, "DatabaseProvisioningStartedSuccessfully", "");
-    }
-    health(&mut conditions, outcome, observed);
-    progress(&mut conditions, outcome, observed);
-    notices(&mut conditions, outcome, observed);
-    let halted = matches!(outcome.activity, Activity::Halted);
-    let mut status = PostgresStatus {
-        phase: None,
-        observed_generation: postgres.metadata.generation,
-        conditions: conditions.finish(),
-        auth_secret: outcome.auth_secret.clone().map(|name| SecretName { name }).or(previous.auth_secret),
-        primary: observed.primary().map(|member| member.name.clone()),
-        members: observed.members.iter().filter(|_| !halted).map(member_status).collect(),
-        failovers: failovers(postgres.metadata.name.as_deref().unwrap_or_default(), previous.failovers, observed),
-    };
-    status.phase = Some(status.standing().phase.into());
-    status
-}
-
-impl PostgresStatus {
-    /// The phase follows from the conditions as it does in KubeDB.
-    pub(crate) fn standing(&self) -> Standing {
-        let holds = |kind| self.holds(kind).is_some();
-        let phase = match () {
-            () if holds(HALTED) => "Halted",
-            () if !holds(PROVISIONED) => "Provisioning",
-            () if !holds(ACCEPTING_CONNECTION) => "NotReady",
-            () if !holds(READY) => "Critical",
-            () => "Ready",
-        };
-        Standing { phase, stalled: holds(STALLED) }
+impl Summary {
+    /// The summary that follows this one.
+    pub fn next(&self, generation: Option<i64>, outcome: &Outcome, observed: &Observed, now: Timestamp) -> Self {
+        let mut conditions = Conditions::new(&self.conditions, generation, now);
+        if outcome.started {
+            conditions.set(PROVISIONING_STARTED, true, "DatabaseProvisioningStartedSuccessfully", "");
+        }
+        health(&mut conditions, outcome, observed);
+        progress(&mut conditions, outcome, observed);
+        notices(&mut conditions, outcome, observed);
+        let halted = matches!(outcome.activity, Activity::Halted);
+        Self {
+            conditions: conditions.finish(),
+            primary: observed.primary().map(|member| member.name.clone()),
+            members: observed.members.iter().filter(|_| !halted).map(member_status).collect(),
+            failovers: failovers(self.failovers.clone(), observed),
+        }
     }
 }
 
@@ -106,7 +92,7 @@ fn health(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
         (Some(refusal), _) if !was_provisioned => Some(refusal.message.clone()),
         _ if primary.is_none() => Some(serving),
         (_, Some(problem)) => Some(problem.message.clone()),
-        _ => (!all_ready).then_some(count),
+        _ => (!all_ready).then_some(count).or_else(|| outcome.unfinished.as_ref().map(ToString::to_string)),
     };
     let reason = if unready.is_none() { "ReadinessCheckSucceeded" } else { "ReadinessCheckFailed" };
     conditions.set(READY, unready.is_none(), reason, unready.as_deref().unwrap_or_default());
@@ -119,7 +105,11 @@ fn health(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
 fn progress(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
     let no_failover = observed.members.iter().find_map(|member| reported(member, reason::FAILOVER_BLOCKED));
     let no_failover = no_failover.filter(|_| observed.primary().is_none_or(|primary| !primary.is_healthy()));
-    let (state, reason, message) = match (&outcome.activity, no_failover, &outcome.refusal) {
+    let settled = matches!(&outcome.activity, Activity::Running(progress) if progress.state == State::Settled);
+    let no_failover = no_failover.filter(|_| outcome.emergency.is_none());
+    let refusal =
+        outcome.emergency.as_ref().or(outcome.refusal.as_ref()).or(outcome.unfinished.as_ref().filter(|_| settled));
+    let (state, reason, message) = match (&outcome.activity, no_failover, refusal) {
         (Activity::Stopping { reason, message }, ..) => (State::Working, *reason, message.as_str()),
         (_, Some(problem), _) => (State::Stalled, reason::FAILOVER_BLOCKED, problem.message.as_str()),
         (.., Some(refusal)) => {
@@ -162,7 +152,7 @@ fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) 
         [(VolumeState::Full, "VolumeFull", "full"), (VolumeState::NearlyFull, VOLUME_NEARLY_FULL, "nearly full")];
     let mut volumes = volumes.into_iter().map(|(state, reason, words)| (with_volume(state), reason, words));
     if let Some((members, reason, words)) = volumes.find(|(members, ..)| !members.is_empty()) {
-        let message = format!("the volume is {words} on {members}; raise spec.storage.resources.requests.storage");
+        let message = format!("the volume is {words} on {members}; raise {}", outcome.size_field);
         conditions.set(VOLUME_NEARLY_FULL, true, reason, &message);
     }
     if let Some(message) = observed.waiting_drain() {
@@ -197,8 +187,10 @@ fn member_status(member: &Member) -> MemberStatus {
     let report = member.report();
     let said = member.problem.as_ref().or_else(|| report?.problem.as_ref()).or_else(|| report?.activity.as_ref());
     let role = match report.map(|report| report.role) {
-        _ if member.primary => PRIMARY,
-        Some(Role::Standby) => STANDBY,
+        _ if member.primary => "primary",
+        Some(Role::Standby) => "standby",
+        Some(Role::Arbiter) => "arbiter",
+        None if member.is_healthy() => "standby",
         _ => "down",
     };
     MemberStatus {
@@ -212,12 +204,12 @@ fn member_status(member: &Member) -> MemberStatus {
 }
 
 /// Those already listed stay, so that they outlast the pods that reported them.
-fn failovers(database: &str, listed: Vec<Failover>, observed: &Observed) -> Vec<Failover> {
+fn failovers(listed: Vec<Failover>, observed: &Observed) -> Vec<Failover> {
     let reported = observed.members.iter().filter_map(Member::report).flat_map(|report| &report.handovers);
     let reported = reported.map(|handover| Failover {
         time: shorten(&handover.time, 40),
-        from: format!("{database}-{}", handover.from),
-        to: format!("{database}-{}", handover.to),
+        from: observed.name_of(handover.from),
+        to: observed.name_of(handover.to),
         cause: one_word(&handover.cause),
     });
     let all: BTreeSet<_> = listed.into_iter().chain(reported).collect();

@@ -1,10 +1,10 @@
 use holdfast_runtime::Event;
 
-use super::PostgresStatus;
+use super::Summary;
 use super::condition::{DEGRADED, FIELDS_IGNORED, HALTED, PROVISIONED, STALLED, VOLUME_NEARLY_FULL};
 
 /// The events for a change of status. They follow from the stored status, so a restart repeats none.
-pub fn events(before: &PostgresStatus, after: &PostgresStatus) -> Vec<Event> {
+pub fn events(before: &Summary, after: &Summary) -> Vec<Event> {
     let mut events = Vec::new();
     for kind in [STALLED, DEGRADED, VOLUME_NEARLY_FULL, FIELDS_IGNORED] {
         let Some(now) = after.holds(kind) else { continue };

@@ -1,0 +1,74 @@
+//! Databases of several StatefulSets.
+
+use super::*;
+
+/// Each group is its replicas and its members.
+fn groups(target: &str, groups: &[(u32, &str)]) -> World {
+    let groups = groups.iter().zip(0..).map(|(&(replicas, members), cluster)| {
+        let mut group = Group { id: GroupId { cluster, group: 0 }, ..group(target, replicas, members) };
+        group.members.iter_mut().for_each(|member| member.id.group = group.id);
+        group
+    });
+    World { groups: groups.collect(), budget: 1, hold: None, handing_over: false }
+}
+
+/// The steps that disturb members, each member as its cluster and its ordinal.
+fn moves(world: World) -> String {
+    let name = |id: &MemberId| format!("{}.{}", id.group.cluster, id.ordinal);
+    let outlook = forecast(world, &|_, _| Claim::Fine);
+    let steps = outlook.steps.iter().filter_map(|step| {
+        let members = step.members.iter().map(name).collect::<Vec<_>>().join(",");
+        match &step.action {
+            Action::Switchover { to } => Some(format!("{members}>{}", name(to))),
+            Action::Restart | Action::Add | Action::Remove => Some(format!("{:?} {members}", step.action)),
+            _ => None,
+        }
+    });
+    steps.chain(outlook.blocked.map(|wait| format!("{wait:?}"))).collect::<Vec<_>>().join("; ")
+}
+
+#[test]
+fn changes_span_the_groups() {
+    for (case, target, layout, want) in [
+        ("the primary goes last", "B1", [(1, "A1*"), (2, "A1 A1")], "Restart 1.1; Restart 1.0; 0.0>1.0; Restart 0.0"),
+        ("members arrive before others leave", "A1", [(0, "A1* A1"), (2, "")], "Add 1.0,1.1; 0.0>1.0; Remove 0.0,0.1"),
+        (
+            "an arbiter never takes over",
+            "B1",
+            [(1, "A1a"), (2, "A1* A1")],
+            "Restart 0.0; Restart 1.1; 1.0>1.1; Restart 1.0",
+        ),
+        ("nobody can take over", "B1", [(1, "A1a"), (2, "A1* A1a")], "Restart 0.0; Restart 1.1; Restart 1.0"),
+    ] {
+        assert_eq!(moves(groups(target, &layout)), want, "{case}");
+    }
+}
+
+#[test]
+fn members_that_move_stay_counted_until_their_successors_are_healthy() {
+    for (arrivals, want) in [("", 2), ("A1 A1~", 2), ("A1 A1", 0)] {
+        let world = groups("A1", &[(0, "A1 A1"), (2, arrivals), (1, "A1*")]);
+        assert_eq!(electorate(&world, &world.groups[0]), want, "{arrivals}");
+    }
+}
+
+#[test]
+fn a_canary_that_fails_holds_up_every_group_and_is_named_first() {
+    assert_eq!(now(&groups("B1", &[(2, "A1* A1~"), (1, "B1!")])), "Broken0");
+}
+
+#[test]
+fn a_silent_cluster_holds_up_only_the_restarts_that_would_be_unsafe() {
+    let silent = "Cluster(GroupId { cluster: 1, group: 0 })";
+    for (case, target, replicas, health, want) in [
+        ("its members serve", "B1", 2, Health::Healthy, "Restart 0.1; 0.0>0.1; Restart 0.0; "),
+        ("its members are down", "B1", 2, Health::Lost, ""),
+        ("growth goes on", "A1", 3, Health::Lost, "Add 0.2; "),
+    ] {
+        let mut world = groups(target, &[(replicas, "A1* A1"), (1, target)]);
+        let far = &mut world.groups[1];
+        (far.unseen, far.set) = (true, None);
+        far.members[0].pod.as_mut().unwrap().health = health;
+        assert_eq!(moves(world), format!("{want}{silent}"), "{case}");
+    }
+}

@@ -1,0 +1,213 @@
+//! Secrets and ConfigMaps are watched by metadata alone. Of those that no object refers to, nothing is kept.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::Event;
+use kube::{Api, Resource};
+use serde::Serialize;
+
+use crate::store::covers;
+use crate::watch::{Sink, Source, Watched, version_of};
+use crate::{Deadline, Key, Result, Runtime, lock, posting};
+
+/// A database that is changing reconciles many times in a row, so the last few contents are worth keeping.
+const KEPT_CONTENTS: usize = 256;
+const LARGEST_KEPT: usize = 16 * 1024;
+
+pub type Secrets = Contents<Secret>;
+pub type SecretReader<'a> = Reader<'a, Secret>;
+pub type ConfigMaps = Contents<ConfigMap>;
+pub type ConfigMapReader<'a> = Reader<'a, ConfigMap>;
+
+pub trait Content: Watched + Serialize + Resource<DynamicType = (), Scope = NamespaceResourceScope> {
+    fn data_bytes(&self) -> usize;
+}
+
+impl Content for Secret {
+    fn data_bytes(&self) -> usize {
+        self.data.iter().flatten().map(|(_, bytes)| bytes.0.len()).sum()
+    }
+}
+
+impl Content for ConfigMap {
+    fn data_bytes(&self) -> usize {
+        let binary = self.binary_data.iter().flatten().map(|(_, bytes)| bytes.0.len());
+        self.data.iter().flatten().map(|(_, text)| text.len()).chain(binary).sum()
+    }
+}
+
+/// Reads objects for their readers, and wakes a reader when one that it read changes, appears or goes.
+pub struct Contents<K>(Arc<Inner<K>>);
+
+struct Inner<K> {
+    runtime: Runtime,
+    state: Mutex<State<K>>,
+}
+
+struct State<K> {
+    referred: HashMap<Key, Referred<K>>,
+    by_reader: HashMap<Key, Vec<Key>>,
+    kept: VecDeque<Key>,
+}
+
+struct Referred<K> {
+    readers: Vec<Key>,
+    /// The last version that was seen, or zero if there is no such object.
+    version: u64,
+    /// Counts events, so that an answer which one of them overtook is not kept.
+    events: u32,
+    listed: bool,
+    content: Option<Arc<K>>,
+}
+
+impl<K: Content> Contents<K> {
+    pub fn new(runtime: &Runtime) -> Self {
+        let state = State { referred: HashMap::new(), by_reader: HashMap::new(), kept: VecDeque::new() };
+        let inner = Arc::new(Inner { runtime: runtime.clone(), state: Mutex::new(state) });
+        for api in runtime.scopes::<PartialObjectMeta<K>>(&()) {
+            runtime.follow(Source { api, kind: K::kind(&()).into(), selector: None, optional: false }, inner.clone());
+        }
+        Self(inner)
+    }
+
+    /// Starts a reconcile's reads. When it is dropped, what it read replaces what the reader referred to before.
+    pub fn reader(&self, reader: &Key) -> Reader<'_, K> {
+        Reader { shared: &self.0, reader: reader.clone(), read: Mutex::default() }
+    }
+}
+
+/// Reads and writes in the reader's own namespace, and no other.
+pub struct Reader<'a, K> {
+    shared: &'a Inner<K>,
+    reader: Key,
+    read: Mutex<Vec<Key>>,
+}
+
+impl<K: Content> Reader<'_, K> {
+    pub async fn get(&self, name: &str) -> Result<Option<Arc<K>>> {
+        let key = self.reader.sibling(name);
+        let (events, content) = self.refer(&key);
+        if content.is_some() {
+            return Ok(content);
+        }
+        let object = self.api().get_opt(name).deadline().await?;
+        Ok(self.keep(&key, events, object))
+    }
+
+    /// Creates the object or, if it has a resource version, replaces exactly that version. A random value that was
+    /// generated from a stale read thus never overwrites one that is in use.
+    pub async fn put(&self, object: &K) -> Result<()> {
+        let key = Key::of(object.meta());
+        let (events, _) = self.refer(&key);
+        self.keep(&key, events, None);
+        let parameters = posting();
+        let written = match object.meta().resource_version {
+            Some(_) => self.api().replace(key.name(), &parameters, object).deadline().await?,
+            None => self.api().create(&parameters, object).deadline().await?,
+        };
+        self.keep(&key, events, Some(written));
+        Ok(())
+    }
+
+    fn api(&self) -> Api<K> {
+        Api::namespaced(self.shared.runtime.client(), self.reader.namespace())
+    }
+
+    /// The reference comes before the read, so that no change can fall between the two.
+    fn refer(&self, key: &Key) -> (u32, Option<Arc<K>>) {
+        let mut read = lock(&self.read);
+        if !read.contains(key) {
+            read.push(key.clone());
+        }
+        let mut state = lock(&self.shared.state);
+        let referred = state.referred.entry(key.clone()).or_insert_with(|| Referred {
+            readers: Vec::new(),
+            version: 0,
+            events: 0,
+            listed: false,
+            content: None,
+        });
+        if !referred.readers.contains(&self.reader) {
+            referred.readers.reserve_exact(1);
+            referred.readers.push(self.reader.clone());
+        }
+        (referred.events, referred.content.clone())
+    }
+
+    fn keep(&self, key: &Key, events: u32, object: Option<K>) -> Option<Arc<K>> {
+        let object = object.map(|mut object| {
+            object.meta_mut().managed_fields = None;
+            Arc::new(object)
+        });
+        let mut state = lock(&self.shared.state);
+        if let Some(referred) = state.referred.get_mut(key).filter(|referred| referred.events == events) {
+            referred.version = object.as_deref().map_or(0, version_of);
+            referred.content = object.clone().filter(|object| size(&**object) <= LARGEST_KEPT);
+            if referred.content.is_some() {
+                state.kept.push_back(key.clone());
+            }
+        }
+        if state.kept.len() > KEPT_CONTENTS
+            && let Some(oldest) = state.kept.pop_front()
+            && let Some(referred) = state.referred.get_mut(&oldest)
+        {
+            referred.content = None;
+        }
+        object
+    }
+}
+
+impl<K> Drop for Reader<'_, K> {
+    fn drop(&mut self) {
+        let read = std::mem::take(&mut *lock(&self.read));
+        let mut state = lock(&self.shared.state);
+        for key in state.by_reader.remove(&self.reader).into_iter().flatten().filter(|key| !read.contains(key)) {
+            let Some(referred) = state.referred.get_mut(&key) else { continue };
+            referred.readers.retain(|reader| *reader != self.reader);
+            if referred.readers.is_empty() {
+                state.referred.remove(&key);
+            }
+        }
+        if !read.is_empty() {
+            state.by_reader.insert(self.reader.clone(), read);
+        }
+    }
+}
+
+fn size(object: &impl Content) -> usize {
+    let annotations = object.meta().annotations.iter().flatten().map(|(_, text)| text.len());
+    object.data_bytes() + annotations.sum::<usize>()
+}
+
+impl<K> Inner<K> {
+    fn observe(&self, referred: &mut Referred<K>, version: u64) {
+        referred.listed = true;
+        referred.events = referred.events.wrapping_add(1);
+        if referred.version != version {
+            (referred.version, referred.content) = (version, None);
+            referred.readers.iter().for_each(|reader| self.runtime.wake(reader));
+        }
+    }
+}
+
+impl<K: Content> Sink<PartialObjectMeta<K>> for Inner<K> {
+    fn receive(&self, scope: &str, event: Event<PartialObjectMeta<K>>) {
+        let mut state = lock(&self.state);
+        let in_scope = state.referred.iter_mut().filter(|(key, _)| covers(scope, key)).map(|(_, referred)| referred);
+        let (object, version) = match &event {
+            Event::Init => return in_scope.for_each(|referred| referred.listed = false),
+            Event::InitDone => {
+                return in_scope.filter(|referred| !referred.listed).for_each(|referred| self.observe(referred, 0));
+            }
+            Event::InitApply(object) | Event::Apply(object) => (object, version_of(object)),
+            Event::Delete(object) => (object, 0),
+        };
+        if let Some(referred) = state.referred.get_mut(&Key::of(&object.metadata)) {
+            self.observe(referred, version);
+        }
+    }
+}
