@@ -1,3 +1,8 @@
 //! The MongoDB engine: replica sets, and the Ops Manager that stands on one.
 
+pub mod application_database;
+pub mod community;
 pub mod model;
+pub mod spec;
+pub mod validate;
+pub mod version;

@@ -21,6 +21,8 @@ pub struct ReplicaSet {
     /// One with no cluster's name, or one for each entry of `clusterSpecList`.
     pub placements: Vec<Placement>,
     pub arbiters: u32,
+    /// By ordinal. Empty unless the members have horizons.
+    pub arbiter_horizons: Vec<BTreeMap<String, String>>,
     pub config: Config,
     pub tls: Option<Tls>,
     pub users: Vec<User>,

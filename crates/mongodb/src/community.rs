@@ -1,0 +1,6 @@
+//! `MongoDBCommunity`: a replica set of its own.
+
+pub mod api;
+mod validate;
+
+pub use self::validate::validate;
