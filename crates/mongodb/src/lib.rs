@@ -2,7 +2,10 @@
 
 pub mod application_database;
 pub mod community;
+pub mod indexes;
+pub mod layout;
 pub mod model;
+pub mod replica_set;
 pub mod spec;
 pub mod validate;
 pub mod version;

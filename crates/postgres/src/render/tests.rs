@@ -246,6 +246,7 @@ fn a_templates_ports_replace_or_join_the_standard_one() {
 fn refusals_go_by_what_the_volumes_hold() {
     let claim = |format: Option<&str>, requested: u64, capacity: u64| {
         let mut claim = ClaimView::default();
+        claim.name = "data-pg-0".into();
         (claim.requested_bytes, claim.capacity_bytes, claim.bound) = (requested * GIB, capacity * GIB, capacity > 0);
         claim.data_format = format.map(String::from);
         Children { claims: vec![Arc::new(claim)], ..Children::default() }

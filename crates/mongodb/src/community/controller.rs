@@ -1,0 +1,88 @@
+//! The reconciler of `MongoDBCommunity`.
+
+use std::sync::Arc;
+
+use holdfast_members::{Databases, Refusal, Settings, Turn};
+use holdfast_runtime::findings::{Findings, Invalid};
+use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
+use kube::Client;
+
+use super::api::{Community, CommunityStatus, MongoDbCommunity, Phase};
+use super::validate;
+use crate::model::{Flavour, ReplicaSet};
+use crate::replica_set::{self, Keeper, Kept};
+
+/// Runs until the future is dropped. With a `term`, it serves one shard's databases.
+pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
+    let runtime = Runtime::new(Flavour::Community.engine(), client, &settings.namespaces, metrics, term);
+    let controller = Arc::new(Controller {
+        databases: Databases::new(&runtime).with_config_maps(),
+        keeper: Keeper::new(&runtime, Flavour::Community, settings),
+        runtime: runtime.clone(),
+    });
+    runtime.run(|key| controller.clone().reconcile(key)).await;
+}
+
+struct Controller {
+    runtime: Runtime,
+    databases: Databases<Community>,
+    keeper: Keeper,
+}
+
+impl Controller {
+    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
+        let resource = self.databases.get(&key);
+        self.runtime.as_owner(&key, resource.as_deref(), self.pass(key.clone(), resource.clone())).await
+    }
+
+    async fn pass(&self, key: Key, resource: Option<Arc<MongoDbCommunity>>) -> Result<Next> {
+        let Some(mut turn) = self.databases.turn(&key, resource) else {
+            self.keeper.sites.forget(&key);
+            return Ok(Next::Rest);
+        };
+        if turn.is_deleted() {
+            if turn.has_finalizer() && self.keeper.remove(&mut turn).await?.is_none() {
+                turn.set_finalizer(false).await?;
+            }
+            return Ok(turn.next);
+        }
+        let mut findings = Findings::default();
+        let wanted = validate(&turn.object, &mut findings);
+        turn.outcome.ignored = findings.ignored;
+        if wanted.is_none() {
+            turn.refuse(Refusal::new("InvalidSpec", Invalid(findings.errors)));
+        }
+        if let Some(kept) = self.keeper.converge(&mut turn, wanted.as_ref()).await? {
+            report(&mut turn, wanted.as_ref(), &kept).await?;
+        }
+        Ok(turn.next)
+    }
+}
+
+async fn report(turn: &mut Turn<'_, Community>, wanted: Option<&ReplicaSet>, kept: &Kept) -> Result<()> {
+    let Some(observed) = turn.outcome.observed.take() else { return Ok(()) };
+    let (previous, generation) = (turn.object.status.clone().unwrap_or_default(), turn.object.metadata.generation);
+    let summary = previous.summary.next(generation, &turn.outcome, &observed, turn.now);
+    let (word, message) = replica_set::phase(&summary);
+    let phase = match word {
+        replica_set::RUNNING => Phase::Running,
+        replica_set::FAILED => Phase::Failed,
+        _ => Phase::Pending,
+    };
+    let members = kept.members.iter().map(|(_, members)| members).sum();
+    let reached = wanted.filter(|_| phase == Phase::Running && !turn.outcome.paused);
+    let uri = format!("mongodb://{}/?replicaSet={}", kept.hosts.join(","), turn.key.name());
+    let status = CommunityStatus {
+        phase,
+        message,
+        version: reached.map_or(previous.version, |wanted| wanted.version.to_string()),
+        mongo_uri: if kept.hosts.is_empty() { previous.mongo_uri } else { uri },
+        current_members: members,
+        current_stateful_set_replicas: members,
+        current_arbiters: kept.arbiters,
+        current_stateful_set_arbiters_replicas: kept.arbiters,
+        observed_generation: generation,
+        summary,
+    };
+    turn.report(status, |status| &status.summary, word).await
+}

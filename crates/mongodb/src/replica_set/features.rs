@@ -1,0 +1,63 @@
+//! featureCompatibilityVersion: which servers can open the data, and when it moves.
+
+use std::collections::BTreeSet;
+
+use holdfast_members::Refusal;
+use holdfast_protocol::mongodb::FORMAT_SEPARATOR;
+
+use super::place::Place;
+use crate::model::{FeatureVersion, ReplicaSet, Series};
+
+/// The values that members' data has. The claims speak only while no server does.
+pub fn held(places: &[Place]) -> BTreeSet<Series> {
+    let children = || places.iter().filter(|place| !place.set.arbiters).map(|place| &place.children);
+    let reports = children()
+        .flat_map(|it| &it.pods)
+        .filter(|pod| pod.running && pod.gone_by.is_none())
+        .flat_map(|pod| &pod.report);
+    // One that was taken out of the set hears of no later change.
+    let mut formats: Vec<_> =
+        reports.filter(|it| it.role != holdfast_protocol::Role::Down).flat_map(|it| &it.data_format).collect();
+    if formats.is_empty() {
+        let claims = children().flat_map(|it| &it.claims).filter(|claim| !claim.retired && !claim.deleting);
+        formats.extend(claims.flat_map(|claim| &claim.data_format));
+    }
+    formats.iter().flat_map(|format| format.split(FORMAT_SEPARATOR)).filter_map(|text| text.parse().ok()).collect()
+}
+
+pub fn check(wanted: &ReplicaSet, held: impl IntoIterator<Item = Series>) -> Result<(), Refusal> {
+    let (version, field) = (&wanted.version, wanted.flavour.field());
+    let Some(held) = held.into_iter().find(|held| !version.opens(*held)) else { return Ok(()) };
+    let remedy = if held > version.series {
+        format!(
+            "go back to a {held} release; a downgrade first lowers {field}.featureCompatibilityVersion there, by one \
+             major release at a time"
+        )
+    } else {
+        format!("upgrade one major release at a time, and raise {field}.featureCompatibilityVersion after each")
+    };
+    let message =
+        format!("{field}.version: {version} cannot open data whose featureCompatibilityVersion is {held}; {remedy}");
+    Err(Refusal::new("VersionChangeRefused", message))
+}
+
+/// The value that the manifest asks for, unless the data has it.
+pub fn goal(wanted: &ReplicaSet, held: &BTreeSet<Series>) -> Option<Series> {
+    let goal = match wanted.feature_version {
+        FeatureVersion::Kept => return None,
+        FeatureVersion::AlwaysMatchVersion => wanted.version.series,
+        FeatureVersion::Pinned(series) => series,
+    };
+    held.iter().any(|held| *held != goal).then_some(goal)
+}
+
+pub fn lag(wanted: &ReplicaSet, held: &BTreeSet<Series>) -> Option<Refusal> {
+    let series = wanted.version.series;
+    let held = held.first().filter(|held| **held < series && wanted.feature_version == FeatureVersion::Kept)?;
+    let message = format!(
+        "{}.featureCompatibilityVersion: it stays at {held}, so the upgrade can still be undone; set it to \"{series}\" \
+         to finish, or to \"{held}\" to stay",
+        wanted.flavour.field()
+    );
+    Some(Refusal::new("FeatureVersionBehind", message))
+}

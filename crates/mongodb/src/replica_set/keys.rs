@@ -1,0 +1,91 @@
+//! The keyfile, by which members know each other.
+
+use holdfast_members::secrets::{data, random_text, value_of};
+use holdfast_members::{Identity, Refusal};
+use holdfast_protocol::Sensitive;
+use holdfast_runtime::{Result, SecretReader};
+use k8s_openapi::api::core::v1::Secret;
+
+const KEY: &str = "keyfile";
+
+pub fn secret_name(stem: &str) -> String {
+    format!("{stem}-keyfile")
+}
+
+/// The key that members should end up with. A Secret that was lost comes back with the key in use.
+pub async fn wanted(
+    secrets: &SecretReader<'_>,
+    identity: &Identity,
+    in_use: &[Sensitive],
+) -> Result<Result<Sensitive, Refusal>> {
+    let name = secret_name(identity.name());
+    if let Some(secret) = secrets.get(&name).await? {
+        return Ok(parse(&secret));
+    }
+    let key = in_use.last().cloned().unwrap_or_else(|| random_text(128));
+    secrets
+        .put(&Secret { metadata: identity.secret(&name), data: data([(KEY, key.expose())]), ..Secret::default() })
+        .await?;
+    Ok(Ok(key))
+}
+
+pub fn parse(secret: &Secret) -> Result<Sensitive, Refusal> {
+    let bytes = value_of(secret, KEY).unwrap_or_default();
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let key: String = bytes.iter().filter(|byte| !byte.is_ascii_whitespace()).map(|byte| char::from(*byte)).collect();
+    if (6..=1024).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c)) {
+        return Ok(Sensitive::new(key));
+    }
+    let name = secret.metadata.name.as_deref().unwrap_or_default();
+    let message = format!(
+        "Secret {name} needs the key `{KEY}`, with 6 to 1024 base64 characters: `openssl rand -base64 96` makes them"
+    );
+    Err(Refusal::new("InvalidSecret", message))
+}
+
+/// One step of a rotation. Any two members always share a key, and mongod takes two at most.
+///
+/// `loaded` says that every member's server runs with `current`.
+pub fn next(current: &[Sensitive], wanted: &Sensitive, loaded: bool) -> Vec<Sensitive> {
+    match current {
+        [] => vec![wanted.clone()],
+        _ if loaded && current.contains(wanted) => vec![wanted.clone()],
+        [.., last] if !current.contains(wanted) && (loaded || current.len() == 1) => vec![last.clone(), wanted.clone()],
+        _ => current.to_vec(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every sequence of edits to one of three keys and of restarts of one of two members, to a depth.
+    fn explore(offered: &[Sensitive], wanted: &str, members: [&[Sensitive]; 2], depth: u32) {
+        let offered = next(offered, &Sensitive::new(wanted), members.iter().all(|keys| *keys == offered));
+        for keys in members {
+            assert!(
+                offered.len() <= 2 && keys.iter().any(|key| offered.contains(key)),
+                "a restart would part the members"
+            );
+        }
+        assert!(members[0].iter().any(|key| members[1].contains(key)));
+        let Some(depth) = depth.checked_sub(1) else { return };
+        ["a", "b", "c"].into_iter().for_each(|wanted| explore(&offered, wanted, members, depth));
+        explore(&offered, wanted, [&offered, members[1]], depth);
+        explore(&offered, wanted, [members[0], &offered], depth);
+    }
+
+    #[test]
+    fn members_share_a_key_whatever_the_order_of_edits_and_restarts() {
+        let first = [Sensitive::new("a")];
+        explore(&first, "a", [&first, &first], 8);
+    }
+
+    #[test]
+    fn a_rotation_ends_with_the_new_key_alone() {
+        let [old, new] = ["old", "new"].map(Sensitive::new);
+        let both = next(std::slice::from_ref(&old), &new, true);
+        assert_eq!(both, [old, new.clone()]);
+        assert_eq!((next(&both, &new, false), next(&both, &new, true)), (both, vec![new]));
+    }
+}

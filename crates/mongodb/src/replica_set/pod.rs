@@ -1,0 +1,104 @@
+//! What one StatefulSet is made from.
+
+use holdfast_members::pod::{Assembly, METRICS_PORT, Mounted, agent_volumes, mount, scratch, typed};
+use holdfast_members::{Identity, Images, Revision, Target};
+use holdfast_protocol::layout::STATUS_PORT;
+use holdfast_protocol::mongodb::{ENGINE, JOURNAL_DIR, LOG_DIR};
+use holdfast_runtime::digest;
+use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodTemplateSpec, VolumeMount};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::CONTAINER;
+use crate::layout::Set;
+use crate::model::{Flavour, ReplicaSet, Version, Workload};
+
+pub const DATABASE_PORT: &str = "mongodb";
+pub const PROMETHEUS_PORT: &str = "prometheus";
+const INSTALLER: &str = "holdfast-agent";
+const UID: i64 = 2000;
+
+/// Changing what this hashes, or how, restarts every replica set. A new input may appear only when it is set.
+fn revision(wanted: &ReplicaSet, workload: &Workload) -> Revision {
+    let config = digest(&wanted.config);
+    Revision { pod: digest(&(wanted.version.to_string(), &workload.template, &config)), config }
+}
+
+pub fn target(wanted: &ReplicaSet, set: &Set, identity: &Identity, images: &Images) -> Target {
+    // The members of a cluster that was taken off the list only leave, so any template will do for them.
+    let workload =
+        set.placement(wanted).or(wanted.placements.first()).map(|it| it.workload.clone()).unwrap_or_default();
+    let app = ("app".to_owned(), set.service(wanted));
+    let mut template = template(wanted, &workload, identity, images);
+    template.metadata.get_or_insert_default().labels.get_or_insert_default().extend([app.clone()]);
+    let mut labels = identity.labels_with(&workload.labels);
+    labels.extend([app]);
+    Target {
+        replicas: set.replicas(wanted),
+        revision: revision(wanted, &workload),
+        template,
+        claims: workload.claims.iter().map(|given| claim(given, identity)).collect(),
+        peer_service: set.service(wanted),
+        labels,
+        annotations: workload.annotations,
+        owner: identity.owner.clone(),
+    }
+}
+
+fn claim(given: &PersistentVolumeClaim, identity: &Identity) -> PersistentVolumeClaim {
+    let ours = identity.kept(&given.name_any());
+    let mut claim =
+        PersistentVolumeClaim { metadata: ObjectMeta { name: ours.name, ..ObjectMeta::default() }, ..given.clone() };
+    claim.labels_mut().extend(given.labels().clone().into_iter().chain(ours.labels.into_iter().flatten()));
+    claim.annotations_mut().extend(ours.annotations.into_iter().flatten().chain(given.annotations().clone()));
+    claim
+}
+
+fn template(wanted: &ReplicaSet, workload: &Workload, identity: &Identity, images: &Images) -> PodTemplateSpec {
+    let mut template = workload.template.clone();
+    let containers = &mut template.spec.get_or_insert_default().containers;
+    let given = containers.extract_if(.., |container| container.name == CONTAINER).next();
+    let mut server = given.unwrap_or_else(|| Container { name: CONTAINER.into(), ..Container::default() });
+    server.image.take_if(|image| image.is_empty());
+    server.image.get_or_insert_with(|| image(&wanted.version, images));
+    let ports = [
+        (DATABASE_PORT, Some(wanted.config.port)),
+        (METRICS_PORT, Some(STATUS_PORT)),
+        (PROMETHEUS_PORT, wanted.config.metrics_port),
+    ];
+    let ports = ports
+        .into_iter()
+        .filter_map(|(name, port)| Some(json!({"name": name, "containerPort": port?, "protocol": "TCP"})));
+    server.ports = typed(ports.collect());
+
+    let mut volumes = stores(wanted, workload);
+    volumes.extend(agent_volumes(&format!("{}-bundle", wanted.name)));
+    volumes.push(scratch("holdfast-tmp", "/tmp"));
+    let installer = Container { name: INSTALLER.into(), ..Container::default() };
+    Assembly { identity, images, engine: ENGINE, uid: UID, server, installer, volumes }.finish(template)
+}
+
+fn image(version: &Version, images: &Images) -> String {
+    let release = Version { suffix: None, ..version.clone() }.to_string();
+    let (repository, base) = match version.suffix.as_deref() {
+        Some("ent") => ("mongodb/mongodb-enterprise-server", "ubi8"),
+        base => ("mongodb/mongodb-community-server", base.unwrap_or("ubi8")),
+    };
+    let pin = images.mongodb.get(&version.to_string()).or_else(|| images.mongodb.get(&release));
+    images.official(repository, &format!("{release}-{base}"), pin)
+}
+
+/// The mounts of the data, the journal and the logs, where the original operators keep them.
+fn stores(wanted: &ReplicaSet, workload: &Workload) -> Vec<Mounted> {
+    let data = &*wanted.config.data_dir;
+    let folder = |folder: &str, path| VolumeMount { sub_path: Some(folder.into()), ..mount("data", path) };
+    let mut volumes = workload.template.spec.iter().flat_map(|spec| &spec.volumes).flatten();
+    let split = workload.claims.iter().any(|it| it.name_any() == "journal") || volumes.any(|it| it.name == "journal");
+    let mounts = match wanted.flavour {
+        Flavour::Community => vec![mount("data-volume", data), mount("logs-volume", LOG_DIR)],
+        _ if split => vec![mount("data", data), mount("journal", JOURNAL_DIR), mount("logs", LOG_DIR)],
+        _ => vec![folder("data", data), folder("journal", JOURNAL_DIR), folder("logs", LOG_DIR)],
+    };
+    mounts.into_iter().map(|mount| (None, mount)).collect()
+}
