@@ -1,10 +1,13 @@
 //! The supervisor inside database pods. The top level is shared, and each engine has a module.
 
+#[allow(dead_code)]
+mod child;
 mod clock;
 mod cluster;
 mod files;
 mod http;
 mod log;
+mod metrics;
 mod mounts;
 mod peers;
 mod pod;
@@ -13,6 +16,7 @@ mod processes;
 mod program;
 mod reporter;
 mod state_file;
+mod status;
 mod volume;
 mod watchdog;
 
@@ -42,7 +46,9 @@ fn run() -> Result<ExitCode> {
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--version"] => writeln!(std::io::stdout(), "holdfast-agent {VERSION}").map_err(Into::into),
         ["install", directory] => install(Path::new(directory)),
-        [POSTGRES] => return runtime.block_on(watchdog::run(POSTGRES, postgres::SERVER, postgres::CLIENT_VARIABLES)),
+        [POSTGRES] => {
+            return runtime.block_on(watchdog::run(POSTGRES, Some(postgres::SERVER), postgres::CLIENT_VARIABLES));
+        }
         [POSTGRES, watchdog::GUARDED] => runtime.block_on(postgres::run()),
         _ => bail!(USAGE),
     };

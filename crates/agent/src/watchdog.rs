@@ -20,8 +20,9 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 /// How long a server may take to obey SIGQUIT.
 const KILL_AFTER: Duration = Duration::from_millis(500);
 
+/// `server` is for an engine that needs fencing. Any other server ends with the container.
 /// `hidden` are the container's variables that the agent and its server must not inherit.
-pub async fn run(engine: &str, server: Family, hidden: &[&str]) -> Result<ExitCode> {
+pub async fn run(engine: &str, server: Option<Family>, hidden: &[&str]) -> Result<ExitCode> {
     let [mut terminate, mut interrupt, mut child_ended] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::child())?];
     process::set_child_subreaper(Some(process::getpid()))?;
@@ -34,7 +35,7 @@ pub async fn run(engine: &str, server: Family, hidden: &[&str]) -> Result<ExitCo
     let agent = agent.args([engine, GUARDED]).stdin(OwnedFd::from(agents_end)).spawn().context("starting the agent")?;
     let agent = Pid::from_child(&agent);
 
-    let mut guard = Guard::new(server);
+    let mut guard = server.map(Guard::new);
     let mut checks = tokio::time::interval(CHECK_EVERY);
     checks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
@@ -42,16 +43,20 @@ pub async fn run(engine: &str, server: Family, hidden: &[&str]) -> Result<ExitCo
             _ = terminate.recv() => processes::send(agent, Signal::TERM),
             _ = interrupt.recv() => processes::send(agent, Signal::TERM),
             _ = child_ended.recv() => {}
-            _ = checks.tick() => {}
+            _ = checks.tick(), if guard.is_some() => {}
         }
-        let mut message = [0; 8];
-        while socket.recv(&mut message).is_ok() {
-            guard.deadline = Duration::from_millis(u64::from_le_bytes(message));
+        if let Some(guard) = &mut guard {
+            let mut message = [0; 8];
+            while socket.recv(&mut message).is_ok() {
+                guard.deadline = Duration::from_millis(u64::from_le_bytes(message));
+            }
+            guard.enforce();
         }
-        guard.enforce();
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             if pid == agent {
-                server.signal(Signal::KILL);
+                if let Some(server) = server {
+                    server.signal(Signal::KILL);
+                }
                 return Ok(if status.exit_status() == Some(0) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
             }
         }

@@ -1,18 +1,9 @@
 //! Prometheus metrics. The server's own go by the names that postgres_exporter gave them, which dashboards know.
 
-use std::fmt::Write;
-use std::time::Duration;
-
 use anyhow::Result;
-use holdfast_protocol::{LiveStatus, Role};
-use tokio::sync::Mutex;
 
 use super::sql::Session;
-use crate::clock;
-
-pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4";
-/// Anyone may scrape, so the server is asked no more often than this.
-const KEPT: Duration = Duration::from_secs(2);
+use crate::metrics::{family, gauge, labels};
 
 /// Each row of a query has the labels' values, and then one value for each metric.
 struct Query {
@@ -67,37 +58,11 @@ const QUERIES: [Query; 3] = [
     },
 ];
 
-#[derive(Default)]
-pub struct Metrics {
-    servers: Mutex<Option<(Duration, String)>>,
-}
-
-impl Metrics {
-    pub async fn render(&self, status: &LiveStatus, username: &str) -> String {
-        let mut kept = self.servers.lock().await;
-        if kept.as_ref().is_none_or(|(at, _)| clock::since(*at) > KEPT) {
-            let mut text = String::new();
-            let is_up = ask_server(username, &mut text).await.is_ok();
-            gauge(&mut text, "pg_up", is_up.into());
-            *kept = Some((clock::now(), text));
-        }
-        let mut text = kept.as_ref().map(|(_, text)| text.clone()).unwrap_or_default();
-        let report = &status.report;
-        for (name, value) in [
-            ("holdfast_member_primary", (report.role == Role::Primary).into()),
-            ("holdfast_member_ready", status.ready.into()),
-            ("holdfast_member_problem", report.problem.is_some().into()),
-            ("holdfast_member_epoch", report.epoch),
-            ("holdfast_member_discarded_bytes", report.discarded_bytes.unwrap_or(0)),
-            ("holdfast_member_volume_used_bytes", status.volume_used_bytes),
-            ("holdfast_member_volume_bytes", status.volume_bytes),
-        ] {
-            gauge(&mut text, name, value);
-        }
-        let lags = status.lag_bytes.iter().map(|(name, lag)| (labels(&["standby"], &[name]), lag));
-        family(&mut text, "holdfast_member_standby_lag_bytes", "gauge", lags);
-        text
-    }
+pub async fn render(username: &str) -> String {
+    let mut text = String::new();
+    let is_up = ask_server(username, &mut text).await.is_ok();
+    gauge(&mut text, "pg_up", is_up.into());
+    text
 }
 
 async fn ask_server(username: &str, text: &mut String) -> Result<()> {
@@ -111,37 +76,4 @@ async fn ask_server(username: &str, text: &mut String) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn gauge(text: &mut String, name: &str, value: u64) {
-    family(text, name, "gauge", [(String::new(), value)]);
-}
-
-fn family(
-    text: &mut String,
-    name: &str,
-    kind: &str,
-    samples: impl IntoIterator<Item = (String, impl std::fmt::Display)>,
-) {
-    let _ = writeln!(text, "# TYPE {name} {kind}");
-    for (labels, value) in samples {
-        let _ = writeln!(text, "{name}{labels} {value}");
-    }
-}
-
-fn labels(names: &[&str], values: &[impl AsRef<str>]) -> String {
-    let escape = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-    let pairs: Vec<String> =
-        names.iter().zip(values).map(|(name, it)| format!("{name}=\"{}\"", escape(it.as_ref()))).collect();
-    if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_databases_name_cannot_forge_a_sample() {
-        assert_eq!(labels(&["datname"], &["a\"} 1\npg_up\\"]), r#"{datname="a\"} 1\npg_up\\"}"#);
-    }
 }

@@ -12,10 +12,10 @@ mod paths;
 mod server;
 mod settings;
 mod sql;
-mod status;
 mod supervisor;
 mod wal;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -24,11 +24,15 @@ use holdfast_protocol::{Bundle, LiveStatus, Sensitive};
 use tokio::sync::watch;
 
 use crate::cluster::Cluster;
+use crate::metrics::Cache;
 use crate::pod::Pod;
 use crate::processes::Family;
 use crate::reporter::{self, Publication};
 use crate::watchdog::Fence;
-use crate::{mounts, peers};
+use crate::{mounts, peers, status};
+
+type Mounted = mounts::Mounted<Bundle<Config>>;
+type Mounts = mounts::Mounts<Bundle<Config>>;
 
 pub const SERVER: Family = Family { program: "postgres", directory: paths::DATA };
 /// Users set these for their own `psql`, and libpq would apply them to replication too.
@@ -47,11 +51,16 @@ pub async fn run() -> Result<()> {
     let pod = Pod::from_environment()?;
     let fence = Fence::connect(SERVER)?;
     let cluster = Cluster::new(pod.clone());
-    let mounts = mounts::watch::<Config>().await;
+    let mounts = mounts::watch::<Bundle<Config>>().await;
     let memory = member::Memory::open().await?;
 
     let (live, live_receiver) = watch::channel(LiveStatus::default());
-    status::serve(live_receiver, mounts.clone()).await?;
+    let (cache, latest) = (Arc::new(Cache::default()), mounts.clone());
+    status::serve(live_receiver, move || {
+        let (cache, mounted) = (cache.clone(), latest.borrow().clone());
+        async move { cache.get(metrics::render(&mounted.bundle.username)).await }
+    })
+    .await?;
     let (wishes, wishes_receiver) = watch::channel(supervisor::Wishes::default());
     let (supervisor, observed) = supervisor::Supervisor::new(pod.clone(), fence.clone(), mounts.clone()).await;
     // It has a thread of its own, as it waits for the disk.

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use holdfast_plan::election::{Actions, Duty, Elector, LeaseOutcome, Orders, Reply, Status};
-use holdfast_protocol::postgres::Config;
 use holdfast_protocol::{LiveStatus, VolumeState};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,9 +17,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::supervisor::{News, Observed, Wishes};
 use crate::clock;
 use crate::cluster::Cluster;
-use crate::mounts::{Mounted, Mounts};
 use crate::peers::Peers;
 use crate::pod::Pod;
+use crate::postgres::{Mounted, Mounts};
 use crate::reporter::Publication;
 use crate::watchdog::Fence;
 use account::Account;
@@ -32,7 +31,7 @@ const TICK: Duration = Duration::from_millis(100);
 const NO_FENCING_VARIABLE: &str = "HOLDFAST_UNSAFE_DISABLE_FENCING";
 
 pub struct Links {
-    pub mounts: Mounts<Config>,
+    pub mounts: Mounts,
     pub observed: watch::Receiver<Observed>,
     pub wishes: watch::Sender<Wishes>,
     pub publication: watch::Sender<Publication>,
@@ -60,7 +59,7 @@ struct Member {
     memory: Memory,
     links: Links,
     events: mpsc::UnboundedSender<Event>,
-    mounted: Arc<Mounted<Config>>,
+    mounted: Arc<Mounted>,
     elector: Elector,
     errands: Errands,
     account: Account,

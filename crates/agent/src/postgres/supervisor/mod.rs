@@ -14,7 +14,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use holdfast_plan::election::{Duty, Settled};
-use holdfast_protocol::postgres::Config;
 use holdfast_protocol::{Problem, VolumeState, reason};
 use tokio::sync::watch;
 
@@ -22,8 +21,8 @@ use super::configuration::Accepted;
 use super::data::{self, Data};
 use super::settings::Managed;
 use super::{initialize, paths};
-use crate::mounts::{Mounted, Mounts};
 use crate::pod::Pod;
+use crate::postgres::{Mounted, Mounts};
 use crate::watchdog::Fence;
 use crate::{clock, volume};
 pub use messages::{News, Observed, Wishes};
@@ -41,8 +40,8 @@ const STABLE: Duration = Duration::from_secs(20);
 pub struct Supervisor {
     pod: Pod,
     fence: Fence,
-    mounts: Mounts<Config>,
-    mounted: Arc<Mounted<Config>>,
+    mounts: Mounts,
+    mounted: Arc<Mounted>,
     observed: Observed,
     publisher: watch::Sender<Observed>,
     disk_answered: watch::Receiver<Duration>,
@@ -64,7 +63,7 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub async fn new(pod: Pod, fence: Fence, mounts: Mounts<Config>) -> (Self, watch::Receiver<Observed>) {
+    pub async fn new(pod: Pod, fence: Fence, mounts: Mounts) -> (Self, watch::Receiver<Observed>) {
         let (publisher, observed) = watch::channel(Observed::default());
         let mounted = mounts.borrow().clone();
         let mut supervisor = Self {

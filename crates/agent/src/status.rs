@@ -1,22 +1,24 @@
 //! The read-only port: readiness, status and metrics.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use holdfast_protocol::LiveStatus;
 use holdfast_protocol::layout::{METRICS_PATH, READY_PATH, STATUS_PATH, STATUS_PORT};
-use holdfast_protocol::postgres::Config;
 use http::StatusCode;
 use tokio::sync::watch;
 
-use super::metrics::{CONTENT_TYPE, Metrics};
 use crate::http::{answer, plain};
-use crate::mounts::Mounts;
+use crate::metrics;
 
-pub async fn serve(live: watch::Receiver<LiveStatus>, mounts: Mounts<Config>) -> Result<()> {
-    let metrics = Arc::new(Metrics::default());
+/// `server_metrics` renders the engine's own, which the member's gauges follow.
+pub async fn serve<F>(
+    live: watch::Receiver<LiveStatus>,
+    server_metrics: impl Fn() -> F + Clone + Send + 'static,
+) -> Result<()>
+where
+    F: Future<Output = String> + Send + 'static,
+{
     crate::http::serve(STATUS_PORT, move |request| {
-        let (status, mounted, metrics) = (live.borrow().clone(), mounts.borrow().clone(), metrics.clone());
+        let (status, server_metrics) = (live.borrow().clone(), server_metrics.clone());
         async move {
             match request.uri().path() {
                 READY_PATH => plain(if status.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }),
@@ -24,7 +26,10 @@ pub async fn serve(live: watch::Receiver<LiveStatus>, mounts: Mounts<Config>) ->
                     answer(StatusCode::OK, "application/json", serde_json::to_vec(&status).unwrap_or_default())
                 }
                 METRICS_PATH => {
-                    answer(StatusCode::OK, CONTENT_TYPE, metrics.render(&status, &mounted.bundle.username).await)
+                    let rendering = server_metrics();
+                    let mut text = rendering.await;
+                    metrics::member(&mut text, &status);
+                    answer(StatusCode::OK, metrics::CONTENT_TYPE, text)
                 }
                 _ => plain(StatusCode::NOT_FOUND),
             }

@@ -1,0 +1,144 @@
+//! A server that is one process and needs no fencing. The [`watchdog`](crate::watchdog) reaps what it leaves behind.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, PipeReader, Read, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal};
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use crate::{clock, processes};
+
+const KEPT_COMPLAINTS: usize = 3;
+const MAX_LINE: u64 = 64 * 1024;
+const MAX_MESSAGE: usize = 600;
+const LAST_LINES: Duration = Duration::from_millis(500);
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(15);
+/// A failure that comes this long after the last attempt is a new one.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(60);
+
+/// What a line of the log says that could explain an exit, without time stamps or secrets.
+pub type Complaint = fn(&str) -> Option<String>;
+
+/// Killed when dropped.
+pub struct Child {
+    process: tokio::process::Child,
+    complaints: Option<oneshot::Receiver<VecDeque<String>>>,
+}
+
+impl Child {
+    /// Both of its outputs go to the container's log.
+    pub fn start(mut command: Command, complaint: Complaint) -> Result<Self> {
+        let name = command.as_std().get_program().to_string_lossy().into_owned();
+        let (log, output) = std::io::pipe()?;
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0).kill_on_drop(true);
+        let process =
+            command.spawn().with_context(|| format!("cannot run {name}; check that the image has it on PATH"))?;
+        let (sender, complaints) = oneshot::channel();
+        std::thread::spawn(move || sender.send(forward(log, complaint)));
+        Ok(Self { process, complaints: Some(complaints) })
+    }
+
+    pub async fn ended(&mut self) {
+        let _ = self.process.wait().await;
+    }
+
+    /// If it has ended, says why.
+    pub async fn failure(&mut self) -> Option<String> {
+        let status = self.process.try_wait().ok()??;
+        let complaints = match self.complaints.take() {
+            Some(complaints) => timeout(LAST_LINES, complaints).await.ok().and_then(Result::ok).unwrap_or_default(),
+            None => VecDeque::new(),
+        };
+        Some(summary(complaints.into()).unwrap_or_else(|| format!("it ended with {status}")))
+    }
+
+    /// Asks for a clean stop, and kills it if that takes longer than `patience`.
+    pub async fn stop(&mut self, patience: Duration) {
+        if let Some(pid) = self.process.id().and_then(|id| Pid::from_raw(id as i32)) {
+            processes::send(pid, Signal::TERM);
+        }
+        if timeout(patience, self.ended()).await.is_err() {
+            let _ = self.process.kill().await;
+        }
+        if let Some(complaints) = self.complaints.take() {
+            let _ = timeout(LAST_LINES, complaints).await;
+        }
+    }
+}
+
+pub fn summary(complaints: Vec<String>) -> Option<String> {
+    (!complaints.is_empty()).then(|| complaints.join("; ").chars().take(MAX_MESSAGE).collect())
+}
+
+fn forward(log: PipeReader, complaint: Complaint) -> VecDeque<String> {
+    let (mut log, mut line, mut kept) = (BufReader::new(log), Vec::new(), VecDeque::new());
+    let mut is_whole = true;
+    while (&mut log).take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        let _ = std::io::stdout().write_all(&line);
+        // The rest of a long line could be taken for anything.
+        let said = is_whole.then(|| complaint(String::from_utf8_lossy(&line).trim_end())).flatten();
+        if let Some(said) = said.filter(|said| !kept.contains(said)) {
+            kept.push_back(said);
+            kept.drain(..kept.len().saturating_sub(KEPT_COMPLAINTS));
+        }
+        is_whole = line.ends_with(b"\n");
+        line.clear();
+    }
+    kept
+}
+
+/// Spaces out the attempts to start a server that keeps failing.
+#[derive(Default)]
+pub struct Backoff {
+    delay: Duration,
+    due: Duration,
+}
+
+impl Backoff {
+    pub fn fail(&mut self) {
+        let is_new = clock::since(self.due) > FORGIVEN_AFTER;
+        self.delay = if is_new { FIRST_DELAY } else { (self.delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY) };
+        self.due = clock::now() + self.delay;
+    }
+
+    pub fn is_due(&self) -> bool {
+        clock::now() >= self.due
+    }
+}
+
+/// Listens from now on. The future ends when the pod is told to stop.
+pub fn termination() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn failure_of(script: &str) -> String {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        let mut child = Child::start(command, |line| line.strip_prefix("bad: ").map(Into::into)).unwrap();
+        child.ended().await;
+        child.failure().await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn an_exit_is_explained_by_the_last_complaints_on_either_output() {
+        assert_eq!(failure_of("echo bad: a; echo fine; echo bad: b >&2; echo bad: a").await, "a; b");
+        assert_eq!(failure_of("exit 3").await, "it ended with exit status: 3");
+    }
+}
