@@ -1,5 +1,7 @@
 //! Faults. Each is mended when the test ends, if the test has not done so.
 
+use std::sync::atomic::Ordering;
+
 use anyhow::ensure;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
@@ -61,6 +63,18 @@ impl Lab {
 
     pub async fn start_api_server(&self) {
         self.inject(&["api", "start"]).await;
+    }
+
+    /// Cuts the power of a whole cluster, counted from 1: its control plane and its node.
+    pub async fn switch_off_cluster(&self, cluster: usize) {
+        let name = cluster.to_string();
+        self.cluster(cluster).switched_off.store(true, Ordering::Relaxed);
+        self.disturb(&["cluster", "off", &name], &["cluster", "on", &name]).await;
+    }
+
+    pub async fn switch_on_cluster(&self, cluster: usize) {
+        self.inject(&["cluster", "on", &cluster.to_string()]).await;
+        self.cluster(cluster).switched_off.store(false, Ordering::Relaxed);
     }
 
     pub async fn cordon(&self, node: &str) {

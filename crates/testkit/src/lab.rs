@@ -2,11 +2,13 @@ use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::ensure;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Namespace, Node, ServiceAccount};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::config::KubeConfigOptions;
+use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde_json::json;
 use tokio::sync::RwLock;
 
@@ -17,14 +19,19 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../lab/lab");
 
 static CLUSTER: RwLock<()> = RwLock::const_new(());
 
-/// One test's share of the lab: a namespace under restricted Pod Security.
+/// One test's share of the lab: a namespace under restricted Pod Security, in each of the lab's clusters.
 ///
 /// Dropping it prints diagnostics if the test failed, mends what the test broke, and deletes the namespace.
 pub struct Lab {
     pub client: Client,
     pub namespace: String,
+    /// Its cluster's name in the kubeconfig.
+    pub context: String,
+    pub(crate) switched_off: AtomicBool,
     exclusive: bool,
     repairs: Mutex<Vec<Vec<String>>>,
+    /// The same namespace in the clusters after the first.
+    others: Vec<Lab>,
     _turn: Box<dyn Any + Send + Sync>,
 }
 
@@ -47,8 +54,28 @@ impl Lab {
     async fn enter(namespace: &str, exclusive: bool, turn: Box<dyn Any + Send + Sync>) -> Self {
         // Also keeps the tests away from whichever cluster the user's own kubeconfig names.
         assert!(std::env::var_os("LAB_INSIDE").is_some(), "this test runs inside the lab: use scripts/lab-test");
-        let client = Client::try_default().await.expect("the lab's kubeconfig");
-        let lab = Self { client, namespace: namespace.into(), exclusive, repairs: Mutex::default(), _turn: turn };
+        let count = std::fs::read_to_string(Self::dir().join("clusters")).expect("the number of clusters");
+        let mut lab = Self::enter_cluster(1, namespace, exclusive, turn).await;
+        for number in 2..=count.trim().parse().expect("a number") {
+            lab.others.push(Self::enter_cluster(number, namespace, exclusive, Box::new(())).await);
+        }
+        lab
+    }
+
+    async fn enter_cluster(number: usize, namespace: &str, exclusive: bool, turn: Box<dyn Any + Send + Sync>) -> Self {
+        let context = format!("cluster{number}");
+        let options = KubeConfigOptions { context: Some(context.clone()), ..Default::default() };
+        let config = Config::from_kubeconfig(&options).await.expect("the lab's kubeconfig");
+        let lab = Self {
+            client: Client::try_from(config).expect("a client"),
+            namespace: namespace.into(),
+            context,
+            switched_off: AtomicBool::new(false),
+            exclusive,
+            repairs: Mutex::default(),
+            others: Vec::new(),
+            _turn: turn,
+        };
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let object = serde_json::from_value(json!({"metadata": {"name": namespace, "labels": labels}})).unwrap();
         Api::<Namespace>::all(lab.client.clone()).create(&Default::default(), &object).await.expect("a new namespace");
@@ -62,6 +89,16 @@ impl Lab {
         })
         .await;
         lab
+    }
+
+    /// This test's namespace in one of the clusters, counted from 1.
+    pub fn cluster(&self, number: usize) -> &Self {
+        if number == 1 { self } else { self.others.get(number.wrapping_sub(2)).expect("a lab with several clusters") }
+    }
+
+    /// The clusters that are not switched off.
+    pub fn live_clusters(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.others).filter(|lab| !lab.switched_off.load(Ordering::Relaxed))
     }
 
     /// The lab's state folder.
@@ -85,12 +122,13 @@ impl Lab {
 
     /// Runs kubectl in this test's namespace.
     pub async fn kubectl(&self, arguments: &[&str]) -> Output {
-        run(&[&["kubectl", "--namespace", &self.namespace], arguments].concat(), "").await
+        run(&[&["kubectl", "--context", &self.context, "--namespace", &self.namespace], arguments].concat(), "").await
     }
 
     /// Applies YAML or JSON in this test's namespace.
     pub async fn try_apply(&self, manifests: &str) -> Output {
-        run(&["kubectl", "--namespace", &self.namespace, "apply", "-f", "-"], manifests).await
+        run(&["kubectl", "--context", &self.context, "--namespace", &self.namespace, "apply", "-f", "-"], manifests)
+            .await
     }
 
     pub async fn apply(&self, manifests: &str) {
@@ -123,7 +161,8 @@ impl Lab {
     }
 
     pub fn audit_of(&self, namespace: &str) -> Audit {
-        Audit::from_now(Self::dir().join("log/audit.log"), namespace)
+        let suffix = if self.is_first() { String::new() } else { self.context.replace("cluster", "-") };
+        Audit::from_now(Self::dir().join(format!("log/audit{suffix}.log")), namespace)
     }
 
     /// Writes a kubeconfig for a service account of this namespace.
@@ -134,6 +173,10 @@ impl Lab {
         config["users"][0]["user"] = json!({"token": self.kubectl(&["create", "token", account]).await.success()});
         std::fs::write(&path, config.to_string()).unwrap();
         path
+    }
+
+    fn is_first(&self) -> bool {
+        self.context == "cluster1"
     }
 
     #[track_caller]
@@ -151,7 +194,7 @@ fn control_blocking<S: AsRef<std::ffi::OsStr>>(arguments: &[S]) -> String {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if std::thread::panicking() && self.is_first() {
             println!("{}", control_blocking(&["diagnose", &self.namespace]));
             // The kubelet removes a pod's logs with the pod.
             let keep = r#"mkdir -p "$0/log/$1" && cp -r "$0"/node*/log/pods/"$1"_* "$0/log/$1""#;
@@ -160,6 +203,8 @@ impl Drop for Lab {
         for repair in self.repairs.get_mut().unwrap().drain(..).rev() {
             control_blocking(&repair);
         }
-        control_blocking(&["run", "kubectl", "delete", "namespace", &self.namespace, "--wait=false"]);
+        let delete =
+            ["run", "kubectl", "--context", &self.context, "delete", "namespace", &self.namespace, "--wait=false"];
+        control_blocking(&delete);
     }
 }

@@ -25,13 +25,15 @@ pub struct Writes {
     pub acks: Vec<Ack>,
     /// The acknowledged writes that the final primary lacks.
     pub lost: Vec<Ack>,
+    /// The errors of writes that failed although their client retries by itself.
+    pub failed: Vec<String>,
 }
 
 impl Writes {
     pub fn new(mut acks: Vec<Ack>, stored: &HashSet<u64>) -> Self {
         acks.sort_by_key(|ack| ack.acknowledged);
         let lost = acks.iter().filter(|ack| !stored.contains(&ack.id)).cloned().collect();
-        Self { acks, lost }
+        Self { acks, lost, failed: Vec::new() }
     }
 
     /// The first acknowledgement of each term, oldest first.

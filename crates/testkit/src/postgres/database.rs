@@ -1,12 +1,13 @@
-use anyhow::{Context, Result, bail, ensure};
+use std::ops::Deref;
+
+use anyhow::{Context, Result, ensure};
 use holdfast_protocol::Role;
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch};
 use serde_json::{Value, json};
 
-use super::{Member, member};
-use crate::{Lab, wait_for};
+use crate::member::{self, only_primary};
+use crate::resource::{ensure_observed, true_condition};
+use crate::{Incarnation, Lab, Member, Resource, wait_for};
 
 /// A small database of three members, with `spec` laid over it as a JSON merge patch.
 pub fn manifest(name: &str, spec: Value) -> Value {
@@ -22,9 +23,14 @@ pub fn manifest(name: &str, spec: Value) -> Value {
 }
 
 /// A handle on a `Postgres` object in a test's namespace.
-pub struct Database<'a> {
-    pub lab: &'a Lab,
-    pub name: String,
+pub struct Database<'a>(Resource<'a>);
+
+impl<'a> Deref for Database<'a> {
+    type Target = Resource<'a>;
+
+    fn deref(&self) -> &Resource<'a> {
+        &self.0
+    }
 }
 
 impl<'a> Database<'a> {
@@ -52,35 +58,11 @@ impl<'a> Database<'a> {
     }
 
     pub fn named(lab: &'a Lab, name: &str) -> Self {
-        Self { lab, name: name.into() }
+        Self(Resource::new(lab, "kubedb.com/v1", "Postgres", "postgreses", name))
     }
 
-    pub fn api(&self) -> Api<DynamicObject> {
-        let kind = GroupVersionKind::gvk("kubedb.com", "v1", "Postgres");
-        let resource = ApiResource::from_gvk_with_plural(&kind, "postgreses");
-        Api::namespaced_with(self.lab.client.clone(), &self.lab.namespace, &resource)
-    }
-
-    pub async fn get(&self) -> Result<Value> {
-        Ok(serde_json::to_value(self.api().get(&self.name).await?)?)
-    }
-
-    /// Lays a JSON merge patch over the spec.
-    pub async fn edit(&self, spec: Value) {
-        let patch = Patch::Merge(json!({"spec": spec}));
-        self.api().patch(&self.name, &Default::default(), &patch).await.expect("the edit is accepted");
-    }
-
-    /// Waits for a condition to have a status (`"True"` or `"False"`) for the latest spec, and returns it.
-    pub async fn wait_condition(&self, kind: &str, status: &str) -> Value {
-        wait_for(&format!("{} to have {kind}={status}", self.name), async || {
-            let object = self.get().await?;
-            ensure_observed(&object)?;
-            let found = condition(&object, kind).with_context(|| format!("the status is {}", object["status"]))?;
-            ensure!(found["status"] == status, "it is {found}");
-            Ok(found.clone())
-        })
-        .await
+    pub(super) fn selector(&self) -> String {
+        format!("app.kubernetes.io/instance={}", self.name)
     }
 
     /// Waits until the operator has nothing left to do for the latest spec, and every member is in service.
@@ -88,7 +70,7 @@ impl<'a> Database<'a> {
         wait_for(&format!("{} to be ready", self.name), async || {
             let object = self.get().await?;
             ensure_observed(&object)?;
-            let busy = |kind| condition(&object, kind).is_some_and(|it| it["status"] == "True");
+            let busy = |kind| true_condition(&object, kind).is_some();
             let settled = object["status"]["phase"] == "Ready" && !busy("Reconciling") && !busy("Stalled");
             ensure!(settled, "the status is {}", object["status"]);
             self.ensure_in_service(&object).await
@@ -117,7 +99,7 @@ impl<'a> Database<'a> {
 
     /// In order of name.
     pub async fn members(&self) -> Result<Vec<Member>> {
-        Ok(member::list(&self.lab.api(), &self.name).await?)
+        Ok(member::list(&self.lab.api(), &self.selector()).await?)
     }
 
     pub async fn member(&self, name: &str) -> Result<Member> {
@@ -147,15 +129,8 @@ impl<'a> Database<'a> {
         self.members().await.expect("the pods can be listed").into_iter().filter(|member| !member.primary).collect()
     }
 
-    /// Each member's name, pod uid, container restarts and server process. Equal values mean that nothing restarted.
-    pub async fn incarnations(&self) -> Vec<(String, String, i32, Option<u32>)> {
-        let mut all = Vec::new();
-        for Member { name, uid, restarts, .. } in self.members().await.expect("the pods can be listed") {
-            let server = self.lab.processes(&name, "^([^ ]*/)?postgres ").await;
-            // A backend has its parent's command line for an instant, and a higher id.
-            all.push((name, uid, restarts, server.into_iter().min()));
-        }
-        all
+    pub async fn incarnations(&self) -> Vec<Incarnation> {
+        self.incarnations_of(self.members().await.expect("the pods can be listed"), "^([^ ]*/)?postgres ").await
     }
 
     /// The superuser's current password.
@@ -166,23 +141,5 @@ impl<'a> Database<'a> {
         let secret = self.lab.api::<Secret>().get(name).await?;
         let password = secret.data.unwrap_or_default().remove("password").context("the Secret has no password")?;
         Ok(String::from_utf8(password.0)?)
-    }
-}
-
-fn condition<'v>(object: &'v Value, kind: &str) -> Option<&'v Value> {
-    object["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == kind)
-}
-
-fn ensure_observed(object: &Value) -> Result<()> {
-    let generation = &object["metadata"]["generation"];
-    ensure!(object["status"]["observedGeneration"] == *generation, "generation {generation} has not been observed");
-    Ok(())
-}
-
-fn only_primary(members: Vec<Member>) -> Result<Member> {
-    let primaries: Vec<_> = members.into_iter().filter(|member| member.primary).collect();
-    match <[Member; 1]>::try_from(primaries) {
-        Ok([primary]) => Ok(primary),
-        Err(others) => bail!("{} pods are labelled as the primary", others.len()),
     }
 }

@@ -2,12 +2,12 @@
 
 mod connect;
 mod database;
-mod member;
 mod recording;
 mod sql;
 
 pub use connect::connect_tcp;
 pub use database::{Database, manifest};
-pub use member::Member;
 pub use recording::{CREATE_TABLE, Recording, SERVICE_CLIENT, Via};
 pub use sql::query;
+
+pub use crate::Member;

@@ -1,7 +1,5 @@
 //! Clients that write all the time, and remember each write that was acknowledged.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,8 +11,9 @@ use tokio::time::{sleep, timeout};
 use tokio_postgres::Client;
 
 use super::connect::{connect_from_node, connect_socket};
-use super::{Database, Member, member, query};
-use crate::{Ack, Term, Writes, wait_for};
+use super::{Database, query};
+use crate::write_log::{WriteLog, next_id};
+use crate::{Ack, Member, Term, Writes, member, wait_for};
 
 pub const CREATE_TABLE: &str = "create table if not exists recorded_writes (id bigint primary key)";
 /// Starts the name of a client that goes through the Service. The name of its node follows.
@@ -30,8 +29,6 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// Every member that a database can have, so that scaling out is covered.
 const ORDINALS: std::ops::Range<u32> = 0..9;
 
-static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
     /// One client per member, on its Unix socket. Changes of password and TLS do not concern it.
@@ -40,16 +37,10 @@ pub enum Via {
     Network,
 }
 
-#[derive(Default)]
-struct Log {
-    acks: Vec<Ack>,
-    last_errors: HashMap<Arc<str>, String>,
-}
-
 /// Running clients. They stop when this is dropped.
 #[derive(Default)]
 pub struct Recording {
-    log: Arc<Mutex<Log>>,
+    log: WriteLog,
     tasks: JoinSet<()>,
 }
 
@@ -70,7 +61,7 @@ impl Recording {
             loop {
                 let session = async { writer.write(&timeout(CONNECT_PATIENCE, connect()).await??).await };
                 let Err(error) = session.await;
-                writer.log.lock().unwrap().last_errors.insert(writer.name.clone(), format!("{error:#}"));
+                writer.log.note_error(&writer.name, &error);
                 sleep(RECONNECT_PAUSE).await;
             }
         });
@@ -78,14 +69,7 @@ impl Recording {
 
     /// Waits for the acknowledgement of a write that is sent from now on and that `wanted` picks.
     pub async fn wait_for_write(&self, what: &str, wanted: impl Fn(&Ack) -> bool) -> Ack {
-        let since = Instant::now();
-        wait_for(what, async || {
-            let log = self.log.lock().unwrap();
-            let mut recent = log.acks.iter().rev().take_while(|ack| ack.acknowledged > since);
-            let found = recent.find(|ack| ack.sent > since && wanted(ack)).cloned();
-            found.with_context(|| format!("the clients' last errors are {:#?}", log.last_errors))
-        })
-        .await
+        self.log.wait_for_write(what, wanted).await
     }
 
     /// Sees one more write through, stops the clients, and looks up every acknowledged write on the primary.
@@ -99,13 +83,13 @@ impl Recording {
         self.tasks.shutdown().await;
         let read = async || query(&primary().await?, "select id from recorded_writes").await;
         let stored = wait_for("the stored writes", read).await.lines().map(|id| id.parse().expect("an id")).collect();
-        Writes::new(std::mem::take(&mut self.log.lock().unwrap().acks), &stored)
+        self.log.judge(&stored)
     }
 }
 
 struct Writer {
     name: Arc<str>,
-    log: Arc<Mutex<Log>>,
+    log: WriteLog,
     follows_primary: bool,
 }
 
@@ -117,14 +101,14 @@ impl Writer {
             sleep(PACE).await;
         }
         loop {
-            let (id, sent) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), Instant::now());
+            let (id, sent) = (next_id(), Instant::now());
             let insert = format!(
                 "insert into recorded_writes values ({id}) returning 'timeline ' || \
                  left(pg_walfile_name(pg_current_wal_lsn()), 8) || ', started ' || pg_postmaster_start_time()"
             );
             let term = Term(timeout(patience, query(client, &insert)).await??.into());
             let ack = Ack { id, client: self.name.clone(), term, sent, acknowledged: Instant::now() };
-            self.log.lock().unwrap().acks.push(ack);
+            self.log.acknowledge(ack);
             sleep(PACE).await;
         }
     }
@@ -181,10 +165,10 @@ impl Database<'_> {
     /// The members as last seen, which stay known while the API server is down.
     fn follow_members(&self, tasks: &mut JoinSet<()>) -> Arc<Mutex<Vec<Member>>> {
         let known = Arc::<Mutex<Vec<Member>>>::default();
-        let (latest, pods, name) = (known.clone(), self.lab.api(), self.name.clone());
+        let (latest, pods, selector) = (known.clone(), self.lab.api(), self.selector());
         tasks.spawn(async move {
             loop {
-                if let Ok(Ok(members)) = timeout(CONNECT_PATIENCE, member::list(&pods, &name)).await {
+                if let Ok(Ok(members)) = timeout(CONNECT_PATIENCE, member::list(&pods, &selector)).await {
                     *latest.lock().unwrap() = members;
                 }
                 sleep(Duration::from_millis(500)).await;

@@ -1,6 +1,6 @@
-use holdfast_protocol::Report;
+use anyhow::{Result, bail};
 use holdfast_protocol::layout::REPORT_ANNOTATION;
-use holdfast_protocol::postgres::{PRIMARY, ROLE_LABEL};
+use holdfast_protocol::{Report, mongodb, postgres};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
@@ -15,7 +15,7 @@ pub struct Member {
     /// Ready, and not being deleted.
     pub ready: bool,
     pub restarts: i32,
-    /// Has the label that the primary's Service selects.
+    /// Has its engine's label for the primary.
     pub primary: bool,
     pub report: Report,
     pub pod: Pod,
@@ -33,14 +33,23 @@ impl From<Pod> for Member {
             ip: status.pod_ip.unwrap_or_default(),
             ready: ready && pod.metadata.deletion_timestamp.is_none(),
             restarts: status.container_statuses.iter().flatten().map(|container| container.restart_count).sum(),
-            primary: pod.labels().get(ROLE_LABEL).is_some_and(|role| role == PRIMARY),
+            primary: [postgres::ROLE_LABEL, mongodb::ROLE_LABEL]
+                .iter()
+                .any(|label| pod.labels().get(*label).is_some_and(|role| role == postgres::PRIMARY)),
             report: report.map(|json| serde_json::from_str(json).expect("a valid report")).unwrap_or_default(),
             pod,
         }
     }
 }
 
-pub(super) async fn list(pods: &Api<Pod>, database: &str) -> kube::Result<Vec<Member>> {
-    let selector = ListParams::default().labels(&format!("app.kubernetes.io/instance={database}"));
-    Ok(pods.list(&selector).await?.into_iter().map(Member::from).collect())
+pub(crate) async fn list(pods: &Api<Pod>, selector: &str) -> kube::Result<Vec<Member>> {
+    Ok(pods.list(&ListParams::default().labels(selector)).await?.into_iter().map(Member::from).collect())
+}
+
+pub(crate) fn only_primary(members: Vec<Member>) -> Result<Member> {
+    let primaries: Vec<_> = members.into_iter().filter(|member| member.primary).collect();
+    match <[Member; 1]>::try_from(primaries) {
+        Ok([primary]) => Ok(primary),
+        Err(others) => bail!("{} pods are labelled as the primary", others.len()),
+    }
 }

@@ -1,0 +1,12 @@
+//! MongoDB replica sets under test: a `MongoDBCommunity`, or the Application Database of a `MongoDBOpsManager`.
+
+mod client;
+mod manifest;
+mod recording;
+mod replica_set;
+
+pub use client::run_command;
+pub use manifest::{PASSWORD, VERSION, application_database, community, pods_with, spread, user, volume_of};
+pub use mongodb::bson::doc;
+pub use recording::Recording;
+pub use replica_set::ReplicaSet;
