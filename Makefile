@@ -17,16 +17,17 @@ demo: setup ## Start a local cluster with Holdfast and the examples, and show a 
 build: ## Build static binaries (PROFILE=release for optimized ones)
 	@scripts/build
 
-test: setup ## Run the unit, simulation and API tests, and one fault run
+test: setup ## Run the unit, simulation and API tests, and a fault run for each engine
 	scripts/cargo-static test --no-fail-fast
 	lab/lab install postgres mongodb
 	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
 		scripts/cargo-static test --bin holdfast-agent -- --ignored
 	scripts/lab-test api
 	scripts/lab-test faults --exact matrix::synchronous::partition
+	scripts/lab-test mongodb --exact nodes::partition
 
-e2e: setup ## Run the long scenarios (ONLY=name picks some)
-	scripts/lab-test features,changes,faults $$ONLY
+e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
+	scripts/lab-test features,changes,faults,mongodb,clusters $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
 	lab/lab install patroni

@@ -24,6 +24,7 @@ pub struct Operator {
     namespace: String,
     kubeconfig: PathBuf,
     arguments: Vec<String>,
+    environment: Vec<(&'static str, &'static str)>,
     process: Option<Child>,
 }
 
@@ -48,16 +49,18 @@ pub async fn launch(lab: &Lab, arguments: &[&str]) -> Operator {
     let namespace = &*lab.namespace;
     let kubeconfig = lab.kubeconfig_of(namespace).await;
     let arguments = arguments.iter().map(|word| word.to_string()).collect();
-    let mut operator = Operator { namespace: namespace.into(), kubeconfig, arguments, process: None };
+    let mut operator =
+        Operator { namespace: namespace.into(), kubeconfig, arguments, environment: Vec::new(), process: None };
     operator.restart();
     operator
 }
 
 async fn install_definitions(lab: &Lab) {
     let definitions = run(&[&Lab::holdfast_binary(), "crds"], "").await.success();
-    run(&["kubectl", "apply", "--server-side", "-f", "-"], &definitions).await.success();
-    wait_for("the kinds", async || lab.kubectl(&["get", "postgreses,shardconfigurations,pdbpolicies"]).await.result())
-        .await;
+    let applied = run(&["kubectl", "apply", "--server-side", "-oname", "-f", "-"], &definitions).await.success();
+    let kinds = applied.lines().filter_map(|line| line.strip_prefix("customresourcedefinition.apiextensions.k8s.io/"));
+    let kinds = kinds.collect::<Vec<_>>().join(",");
+    wait_for("the kinds", async || lab.kubectl(&["get", &kinds]).await.result()).await;
 }
 
 impl Operator {
@@ -65,8 +68,18 @@ impl Operator {
         self.stop();
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let mut command = Command::new(Lab::holdfast_binary());
-        command.arg("run").args(&self.arguments).env("KUBECONFIG", &self.kubeconfig);
+        command
+            .arg("run")
+            .args(&self.arguments)
+            .envs(self.environment.iter().copied())
+            .env("KUBECONFIG", &self.kubeconfig);
         self.process = Some(command.env("RUST_LOG", "info,holdfast=debug").stderr(log).spawn().unwrap());
+    }
+
+    /// The variable stays set for later restarts.
+    pub fn restart_with(&mut self, variable: &'static str, value: &'static str) {
+        self.environment.push((variable, value));
+        self.restart();
     }
 
     pub fn stop(&mut self) {

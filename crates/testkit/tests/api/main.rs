@@ -8,5 +8,6 @@ mod others;
 mod ownership;
 mod rebuilds;
 mod refusals;
+mod replica_sets;
 mod secrets;
 mod sharding;

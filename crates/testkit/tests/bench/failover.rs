@@ -11,7 +11,7 @@ use tokio::process::Command;
 use tokio::time::sleep;
 
 use crate::patroni::Patroni;
-use crate::process;
+use crate::process::pod_anonymous_mib;
 use crate::targets::{Spread, Targets, print_heading, setting};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,13 +133,6 @@ async fn gaps() {
     targets.assert_met();
 }
 
-/// The anonymous resident memory of a pod's processes that match, added up.
-async fn anonymous_mib(lab: &Lab, namespace: &str, pod: &str, pattern: &str) -> f64 {
-    let pids = lab.control(&["pids", &format!("{namespace}/{pod}"), pattern]).await.success();
-    assert!(!pids.is_empty(), "no process in {pod} matches {pattern}");
-    pids.lines().map(|pid| process::anonymous_mib(pid.parse().expect("a process id"))).sum()
-}
-
 #[tokio::test]
 #[ignore = "needs the lab: make bench"]
 async fn memory() {
@@ -151,11 +144,11 @@ async fn memory() {
     let mut targets = Targets::default();
     let operators = Api::<Pod>::namespaced(lab.client.clone(), OPERATOR_NAMESPACE).list(&Default::default()).await;
     for pod in operators.expect("the operator's pods").iter().map(ResourceExt::name_any) {
-        let used = anonymous_mib(&lab, OPERATOR_NAMESPACE, &pod, "^/holdfast ").await;
+        let used = pod_anonymous_mib(&lab, OPERATOR_NAMESPACE, &pod, "^/holdfast ").await;
         targets.at_most(&format!("operator {pod}"), used, 20.0, "MiB");
     }
     for member in db.members().await.expect("the members") {
-        let used = anonymous_mib(&lab, &lab.namespace, &member.name, "holdfast-agent").await;
+        let used = pod_anonymous_mib(&lab, &lab.namespace, &member.name, "holdfast-agent").await;
         targets.at_most(
             &format!("agent and watchdog of {} ({:?})", member.name, member.report.role),
             used,

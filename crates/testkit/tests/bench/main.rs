@@ -3,6 +3,7 @@
 mod audit;
 mod budgets;
 mod failover;
+mod mongodb;
 mod patroni;
 mod process;
 mod sharding;

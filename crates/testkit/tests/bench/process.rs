@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command};
 
+use holdfast_testkit::Lab;
+
 const TICKS_PER_SECOND: f64 = 100.0;
 
 /// Killed when dropped.
@@ -43,6 +45,13 @@ impl Drop for Process {
 
 pub fn anonymous_mib(pid: u32) -> f64 {
     status_mib(pid, "RssAnon:")
+}
+
+/// The anonymous resident memory of a pod's processes that match, added up.
+pub async fn pod_anonymous_mib(lab: &Lab, namespace: &str, pod: &str, pattern: &str) -> f64 {
+    let pids = lab.control(&["pids", &format!("{namespace}/{pod}"), pattern]).await.success();
+    assert!(!pids.is_empty(), "no process in {pod} matches {pattern}");
+    pids.lines().map(|pid| anonymous_mib(pid.parse().expect("a process id"))).sum()
 }
 
 fn status_mib(pid: u32, field: &str) -> f64 {

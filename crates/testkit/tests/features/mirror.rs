@@ -4,12 +4,17 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
-use anyhow::Result;
-use holdfast_testkit::Lab;
+use anyhow::{Result, ensure};
+use holdfast_testkit::{Lab, wait_for};
 use k8s_openapi::ByteString;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
+
+const RESTRICTED: &str = r#"{"spec": {"containers": [{"name": "probe", "image": "x", "securityContext": {
+    "runAsNonRoot": true, "allowPrivilegeEscalation": false,
+    "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}
+}}]}}"#;
 
 /// Serves on loopback, which the test shares with the API server, for the pods of this test's namespace.
 pub async fn rewrite_images_to(lab: &Lab, image: &'static str) {
@@ -37,6 +42,13 @@ pub async fn rewrite_images_to(lab: &Lab, image: &'static str) {
     });
     lab.repair_with(&["run", "kubectl", "delete", "mutatingwebhookconfiguration", &lab.namespace]);
     lab.apply(&registration.to_string()).await;
+    wait_for("the webhook", async || {
+        let pod =
+            lab.kubectl(&["run", "probe", "--image=x", "--dry-run=server", "-oyaml", "--overrides", RESTRICTED]).await;
+        ensure!(pod.result()?.contains(image));
+        Ok(())
+    })
+    .await;
 }
 
 fn answer(stream: TcpStream, config: Arc<ServerConfig>, image: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use holdfast_testkit::postgres::Database;
-use holdfast_testkit::{Lab, holds_for, wait_for};
+use holdfast_testkit::{Lab, holds_for};
 use serde_json::json;
 
 use crate::checks::*;
@@ -16,13 +16,6 @@ async fn a_webhook_that_rewrites_images_causes_no_restart_and_no_write() {
     const MIRRORED: &str = "docker.io/library/postgres:17.4-alpine";
     let lab = Lab::shared("mirror").await;
     rewrite_images_to(&lab, MIRRORED).await;
-    wait_for("the webhook", async || {
-        let pod =
-            lab.kubectl(&["run", "probe", "--image=x", "--dry-run=server", "-oyaml", "--overrides", RESTRICTED]).await;
-        ensure!(pod.result()?.contains(MIRRORED));
-        Ok(())
-    })
-    .await;
     let template = server_with(json!({"image": "unreachable.example.com/postgres:17.4"}));
     let db = Database::create(&lab, "db", json!({"replicas": 2, "podTemplate": template})).await;
     let before = db.incarnations().await;
@@ -37,11 +30,6 @@ async fn a_webhook_that_rewrites_images_causes_no_restart_and_no_write() {
     .await;
     assert_eq!(db.incarnations().await, before);
 }
-
-const RESTRICTED: &str = r#"{"spec": {"containers": [{"name": "probe", "image": "x", "securityContext": {
-    "runAsNonRoot": true, "allowPrivilegeEscalation": false,
-    "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}
-}}]}}"#;
 
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
