@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
 
 pub type Answer = Response<Full<Bytes>>;
 
@@ -36,6 +37,18 @@ pub async fn serve<F>(port: u16, handle: impl Fn(Request<Incoming>) -> F + Clone
 where
     F: Future<Output = Answer> + Send + 'static,
 {
+    serve_with(port, || Ok(None), handle).await
+}
+
+/// `tls` is asked for each connection, so that a certificate can be renewed. If it fails, the connection is closed.
+pub async fn serve_with<F>(
+    port: u16,
+    tls: impl Fn() -> Result<Option<TlsAcceptor>> + Send + 'static,
+    handle: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+) -> Result<()>
+where
+    F: Future<Output = Answer> + Send + 'static,
+{
     let listener = match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
         Ok(listener) => listener,
         Err(_) => {
@@ -49,6 +62,7 @@ where
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
+            let Ok(tls) = tls() else { continue };
             let handle = handle.clone();
             let service = hyper::service::service_fn(move |request| {
                 let answer = handle(request);
@@ -58,7 +72,13 @@ where
                 let _ = stream.set_nodelay(true);
                 let mut server = hyper::server::conn::http1::Builder::new();
                 server.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(16 * 1024);
-                let _ = server.serve_connection(TokioIo::new(stream), service).await;
+                if let Some(tls) = tls {
+                    if let Ok(Ok(stream)) = tokio::time::timeout(IDLE, tls.accept(stream)).await {
+                        let _ = server.serve_connection(TokioIo::new(stream), service).await;
+                    }
+                } else {
+                    let _ = server.serve_connection(TokioIo::new(stream), service).await;
+                }
                 drop(seat);
             });
         }

@@ -1,6 +1,5 @@
 //! The supervisor inside database pods. The top level is shared, and each engine has a module.
 
-#[allow(dead_code)]
 mod child;
 mod clock;
 mod cluster;
@@ -8,6 +7,7 @@ mod files;
 mod http;
 mod log;
 mod metrics;
+mod mongodb;
 mod mounts;
 mod peers;
 mod pod;
@@ -25,10 +25,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use holdfast_protocol::mongodb::ENGINE as MONGODB;
 use holdfast_protocol::postgres::ENGINE as POSTGRES;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | --version";
+const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | mongodb | --version";
 
 fn main() -> ExitCode {
     let log = log::Log::start();
@@ -50,6 +51,8 @@ fn run() -> Result<ExitCode> {
             return runtime.block_on(watchdog::run(POSTGRES, Some(postgres::SERVER), postgres::CLIENT_VARIABLES));
         }
         [POSTGRES, watchdog::GUARDED] => runtime.block_on(postgres::run()),
+        [MONGODB] => return runtime.block_on(watchdog::run(MONGODB, None, &[])),
+        [MONGODB, watchdog::GUARDED] => runtime.block_on(mongodb::run()),
         _ => bail!(USAGE),
     };
     // A thread that is stuck on a dead disk must not keep the pod from ending.

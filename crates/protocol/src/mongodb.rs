@@ -11,6 +11,9 @@ use crate::{Bundled, Sensitive, TlsFiles};
 pub const ENGINE: &str = "mongodb";
 /// On pods, set by their agents: `primary`, `secondary` or `arbiter`.
 pub const ROLE_LABEL: &str = "holdfast.dev/role";
+pub const PRIMARY: &str = "primary";
+pub const SECONDARY: &str = "secondary";
+pub const ARBITER: &str = "arbiter";
 pub const PORT: u16 = 27017;
 pub const DATA_DIR: &str = "/data";
 /// Where a journal with a volume or a folder of its own is mounted.

@@ -1,0 +1,90 @@
+//! Slow work that the member's loop starts, and looks at again on a later turn.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::task::JoinHandle;
+
+use super::session::Failure;
+use crate::clock;
+
+const RECHECK: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_millis(400);
+
+/// Cancelled when dropped.
+pub struct Job<T>(JoinHandle<T>);
+
+impl<T: Send + 'static> Job<T> {
+    pub fn start(work: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+
+    /// Empties the slot if its job has ended.
+    pub fn collect(slot: &mut Option<Self>) -> Option<T> {
+        let mut ended = slot.take_if(|job| job.0.is_finished())?;
+        tokio::task::unconstrained(&mut ended.0).now_or_never()?.ok()
+    }
+}
+
+impl<T> Drop for Job<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// A job that is done for each new `K`, soon again after a passing failure, and otherwise now and then.
+pub struct Chore<K> {
+    job: Option<Job<Result<Vec<String>, Failure>>>,
+    key: Option<K>,
+    is_done: bool,
+    due: Duration,
+    /// What the server refused in the last whole run.
+    pub refusals: Vec<String>,
+    /// Why the last run did not get to its end.
+    pub setback: Option<String>,
+}
+
+impl<K> Default for Chore<K> {
+    fn default() -> Self {
+        Self { job: None, key: None, is_done: false, due: Duration::ZERO, refusals: Vec::new(), setback: None }
+    }
+}
+
+impl<K: PartialEq> Chore<K> {
+    pub fn tend<F>(&mut self, key: K, work: impl FnOnce() -> F)
+    where
+        F: Future<Output = Result<Vec<String>, Failure>> + Send + 'static,
+    {
+        self.collect();
+        let is_new = self.key.as_ref() != Some(&key);
+        if self.job.is_none() && (is_new || clock::now() >= self.due) {
+            self.is_done &= !is_new;
+            (self.key, self.job) = (Some(key), Some(Job::start(work())));
+        }
+    }
+
+    pub fn collect(&mut self) {
+        let Some(outcome) = Job::collect(&mut self.job) else { return };
+        self.due = clock::now() + RECHECK;
+        match outcome {
+            Ok(refusals) => (self.refusals, self.is_done, self.setback) = (refusals, true, None),
+            Err(Failure::Refused { message, .. }) => {
+                (self.refusals, self.is_done, self.setback) = (vec![message], true, None)
+            }
+            Err(Failure::Transient(message)) => {
+                if self.setback.as_ref() != Some(&message) {
+                    tracing::info!("trying again after: {message}");
+                }
+                (self.setback, self.due) = (Some(message), clock::now() + RETRY);
+            }
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.job.is_some()
+    }
+
+    pub fn has_done(&self, key: &K) -> bool {
+        self.is_done && self.key.as_ref() == Some(key)
+    }
+}

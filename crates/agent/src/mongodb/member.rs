@@ -1,0 +1,289 @@
+//! The agent's loop: keep the server running, look at it, start what is due, and report.
+
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
+use holdfast_protocol::{Answer, LiveStatus, Outcome, Problem, reason};
+use tokio::sync::watch;
+
+use super::duties::{Duties, Situation};
+use super::job::Job;
+use super::memory::{Memory, Rebuild};
+use super::requests::{self, Errand};
+use super::running::Running;
+use super::server::Server;
+use super::session::Session;
+use super::view::State;
+use super::{Mounted, Mounts, Site, account, data, exporter};
+use crate::child::Backoff;
+use crate::clock;
+use crate::reporter::Publication;
+use crate::volume::Usage;
+
+const AT_REST: Duration = Duration::from_secs(1);
+const LIVELY: Duration = Duration::from_millis(150);
+/// One change tends to follow another.
+const LIVELY_FOR: Duration = Duration::from_secs(5);
+const KEPT_HANDOVERS: usize = 10;
+
+pub struct Links {
+    pub mounts: Mounts,
+    pub live: watch::Sender<LiveStatus>,
+    pub publication: watch::Sender<Publication>,
+    /// For metrics.
+    pub session: watch::Sender<Option<Session>>,
+}
+
+struct Member {
+    site: Site,
+    pod: String,
+    links: Links,
+    mounted: Arc<Mounted>,
+    /// Absent until the volume can be used.
+    memory: Option<Memory>,
+    running: Option<Running>,
+    backoff: Backoff,
+    /// Why the last server ended or did not start, until one answers.
+    failure: Option<String>,
+    duties: Duties,
+    errand: Option<Job<Result<String>>>,
+    /// The host of the last primary that this agent saw.
+    last_primary: Option<String>,
+    /// The digest of the last bundle that this member's own server was brought in line with.
+    applied: String,
+    metrics_objection: Option<String>,
+    usage: Usage,
+    last_change: Duration,
+}
+
+/// Ends once `termination` has come and the server has stopped.
+pub async fn run(site: Site, pod: String, links: Links, termination: impl Future<Output = ()>) {
+    let (mut mounts, mounted) = (links.mounts.clone(), links.mounts.borrow().clone());
+    let mut member = Member {
+        site,
+        pod,
+        links,
+        metrics_objection: exporter::objection(&mounted.bundle),
+        mounted,
+        memory: None,
+        running: None,
+        backoff: Backoff::default(),
+        failure: None,
+        duties: Duties::default(),
+        errand: None,
+        last_primary: None,
+        applied: String::new(),
+        usage: Usage::default(),
+        last_change: clock::now(),
+    };
+    let mut termination = pin!(termination);
+    loop {
+        member.turn().await;
+        let is_lively = clock::since(member.last_change) < LIVELY_FOR || member.errand.is_some();
+        tokio::select! {
+            biased;
+            () = &mut termination => break,
+            Ok(()) = mounts.changed() => member.take(mounts.borrow_and_update().clone()),
+            () = tokio::time::sleep(if is_lively { LIVELY } else { AT_REST }) => {}
+        }
+    }
+    member.stop().await;
+    member.publish(Some(Problem::new("Stopped", "its pod is ending")));
+}
+
+impl Member {
+    fn take(&mut self, mounted: Arc<Mounted>) {
+        // It may mend what the server failed on.
+        (self.backoff, self.last_change) = (Backoff::default(), clock::now());
+        self.metrics_objection = exporter::objection(&mounted.bundle);
+        self.mounted = mounted;
+    }
+
+    async fn turn(&mut self) {
+        if let Err(error) = self.supervise().await {
+            tracing::error!("the server does not run: {error:#}");
+            self.failure = Some(format!("{error:#}"));
+            self.backoff.fail();
+        }
+        let is_applied = match &mut self.running {
+            Some(running) => running.look(&self.site, &self.mounted.bundle).await,
+            None => true,
+        };
+        if is_applied {
+            self.applied.clone_from(&self.mounted.bundle.digest);
+        }
+        self.links.session.send_replace(self.running.as_ref().and_then(Running::session));
+        if let Err(error) = self.act() {
+            tracing::error!("{error:#}");
+        }
+        self.publish(None);
+    }
+
+    fn own(&self) -> Option<&holdfast_protocol::mongodb::Member> {
+        self.mounted.bundle.members.iter().find(|member| member.pod == self.pod)
+    }
+
+    fn is_disabled(&self) -> bool {
+        self.own().is_some_and(|own| own.disabled)
+    }
+
+    fn rebuild(&self) -> Option<Rebuild> {
+        self.memory.as_ref()?.get().rebuild
+    }
+
+    async fn supervise(&mut self) -> Result<()> {
+        if let Some(running) = &mut self.running
+            && let Some(failure) = running.server.failure().await
+        {
+            self.forget_server();
+            return Err(anyhow!(failure));
+        }
+        if self.is_disabled() || self.rebuild() == Some(Rebuild::Emptying) {
+            self.stop().await;
+        }
+        if self.running.is_some() || !self.backoff.is_due() {
+            return Ok(());
+        }
+        let directory = PathBuf::from(&self.mounted.config.data_dir);
+        let memory = match &mut self.memory {
+            Some(memory) => memory,
+            slot => slot.insert(Memory::open(Path::new(&directory))?),
+        };
+        if memory.get().rebuild == Some(Rebuild::Emptying) {
+            tracing::warn!("emptying {} for a fresh copy", directory.display());
+            tokio::task::spawn_blocking(move || data::empty(&directory)).await??;
+            memory.change(|stored| stored.rebuild = Some(Rebuild::Copying))?;
+            self.failure = None;
+        }
+        if self.is_disabled() {
+            self.failure = None;
+        } else {
+            self.running = Some(Running::new(Server::start(&self.site, self.mounted.clone()).await?));
+        }
+        Ok(())
+    }
+
+    async fn stop(&mut self) {
+        // Nothing of this agent's may change the configuration while the server hands over.
+        (self.duties, self.errand) = (Duties::default(), None);
+        if let Some(running) = &self.running {
+            running.hand_over().await;
+        }
+        if let Some(running) = self.forget_server() {
+            self.publish(Some(Problem::new("Stopping", "its server is shutting down")));
+            running.stop().await;
+        }
+    }
+
+    fn forget_server(&mut self) -> Option<Running> {
+        (self.duties, self.errand) = (Duties::default(), None);
+        self.links.session.send_replace(None);
+        self.running.take()
+    }
+
+    fn act(&mut self) -> Result<()> {
+        let is_disabled = self.is_disabled();
+        let Some(memory) = &mut self.memory else { return Ok(()) };
+        let situation = self.running.as_ref().and_then(|running| running.situation(&self.mounted, &self.pod));
+        if situation.is_some() {
+            self.failure = None;
+        }
+        let is_ready = self.running.as_ref().is_some_and(Running::is_ready);
+        let is_open = memory.get().answer.as_ref().is_some_and(|answer| answer.outcome == Outcome::Running);
+        let verdict = match (Job::collect(&mut self.errand), memory.get().rebuild) {
+            (Some(verdict), _) => Some(verdict),
+            (None, Some(Rebuild::Copying)) if is_ready => Some(Ok(format!("{} has a fresh copy", self.pod))),
+            (None, None) if is_open && self.errand.is_none() => Some(Err(anyhow!("the server stopped meanwhile"))),
+            _ => None,
+        };
+        if let Some(verdict) = verdict {
+            conclude(memory, verdict)?;
+        }
+
+        // A server that is starting, or slow for a moment, is waited for.
+        let is_hopeless = self.failure.is_some() || self.running.as_ref().is_none_or(|it| it.silence().is_some());
+        let is_free = self.errand.is_none() && memory.get().rebuild != Some(Rebuild::Emptying);
+        let last_id = memory.get().answer.as_ref().map(|answer| &answer.id);
+        let request = self.mounted.request.as_ref().filter(|request| Some(&request.id) != last_id);
+        let is_awaited = request.is_some();
+        if let Some(request) = request
+            && (situation.is_some() || is_hopeless)
+            && is_free
+            && !self.duties.is_reconfiguring()
+        {
+            tracing::info!("request {:?}: {:?}", request.id, request.action);
+            let answer = Answer { id: request.id.clone(), outcome: Outcome::Running, message: String::new() };
+            memory.change(|stored| (stored.answer, stored.rebuild) = (Some(answer), None))?;
+            match requests::begin(&request.action, situation.as_ref()) {
+                _ if is_disabled => conclude(memory, Err(anyhow!("{} is disabled", self.pod)))?,
+                Ok(Errand::Job(job)) => self.errand = Some(job),
+                Ok(Errand::Rebuild) => {
+                    memory.change(|stored| stored.rebuild = Some(Rebuild::Emptying))?;
+                    self.backoff = Backoff::default();
+                }
+                Err(refusal) => conclude(memory, Err(refusal))?,
+            }
+        }
+
+        let Some(situation) = &situation else { return Ok(()) };
+        self.duties.tend(situation, is_awaited || self.errand.is_some());
+        note_primary(situation, &mut self.last_primary, memory)
+    }
+
+    fn publish(&mut self, activity: Option<Problem>) {
+        let Mounted { bundle, config, .. } = &*self.mounted;
+        let mut status = self.running.as_ref().map(|it| it.status(&self.mounted, &self.pod)).unwrap_or_default();
+        self.usage.measure(&config.data_dir);
+        (status.volume_used_bytes, status.volume_bytes) = (self.usage.used, self.usage.size());
+
+        let report = &mut status.report;
+        (report.agent_version, report.volume) = (crate::VERSION.into(), self.usage.state);
+        report.passive = self.own().is_some_and(|own| own.arbiter || !own.votes || own.priority <= 0.0);
+        let waits_to_lead = report.role == holdfast_protocol::Role::Primary && self.duties.led != bundle.digest;
+        report.bundle.clone_from(if waits_to_lead { &self.duties.led } else { &self.applied });
+        if let Some(stored) = self.memory.as_ref().map(Memory::get) {
+            (report.answer, report.handovers) = (stored.answer.clone(), stored.handovers.clone());
+        }
+        let disabled = self.is_disabled().then(|| Problem::new("Disabled", "the manifest keeps its server stopped"));
+        report.activity = disabled.or(activity).or(self.duties.activity()).or(report.activity.take());
+        if let Some(failure) = &self.failure {
+            // Each new attempt would otherwise be a write.
+            (report.activity, report.problem) = (None, Some(Problem::new(reason::SERVER_FAILED, failure)));
+        }
+        let metrics = self.metrics_objection.as_ref().map(|objection| Problem::new(CHANGE_REFUSED, objection));
+        report.problem = report.problem.take().or(self.duties.problem()).or(metrics);
+
+        let publication = account::publication(report);
+        if *self.links.publication.borrow() != publication {
+            self.last_change = clock::now();
+            self.links.publication.send_replace(publication);
+        }
+        self.links.live.send_replace(status);
+    }
+}
+
+fn conclude(memory: &mut Memory, verdict: Result<String>) -> Result<()> {
+    let (outcome, message) = verdict.map_or_else(|it| (Outcome::Failed, format!("{it:#}")), |it| (Outcome::Done, it));
+    tracing::info!("the request has ended: {outcome:?}: {message}");
+    memory.change(|stored| {
+        stored.rebuild = None;
+        stored.answer = stored.answer.take().map(|answer| Answer { outcome, message, ..answer });
+    })
+}
+
+fn note_primary(situation: &Situation, last: &mut Option<String>, memory: &mut Memory) -> Result<()> {
+    let Situation { view, mounted, .. } = *situation;
+    let former = view.primary().and_then(|primary| last.replace(primary.host.clone()));
+    let former = former.filter(|_| view.state == State::Primary);
+    let Some(handover) = former.and_then(|former| account::handover(view, &mounted.bundle, &former)) else {
+        return Ok(());
+    };
+    memory.change(|stored| {
+        stored.handovers.push(handover);
+        stored.handovers.drain(..stored.handovers.len().saturating_sub(KEPT_HANDOVERS));
+    })
+}

@@ -1,0 +1,60 @@
+//! What a member must remember across restarts.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use holdfast_protocol::{Answer, Handover, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::state_file::StateFile;
+
+/// In the data directory.
+pub const FILE: &str = "holdfast.state";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remembered {
+    /// To the last request, which must not be carried out twice.
+    pub answer: Option<Answer>,
+    pub rebuild: Option<Rebuild>,
+    /// Those that made this member the primary.
+    pub handovers: Vec<Handover>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Rebuild {
+    /// No server may start on what is left of the data.
+    Emptying,
+    Copying,
+}
+
+pub struct Memory {
+    file: StateFile,
+    stored: Remembered,
+}
+
+impl Memory {
+    pub fn open(data: &Path) -> Result<Self> {
+        std::fs::create_dir_all(data).with_context(|| format!("making {}", data.display()))?;
+        let (file, stored) = StateFile::open(&data.join(FILE))?.context("another pod still uses the volume")?;
+        let mut stored: Remembered = stored.unwrap_or_default();
+        let was_cut_short = |answer: &&mut Answer| answer.outcome == Outcome::Running && stored.rebuild.is_none();
+        if let Some(answer) = stored.answer.as_mut().filter(was_cut_short) {
+            (answer.outcome, answer.message) = (Outcome::Failed, "the agent restarted before it had finished".into());
+        }
+        Ok(Self { file, stored })
+    }
+
+    pub fn get(&self) -> &Remembered {
+        &self.stored
+    }
+
+    /// A change that cannot be stored is not made.
+    pub fn change(&mut self, change: impl FnOnce(&mut Remembered)) -> Result<()> {
+        let mut changed = self.stored.clone();
+        change(&mut changed);
+        self.file.store(&changed)?;
+        self.stored = changed;
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! One-off commands.
+
+use anyhow::{Context, Result, bail, ensure};
+use holdfast_protocol::Action;
+use holdfast_protocol::mongodb::Bundle;
+
+use super::duties::Situation;
+use super::job::Job;
+use super::view::State;
+use super::{configuration, succession};
+
+pub enum Errand {
+    /// Ends with what to tell the user.
+    Job(Job<Result<String>>),
+    /// It needs the server stopped, so the member does it itself.
+    Rebuild,
+}
+
+/// `situation` is absent if the server fails to start, or does not answer. An error is a refusal.
+pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
+    let Some(situation) = situation else {
+        ensure!(*action == Action::Rebuild, "this member's server is not running");
+        return Ok(Errand::Rebuild);
+    };
+    let Situation { view, pod, .. } = *situation;
+    let (session, mounted, set) = (situation.session.clone(), situation.mounted.clone(), situation.set.clone());
+    let bundle = &situation.mounted.bundle;
+    let job = match action {
+        Action::Switchover { to } => {
+            ensure!(view.state == State::Primary, "{pod} is not the primary");
+            let host = to.map(|number| host_of(bundle, number)).transpose()?;
+            let successor =
+                set.successors().into_iter().find(|seat| host.as_ref().is_none_or(|host| *host == seat.host));
+            let successor = successor.with_context(|| match &host {
+                Some(host) => format!("{} is not an electable secondary that has caught up", pod_of(bundle, host)),
+                None => "no electable secondary has caught up".into(),
+            })?;
+            let current = view.configuration.clone();
+            Job::start(async move {
+                let host = succession::switch_over(&session, &current, &set, &successor).await?;
+                let primary = pod_of(&mounted.bundle, &host);
+                ensure!(
+                    host == successor.host,
+                    "{primary} was elected instead, as the chosen member did not take over"
+                );
+                Ok(format!("{primary} is the primary"))
+            })
+        }
+        Action::Promote | Action::Recover { .. } if view.state == State::Unconfigured => Job::start(async move {
+            let initiated = configuration::initiate(&session, &mounted.bundle).await;
+            initiated.context("a new replica set needs every member running and empty")?;
+            let host = succession::elect(&session).await?;
+            Ok(format!("{} is the primary of a new, empty replica set", pod_of(&mounted.bundle, &host)))
+        }),
+        Action::Promote => bail!(
+            "{pod} belongs to a replica set, which elects its own primary; use `kubectl holdfast switchover`, or \
+             `kubectl holdfast recover` if a majority is lost"
+        ),
+        Action::Recover { survivors } => {
+            let survivors = survivors.iter().map(|number| host_of(bundle, *number)).collect::<Result<Vec<_>>>()?;
+            let view = view.clone();
+            Job::start(async move {
+                let host = succession::recover(&session, &view, &set, &survivors).await?;
+                Ok(format!("{} is the primary", pod_of(&mounted.bundle, &host)))
+            })
+        }
+        Action::Rebuild => {
+            ensure!(view.state != State::Primary, "{pod} is the primary; switch over first");
+            // A server outside the configuration hears from nobody, and the plugin has looked for a primary.
+            let cannot_tell = matches!(view.state, State::Unconfigured | State::Removed);
+            ensure!(cannot_tell || view.primary().is_some(), "{pod} reaches no primary to copy from");
+            return Ok(Errand::Rebuild);
+        }
+        Action::Unknown => bail!("this agent does not know the request; restart the pod for a later agent"),
+    };
+    Ok(Errand::Job(job))
+}
+
+fn host_of(bundle: &Bundle, number: u32) -> Result<String> {
+    let member = bundle.members.iter().find(|member| member.number == number);
+    member.map(|member| member.host.clone()).with_context(|| format!("there is no member {number}"))
+}
+
+fn pod_of<'a>(bundle: &'a Bundle, host: &'a str) -> &'a str {
+    bundle.members.iter().find(|member| member.host == host).map_or(host, |member| &member.pod)
+}

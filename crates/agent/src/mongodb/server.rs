@@ -1,0 +1,160 @@
+//! The running server, and what it was started with.
+
+use std::fs::{self, File, Permissions};
+use std::io::{Read, Seek, SeekFrom};
+use std::net::Ipv4Addr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use holdfast_protocol::Sensitive;
+use holdfast_protocol::mongodb::Bundle;
+use serde_json::Value;
+use tokio::net::TcpStream;
+use tokio::process::Command;
+
+use super::session::Session;
+use super::tls::Tls;
+use super::{Mounted, Site, data, settings};
+use crate::child::{self, Child};
+use crate::{files, program};
+
+/// Major and minor.
+pub type Version = (u32, u32);
+
+const TO_TELL_VERSION: Duration = Duration::from_secs(30);
+const TO_CONNECT: Duration = Duration::from_secs(1);
+const LOG_TAIL: u64 = 256 * 1024;
+
+pub struct Server {
+    pub child: Child,
+    pub version: Version,
+    pub started_with: Arc<Mounted>,
+    pub tls: Option<Tls>,
+    /// The user's log file, and its length before this server wrote to it.
+    log: Option<(PathBuf, u64)>,
+}
+
+impl Server {
+    pub async fn start(site: &Site, mounted: Arc<Mounted>) -> Result<Self> {
+        let Mounted { bundle, config, .. } = &*mounted;
+        let version = version(site).await?;
+        let (data, journal) = (PathBuf::from(&config.data_dir), config.separate_journal.then(|| site.journal.clone()));
+        tokio::task::spawn_blocking(move || data::place_journal(&data, journal.as_deref())).await??;
+
+        fs::create_dir_all(&site.files).with_context(|| format!("making {}", site.files.display()))?;
+        ensure!(!bundle.keys.is_empty(), "the operator has sent no key for the members to know each other by");
+        let list: String = keys(bundle).iter().map(|key| format!("- {}\n", Value::from(key.expose()))).collect();
+        write_private(&site.key_file(), &list)?;
+        let tls = config.tls.then(|| Tls::install(site, bundle)).transpose()?;
+        let settings = settings::render(site, bundle, config, version);
+        write_private(&site.settings_file(), &format!("{settings:#}"))?;
+
+        let log = settings["systemLog"]["path"].as_str().map(PathBuf::from).map(|path| {
+            let appends = settings["systemLog"]["logAppend"] == true;
+            let length = fs::metadata(&path).ok().filter(|_| appends).map_or(0, |file| file.len());
+            (path, length)
+        });
+        let mut command = Command::new(&site.program);
+        command.arg("--config").arg(site.settings_file());
+        let child = Child::start(command, complaint)?;
+        Ok(Self { child, version, started_with: mounted, tls, log })
+    }
+
+    /// There is none until the server listens. The driver would notice that later than this does.
+    pub async fn connect(&self) -> Option<Session> {
+        let Mounted { bundle, config, .. } = &*self.started_with;
+        let probe = tokio::time::timeout(TO_CONNECT, TcpStream::connect((Ipv4Addr::LOCALHOST, config.port)));
+        probe.await.ok()?.ok()?;
+        let opened = Session::open(config.port, keys(bundle).first()?, config.tls);
+        opened.inspect_err(|error| tracing::warn!("cannot make a client: {error}")).ok()
+    }
+
+    pub fn pending_restart(&self, mounted: &Mounted) -> Vec<String> {
+        let mut pending =
+            self.tls.as_ref().map(|tls| tls.pending_restart(&mounted.bundle, self.version)).unwrap_or_default();
+        if keys(&mounted.bundle) != keys(&self.started_with.bundle) {
+            pending.push("security.keyFile");
+        }
+        if mounted.revision != self.started_with.revision {
+            pending.push("mongod.conf");
+        }
+        pending.into_iter().map(Into::into).collect()
+    }
+
+    /// If the server has ended, says why.
+    pub async fn failure(&mut self) -> Option<String> {
+        let on_output = self.child.failure().await?;
+        Some(self.log.as_ref().and_then(|(path, start)| complaint_in_file(path, *start)).unwrap_or(on_output))
+    }
+}
+
+/// Also mends the mode of a file that the kubelet has opened to the pod's group, which the server refuses.
+pub fn write_private(path: &Path, content: &str) -> Result<()> {
+    files::update(path, content)?;
+    fs::set_permissions(path, Permissions::from_mode(0o400)).with_context(|| format!("protecting {}", path.display()))
+}
+
+/// A server ignores white space in its keys.
+fn keys(bundle: &Bundle) -> Vec<Sensitive> {
+    bundle.keys.iter().map(|key| Sensitive::new(key.expose().split_whitespace().collect::<String>())).collect()
+}
+
+async fn version(site: &Site) -> Result<Version> {
+    let mut command = Command::new(&site.program);
+    let output = tokio::time::timeout(TO_TELL_VERSION, program::run(command.arg("--version"))).await;
+    let output = output.context("mongod --version did not end")??;
+    let mut parts = output.split_once("db version v").map_or("", |it| it.1).split('.').map(|part| part.parse().ok());
+    let version = parts.next().flatten().zip(parts.next().flatten()).context("mongod --version names no version")?;
+    ensure!(version >= (4, 4), "the image has MongoDB {}.{}; use 4.4 or later", version.0, version.1);
+    Ok(version)
+}
+
+fn complaint_in_file(path: &Path, start: u64) -> Option<String> {
+    let (mut file, mut tail) = (File::open(path).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(start.max(file.metadata().ok()?.len().saturating_sub(LOG_TAIL)))).ok()?;
+    file.take(LOG_TAIL).read_to_end(&mut tail).ok()?;
+    let tail = String::from_utf8_lossy(&tail);
+    let last = tail.lines().rev().filter(|line| line.starts_with("{\"t\":")).find_map(complaint);
+    child::summary(last.into_iter().collect())
+}
+
+/// Of a log entry's attributes, only the error is taken: others may hold a command, a time or an address in memory.
+fn complaint(line: &str) -> Option<String> {
+    const NOISE: [&str; 5] = ["Fatal assertion", "aborting after", "Writing fatal message", "BACKTRACE", "Frame"];
+    if !line.starts_with('{') {
+        // Before it has a log, the server objects to its options in plain text.
+        return (!line.is_empty() && !line.starts_with("try '")).then(|| line.to_owned());
+    }
+    if !line.contains(r#""s":"F""#) && !line.contains(r#""s":"E""#) {
+        return None;
+    }
+    let entry: Value = serde_json::from_str(line).ok()?;
+    let message = entry["msg"].as_str()?.trim();
+    let places = ["/error/errmsg", "/error", "/status/errmsg", "/reason", "/message/msg"];
+    match places.iter().find_map(|place| entry["attr"].pointer(place)?.as_str()) {
+        Some(cause) => Some(format!("{message}: {cause}")),
+        None => (!NOISE.iter().any(|noise| message.contains(noise))).then(|| message.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_complaint_keeps_the_cause_and_nothing_else() {
+        for (line, want) in [
+            ("Unrecognized option: foo", Some("Unrecognized option: foo")),
+            ("try 'mongod --help' for more information", None),
+            (r#"{"t":1,"s":"F","msg":"Init","attr":{"error":{"code":2,"errmsg":"Unknown"}}}"#, Some("Init: Unknown")),
+            (r#"{"t":1,"s":"E","msg":"Ending","attr":{"error":"No path","cmd":"hunter2"}}"#, Some("Ending: No path")),
+            (r#"{"t":1,"s":"F","msg":"Fatal assertion","attr":{"msgid":1}}"#, None),
+            (r#"{"t":1,"s":"I","msg":"Slow query"}"#, None),
+        ] {
+            assert_eq!(complaint(line).as_deref(), want);
+        }
+    }
+}

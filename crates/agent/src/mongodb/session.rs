@@ -1,0 +1,138 @@
+//! Commands to the pod's own server, as the user that the members are to each other.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use holdfast_protocol::Sensitive;
+use mongodb::Client;
+use mongodb::bson::{Bson, Document, doc};
+use mongodb::error::{Error, ErrorKind};
+use mongodb::options::{AuthMechanism, ClientOptions, Credential, ReadConcern, ServerAddress, Tls, TlsOptions};
+use tokio::time::timeout;
+
+const QUICK: Duration = Duration::from_secs(3);
+const WRITE: Duration = Duration::from_secs(10);
+/// One for each of the member's jobs. At rest, one is in use.
+const CONNECTIONS: u32 = 5;
+const MAX_MESSAGE: usize = 400;
+/// The server's codes for an election, a shutdown, a peer that is away, a time limit or a change under way.
+const PASSING: [i64; 19] =
+    [6, 7, 24, 46, 50, 64, 74, 89, 91, 109, 117, 189, 262, 308, 10107, 11600, 11601, 11602, 13435];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Failure {
+    /// Asking again would get the same answer.
+    Refused {
+        code: i64,
+        message: String,
+    },
+    Transient(String),
+}
+
+impl Failure {
+    fn of(code: i64, message: &str) -> Self {
+        let message = message.chars().take(MAX_MESSAGE).collect();
+        if PASSING.contains(&code) { Self::Transient(message) } else { Self::Refused { code, message } }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Refused { message, .. } | Self::Transient(message)) = self;
+        formatter.write_str(message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match &*error.kind {
+            ErrorKind::Command(refusal) => Self::of(refusal.code.into(), &refusal.message),
+            // Its own text lists the driver's timers, and would differ each time.
+            ErrorKind::ServerSelection { .. } => Self::Transient("the server takes no connections".into()),
+            kind => Self::Transient(kind.to_string()),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Session(Client);
+
+impl Session {
+    pub fn open(port: u16, key: &Sensitive, tls: bool) -> Result<Self, Failure> {
+        let mut credential = Credential::default();
+        credential.username = Some("__system".into());
+        credential.source = Some("local".into());
+        credential.password = Some(key.expose().into());
+        // A server takes this mechanism from this user whichever ones it offers to clients.
+        credential.mechanism = Some(AuthMechanism::ScramSha256);
+        let mut options = ClientOptions::default();
+        options.hosts = vec![ServerAddress::Tcp { host: Ipv4Addr::LOCALHOST.to_string(), port: Some(port) }];
+        options.direct_connection = Some(true);
+        options.app_name = Some("holdfast-agent".into());
+        options.credential = Some(credential);
+        // The certificate does not name the loopback address, and nobody else can be listening there.
+        options.tls = tls.then(|| Tls::Enabled(TlsOptions::builder().allow_invalid_certificates(true).build()));
+        options.max_pool_size = Some(CONNECTIONS);
+        options.max_idle_time = Some(Duration::from_secs(120));
+        options.server_selection_timeout = Some(Duration::from_secs(2));
+        (options.retry_reads, options.retry_writes) = (Some(false), Some(false));
+        Ok(Self(Client::with_options(options)?))
+    }
+
+    pub async fn ask(&self, command: Document) -> Result<Document, Failure> {
+        self.run("admin", command, QUICK).await
+    }
+
+    /// Returns once a majority has the change.
+    pub async fn write(&self, database: &str, mut command: Document) -> Result<Document, Failure> {
+        command.insert("writeConcern", doc! { "w": "majority", "wtimeout": WRITE.as_millis() as i64 });
+        self.run(database, command, WRITE + QUICK).await
+    }
+
+    pub async fn run(&self, database: &str, command: Document, deadline: Duration) -> Result<Document, Failure> {
+        let database = self.0.database(database);
+        let reply = within(deadline, database.run_command(command).into_future()).await?;
+        let failed_write = reply.get_array("writeErrors").ok().and_then(|errors| errors.first()?.as_document());
+        match failed_write.or(reply.get_document("writeConcernError").ok()) {
+            Some(error) => Err(Failure::of(integer(error, "code").unwrap_or(0), text(error, "errmsg"))),
+            None => Ok(reply),
+        }
+    }
+
+    /// Every document of a collection in `admin`.
+    pub async fn read_all(&self, collection: &str) -> Result<Vec<Document>, Failure> {
+        let collection = self.0.database("admin").collection::<Document>(collection);
+        within(WRITE, async { collection.find(doc! {}).read_concern(ReadConcern::local()).await?.try_collect().await })
+            .await
+    }
+}
+
+async fn within<T>(deadline: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, Failure> {
+    Ok(timeout(deadline, call).await.map_err(|_| Failure::Transient("the server did not answer in time".into()))??)
+}
+
+/// Servers vary in which type of number they send.
+pub fn number(value: &Bson) -> Option<f64> {
+    match *value {
+        Bson::Int32(value) => Some(value.into()),
+        Bson::Int64(value) => Some(value as f64),
+        Bson::Double(value) => Some(value),
+        _ => None,
+    }
+}
+
+pub fn integer(document: &Document, key: &str) -> Option<i64> {
+    document.get(key).and_then(number).map(|value| value as i64)
+}
+
+pub fn text<'a>(document: &'a Document, key: &str) -> &'a str {
+    document.get_str(key).unwrap_or_default()
+}
+
+pub fn documents<'a>(document: &'a Document, key: &str) -> impl Iterator<Item = &'a Document> + use<'a> {
+    document.get_array(key).ok().into_iter().flatten().filter_map(Bson::as_document)
+}
