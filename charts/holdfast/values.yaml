@@ -12,6 +12,8 @@ image:
 agent:
   # The image that database pods copy the agent from. Default: the operator's.
   image: ""
+  # Another tag of that image.
+  version: ""
 
 # The databases' images.
 images:
@@ -19,13 +21,17 @@ images:
   registry: ""
   # By spec.version: a digest, or a whole image reference. For example "17.4": sha256:...
   postgres: {}
+  # The same for mongod. For example "8.0.23": sha256:...
+  mongodb: {}
+  # The repository of Ops Manager's image. Its tag is each resource's spec.version.
+  opsManager: ""
   # Names of Secrets in each database's namespace.
   pullSecrets: []
 
 # The namespaces to serve, which must exist. Empty means all.
 namespaces: []
 
-# The APIs to serve. Empty means those whose CRDs Holdfast installed.
+# The APIs to serve, among postgres, mongodb, opsmanager, budgets and sharding. Empty means those whose CRDs Holdfast installed.
 apis: []
 
 sharding:

@@ -706,7 +706,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby` or `down`."
+                      description: "`primary`, `standby`, `arbiter` or `down`."
                       type: string
                   type: object
                 type: array
@@ -764,6 +764,544 @@ spec:
   policyName: postgres-do-not-terminate.holdfast.dev
   validationActions:
   - Deny
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: mongodb
+  name: mongodbcommunity.mongodbcommunity.mongodb.com
+spec:
+  group: mongodbcommunity.mongodb.com
+  names:
+    kind: MongoDBCommunity
+    listKind: MongoDBCommunityList
+    plural: mongodbcommunity
+    shortNames:
+    - mdbc
+    singular: mongodbcommunity
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A MongoDB replica set, with its users and roles.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The wanted state of the replica set.
+            properties:
+              additionalConnectionStringConfig:
+                description: Options for every user's connection strings.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              additionalMongodConfig:
+                description: >-
+                  Options of `mongod.conf`, with nested or dotted keys. A change restarts the
+                  members, one at a time.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              agent:
+                description: "Not acted on: Holdfast's agent runs in place of MongoDB's."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              arbiters:
+                description: The members that only vote. Fewer than `members`. Default 0.
+                format: int32
+                type: integer
+              automationConfig:
+                description: Stops single members.
+                properties:
+                  processes:
+                    description: Settings for single members.
+                    items:
+                      properties:
+                        disabled:
+                          description: Keeps the member's server stopped, and its pod running.
+                          type: boolean
+                        logRotate:
+                          description: "Not acted on: the server logs to the container's output."
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: The member's pod.
+                          type: string
+                      type: object
+                    type: array
+                  replicaSet:
+                    description: "Not acted on: the replica set is named after the resource, and has the server's default settings."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              clusterDomain:
+                description: The cluster's DNS domain. Default `cluster.local`.
+                type: string
+              featureCompatibilityVersion:
+                description: "`MAJOR.MINOR` in quotes, or `AlwaysMatchVersion`. Unset, it starts as the first server's and stays there."
+                type: string
+              memberConfig:
+                description: Votes, priorities and tags, in the order of the members' pods.
+                items:
+                  properties:
+                    priority:
+                      description: >-
+                        A number from 0 to 1000, in quotes. The highest is preferred as primary, and
+                        `"0"` never is. Default `"1"`, and `"0"` without a vote.
+                      type: string
+                    tags:
+                      additionalProperties:
+                        type: string
+                      description: Tags for read preferences and write concerns.
+                      type: object
+                    votes:
+                      description: 1 or 0. Default 1, for as long as fewer than seven members vote.
+                      format: int32
+                      type: integer
+                  type: object
+                type: array
+              members:
+                description: The members that hold data. With the arbiters, at most 50, of which seven vote.
+                format: int32
+                type: integer
+              prometheus:
+                description: Publishes the servers' metrics, behind a password.
+                properties:
+                  metricsPath:
+                    description: Default `/metrics`.
+                    type: string
+                  passwordSecretRef:
+                    description: The password that a scraper must send.
+                    properties:
+                      key:
+                        description: The key that holds the password. Default `password`.
+                        type: string
+                      name:
+                        description: The name of a Secret in the same namespace.
+                        type: string
+                    type: object
+                  port:
+                    description: Default 9216.
+                    format: int32
+                    type: integer
+                  tlsSecretKeyRef:
+                    description: Serves the metrics over TLS.
+                    properties:
+                      key:
+                        description: "Not acted on: the keys are fixed."
+                        type: string
+                      name:
+                        description: The name of a Secret with `tls.crt` and `tls.key`.
+                        type: string
+                    type: object
+                  username:
+                    description: The user name that a scraper must send.
+                    type: string
+                type: object
+              replicaSetHorizons:
+                description: >-
+                  For each member and then each arbiter, its `host:port` in each horizon. Needs
+                  TLS.
+                items:
+                  additionalProperties:
+                    type: string
+                  type: object
+                type: array
+              security:
+                description: Authentication, TLS and custom roles.
+                properties:
+                  authentication:
+                    description: How clients log in.
+                    properties:
+                      agentCertificateSecretRef:
+                        description: "Not acted on: the agent logs in with the keyfile."
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            type: string
+                        type: object
+                      agentMode:
+                        description: "Not acted on: the agent logs in with the keyfile."
+                        enum:
+                        - SCRAM
+                        - SCRAM-SHA-256
+                        - SCRAM-SHA-1
+                        - X509
+                        type: string
+                      ignoreUnknownUsers:
+                        description: When false, every user that `spec.users` lacks is dropped. Default true.
+                        type: boolean
+                      modes:
+                        description: "`SCRAM` means `SCRAM-SHA-256`, which is the default. `X509` needs TLS."
+                        items:
+                          enum:
+                          - SCRAM
+                          - SCRAM-SHA-256
+                          - SCRAM-SHA-1
+                          - X509
+                          type: string
+                        type: array
+                    type: object
+                  roles:
+                    description: Custom roles. One that is taken off the list is dropped.
+                    items:
+                      properties:
+                        authenticationRestrictions:
+                          description: Where its users may connect from, and to.
+                          items:
+                            properties:
+                              clientSource:
+                                description: The clients' IP addresses or CIDR ranges.
+                                items:
+                                  type: string
+                                type: array
+                              serverAddress:
+                                description: The servers' IP addresses or CIDR ranges.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          type: array
+                        db:
+                          description: The database that defines it. Only a role in `admin` reaches other databases.
+                          type: string
+                        privileges:
+                          description: What it allows.
+                          items:
+                            properties:
+                              actions:
+                                description: The server's names of the actions, such as `find`.
+                                items:
+                                  type: string
+                                type: array
+                              resource:
+                                description: Either `db` and `collection`, or `cluster`, or `anyResource`.
+                                properties:
+                                  anyResource:
+                                    description: Everything, system collections included.
+                                    type: boolean
+                                  cluster:
+                                    description: The state of the whole replica set.
+                                    type: boolean
+                                  collection:
+                                    description: A collection, or `""` for all.
+                                    type: string
+                                  db:
+                                    description: A database, or `""` for all.
+                                    type: string
+                                type: object
+                            type: object
+                          type: array
+                        role:
+                          description: The role's name.
+                          type: string
+                        roles:
+                          description: The roles that it inherits from.
+                          items:
+                            properties:
+                              db:
+                                description: The role's database.
+                                type: string
+                              name:
+                                description: A built-in or custom role.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    type: array
+                  tls:
+                    description: Encryption between clients and members.
+                    properties:
+                      caCertificateSecretRef:
+                        description: The Secret with `ca.crt`. It wins over `caConfigMapRef`.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            type: string
+                        type: object
+                      caConfigMapRef:
+                        description: The ConfigMap with `ca.crt`.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            type: string
+                        type: object
+                      certificateKeySecretRef:
+                        description: >-
+                          The Secret with `tls.crt` and `tls.key`. The certificate must name every
+                          member's host.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            type: string
+                        type: object
+                      enabled:
+                        description: Turns TLS on. It cannot be turned off again.
+                        type: boolean
+                      optional:
+                        description: Lets clients connect without TLS.
+                        type: boolean
+                    type: object
+                type: object
+              statefulSet:
+                description: >-
+                  Additions to the StatefulSets. The server's container is `mongod`, and the
+                  claims are `data-volume` (10G) and `logs-volume` (2G). `spec.serviceName` names the
+                  headless Service.
+                properties:
+                  metadata:
+                    description: Additions to the StatefulSet's own metadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Added to the object's annotations.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Added to the object's labels.
+                        type: object
+                    type: object
+                  spec:
+                    description: >-
+                      A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                      Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              type:
+                description: The only type there is.
+                enum:
+                - ReplicaSet
+                type: string
+              users:
+                description: The database's users. One that is taken off the list is dropped.
+                items:
+                  properties:
+                    additionalConnectionStringConfig:
+                      description: Options for this user's connection strings. They win over the resource's.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    connectionStringSecretAnnotations:
+                      additionalProperties:
+                        type: string
+                      description: That Secret's annotations.
+                      type: object
+                    connectionStringSecretName:
+                      description: The Secret that gets the user's connection strings. Default `NAME-DB-USER`.
+                      type: string
+                    connectionStringSecretNamespace:
+                      description: >-
+                        That Secret's namespace. Another namespace must list this one in its annotation
+                        `holdfast.dev/accept-secrets-from`.
+                      type: string
+                    db:
+                      description: The database that the user logs in to. `$external` for X.509. Default `admin`.
+                      type: string
+                    name:
+                      description: The user's name. In `$external`, the subject of the client's certificate.
+                      type: string
+                    passwordSecretRef:
+                      description: >-
+                        The password. Editing its Secret rotates it. Once the user exists, the Secret
+                        may be deleted.
+                      properties:
+                        key:
+                          description: The key that holds the password. Default `password`.
+                          type: string
+                        name:
+                          description: The name of a Secret in the same namespace.
+                          type: string
+                      type: object
+                    roles:
+                      description: The user's roles.
+                      items:
+                        properties:
+                          db:
+                            description: The role's database.
+                            type: string
+                          name:
+                            description: A built-in or custom role.
+                            type: string
+                        type: object
+                      type: array
+                    scramCredentialsSecretName:
+                      description: >-
+                        With `-scram-credentials` added, the Secret that keeps the user's SCRAM keys.
+                        Default `NAME-DB-USER`.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              version:
+                description: >-
+                  The MongoDB release, such as `8.0.23`, from 4.4 on. Upgrade one major release
+                  at a time.
+                type: string
+            required:
+            - members
+            - version
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              currentMongoDBArbiters:
+                description: The arbiters that are in the replica set.
+                format: int64
+                minimum: 0
+                type: integer
+              currentMongoDBMembers:
+                description: The members that hold data and are in the replica set.
+                format: int64
+                minimum: 0
+                type: integer
+              currentStatefulSetArbitersReplicas:
+                description: The replicas of the arbiters' StatefulSet.
+                format: int64
+                minimum: 0
+                type: integer
+              currentStatefulSetReplicas:
+                description: The replicas of the members' StatefulSet.
+                format: int64
+                minimum: 0
+                type: integer
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby`, `arbiter` or `down`."
+                      type: string
+                  type: object
+                type: array
+              message:
+                description: What is awaited, or what is wrong.
+                type: string
+              mongoUri:
+                description: A connection string, without credentials.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "`Running` once the replica set is as the spec asks, and `Failed` when that takes a person."
+                enum:
+                - Pending
+                - Running
+                - Failed
+                type: string
+              primary:
+                description: The pod that accepts writes.
+                type: string
+              version:
+                description: The version that all members ran when the phase was last `Running`.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

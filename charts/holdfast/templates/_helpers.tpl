@@ -23,6 +23,17 @@ labels:
 {{- end }}
 {{- end }}
 
+{{- define "holdfast.agentImage" -}}
+{{- $agent := .Values.agent }}
+{{- if not $agent.version }}
+{{- $agent.image | default (include "holdfast.image" .) }}
+{{- else if regexMatch "[:@][^/]*$" $agent.image }}
+{{- fail "agent.image has a tag or a digest, and agent.version is set too; keep one of the two" }}
+{{- else }}
+{{- $agent.image | default .Values.image.repository }}:{{ $agent.version }}
+{{- end }}
+{{- end }}
+
 {{/* Binds the role `name` of `kind` to the operator: in `namespace`, or without one everywhere. */}}
 {{- define "holdfast.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -59,9 +70,27 @@ served APIs, and only KubeDB's own CRD serves v1alpha2.
 {{- if or .Values.sharding.enabled .Values.sharding.apiGroups (has "sharding" .Values.apis) }}yes{{ end }}
 {{- end }}
 
-{{/* Not empty when this release serves PDBPolicy. Under another installer's CRD, it does so only when told to. */}}
+{{/* Not empty when this release serves `api`. Under another installer's `crd`, it does so only when told to. */}}
+{{- define "holdfast.serves" -}}
+{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .crd }}
+{{- $foreign := or .suspect (and $live (not (dig "metadata" "labels" "holdfast.dev/api" "" $live))) }}
+{{- if or (has .api .root.Values.apis) (not (or .root.Values.apis $foreign)) }}yes{{ end }}
+{{- end }}
+
 {{- define "holdfast.servesBudgets" -}}
-{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "pdbpolicies.availability.pdboperator.io" }}
-{{- $foreign := and $live (not (dig "metadata" "labels" "holdfast.dev/api" "" $live)) }}
-{{- if or (has "budgets" .Values.apis) (not (or .Values.apis $foreign)) }}yes{{ end }}
+{{ include "holdfast.serves" (dict "root" . "api" "budgets" "crd" "pdbpolicies.availability.pdboperator.io") }}
+{{- end }}
+
+{{/* Not empty when a renderer that cannot look CRDs up is told of a kind that only MongoDB's own operator installs. */}}
+{{- define "holdfast.besideMongoDb" -}}
+{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "mongodb.mongodb.com" }}
+{{- if and (.Capabilities.APIVersions.Has "mongodb.com/v1/MongoDB") (not $live) }}yes{{ end }}
+{{- end }}
+
+{{- define "holdfast.servesMongoDb" -}}
+{{ include "holdfast.serves" (dict "root" . "api" "mongodb" "crd" "mongodbcommunity.mongodbcommunity.mongodb.com" "suspect" (include "holdfast.besideMongoDb" .)) }}
+{{- end }}
+
+{{- define "holdfast.servesOpsManager" -}}
+{{ include "holdfast.serves" (dict "root" . "api" "opsmanager" "crd" "opsmanagers.mongodb.com" "suspect" (include "holdfast.besideMongoDb" .)) }}
 {{- end }}

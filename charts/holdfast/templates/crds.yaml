@@ -1,12 +1,17 @@
 {{- /* files/crds.yaml is the output of `holdfast crds`. */}}
 {{- $wanted := dict "postgres" (not (include "holdfast.foreignPostgres" .)) "sharding" (include "holdfast.servesSharding" .) "budgets" (include "holdfast.servesBudgets" .) }}
+{{- if not (include "holdfast.besideMongoDb" .) }}
+{{- $_ := set $wanted "mongodb" (include "holdfast.servesMongoDb" .) }}
+{{- $_ := set $wanted "opsmanager" (include "holdfast.servesOpsManager" .) }}
+{{- end }}
 {{- if .Values.crds.install }}
 {{- range .Files.Get "files/crds.yaml" | trimPrefix "---\n" | splitList "\n---\n" }}
 {{- $object := fromYaml . }}
 {{- $live := lookup $object.apiVersion $object.kind "" $object.metadata.name }}
 {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live }}
 {{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live }}
-{{- $ours := or (not $live) (and (eq $release $.Release.Name) (eq $namespace $.Release.Namespace)) }}
+{{- $marked := dig "metadata" "labels" "holdfast.dev/api" "" $live }}
+{{- $ours := or (not $live) (and $marked (eq $release $.Release.Name) (eq $namespace $.Release.Namespace)) }}
 {{- if and $ours (get $wanted (get $object.metadata.labels "holdfast.dev/api")) }}
 {{- /* Deleting a CRD deletes every database, so neither Helm nor Argo CD may. */}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}

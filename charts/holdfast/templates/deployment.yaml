@@ -30,7 +30,6 @@ spec:
             - --lease={{ .Release.Name }}
             - --listen=:{{ .Values.metrics.port }}
             - --log-format={{ .Values.log.format }}
-            - {{ printf "--agent-image=%s" (.Values.agent.image | default (include "holdfast.image" .)) | quote }}
             - --max-rebuilds={{ .Values.rebuilds.max }}
             - --rebuild-after={{ .Values.rebuilds.after }}
             {{- if .Values.sharding.enabled }}
@@ -47,6 +46,12 @@ spec:
             {{- end }}
             {{- range $version, $image := .Values.images.postgres }}
             - {{ printf "--postgres-image=%s=%s" $version $image | quote }}
+            {{- end }}
+            {{- range $version, $image := .Values.images.mongodb }}
+            - {{ printf "--mongodb-image=%s=%s" $version $image | quote }}
+            {{- end }}
+            {{- with .Values.images.opsManager }}
+            - {{ printf "--ops-manager-image=%s" . | quote }}
             {{- end }}
             {{- with .Values.images.pullSecrets }}
             - --image-pull-secrets={{ join "," . }}
@@ -69,6 +74,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: AGENT_IMAGE
+              value: {{ include "holdfast.agentImage" . | quote }}
             - name: RUST_LOG
               value: {{ .Values.log.level | quote }}
           ports:

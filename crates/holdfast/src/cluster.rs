@@ -1,11 +1,18 @@
-//! kubectl's flags for reaching a cluster.
+//! kubectl's flags for reaching a cluster, and the clients that follow from them.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use holdfast_runtime::lock;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+
+/// A pod on a lost node never answers, nor does a lost cluster, and whoever asks is probably in a hurry.
+const PATIENCE: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -31,6 +38,10 @@ impl Connection {
         Client::try_from(config).context("cannot use the kubeconfig")
     }
 
+    pub async fn clusters(&self) -> Result<Clusters> {
+        Ok(Clusters { own: self.connect().await?, kubeconfig: self.kubeconfig.clone(), members: Arc::default() })
+    }
+
     /// The namespace, if the user named one.
     pub fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref()
@@ -50,4 +61,39 @@ impl Connection {
         let kubeconfig = self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.into()]);
         kubeconfig.chain(self.context.iter().flat_map(|context| ["--context".into(), context.into()])).collect()
     }
+}
+
+/// The cluster that holds the database objects, and member clusters by the contexts that are named like them.
+#[derive(Clone)]
+pub struct Clusters {
+    pub own: Client,
+    kubeconfig: Option<PathBuf>,
+    members: Arc<Mutex<BTreeMap<String, Client>>>,
+}
+
+impl Clusters {
+    /// A member cluster by name, or with `None` the one that holds the database objects.
+    pub async fn client(&self, cluster: Option<&str>) -> Result<Client> {
+        let Some(name) = cluster else { return Ok(self.own.clone()) };
+        if let Some(client) = lock(&self.members).get(name) {
+            return Ok(client.clone());
+        }
+        let client = Client::try_from(self.config(name).await?).context("cannot use its context")?;
+        lock(&self.members).insert(name.into(), client.clone());
+        Ok(client)
+    }
+
+    pub async fn config(&self, context: &str) -> Result<Config> {
+        let kubeconfig = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok();
+        let kubeconfig = kubeconfig.filter(|kubeconfig| kubeconfig.contexts.iter().any(|it| it.name == context));
+        let kubeconfig = kubeconfig.with_context(|| format!("your kubeconfig has no context named {context}"))?;
+        let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .with_context(|| format!("cannot use the context {context}"))
+    }
+}
+
+pub async fn promptly<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(PATIENCE, answer).await.map_err(|_| anyhow!("no answer within {} s", PATIENCE.as_secs()))?
 }

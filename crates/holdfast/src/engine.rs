@@ -1,36 +1,70 @@
 //! What the verbs know about each kind of database.
 
-use std::collections::BTreeMap;
+mod replica_set;
 
-use holdfast_members::{Children, Refusal};
-use holdfast_postgres::Preview;
+use anyhow::Result;
+use holdfast_members::{Part, Refusal, Settings};
+use holdfast_mongodb::community::{self, api::MongoDbCommunity};
+use holdfast_mongodb::model::Flavour;
 use holdfast_postgres::api::{self as postgres, Postgres};
 use holdfast_postgres::validate::validate;
-use holdfast_runtime::findings::{Finding, Invalid};
+use holdfast_runtime::findings::{Finding, Findings, Invalid};
+use holdfast_runtime::{Metrics, Term};
 use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
 use kube::api::{ApiResource, ObjectMeta};
 use serde_json::Value;
 
-use crate::database::Database;
+use crate::database::{Database, Set};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Postgres,
+    MongoDb,
+    OpsManager,
+}
+
+/// What the operator would make of a manifest.
+pub struct Preview {
+    pub parts: Vec<Part>,
+    /// Changes that the steps do not show.
+    pub notes: Vec<String>,
+    pub halted: bool,
 }
 
 impl Engine {
-    pub const ALL: [Self; 1] = [Self::Postgres];
+    pub const ALL: [Self; 2] = [Self::Postgres, Self::MongoDb];
 
     /// Its name in `run --apis`, and in the engine label of its pods.
     pub fn name(self) -> &'static str {
+        self.flavour().map_or(holdfast_protocol::postgres::ENGINE, Flavour::engine)
+    }
+
+    /// The short name of its CRD.
+    pub fn short_name(self) -> &'static str {
         match self {
-            Self::Postgres => holdfast_protocol::postgres::ENGINE,
+            Self::Postgres => "pg",
+            Self::MongoDb => "mdbc",
+            Self::OpsManager => "om",
         }
+    }
+
+    /// Whether `word` names its kind, as it would for kubectl or for `run --apis`.
+    pub fn is_called(self, word: &str) -> bool {
+        let ApiResource { group, kind, plural, .. } = self.resource();
+        let (word, given_group) = word.split_once('.').unwrap_or((word, &group));
+        let names = [self.name(), self.short_name(), &kind, &plural];
+        given_group == group && names.iter().any(|name| name.eq_ignore_ascii_case(word))
     }
 
     pub fn resource(self) -> ApiResource {
         match self {
             Self::Postgres => ApiResource::erase::<Postgres>(&()),
+            Self::MongoDb => ApiResource::erase::<MongoDbCommunity>(&()),
+            Self::OpsManager => ApiResource::from_gvk_with_plural(
+                &kube::api::GroupVersionKind::gvk("mongodb.com", "v1", "MongoDBOpsManager"),
+                "opsmanagers",
+            ),
         }
     }
 
@@ -38,13 +72,53 @@ impl Engine {
     pub fn definitions(self) -> Vec<Value> {
         match self {
             Self::Postgres => postgres::definitions(),
+            Self::MongoDb => community::api::definitions(),
+            Self::OpsManager => unreachable!("it is not among `ALL`"),
         }
     }
 
-    /// Selects a database's StatefulSet, pods and claims.
-    pub fn selector(self, database: &str) -> BTreeMap<String, String> {
+    pub async fn run(self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
         match self {
-            Self::Postgres => holdfast_postgres::selector(database),
+            Self::Postgres => holdfast_postgres::controller::run(client, settings, metrics, term).await,
+            Self::MongoDb => community::run(client, settings, metrics, term).await,
+            Self::OpsManager => unreachable!("it is not among `ALL`"),
+        }
+    }
+
+    fn flavour(self) -> Option<Flavour> {
+        match self {
+            Self::Postgres => None,
+            Self::MongoDb => Some(Flavour::Community),
+            Self::OpsManager => Some(Flavour::ApplicationDatabase),
+        }
+    }
+
+    /// Its members are a MongoDB replica set.
+    pub fn is_replica_set(self) -> bool {
+        self.flavour().is_some()
+    }
+
+    /// The sections of its status that each have a phase, the database's first.
+    pub fn parts(self) -> &'static [&'static str] {
+        if self == Self::OpsManager { &["applicationDatabase", "opsManager", "backup"] } else { &[] }
+    }
+
+    /// The StatefulSets of a database's members. It needs no valid spec.
+    pub async fn sets(self, database: &Database) -> Result<Vec<Set>> {
+        if let Some(flavour) = self.flavour() {
+            return replica_set::sets(flavour, database).await;
+        }
+        let (name, replicas) = (database.name(), count(&database.object.data["spec"]["replicas"]).unwrap_or(1));
+        Ok(vec![Set { selector: holdfast_postgres::selector(&name), name, replicas, ..Set::default() }])
+    }
+
+    /// The names that a database may have, given that of one of its StatefulSets.
+    pub fn names_for_set(self, set: &str) -> Vec<&str> {
+        let without_index = set.rsplit_once('-').filter(|(_, index)| index.parse::<u16>().is_ok()).map(|it| it.0);
+        match self {
+            Self::Postgres => vec![set],
+            Self::MongoDb => [set].into_iter().chain(set.strip_suffix("-arb")).collect(),
+            Self::OpsManager => Vec::from_iter(without_index.unwrap_or(set).strip_suffix("-db")),
         }
     }
 
@@ -57,29 +131,72 @@ impl Engine {
                     tls.chain(valid.configuration.secret_name).chain([valid.auth_secret.name]).collect()
                 })
                 .unwrap_or_default(),
+            Self::MongoDb => replica_set::community(metadata, spec, &mut Findings::default())
+                .map(|valid| holdfast_mongodb::replica_set::secrets(&valid))
+                .unwrap_or_default(),
+            Self::OpsManager => unreachable!("it is not among `ALL`"),
         }
     }
 
-    /// What the operator would make of a manifest, with `secrets` in place of the live ones.
-    pub async fn preview(
-        self,
-        database: &Database,
-        secrets: &[Secret],
-        children: &Children,
-    ) -> holdfast_runtime::Result<Result<Preview, Refusal>> {
-        let (metadata, spec) = (database.object.metadata.clone(), database.object.data["spec"].clone());
-        match self {
-            Self::Postgres => {
-                let proposed = Postgres { metadata, spec: spec.into(), status: None };
-                holdfast_postgres::preview(&database.client, &proposed, secrets, children).await
-            }
+    /// `secrets` stand in place of the live ones.
+    pub async fn preview(self, database: &Database, secrets: &[Secret]) -> Result<Result<Preview, Refusal>> {
+        if let Some(flavour) = self.flavour() {
+            return replica_set::preview(flavour, database, secrets).await;
         }
+        let (metadata, spec) = (database.object.metadata.clone(), database.object.data["spec"].clone());
+        let (proposed, children) = (Postgres { metadata, spec: spec.into(), status: None }, database.children().await?);
+        let preview = holdfast_postgres::preview(&database.clusters.own, &proposed, secrets, &children).await?;
+        Ok(preview.map(|it| Preview {
+            parts: vec![Part::new(it.desired, children)],
+            notes: it.notes,
+            halted: it.halted,
+        }))
     }
 
     /// Validates a manifest, and returns the fields that are not acted on.
     pub fn check(self, metadata: ObjectMeta, spec: Value) -> Result<Vec<Finding>, Invalid> {
         match self {
             Self::Postgres => Ok(validate(&Postgres { metadata, spec: spec.into(), status: None })?.ignored),
+            Self::MongoDb => {
+                let mut findings = Findings::default();
+                let valid = replica_set::community(metadata, spec, &mut findings);
+                valid.map(|_| findings.ignored).ok_or(Invalid(findings.errors))
+            }
+            Self::OpsManager => unreachable!("it is not among `ALL`"),
+        }
+    }
+}
+
+fn count(value: &Value) -> Option<u32> {
+    value.as_u64().map(|count| count.try_into().unwrap_or(u32::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use holdfast_mongodb::indexes::Indexes;
+
+    use super::*;
+
+    #[test]
+    fn a_sets_name_leads_back_to_its_database() {
+        let spread = Indexes([("east".into(), 12)].into());
+        for (engine, indexes) in [
+            (Engine::MongoDb, Indexes::default()),
+            (Engine::OpsManager, Indexes::default()),
+            (Engine::OpsManager, spread),
+        ] {
+            for name in ["a", "a-db", "a-arb", "a-db-1"] {
+                for set in engine.flavour().unwrap().sets(name, &indexes) {
+                    assert!(engine.names_for_set(&set.name).contains(&name), "{} of {name}", set.name);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_short_names_are_the_crds() {
+        for engine in Engine::ALL {
+            assert_eq!(engine.definitions()[0]["spec"]["names"]["shortNames"][0], engine.short_name());
         }
     }
 }

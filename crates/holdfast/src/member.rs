@@ -1,24 +1,24 @@
 //! One member of a database, as the plugin sees it.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use holdfast_protocol::layout::{REPORT_ANNOTATION, STATUS_PATH, STATUS_PORT};
 use holdfast_protocol::{LiveStatus, Report, Role};
 use holdfast_runtime::Deadline;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
 
+use crate::cluster::promptly;
+use crate::database::Set;
 use crate::output::describe;
-
-/// A pod on a lost node never answers, and whoever asks is probably in a hurry.
-const ASK_DEADLINE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, Default)]
 pub struct Member {
     /// The pod's name.
     pub name: String,
-    pub ordinal: u32,
+    /// Its name in reports and requests.
+    pub number: u32,
+    /// Absent for the cluster that holds the database object.
+    pub cluster: Option<String>,
     pub uid: String,
     pub node: Option<String>,
     pub ready: bool,
@@ -32,11 +32,13 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn from_pod(pod: &Pod) -> Option<Self> {
+    pub fn from_pod(pod: &Pod, set: &Set) -> Option<Self> {
         let name = pod.name_any();
+        let ordinal = name.strip_prefix(&set.name)?.strip_prefix('-')?.parse().ok()?;
         let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
         Some(Self {
-            ordinal: name.rsplit_once('-')?.1.parse().ok()?,
+            number: set.first_number.checked_add(ordinal)?,
+            cluster: set.cluster.clone(),
             name,
             uid: pod.uid()?,
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
@@ -52,12 +54,10 @@ impl Member {
     pub async fn ask(&mut self, client: &Client, namespace: &str) {
         let path = format!("/api/v1/namespaces/{namespace}/pods/{}:{STATUS_PORT}/proxy{STATUS_PATH}", self.name);
         let answer = async {
-            let call = client.request_text(http::Request::get(path).body(Vec::new())?).deadline();
-            let silent = |_| anyhow!("no answer within {} s", ASK_DEADLINE.as_secs());
-            let text = tokio::time::timeout(ASK_DEADLINE, call).await.map_err(silent)??;
+            let text = client.request_text(http::Request::get(path).body(Vec::new())?).deadline().await?;
             anyhow::Ok(serde_json::from_str::<LiveStatus>(&text)?)
         };
-        match answer.await {
+        match promptly(answer).await {
             Ok(live) => {
                 self.report = live.report.clone();
                 self.live = Some(live);
@@ -97,9 +97,9 @@ pub fn primary(members: &[Member]) -> Option<&Member> {
     members.iter().filter(|member| member.report.role == Role::Primary).max_by_key(|member| member.report.epoch)
 }
 
-/// The member with this pod name or ordinal.
+/// The member with this pod name or number.
 pub fn named<'a>(members: &'a [Member], name: &str) -> Result<&'a Member> {
-    members.iter().find(|member| member.name == name || name.parse() == Ok(member.ordinal)).with_context(|| {
+    members.iter().find(|member| member.name == name || name.parse() == Ok(member.number)).with_context(|| {
         let names: Vec<&str> = members.iter().map(|member| member.name.as_str()).collect();
         format!("there is no member {name:?}; the database's pods are [{}]", names.join(", "))
     })
@@ -108,10 +108,10 @@ pub fn named<'a>(members: &'a [Member], name: &str) -> Result<&'a Member> {
 #[cfg(test)]
 impl Member {
     /// A member of the database `pg` whose agent answers, on the first timeline.
-    pub fn example(ordinal: u32, role: Role, position: Option<u64>) -> Self {
+    pub fn example(number: u32, role: Role, position: Option<u64>) -> Self {
         let report = Report { role, epoch: 1, ..Report::default() };
         let live = LiveStatus { report: report.clone(), position, timeline: Some(1), ..LiveStatus::default() };
-        Self { name: format!("pg-{ordinal}"), ordinal, ready: true, report, live: Some(live), ..Self::default() }
+        Self { name: format!("pg-{number}"), number, ready: true, report, live: Some(live), ..Self::default() }
     }
 
     pub fn silenced(self) -> Self {

@@ -31,12 +31,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Has the member's agent carry out `action`, printing its progress. Returns its last message.
 pub async fn send(database: &Database, member: &Member, action: Action, timeout: Duration) -> Result<String> {
-    let mailbox = Mailbox { pods: database.pods(), member };
+    let mailbox = Mailbox { pods: database.pods_around(member).await?, member };
     let id = format!("plugin-{:x}-{:x}", jiff::Timestamp::now().as_microsecond(), std::process::id());
     let request = Request { id, action };
     mailbox.post(&request).await.with_context(|| format!("cannot send the request to {}", member.name))?;
     let unfinished = |what: &str| {
-        anyhow!("{what}; if {} has begun it will go on: see `kubectl holdfast status {}`", member.name, database.name())
+        anyhow!(
+            "{what}; if {} has begun it will go on: see `kubectl holdfast status {}`",
+            member.name,
+            database.argument()
+        )
     };
     let outcome = tokio::select! {
         outcome = mailbox.answer(&request) => outcome,
@@ -45,7 +49,8 @@ pub async fn send(database: &Database, member: &Member, action: Action, timeout:
     };
     // A request left behind could be carried out much later, when nobody expects it.
     if let Err(error) = mailbox.withdraw(&request).await {
-        let remedy = format!("kubectl annotate pod {} {REQUEST_ANNOTATION}-", member.name);
+        let context = member.cluster.as_ref().map(|cluster| format!(" --context {cluster}")).unwrap_or_default();
+        let remedy = format!("kubectl{context} annotate pod {} {REQUEST_ANNOTATION}-", member.name);
         eprintln!("warning: the request is still on the pod ({error}); remove it with `{remedy}`");
     }
     outcome

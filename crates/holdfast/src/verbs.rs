@@ -1,6 +1,7 @@
 //! One module for each verb.
 
 mod check;
+mod clusters;
 mod crds;
 mod drain_check;
 mod explain;
@@ -9,6 +10,7 @@ mod plan;
 mod promote;
 mod psql;
 mod rebuild;
+mod recover;
 mod release;
 mod restart;
 mod run;
@@ -23,7 +25,7 @@ use crate::cluster::Connection;
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Run the operator
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Print the CRDs and their admission policies
     Crds,
     /// Validate manifests without a cluster, and list the fields that are not acted on
@@ -46,6 +48,11 @@ pub enum Verb {
     Psql(psql::Args),
     /// Promote a standby where failover refuses to, after showing what would be lost
     Promote(promote::Args),
+    /// Bring a MongoDB replica set back from its survivors after a majority is lost, after showing what may be lost
+    Recover(recover::Args),
+    /// Manage the operator's access to member clusters
+    #[command(subcommand)]
+    Clusters(clusters::Args),
     /// Show objects per shard, moves in progress and objects with no live owner
     Shards(shards::Args),
     /// Show which PDBPolicy wins a workload and the budget that results, or every budget that would change
@@ -59,22 +66,24 @@ pub enum Verb {
 impl Verb {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         match self {
-            Self::Run(args) => run::run(args, connection).await,
+            Self::Run(args) => run::run(*args, connection).await,
             Self::Crds => crds::run(),
             Self::Check(args) => check::run(&args),
-            Self::Status(args) => status::run(args, &connection.connect().await?).await,
-            Self::Plan(args) => plan::run(args, &connection.connect().await?).await,
-            Self::Pause(args) => pause::run(args, &connection.connect().await?, true).await,
-            Self::Resume(args) => pause::run(args, &connection.connect().await?, false).await,
-            Self::Restart(args) => restart::run(args, &connection.connect().await?).await,
-            Self::Rebuild(args) => rebuild::run(args, &connection.connect().await?).await,
-            Self::Switchover(args) => switchover::run(args, &connection.connect().await?).await,
+            Self::Status(args) => status::run(args, &connection.clusters().await?).await,
+            Self::Plan(args) => plan::run(args, &connection.clusters().await?).await,
+            Self::Pause(args) => pause::run(args, &connection.clusters().await?, true).await,
+            Self::Resume(args) => pause::run(args, &connection.clusters().await?, false).await,
+            Self::Restart(args) => restart::run(args, &connection.clusters().await?).await,
+            Self::Rebuild(args) => rebuild::run(args, &connection.clusters().await?).await,
+            Self::Switchover(args) => switchover::run(args, &connection.clusters().await?).await,
             Self::Psql(args) => psql::run(args, connection).await,
-            Self::Promote(args) => promote::run(args, &connection.connect().await?).await,
+            Self::Promote(args) => promote::run(args, &connection.clusters().await?).await,
+            Self::Recover(args) => recover::run(args, &connection.clusters().await?).await,
+            Self::Clusters(args) => clusters::run(args, &connection.clusters().await?).await,
             Self::Shards(args) => shards::run(args, &connection.connect().await?).await,
             Self::Explain(args) => explain::run(args, connection).await,
             Self::DrainCheck(args) => drain_check::run(args, &connection.connect().await?).await,
-            Self::Release(args) => release::run(args, &connection.connect().await?).await,
+            Self::Release(args) => release::run(args, &connection.clusters().await?).await,
         }
     }
 }

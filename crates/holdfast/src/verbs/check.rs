@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::syntax::is_dns_label;
-use kube::core::{ApiResource, ObjectMeta};
+use kube::core::ObjectMeta;
 
 use crate::engine::Engine;
-use crate::manifests::{Files, Manifest};
+use crate::manifests::{Files, Likeness, Manifest};
 use crate::output::{describe, say};
 use crate::served::Served;
 
@@ -45,14 +45,10 @@ fn verdict(manifest: &Manifest) -> Option<bool> {
     }
     let (path, kind, version) = (manifest.path.display(), manifest.kind(), manifest.api_version());
     // The user may well expect a served kind's relatives to work.
-    if Served::all().any(|api| resembles(manifest, &api.resource())) {
+    if Served::all().any(|api| manifest.likeness(&api.resource()).is_some()) {
         say(format!("{path}: skipped: Holdfast does not serve {kind:?} of {version}"));
     }
     None
-}
-
-pub(super) fn resembles(manifest: &Manifest, served: &ApiResource) -> bool {
-    served.kind == manifest.kind() || manifest.api_version().contains(&served.group)
 }
 
 pub fn engine_of(manifest: &Manifest) -> Option<Engine> {
@@ -61,11 +57,7 @@ pub fn engine_of(manifest: &Manifest) -> Option<Engine> {
 
 /// Matches loosely, so that a mistyped version or capital is refused rather than skipped.
 fn api_of(manifest: &Manifest) -> Option<Served> {
-    let group = manifest.api_version().split('/').next().unwrap_or_default().trim();
-    Served::all().find(|api| {
-        let resource = api.resource();
-        resource.kind.eq_ignore_ascii_case(manifest.kind().trim()) && resource.group.eq_ignore_ascii_case(group)
-    })
+    Served::all().find(|api| manifest.likeness(&api.resource()) == Some(Likeness::Meant))
 }
 
 /// Prints the verdict, and returns whether the manifest is valid.

@@ -2,19 +2,19 @@
 
 use anyhow::Result;
 use holdfast_members::marks::PAUSED;
-use kube::Client;
 
+use crate::cluster::Clusters;
 use crate::database::Database;
 use crate::output::say;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The database
+    /// The database, as NAME or KIND/NAME
     name: String,
 }
 
-pub async fn run(args: Args, client: &Client, paused: bool) -> Result<()> {
-    let mut database = Database::find(client, &args.name).await?;
+pub async fn run(args: Args, clusters: &Clusters, paused: bool) -> Result<()> {
+    let mut database = Database::find(clusters, &args.name).await?;
     database.annotate(PAUSED, paused.then_some("true")).await?;
     say(if paused {
         format!("Paused {database}. A step that has begun will finish, and failover still works.")

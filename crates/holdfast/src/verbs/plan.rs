@@ -3,13 +3,13 @@
 mod proposal;
 
 use anyhow::{Result, ensure};
-use holdfast_members::{Part, Told, foresee};
+use holdfast_members::{Marks, Told, foresee};
 use k8s_openapi::api::core::v1::Secret;
-use kube::Client;
 use serde::Serialize;
 use serde_json::json;
 
 use self::proposal::Proposal;
+use crate::cluster::Clusters;
 use crate::database::Database;
 use crate::manifests::Files;
 use crate::output::{Format, describe, say};
@@ -38,8 +38,8 @@ struct Plan {
     destroys_data: bool,
 }
 
-pub async fn run(args: Args, client: &Client) -> Result<()> {
-    let Proposal { databases, secrets, mut errors } = Proposal::read(client, args.files.read()).await;
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
+    let Proposal { databases, secrets, mut errors } = Proposal::read(clusters, args.files.read()).await;
     let mut plans = Vec::new();
     for (database, findings) in databases {
         let mut plan = Plan { namespace: database.namespace(), name: database.name(), ..Plan::default() };
@@ -72,8 +72,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
 
 impl Plan {
     async fn fill(&mut self, database: &Database, secrets: &[Secret]) -> Result<()> {
-        let children = database.children().await?;
-        let preview = match database.engine.preview(database, secrets, &children).await? {
+        let preview = match database.engine.preview(database, secrets).await? {
             Ok(preview) => preview,
             Err(refusal) => {
                 self.refused.push(refusal.message);
@@ -81,6 +80,7 @@ impl Plan {
             }
         };
         if preview.halted {
+            let children = database.children().await?;
             let members: Vec<_> = children.pods.iter().map(|pod| pod.name.clone()).collect();
             let destroys_data = children.claims.is_empty();
             let fate = if destroys_data { "losing all data (no volume)" } else { "keeping the volumes" };
@@ -92,11 +92,11 @@ impl Plan {
                 destroys_data,
             }));
         } else {
-            let foresight = foresee(&database.client, vec![Part::new(preview.desired.clone(), children)]).await?;
+            let foresight = foresee(&database.clusters.own, preview.parts).await?;
             (self.steps, self.blocked) = (foresight.steps, foresight.blocked);
             self.refused.extend(foresight.refused);
         }
-        if preview.desired.marks.paused && !self.steps.is_empty() {
+        if Marks::from(&database.object.metadata).paused && !self.steps.is_empty() {
             self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
         }
         self.notes.extend(preview.notes);

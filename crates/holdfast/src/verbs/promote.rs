@@ -3,20 +3,20 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use holdfast_protocol::{Action, Role};
-use kube::Client;
 
-use crate::database::Database;
+use crate::cluster::Clusters;
+use crate::database::{Database, Roster};
 use crate::member::{self, Member};
 use crate::output::{say, size};
 use crate::request::{self, parse_duration};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The database
+    /// The database, as NAME or KIND/NAME
     name: String,
-    /// The next primary, by pod name or ordinal [default: the furthest member that answers]
+    /// The next primary, by pod name or number [default: the furthest member that answers]
     #[arg(long, value_name = "MEMBER")]
     to: Option<String>,
     /// Promote it. Without this flag, only show what would be lost
@@ -27,12 +27,15 @@ pub struct Args {
     timeout: Duration,
 }
 
-pub async fn run(args: Args, client: &Client) -> Result<()> {
-    let database = Database::find(client, &args.name).await?;
-    let members = database.live_members().await?;
-    let chosen = choose(&members, args.to.as_deref())?;
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
+    let database = Database::find(clusters, &args.name).await?;
+    let roster = database.live_roster().await?;
+    let chosen = match database.engine.is_replica_set() {
+        true => founder(&roster, args.to.as_deref(), &args.name)?,
+        false => choose(&roster.members, args.to.as_deref())?,
+    };
     say(format!("Promoting {} in {database} would lose:", chosen.name));
-    for loss in losses(chosen, &members, &database.absent(&members)) {
+    for loss in losses(chosen, &roster.members, &roster.absent()) {
         say(format!("  - {loss}"));
     }
     say(
@@ -44,13 +47,28 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
     Ok(())
 }
 
+/// A replica set elects by itself, so all that is left to force is a new start with no data.
+fn founder<'a>(roster: &'a Roster, wanted: Option<&str>, database: &str) -> Result<&'a Member> {
+    const ONLY: &str = "on MongoDB, promote only starts an empty replica set once every member has lost its data";
+    let remedy = format!("if a majority is lost, run `kubectl holdfast recover {database}`");
+    if let Some(member) = roster.members.iter().find(|member| member.position().is_some()) {
+        bail!("{} holds data, and {ONLY}; {remedy}", member.name);
+    }
+    if let Some(name) = roster.unheard().first() {
+        return Err(roster.blind(anyhow!("{name} does not answer and may hold data, and {ONLY}; {remedy}")));
+    }
+    let can_lead = |member: &&Member| !member.report.passive && member.report.role != Role::Arbiter;
+    let chosen = wanted.map(|name| roster.named(name)).transpose()?.or_else(|| roster.members.iter().find(can_lead));
+    chosen.filter(can_lead).context("that takes a member that can be the primary; name one with --to")
+}
+
 fn choose<'a>(members: &'a [Member], wanted: Option<&str>) -> Result<&'a Member> {
     if let Some(primary) = members.iter().find(|member| member.live.is_some() && member.report.role == Role::Primary) {
         bail!("{} is serving as the primary; `switchover` changes the primary and loses nothing", primary.name);
     }
     let Some(wanted) = wanted else {
         let with_data = members.iter().filter(|member| member.position().is_some());
-        return with_data.max_by_key(|member| (member.position(), Reverse(member.ordinal))).context(
+        return with_data.max_by_key(|member| (member.position(), Reverse(member.number))).context(
             "no member that answers holds any data; bring one back, or start an empty database with --to MEMBER",
         );
     };
@@ -131,6 +149,21 @@ mod tests {
         ] {
             let got = choose(&members, wanted).map_or_else(|error| error.to_string(), |member| member.name.clone());
             assert!(got.starts_with(want), "{got:?} is not {want:?}");
+        }
+    }
+
+    #[test]
+    fn a_replica_set_starts_anew_only_when_no_member_can_have_data() {
+        let empty = |number| Member::example(number, Role::Down, None);
+        for (roster, want) in [
+            (Roster::example(&[Member::example(0, Role::Arbiter, None), empty(1)], 2), "pg-1"),
+            (Roster::example(&[empty(0), standby(1, 5)], 2), "pg-1 holds data"),
+            (Roster::example(&[empty(0), empty(1).silenced()], 2), "pg-1 does not answer"),
+            (Roster::example(&[empty(0)], 2), "pg-1 does not answer"),
+            (Roster::example(&[empty(0)], 1).with_lost_cluster(), "far-0 does not answer"),
+        ] {
+            let got = founder(&roster, None, "pg").map_or_else(|error| error.to_string(), |member| member.name.clone());
+            assert!(got == want || (got.starts_with(want) && got.contains("holdfast recover pg")), "{got:?}");
         }
     }
 

@@ -5,12 +5,13 @@ use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use holdfast_postgres::validate::POSTGRES_CONTAINER;
 use holdfast_protocol::postgres::SOCKET_DIR;
 
 use crate::cluster::Connection;
 use crate::database::Database;
+use crate::engine::Engine;
 use crate::member;
 
 #[derive(clap::Args)]
@@ -27,8 +28,11 @@ pub struct Args {
 
 /// Becomes `kubectl exec`, which handles the terminal and passes on psql's exit status.
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
-    let database = Database::find(&connection.connect().await?, &args.name).await?;
-    let members = database.members().await?;
+    let is_postgres = |engine| engine == Engine::Postgres;
+    let database = Database::find_for(&connection.clusters().await?, &args.name, is_postgres).await?;
+    let kind = database.engine.resource().kind;
+    ensure!(is_postgres(database.engine), "{database} is a {kind}, and psql opens only Postgres; use mongosh");
+    let members = database.roster().await?.members;
     let member = match &args.member {
         Some(name) => member::named(&members, name)?,
         None => {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use holdfast_protocol::{Action, Role};
 use holdfast_runtime::delete_exactly;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::{Api, Client};
+use kube::Api;
 
-use crate::database::Database;
+use crate::cluster::Clusters;
+use crate::database::{Database, Roster, Set};
 use crate::member::{self, Member};
 use crate::output::say;
 use crate::request::{self, parse_duration};
@@ -29,14 +30,13 @@ pub struct Args {
     timeout: Duration,
 }
 
-pub async fn run(args: Args, client: &Client) -> Result<()> {
-    let (name, _) = (args.member.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok()))
-        .with_context(|| format!("{:?} is not a member; name its pod, as in DATABASE-1", args.member))?;
-    let database = Database::find(client, name).await?;
-    let members = if args.new_volume { database.live_members().await? } else { database.members().await? };
-    let member = member::named(&members, &args.member)?;
-    let primary = member::primary(&members).with_context(|| {
-        format!("{database} has no primary to copy from, so {} may hold data that is needed", member.name)
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
+    let (database, set) = owner(clusters, &args.member).await?;
+    let name = database.argument();
+    let roster = if args.new_volume { database.live_roster().await? } else { database.roster().await? };
+    let member = roster.named(&args.member)?;
+    let primary = member::primary(&roster.members).ok_or_else(|| {
+        roster.blind(anyhow!("{database} has no primary to copy from, so {} may hold data that is needed", member.name))
     })?;
     ensure!(
         primary.name != member.name,
@@ -48,7 +48,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
         // No agent checks this for us here, so only the primary's own, current word will do.
         let serving = primary.live.as_ref().is_some_and(|live| live.ready);
         ensure!(serving, "the primary {} does not answer or is not ready, so nothing was deleted", primary.name);
-        let replaced = tokio::time::timeout(args.timeout, replace_volume(&database, member)).await;
+        let replaced = tokio::time::timeout(args.timeout, replace_volume(&database, &set, member)).await;
         replaced
             .with_context(|| format!("not done after {:?}; see `kubectl holdfast status {name}`", args.timeout))??;
     } else {
@@ -62,21 +62,41 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
     Ok(())
 }
 
-async fn replace_volume(database: &Database, member: &Member) -> Result<()> {
-    let claims = Api::<PersistentVolumeClaim>::namespaced(database.client.clone(), &database.namespace());
+/// The database that a pod belongs to, and its StatefulSet.
+async fn owner(clusters: &Clusters, pod: &str) -> Result<(Database, Set)> {
+    let (name, _) = (pod.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok()))
+        .with_context(|| format!("{pod:?} is not a member; name its pod, as in DATABASE-1"))?;
+    let mut owners = Vec::new();
+    for database in Database::with_set(clusters, name).await? {
+        let Roster { sets, members, .. } = database.roster().await?;
+        let has_pod = members.iter().any(|member| member.name == pod);
+        owners.extend(sets.into_iter().find(|set| set.name == name).map(|set| (has_pod, (database, set))));
+    }
+    // Of two kinds with one name, only one has made the pod.
+    let owner = owners.into_iter().max_by_key(|(has_pod, _)| *has_pod).map(|(_, owner)| owner);
+    let namespace = clusters.own.default_namespace();
+    owner.with_context(|| {
+        format!("there is no database with a member {pod:?} in the namespace {namespace}; check the name")
+    })
+}
+
+async fn replace_volume(database: &Database, set: &Set, member: &Member) -> Result<()> {
+    let client = database.clusters.client(set.cluster.as_deref()).await?;
+    let claims = Api::<PersistentVolumeClaim>::namespaced(client, &database.namespace());
     let suffix = format!("-{}", member.name);
-    for claim in database.children().await?.claims.iter().filter(|claim| claim.name.ends_with(&suffix)) {
+    for claim in database.children_of(set).await?.claims.iter().filter(|claim| claim.name.ends_with(&suffix)) {
         delete_exactly(&claims, &claim.name, &claim.uid)
             .await
             .with_context(|| format!("cannot delete {}", claim.name))?;
         say(format!("Deleted the claim {}", claim.name));
     }
-    let deleted = delete_exactly(&database.pods(), &member.name, &member.uid).await;
+    let deleted = delete_exactly(&database.pods_around(member).await?, &member.name, &member.uid).await;
     deleted.with_context(|| format!("cannot delete the pod {}, which keeps its claim from going", member.name))?;
     say(format!("Deleted the pod {}; waiting for the new one to copy the data", member.name));
     let rebuilt = |new: &Member| new.name == member.name && new.uid != member.uid && new.ready;
-    while !database.members().await?.iter().any(|new| rebuilt(new) && new.report.role == Role::Standby) {
-        let old = database.children().await?.pods.into_iter().find(|pod| pod.uid == member.uid);
+    let follows = |new: &Member| matches!(new.report.role, Role::Standby | Role::Arbiter);
+    while !database.roster().await?.members.iter().any(|new| rebuilt(new) && follows(new)) {
+        let old = database.children_of(set).await?.pods.into_iter().find(|pod| pod.uid == member.uid);
         if old.and_then(|old| old.gone_by).is_some_and(|due| Timestamp::now() > due + STOP_MARGIN) {
             let node = member.node.as_deref().unwrap_or_default();
             bail!(

@@ -6,6 +6,7 @@ use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
+use crate::cluster::Clusters;
 use crate::database::Selection;
 use crate::output::{describe, say};
 use crate::pages::list_all;
@@ -18,11 +19,11 @@ pub struct Args {
     selection: Selection,
 }
 
-pub async fn run(args: Args, client: &Client) -> Result<()> {
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let (mut released, mut failed) = (0, 0);
-    let databases = args.selection.find(client).await?;
+    let databases = args.selection.find(clusters).await?;
     let mut objects: Vec<_> = databases.into_iter().map(|database| (database.api(), database.object)).collect();
-    objects.extend(policies(&args.selection, client).await?);
+    objects.extend(policies(&args.selection, &clusters.own).await?);
     for (api, object) in objects {
         let key = Key::of(&object.metadata);
         match release(&api, &object).await {

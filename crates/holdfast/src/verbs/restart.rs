@@ -11,9 +11,9 @@ use holdfast_members::status::condition::{AGENTS_OUTDATED, HALTED, READY, RECONC
 use holdfast_members::{Children, Marks};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::Client;
 use tokio::time::Instant;
 
+use crate::cluster::Clusters;
 use crate::database::{Database, Selection};
 use crate::output::{describe, say};
 use crate::request::parse_duration;
@@ -45,8 +45,8 @@ pub struct Args {
     timeout: Duration,
 }
 
-pub async fn run(args: Args, client: &Client) -> Result<()> {
-    let mut databases = args.selection.find(client).await?;
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
+    let mut databases = args.selection.find(clusters).await?;
     if args.outdated {
         databases.retain(|database| holds(database, AGENTS_OUTDATED).is_some());
         return restart_fleet(databases, &args).await;
@@ -116,7 +116,7 @@ async fn restart_outdated(database: &mut Database, timeout: Duration) -> Result<
 
 /// Why a restart would do nothing, or do harm. It completes a sentence about the database.
 fn obstacle(database: &Database, children: &Children, accept_data_loss: bool) -> Option<String> {
-    let name = database.name();
+    let name = database.argument();
     if Marks::from(&database.object.metadata).paused {
         Some(format!("is paused; first run `kubectl holdfast resume {name}`"))
     } else if let Some(refusal) = holds(database, STALLED).filter(is_refusal) {

@@ -8,10 +8,11 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, join_all};
+use holdfast_members::Settings;
+use holdfast_runtime::Metrics;
 use holdfast_runtime::leader::Election;
 use holdfast_runtime::server::Server;
-use holdfast_runtime::{Metrics, Term};
 use kube::Client;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
@@ -34,6 +35,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     if let Some(name) = args.budgets.settings().trusted.into_iter().find(is_unserved) {
         bail!("--trusted-namespaces: the policies in {name} would not be read; add it to --namespaces");
     }
+    let settings = args.settings()?;
     if let Some(collector) = args.collector()? {
         holdfast_budgets::traces::export(&collector, args.trace_sample_rate).context("--otlp-endpoint")?;
     }
@@ -55,10 +57,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     };
     match (&args.shard_deployment, election.as_mut()) {
         (Some(deployment), Some(election)) => {
-            sharded::operate(deployment, &args, &client, &server, election, stop).await?
+            sharded::operate(deployment, &args, &settings, &client, &server, election, stop).await?
         }
         (_, election) => tokio::select! {
-            outcome = operate(&args, &client, &server, election) => outcome?,
+            outcome = operate(&args, &settings, &client, &server, election) => outcome?,
             () = stop => {}
         },
     }
@@ -69,24 +71,21 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-async fn operate(args: &Args, client: &Client, server: &Server, mut election: Option<&mut Election>) -> Result<()> {
-    let whole_cluster = args.namespaces.is_empty();
-    loop {
-        let apis = apis::choose(client, &args.apis, whole_cluster, || server.set_ready()).await?;
-        let work = async || control(&apis, args, client, server).await;
+async fn operate(
+    args: &Args,
+    settings: &Settings,
+    client: &Client,
+    server: &Server,
+    election: Option<&mut Election>,
+) -> Result<()> {
+    let apis = apis::choose(client, &args.apis, args.namespaces.is_empty(), || server.set_ready()).await?;
+    let work = async || control(&apis, args, settings, client, server).await;
+    match election {
         // The counts of databases would go stale, and be added to the new leader's.
-        let stand_down = || server.publish(registry(false).0);
-        let serve = async {
-            match election.as_deref_mut() {
-                Some(election) => lead(election, &args.lease, work, stand_down).await,
-                None => work().await,
-            }
-        };
-        tokio::select! {
-            () = serve => return Ok(()),
-            () = apis::await_more(client, &args.apis, whole_cluster, &apis) => stand_down(),
-        }
+        Some(election) => lead(election, &args.lease, work, || server.publish(registry(false).0)).await,
+        None => work().await,
     }
+    Ok(())
 }
 
 /// A replica that loses the Lease stands again instead of exiting, so an outage of the API server restarts nothing.
@@ -104,15 +103,21 @@ async fn lead(election: &mut Election, lease: &str, work: impl AsyncFn(), on_los
     }
 }
 
-async fn control(apis: &[Served], args: &Args, client: &Client, server: &Server) {
+async fn control(apis: &[Served], args: &Args, settings: &Settings, client: &Client, server: &Server) {
     let (mut registry, _) = registry(true);
     let metrics = Metrics::register(&mut registry);
     let sharding = apis.contains(&Served::Sharding).then(|| holdfast_sharding::Metrics::register(&mut registry));
     let policies = apis.contains(&Served::Budgets).then(|| holdfast_budgets::Metrics::register(&mut registry));
     server.publish(registry);
-    let engines: Vec<_> = apis.iter().copied().filter_map(Served::engine).collect();
+    // Each engine starts when its own CRD is there, and neither waits for nor disturbs the others.
+    let serve = async |engine: Engine| {
+        if !apis.contains(&Served::Database(engine)) {
+            apis::await_crd(client, engine, &args.apis).await;
+        }
+        engine.run(client.clone(), settings.clone(), metrics.clone(), None).await;
+    };
     let manager = OptionFuture::from(sharding.map(|metrics| holdfast_sharding::run(client.clone(), metrics)));
-    tokio::join!(databases(&engines, args, client, &metrics, None), manager, budgets(args, client, &metrics, policies));
+    tokio::join!(join_all(Engine::ALL.map(&serve)), manager, budgets(args, client, &metrics, policies));
 }
 
 /// `own` is there if the API is served.
@@ -120,15 +125,6 @@ async fn budgets(args: &Args, client: &Client, shared: &Metrics, own: Option<hol
     if let Some(own) = own {
         holdfast_budgets::run(client.clone(), &args.namespaces, &args.budgets.settings(), shared.clone(), own).await;
     }
-}
-
-async fn databases(engines: &[Engine], args: &Args, client: &Client, metrics: &Metrics, term: Option<Term>) {
-    let controllers = engines.iter().map(|engine| match engine {
-        Engine::Postgres => {
-            holdfast_postgres::controller::run(client.clone(), args.postgres(), metrics.clone(), term.clone())
-        }
-    });
-    futures::future::join_all(controllers).await;
 }
 
 /// With the gauge that says whether this replica leads.

@@ -5,11 +5,11 @@ mod view;
 
 use anyhow::{Result, ensure};
 use futures::StreamExt;
-use kube::Client;
 use serde_json::json;
 
 use self::view::Status;
-use crate::database::{Database, Selection};
+use crate::cluster::Clusters;
+use crate::database::{Database, Roster, Selection};
 use crate::output::{Format, describe, say};
 
 /// How many databases are asked at a time.
@@ -24,9 +24,9 @@ pub struct Args {
     output: Format,
 }
 
-/// A silent member is part of the status, so only a failure to list the members fails the command.
-pub async fn run(args: Args, client: &Client) -> Result<()> {
-    let databases = args.selection.find(client).await?;
+/// A silent member or member cluster is part of the status, so only a failure to list the members fails the command.
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
+    let databases = args.selection.find(clusters).await?;
     let mut gathered = futures::stream::iter(&databases).map(gather).buffered(CONCURRENCY);
     let (mut statuses, mut incomplete) = (Vec::new(), 0);
     while let Some((status, is_complete)) = gathered.next().await {
@@ -40,7 +40,9 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
         (Format::Json, [status]) if args.selection.name.is_some() => say(serde_json::to_string_pretty(status)?),
         (Format::Json, _) => say(serde_json::to_string_pretty(&json!({"items": statuses}))?),
         (Format::Text, []) if args.selection.all_namespaces => eprintln!("There are no databases."),
-        (Format::Text, []) => eprintln!("There are no databases in the namespace {}.", client.default_namespace()),
+        (Format::Text, []) => {
+            eprintln!("There are no databases in the namespace {}.", clusters.own.default_namespace())
+        }
         (Format::Text, _) => {}
     }
     ensure!(incomplete == 0, "the members of {incomplete} of {} databases could not be listed", statuses.len());
@@ -48,11 +50,12 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
 }
 
 async fn gather(database: &Database) -> (Status, bool) {
-    let conditions = database.conditions();
-    match database.live_members().await {
-        Ok(members) => (Status::new(&database.object, conditions, &members, &database.absent(&members)), true),
+    let (engine, conditions) = (database.engine, database.conditions());
+    match database.live_roster().await {
+        Ok(roster) => (Status::new(engine, &database.object, conditions, &roster), true),
         Err(error) => {
-            (Status { errors: vec![describe(&error)], ..Status::new(&database.object, conditions, &[], &[]) }, false)
+            let status = Status::new(engine, &database.object, conditions, &Roster::default());
+            (Status { errors: vec![describe(&error)], ..status }, false)
         }
     }
 }

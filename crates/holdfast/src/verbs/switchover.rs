@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use holdfast_protocol::Action;
-use kube::Client;
+use anyhow::{Result, anyhow, bail, ensure};
+use holdfast_protocol::{Action, Role};
 
+use crate::cluster::Clusters;
 use crate::database::Database;
 use crate::member;
 use crate::output::say;
@@ -13,9 +13,9 @@ use crate::request::{self, parse_duration};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The database
+    /// The database, as NAME or KIND/NAME
     name: String,
-    /// The next primary, by pod name or ordinal [default: the furthest standby]
+    /// The next primary, by pod name or number [default: the furthest standby]
     #[arg(long, value_name = "MEMBER")]
     to: Option<String>,
     /// How long to wait
@@ -23,21 +23,25 @@ pub struct Args {
     timeout: Duration,
 }
 
-pub async fn run(args: Args, client: &Client) -> Result<()> {
-    let database = Database::find(client, &args.name).await?;
-    let members = database.members().await?;
-    let is_alone = members.len() == 1 && database.absent(&members).is_empty();
-    ensure!(!is_alone, "{database} has one member, so no standby to hand over to; first raise spec.replicas");
-    let to = args.to.map(|name| member::named(&members, &name)).transpose()?;
-    let primary = member::primary(&members).with_context(|| {
-        format!("{database} has no primary to hand over; see `kubectl holdfast status {}`", args.name)
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
+    let database = Database::find(clusters, &args.name).await?;
+    let roster = database.roster().await?;
+    let is_alone = roster.members.len() == 1 && roster.absent().is_empty() && roster.unseen().is_empty();
+    let size = if database.engine.is_replica_set() { "members" } else { "replicas" };
+    ensure!(!is_alone, "{database} has one member, so no standby to hand over to; first raise spec.{size}");
+    let to = args.to.map(|name| roster.named(&name)).transpose()?;
+    let primary = member::primary(&roster.members).ok_or_else(|| {
+        roster.blind(anyhow!("{database} has no primary to hand over; see `kubectl holdfast status {}`", args.name))
     })?;
-    if to.is_some_and(|to| to.ordinal == primary.ordinal) {
+    if let Some(to) = to.filter(|to| to.report.passive || to.report.role == Role::Arbiter) {
+        bail!("{} cannot be the primary: it is an arbiter, or has no vote or the priority 0", to.name);
+    }
+    if to.is_some_and(|to| to.number == primary.number) {
         say(format!("{} is the primary already", primary.name));
         return Ok(());
     }
     say(format!("Asking {} to hand over to {}", primary.name, to.map_or("the furthest standby", |to| &to.name)));
-    let action = Action::Switchover { to: to.map(|to| to.ordinal) };
+    let action = Action::Switchover { to: to.map(|to| to.number) };
     let message = request::send(&database, primary, action, args.timeout).await?;
     say(if message.is_empty() { "Done".into() } else { format!("Done: {message}") });
     Ok(())

@@ -22,12 +22,16 @@ fn repository() -> PathBuf {
 #[test]
 fn a_bad_flag_gets_its_cause_and_remedy() {
     for (arguments, want) in [
-        (&["run", "--apis", "postgres,mongodb"][..], "does not have that API yet; choose among: postgres"),
+        (&["run", "--apis", "postgres,aerospike"][..], "does not have that API yet; choose among: postgres"),
         (&["run", "--apis", "mysql"], "no such API"),
         (&["run", "--namespaces", "a,B"], "lower-case"),
         (&["run", "--image-registry", "https://mirror.example"], "no scheme"),
         (&["run", "--postgres-image", "17.4=sha256:abc"], "64 hexadecimal digits"),
         (&["run", "--postgres-image", "latest=postgres"], "MAJOR.MINOR"),
+        (&["run", "--mongodb-image", "8.0=mongo"], "MAJOR.MINOR.PATCH"),
+        (&["run", "--ops-manager-image", "mirror.example:5000/om:8"], "leave out the tag"),
+        (&["clusters", "add", "east", "--server", "http://east.example"], "https://"),
+        (&["clusters", "add", "arn:aws/east"], "--member-context"),
         (&["run", "--namespaces", "a", "--trusted-namespaces", "b"], "add it to --namespaces"),
         (&["run", "--budget-workloads", "Rollout"], "PLURAL.GROUP"),
         (&["run", "--otlp-endpoint", "https://collector"], "like collector:4317"),

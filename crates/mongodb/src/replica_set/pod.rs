@@ -13,10 +13,10 @@ use serde_json::json;
 use super::CONTAINER;
 use crate::layout::Set;
 use crate::model::{Flavour, ReplicaSet, Version, Workload};
+use crate::validate::workload::INSTALLER;
 
 pub const DATABASE_PORT: &str = "mongodb";
 pub const PROMETHEUS_PORT: &str = "prometheus";
-const INSTALLER: &str = "holdfast-agent";
 const UID: i64 = 2000;
 
 /// Changing what this hashes, or how, restarts every replica set. A new input may appear only when it is set.
@@ -75,7 +75,9 @@ fn template(wanted: &ReplicaSet, workload: &Workload, identity: &Identity, image
     let mut volumes = stores(wanted, workload);
     volumes.extend(agent_volumes(&format!("{}-bundle", wanted.name)));
     volumes.push(scratch("holdfast-tmp", "/tmp"));
-    let installer = Container { name: INSTALLER.into(), ..Container::default() };
+    let init_containers = template.spec.get_or_insert_default().init_containers.get_or_insert_default();
+    let given = init_containers.extract_if(.., |container| container.name == INSTALLER).next();
+    let installer = given.unwrap_or_else(|| Container { name: INSTALLER.into(), ..Container::default() });
     Assembly { identity, images, engine: ENGINE, uid: UID, server, installer, volumes }.finish(template)
 }
 

@@ -18,7 +18,6 @@ use crate::model::{Flavour, Placement, Tls, Version};
 
 /// The agents' Secret holds one configuration for each revision in use.
 pub const MAX_CONFIG_KIB: usize = 32;
-pub const LOGS_TO_OUTPUT: &str = "the server logs to the container's output";
 
 /// Options that would break the set or open it to anyone: the path, the one harmless value, and the cause.
 const FIXED: [(&str, Option<&str>, &str); 12] = [
@@ -37,10 +36,9 @@ const FIXED: [(&str, Option<&str>, &str); 12] = [
 ];
 
 /// Options that the agent sets, and that a manifest can do without.
-const MANAGED: [(&[&str], &str); 6] = [
+const MANAGED: [(&[&str], &str); 5] = [
     (&["net.bindIp", "net.bindIpAll"], "the server listens on all of its pod's addresses"),
     (&["processManagement.pidFilePath"], "the agent keeps track of the server"),
-    (&["systemLog.destination", "systemLog.path", "systemLog.logAppend", "systemLog.logRotate"], LOGS_TO_OUTPUT),
     (&["storage.journal.enabled"], "a replica set always keeps a journal"),
     (
         &["setParameter.authenticationMechanisms", "setParameter.enableLocalhostAuthBypass"],
@@ -56,8 +54,9 @@ const MANAGED: [(&[&str], &str); 6] = [
             "net.tls.clusterFile",
             "net.tls.clusterPassword",
             "net.tls.clusterCAFile",
+            "net.tls.allowConnectionsWithoutCertificates",
         ],
-        "the resource's security section names the certificates",
+        "the resource's security section decides on the certificates",
     ),
 ];
 
@@ -226,7 +225,7 @@ pub fn check_edition(
     let settings = Value::Object(config.settings.clone());
     for path in ENTERPRISE {
         if settings.pointer(&format!("/{}", path.replace('.', "/"))).is_some() {
-            let remedy = "remove it, or give the container mongod an Enterprise image";
+            let remedy = "remove it, end the version in -ent, or give the container mongod an Enterprise image";
             let message = format!("needs MongoDB Enterprise, and the Community server would not start; {remedy}");
             findings.refuse(format!("{}.{path}", field(flavour)), message);
         }

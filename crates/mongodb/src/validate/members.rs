@@ -87,7 +87,7 @@ pub fn disabled(
     let mut seen = BTreeSet::new();
     for (index, process) in given.processes.iter().enumerate() {
         let (field, name) = (at(&format!("processes[{index}]")), &process.name);
-        findings.ignore_if_set(format!("{field}.logRotate"), &process.log_rotate, super::config::LOGS_TO_OUTPUT);
+        findings.ignore_if_set(format!("{field}.logRotate"), &process.log_rotate, "no log file is rotated");
         if !seen.insert(name) {
             findings.refuse(format!("{field}.name"), format!("{name:?} appears twice; merge the entries"));
         } else if !is_member(name) {

@@ -18,7 +18,7 @@ use kube::{Api, Client};
 use serde::de::DeserializeOwned;
 
 use crate::budgets::{FLAGS, Flags};
-use crate::manifests::{Files, Manifest};
+use crate::manifests::{Files, Likeness, Manifest};
 use crate::pages::{list_all, visit_all};
 
 type Contents = (Vec<Arc<Workload>>, Vec<Arc<Budget>>);
@@ -156,10 +156,7 @@ impl Inventory {
 
 /// The kind that a manifest only just misses, and that must not be passed over as some other.
 fn meant_as(manifest: &Manifest, kinds: &[Arc<Kind>]) -> Option<ApiResource> {
-    let (word, version) = (manifest.kind().trim_matches(|c: char| !c.is_alphanumeric()), manifest.api_version());
-    // Another project's group has a dot, and may well have a kind of the same name.
-    let is_meant =
-        |it: &ApiResource| it.kind.eq_ignore_ascii_case(word) && (!version.contains('.') || version == it.api_version);
+    let is_meant = |kind: &ApiResource| manifest.likeness(kind) == Some(Likeness::Meant);
     let workloads = kinds.iter().map(|kind| kind.resource.clone());
     workloads.chain([api::resource(), ApiResource::erase::<PodDisruptionBudget>(&())]).find(is_meant)
 }

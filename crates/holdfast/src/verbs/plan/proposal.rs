@@ -10,11 +10,12 @@ use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
+use crate::cluster::Clusters;
 use crate::database::Database;
 use crate::engine::Engine;
 use crate::manifests::Manifest;
 use crate::served::Served;
-use crate::verbs::check::{engine_of, examine, resembles};
+use crate::verbs::check::{engine_of, examine};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -33,26 +34,27 @@ pub struct Objections {
 }
 
 impl Proposal {
-    pub async fn read(client: &Client, manifests: Vec<Result<Manifest>>) -> Self {
+    pub async fn read(clusters: &Clusters, manifests: Vec<Result<Manifest>>) -> Self {
         let mut proposal = Self::default();
         for manifest in manifests {
             let added = match manifest {
-                Ok(manifest) => proposal.add(client, &manifest).await.context(manifest.path.display().to_string()),
+                Ok(manifest) => proposal.add(clusters, &manifest).await.context(manifest.path.display().to_string()),
                 Err(error) => Err(error),
             };
             proposal.errors.extend(added.err());
         }
         let namespaces: BTreeSet<_> = proposal.secrets.iter().filter_map(ResourceExt::namespace).collect();
         for namespace in namespaces {
-            let added = proposal.add_users_of_secrets(client, &namespace).await;
+            let added = proposal.add_users_of_secrets(clusters, &namespace).await;
             proposal.errors.extend(added.err());
         }
         proposal
     }
 
-    async fn add(&mut self, client: &Client, manifest: &Manifest) -> Result<()> {
+    async fn add(&mut self, clusters: &Clusters, manifest: &Manifest) -> Result<()> {
+        let client = &clusters.own;
         if let Some(engine) = engine_of(manifest) {
-            let (database, objections) = propose(client, engine, manifest).await?;
+            let (database, objections) = propose(clusters, engine, manifest).await?;
             // As with kubectl, the last manifest for a name wins.
             self.databases.retain(|(earlier, _)| !same(earlier, &database));
             self.databases.push((database, objections));
@@ -65,16 +67,16 @@ impl Proposal {
             let text = secret.string_data.take().into_iter().flatten();
             secret.data.get_or_insert_default().extend(text.map(|(key, value)| (key, ByteString(value.into()))));
             self.secrets.push(secret);
-        } else if Engine::ALL.iter().any(|engine| resembles(manifest, &engine.resource())) {
+        } else if Engine::ALL.iter().any(|engine| manifest.likeness(&engine.resource()).is_some()) {
             ensure_known(client, manifest).await?;
         }
         Ok(())
     }
 
-    async fn add_users_of_secrets(&mut self, client: &Client, namespace: &str) -> Result<()> {
+    async fn add_users_of_secrets(&mut self, clusters: &Clusters, namespace: &str) -> Result<()> {
         let here = self.secrets.iter().filter(|secret| secret.metadata.namespace.as_deref() == Some(namespace));
         let changed: BTreeSet<_> = here.map(ResourceExt::name_any).collect();
-        for database in Database::list_in(client, Some(namespace)).await? {
+        for database in Database::list(clusters, Some(namespace)).await? {
             let used = database.engine.secrets(database.object.metadata.clone(), database.object.data["spec"].clone());
             let listed = self.databases.iter().any(|(listed, _)| same(listed, &database));
             if !listed && used.iter().any(|name| changed.contains(name)) {
@@ -101,7 +103,8 @@ fn same(one: &Database, other: &Database) -> bool {
     (one.engine, one.namespace(), one.name()) == (other.engine, other.namespace(), other.name())
 }
 
-async fn propose(client: &Client, engine: Engine, manifest: &Manifest) -> Result<(Database, Objections)> {
+async fn propose(clusters: &Clusters, engine: Engine, manifest: &Manifest) -> Result<(Database, Objections)> {
+    let client = &clusters.own;
     let findings = examine(Served::Database(engine), manifest);
     let mut objections = Objections {
         refused: findings.errors.iter().map(ToString::to_string).collect(),
@@ -109,7 +112,7 @@ async fn propose(client: &Client, engine: Engine, manifest: &Manifest) -> Result
     };
     let (namespace, name) = place(client, manifest);
     let object = DynamicObject::new(name, &engine.resource()).within(namespace);
-    let mut database = Database { client: client.clone(), engine, object };
+    let mut database = Database { clusters: clusters.clone(), engine, object };
     if !objections.refused.is_empty() {
         return Ok((database, objections));
     }

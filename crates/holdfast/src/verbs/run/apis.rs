@@ -1,15 +1,17 @@
 //! Which controllers to run.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use holdfast_runtime::{Deadline, crd};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client};
 
+use crate::engine::Engine;
 use crate::served::Served;
 
 const RETRY: Duration = Duration::from_secs(3);
+const EAGERNESS: Duration = Duration::from_secs(300);
 const INSTALL: &str = "install the chart, or run `holdfast crds | kubectl create -f -`";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,17 +64,17 @@ pub async fn is_ours(client: &Client, served: Served) -> Result<bool> {
     Ok(crd::is_ours(&api.get_metadata(&served.crd_name()).deadline().await.context("cannot read the CRDs")?.metadata))
 }
 
-/// Returns once a database's CRD has become ours. Serving another API meanwhile must not end the wait for it.
-pub async fn await_more(client: &Client, named: &[Served], whole_cluster: bool, chosen: &[Served]) {
-    let is_awaited = |served: Served| named.is_empty() && served.engine().is_some() && !chosen.contains(&served);
-    while Served::all().any(is_awaited) {
-        tokio::time::sleep(RETRY).await;
-        let crds = survey(client, named, whole_cluster).await.unwrap_or_default();
-        if crds.iter().any(|&(served, crd)| is_awaited(served) && crd == Crd::Ours) {
-            return;
-        }
+/// Returns once the engine's CRD has become ours, and never if `named` APIs leave it out.
+pub async fn await_crd(client: &Client, engine: Engine, named: &[Served]) {
+    if !named.is_empty() {
+        return std::future::pending().await;
     }
-    std::future::pending().await
+    let (served, start) = (Served::Database(engine), Instant::now());
+    while !is_ours(client, served).await.unwrap_or(false) {
+        // A CRD that an installation brings comes soon after the operator. Most others never do.
+        tokio::time::sleep(if start.elapsed() < EAGERNESS { RETRY } else { 10 * RETRY }).await;
+    }
+    explain(served, Crd::Ours, true);
 }
 
 async fn survey(
@@ -88,6 +90,12 @@ async fn survey(
         let found = match api.get_metadata_opt(&served.crd_name()).deadline().await {
             Ok(found) if is_optional && (found.is_none() || served == Served::Sharding && !whole_cluster) => continue,
             Err(error) if is_optional && error.is_lasting() => continue,
+            // Its rights may be those of a release that had only Postgres, or that leaves this engine out.
+            Err(error)
+                if error.is_lasting() && !named.contains(&served) && served != Served::Database(Engine::Postgres) =>
+            {
+                continue;
+            }
             found => found?,
         };
         let owner = |found: &kube::core::ObjectMeta| if crd::is_ours(found) { Crd::Ours } else { Crd::Foreign };
@@ -127,7 +135,7 @@ fn explain(served: Served, crd: Crd, is_chosen: bool) {
 mod tests {
     use super::*;
 
-    const POSTGRES: Served = Served::Database(crate::engine::Engine::Postgres);
+    const POSTGRES: Served = Served::Database(Engine::Postgres);
 
     #[test]
     fn another_operators_api_is_served_only_when_named() {

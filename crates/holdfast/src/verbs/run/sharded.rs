@@ -3,18 +3,23 @@
 use std::pin::pin;
 
 use anyhow::{Context, Result, ensure};
-use holdfast_runtime::Metrics;
+use futures::FutureExt;
+use futures::future::join_all;
+use holdfast_members::Settings;
 use holdfast_runtime::leader::Election;
 use holdfast_runtime::server::Server;
+use holdfast_runtime::{Metrics, Term};
 use holdfast_shard::Shard;
 use kube::Client;
 
-use super::{Args, apis, budgets, databases, lead, registry};
+use super::{Args, apis, budgets, lead, registry};
+use crate::engine::Engine;
 use crate::served::Served;
 
 pub async fn operate(
     deployment: &str,
     args: &Args,
+    settings: &Settings,
     client: &Client,
     server: &Server,
     election: &mut Election,
@@ -53,7 +58,10 @@ pub async fn operate(
             budgets(args, client, &metrics, policies.clone()),
         );
     };
-    let work = |term| databases(&engines, args, client, &metrics, Some(term));
+    let work = |term: Term| {
+        let run = |engine: &Engine| engine.run(client.clone(), settings.clone(), metrics.clone(), Some(term.clone()));
+        join_all(engines.iter().map(run)).map(drop)
+    };
     tokio::select! {
         () = lead(election, &args.lease, manage, || _ = leading.set(0)) => {}
         () = Shard::new(client.clone(), deployment, &pod).run(stop, work) => {}

@@ -25,9 +25,11 @@ pub fn render(status: &Status) -> String {
 
 fn heading(status: &Status) -> String {
     let Status { kind, namespace, name, .. } = status;
+    let or_unknown = |phase: &Option<String>| phase.clone().unwrap_or_else(|| "Unknown".into());
+    let parts: Vec<_> = status.parts.iter().map(|part| format!("{} {}", part.name, or_unknown(&part.phase))).collect();
     let mut lines = vec![
         format!("{kind} {namespace}/{name}"),
-        format!("Phase:    {}", status.phase.as_deref().unwrap_or("Unknown")),
+        format!("Phase:    {}", if parts.is_empty() { or_unknown(&status.phase) } else { parts.join(", ") }),
         format!("Version:  {}", status.version.as_deref().unwrap_or("-")),
         format!("Primary:  {}", status.primary.as_deref().unwrap_or("none")),
     ];
@@ -36,11 +38,18 @@ fn heading(status: &Status) -> String {
         1 => "Commits:  wait for 1 standby".to_owned(),
         _ => format!("Commits:  wait for {count} standbys"),
     }));
+    lines.extend(status.survives_loss_of.as_ref().map(|clusters| match clusters.join(" or ") {
+        none if none.is_empty() => "Survives: the loss of no cluster".to_owned(),
+        clusters => format!("Survives: the loss of {clusters}"),
+    }));
     lines.push(match &status.step {
         Some(step) if step.stalled => format!("Stalled:  {}: {}", step.reason, step.message),
         Some(step) => format!("Step:     {}: {}", step.reason, step.message),
         None => "Step:     none".into(),
     });
+    let is_news = |message: &&String| status.step.as_ref().is_none_or(|step| step.message != **message);
+    let waits = status.parts.iter().filter_map(|part| Some((part.name, part.message.as_ref().filter(is_news)?)));
+    lines.extend(waits.map(|(part, message)| format!("Notice:   {part}: {message}")));
     let notices =
         status.conditions.iter().filter(|it| it.status == "True" && !UNREMARKABLE.contains(&it.type_.as_str()));
     lines.extend(notices.map(|notice| format!("Notice:   {}: {}", notice.type_, notice.message)));
@@ -49,7 +58,7 @@ fn heading(status: &Status) -> String {
 
 fn row(member: &MemberStatus) -> [String; 7] {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let is_stale = !member.live && ["primary", "standby"].contains(&member.role);
+    let is_stale = !member.live && ["primary", "standby", "arbiter"].contains(&member.role);
     let volume = member.volume_used_bytes.zip(member.volume_bytes);
     let mut notes: Vec<String> = member.waiting.iter().cloned().collect();
     notes.extend(member.problem.iter().chain(&member.activity).map(|it| format!("{}: {}", it.reason, it.message)));
@@ -62,9 +71,9 @@ fn row(member: &MemberStatus) -> [String; 7] {
         member.name.clone(),
         format!("{}{}", member.role, if is_stale { "?" } else { "" }),
         if member.ready { "yes" } else { "no" }.into(),
-        or_dash(member.lag_bytes.map(size)),
+        or_dash(member.lag_bytes.map(size).or(member.lag_seconds.map(|seconds| format!("{seconds} s")))),
         or_dash(volume.map(|(used, total)| format!("{:.0}% of {}", 100.0 * used as f64 / total as f64, size(total)))),
-        or_dash(member.node.clone()),
+        member.cluster.iter().map(|cluster| format!("{cluster}/")).chain([or_dash(member.node.clone())]).collect(),
         notes.join("; "),
     ]
 }
@@ -75,9 +84,11 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::database::Roster;
+    use crate::engine::Engine;
     use crate::member::Member;
 
-    fn status(observed_generation: i64, conditions: Value, members: &[Member], absent: &[String]) -> Status {
+    fn status(observed_generation: i64, conditions: Value, members: &[Member], replicas: u32) -> Status {
         let object = json!({
             "apiVersion": "kubedb.com/v1",
             "kind": "Postgres",
@@ -86,10 +97,10 @@ mod tests {
             "status": {"phase": "Critical", "observedGeneration": observed_generation},
         });
         Status::new(
+            Engine::Postgres,
             &serde_json::from_value(object).unwrap(),
             serde_json::from_value(conditions).unwrap(),
-            members,
-            absent,
+            &Roster::example(members, replicas),
         )
     }
 
@@ -120,7 +131,7 @@ mod tests {
             condition("Reconciling", "True"),
             condition("AgentsOutdated", "True")
         ]);
-        let status = status(2, conditions, &members, &["pg-4".into()]);
+        let status = status(2, conditions, &members, 5);
         let want = "\
 Postgres shop/pg
 Phase:    Critical
@@ -147,20 +158,49 @@ Error: pg-0 did not answer: no answer within 4 s";
     }
 
     #[test]
+    fn a_replica_set_whose_primary_is_in_a_cluster_that_cannot_be_read() {
+        let object = json!({"metadata": {"namespace": "shop", "name": "om"}, "spec": {"version": "8.0.5"}, "status": {
+            "applicationDatabase": {"phase": "Running", "survivesLossOf": ["west"]},
+            "opsManager": {"phase": "Pending", "message": "starting"},
+        }});
+        let mut member = Member { cluster: Some("west".into()), ..Member::example(0, Role::Standby, Some(7)) };
+        let live = member.live.as_mut().unwrap();
+        (live.report.leader, live.lag_seconds) = (Some(1001), Some(2));
+        let roster = Roster::example(&[member], 1).with_lost_cluster();
+        let status = Status::new(Engine::OpsManager, &serde_json::from_value(object).unwrap(), Vec::new(), &roster);
+        let want = "\
+MongoDBOpsManager shop/om
+Phase:    applicationDatabase Running, opsManager Pending, backup Unknown
+Version:  8.0.5
+Primary:  far-1
+Survives: the loss of west
+Step:     none
+Notice:   opsManager: starting
+
+MEMBER   ROLE      READY   LAG   VOLUME   NODE     NOTE
+pg-0     standby   yes     2 s   -        west/-
+far-0    unseen    no      -     -        -
+far-1    unseen    no      -     -        -
+
+Error: the cluster east cannot be read: no answer within 4 s";
+        assert_eq!(render(&status), want);
+    }
+
+    #[test]
     fn the_step_is_the_most_pressing_one() {
         for (observed, conditions, want) in [
             (2, json!([condition("Reconciling", "False")]), "Step:     none"),
             (2, json!([condition("Reconciling", "True"), condition("Stalled", "True")]), "Stalled:  Why: words"),
             (1, json!([condition("Stalled", "True")]), "Step:     WaitingForOperator"),
         ] {
-            let text = render(&status(observed, conditions, &[], &[]));
+            let text = render(&status(observed, conditions, &[], 0));
             assert!(text.contains(want), "{text}");
         }
     }
 
     #[test]
     fn a_role_that_no_agent_confirms_is_marked() {
-        let text = render(&status(2, json!([]), &[Member::example(0, Role::Primary, None).silenced()], &[]));
+        let text = render(&status(2, json!([]), &[Member::example(0, Role::Primary, None).silenced()], 1));
         assert!(text.contains("primary?"), "{text}");
     }
 }

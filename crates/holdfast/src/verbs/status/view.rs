@@ -8,6 +8,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Serialize;
 
+use crate::database::Roster;
+use crate::engine::Engine;
 use crate::member::{self, Member};
 
 #[derive(Debug, Serialize)]
@@ -18,6 +20,12 @@ pub struct Status {
     pub name: String,
     pub version: Option<String>,
     pub phase: Option<String>,
+    /// For a kind whose parts each have a phase. `phase` is then the database's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+    /// For a database in several clusters: those that it could lose, one at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub survives_loss_of: Option<Vec<String>>,
     pub primary: Option<String>,
     /// How many standbys each commit waits for.
     pub synchronous_standbys: Option<u32>,
@@ -28,6 +36,13 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     /// What could not be found out.
     pub errors: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Part {
+    pub name: &'static str,
+    pub phase: Option<String>,
+    pub message: Option<String>,
 }
 
 /// What the operator is doing or waiting for.
@@ -43,13 +58,17 @@ pub struct Step {
 #[serde(rename_all = "camelCase")]
 pub struct MemberStatus {
     pub name: String,
-    /// `primary`, `standby`, `down`, `deposed` or `absent`.
+    /// `primary`, `standby`, `arbiter`, `down`, `deposed`, `absent` or `unseen`.
     pub role: &'static str,
     pub ready: bool,
     /// The agent answered. Otherwise the role is the last that it reported.
     pub live: bool,
     pub node: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     pub lag_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lag_seconds: Option<u64>,
     pub timeline: Option<u32>,
     pub position: Option<u64>,
     pub volume_used_bytes: Option<u64>,
@@ -71,27 +90,44 @@ pub struct Failover {
 }
 
 impl Status {
-    pub fn new(object: &DynamicObject, conditions: Vec<Condition>, members: &[Member], absent: &[String]) -> Self {
-        let name = object.name_any();
+    pub fn new(engine: Engine, object: &DynamicObject, conditions: Vec<Condition>, roster: &Roster) -> Self {
+        let (members, status) = (&roster.members, &object.data["status"]);
         let primary = member::primary(members);
-        let present = members.iter().map(|member| member_status(member, primary));
-        let absent =
-            absent.iter().map(|name| MemberStatus { name: name.clone(), role: "absent", ..Default::default() });
+        // A primary in a cluster that cannot be read is known to those who follow it.
+        let followed = members.iter().filter_map(|member| member.live.as_ref()).map(|live| &live.report);
+        let followed = followed.filter(|report| primary.is_none_or(|primary| report.epoch > primary.report.epoch));
+        let followed = followed.filter_map(|report| report.leader).map(|number| roster.name_of(number)).next();
+        let primary = primary.filter(|primary| followed.as_ref().is_none_or(|name| *name == primary.name));
+        let present = members.iter().map(|member| member_status(engine, member, primary));
+        let missing = |names: Vec<String>, role| {
+            names.into_iter().map(move |name| MemberStatus { name, role, ..Default::default() })
+        };
         let silence = |member: &Member| Some(format!("{} did not answer: {}", member.name, member.error.as_ref()?));
+        // A pod that is not running has its reason in the table already.
+        let silences = members.iter().filter(|member| member.waiting.is_none()).filter_map(silence);
+        let text = |value: &serde_json::Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
+        let part = |&name| Part { name, phase: text(&status[name]["phase"]), message: text(&status[name]["message"]) };
+        let own = engine.parts().first().map_or(status, |database| &status[database]);
+        let is_spread = roster.sets.iter().any(|set| set.cluster.is_some());
         Self {
-            kind: object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default(),
+            kind: engine.resource().kind,
             namespace: object.namespace().unwrap_or_default(),
-            version: object.data["spec"]["version"].as_str().map(String::from),
-            phase: object.data["status"]["phase"].as_str().map(String::from),
-            primary: primary.map(|primary| primary.name.clone()),
-            synchronous_standbys: primary.map(|primary| primary.report.acks),
+            name: object.name_any(),
+            version: text(&object.data["spec"]["version"]),
+            phase: text(&own["phase"]),
+            parts: engine.parts().iter().map(part).collect(),
+            survives_loss_of: is_spread
+                .then(|| own["survivesLossOf"].as_array().into_iter().flatten().filter_map(text).collect()),
+            primary: primary.map(|primary| primary.name.clone()).or(followed),
+            synchronous_standbys: primary.filter(|_| !engine.is_replica_set()).map(|primary| primary.report.acks),
             step: step(object, &conditions),
-            members: present.chain(absent).collect(),
-            failovers: failovers(&name, members),
+            members: present
+                .chain(missing(roster.absent(), "absent"))
+                .chain(missing(roster.unseen(), "unseen"))
+                .collect(),
+            failovers: failovers(roster),
             conditions,
-            // A pod that is not running has its reason in the table already.
-            errors: members.iter().filter(|member| member.waiting.is_none()).filter_map(silence).collect(),
-            name,
+            errors: roster.errors().chain(silences).collect(),
         }
     }
 }
@@ -108,8 +144,8 @@ fn step(object: &DynamicObject, conditions: &[Condition]) -> Option<Step> {
     Some(Step { reason: condition.reason.clone(), message: condition.message.clone(), stalled })
 }
 
-fn member_status(member: &Member, primary: Option<&Member>) -> MemberStatus {
-    let is_primary = primary.is_some_and(|primary| primary.ordinal == member.ordinal);
+fn member_status(engine: Engine, member: &Member, primary: Option<&Member>) -> MemberStatus {
+    let is_primary = primary.is_some_and(|primary| primary.number == member.number);
     let live = member.live.as_ref();
     let volume = live.filter(|live| live.volume_bytes > 0);
     let report = member.report.clone();
@@ -125,7 +161,9 @@ fn member_status(member: &Member, primary: Option<&Member>) -> MemberStatus {
         ready: member.ready,
         live: live.is_some(),
         node: member.node.clone(),
-        lag_bytes: primary.filter(|_| !is_primary).and_then(|primary| lag(member, primary)),
+        cluster: member.cluster.clone(),
+        lag_bytes: primary.filter(|_| !is_primary && !engine.is_replica_set()).and_then(|primary| lag(member, primary)),
+        lag_seconds: live.filter(|_| !is_primary).and_then(|live| live.lag_seconds),
         timeline: live.and_then(|live| live.timeline),
         position: live.and_then(|live| live.position),
         volume_used_bytes: volume.map(|live| live.volume_used_bytes),
@@ -148,13 +186,13 @@ fn lag(standby: &Member, primary: &Member) -> Option<u64> {
     })
 }
 
-fn failovers(database: &str, members: &[Member]) -> Vec<Failover> {
-    let handovers = members.iter().flat_map(|member| &member.report.handovers);
+fn failovers(roster: &Roster) -> Vec<Failover> {
+    let handovers = roster.members.iter().flat_map(|member| &member.report.handovers);
     let by_epoch: BTreeMap<_, _> = handovers.map(|handover| ((handover.epoch, &handover.time), handover)).collect();
     let failovers = by_epoch.into_values().map(|handover| Failover {
         time: handover.time.clone(),
-        from: format!("{database}-{}", handover.from),
-        to: format!("{database}-{}", handover.to),
+        from: roster.name_of(handover.from),
+        to: roster.name_of(handover.to),
         cause: handover.cause.clone(),
     });
     failovers.collect()
