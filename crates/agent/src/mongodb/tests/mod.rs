@@ -174,13 +174,18 @@ async fn users_and_versions_follow_the_bundle() {
     rig.publish().await;
     assert_eq!(writes().await, before);
 
+    rig.member(0).disabled = true;
+    rig.publish().await;
+    rig.until("it is stopped", |rig| rig.report(0).activity.is_some_and(|it| it.reason == "Disabled")).await;
+    session.ask(doc! { "ping": 1 }).await.unwrap_err();
     rig.stop(0).await;
+    rig.member(0).disabled = false;
     rig.start(0, 8);
     rig.settle(&[0]).await;
     assert_eq!(rig.report(0).data_format.unwrap(), "7.0");
     rig.bundle.feature_version = Some("8.0".into());
     rig.publish().await;
-    assert_eq!(rig.report(0).data_format.unwrap(), "8.0");
+    rig.until("the format has risen", |rig| rig.report(0).data_format.is_some_and(|it| it == "8.0")).await;
     let metrics = super::metrics::render(Some(rig.session(0)), "orders").await;
     let families = metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let empty: Vec<_> = families.filter(|family| !metrics.contains(&format!("\n{family}"))).collect();
