@@ -2,6 +2,7 @@
 //! decides from what that reports, so it can be restarted at any point.
 
 mod account;
+mod arbiter;
 mod configuration;
 mod data;
 mod duties;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -11,6 +12,8 @@ use mongodb::bson::{Bson, Document, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::options::{AuthMechanism, ClientOptions, Credential, ReadConcern, ServerAddress, Tls, TlsOptions};
 use tokio::time::timeout;
+
+use super::arbiter::{Line, is_unauthorized};
 
 const QUICK: Duration = Duration::from_secs(3);
 const WRITE: Duration = Duration::from_secs(10);
@@ -59,7 +62,10 @@ impl From<Error> for Failure {
 }
 
 #[derive(Clone)]
-pub struct Session(Client);
+pub struct Session {
+    client: Client,
+    arbiter: Arc<Line>,
+}
 
 impl Session {
     pub fn open(port: u16, key: &Sensitive, tls: bool) -> Result<Self, Failure> {
@@ -80,7 +86,7 @@ impl Session {
         options.max_idle_time = Some(Duration::from_secs(120));
         options.server_selection_timeout = Some(Duration::from_secs(2));
         (options.retry_reads, options.retry_writes) = (Some(false), Some(false));
-        Ok(Self(Client::with_options(options)?))
+        Ok(Self { client: Client::with_options(options.clone())?, arbiter: Arc::new(Line::new(options, key.clone())) })
     }
 
     pub async fn ask(&self, command: Document) -> Result<Document, Failure> {
@@ -94,8 +100,7 @@ impl Session {
     }
 
     pub async fn run(&self, database: &str, command: Document, deadline: Duration) -> Result<Document, Failure> {
-        let database = self.0.database(database);
-        let reply = within(deadline, database.run_command(command).into_future()).await?;
+        let reply = within(deadline, self.send(database, command)).await?;
         let failed_write = reply.get_array("writeErrors").ok().and_then(|errors| errors.first()?.as_document());
         match failed_write.or(reply.get_document("writeConcernError").ok()) {
             Some(error) => Err(Failure::of(integer(error, "code").unwrap_or(0), text(error, "errmsg"))),
@@ -103,9 +108,19 @@ impl Session {
         }
     }
 
+    async fn send(&self, database: &str, command: Document) -> Result<Document, Error> {
+        if !self.arbiter.is_open() {
+            match self.client.database(database).run_command(command.clone()).await {
+                Err(error) if is_unauthorized(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        self.arbiter.run(database, command).await
+    }
+
     /// Every document of a collection in `admin`.
     pub async fn read_all(&self, collection: &str) -> Result<Vec<Document>, Failure> {
-        let collection = self.0.database("admin").collection::<Document>(collection);
+        let collection = self.client.database("admin").collection::<Document>(collection);
         within(WRITE, async { collection.find(doc! {}).read_concern(ReadConcern::local()).await?.try_collect().await })
             .await
     }

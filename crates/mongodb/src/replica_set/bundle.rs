@@ -53,7 +53,7 @@ impl Stored {
     /// Whether the set has existed. A resource that is applied anew, with no data left anywhere, starts afresh.
     pub fn is_founded(&self, life: &str, places: &[Place]) -> bool {
         let children = || places.iter().map(|place| &place.children);
-        let has_data = children().flat_map(|it| &it.claims).any(|claim| claim.data_format.is_some() && !claim.deleting);
+        let has_data = children().flat_map(|it| &it.claims).any(|claim| features::format_of(claim).is_some());
         has_data || self.bundle.founded && self.life == life
     }
 }

@@ -55,7 +55,7 @@ fn volumes(wanted: &ReplicaSet, Place { set, children, identity, .. }: &Place) -
         children.check_size(&claim.name, claim.requested_bytes, size_field(wanted.flavour))?;
     }
     // Logs can be done without. The data and its journal cannot move.
-    let holds_data = children.claims.iter().any(|claim| claim.data_format.is_some() && !claim.deleting);
+    let holds_data = children.claims.iter().any(|claim| features::format_of(claim).is_some());
     for volume in identity.volumes.iter().filter(|volume| holds_data && !volume.starts_with("logs")) {
         if children.volumes(volume).next().is_some() != claims.iter().any(|claim| claim.name == *volume) {
             let field = wanted.flavour.field();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_members::Refusal;
+use holdfast_members::{ClaimView, Refusal};
 use holdfast_protocol::mongodb::FORMAT_SEPARATOR;
 
 use super::place::Place;
@@ -19,8 +19,8 @@ pub fn held(places: &[Place]) -> BTreeSet<Series> {
     let mut formats: Vec<_> =
         reports.filter(|it| it.role != holdfast_protocol::Role::Down).flat_map(|it| &it.data_format).collect();
     if formats.is_empty() {
-        let claims = children().flat_map(|it| &it.claims).filter(|claim| !claim.retired && !claim.deleting);
-        formats.extend(claims.flat_map(|claim| &claim.data_format));
+        let claims = children().flat_map(|it| &it.claims).filter(|claim| !claim.retired);
+        formats.extend(claims.filter_map(|claim| format_of(claim)));
     }
     formats.iter().flat_map(|format| format.split(FORMAT_SEPARATOR)).filter_map(|text| text.parse().ok()).collect()
 }
@@ -60,4 +60,9 @@ pub fn lag(wanted: &ReplicaSet, held: &BTreeSet<Series>) -> Option<Refusal> {
         wanted.flavour.field()
     );
     Some(Refusal::new("FeatureVersionBehind", message))
+}
+
+/// What a claim's data was last seen to be. Journals and logs have claims too, and those prove nothing.
+pub fn format_of(claim: &ClaimView) -> Option<&String> {
+    claim.data_format.as_ref().filter(|_| claim.name.starts_with("data-") && !claim.deleting)
 }

@@ -5,7 +5,7 @@ use holdfast_members::{Member, Observed, Refusal};
 use holdfast_protocol::mongodb::{Bundle, reason::CHANGE_REFUSED};
 use holdfast_protocol::reason::FAILOVER_BLOCKED;
 
-use super::tls;
+use super::{features, tls};
 use crate::model::ReplicaSet;
 
 pub const RUNNING: &str = "Running";
@@ -36,7 +36,7 @@ pub fn emergency(resource: &str, bundle: &Bundle, observed: &Observed) -> Option
     }
     let is_empty = |member: &Member| {
         member.report().is_some_and(|report| report.epoch == 0)
-            && member.claims.iter().all(|claim| claim.data_format.is_none())
+            && member.claims.iter().all(|claim| features::format_of(claim).is_none())
     };
     let message = format!(
         "the replica set has existed, but every member's volume is new; restore a volume, or start an empty set with: \

@@ -186,10 +186,12 @@ fn a_set_is_founded_for_as_long_as_its_resource_or_its_data_lasts() {
         Stored { bundle: Bundle { founded: true, ..Bundle::default() }, life: "first".into(), ..Stored::default() };
     let mut all = places(&community(json!({})));
     assert_eq!((stored.is_founded("first", &all), stored.is_founded("second", &all)), (true, false));
-    let mut claim = ClaimView::default();
-    claim.data_format = Some("8.0".into());
-    all[0].children.claims.push(Arc::new(claim));
-    assert!(Stored::default().is_founded("second", &all));
+    for (name, want) in [("logs-volume-db-0", false), ("data-volume-db-0", true)] {
+        let mut claim = ClaimView::default();
+        (claim.name, claim.data_format) = (name.into(), Some("8.0".into()));
+        all[0].children.claims.push(Arc::new(claim));
+        assert_eq!(stored.is_founded("second", &all), want, "{name}");
+    }
 }
 
 #[test]

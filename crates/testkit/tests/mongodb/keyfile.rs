@@ -47,7 +47,8 @@ async fn an_arbiter_joins_the_keyfile_rotates_and_the_arbiter_leaves() {
     assert_eq!(db.status().await.unwrap()["currentMongoDBArbiters"], 1);
     assert!(!db.connection_string().await.unwrap().contains("db-arb"));
 
-    let pods = ["db-0", "db-1", "db-arb-0"];
+    // Drivers log in to no arbiter. That it has the new key shows in the others' counting on it.
+    let (pods, arbiter) = (["db-0", "db-1"], db.member("db-arb-0").await.unwrap());
     let old_key = lab.secret_text("db-keyfile", "keyfile").await.unwrap();
     wait_key(&db, "db-0", old_key.trim(), true).await;
     let patch = json!({"stringData": {"keyfile": NEW_KEY}}).to_string();
@@ -58,6 +59,7 @@ async fn an_arbiter_joins_the_keyfile_rotates_and_the_arbiter_leaves() {
         }
     }
     db.wait_running().await;
+    assert_ne!(db.member("db-arb-0").await.unwrap().uid, arbiter.uid);
 
     db.change(json!({"arbiters": 0})).await;
     assert_eq!(members_of(&db.configuration().await).len(), 2);

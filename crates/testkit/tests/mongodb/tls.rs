@@ -100,6 +100,7 @@ async fn tls_is_turned_on_and_renewed_while_clients_write() {
     drop(unencrypted);
 
     check_horizons(&db).await;
+    db.change(json!({"replicaSetHorizons": null})).await;
     assert_refused(&db, tls(json!({"enabled": false})), "TlsChangeRefused", tls(json!({"enabled": true}))).await;
 
     // The pod goes before the others can have seen the new certificate.

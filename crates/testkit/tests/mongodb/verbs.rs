@@ -44,7 +44,7 @@ async fn roll_out_after_a_pause(db: &ReplicaSet<'_>) {
 
     lab.holdfast(&["pause", "db"]).await.success();
     lab.apply(&manifest.to_string()).await;
-    assert!(lab.holdfast(&["restart", "db"]).await.failure().contains("resume db"));
+    assert!(lab.holdfast(&["restart", "db"]).await.failure().contains("resume mdbc/db"));
     holds_for(Duration::from_secs(5), "a paused set is left alone", async || {
         ensure!(db.incarnations().await == before);
         Ok(())
