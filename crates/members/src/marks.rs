@@ -21,7 +21,7 @@ pub(crate) const REBUILDS: &str = "holdfast.dev/rebuilds";
 /// Label on the claims of members that were scaled away.
 pub const RETIRED: &str = "holdfast.dev/retired";
 /// Annotation on claims and their templates: a digest of the template.
-pub(crate) const CLAIM_TEMPLATE: &str = "holdfast.dev/claim-template";
+pub const CLAIM_TEMPLATE: &str = "holdfast.dev/claim-template";
 /// Annotation on the StatefulSet: a [`Ledger`](crate::views::Ledger) as JSON.
 pub(crate) const LEDGER: &str = "holdfast.dev/rollout";
 /// Annotation on the StatefulSet, only while a revision is on trial: the last good pod template as JSON.

@@ -121,11 +121,11 @@ pub struct SetView {
     pub agent_image: Option<String>,
     /// The StatefulSet controller has seen this version, so the next pod is made from this template.
     pub(crate) synced: bool,
-    pub(crate) template: Revision,
+    pub template: Revision,
     pub(crate) ledger: Ledger,
     /// The digest of each claim template, by name.
-    pub(crate) claims: BTreeMap<String, String>,
-    pub(crate) claim_bytes: BTreeMap<String, u64>,
+    pub claims: BTreeMap<String, String>,
+    pub claim_bytes: BTreeMap<String, u64>,
 }
 
 /// What a StatefulSet records about its template.

@@ -5,6 +5,7 @@ pub mod community;
 pub mod indexes;
 pub mod layout;
 pub mod model;
+pub mod ops_manager;
 pub mod replica_set;
 pub mod spec;
 pub mod validate;

@@ -12,7 +12,7 @@ const LONGEST_FILE: usize = 64 * 1024;
 
 /// The checked content of a TLS Secret. A server that was given a broken one could not start again.
 #[derive(Clone, Debug)]
-pub(super) struct Material {
+pub struct Material {
     pub certificate: String,
     pub key: Sensitive,
     pub ca: Option<String>,
@@ -20,7 +20,7 @@ pub(super) struct Material {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Life {
+pub struct Life {
     pub not_before: Timestamp,
     pub not_after: Timestamp,
 }

@@ -69,9 +69,10 @@ pub fn application_database(name: &str, database: Value) -> Value {
         "podSpec": {"podTemplate": {"spec": {"containers": [small_container()]}}},
     });
     json_patch::merge(&mut base, &database);
+    let never_pulled = json!({"name": "mongodb-ops-manager", "imagePullPolicy": "Never"});
     let spec = json!({
         "version": "8.0.26", "adminCredentials": "ops-manager-admin", "backup": {"enabled": false},
-        "applicationDatabase": base,
+        "applicationDatabase": base, "statefulSet": {"spec": {"template": {"spec": {"containers": [never_pulled]}}}},
     });
     json!({"apiVersion": "mongodb.com/v1", "kind": "MongoDBOpsManager", "metadata": {"name": name}, "spec": spec})
 }

@@ -8,6 +8,7 @@ mod keyfile;
 #[path = "../features/mirror.rs"]
 mod mirror;
 mod nodes;
+mod ops_manager;
 mod pods;
 mod scaling;
 mod tls;

@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 
 use crate::checks::*;
 
-type Authority = CertifiedIssuer<'static, KeyPair>;
+pub type Authority = CertifiedIssuer<'static, KeyPair>;
 
 /// Other names for the members. They resolve too, through the lab's search domains.
 const OUTSIDE: [&str; 3] = ["db-0.db-svc.tls", "db-1.db-svc.tls", "db-2.db-svc.tls"];
 
-fn parameters(common_name: &str, names: Vec<String>) -> CertificateParams {
+pub fn parameters(common_name: &str, names: Vec<String>) -> CertificateParams {
     let mut parameters = CertificateParams::new(names).unwrap();
     parameters.distinguished_name.push(DnType::CommonName, common_name);
     parameters
 }
 
-fn authority() -> Authority {
+pub fn authority() -> Authority {
     let mut parameters = parameters("authority", Vec::new());
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()

@@ -1,0 +1,18 @@
+//! `MongoDBOpsManager`: an Application Database, then the application, then its Backup Daemons and stores.
+
+pub mod api;
+mod client;
+mod controller;
+mod history;
+mod model;
+mod preview;
+mod render;
+pub mod status;
+mod stores;
+mod validate;
+mod versions;
+
+pub use self::api::{API, MongoDbOpsManager, OpsManager, definitions};
+pub use self::controller::run;
+pub use self::preview::{preview, secrets};
+pub use self::validate::check;

@@ -1,0 +1,43 @@
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+
+use super::*;
+
+/// A server that gives every request this answer, or none.
+async fn client_of(answer: Option<(u16, String)>, patience: Duration) -> Client {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let mut held = Vec::new();
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let _ = stream.read(&mut [0; 4096]).await;
+            if let Some((status, body)) = &answer {
+                let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}", body.len());
+                let _ = stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await;
+            }
+            held.push(stream);
+        }
+    });
+    Client::new(&Endpoint { url, authorities: String::new() }, None, patience)
+}
+
+#[tokio::test]
+async fn an_answer_is_bounded_and_never_quoted() {
+    let strange = Error::Strange.to_string();
+    for (status, body, want) in [
+        (409, r#"{"errorCode": "IN_USE", "detail": "private"}"#.into(), "Ops Manager answered 409 IN_USE"),
+        (500, r#"{"errorCode": "something private"}"#.into(), "Ops Manager answered 500"),
+        (302, "private".into(), "Ops Manager answered 302"),
+        (200, "private".into(), &strange),
+        (200, r#"{"results": [1], "totalCount": 1000000}"#.into(), &strange),
+        (200, format!(r#"{{"results": [], "pad": "{}"}}"#, "x".repeat(LARGEST_ANSWER)), &strange),
+    ] {
+        let mut client = client_of(Some((status, body)), Duration::from_secs(600)).await;
+        assert_eq!(client.list("/stores").await.unwrap_err().to_string(), want);
+    }
+}
+
+#[tokio::test]
+async fn a_silent_server_ends_the_conversation() {
+    assert_eq!(client_of(None, Duration::from_millis(20)).await.get("/").await, Err(Error::Slow));
+}

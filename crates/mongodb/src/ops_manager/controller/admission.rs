@@ -1,0 +1,243 @@
+//! The first administrator, and the API key that Ops Manager hands out with it, once only.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use holdfast_members::Refusal;
+use holdfast_members::secrets::value_of;
+use holdfast_protocol::Sensitive;
+use holdfast_runtime::{Deadline, Key, digest, lock, posting};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, ResourceExt};
+
+use super::errands::Errands;
+use super::{Attempt, POLL, Pass, SOON};
+use crate::ops_manager::client::{self, Administrator, ApiKey, Client, Endpoint};
+use crate::ops_manager::model::Installation;
+use crate::ops_manager::validate::ACCESS_LIST;
+
+/// On the key's Secret: the `NAMESPACE/NAME` that it belongs to. Its own name does not tell a-b/c from a/b-c.
+const OWNER: &str = "holdfast.dev/ops-manager";
+const CHECKING: Duration = Duration::from_secs(10);
+/// Giving up on this call could lose the key.
+const CREATING: Duration = Duration::from_secs(300);
+
+#[derive(Default)]
+pub struct Admissions {
+    errands: Errands<Result<ApiKey, Refusal>>,
+    /// Keys that have yet to reach their Secret.
+    unsaved: Arc<Mutex<HashMap<Key, ApiKey>>>,
+}
+
+impl Admissions {
+    /// An unsaved key stays, for the resource may be applied again.
+    pub fn forget(&self, key: &Key) {
+        self.errands.forget(key);
+    }
+}
+
+struct Admission {
+    owner: Key,
+    /// In the operator's namespace.
+    secrets: Api<Secret>,
+    endpoint: Endpoint,
+    administrator: Result<Administrator, Refusal>,
+    access_list: Vec<String>,
+    unsaved: Arc<Mutex<HashMap<Key, ApiKey>>>,
+}
+
+impl Pass<'_> {
+    /// A key that Ops Manager has lately accepted. Absent until the first talk has ended.
+    pub(super) async fn admit(&mut self, wanted: &Installation, endpoint: &Endpoint) -> Attempt<Option<ApiKey>> {
+        let administrator = self.administrator(wanted).await;
+        let administrator = self.settle(administrator)?;
+        let inputs = digest(&(&self.life, endpoint, administrator.as_ref().ok()));
+        let admissions = &self.controller.admissions;
+        let admission = Admission {
+            owner: self.turn.key.clone(),
+            secrets: Api::default_namespaced(self.turn.client()),
+            endpoint: endpoint.clone(),
+            administrator,
+            access_list: wanted.access_list.clone(),
+            unsaved: admissions.unsaved.clone(),
+        };
+        let work = async move {
+            let result = admission.run().await.map_err(Refusal::from);
+            let is_urgent = lock(&admission.unsaved).contains_key(&admission.owner);
+            let lasts = if is_urgent || result.as_ref().is_err_and(|it| it.temporary) { SOON } else { POLL };
+            (result, lasts)
+        };
+        let (result, again) = admissions.errands.poll(&self.turn.key, inputs, work, self.waker());
+        self.turn.look_again(again);
+        Ok(result.transpose()?)
+    }
+
+    pub(super) fn waker(&self) -> impl FnOnce() + Send + use<> {
+        let (runtime, key) = (self.controller.runtime.clone(), self.turn.key.clone());
+        move || runtime.wake(&key)
+    }
+
+    async fn administrator(&self, wanted: &Installation) -> Attempt<Administrator> {
+        const FIELD: &str = "spec.adminCredentials";
+        let Some(name) = &wanted.admin_secret else {
+            let remedy = "name a Secret with Username, Password, FirstName and LastName";
+            return Err(
+                Refusal::new("InvalidSpec", format!("{FIELD}: is needed to make the first user; {remedy}")).into()
+            );
+        };
+        Ok(Administrator {
+            username: self.secret_text(FIELD, name, "Username").await?.trim().into(),
+            password: Sensitive::new(self.secret_text(FIELD, name, "Password").await?),
+            first_name: self.secret_text(FIELD, name, "FirstName").await?.trim().into(),
+            last_name: self.secret_text(FIELD, name, "LastName").await?.trim().into(),
+        })
+    }
+}
+
+impl Admission {
+    async fn run(&self) -> Attempt<ApiKey> {
+        let mut found = Vec::new();
+        for name in names(&self.owner) {
+            found.push(self.secrets.get_opt(&name).deadline().await?);
+        }
+        let secret = choose(&self.owner, &found)?;
+        let name = secret.name_any();
+        let unsaved = lock(&self.unsaved).get(&self.owner).cloned();
+        if let Some(key) = unsaved {
+            return self.save(secret, key).await;
+        }
+        let stored = key_in(&secret);
+        if let Some(key) = &stored {
+            match Client::new(&self.endpoint, Some(key.clone()), CHECKING).get("").await {
+                Ok(_) => return Ok(key.clone()),
+                // The database may be a new one, with no user yet.
+                Err(error) if error.status() == Some(401) => {}
+                Err(error) => return Err(self.explain(&error).into()),
+            }
+        }
+        let locked_out = || {
+            let cause = if stored.is_some() { "refuses the API key" } else { "has users, and no API key is" };
+            let message = format!(
+                "Ops Manager {cause} in Secret {name} of the operator's namespace; make a global API key with the role \
+                 Global Owner, and store it there as publicKey and privateKey"
+            );
+            Refusal::new("ApiKeyLost", message)
+        };
+        let administrator =
+            self.administrator.clone().map_err(|why| if stored.is_some() { locked_out() } else { why })?;
+
+        // The key is shown once, so first prove that it can be stored.
+        let secret = match secret.metadata.resource_version {
+            Some(_) => secret,
+            None => self.secrets.create(&posting(), &secret).deadline().await?,
+        };
+        self.secrets.replace(&name, &PostParams { dry_run: true, ..posting() }, &secret).deadline().await?;
+        match Client::new(&self.endpoint, None, CREATING).create_user(&administrator, &self.access_list).await {
+            Ok(Some(key)) => {
+                lock(&self.unsaved).insert(self.owner.clone(), key.clone());
+                self.save(secret, key).await
+            }
+            Err(error) if error.status() == Some(400) => {
+                let message =
+                    format!("spec.adminCredentials: {error}; check the user's name and the password's strength");
+                Err(Refusal::new("AdministratorRefused", message).into())
+            }
+            Err(error) if error.status() != Some(409) => Err(self.explain(&error).into()),
+            _ => Err(locked_out().into()),
+        }
+    }
+
+    /// An earlier key stays beside the new one, in case that came from the wrong Ops Manager.
+    async fn save(&self, mut secret: Secret, key: ApiKey) -> Attempt<ApiKey> {
+        let earlier = key_in(&secret).filter(|earlier| *earlier != key);
+        let earlier = earlier.as_ref().map(|earlier| (["previousPublicKey", "previousPrivateKey"], earlier));
+        for (names, key) in earlier.into_iter().chain([(["publicKey", "privateKey"], &key)]) {
+            let values = [&key.public, key.private.expose()].map(|text| ByteString(text.into()));
+            secret.data.get_or_insert_default().extend(names.map(String::from).into_iter().zip(values));
+        }
+        let name = secret.name_any();
+        let written = match secret.metadata.resource_version {
+            Some(_) => self.secrets.replace(&name, &posting(), &secret).deadline().await,
+            None => self.secrets.create(&posting(), &secret).deadline().await,
+        };
+        if let Err(error) = written {
+            let message =
+                format!("the API key is only in the operator's memory, until Secret {name} takes it: {error}");
+            return Err(Refusal::waiting("ApiKeyUnsaved", message).into());
+        }
+        lock(&self.unsaved).remove(&self.owner);
+        Ok(key)
+    }
+
+    fn explain(&self, error: &client::Error) -> Refusal {
+        let url = &self.endpoint.url;
+        if error.status() == Some(403) {
+            let remedy = format!("add the operator's address to the key's access list (for a new key: {ACCESS_LIST})");
+            return Refusal::new("ApiKeyRefused", format!("at {url}, {error}; {remedy}"));
+        }
+        let remedy = "if that lasts, check spec.opsManagerURL and spec.security.tls.ca";
+        Refusal::waiting("OpsManagerUnreachable", format!("at {url}, {error}; {remedy}"))
+    }
+}
+
+/// The original's older name, its usual one, and one that no other resource can come to.
+fn names(owner: &Key) -> [String; 3] {
+    let (namespace, name) = (owner.namespace(), owner.name());
+    [format!("{name}-admin-key"), format!("{namespace}-{name}-admin-key"), format!("{namespace}.{name}.admin-key")]
+}
+
+/// The resource's Secret among those `found` under its [`names`], or the one to create.
+fn choose(owner: &Key, found: &[Option<Secret>]) -> Result<Secret, Refusal> {
+    let claimant = |secret: &Secret| secret.annotations().get(OWNER).cloned();
+    if let Some(ours) = found.iter().flatten().find(|secret| claimant(secret) == Some(owner.to_string())) {
+        return Ok(ours.clone());
+    }
+    let is_free = |at: &usize| found[*at].as_ref().is_none_or(|secret| claimant(secret).is_none());
+    let at = [1, 2].into_iter().find(is_free).unwrap_or(2);
+    let name = names(owner)[at].clone();
+    if found[at].is_some() {
+        let message = format!(
+            "Secret {name} in the operator's namespace does not say whose key it holds; if it is this resource's, \
+             annotate it with {OWNER}={owner}"
+        );
+        return Err(Refusal::new("NameTaken", message));
+    }
+    let annotations = Some([(OWNER.into(), owner.to_string())].into());
+    Ok(Secret { metadata: ObjectMeta { name: Some(name), annotations, ..Default::default() }, ..Secret::default() })
+}
+
+fn key_in(secret: &Secret) -> Option<ApiKey> {
+    let text = |key| Some(str::from_utf8(value_of(secret, key)?).ok()?.trim()).filter(|text| !text.is_empty());
+    let (public, private) = text("publicKey").zip(text("privateKey")).or(text("user").zip(text("publicApiKey")))?;
+    Some(ApiKey { public: public.into(), private: Sensitive::new(private) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_resource_gets_anothers_key() {
+        let owner = Key::new("a", "b-c");
+        for (case, claimants, want) in [
+            ("the first", [None, None, None], "a-b-c-admin-key"),
+            ("after a-b/c", [None, Some("a-b/c"), None], "a.b-c.admin-key"),
+            ("after a-b/c's key went", [None, None, Some("a/b-c")], "a.b-c.admin-key"),
+            ("b/c has the older name", [Some("b/c"), None, None], "a-b-c-admin-key"),
+            ("an older key of its own", [Some("a/b-c"), Some("a/b-c"), None], "b-c-admin-key"),
+            ("an unmarked key", [None, Some(""), None], "NameTaken"),
+        ] {
+            let found = claimants.into_iter().zip(names(&owner)).map(|(claimant, name)| {
+                let annotations =
+                    Some(claimant?).filter(|it| !it.is_empty()).map(|it| [(OWNER.into(), it.into())].into());
+                let metadata = ObjectMeta { name: Some(name), annotations, ..Default::default() };
+                Some(Secret { metadata, ..Default::default() })
+            });
+            let got = choose(&owner, &found.collect::<Vec<_>>());
+            assert_eq!(got.map_or_else(|refusal| refusal.reason.into(), |secret| secret.name_any()), want, "{case}");
+        }
+    }
+}

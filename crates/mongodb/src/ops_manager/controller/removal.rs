@@ -1,0 +1,90 @@
+//! Removes what the manifest no longer has, and what a deleted resource leaves beyond the garbage collector's reach.
+
+use holdfast_members::Teardown;
+use holdfast_members::sites::{Absence, Site};
+use holdfast_runtime::{Event, Result};
+use kube::{Resource, ResourceExt};
+
+use super::application::unreachable;
+use super::{Pass, SOON};
+use crate::ops_manager::model::{Installation, Role};
+use crate::ops_manager::render::Group;
+
+impl Pass<'_> {
+    /// Claims, keys and passwords stay.
+    pub(super) async fn delete(&mut self) -> Result<()> {
+        if !self.turn.has_finalizer() {
+            return Ok(());
+        }
+        let mut waits = Vec::new();
+        // `kubectl delete --cascade=orphan` asks for everything to stay.
+        if self.is_deployed() && !self.turn.object.finalizers().iter().any(|finalizer| finalizer == "orphan") {
+            for (cluster, index) in self.history.value.clusters.clone() {
+                match self.leave(&cluster, index).await? {
+                    Ok(left) if left.is_empty() => {}
+                    Ok(left) => waits.push(format!("waiting for {} to stop", left.join(", "))),
+                    Err(_) => waits.push(format!(
+                        "waiting for the cluster {cluster} (if it is gone for good: kubectl holdfast clusters remove {cluster})"
+                    )),
+                }
+            }
+        }
+        waits.extend(self.controller.keeper.remove(&mut self.turn).await?);
+        let Some(wait) = waits.first() else { return self.turn.set_finalizer(false).await };
+        self.turn.look_again(SOON);
+        self.turn.runtime.announce(&self.turn.object.object_ref(&()), Event::normal("Deleting", wait.clone())).await;
+        Ok(())
+    }
+
+    /// Empties the clusters that the manifest has dropped. Returns the pods that have yet to stop there.
+    pub(super) async fn leave_clusters(&mut self, wanted: &Installation) -> Result<Vec<String>> {
+        let mut pods = Vec::new();
+        for (cluster, index) in self.history.value.clusters.clone() {
+            if self.turn.outcome.paused || wanted.placements.iter().any(|it| it.cluster.as_ref() == Some(&cluster)) {
+                continue;
+            }
+            let left = self.leave(&cluster, index).await.map_err(Into::into);
+            match self.settle(left)?.and_then(|left| left.map_err(|absence| unreachable(&cluster, absence))) {
+                Ok(left) if left.is_empty() => drop(self.history.value.clusters.remove(&cluster)),
+                Ok(left) => {
+                    self.turn.look_again(SOON);
+                    pods.extend(left);
+                }
+                Err(refusal) => self.parts.application.warnings.push(refusal),
+            }
+        }
+        self.save_history().await?;
+        Ok(pods)
+    }
+
+    /// Returns what has yet to stop. A cluster that is no longer a member counts as empty.
+    async fn leave(&self, cluster: &str, index: u32) -> Result<Result<Vec<String>, Absence>> {
+        let site = match self.controller.keeper.sites.get(&self.turn.key, Some(cluster)) {
+            Ok(site) => site,
+            Err(Absence::Unknown) => return Ok(Ok(Vec::new())),
+            Err(absence) => return Ok(Err(absence)),
+        };
+        let mut left = Vec::new();
+        for role in [Role::Daemon, Role::Application] {
+            let group = Group::new(&self.identity, role, Some(index), site.is_own);
+            left.extend(vacate(&site, &group, true).await?);
+        }
+        Ok(Ok(left))
+    }
+}
+
+/// Removes all of a group but its claims. Returns what has yet to stop, by a live read if it `must_prove` that.
+pub async fn vacate(site: &Site, group: &Group, must_prove: bool) -> Result<Vec<String>> {
+    let (identity, key) = (&group.identity, &group.identity.key);
+    let children = site.watches.children(identity, group.name());
+    if must_prove || children.set.is_some() || !children.pods.is_empty() {
+        let left = Teardown { client: site.runtime.client(), identity }.stop_members().await?;
+        if !left.is_empty() {
+            return Ok(left);
+        }
+    }
+    site.support.services.sync_where(key, &[], |name| group.has_service(name)).await?;
+    site.support.budgets.sync_where(key, &[], |name| name == group.name()).await?;
+    site.appliers().secrets.sync_where(key, &[], |name| name == group.secret()).await?;
+    Ok(Vec::new())
+}

@@ -1,0 +1,98 @@
+//! What a manifest would come to, by the controller's own rules and with no write.
+
+use std::collections::BTreeMap;
+
+use holdfast_members::Refusal;
+use holdfast_runtime::{Deadline, Result};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, Client, ResourceExt};
+
+use super::history::{History, Note};
+use super::model::{Installation, Role};
+use super::validate::validate;
+use super::{MongoDbOpsManager, render};
+use crate::replica_set::{self, Preview};
+
+/// The Secrets whose content decides how the Application Database runs.
+pub fn secrets(resource: &MongoDbOpsManager) -> Vec<String> {
+    validated(resource).map(|wanted| replica_set::secrets(&wanted.database)).unwrap_or_default()
+}
+
+/// The steps are the Application Database's, and the notes tell of the rest. `proposed` are about to be applied too.
+/// A member cluster that `clusters` lacks counts as silent.
+pub async fn preview(
+    client: &Client,
+    resource: &MongoDbOpsManager,
+    proposed: &[Secret],
+    clusters: &BTreeMap<String, Client>,
+) -> Result<Result<Preview, Refusal>> {
+    let identity = render::identity(resource);
+    let namespace = identity.key.namespace();
+    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+    let found = config_maps.get_opt(&Note::<History>::name(&identity)).deadline().await?;
+    let judged = validated(resource).and_then(|wanted| {
+        let history = Note::<History>::read(&identity, found.as_ref())?.value;
+        history.admits(&identity, &resource.uid().unwrap_or_default(), &wanted).map(|()| wanted)
+    });
+    let wanted = match judged {
+        Ok(wanted) => wanted,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    let live =
+        Api::<MongoDbOpsManager>::namespaced(client.clone(), namespace).get_opt(identity.name()).deadline().await?;
+    let preview = replica_set::preview(client, &resource.metadata, &wanted.database, proposed, clusters).await?;
+    Ok(preview.map(|mut preview| {
+        preview.notes.extend(live.and_then(|live| validated(&live).ok()).iter().flat_map(|live| notes(live, &wanted)));
+        preview.notes.extend(wanted.warnings.iter().map(ToString::to_string));
+        preview.notes.extend(wanted.ignored.iter().map(|finding| format!("not acted on: {finding}")));
+        preview
+    }))
+}
+
+fn validated(resource: &MongoDbOpsManager) -> Result<Installation, Refusal> {
+    validate(&resource.metadata, resource.spec.to_value()).map_err(|invalid| Refusal::new("InvalidSpec", invalid))
+}
+
+fn notes(before: &Installation, after: &Installation) -> Vec<String> {
+    let mut notes = Vec::new();
+    if before.version != after.version {
+        let version = &after.version;
+        notes.push(format!(
+            "then Ops Manager restarts on {version}, which cannot be undone, and then every daemon does"
+        ));
+    }
+    let shared = |it: &Installation| {
+        let backup =
+            it.backup.as_ref().map(|backup| (backup.kmip().cloned(), backup.queryable_backup_secret_ref.clone()));
+        (it.tls.as_ref().map(|tls| tls.secret.clone()), it.database.tls.is_some(), backup.unwrap_or_default())
+    };
+    for (role, what) in [(Role::Application, "application pods"), (Role::Daemon, "Backup Daemons")] {
+        let count =
+            |it: &Installation| it.placements.iter().map(|placement| placement.pods(role).replicas).sum::<u32>();
+        if count(before) != count(after) {
+            notes.push(format!("the {what} go from {} to {}", count(before), count(after)));
+        }
+        let restarts = after.placements.iter().any(|new| {
+            let mut old = before.placements.iter().filter(|old| old.cluster == new.cluster);
+            old.any(|old| {
+                let (was, is) = (old.pods(role), new.pods(role));
+                let is_same =
+                    (&was.jvm_parameters, &was.logging, &was.workload.template, &old.configuration, &old.domain)
+                        == (&is.jvm_parameters, &is.logging, &is.workload.template, &new.configuration, &new.domain);
+                was.replicas.min(is.replicas) > 0 && (!is_same || shared(before) != shared(after))
+            })
+        });
+        if restarts && before.version == after.version {
+            notes.push(format!("the {what} restart, one at a time"));
+        }
+    }
+    if let Some((before, after)) = before.backup.as_ref().zip(after.backup.as_ref()) {
+        let kept = after.stores();
+        for (collection, _, store) in before.stores() {
+            if !kept.iter().any(|(of, _, kept)| *of == collection && kept.name() == store.name()) {
+                notes.push(format!("the store {} is deleted from Ops Manager, if Holdfast made it", store.name()));
+            }
+        }
+    }
+    notes
+}

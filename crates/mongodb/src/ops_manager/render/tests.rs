@@ -1,0 +1,84 @@
+use super::*;
+use crate::ops_manager::validate::tests::installation;
+
+fn group(role: Role, index: Option<u32>) -> Group {
+    Group::new(&identity(&MongoDbOpsManager::new("demo", "om", Value::Null)), role, index, index.is_none())
+}
+
+fn rendered(role: Role, fields: Value, files: &Files) -> Rendered {
+    let installation = installation(fields).unwrap();
+    let (placement, version) = (&installation.placements[0], &installation.version);
+    group(role, None).render(&Inputs {
+        installation: &installation,
+        placement,
+        version,
+        files,
+        images: &Images::default(),
+    })
+}
+
+fn variable(rendered: &Rendered, name: &str) -> Value {
+    let variables = rendered.set["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap();
+    variables.iter().find(|variable| variable["name"] == name).map_or(Value::Null, |variable| variable["value"].clone())
+}
+
+#[test]
+fn pods_restart_for_a_new_login_or_certificate_but_not_for_new_members() {
+    let revision = |edit: fn(&mut Files)| {
+        let mut files = Files { server: Some("old".into()), ..Files::default() };
+        edit(&mut files);
+        rendered(Role::Application, json!({}), &files).revision
+    };
+    assert_eq!(revision(|files| files.connection_string = "more hosts".into()), revision(|_| {}));
+    assert_ne!(revision(|files| files.login = "another password".into()), revision(|_| {}));
+    assert_ne!(revision(|files| files.server = Some("renewed".into())), revision(|_| {}));
+}
+
+#[test]
+fn properties_and_flags_reach_the_container_as_written() {
+    let memory = json!({"requests": {"memory": "1000Mi"}, "limits": {"memory": "2000Mi"}});
+    let containers = json!([{"name": "mongodb-backup-daemon", "resources": memory}]);
+    let fields = json!({
+        "configuration": {"mms.centralUrl": "https://om.example", "a.b": "$(HOME)"}, "jvmParameters": ["-Xmx1g"],
+        "backup": {
+            "statefulSet": {"spec": {"template": {"spec": {"containers": containers}}}},
+            "encryption": {"kmip": {"server": {"url": "keys:5696", "ca": "c"}}},
+        },
+    });
+    let files = Files { kmip_authority: Some("pem".into()), ..Files::default() };
+    let [application, daemon] = [Role::Application, Role::Daemon].map(|role| rendered(role, fields.clone(), &files));
+    for (pod, name, want) in [
+        (&application, "OM_PROP_mms_centralUrl", "https://om.example"),
+        (&application, "OM_PROP_a_b", "$$(HOME)"),
+        (&application, "CUSTOM_JAVA_MMS_UI_OPTS", "-Xmx1g"),
+        (&application, "OM_PROP_backup_kmip_server_host", "keys"),
+        (&daemon, "OM_PROP_backup_kmip_server_ca_file", "/mongodb-ops-manager/kmip/server/ca.pem"),
+        (&daemon, "CUSTOM_JAVA_DAEMON_OPTS", "-Xmx1800m -Xms900m -DDAEMON.DEBUG.PORT=8090"),
+    ] {
+        assert_eq!(variable(pod, name), want, "{name}");
+    }
+}
+
+#[test]
+fn the_users_mounts_and_probe_settings_win() {
+    let container = json!({
+        "name": "mongodb-ops-manager", "startupProbe": {"failureThreshold": 500},
+        "volumeMounts": [{"name": "own", "mountPath": "/mongodb-ops-manager/mongodb-releases/"}],
+    });
+    let pod = json!({"containers": [container], "volumes": [{"name": "own", "emptyDir": {}}]});
+    let set =
+        rendered(Role::Application, json!({"statefulSet": {"spec": {"template": {"spec": pod}}}}), &Files::default())
+            .set;
+    let container = &set["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["volumeMounts"].to_string().matches("/mongodb-ops-manager/mongodb-releases").count(), 1);
+    let probe = &container["startupProbe"];
+    assert_eq!(json!([probe["failureThreshold"], probe["httpGet"]["port"]]), json!([500, 8080]));
+}
+
+#[test]
+fn a_member_clusters_objects_have_its_index_and_no_owner() {
+    let daemons = group(Role::Daemon, Some(2));
+    assert_eq!(daemons.host(1, "d"), "om-2-backup-daemon-1.om-2-backup-daemon-svc.demo.svc.d");
+    assert_eq!(daemons.budget(2).unwrap()["metadata"]["ownerReferences"], Value::Null);
+    assert_eq!(daemons.budget(1), None);
+}

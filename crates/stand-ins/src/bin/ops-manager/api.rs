@@ -1,0 +1,79 @@
+//! The application: its start, and the routes of its API.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use http::Request;
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+
+use crate::server::{Answer, acceptor, answer, refusal, serve};
+use crate::state::State;
+use crate::{access, configs, property};
+
+/// Long enough that a daemon which starts at the same time finds the database unmigrated.
+const MIGRATION: Duration = Duration::from_secs(3);
+
+pub async fn run(version: &str) -> Result<()> {
+    property("mms.centralUrl").context("mms.centralUrl is not set")?;
+    let state = State::open().await?;
+    let migrated = state.get("installation", "version").await?;
+    let migrated = migrated.as_ref().and_then(Value::as_str);
+    if migrated != Some(version) {
+        let numbers = |text: &str| text.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
+        let (from, to) = (numbers(migrated.unwrap_or(version)), numbers(version));
+        ensure!(from <= to && to[0] <= from[0] + 1, "{version} cannot migrate a database of {migrated:?}");
+        tokio::time::sleep(MIGRATION).await;
+        state.put("installation", "version", &version.into()).await?;
+    }
+    let tls = property("mms.https.PEMKeyFile").map(|file| acceptor(&file)).transpose()?;
+    let banner = http::HeaderValue::try_from(format!("gitHash=0; versionString={version}"))?;
+    let handle = move |peer: IpAddr, request: Request<Value>| {
+        let (state, banner) = (state.clone(), banner.clone());
+        async move {
+            let mut answer = route(&state, peer, &request).await?;
+            answer.headers_mut().insert("x-mongodb-service-version", banner);
+            Ok(answer)
+        }
+    };
+    if tls.is_some() {
+        tokio::try_join!(serve(8443, tls, handle.clone()), serve(8080, None, handle))?;
+        return Ok(());
+    }
+    serve(8080, None, handle).await
+}
+
+async fn route(state: &State, peer: IpAddr, request: &Request<Value>) -> Result<Answer> {
+    if request.uri().path() == "/monitor/health" {
+        state.get("installation", "version").await?;
+        return Ok(answer(200, &json!({"mms_db": "OK"})));
+    }
+    let path = request.uri().path().strip_prefix("/api/public/v1.0/").unwrap_or_default();
+    if path == "unauth/users" && request.method() == "POST" {
+        return access::create_user(state, request).await;
+    }
+    if let Some(refusal) = access::check(state, peer, request).await? {
+        return Ok(refusal);
+    }
+    let parts: Vec<String> = path.split('/').map(decode).collect();
+    match parts.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [""] => Ok(answer(200, &json!({"appName": "MongoDB Ops Manager", "links": []}))),
+        ["admin", "backup", "daemon", "configs", ref rest @ ..] => configs::daemon(state, request, rest).await,
+        ["admin", "backup", purpose @ ("oplog" | "snapshot"), kind @ ("mongoConfigs" | "s3Configs"), ref rest @ ..]
+        | ["admin", "backup", purpose @ "snapshot", kind @ "fileSystemConfigs", ref rest @ ..] => {
+            configs::store(state, request, &format!("{purpose}/{kind}"), rest).await
+        }
+        _ => Ok(refusal(404, "RESOURCE_NOT_FOUND")),
+    }
+}
+
+/// The values of a query's parameter.
+pub fn parameters(request: &Request<Value>, name: &str) -> Vec<String> {
+    let pairs = request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    pairs.filter(|(key, _)| *key == name).map(|(_, value)| decode(value)).collect()
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}

@@ -1,0 +1,77 @@
+//! HTTP and HTTPS, with JSON both ways.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+pub type Answer = Response<Full<Bytes>>;
+
+pub fn answer(status: u16, body: &Value) -> Answer {
+    let response = Response::builder().status(status).header(header::CONTENT_TYPE, "application/json");
+    response.body(body.to_string().into()).expect("a valid status")
+}
+
+pub fn refusal(status: u16, code: &str) -> Answer {
+    let reason = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+    answer(status, &json!({"error": status, "reason": reason, "detail": code.to_lowercase(), "errorCode": code}))
+}
+
+/// The file holds both the certificates and the key.
+pub fn acceptor(file: &str) -> Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(file)?.collect::<Result<_, _>>()?;
+    #[allow(deprecated, reason = "the provider with post-quantum key exchange is written in C")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(config.with_no_client_auth().with_single_cert(chain, PrivateKeyDer::from_pem_file(file)?)?).into())
+}
+
+pub async fn serve<F>(
+    port: u16,
+    tls: Option<TlsAcceptor>,
+    handle: impl Fn(IpAddr, Request<Value>) -> F + Clone + Send + Sync + 'static,
+) -> Result<()>
+where
+    F: Future<Output = Result<Answer>> + Send + 'static,
+{
+    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await?;
+    loop {
+        let (stream, peer) = listener.accept().await?;
+        let (handle, tls) = (handle.clone(), tls.clone());
+        let service = hyper::service::service_fn(move |request: Request<Incoming>| {
+            let handle = handle.clone();
+            async move {
+                let (head, body) = request.into_parts();
+                let body = Limited::new(body, 1 << 20).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+                let line = format!("{} {}", head.method, head.uri.path());
+                let request = Request::from_parts(head, serde_json::from_slice(&body).unwrap_or_default());
+                let answer = handle(peer.ip(), request).await.unwrap_or_else(|error| {
+                    eprintln!("{error:#}");
+                    refusal(500, "UNEXPECTED_ERROR")
+                });
+                // Tests count the writes in the pod's log.
+                if !line.starts_with("GET") && answer.status() != StatusCode::UNAUTHORIZED {
+                    println!("{line} {}", answer.status().as_u16());
+                }
+                Ok::<_, std::convert::Infallible>(answer)
+            }
+        });
+        tokio::spawn(async move {
+            let server = hyper::server::conn::http1::Builder::new();
+            match tls {
+                Some(tls) => server.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok(),
+                None => server.serve_connection(TokioIo::new(stream), service).await.ok(),
+            }
+        });
+    }
+}

@@ -1,0 +1,110 @@
+//! Stores of every kind. The stand-in logs in to each one's database before it accepts it.
+
+use holdfast_testkit::Lab;
+use holdfast_testkit::mongodb::{OpsManager, ReplicaSet};
+use serde_json::{Value, json};
+
+use super::assert_no_writes;
+
+const BUCKETS: &str = "snapshot/s3Configs";
+
+/// Another operator's resources, which here describe the Application Database so that they lead to a real server.
+async fn install_foreign_resources(lab: &Lab) {
+    for (kind, plural) in [("MongoDB", "mongodb"), ("MongoDBUser", "mongodbusers")] {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({
+            "group": "mongodb.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        });
+        let name = format!("{plural}.mongodb.com");
+        lab.apply(&object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, spec)).await;
+        lab.kubectl(&["wait", "crd", &name, "--for=condition=Established"]).await.success();
+    }
+    let security = json!({"authentication": {"enabled": true, "modes": ["SCRAM"]}});
+    let backup = json!({"encryption": {"kmip": {"client": {"clientCertificatePrefix": "p"}}}});
+    let database = json!({"type": "ReplicaSet", "members": 3, "security": security, "backup": backup});
+    lab.apply(&object("mongodb.com/v1", "MongoDB", "om-db", database)).await;
+    let user = json!({
+        "username": "mongodb-ops-manager", "db": "admin", "mongodbResourceRef": {"name": "om-db"},
+        "passwordSecretKeyRef": {"name": "om-db-om-password", "key": "password"},
+    });
+    lab.apply(&object("mongodb.com/v1", "MongoDBUser", "backup", user)).await;
+}
+
+fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> String {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string()
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
+    let lab = Lab::shared("om-stores").await;
+    let neighbour = lab.neighbour("om-blocks").await;
+    let om = OpsManager::prepare(&lab, "om").await;
+    install_foreign_resources(&lab).await;
+    lab.put_secret("p-om-db-kmip-client", json!({"tls.crt": "a client's certificate"})).await;
+    lab.kubectl(&["create", "configmap", "kmip", "--from-literal=ca.pem=an authority"]).await.success();
+    om.apply(&json!({"backup": {"encryption": {"kmip": {"server": {"url": "keys.invalid:5696", "ca": "kmip"}}}}}))
+        .await;
+    ReplicaSet::create(&neighbour, "blocks", json!({"members": 1})).await;
+    om.wait_said("Degraded", "NoBackupStores").await;
+    om.wait_condition("Ready", "True").await;
+    om.wait_phases(["Running", "Running", "Pending"]).await;
+    let pod = lab.object("pod", "om-backup-daemon-0").await.unwrap();
+    assert!(pod["spec"]["volumes"].to_string().contains("p-om-db-kmip-client/tls.crt"));
+
+    let uri = om.database.connection_string().await.unwrap();
+    let by_hand = json!({
+        "id": "a-by-hand", "uri": uri, "acceptedTos": true, "s3AuthMethod": "IAM_ROLE",
+        "s3BucketName": "theirs", "s3BucketEndpoint": "s3.invalid",
+    });
+    om.call("POST", BUCKETS, Some(&by_hand)).await.unwrap();
+    let blocks = json!({"name": "blocks", "namespace": "om-blocks"});
+    om.edit(json!({"backup": {
+        "opLogStores": [{"name": "oplog", "mongodbResourceRef": {"name": "om-db"}, "mongodbUserRef": {"name": "backup"}}],
+        "blockStores": [{"name": "blocks", "mongodbResourceRef": blocks, "mongodbUserRef": {"name": "root"}}],
+        "s3OpLogStores": [OpsManager::bucket("oplog")],
+        "s3Stores": (["b", "c", "d e?"].map(OpsManager::bucket)),
+        "fileSystemStores": [{"name": "disk"}],
+    }}))
+    .await;
+    om.wait_said("Stalled", "holdfast.dev/share-databases-with=om-stores").await;
+    om.wait_listed(BUCKETS, "/id", &["a-by-hand", "b", "c", "d e?"]).await;
+    om.wait_listed("snapshot/mongoConfigs", "/id", &[]).await;
+    lab.kubectl(&["annotate", "namespace", "om-blocks", "holdfast.dev/share-databases-with=om-stores"]).await.success();
+    om.wait_said("Reconciling", "has no store disk").await;
+    om.call("POST", "snapshot/fileSystemConfigs", Some(&json!({"id": "disk", "storePath": "/disk"}))).await.unwrap();
+    om.wait_running().await;
+    for (path, id) in
+        [("oplog/mongoConfigs", "oplog"), ("oplog/s3Configs", "oplog"), ("snapshot/mongoConfigs", "blocks")]
+    {
+        om.wait_listed(path, "/id", &[id]).await;
+    }
+    assert_no_writes(&om).await;
+
+    println!("What changes behind its back is put right, and a setting that the manifest lacks is kept");
+    let mut changed = by_hand.clone();
+    json_patch::merge(&mut changed, &json!({"id": "c", "assignmentEnabled": false}));
+    om.call("PUT", &format!("{BUCKETS}/c"), Some(&changed)).await.unwrap();
+    om.call("DELETE", "oplog/mongoConfigs/oplog", None).await.unwrap();
+    om.wait_listed(BUCKETS, "/s3BucketName", &["theirs", "b", "c", "d e?"]).await;
+    om.wait_listed("oplog/mongoConfigs", "/id", &["oplog"]).await;
+    let repaired = om.call("GET", &format!("{BUCKETS}/c"), None).await.unwrap();
+    assert_eq!(json!([repaired["s3AuthMethod"], repaired["assignmentEnabled"]]), json!(["KEYS", false]));
+
+    println!("Only what Holdfast made is deleted or overwritten");
+    lab.put_secret("bucket-keys", json!({"accessKey": "rotated", "secretKey": "second"})).await;
+    om.wait_listed("oplog/s3Configs", "/awsAccessKey", &["rotated"]).await;
+    om.edit(json!({"backup": {"s3Stores": (["a-by-hand", "b"].map(OpsManager::bucket))}})).await;
+    om.wait_said("Stalled", "StoreTaken").await;
+    om.edit(json!({"backup": {"s3Stores": [OpsManager::bucket("b")]}})).await;
+    om.wait_running().await;
+    om.wait_listed(BUCKETS, "/s3BucketName", &["theirs", "b"]).await;
+
+    om.edit(json!({"backup": {"enabled": false}})).await;
+    om.wait_phases(["Running", "Running", "Disabled"]).await;
+    om.wait_listed("daemon/configs", "/machine", &[]).await;
+    om.wait_listed(BUCKETS, "/id", &["a-by-hand", "b"]).await;
+    assert_eq!(lab.names("statefulsets").await.unwrap(), ["statefulset.apps/om", "statefulset.apps/om-db"]);
+    lab.object("pvc", "head-om-backup-daemon-0").await.unwrap();
+}
