@@ -6,6 +6,7 @@ use anyhow::Result;
 use holdfast_members::{Part, Refusal, Settings};
 use holdfast_mongodb::community::{self, api::MongoDbCommunity};
 use holdfast_mongodb::model::Flavour;
+use holdfast_mongodb::ops_manager::{self, MongoDbOpsManager};
 use holdfast_postgres::api::{self as postgres, Postgres};
 use holdfast_postgres::validate::validate;
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
@@ -33,7 +34,7 @@ pub struct Preview {
 }
 
 impl Engine {
-    pub const ALL: [Self; 2] = [Self::Postgres, Self::MongoDb];
+    pub const ALL: [Self; 3] = [Self::Postgres, Self::MongoDb, Self::OpsManager];
 
     /// Its name in `run --apis`, and in the engine label of its pods.
     pub fn name(self) -> &'static str {
@@ -61,10 +62,7 @@ impl Engine {
         match self {
             Self::Postgres => ApiResource::erase::<Postgres>(&()),
             Self::MongoDb => ApiResource::erase::<MongoDbCommunity>(&()),
-            Self::OpsManager => ApiResource::from_gvk_with_plural(
-                &kube::api::GroupVersionKind::gvk("mongodb.com", "v1", "MongoDBOpsManager"),
-                "opsmanagers",
-            ),
+            Self::OpsManager => ApiResource::erase::<MongoDbOpsManager>(&()),
         }
     }
 
@@ -73,7 +71,7 @@ impl Engine {
         match self {
             Self::Postgres => postgres::definitions(),
             Self::MongoDb => community::api::definitions(),
-            Self::OpsManager => unreachable!("it is not among `ALL`"),
+            Self::OpsManager => ops_manager::definitions(),
         }
     }
 
@@ -81,7 +79,7 @@ impl Engine {
         match self {
             Self::Postgres => holdfast_postgres::controller::run(client, settings, metrics, term).await,
             Self::MongoDb => community::run(client, settings, metrics, term).await,
-            Self::OpsManager => unreachable!("it is not among `ALL`"),
+            Self::OpsManager => ops_manager::run(client, settings, metrics, term).await,
         }
     }
 
@@ -134,7 +132,7 @@ impl Engine {
             Self::MongoDb => replica_set::community(metadata, spec, &mut Findings::default())
                 .map(|valid| holdfast_mongodb::replica_set::secrets(&valid))
                 .unwrap_or_default(),
-            Self::OpsManager => unreachable!("it is not among `ALL`"),
+            Self::OpsManager => ops_manager::secrets(&MongoDbOpsManager { metadata, spec: spec.into(), status: None }),
         }
     }
 
@@ -162,7 +160,7 @@ impl Engine {
                 let valid = replica_set::community(metadata, spec, &mut findings);
                 valid.map(|_| findings.ignored).ok_or(Invalid(findings.errors))
             }
-            Self::OpsManager => unreachable!("it is not among `ALL`"),
+            Self::OpsManager => ops_manager::check(&metadata, spec),
         }
     }
 }

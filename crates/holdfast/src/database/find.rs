@@ -133,6 +133,7 @@ mod tests {
             ("pg/a", Some(&[Engine::Postgres])),
             ("MongoDBCommunity/a", Some(&[Engine::MongoDb])),
             ("mongodbcommunity.mongodbcommunity.mongodb.com/a", Some(&[Engine::MongoDb])),
+            ("opsmanagers.mongodb.com/a", Some(&[Engine::OpsManager])),
             ("postgres.example.com/a", None),
             ("shop/a", None),
         ] {

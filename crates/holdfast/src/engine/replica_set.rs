@@ -8,6 +8,7 @@ use holdfast_members::Refusal;
 use holdfast_mongodb::community::api::MongoDbCommunity;
 use holdfast_mongodb::indexes::Indexes;
 use holdfast_mongodb::model::{Flavour, ReplicaSet};
+use holdfast_mongodb::ops_manager::{self, MongoDbOpsManager};
 use holdfast_mongodb::replica_set;
 use holdfast_runtime::Deadline;
 use holdfast_runtime::findings::{Findings, Invalid};
@@ -70,7 +71,8 @@ pub async fn preview(flavour: Flavour, database: &Database, secrets: &[Secret]) 
     let (clusters, silences) = reach(flavour, database).await?;
     let preview = match flavour {
         Flavour::ApplicationDatabase => {
-            unreachable!("it is not among `ALL`")
+            let proposed = MongoDbOpsManager { metadata: metadata.clone(), spec: spec.clone().into(), status: None };
+            ops_manager::preview(client, &proposed, secrets, &clusters).await?
         }
         Flavour::Community => {
             let mut findings = Findings::default();

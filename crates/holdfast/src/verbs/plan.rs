@@ -99,7 +99,8 @@ impl Plan {
         if Marks::from(&database.object.metadata).paused && !self.steps.is_empty() {
             self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
         }
-        self.notes.extend(preview.notes);
+        let news: Vec<_> = preview.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();
+        self.notes.extend(news);
         self.destroys_data = self.steps.iter().any(|step| step.destroys_data);
         Ok(())
     }

@@ -3,6 +3,7 @@
 
 mod budgets;
 mod deletion;
+mod engines;
 mod harness;
 mod others;
 mod ownership;
