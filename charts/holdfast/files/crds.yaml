@@ -1307,6 +1307,1554 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
+    holdfast.dev/api: opsmanager
+  name: opsmanagers.mongodb.com
+spec:
+  group: mongodb.com
+  names:
+    kind: MongoDBOpsManager
+    listKind: MongoDBOpsManagerList
+    plural: opsmanagers
+    shortNames:
+    - om
+    singular: opsmanager
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .status.opsManager.phase
+      name: State (OpsManager)
+      type: string
+    - jsonPath: .status.applicationDatabase.phase
+      name: State (AppDB)
+      type: string
+    - jsonPath: .status.backup.phase
+      name: State (Backup)
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].reason
+      name: Warnings
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: MongoDB Ops Manager, with its Application Database and its Backup Daemons.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The wanted state of Ops Manager, its database and its backup.
+            properties:
+              adminCredentials:
+                description: >-
+                  The Secret with the first administrator's `Username`, `Password`, `FirstName`
+                  and `LastName`. It is needed only until that user exists.
+                type: string
+              applicationDatabase:
+                description: The replica set that holds Ops Manager's own data.
+                properties:
+                  additionalMongodConfig:
+                    description: >-
+                      Options of `mongod.conf`, with nested or dotted keys. A change restarts the
+                      members, one at a time.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  agent:
+                    description: "Not acted on: Holdfast's agent runs in place of MongoDB's."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  automationConfig:
+                    description: Stops single members.
+                    properties:
+                      processes:
+                        description: Settings for single members.
+                        items:
+                          properties:
+                            disabled:
+                              description: Keeps the member's server stopped, and its pod running.
+                              type: boolean
+                            logRotate:
+                              description: "Not acted on: the server logs to the container's output."
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            name:
+                              description: The member's pod.
+                              type: string
+                          type: object
+                        type: array
+                      replicaSet:
+                        description: "Not acted on: the replica set is named after the resource, and has the server's default settings."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  cloudManager:
+                    description: "Not acted on: the Application Database belongs to no project."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  clusterDomain:
+                    description: "Not acted on: `spec.clusterDomain` decides."
+                    type: string
+                  clusterSpecList:
+                    description: >-
+                      The members in each Kubernetes cluster. Scale a cluster to 0 before removing
+                      its entry.
+                    items:
+                      properties:
+                        clusterName:
+                          description: The name of a member cluster, as `kubectl holdfast clusters list` shows it.
+                          type: string
+                        externalAccess:
+                          description: Replaces the shared `externalAccess` in this cluster.
+                          properties:
+                            externalDomain:
+                              description: Makes each member's host name `POD.DOMAIN`. You provide the DNS records.
+                              type: string
+                            externalService:
+                              description: Additions to each member's LoadBalancer Service.
+                              properties:
+                                annotations:
+                                  additionalProperties:
+                                    type: string
+                                  description: Added to the Service's annotations.
+                                  type: object
+                                spec:
+                                  description: A Service spec, merged over Holdfast's.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                          type: object
+                        memberConfig:
+                          description: Votes, priorities and tags, in the order of this cluster's pods.
+                          items:
+                            properties:
+                              priority:
+                                description: >-
+                                  A number from 0 to 1000, in quotes. The highest is preferred as primary, and
+                                  `"0"` never is. Default `"1"`, and `"0"` without a vote.
+                                type: string
+                              tags:
+                                additionalProperties:
+                                  type: string
+                                description: Tags for read preferences and write concerns.
+                                type: object
+                              votes:
+                                description: 1 or 0. Default 1, for as long as fewer than seven members vote.
+                                format: int32
+                                type: integer
+                            type: object
+                          type: array
+                        members:
+                          description: The members in this cluster. May be 0.
+                          format: int32
+                          type: integer
+                        podSpec:
+                          description: >-
+                            This cluster's pods and volumes. The template is merged over the shared one,
+                            and `persistence` replaces it.
+                          properties:
+                            persistence:
+                              description: The members' volumes. Only their sizes can change, upwards.
+                              properties:
+                                multiple:
+                                  description: A claim each for data, journal and logs.
+                                  properties:
+                                    data:
+                                      description: Default 16G.
+                                      properties:
+                                        labelSelector:
+                                          description: A label selector for the PersistentVolumes that may be bound.
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        storage:
+                                          description: The size, such as `20Gi`.
+                                          type: string
+                                        storageClass:
+                                          description: "The StorageClass. Default: the cluster's."
+                                          type: string
+                                      type: object
+                                    journal:
+                                      description: Default 1G.
+                                      properties:
+                                        labelSelector:
+                                          description: A label selector for the PersistentVolumes that may be bound.
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        storage:
+                                          description: The size, such as `20Gi`.
+                                          type: string
+                                        storageClass:
+                                          description: "The StorageClass. Default: the cluster's."
+                                          type: string
+                                      type: object
+                                    logs:
+                                      description: Default 3G.
+                                      properties:
+                                        labelSelector:
+                                          description: A label selector for the PersistentVolumes that may be bound.
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        storage:
+                                          description: The size, such as `20Gi`.
+                                          type: string
+                                        storageClass:
+                                          description: "The StorageClass. Default: the cluster's."
+                                          type: string
+                                      type: object
+                                  type: object
+                                single:
+                                  description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                                  properties:
+                                    labelSelector:
+                                      description: A label selector for the PersistentVolumes that may be bound.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    storage:
+                                      description: The size, such as `20Gi`.
+                                      type: string
+                                    storageClass:
+                                      description: "The StorageClass. Default: the cluster's."
+                                      type: string
+                                  type: object
+                              type: object
+                            podTemplate:
+                              description: >-
+                                A pod template, merged over Holdfast's by name. The server's container is
+                                `mongod`.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        service:
+                          description: "Not acted on: each cluster's Services are named after its index."
+                          type: string
+                        statefulSet:
+                          description: Additions to this cluster's StatefulSet, merged over `podSpec`.
+                          properties:
+                            metadata:
+                              description: Additions to the StatefulSet's own metadata.
+                              properties:
+                                annotations:
+                                  additionalProperties:
+                                    type: string
+                                  description: Added to the object's annotations.
+                                  type: object
+                                labels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Added to the object's labels.
+                                  type: object
+                              type: object
+                            spec:
+                              description: >-
+                                A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                                Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                      type: object
+                    type: array
+                  connectivity:
+                    description: "Refused: the Application Database has no horizons."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  credentials:
+                    description: "Not acted on: the Application Database belongs to no project."
+                    type: string
+                  externalAccess:
+                    description: Gives each member a Service for clients outside its cluster.
+                    properties:
+                      externalDomain:
+                        description: Makes each member's host name `POD.DOMAIN`. You provide the DNS records.
+                        type: string
+                      externalService:
+                        description: Additions to each member's LoadBalancer Service.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Added to the Service's annotations.
+                            type: object
+                          spec:
+                            description: A Service spec, merged over Holdfast's.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                    type: object
+                  featureCompatibilityVersion:
+                    description: "`MAJOR.MINOR` in quotes, or `AlwaysMatchVersion`. Unset, it starts as the first server's and stays there."
+                    type: string
+                  memberConfig:
+                    description: >-
+                      Votes, priorities and tags, in the order of the members' pods. Not acted on
+                      with `MultiCluster`.
+                    items:
+                      properties:
+                        priority:
+                          description: >-
+                            A number from 0 to 1000, in quotes. The highest is preferred as primary, and
+                            `"0"` never is. Default `"1"`, and `"0"` without a vote.
+                          type: string
+                        tags:
+                          additionalProperties:
+                            type: string
+                          description: Tags for read preferences and write concerns.
+                          type: object
+                        votes:
+                          description: 1 or 0. Default 1, for as long as fewer than seven members vote.
+                          format: int32
+                          type: integer
+                      type: object
+                    type: array
+                  members:
+                    description: 3 to 50, of which seven vote. Not acted on with `MultiCluster`.
+                    format: int32
+                    type: integer
+                  monitoringAgent:
+                    description: "Not acted on: Holdfast's agent serves the metrics."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  opsManager:
+                    description: "Not acted on: the Application Database belongs to no project."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  passwordSecretKeyRef:
+                    description: "The password of the user `mongodb-ops-manager`. Default: a random one, in the Secret `NAME-db-om-password`."
+                    properties:
+                      key:
+                        description: The key that holds the password. Default `password`.
+                        type: string
+                      name:
+                        description: The name of a Secret in the same namespace.
+                        type: string
+                    type: object
+                  podSpec:
+                    description: The members' pods and volumes.
+                    properties:
+                      persistence:
+                        description: The members' volumes. Only their sizes can change, upwards.
+                        properties:
+                          multiple:
+                            description: A claim each for data, journal and logs.
+                            properties:
+                              data:
+                                description: Default 16G.
+                                properties:
+                                  labelSelector:
+                                    description: A label selector for the PersistentVolumes that may be bound.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  storage:
+                                    description: The size, such as `20Gi`.
+                                    type: string
+                                  storageClass:
+                                    description: "The StorageClass. Default: the cluster's."
+                                    type: string
+                                type: object
+                              journal:
+                                description: Default 1G.
+                                properties:
+                                  labelSelector:
+                                    description: A label selector for the PersistentVolumes that may be bound.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  storage:
+                                    description: The size, such as `20Gi`.
+                                    type: string
+                                  storageClass:
+                                    description: "The StorageClass. Default: the cluster's."
+                                    type: string
+                                type: object
+                              logs:
+                                description: Default 3G.
+                                properties:
+                                  labelSelector:
+                                    description: A label selector for the PersistentVolumes that may be bound.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  storage:
+                                    description: The size, such as `20Gi`.
+                                    type: string
+                                  storageClass:
+                                    description: "The StorageClass. Default: the cluster's."
+                                    type: string
+                                type: object
+                            type: object
+                          single:
+                            description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                        type: object
+                      podTemplate:
+                        description: >-
+                          A pod template, merged over Holdfast's by name. The server's container is
+                          `mongod`.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  prometheus:
+                    description: Publishes the servers' metrics, behind a password.
+                    properties:
+                      metricsPath:
+                        description: Default `/metrics`.
+                        type: string
+                      passwordSecretRef:
+                        description: The password that a scraper must send.
+                        properties:
+                          key:
+                            description: The key that holds the password. Default `password`.
+                            type: string
+                          name:
+                            description: The name of a Secret in the same namespace.
+                            type: string
+                        type: object
+                      port:
+                        description: Default 9216.
+                        format: int32
+                        type: integer
+                      tlsSecretKeyRef:
+                        description: Serves the metrics over TLS.
+                        properties:
+                          key:
+                            description: "Not acted on: the keys are fixed."
+                            type: string
+                          name:
+                            description: The name of a Secret with `tls.crt` and `tls.key`.
+                            type: string
+                        type: object
+                      username:
+                        description: The user name that a scraper must send.
+                        type: string
+                    type: object
+                  security:
+                    description: TLS. Clients always log in with SCRAM.
+                    properties:
+                      authentication:
+                        description: "Not acted on: clients always log in with SCRAM."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      certsSecretPrefix:
+                        description: >-
+                          Turns TLS on, with the certificate in the Secret `PREFIX-NAME-db-cert`. It
+                          cannot be turned off again.
+                        type: string
+                      roleRefs:
+                        description: "Not acted on: Ops Manager is the only user."
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      roles:
+                        description: "Not acted on: Ops Manager is the only user."
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      tls:
+                        description: The CA, and TLS without a prefix.
+                        properties:
+                          additionalCertificateDomains:
+                            description: "Not acted on: the certificate is used as it is."
+                            items:
+                              type: string
+                            type: array
+                          ca:
+                            description: The ConfigMap whose key `ca-pem` holds the CA. Default `NAME-db-ca`.
+                            type: string
+                          enabled:
+                            description: >-
+                              Without `certsSecretPrefix`, turns TLS on with the certificate in the Secret
+                              `NAME-db-cert`.
+                            type: boolean
+                        type: object
+                    type: object
+                  service:
+                    description: >-
+                      The name of the headless Service. Default `NAME-db-svc`. Not acted on with
+                      `MultiCluster`.
+                    type: string
+                  topology:
+                    description: "`MultiCluster` spreads the members over the clusters of `clusterSpecList`. Default `SingleCluster`."
+                    enum:
+                    - SingleCluster
+                    - MultiCluster
+                    type: string
+                  type:
+                    description: Only `ReplicaSet` is accepted.
+                    type: string
+                  version:
+                    description: >-
+                      A major release of MongoDB, such as `8.0.23`, from 4.4 on. Upgrade one major
+                      release at a time.
+                    type: string
+                type: object
+              backup:
+                description: The Backup Daemons and the stores. Backup is on unless `enabled` is false.
+                properties:
+                  assignmentLabels:
+                    description: The daemons' labels, by which Ops Manager assigns them to projects.
+                    items:
+                      type: string
+                    type: array
+                  blockStores:
+                    description: Snapshot stores in MongoDB databases.
+                    items:
+                      properties:
+                        assignmentLabels:
+                          description: Labels by which Ops Manager assigns the store to projects.
+                          items:
+                            type: string
+                          type: array
+                        mongodbResourceRef:
+                          description: >-
+                            The `MongoDB` or, if there is none of that name, the `MongoDBCommunity` that
+                            holds the store.
+                          properties:
+                            name:
+                              description: The resource's name.
+                              type: string
+                            namespace:
+                              description: "Default: this one. Another must list this one in its annotation `holdfast.dev/share-databases-with`."
+                              type: string
+                          type: object
+                        mongodbUserRef:
+                          description: "Who logs in: a `MongoDBUser`, or an entry of the `MongoDBCommunity`'s `users`."
+                          properties:
+                            name:
+                              description: The user's name, in the database's namespace.
+                              type: string
+                          type: object
+                        name:
+                          description: The store's id in Ops Manager.
+                          type: string
+                      type: object
+                    type: array
+                  enabled:
+                    description: Default true. False removes the daemons, and keeps their claims and the stores.
+                    type: boolean
+                  encryption:
+                    description: Encrypted backups.
+                    properties:
+                      kmip:
+                        description: Keys from a KMIP server.
+                        properties:
+                          server:
+                            description: The KMIP server.
+                            properties:
+                              ca:
+                                description: The ConfigMap whose `ca.pem` signs the server's certificate.
+                                type: string
+                              url:
+                                description: The server's `host:port`.
+                                type: string
+                            type: object
+                        type: object
+                    type: object
+                  externalServiceEnabled:
+                    description: >-
+                      False keeps the port of queryable backups off the Service `NAME-svc-ext`.
+                      Default true.
+                    type: boolean
+                  fileSystemStores:
+                    description: Snapshot stores that were made in Ops Manager. Holdfast checks that they exist.
+                    items:
+                      properties:
+                        name:
+                          description: The store's id in Ops Manager.
+                          type: string
+                      type: object
+                    type: array
+                  headDB:
+                    description: Each daemon's claim `head`. Default `32G`. It can grow, and not shrink.
+                    properties:
+                      labelSelector:
+                        description: A label selector for the PersistentVolumes that may be bound.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      storage:
+                        description: The size, such as `20Gi`.
+                        type: string
+                      storageClass:
+                        description: "The StorageClass. Default: the cluster's."
+                        type: string
+                    type: object
+                  jvmParameters:
+                    description: Flags for the daemons' JVM.
+                    items:
+                      type: string
+                    type: array
+                  logging:
+                    description: The daemons' logging.
+                    properties:
+                      LogBackAccessRef:
+                        description: The ConfigMap with `logback-access.xml`.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            type: string
+                        type: object
+                      LogBackRef:
+                        description: The ConfigMap with `logback.xml`.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            type: string
+                        type: object
+                    type: object
+                  members:
+                    description: >-
+                      The number of Backup Daemons. Default 1. With `MultiCluster`, `clusterSpecList`
+                      decides.
+                    format: int32
+                    type: integer
+                  opLogStores:
+                    description: Oplog stores in MongoDB databases.
+                    items:
+                      properties:
+                        assignmentLabels:
+                          description: Labels by which Ops Manager assigns the store to projects.
+                          items:
+                            type: string
+                          type: array
+                        mongodbResourceRef:
+                          description: >-
+                            The `MongoDB` or, if there is none of that name, the `MongoDBCommunity` that
+                            holds the store.
+                          properties:
+                            name:
+                              description: The resource's name.
+                              type: string
+                            namespace:
+                              description: "Default: this one. Another must list this one in its annotation `holdfast.dev/share-databases-with`."
+                              type: string
+                          type: object
+                        mongodbUserRef:
+                          description: "Who logs in: a `MongoDBUser`, or an entry of the `MongoDBCommunity`'s `users`."
+                          properties:
+                            name:
+                              description: The user's name, in the database's namespace.
+                              type: string
+                          type: object
+                        name:
+                          description: The store's id in Ops Manager.
+                          type: string
+                      type: object
+                    type: array
+                  queryableBackupSecretRef:
+                    description: The Secret with `queryable.pem`, for queryable backups.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        type: string
+                    type: object
+                  s3OpLogStores:
+                    description: Oplog stores in S3 buckets.
+                    items:
+                      properties:
+                        assignmentLabels:
+                          description: Labels by which Ops Manager assigns the store to projects.
+                          items:
+                            type: string
+                          type: array
+                        customCertificate:
+                          description: Trusts the Application Database's authority for the endpoint.
+                          type: boolean
+                        customCertificateSecretRefs:
+                          description: Authorities to trust for the endpoint.
+                          items:
+                            properties:
+                              key:
+                                description: The key that holds PEM certificates.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                              optional:
+                                description: The Secret or its key may be absent.
+                                type: boolean
+                            type: object
+                          type: array
+                        irsaEnabled:
+                          description: Logs in with the IAM role of the pods' service account.
+                          type: boolean
+                        mongodbResourceRef:
+                          description: "The `MongoDB` or `MongoDBCommunity` that holds the store's metadata. Default: the Application Database."
+                          properties:
+                            name:
+                              description: The resource's name.
+                              type: string
+                            namespace:
+                              description: "Default: this one. Another must list this one in its annotation `holdfast.dev/share-databases-with`."
+                              type: string
+                          type: object
+                        mongodbUserRef:
+                          description: "Who logs in to that database: a `MongoDBUser`, or an entry of the `MongoDBCommunity`'s `users`."
+                          properties:
+                            name:
+                              description: The user's name, in the database's namespace.
+                              type: string
+                          type: object
+                        name:
+                          description: The store's id in Ops Manager.
+                          type: string
+                        objectLockEnabled:
+                          description: >-
+                            Locks snapshots against deletion. Not for oplog stores. Needs Ops Manager
+                            8.0.19.
+                          type: boolean
+                        pathStyleAccessEnabled:
+                          description: Puts the bucket in the path, not in the host name.
+                          type: boolean
+                        s3BucketEndpoint:
+                          description: The S3 service's address.
+                          type: string
+                        s3BucketName:
+                          description: The bucket's name.
+                          type: string
+                        s3RegionOverride:
+                          description: The region, where the endpoint does not imply it.
+                          type: string
+                        s3SecretRef:
+                          description: The Secret with `accessKey` and `secretKey`. Required without `irsaEnabled`.
+                          properties:
+                            name:
+                              description: The name of an object in the same namespace.
+                              type: string
+                          type: object
+                      type: object
+                    type: array
+                  s3Stores:
+                    description: Snapshot stores in S3 buckets.
+                    items:
+                      properties:
+                        assignmentLabels:
+                          description: Labels by which Ops Manager assigns the store to projects.
+                          items:
+                            type: string
+                          type: array
+                        customCertificate:
+                          description: Trusts the Application Database's authority for the endpoint.
+                          type: boolean
+                        customCertificateSecretRefs:
+                          description: Authorities to trust for the endpoint.
+                          items:
+                            properties:
+                              key:
+                                description: The key that holds PEM certificates.
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                type: string
+                              optional:
+                                description: The Secret or its key may be absent.
+                                type: boolean
+                            type: object
+                          type: array
+                        irsaEnabled:
+                          description: Logs in with the IAM role of the pods' service account.
+                          type: boolean
+                        mongodbResourceRef:
+                          description: "The `MongoDB` or `MongoDBCommunity` that holds the store's metadata. Default: the Application Database."
+                          properties:
+                            name:
+                              description: The resource's name.
+                              type: string
+                            namespace:
+                              description: "Default: this one. Another must list this one in its annotation `holdfast.dev/share-databases-with`."
+                              type: string
+                          type: object
+                        mongodbUserRef:
+                          description: "Who logs in to that database: a `MongoDBUser`, or an entry of the `MongoDBCommunity`'s `users`."
+                          properties:
+                            name:
+                              description: The user's name, in the database's namespace.
+                              type: string
+                          type: object
+                        name:
+                          description: The store's id in Ops Manager.
+                          type: string
+                        objectLockEnabled:
+                          description: >-
+                            Locks snapshots against deletion. Not for oplog stores. Needs Ops Manager
+                            8.0.19.
+                          type: boolean
+                        pathStyleAccessEnabled:
+                          description: Puts the bucket in the path, not in the host name.
+                          type: boolean
+                        s3BucketEndpoint:
+                          description: The S3 service's address.
+                          type: string
+                        s3BucketName:
+                          description: The bucket's name.
+                          type: string
+                        s3RegionOverride:
+                          description: The region, where the endpoint does not imply it.
+                          type: string
+                        s3SecretRef:
+                          description: The Secret with `accessKey` and `secretKey`. Required without `irsaEnabled`.
+                          properties:
+                            name:
+                              description: The name of an object in the same namespace.
+                              type: string
+                          type: object
+                      type: object
+                    type: array
+                  statefulSet:
+                    description: Additions to the daemons' StatefulSet. Its container is `mongodb-backup-daemon`.
+                    properties:
+                      metadata:
+                        description: Additions to the StatefulSet's own metadata.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Added to the object's annotations.
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Added to the object's labels.
+                            type: object
+                        type: object
+                      spec:
+                        description: >-
+                          A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                          Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                type: object
+              clusterDomain:
+                description: The cluster's DNS domain. Default `cluster.local`.
+                type: string
+              clusterName:
+                description: The older spelling of `clusterDomain`, which wins when both are set.
+                type: string
+              clusterSpecList:
+                description: The member clusters of the application and the daemons. Needs `MultiCluster`.
+                items:
+                  properties:
+                    backup:
+                      description: "The Backup Daemons in this cluster. Default: none."
+                      properties:
+                        assignmentLabels:
+                          description: Replaces `spec.backup.assignmentLabels` in this cluster.
+                          items:
+                            type: string
+                          type: array
+                        headDB:
+                          description: Its fields replace those of `spec.backup.headDB` in this cluster.
+                          properties:
+                            labelSelector:
+                              description: A label selector for the PersistentVolumes that may be bound.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            storage:
+                              description: The size, such as `20Gi`.
+                              type: string
+                            storageClass:
+                              description: "The StorageClass. Default: the cluster's."
+                              type: string
+                          type: object
+                        jvmParameters:
+                          description: Replaces `spec.backup.jvmParameters` in this cluster.
+                          items:
+                            type: string
+                          type: array
+                        members:
+                          description: The number of Backup Daemons in this cluster.
+                          format: int32
+                          type: integer
+                        statefulSet:
+                          description: Merged over `spec.backup.statefulSet` in this cluster.
+                          properties:
+                            metadata:
+                              description: Additions to the StatefulSet's own metadata.
+                              properties:
+                                annotations:
+                                  additionalProperties:
+                                    type: string
+                                  description: Added to the object's annotations.
+                                  type: object
+                                labels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Added to the object's labels.
+                                  type: object
+                              type: object
+                            spec:
+                              description: >-
+                                A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                                Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                      type: object
+                    clusterDomain:
+                      description: This cluster's DNS domain. Default `spec.clusterDomain`.
+                      type: string
+                    clusterName:
+                      description: The cluster's context in the operator's kubeconfig Secret.
+                      type: string
+                    configuration:
+                      additionalProperties:
+                        type: string
+                      description: Properties for this cluster, over `spec.configuration`.
+                      type: object
+                    externalConnectivity:
+                      description: Replaces `spec.externalConnectivity` in this cluster.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: The Service's annotations.
+                          type: object
+                        clusterIP:
+                          description: "The Service's address: `None` for a headless Service, or empty to be given one."
+                          type: string
+                        externalTrafficPolicy:
+                          description: Whether traffic from outside may pass on to another node.
+                          enum:
+                          - Cluster
+                          - Local
+                          type: string
+                        loadBalancerIP:
+                          description: The address to ask a load balancer for.
+                          type: string
+                        port:
+                          description: >-
+                            The node port, or the external load balancer's port. Default 8080, and 8443
+                            with TLS.
+                          format: int32
+                          type: integer
+                        type:
+                          description: The Service's type.
+                          enum:
+                          - LoadBalancer
+                          - NodePort
+                          - ClusterIP
+                          type: string
+                      type: object
+                    jvmParameters:
+                      description: Replaces `spec.jvmParameters` in this cluster.
+                      items:
+                        type: string
+                      type: array
+                    members:
+                      description: The number of application pods in this cluster.
+                      format: int32
+                      type: integer
+                    statefulSet:
+                      description: Merged over `spec.statefulSet` in this cluster.
+                      properties:
+                        metadata:
+                          description: Additions to the StatefulSet's own metadata.
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              description: Added to the object's annotations.
+                              type: object
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: Added to the object's labels.
+                              type: object
+                          type: object
+                        spec:
+                          description: >-
+                            A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                            Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                  required:
+                  - clusterName
+                  - members
+                  type: object
+                type: array
+              configuration:
+                additionalProperties:
+                  type: string
+                description: Ops Manager's properties. A name cannot hold an underscore.
+                type: object
+              externalConnectivity:
+                description: Adds the Service `NAME-svc-ext`.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: The Service's annotations.
+                    type: object
+                  clusterIP:
+                    description: "The Service's address: `None` for a headless Service, or empty to be given one."
+                    type: string
+                  externalTrafficPolicy:
+                    description: Whether traffic from outside may pass on to another node.
+                    enum:
+                    - Cluster
+                    - Local
+                    type: string
+                  loadBalancerIP:
+                    description: The address to ask a load balancer for.
+                    type: string
+                  port:
+                    description: >-
+                      The node port, or the external load balancer's port. Default 8080, and 8443
+                      with TLS.
+                    format: int32
+                    type: integer
+                  type:
+                    description: The Service's type.
+                    enum:
+                    - LoadBalancer
+                    - NodePort
+                    - ClusterIP
+                    type: string
+                type: object
+              internalConnectivity:
+                description: >-
+                  Changes the Service `NAME-svc`, which is otherwise headless, or has a cluster
+                  IP with `MultiCluster`.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: The Service's annotations.
+                    type: object
+                  clusterIP:
+                    description: "The Service's address: `None` for a headless Service, or empty to be given one."
+                    type: string
+                  externalTrafficPolicy:
+                    description: Whether traffic from outside may pass on to another node.
+                    enum:
+                    - Cluster
+                    - Local
+                    type: string
+                  loadBalancerIP:
+                    description: The address to ask a load balancer for.
+                    type: string
+                  port:
+                    description: >-
+                      The node port, or the external load balancer's port. Default 8080, and 8443
+                      with TLS.
+                    format: int32
+                    type: integer
+                  type:
+                    description: The Service's type.
+                    enum:
+                    - LoadBalancer
+                    - NodePort
+                    - ClusterIP
+                    type: string
+                type: object
+              jvmParameters:
+                description: >-
+                  Flags for the application's JVM. Without `-Xmx`, the heap is 90% of the
+                  container's memory.
+                items:
+                  type: string
+                type: array
+              logging:
+                description: The application's logging.
+                properties:
+                  LogBackAccessRef:
+                    description: The ConfigMap with `logback-access.xml`.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        type: string
+                    type: object
+                  LogBackRef:
+                    description: The ConfigMap with `logback.xml`.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        type: string
+                    type: object
+                type: object
+              opsManagerURL:
+                description: "Where the operator calls the application, as `https://host:port`. Default: the Service `NAME-svc`."
+                type: string
+              replicas:
+                description: >-
+                  The number of application pods. Default 1. With `MultiCluster`,
+                  `clusterSpecList` decides.
+                format: int32
+                type: integer
+              security:
+                description: HTTPS for the application.
+                properties:
+                  certsSecretPrefix:
+                    description: Turns HTTPS on, with the certificate in the Secret `PREFIX-NAME-cert`.
+                    type: string
+                  tls:
+                    description: The certificate and its authority.
+                    properties:
+                      ca:
+                        description: "The ConfigMap whose `mms-ca.crt` the operator trusts. Default: the issuers in the certificate's Secret."
+                        type: string
+                      secretRef:
+                        description: >-
+                          Turns HTTPS on, with this Secret's `tls.crt` and `tls.key`, or its
+                          `server.pem`. It wins over the prefix.
+                        properties:
+                          name:
+                            description: The name of an object in the same namespace.
+                            type: string
+                        type: object
+                    type: object
+                type: object
+              statefulSet:
+                description: >-
+                  Additions to the application's StatefulSet. Its container is
+                  `mongodb-ops-manager`.
+                properties:
+                  metadata:
+                    description: Additions to the StatefulSet's own metadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Added to the object's annotations.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Added to the object's labels.
+                        type: object
+                    type: object
+                  spec:
+                    description: >-
+                      A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                      Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              topology:
+                description: >-
+                  Whether the application and the daemons run here or in member clusters. Default
+                  `SingleCluster`. Immutable.
+                enum:
+                - SingleCluster
+                - MultiCluster
+                type: string
+              version:
+                description: >-
+                  The Ops Manager release, such as `8.0.26`. It may rise by one major version at
+                  a time, and never fall.
+                type: string
+            required:
+            - applicationDatabase
+            - version
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              applicationDatabase:
+                description: >-
+                  The Application Database. `primary`, `members` and `failovers` beside this part
+                  are also about it.
+                properties:
+                  clusterStatusList:
+                    description: The members in each member cluster.
+                    items:
+                      properties:
+                        clusterName:
+                          description: The member cluster.
+                          type: string
+                        members:
+                          description: Its members.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                      type: object
+                    type: array
+                  featureCompatibilityVersion:
+                    description: The featureCompatibilityVersion of the data.
+                    type: string
+                  lastTransition:
+                    description: When the phase last changed.
+                    type: string
+                  members:
+                    description: The members of the replica set.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  message:
+                    description: What is awaited, or what is wrong.
+                    type: string
+                  observedGeneration:
+                    description: The generation of the spec that this part describes.
+                    format: int64
+                    type: integer
+                  phase:
+                    description: "`Running` once this part is as the spec asks, and `Failed` when that takes a person."
+                    enum:
+                    - Pending
+                    - Running
+                    - Failed
+                    - Disabled
+                    - Unsupported
+                    type: string
+                  pvc:
+                    description: The StatefulSets whose claims are growing.
+                    items:
+                      properties:
+                        phase:
+                          description: "`PVC Resize - PVC Is Resizing`."
+                          type: string
+                        statefulsetName:
+                          description: The StatefulSet that the claims belong to.
+                          type: string
+                      type: object
+                    type: array
+                  resourcesNotReady:
+                    description: The objects that this part waits for.
+                    items:
+                      properties:
+                        errors:
+                          description: Why its pods cannot run.
+                          items:
+                            properties:
+                              message:
+                                description: The cause in full.
+                                type: string
+                              reason:
+                                description: The cause in one word.
+                                type: string
+                            type: object
+                          type: array
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        message:
+                          description: What it lacks.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                      type: object
+                    type: array
+                  survivesLossOf:
+                    description: The member clusters that could each be lost, and leave a majority.
+                    items:
+                      type: string
+                    type: array
+                  version:
+                    description: The version that ran when the phase was last `Running`.
+                    type: string
+                  warnings:
+                    description: What is amiss without holding anything up.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              backup:
+                description: The Backup Daemons and the stores.
+                properties:
+                  clusterStatusList:
+                    description: The daemons that are ready in each member cluster.
+                    items:
+                      properties:
+                        clusterName:
+                          description: The member cluster.
+                          type: string
+                        replicas:
+                          description: Its pods that are ready.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                      type: object
+                    type: array
+                  lastTransition:
+                    description: When the phase last changed.
+                    type: string
+                  message:
+                    description: What is awaited, or what is wrong.
+                    type: string
+                  observedGeneration:
+                    description: The generation of the spec that this part describes.
+                    format: int64
+                    type: integer
+                  phase:
+                    description: "`Running` once this part is as the spec asks, and `Failed` when that takes a person."
+                    enum:
+                    - Pending
+                    - Running
+                    - Failed
+                    - Disabled
+                    - Unsupported
+                    type: string
+                  pvc:
+                    description: The StatefulSets whose claims are growing.
+                    items:
+                      properties:
+                        phase:
+                          description: "`PVC Resize - PVC Is Resizing`."
+                          type: string
+                        statefulsetName:
+                          description: The StatefulSet that the claims belong to.
+                          type: string
+                      type: object
+                    type: array
+                  resourcesNotReady:
+                    description: The objects that this part waits for.
+                    items:
+                      properties:
+                        errors:
+                          description: Why its pods cannot run.
+                          items:
+                            properties:
+                              message:
+                                description: The cause in full.
+                                type: string
+                              reason:
+                                description: The cause in one word.
+                                type: string
+                            type: object
+                          type: array
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        message:
+                          description: What it lacks.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                      type: object
+                    type: array
+                  version:
+                    description: The version that ran when the phase was last `Running`.
+                    type: string
+                  warnings:
+                    description: What is amiss without holding anything up.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby`, `arbiter` or `down`."
+                      type: string
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              opsManager:
+                description: The application.
+                properties:
+                  clusterStatusList:
+                    description: The same count for each member cluster.
+                    items:
+                      properties:
+                        clusterName:
+                          description: The member cluster.
+                          type: string
+                        replicas:
+                          description: Its pods that are ready.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                      type: object
+                    type: array
+                  lastTransition:
+                    description: When the phase last changed.
+                    type: string
+                  message:
+                    description: What is awaited, or what is wrong.
+                    type: string
+                  observedGeneration:
+                    description: The generation of the spec that this part describes.
+                    format: int64
+                    type: integer
+                  phase:
+                    description: "`Running` once this part is as the spec asks, and `Failed` when that takes a person."
+                    enum:
+                    - Pending
+                    - Running
+                    - Failed
+                    - Disabled
+                    - Unsupported
+                    type: string
+                  pvc:
+                    description: The StatefulSets whose claims are growing.
+                    items:
+                      properties:
+                        phase:
+                          description: "`PVC Resize - PVC Is Resizing`."
+                          type: string
+                        statefulsetName:
+                          description: The StatefulSet that the claims belong to.
+                          type: string
+                      type: object
+                    type: array
+                  replicas:
+                    description: The pods that are ready.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  resourcesNotReady:
+                    description: The objects that this part waits for.
+                    items:
+                      properties:
+                        errors:
+                          description: Why its pods cannot run.
+                          items:
+                            properties:
+                              message:
+                                description: The cause in full.
+                                type: string
+                              reason:
+                                description: The cause in one word.
+                                type: string
+                            type: object
+                          type: array
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        message:
+                          description: What it lacks.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                      type: object
+                    type: array
+                  url:
+                    description: The application's address inside the cluster, or `spec.opsManagerURL`.
+                    type: string
+                  version:
+                    description: The version that ran when the phase was last `Running`.
+                    type: string
+                  warnings:
+                    description: What is amiss without holding anything up.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              primary:
+                description: The pod that accepts writes.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
     holdfast.dev/api: sharding
   name: shardconfigurations.operator.k8s.appscode.com
 spec:
