@@ -100,15 +100,15 @@ pub async fn advance(
         };
         let ((client, live), desired) = (&snapshots[&step.group], &narrator.part(step.group).desired);
         let outcome = Actor { client, desired, observed: &observed, live, rebuilds, now }.take(&step).await;
-        // Volumes that cannot change must not hold up the rest of the edit.
-        let stuck = matches!(step.action, Action::Grow | Action::ReplaceSet | Action::Rebuild)
+        // Volumes that cannot change, or a set that cannot be made, must not hold up the rest of the edit.
+        let stuck = matches!(step.action, Action::Create | Action::Grow | Action::ReplaceSet | Action::Rebuild)
             && outcome.as_ref().map_or_else(Error::is_lasting, |acted| matches!(acted, Acted::Queued(_)));
         let progress = after(&narrator, &step, outcome)?;
         if !stuck {
             return Ok(progress);
         }
         rejected = rejected.or(Some(progress));
-        give_up(&mut world, &step.action);
+        give_up(&mut world, &step);
     }
 }
 
@@ -126,7 +126,7 @@ async fn evident_wait(
         Ok(step) if step.action == Action::Rebuild => step,
         other => return other.err(),
     };
-    give_up(&mut world, &step.action);
+    give_up(&mut world, &step);
     step_or_wait(narrator, &world, published).err()?;
     let (member, desired) = (observed.member(*step.members.first()?)?, &narrator.part(step.group).desired);
     // A failure is met again, and reported, when the step is taken.
@@ -141,8 +141,12 @@ async fn evident_wait(
 }
 
 /// Hides the need for a step from the planner, for this reconcile.
-fn give_up(world: &mut World, action: &Action) {
+fn give_up(world: &mut World, Step { action, group: id, .. }: &Step) {
     for group in &mut world.groups {
+        if *action == Action::Create {
+            group.unseen |= group.id == *id;
+            continue;
+        }
         if *action == Action::Rebuild {
             let lost = group.members.iter_mut().filter(|member| member.volume == Volume::Lost);
             lost.for_each(|member| member.volume = Volume::Missing(Hindrance::Grace));

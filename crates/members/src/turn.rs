@@ -184,6 +184,17 @@ impl<'a, K: Kind> Turn<'a, K> {
         Ok(())
     }
 
+    /// Sets or removes an annotation of ours, unless it is so already.
+    pub async fn annotate(&mut self, key: &str, value: Option<String>) -> Result<()> {
+        if self.object.annotations().get(key) == value.as_ref() {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"resourceVersion": self.object.metadata.resource_version, "annotations": {key: value}}});
+        self.object = self.api().patch(self.key.name(), &patching(), &Patch::Merge(patch)).deadline().await?;
+        self.cache.record(&self.object);
+        Ok(())
+    }
+
     pub fn has_finalizer(&self) -> bool {
         self.object.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
     }

@@ -38,17 +38,14 @@ impl Watches {
     pub fn children(&self, identity: &Identity, set: &str) -> Children {
         let database = &identity.key;
         let pods: Vec<Arc<PodView>> = self.pods.owned_by(database);
+        // Another database may have a set of this name.
+        let is_ours = |found: &Arc<SetView>| self.sets.owned_by(database).iter().any(|ours| Arc::ptr_eq(ours, found));
+        let set_view = self.sets.get(&database.sibling(set)).filter(is_ours);
         let nodes = pods.iter().filter_map(|pod| pod.node.clone());
         let cordoned = nodes.filter(|node| self.cordoned.get(&Key::new("", node)).is_some()).collect();
         identity.members_of(
             set,
-            Children {
-                set: self.sets.get(&database.sibling(set)),
-                pods,
-                claims: self.claims.owned_by(database),
-                cordoned,
-                ..Children::default()
-            },
+            Children { set: set_view, pods, claims: self.claims.owned_by(database), cordoned, ..Children::default() },
         )
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 const KEY: &str = "state";
 const MAPPING: &str = "clusterMapping";
 /// Validation leaves room for two digits in names.
-const LAST: u16 = 99;
+pub const LAST: u16 = 99;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Indexes(pub BTreeMap<String, u16>);

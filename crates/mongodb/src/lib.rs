@@ -2,6 +2,7 @@
 
 pub mod application_database;
 pub mod community;
+mod footprint;
 pub mod indexes;
 pub mod layout;
 pub mod model;

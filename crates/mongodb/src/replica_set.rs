@@ -25,6 +25,7 @@ use holdfast_members::sites::{Site, Sites};
 use holdfast_protocol::Sensitive;
 use holdfast_runtime::Runtime;
 
+pub(crate) use self::connection::Exporter;
 pub use self::connection::escape;
 pub use self::preview::{Preview, preview, secrets};
 pub use self::standing::{FAILED, PENDING, RUNNING, phase};
@@ -35,7 +36,7 @@ pub const CONTAINER: &str = "mongod";
 
 /// The caches of one kind's replica sets, in every cluster.
 pub struct Keeper {
-    flavour: Flavour,
+    pub(crate) flavour: Flavour,
     pub sites: Sites,
     pub settings: Settings,
 }

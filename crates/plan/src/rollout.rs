@@ -24,8 +24,8 @@ pub use world::{
 
 /// In order of urgency. A rule runs only when those above it have nothing to say about any group.
 const RULES: &[fn(&Survey) -> Option<Next>] = &[
-    template::create,
     template::end_trial,
+    template::create,
     paused,
     // Growth comes before anything that needs healthy members, because it is what heals a full volume.
     scale::grow,

@@ -29,6 +29,9 @@ pub struct Bundle {
     pub version: u32,
     /// Changes whenever another field does. Agents echo it in their reports.
     pub digest: String,
+    /// Rises with each change. A primary whose cluster the operator cannot reach may hold an old bundle, and does not
+    /// act on one that is older than the set has seen.
+    pub serial: i64,
     /// The replica set's name.
     pub set: String,
     /// Every member that exists or is wanted. The first that is wanted and electable founds the set.

@@ -28,6 +28,8 @@ pub(crate) struct Shared {
     pub recent_events: Mutex<Recent>,
     pub watches: Mutex<Vec<PendingWatch>>,
     pub share: Option<Share>,
+    /// A member cluster, where we use no optional kind.
+    pub is_elsewhere: bool,
     queue: Arc<Mutex<Queue>>,
     woken: Arc<Notify>,
 }
@@ -68,6 +70,7 @@ impl Runtime {
             recent_events: Mutex::default(),
             watches: Mutex::default(),
             share: term.map(Share::new),
+            is_elsewhere: false,
             queue: Arc::default(),
             woken: Arc::default(),
         }))
@@ -83,6 +86,7 @@ impl Runtime {
             recent_events: Mutex::default(),
             watches: Mutex::default(),
             share: None,
+            is_elsewhere: true,
             queue: self.0.queue.clone(),
             woken: self.0.woken.clone(),
         }))

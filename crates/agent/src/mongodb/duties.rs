@@ -11,7 +11,7 @@ use super::job::Chore;
 use super::server::Version;
 use super::session::{Failure, Session};
 use super::view::{State, View};
-use super::{Mounted, configuration, feature_version, succession, users};
+use super::{Mounted, configuration, feature_version, recency, succession, users};
 use crate::{child, clock};
 
 /// Pods and their names in DNS take a while to appear, and the server's objections mean little until then.
@@ -44,6 +44,7 @@ struct Founding {
 struct Leading {
     term: u64,
     is_stranger: bool,
+    recency: Chore<i64>,
     members: Chore<(i64, Next)>,
     users: Chore<String>,
     feature_version: Chore<String>,
@@ -58,6 +59,9 @@ impl Duties {
         if view.state == State::Primary {
             let leading = self.leading.get_or_insert_with(|| Leading { term: view.term, ..Leading::default() });
             leading.members.collect();
+            if !leading.has_latest_bundle(situation) {
+                return;
+            }
             if !has_request {
                 leading.converge_members(situation);
             }
@@ -116,13 +120,24 @@ impl Duties {
              restore the earlier host names"
                 .to_owned()
         });
-        let chores = [&leading.members.refusals, &leading.users.refusals, &leading.feature_version.refusals];
+        let chores = [
+            &leading.recency.refusals,
+            &leading.members.refusals,
+            &leading.users.refusals,
+            &leading.feature_version.refusals,
+        ];
         let refusals = stranger.into_iter().chain(chores.into_iter().flatten().cloned());
         child::summary(refusals.collect()).map(|message| Problem::new(CHANGE_REFUSED, message))
     }
 }
 
 impl Leading {
+    fn has_latest_bundle(&mut self, situation: &Situation) -> bool {
+        let (session, serial) = (situation.session.clone(), situation.mounted.bundle.serial);
+        self.recency.tend(serial, || async move { recency::admit(&session, serial).await });
+        self.recency.has_done(&serial) && self.recency.refusals.is_empty()
+    }
+
     fn converge_members(&mut self, situation: &Situation) {
         let next = replica_set::next(&situation.set);
         self.is_stranger = next == Next::Stranger;

@@ -12,6 +12,7 @@ mod job;
 mod member;
 mod memory;
 mod metrics;
+mod recency;
 mod requests;
 mod running;
 mod server;

@@ -59,7 +59,7 @@ impl Keeper {
         let config = Config::from_custom_kubeconfig(kubeconfig, &options).await.ok();
         let client = config.and_then(|config| Client::try_from(config).ok()).ok_or_else(unusable)?;
         // The operator's own cluster may be a member too. Copies there would overwrite their originals.
-        let is_own = self.probe(&client).await? == self.probe(&self.own.runtime.client()).await?;
+        let is_own = self.probe(&client).await? == self.own_mark().await?;
         let (site, _watching) = if is_own {
             (self.own.clone(), None)
         } else {
@@ -113,6 +113,19 @@ impl Keeper {
             Ok(Ok(account)) => Ok(account.metadata.uid),
             Ok(Err(error)) if matches!(error.code(), Some(401 | 403 | 404)) => Err(self.unauthorized()),
             _ => Err(Absence::Silent("its API server does not answer".into())),
+        }
+    }
+
+    /// What a probe of the operator's own cluster gives. Absent once the namespace there is being emptied.
+    async fn own_mark(&self) -> Result<Option<String>, Absence> {
+        match Api::<ServiceAccount>::namespaced(self.own.runtime.client(), &self.namespace)
+            .get_metadata("default")
+            .deadline()
+            .await
+        {
+            Ok(account) => Ok(account.metadata.uid),
+            Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
+            Err(_) => Err(Absence::Silent("the operator's own API server does not answer".into())),
         }
     }
 

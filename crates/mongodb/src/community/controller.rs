@@ -41,9 +41,7 @@ impl Controller {
             return Ok(Next::Rest);
         };
         if turn.is_deleted() {
-            if turn.has_finalizer() && self.keeper.remove(&mut turn).await?.is_none() {
-                turn.set_finalizer(false).await?;
-            }
+            self.keeper.delete(&mut turn).await?;
             return Ok(turn.next);
         }
         let mut findings = Findings::default();

@@ -79,7 +79,7 @@ impl Controller {
         let life = turn.object.uid().unwrap_or_default();
         let mut pass = Pass { controller: self, turn, identity, life, history, parts: Parts::default() };
         if pass.turn.is_deleted() {
-            pass.delete().await?
+            self.keeper.delete(&mut pass.turn).await?
         } else {
             pass.converge(is_readable).await?
         };
@@ -232,6 +232,8 @@ impl Pass<'_> {
     }
 
     async fn save_history(&mut self) -> Result<()> {
+        let clusters = self.history.value.clusters.keys().filter(|_| self.is_deployed()).cloned().collect();
+        self.controller.keeper.announce(&mut self.turn, |footprint| footprint.application = clusters).await?;
         let Some(unsaved) = self.history.unsaved() else { return Ok(()) };
         let config_maps = self.turn.config_maps();
         config_maps.put(&unsaved).await?;

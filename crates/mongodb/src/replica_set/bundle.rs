@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_members::{Member, Observed, Part};
+use holdfast_members::{Desired, Member, Observed, Part};
 use holdfast_protocol::mongodb::{Bundle, Config, Metrics, Name, User};
 use holdfast_protocol::{Bundled, Sensitive, TlsFiles, VERSION};
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,13 @@ impl Stored {
         Indexes(self.indexes.clone())
     }
 
+    /// Numbers a bundle that differs from `previous`. The clock keeps the numbers rising if that was lost.
+    pub fn number(&mut self, previous: &Self, now: jiff::Timestamp) {
+        if self != previous {
+            self.bundle.serial = (previous.bundle.serial + 1).max(now.as_second());
+        }
+    }
+
     /// Whether the set has existed. A resource that is applied anew, with no data left anywhere, starts afresh.
     pub fn is_founded(&self, life: &str, places: &[Place]) -> bool {
         let children = || places.iter().map(|place| &place.children);
@@ -89,9 +96,10 @@ impl Assembly<'_> {
         let has_bundle = |member: &Member| member.report().is_some_and(|report| report.bundle == previous.digest);
         let applied = observed.members.iter().all(has_bundle);
 
-        if let Some(target) = &self.parts[0].desired.target {
+        let Desired { target, marks, .. } = &self.parts[0].desired;
+        if let Some(target) = target {
             bundle.set.clone_from(&wanted.name);
-            bundle.members = roster::roster(wanted, self.places, observed, previous);
+            bundle.members = roster::roster(wanted, self.places, observed, previous, self.founded);
             // A silent cluster's pods may name any of them.
             if observed.members.iter().all(|member| !member.unseen) {
                 bundle.configs.retain(|revision, _| observed.configs_in_use.contains(revision));
@@ -100,7 +108,8 @@ impl Assembly<'_> {
             bundle.feature_version = self.feature_version(wanted);
             let goal = wanted.tls.as_ref().map(tls::goal).unwrap_or_default();
             let plain = bundle.configs.values().any(|config| !config.tls);
-            bundle.tls_mode = tls::next_mode(previous.tls.as_ref().map(|_| previous.tls_mode), goal, plain, applied);
+            bundle.tls_mode =
+                tls::next_mode(previous.tls.as_ref().map(|_| previous.tls_mode), goal, plain, applied && !marks.paused);
         }
         let uses_tls = bundle.configs.values().any(|config| config.tls);
         bundle.tls = self.gathered.tls.or(bundle.tls).filter(|_| uses_tls);
@@ -111,6 +120,14 @@ impl Assembly<'_> {
         }
         bundle.metrics = self.gathered.metrics.or(bundle.metrics).filter(|_| wanted.prometheus.is_some());
 
+        // A refused manifest changes nobody's rights. Only the passwords follow their Secrets.
+        if target.is_none() {
+            for user in &mut bundle.users {
+                let read = self.gathered.users.iter().find(|read| read.name == user.name);
+                read.into_iter().for_each(|read| user.credentials.clone_from(&read.credentials));
+            }
+            return bundle;
+        }
         (bundle.users, bundle.roles) = (self.gathered.users, wanted.roles.clone());
         bundle.exclusive_users = wanted.exclusive_users && bundle.users.len() == wanted.users.len();
         let done = observed
@@ -132,7 +149,8 @@ impl Assembly<'_> {
         let is_current = |part: &Part| {
             let target = part.desired.target.as_ref().map(|target| &target.revision);
             let mut members = self.observed.of(part.desired.group);
-            members.all(|member| member.is_healthy() && member.pod.as_ref().map(|pod| &pod.revision) == target)
+            !part.desired.marks.paused
+                && members.all(|member| member.is_healthy() && member.pod.as_ref().map(|pod| &pod.revision) == target)
         };
         (self.previous.feature_version.as_ref() == Some(&goal) || self.parts.iter().all(is_current)).then_some(goal)
     }

@@ -1,7 +1,7 @@
 //! Manifests that would harm a running set or its data.
 
-use holdfast_members::{ClaimView, Refusal};
-use holdfast_protocol::mongodb::TlsMode;
+use holdfast_members::{ClaimView, Cluster, Refusal};
+use holdfast_protocol::mongodb::{Member, TlsMode};
 
 use super::bundle::Stored;
 use super::features;
@@ -35,9 +35,7 @@ pub fn check(wanted: &ReplicaSet, places: &[Place], previous: &Stored, founded: 
     features::check(wanted, features::held(places).into_iter().chain(pending))?;
     places.iter().try_for_each(|place| volumes(wanted, place))?;
     let running = places.iter().any(Place::is_inhabited);
-    if founded || running {
-        places.iter().try_for_each(|place| hosts(wanted, place, previous))?;
-    }
+    places.iter().try_for_each(|place| hosts(wanted, place, previous, founded))?;
     if running && wanted.tls.is_none() && previous.bundle.tls.is_some() && previous.bundle.tls_mode > TlsMode::Allow {
         let field = wanted.flavour.field();
         let message = format!(
@@ -68,8 +66,22 @@ fn volumes(wanted: &ReplicaSet, Place { set, children, identity, .. }: &Place) -
     Ok(())
 }
 
-fn hosts(wanted: &ReplicaSet, Place { set, identity, .. }: &Place, previous: &Stored) -> Result<(), Refusal> {
-    for (ordinal, member) in set.listed_in(&previous.bundle) {
+/// A host that has never worked can be corrected, but for its Service, which is fixed in the StatefulSet.
+fn hosts(wanted: &ReplicaSet, place: &Place, previous: &Stored, founded: bool) -> Result<(), Refusal> {
+    let Place { set, identity, children, cluster, .. } = place;
+    let has_joined = |pod: &str| {
+        let mut claims = children.claims.iter().filter(|claim| claim.name.ends_with(&format!("-{pod}")));
+        let mut reports = children.pods.iter().filter(|it| it.name == pod).flat_map(|pod| &pod.report);
+        claims.any(|claim| features::format_of(claim).is_some()) || reports.any(|report| report.epoch > 0)
+    };
+    let is_moved = |member: &Member| {
+        let service = member.host.split('.').nth(1).filter(|_| set.cluster.is_none() && member.host.contains(".svc."));
+        children.set.is_some() && service.is_some_and(|service| service != set.service(wanted))
+    };
+    let is_unknown = founded && matches!(cluster, Cluster::Silent { .. });
+    for (ordinal, member) in
+        set.listed_in(&previous.bundle).filter(|(_, it)| is_unknown || has_joined(&it.pod) || is_moved(it))
+    {
         let new =
             set.host(wanted, identity.key.namespace(), ordinal).map(|host| format!("{host}:{}", wanted.config.port));
         if let Some(new) = new.filter(|new| *new != member.host) {

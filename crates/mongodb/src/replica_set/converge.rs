@@ -39,12 +39,14 @@ impl Keeper {
     /// outcome. Returns nothing if there is no status to write: a cluster is being connected, or the set is not ours.
     pub async fn converge<K: Kind>(&self, turn: &mut Turn<'_, K>, wanted: Option<&ReplicaSet>) -> Result<Option<Kept>> {
         turn.outcome.size_field = checks::size_field(self.flavour);
-        Pass::start(self, turn).await?.run(wanted).await
-    }
-
-    /// For a resource that is being deleted: removes what no garbage collector would. Returns what it waits for.
-    pub async fn remove<K: Kind>(&self, turn: &mut Turn<'_, K>) -> Result<Option<String>> {
-        Pass::start(self, turn).await?.remove().await
+        let warnings = turn.outcome.warnings.clone();
+        match Pass::start(self, turn).await?.run(wanted).await {
+            Err(error) => turn.tolerate(Err(error))?,
+            kept => return kept,
+        }
+        // The failure is now a refusal, so this only looks after what runs, and comes to a status.
+        turn.outcome.warnings = warnings;
+        Pass::start(self, turn).await?.run(None).await
     }
 }
 
@@ -100,12 +102,15 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
         if let Some(wanted) = accepted {
             stored.spans_clusters = wanted.spans_clusters();
             stored.occupied.extend(places.iter().filter(|it| it.site.is_some()).flat_map(|it| it.set.cluster.clone()));
-            self.tidy(wanted, &all, &mut stored).await?;
+            let tidied = self.tidy(wanted, &all, &mut stored).await;
+            self.turn.tolerate(tidied)?;
         }
-        if stored.spans_clusters || stored.exported.iter().any(|(namespace, _)| namespace != self.whole.key.namespace())
-        {
-            self.turn.set_finalizer(true).await?;
-        }
+        let abroad = stored.exported.iter().filter(|(namespace, _)| namespace != self.whole.key.namespace());
+        let (database, exported) = (stored.occupied.clone(), abroad.cloned().collect());
+        self.keeper
+            .announce(self.turn, |footprint| (footprint.database, footprint.exported) = (database, exported))
+            .await?;
+        stored.number(&self.previous, self.turn.now);
         let digest = self.secret.publish(&self.turn.secrets, &mut stored, None).await?;
         self.turn.outcome.started = true;
 
@@ -122,8 +127,10 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
                 )?;
             }
         }
+        if let Some(wanted) = wanted {
+            self.export(wanted, &stored, &passwords).await?;
+        }
         if let Some(wanted) = accepted {
-            self.export(wanted, &all[0], &stored, &passwords).await?;
             let outcome = &mut self.turn.outcome;
             outcome.warnings.extend(survival::warning(&shares, wanted.flavour.field()));
             outcome.warnings.extend(

@@ -17,10 +17,18 @@ pub async fn wanted(
     secrets: &SecretReader<'_>,
     identity: &Identity,
     in_use: &[Sensitive],
+    running: bool,
 ) -> Result<Result<Sensitive, Refusal>> {
     let name = secret_name(identity.name());
     if let Some(secret) = secrets.get(&name).await? {
         return Ok(parse(&secret));
+    }
+    if in_use.is_empty() && running {
+        let message = format!(
+            "Secret {name} is missing, and a new key would part the running members; restore it, or create it with a \
+             new key `{KEY}` and then delete all their pods at once"
+        );
+        return Ok(Err(Refusal::new("SecretMissing", message)));
     }
     let key = in_use.last().cloned().unwrap_or_else(|| random_text(128));
     secrets

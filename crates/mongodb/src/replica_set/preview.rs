@@ -104,7 +104,8 @@ async fn secrets_effects(
             found.and_then(|found| found.data?.remove(key)).map(String::into_bytes)
         };
         let secret = secrets.get(&given.secret).await?;
-        let read = tls::members_files(wanted, given, places, secret.as_ref(), authority.as_deref(), Timestamp::now());
+        let read =
+            tls::members_files(wanted, given, places, bundle, secret.as_ref(), authority.as_deref(), Timestamp::now());
         let note = "every member loads a new certificate at once, with no restart";
         effects.push(read.map(|new| bundle.tls.as_ref().filter(|served| **served != new.files).map(|_| note.into())));
     }

@@ -17,16 +17,34 @@ struct Seat {
 }
 
 /// `places` are those that `observed` was made from.
-pub fn roster(wanted: &ReplicaSet, places: &[&Place], observed: &Observed, previous: &Bundle) -> Vec<Member> {
+pub fn roster(
+    wanted: &ReplicaSet,
+    places: &[&Place],
+    observed: &Observed,
+    previous: &Bundle,
+    founded: bool,
+) -> Vec<Member> {
     let mut seats = Vec::new();
     for (place, extent) in places.iter().zip(&observed.extents) {
         seats.extend((0..extent.span).filter_map(|ordinal| {
-            let seat = seat(wanted, place, ordinal, ordinal < extent.wanted, previous)?;
+            let mut seat = seat(wanted, place, ordinal, ordinal < extent.wanted, previous)?;
+            // An arbiter votes from the moment that it is added, so its server must be there first.
+            let has_run = observed
+                .member(place.set.group.member(ordinal))
+                .and_then(|it| it.report())
+                .is_some_and(|it| !it.config.is_empty());
+            let was_wanted = previous.members.iter().any(|it| it.wanted && it.number == seat.member.number);
+            seat.member.wanted &= !seat.member.arbiter || !founded || has_run || was_wanted;
+            let is_silent = matches!(place.cluster, Cluster::Silent { .. });
+            // A new set needs an answer from every member that it lists.
+            if is_silent && seat.leaving && !founded {
+                return None;
+            }
             // Nothing tells when a silent cluster's pods have gone, so its members are forgotten once none counts them.
             let dropped = observed
                 .primarys_report()
                 .is_some_and(|report| !report.members.is_empty() && !report.members.contains(&seat.member.number));
-            (seat.member.wanted || !dropped || !matches!(place.cluster, Cluster::Silent { .. })).then_some(seat)
+            (seat.member.wanted || !dropped || !is_silent).then_some(seat)
         }));
     }
     deal_votes(&mut seats);

@@ -62,6 +62,7 @@ fn running(wanted: &ReplicaSet, bundle: &Bundle, format: &str) -> Vec<Place> {
             role: if ordinal == 0 { Role::Primary } else { Role::Standby },
             bundle: bundle.digest.clone(),
             config: revision.config.clone(),
+            epoch: 1,
             members: [0, 1, 2].into(),
             streaming: [1, 2].into(),
             data_format: Some(format.into()),
@@ -83,7 +84,7 @@ fn assemble(wanted: &ReplicaSet, all: &[Place], previous: &Bundle, gathered: Gat
         places: &places,
         parts: &parts,
         observed: &observed,
-        founded: true,
+        founded: !all[0].children.pods.is_empty(),
     }
     .finish()
 }
@@ -177,6 +178,48 @@ fn members_keep_their_hosts() {
         json!({"statefulSet": {"spec": {"serviceName": "other"}}}),
     ] {
         assert_eq!(checks::check(&community(edit), &all, &previous, true).unwrap_err().reason, "HostChangeRefused");
+    }
+}
+
+#[test]
+fn a_host_that_never_worked_can_be_corrected() {
+    let old = community(json!({"clusterDomain": "mistyped"}));
+    let previous = Stored { bundle: fresh(&old), ..Stored::default() };
+    let mut all = running(&old, &previous.bundle, "8.0");
+    all[0].children.pods.iter_mut().for_each(|pod| Arc::make_mut(pod).report = Some(Report::default()));
+    assert_eq!(checks::check(&community(json!({})), &all, &previous, false), Ok(()));
+}
+
+#[test]
+fn an_arbiter_is_not_wanted_in_a_running_set_before_its_server_runs() {
+    let (old, wanted) = (community(json!({})), community(json!({"arbiters": 1})));
+    let bundle = assemble(&wanted, &running(&old, &fresh(&old), "8.0"), &fresh(&old), Gathered::default());
+    assert_eq!(bundle.members.iter().map(|it| it.wanted).collect::<Vec<_>>(), [true, true, true, false]);
+}
+
+#[test]
+fn a_new_set_does_not_wait_for_a_silent_cluster_that_was_taken_off_the_list() {
+    let (old, mut wanted) = (spread(&[1, 2]), spread(&[1, 2]));
+    let (previous, mut all) = (fresh(&old), places(&old));
+    all[0] = Place::silent(all[0].set.clone(), all[0].identity.clone(), &previous);
+    wanted.placements.remove(0);
+    let bundle = assemble(&wanted, &all, &previous, Gathered::default());
+    assert_eq!(bundle.members.iter().map(|it| it.number).collect::<Vec<_>>(), [1000, 1001]);
+}
+
+#[test]
+fn neither_a_pause_nor_a_refusal_lets_anything_happen_that_cannot_be_undone() {
+    let wanted = community(json!({"featureCompatibilityVersion": "AlwaysMatchVersion"}));
+    let previous = Bundle { users: vec![User::default()], ..fresh(&wanted) };
+    let all = &running(&wanted, &previous, "7.0");
+    for (accepted, paused, users) in [(Some(&wanted), true, 0), (None, false, 1)] {
+        let (places, parts) = in_play(all, accepted, &Marks { paused, restart: None }, &Images::default());
+        let (observed, gathered) = (&observe(&parts, Timestamp::UNIX_EPOCH), Gathered::default());
+        let (previous, places, parts) = (&previous, &places[..], &parts[..]);
+        let bundle =
+            Assembly { previous, wanted: Some(&wanted), gathered, all, places, parts, observed, founded: true }
+                .finish();
+        assert_eq!((bundle.feature_version, bundle.users.len()), (None, users));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use holdfast_members::Refusal;
 use holdfast_members::certificates::{Provided, provided};
-use holdfast_protocol::mongodb::TlsMode;
+use holdfast_protocol::mongodb::{Bundle, TlsMode};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
@@ -14,6 +14,7 @@ pub fn members_files(
     wanted: &ReplicaSet,
     tls: &Tls,
     places: &[Place],
+    previous: &Bundle,
     secret: Option<&Secret>,
     authority: Option<&[u8]>,
     now: Timestamp,
@@ -29,7 +30,12 @@ pub fn members_files(
         (0..set.replicas(wanted)).filter_map(|ordinal| set.host(wanted, identity.key.namespace(), ordinal))
     });
     let hosts: Vec<_> = hosts.collect();
-    let hosts: Vec<_> = hosts.iter().map(String::as_str).collect();
+    // Members that are leaving load it too, and the others copy from them until they have left.
+    let leavers = places.iter().filter(|place| !place.children.pods.is_empty()).flat_map(|Place { set, .. }| {
+        set.listed_in(previous).filter(|(ordinal, member)| member.wanted && *ordinal >= set.replicas(wanted))
+    });
+    let leavers = leavers.filter_map(|(_, member)| Some(member.host.rsplit_once(':')?.0));
+    let hosts: Vec<_> = hosts.iter().map(String::as_str).chain(leavers).collect();
     files(&format!("{}.security.tls", wanted.flavour.field()), &tls.secret, secret, Some(authority), &hosts, now)
 }
 

@@ -20,7 +20,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn set(&self) -> &'a Set {
-        self.group.set.as_ref().expect("the first rule answers for a group that has no set")
+        self.group.set.as_ref().expect("an early rule answers for a group that has no set")
     }
 
     pub fn members(&self) -> impl DoubleEndedIterator<Item = &'a Member> + use<'a> {

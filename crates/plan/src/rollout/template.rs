@@ -20,7 +20,7 @@ pub(super) fn create(survey: &Survey) -> Option<Next> {
 
 /// Takes an unproved revision out of the template as soon as the chosen member no longer waits for it.
 pub(super) fn end_trial(survey: &Survey) -> Option<Next> {
-    let set = survey.set();
+    let set = survey.group.set.as_ref().filter(|set| !set.deleting)?;
     let chosen = survey.group.id.member(set.trial?);
     let withdraw = Some(survey.take(Action::Withdraw, [], Reason::TrialOver));
     if survey.world.hold.is_some() || set.template != survey.group.target || !set.fresh {

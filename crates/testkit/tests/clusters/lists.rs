@@ -80,7 +80,8 @@ async fn a_cluster_keeps_its_index_and_is_cleaned_when_it_leaves() {
     recording.finish(&db).await.assert_safe();
     db.wait_in_step().await;
 
-    db.delete().await;
+    println!("Deleting the namespace takes the operator's Secrets before the resource");
+    lab.kubectl(&["delete", "namespace", "lists", "--timeout=200s"]).await.success();
     for cluster in [1, 3] {
         wait_cleaned(lab.cluster(cluster)).await;
     }

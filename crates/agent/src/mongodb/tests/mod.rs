@@ -164,6 +164,22 @@ async fn users_and_versions_follow_the_bundle() {
     insert(&client(&rig, "app:new", "").await, 1).await.unwrap();
     assert_eq!((session.read_all("system.users").await.unwrap().len(), rig.problem(0)), (1, String::new()));
 
+    let latest = rig.bundle.clone();
+    (rig.bundle.serial, rig.bundle.users) = (latest.serial - 1, Vec::new());
+    rig.send();
+    rig.until("an old bundle is refused", |rig| rig.problem(0).contains("older bundle")).await;
+    insert(&client(&rig, "app:new", "").await, 100).await.unwrap();
+    session
+        .run(
+            "shop",
+            doc! { "delete": "orders", "deletes": [{ "q": { "_id": 100 }, "limit": 1 }] },
+            Duration::from_secs(5),
+        )
+        .await
+        .unwrap();
+    rig.bundle = latest;
+    rig.publish().await;
+
     let writes = async || {
         let status = session.ask(doc! { "serverStatus": 1 }).await.unwrap();
         let commands = status.get_document("metrics").unwrap().get_document("commands").unwrap();

@@ -122,14 +122,19 @@ impl Rig {
         agent.task.await.unwrap_err();
     }
 
-    /// Sends the bundle, and waits until every agent has acted on it.
-    pub async fn publish(&mut self) {
+    pub fn send(&mut self) {
         self.serial += 1;
         self.bundle.digest = self.serial.to_string();
         for number in self.agents.keys().copied().collect::<Vec<_>>() {
             let mounted = self.mounted(number, None);
             self.agents[&number].mounts.send_replace(mounted);
         }
+    }
+
+    /// Sends the bundle, and waits until every agent has acted on it.
+    pub async fn publish(&mut self) {
+        self.bundle.serial += 1;
+        self.send();
         self.until("the bundle is acted on", |rig| {
             rig.agents.keys().all(|it| rig.report(*it).bundle == rig.bundle.digest)
         })

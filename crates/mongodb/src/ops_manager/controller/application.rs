@@ -54,7 +54,6 @@ impl<'a> Pass<'a> {
         // An upgrade waits for the database, whose own may be what the new version needs.
         let offered = parsed(&self.history.value.offered).filter(|_| !is_running || self.turn.outcome.paused);
         let version = offered.filter(|offered| *offered < wanted.version).unwrap_or(wanted.version.clone());
-        self.turn.set_finalizer(self.turn.has_finalizer() || wanted.is_spread()).await?;
         let is_first_start = !self.is_deployed();
         let history = &mut self.history.value;
         if is_first_start {

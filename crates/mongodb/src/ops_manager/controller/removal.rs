@@ -1,9 +1,8 @@
-//! Removes what the manifest no longer has, and what a deleted resource leaves beyond the garbage collector's reach.
+//! Removes what the manifest no longer has.
 
 use holdfast_members::Teardown;
 use holdfast_members::sites::{Absence, Site};
-use holdfast_runtime::{Event, Result};
-use kube::{Resource, ResourceExt};
+use holdfast_runtime::Result;
 
 use super::application::unreachable;
 use super::{Pass, SOON};
@@ -11,31 +10,6 @@ use crate::ops_manager::model::{Installation, Role};
 use crate::ops_manager::render::Group;
 
 impl Pass<'_> {
-    /// Claims, keys and passwords stay.
-    pub(super) async fn delete(&mut self) -> Result<()> {
-        if !self.turn.has_finalizer() {
-            return Ok(());
-        }
-        let mut waits = Vec::new();
-        // `kubectl delete --cascade=orphan` asks for everything to stay.
-        if self.is_deployed() && !self.turn.object.finalizers().iter().any(|finalizer| finalizer == "orphan") {
-            for (cluster, index) in self.history.value.clusters.clone() {
-                match self.leave(&cluster, index).await? {
-                    Ok(left) if left.is_empty() => {}
-                    Ok(left) => waits.push(format!("waiting for {} to stop", left.join(", "))),
-                    Err(_) => waits.push(format!(
-                        "waiting for the cluster {cluster} (if it is gone for good: kubectl holdfast clusters remove {cluster})"
-                    )),
-                }
-            }
-        }
-        waits.extend(self.controller.keeper.remove(&mut self.turn).await?);
-        let Some(wait) = waits.first() else { return self.turn.set_finalizer(false).await };
-        self.turn.look_again(SOON);
-        self.turn.runtime.announce(&self.turn.object.object_ref(&()), Event::normal("Deleting", wait.clone())).await;
-        Ok(())
-    }
-
     /// Empties the clusters that the manifest has dropped. Returns the pods that have yet to stop there.
     pub(super) async fn leave_clusters(&mut self, wanted: &Installation) -> Result<Vec<String>> {
         let mut pods = Vec::new();

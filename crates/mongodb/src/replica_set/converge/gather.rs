@@ -19,7 +19,13 @@ type Passwords = Vec<Option<Sensitive>>;
 impl<K: Kind> Pass<'_, '_, K> {
     pub(super) async fn gather(&mut self, wanted: &ReplicaSet, places: &[Place]) -> Result<(Gathered, Passwords)> {
         let (mut gathered, mut passwords) = (Gathered::default(), Vec::new());
-        let key = keys::wanted(&self.turn.secrets, &self.whole, &self.previous.bundle.keys).await?;
+        let key = keys::wanted(
+            &self.turn.secrets,
+            &self.whole,
+            &self.previous.bundle.keys,
+            places.iter().any(Place::is_inhabited),
+        )
+        .await?;
         gathered.key = self.turn.accept(key);
         if let Some(tls) = &wanted.tls {
             gathered.tls = self.certificate(wanted, tls, places).await?;
@@ -56,7 +62,15 @@ impl<K: Kind> Pass<'_, '_, K> {
                 .and_then(|found| Some(found.data.as_ref()?.get(key)?.clone().into_bytes()))
         };
         let secret = self.turn.secrets.get(&tls.secret).await?;
-        let read = tls::members_files(wanted, tls, places, secret.as_deref(), authority.as_deref(), self.turn.now);
+        let read = tls::members_files(
+            wanted,
+            tls,
+            places,
+            &self.previous.bundle,
+            secret.as_deref(),
+            authority.as_deref(),
+            self.turn.now,
+        );
         let Some(provided) = self.turn.accept(read) else { return Ok(None) };
         self.turn.outcome.warnings.extend(provided.warning);
         self.turn.look_again(provided.recheck);
@@ -86,18 +100,16 @@ impl<K: Kind> Pass<'_, '_, K> {
     }
 
     /// Writes the connection Secrets that the published bundle announces.
-    pub(super) async fn export(
-        &mut self,
-        wanted: &ReplicaSet,
-        first: &Place,
-        stored: &Stored,
-        passwords: &Passwords,
-    ) -> Result<()> {
+    pub(super) async fn export(&mut self, wanted: &ReplicaSet, stored: &Stored, passwords: &Passwords) -> Result<()> {
         let namespace = self.whole.key.namespace().to_owned();
+        let hosts = hosts(&stored.bundle);
         let address = Address {
             set: wanted.name.clone(),
-            hosts: hosts(&stored.bundle),
-            service: format!("{}.{namespace}.svc.{}", first.set.service(wanted), wanted.cluster_domain),
+            service: hosts
+                .first()
+                .and_then(|host| Some(host.split_once('.')?.1.rsplit_once(':')?.0.into()))
+                .unwrap_or_default(),
+            hosts,
             tls: stored.bundle.tls.is_some() && stored.bundle.tls_mode > TlsMode::Allow,
         };
         for (user, password) in wanted.users.iter().zip(passwords) {
@@ -106,7 +118,8 @@ impl<K: Kind> Pass<'_, '_, K> {
             if key.namespace() != namespace {
                 self.turn.look_again(POLL);
             }
-            if stored.exported.contains(&(key.namespace().into(), key.name().into())) {
+            let exists = stored.bundle.users.iter().any(|listed| listed.name == user.name);
+            if exists && stored.exported.contains(&(key.namespace().into(), key.name().into())) {
                 let exported = self.exporter().export(&address, user, connection, password.as_ref()).await;
                 let exported = exported.map(|warning| self.turn.outcome.warnings.extend(warning));
                 self.turn.tolerate(exported)?;

@@ -1,7 +1,6 @@
-//! Removes what the manifest no longer has, and what a deleted resource leaves beyond the garbage collector's reach.
+//! Removes what the manifest no longer has.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use holdfast_members::sites::Absence;
 use holdfast_runtime::object::Kind;
@@ -12,9 +11,6 @@ use crate::model::ReplicaSet;
 use crate::replica_set::bundle::Stored;
 use crate::replica_set::place::Place;
 use crate::replica_set::surroundings::{drop_empty_set, vacate};
-
-/// A live read may have found what the watches have yet to see.
-const STOP_POLL: Duration = Duration::from_secs(5);
 
 impl<K: Kind> Pass<'_, '_, K> {
     /// Brings the notes in `stored` up to date: a thing leaves them once it is gone, and enters them before it is made.
@@ -48,35 +44,5 @@ impl<K: Kind> Pass<'_, '_, K> {
         }
         stored.exported = exported;
         Ok(())
-    }
-
-    pub(super) async fn remove(self) -> Result<Option<String>> {
-        // `kubectl delete --cascade=orphan` asks for everything to stay.
-        if self.turn.object.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == "orphan") {
-            return Ok(None);
-        }
-        for (namespace, name) in &self.previous.exported {
-            self.exporter().withdraw(&Key::new(namespace, name)).await?;
-        }
-        let (flavour, mut waits) = (self.keeper.flavour, Vec::new());
-        for set in flavour.sets(self.whole.key.name(), &self.previous.indexes()) {
-            let Some(cluster) = set.cluster.as_deref().filter(|it| self.previous.occupied.contains(*it)) else {
-                continue;
-            };
-            match self.keeper.sites.get(&self.whole.key, Some(cluster)) {
-                Ok(site) => {
-                    let left = vacate(&site, &self.whole, &flavour.identity_of(&self.whole, &set)).await?;
-                    waits.extend((!left.is_empty()).then(|| format!("{} to stop", left.join(", "))));
-                }
-                Err(Absence::Unknown) => {}
-                Err(_) => waits.push(format!(
-                    "the cluster {cluster} (if it is gone for good: kubectl holdfast clusters remove {cluster})"
-                )),
-            }
-        }
-        if !waits.is_empty() {
-            self.turn.look_again(STOP_POLL);
-        }
-        Ok((!waits.is_empty()).then(|| format!("waiting for {}", waits.join(" and "))))
     }
 }

@@ -72,3 +72,11 @@ fn a_silent_cluster_holds_up_only_the_restarts_that_would_be_unsafe() {
         assert_eq!(moves(world), format!("{want}{silent}"), "{case}");
     }
 }
+
+#[test]
+fn a_group_that_waits_for_its_set_leaves_no_other_on_trial() {
+    let mut world = groups("B1", &[(1, ""), (2, "A1* A1")]);
+    (world.hold, world.groups[0].set) = (Some(Hold::Paused), None);
+    world.groups[1].set.as_mut().unwrap().trial = Some(1);
+    assert_eq!(now(&world), "Withdraw TrialOver");
+}
