@@ -33,15 +33,15 @@ pub struct Child {
 }
 
 impl Child {
-    /// Both of its outputs go to the container's log.
-    pub fn start(mut command: Command, complaint: Complaint) -> Result<Self> {
+    /// Both of its outputs go to the container's log, without the values of the fields named in `secrets`.
+    pub fn start(mut command: Command, complaint: Complaint, secrets: &'static [&'static str]) -> Result<Self> {
         let name = command.as_std().get_program().to_string_lossy().into_owned();
         let (log, output) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0).kill_on_drop(true);
         let process =
             command.spawn().with_context(|| format!("cannot run {name}; check that the image has it on PATH"))?;
         let (sender, complaints) = oneshot::channel();
-        std::thread::spawn(move || sender.send(forward(log, complaint)));
+        std::thread::spawn(move || sender.send(forward(log, complaint, secrets)));
         Ok(Self { process, complaints: Some(complaints) })
     }
 
@@ -77,10 +77,11 @@ pub fn summary(complaints: Vec<String>) -> Option<String> {
     (!complaints.is_empty()).then(|| complaints.join("; ").chars().take(MAX_MESSAGE).collect())
 }
 
-fn forward(log: PipeReader, complaint: Complaint) -> VecDeque<String> {
+fn forward(log: PipeReader, complaint: Complaint, secrets: &[&str]) -> VecDeque<String> {
     let (mut log, mut line, mut kept) = (BufReader::new(log), Vec::new(), VecDeque::new());
     let mut is_whole = true;
     while (&mut log).take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+        secrets.iter().for_each(|field| conceal(&mut line, field));
         let _ = std::io::stdout().write_all(&line);
         // The rest of a long line could be taken for anything.
         let said = is_whole.then(|| complaint(String::from_utf8_lossy(&line).trim_end())).flatten();
@@ -92,6 +93,16 @@ fn forward(log: PipeReader, complaint: Complaint) -> VecDeque<String> {
         line.clear();
     }
     kept
+}
+
+/// Overwrites each value of this field, which is in base64.
+fn conceal(line: &mut [u8], field: &str) {
+    let mut rest = line;
+    while let Some(start) = rest.windows(field.len()).position(|window| window == field.as_bytes()) {
+        rest = &mut rest[start + field.len()..];
+        let value = rest.iter_mut().skip_while(|byte| b"\\\": ".contains(byte));
+        value.take_while(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte)).for_each(|byte| *byte = b'*');
+    }
 }
 
 /// Spaces out the attempts to start a server that keeps failing.
@@ -131,7 +142,7 @@ mod tests {
     async fn failure_of(script: &str) -> String {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
-        let mut child = Child::start(command, |line| line.strip_prefix("bad: ").map(Into::into)).unwrap();
+        let mut child = Child::start(command, |line| line.strip_prefix("bad: ").map(Into::into), &["key"]).unwrap();
         child.ended().await;
         child.failure().await.unwrap()
     }
@@ -140,5 +151,11 @@ mod tests {
     async fn an_exit_is_explained_by_the_last_complaints_on_either_output() {
         assert_eq!(failure_of("echo bad: a; echo fine; echo bad: b >&2; echo bad: a").await, "a; b");
         assert_eq!(failure_of("exit 3").await, "it ended with exit status: 3");
+    }
+
+    #[tokio::test]
+    async fn a_secret_field_loses_its_value() {
+        let said = failure_of(r#"printf '%s\n' 'bad: {"key":"a+/=","n":"{ key: \"b1\" }"} key'"#).await;
+        assert_eq!(said, r#"{"key":"****","n":"{ key: \"**\" }"} key"#);
     }
 }

@@ -107,6 +107,12 @@ impl Set {
         (voters(&self.seats).filter(|seat| self.health(seat) != Health::Down).count(), voters(&self.seats).count())
     }
 
+    /// A majority answers, and one of them may stand. During a switchover, only two members may.
+    pub fn can_elect(&self) -> bool {
+        let (answering, voters) = self.turnout();
+        answering * 2 > voters && self.seats.iter().any(|seat| seat.is_electable() && self.health(seat) != Health::Down)
+    }
+
     /// The configuration to force after the loss of a majority. The lost keep a seat, so that they learn of it when
     /// they return. An arbiter cannot sit without a vote, and has no data to account for.
     pub fn recovery(&self, survivors: &BTreeSet<&str>) -> Vec<Seat> {

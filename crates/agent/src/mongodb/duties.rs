@@ -159,11 +159,10 @@ impl Leading {
                 let (current, set) = (current.clone(), situation.set.clone());
                 async move {
                     let outcome = succession::switch_over(&session, &current, &set, &to).await;
-                    Ok(outcome
-                        .err()
-                        .map(|error| format!("handing over to {}: {error:#}", to.host))
-                        .into_iter()
-                        .collect())
+                    let Err(error) = outcome else { return Ok(Vec::new()) };
+                    // The server's own words hold a time or a version, so they stay out of the report.
+                    tracing::warn!("cannot hand over to {}: {error:#}", to.host);
+                    Ok(vec![format!("handing over to {}: {error}", to.host)])
                 }
             }),
             Next::Settled | Next::Wait | Next::Stranger => self.members.refusals.clear(),

@@ -46,7 +46,7 @@ pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
                 Ok(format!("{primary} is the primary"))
             })
         }
-        Action::Promote | Action::Recover { .. } if view.state == State::Unconfigured => Job::start(async move {
+        Action::Promote if view.state == State::Unconfigured => Job::start(async move {
             let initiated = configuration::initiate(&session, &mounted.bundle).await;
             initiated.context("a new replica set needs every member running and empty")?;
             let host = succession::elect(&session).await?;

@@ -47,6 +47,8 @@ impl Running {
                 self.standing.observe(&view, clock::now());
                 (self.view, self.unanswered) = (Some(view), None);
             }
+            // A hung server fails in several ways by turns, and each new wording would be a write.
+            Err(_) if self.silence().is_some() => return false,
             Err(failure) => {
                 let since = self.unanswered.as_ref().map_or(asked, |(since, _)| *since);
                 self.unanswered = Some((since, failure.to_string()));

@@ -27,6 +27,8 @@ pub type Version = (u32, u32);
 const TO_TELL_VERSION: Duration = Duration::from_secs(30);
 const TO_CONNECT: Duration = Duration::from_secs(1);
 const LOG_TAIL: u64 = 256 * 1024;
+/// A server logs a slow write in full, and the agent sets a user's SCRAM keys with one.
+const SECRET_FIELDS: [&str; 2] = ["storedKey", "serverKey"];
 
 pub struct Server {
     pub child: Child,
@@ -59,7 +61,7 @@ impl Server {
         });
         let mut command = Command::new(&site.program);
         command.arg("--config").arg(site.settings_file());
-        let child = Child::start(command, complaint)?;
+        let child = Child::start(command, complaint, &SECRET_FIELDS)?;
         Ok(Self { child, version, started_with: mounted, tls, log })
     }
 

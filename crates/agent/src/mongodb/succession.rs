@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::configuration::Configuration;
 use super::session::{Failure, Session};
-use super::view::{State, View};
+use super::view::{Peer, State, View};
 
 /// Writes wait while a successor catches up.
 const CATCH_UP_SECONDS: u32 = 5;
@@ -21,6 +21,8 @@ const TO_ELECT: Duration = Duration::from_secs(30);
 /// Both fit into a pod's default grace period, with time left to stop.
 const TO_STEP_DOWN: Duration = Duration::from_secs(8);
 const TO_SEE_SUCCESSOR: Duration = Duration::from_secs(4);
+/// Longer than the time between heartbeats.
+const TO_HEAR_EVERYONE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
 /// Hands over to this successor, and returns the host of the member that took over.
@@ -31,7 +33,7 @@ pub async fn switch_over(session: &Session, configuration: &Configuration, set: 
     let seats = set.favouring(to);
     let stepped_down = async {
         if seats != set.seats {
-            configuration.replace(session, &seats).await?;
+            configuration.replace(session, &seats).await.context("the server did not change the priorities")?;
         }
         // Voters refuse a candidate whose configuration is older than theirs.
         let has_learnt =
@@ -82,12 +84,20 @@ pub async fn recover(session: &Session, view: &View, set: &Set, survivors: &[Str
         bail!("{} is the primary, so there is nothing to recover from", primary.host);
     }
     let (answering, voters) = set.turnout();
-    ensure!(answering * 2 <= voters, "{answering} of {voters} voters answer, so they can elect a primary themselves");
+    ensure!(!set.can_elect(), "{answering} of {voters} voters answer, so they can elect a primary themselves");
     ensure!(view.state == State::Secondary, "this member holds no usable data; ask a survivor that does");
     for host in survivors {
         let answers = view.peer(host).is_some_and(|peer| peer.state != State::Unreachable);
         ensure!(answers, "{host} does not answer this member, so it cannot be counted as a survivor");
     }
+    // A server that has just started takes every member for lost until its first heartbeats come back.
+    let was_silent = |peer: &Peer| view.peer(&peer.host).is_none_or(|earlier| earlier.state == State::Unreachable);
+    let is_news = |now: &View| {
+        let has_returned = now.peers.iter().any(|peer| peer.state != State::Unreachable && was_silent(peer));
+        (has_returned || now.primary().is_some()).then_some(())
+    };
+    let news = watch(session, TO_HEAR_EVERYONE, is_news).await;
+    ensure!(news.is_none(), "another member has just answered, so nothing was forced; check the status again");
     let seats = set.recovery(&survivors.iter().map(String::as_str).collect());
     tracing::warn!("forcing a configuration in which only the survivors vote");
     view.configuration.force(session, &seats).await.context("the server refused the survivors' configuration")?;

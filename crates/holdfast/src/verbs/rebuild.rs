@@ -33,7 +33,9 @@ pub struct Args {
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let (database, set) = owner(clusters, &args.member).await?;
     let name = database.argument();
-    let roster = if args.new_volume { database.live_roster().await? } else { database.roster().await? };
+    // No agent checks for a primary when its volume is replaced, and a MongoDB agent cannot while its server is down.
+    let needs_proof = args.new_volume || database.engine.is_replica_set();
+    let roster = if needs_proof { database.live_roster().await? } else { database.roster().await? };
     let member = roster.named(&args.member)?;
     let primary = member::primary(&roster.members).ok_or_else(|| {
         roster.blind(anyhow!("{database} has no primary to copy from, so {} may hold data that is needed", member.name))
@@ -44,10 +46,12 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
         member.name
     );
 
-    if args.new_volume {
-        // No agent checks this for us here, so only the primary's own, current word will do.
+    if needs_proof {
+        // A report outlives its node, so only the primary's own, current word will do.
         let serving = primary.live.as_ref().is_some_and(|live| live.ready);
         ensure!(serving, "the primary {} does not answer or is not ready, so nothing was deleted", primary.name);
+    }
+    if args.new_volume {
         let replaced = tokio::time::timeout(args.timeout, replace_volume(&database, &set, member)).await;
         replaced
             .with_context(|| format!("not done after {:?}; see `kubectl holdfast status {name}`", args.timeout))??;

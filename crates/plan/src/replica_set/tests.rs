@@ -78,6 +78,17 @@ fn a_recovery_leaves_the_vote_to_the_survivors() {
 }
 
 #[test]
+fn a_majority_without_a_candidate_needs_a_recovery_too() {
+    for (current, want) in [("0 1~ 2!", true), ("0 1! 2!", false), ("0p 1p 2 3! 4!", true), ("0p 1! 100a", false)] {
+        assert_eq!(set(current, "0").can_elect(), want, "{current}");
+    }
+    let mut set = set("2p 3p 4p 0! 1!", "0");
+    assert!(!set.can_elect());
+    set.seats = set.recovery(&["m3", "m4"].into());
+    assert!(set.can_elect());
+}
+
+#[test]
 fn a_switchover_leaves_one_candidate() {
     assert_eq!(set("0 1 2p 100a", "0").favouring(&seat("2")), seats("0 1p 2 100a"));
 }
