@@ -159,11 +159,8 @@ async fn warn_unless_operator_is_here(client: &Client) {
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {
-    let is_valid =
-        (1..=253).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    is_valid
-        .then(|| name.into())
-        .ok_or("use letters, digits, '-', '_' and '.', and name the context with --member-context")
+    let is_valid = (1..=253).contains(&name.len()) && name.chars().all(|c| c.is_ascii_graphic());
+    is_valid.then(|| name.into()).ok_or("use a name without spaces, and give the context with --member-context")
 }
 
 fn parse_namespace(name: &str) -> Result<String, &'static str> {

@@ -31,7 +31,7 @@ fn a_bad_flag_gets_its_cause_and_remedy() {
         (&["run", "--mongodb-image", "8.0=mongo"], "MAJOR.MINOR.PATCH"),
         (&["run", "--ops-manager-image", "mirror.example:5000/om:8"], "leave out the tag"),
         (&["clusters", "add", "east", "--server", "http://east.example"], "https://"),
-        (&["clusters", "add", "arn:aws/east"], "--member-context"),
+        (&["clusters", "add", "east 1"], "--member-context"),
         (&["run", "--namespaces", "a", "--trusted-namespaces", "b"], "add it to --namespaces"),
         (&["run", "--budget-workloads", "Rollout"], "PLURAL.GROUP"),
         (&["run", "--otlp-endpoint", "https://collector"], "like collector:4317"),
