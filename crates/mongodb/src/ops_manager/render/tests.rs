@@ -82,3 +82,41 @@ fn a_member_clusters_objects_have_its_index_and_no_owner() {
     assert_eq!(daemons.budget(2).unwrap()["metadata"]["ownerReferences"], Value::Null);
     assert_eq!(daemons.budget(1), None);
 }
+
+#[test]
+fn each_role_mounts_its_own_logging_and_both_the_queryable_key() {
+    let logging = vec![(Role::Daemon, "logback.xml", "<configuration/>".into())];
+    let files = Files { logging, queryable: Some("pem".into()), ..Files::default() };
+    for (role, has_logging) in [(Role::Application, false), (Role::Daemon, true)] {
+        let rendered = rendered(role, json!({}), &files);
+        assert_eq!(variable(&rendered, "OM_PROP_brs_queryable_pem"), "/certs/queryable.pem");
+        assert_eq!(rendered.set.to_string().contains("/conf-template/logback.xml"), has_logging);
+        assert_eq!(rendered.secret["data"]["logback.xml"].is_string(), has_logging);
+    }
+}
+
+#[test]
+fn services_follow_the_connectivity_and_the_backup() {
+    let balancer = json!({"type": "LoadBalancer", "port": 443});
+    let given = json!({"type": "ClusterIP", "clusterIP": ""});
+    for (fields, want) in [
+        (json!({}), json!([["None", [8080, 25999]]])),
+        (json!({"internalConnectivity": given, "backup": {"enabled": false}}), json!([[null, [8080]]])),
+        (
+            json!({"externalConnectivity": balancer, "configuration": {"brs.queryable.proxyPort": "9"}}),
+            json!([["None", [8080, 9]], [null, [443, 9]]]),
+        ),
+        (
+            json!({"externalConnectivity": balancer, "backup": {"externalServiceEnabled": false}}),
+            json!([["None", [8080, 25999]], [null, [443]]]),
+        ),
+    ] {
+        let installation = installation(fields.clone()).unwrap();
+        let outline = |service: &Value| {
+            let ports = service["spec"]["ports"].as_array().unwrap().iter().map(|port| port["port"].clone());
+            json!([service["spec"]["clusterIP"], ports.collect::<Value>()])
+        };
+        let services = group(Role::Application, None).services(&installation, &installation.placements[0]);
+        assert_eq!(services.iter().map(outline).collect::<Value>(), want, "{fields}");
+    }
+}

@@ -31,6 +31,17 @@ async fn install_foreign_resources(lab: &Lab) {
     lab.apply(&object("mongodb.com/v1", "MongoDBUser", "backup", user)).await;
 }
 
+/// Lets the API key's Secret be written while it is empty, and refuses the key itself.
+async fn refuse_the_key(lab: &Lab) {
+    const API: &str = "admissionregistration.k8s.io/v1";
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["secrets"]});
+    let expression = "object.metadata.name != 'om-stores-om-admin-key' || !has(object.data)";
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
+    lab.apply(&object(API, "ValidatingAdmissionPolicy", "no-key", policy)).await;
+    let binding = json!({"policyName": "no-key", "validationActions": ["Deny"]});
+    lab.apply(&object(API, "ValidatingAdmissionPolicyBinding", "no-key", binding)).await;
+}
+
 fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> String {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string()
 }
@@ -42,11 +53,14 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     let neighbour = lab.neighbour("om-blocks").await;
     let om = OpsManager::prepare(&lab, "om").await;
     install_foreign_resources(&lab).await;
+    refuse_the_key(&lab).await;
     lab.put_secret("p-om-db-kmip-client", json!({"tls.crt": "a client's certificate"})).await;
     lab.kubectl(&["create", "configmap", "kmip", "--from-literal=ca.pem=an authority"]).await.success();
     om.apply(&json!({"backup": {"encryption": {"kmip": {"server": {"url": "keys.invalid:5696", "ca": "kmip"}}}}}))
         .await;
     ReplicaSet::create(&neighbour, "blocks", json!({"members": 1})).await;
+    om.wait_said("Reconciling", "ApiKeyUnsaved").await;
+    lab.kubectl(&["delete", "validatingadmissionpolicybinding", "no-key"]).await.success();
     om.wait_said("Degraded", "NoBackupStores").await;
     om.wait_condition("Ready", "True").await;
     om.wait_phases(["Running", "Running", "Pending"]).await;
@@ -101,7 +115,10 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     om.wait_running().await;
     om.wait_listed(BUCKETS, "/s3BucketName", &["theirs", "b"]).await;
 
-    om.edit(json!({"backup": {"enabled": false}})).await;
+    println!("The operator calls the address that it is given");
+    om.edit(json!({"opsManagerURL": "http://om-svc.om-stores.svc:8081"})).await;
+    om.wait_said("Reconciling", "cannot be reached").await;
+    om.edit(json!({"opsManagerURL": "http://om-svc.om-stores.svc:8080/", "backup": {"enabled": false}})).await;
     om.wait_phases(["Running", "Running", "Disabled"]).await;
     om.wait_listed("daemon/configs", "/machine", &[]).await;
     om.wait_listed(BUCKETS, "/id", &["a-by-hand", "b"]).await;
