@@ -5,6 +5,7 @@ mod application;
 mod backup;
 mod crew;
 mod errands;
+mod inheritance;
 mod inputs;
 mod references;
 mod removal;
@@ -143,15 +144,24 @@ impl Pass<'_> {
             self.turn.accept(verdict).is_some()
         });
         let refusal = self.turn.outcome.refusal.clone();
+        // Before this pass makes any claim, which a cluster whose clock is behind would show as an older one.
+        let mut inherits_nothing = false;
+        if let Some(valid) = valid.as_ref().filter(|_| !self.is_deployed()) {
+            let looked = self.inherits_nothing(&valid.database).await.map_err(Into::into);
+            inherits_nothing = self.settle(looked)?.unwrap_or(false);
+        }
         let database = accepted.map(|accepted| &accepted.database);
         let Some(kept) = self.controller.keeper.converge(&mut self.turn, database).await? else { return Ok(()) };
 
         // Only clusters that answer, and that the manifest was allowed to name, can show that no data is left.
         let saw_all = self.turn.outcome.warnings.iter().all(|warning| warning.reason != "ClusterUnreachable")
             && valid.as_ref().is_some_and(|valid| accepted.is_some() || !valid.database.spans_clusters());
-        let is_blank = saw_all && !kept.founded && !kept.serving && !self.is_deployed();
-        if is_blank && self.history.value != History::default() {
-            self.history.value = History::default();
+        let is_blank = saw_all && inherits_nothing && !kept.founded && !kept.serving;
+        let blank = History { awaits_first_user: true, ..History::default() };
+        // A new resource that is refused leaves no record.
+        let is_recorded = self.turn.outcome.started || self.history.value != History::default();
+        if is_blank && is_recorded && self.history.value != blank {
+            self.history.value = blank;
             self.save_history().await?;
             self.turn.look_again(Duration::ZERO);
         }
@@ -232,8 +242,9 @@ impl Pass<'_> {
     }
 
     async fn save_history(&mut self) -> Result<()> {
-        let clusters = self.history.value.clusters.keys().filter(|_| self.is_deployed()).cloned().collect();
-        self.controller.keeper.announce(&mut self.turn, |footprint| footprint.application = clusters).await?;
+        // The history may have been lost, so only the emptying of a cluster takes that out of the footprint.
+        let clusters: Vec<_> = self.history.value.clusters.keys().filter(|_| self.is_deployed()).cloned().collect();
+        self.controller.keeper.announce(&mut self.turn, |footprint| footprint.application.extend(clusters)).await?;
         let Some(unsaved) = self.history.unsaved() else { return Ok(()) };
         let config_maps = self.turn.config_maps();
         config_maps.put(&unsaved).await?;

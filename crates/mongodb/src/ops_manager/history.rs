@@ -35,6 +35,8 @@ pub struct History {
     pub started: Option<String>,
     /// The last version that was ready everywhere.
     pub served: Option<String>,
+    /// The database was found blank, and no API key has worked on it since.
+    pub awaits_first_user: bool,
 }
 
 /// What we have set up through Ops Manager's API.

@@ -68,7 +68,7 @@ pub struct Store(Value);
 pub struct Record {
     /// We created it, so it is ours to delete.
     pub made: bool,
-    /// Where it points. Until our first write is on record, that alone tells ours from somebody else's.
+    /// Where it pointed after our last write, or is to point. That alone tells ours from somebody else's.
     pub place: String,
     /// The opaque fields as we last sent them, and as Ops Manager showed them afterwards.
     pub written: Option<(String, String)>,
@@ -126,7 +126,7 @@ impl Store {
 
     /// The record after a write, from what Ops Manager then lists.
     pub fn record(&self, made: bool, found: &Value, salt: &str) -> Record {
-        Record { made, place: place(&self.0), written: Some(self.written(found, salt)) }
+        Record { made, place: place(found), written: Some(self.written(found, salt)) }
     }
 
     /// Our fields over the store as it is, so that settings which the manifest lacks survive.
@@ -169,7 +169,7 @@ impl Store {
 impl Record {
     /// Whether this is the store that the record speaks of.
     pub fn is_of(&self, found: &Value) -> bool {
-        self.written.is_some() || self.place == place(found)
+        self.place == place(found)
     }
 }
 

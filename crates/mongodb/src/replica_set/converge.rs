@@ -7,6 +7,7 @@ mod gather;
 mod removal;
 mod survey;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use holdfast_members::secrets::{BundleSecret, bundle_name};
@@ -21,6 +22,7 @@ use super::bundle::{Assembly, Stored};
 use super::place::{Place, in_play};
 use super::surroundings::Surroundings;
 use super::{Keeper, Kept, checks, features, standing, survival};
+use crate::footprint::Footprint;
 use crate::model::ReplicaSet;
 
 /// For what no watch tells of: another operator's objects, and other namespaces.
@@ -105,11 +107,13 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
             let tidied = self.tidy(wanted, &all, &mut stored).await;
             self.turn.tolerate(tidied)?;
         }
-        let abroad = stored.exported.iter().filter(|(namespace, _)| namespace != self.whole.key.namespace());
-        let (database, exported) = (stored.occupied.clone(), abroad.cloned().collect());
-        self.keeper
-            .announce(self.turn, |footprint| (footprint.database, footprint.exported) = (database, exported))
-            .await?;
+        let (previous, home) = (&self.previous, self.whole.key.namespace());
+        let change = |footprint: &mut Footprint| {
+            follow(&mut footprint.database, &previous.occupied, &stored.occupied);
+            follow(&mut footprint.exported, &previous.exported, &stored.exported);
+            footprint.exported.retain(|(namespace, _)| namespace != home);
+        };
+        self.keeper.announce(self.turn, change).await?;
         stored.number(&self.previous, self.turn.now);
         let digest = self.secret.publish(&self.turn.secrets, &mut stored, None).await?;
         self.turn.outcome.started = true;
@@ -195,4 +199,22 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
 
 fn hosts(bundle: &holdfast_protocol::mongodb::Bundle) -> Vec<String> {
     bundle.members.iter().filter(|member| member.wanted && !member.arbiter).map(|member| member.host.clone()).collect()
+}
+
+/// Takes out of the footprint only what this pass took out of the notes, which may have been lost with their Secret.
+fn follow<T: Clone + Ord>(footprint: &mut BTreeSet<T>, before: &BTreeSet<T>, after: &BTreeSet<T>) {
+    footprint.retain(|it| !before.contains(it));
+    footprint.extend(after.iter().cloned());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_note_takes_nothing_out_of_the_footprint() {
+        let mut footprint = BTreeSet::from(["forgotten", "emptied", "kept"]);
+        follow(&mut footprint, &["emptied", "kept"].into(), &["kept", "new"].into());
+        assert_eq!(footprint, BTreeSet::from(["forgotten", "kept", "new"]));
+    }
 }

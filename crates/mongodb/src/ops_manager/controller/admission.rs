@@ -39,6 +39,7 @@ impl Admissions {
     }
 }
 
+#[derive(Clone)]
 struct Admission {
     owner: Key,
     /// In the operator's namespace.
@@ -46,6 +47,8 @@ struct Admission {
     endpoint: Endpoint,
     administrator: Result<Administrator, Refusal>,
     access_list: Vec<String>,
+    /// The database was found blank, so a stored key may be an earlier database's.
+    awaits_first_user: bool,
     unsaved: Arc<Mutex<HashMap<Key, ApiKey>>>,
 }
 
@@ -62,12 +65,14 @@ impl Pass<'_> {
             endpoint: endpoint.clone(),
             administrator,
             access_list: wanted.access_list.clone(),
+            awaits_first_user: self.history.value.awaits_first_user,
             unsaved: admissions.unsaved.clone(),
         };
         let work = async move {
             let result = admission.run().await.map_err(Refusal::from);
             let is_urgent = lock(&admission.unsaved).contains_key(&admission.owner);
-            let lasts = if is_urgent || result.as_ref().is_err_and(|it| it.temporary) { SOON } else { POLL };
+            let is_passing = result.as_ref().is_err_and(|it| it.temporary && it.reason != "SecretMissing");
+            let lasts = if is_urgent || is_passing { SOON } else { POLL };
             (result, lasts)
         };
         let (result, again) = admissions.errands.poll(&self.turn.key, inputs, work, self.waker());
@@ -98,14 +103,36 @@ impl Pass<'_> {
 }
 
 impl Admission {
-    async fn run(&self) -> Attempt<ApiKey> {
+    async fn secret(&self) -> Attempt<Secret> {
         let mut found = Vec::new();
         for name in names(&self.owner) {
             found.push(self.secrets.get_opt(&name).deadline().await?);
         }
-        let secret = choose(&self.owner, &found)?;
+        Ok(choose(&self.owner, &found)?)
+    }
+
+    fn unsaved_key(&self) -> Option<ApiKey> {
+        lock(&self.unsaved).get(&self.owner).cloned()
+    }
+
+    /// Needs no reconcile, as none comes this far once the application is down or the resource is gone.
+    async fn keep_saving(self) {
+        loop {
+            tokio::time::sleep(SOON).await;
+            let Some(key) = self.unsaved_key() else { return };
+            if let Ok(secret) = self.secret().await
+                && self.save(secret, key).await.is_ok()
+            {
+                return;
+            }
+        }
+    }
+
+    async fn run(&self) -> Attempt<ApiKey> {
+        // In this order, a key that is being saved is found in one place or the other.
+        let unsaved = self.unsaved_key();
+        let secret = self.secret().await?;
         let name = secret.name_any();
-        let unsaved = lock(&self.unsaved).get(&self.owner).cloned();
         if let Some(key) = unsaved {
             return self.save(secret, key).await;
         }
@@ -113,7 +140,6 @@ impl Admission {
         if let Some(key) = &stored {
             match Client::new(&self.endpoint, Some(key.clone()), CHECKING).get("").await {
                 Ok(_) => return Ok(key.clone()),
-                // The database may be a new one, with no user yet.
                 Err(error) if error.status() == Some(401) => {}
                 Err(error) => return Err(self.explain(&error).into()),
             }
@@ -126,6 +152,9 @@ impl Admission {
             );
             Refusal::new("ApiKeyLost", message)
         };
+        if stored.is_some() && !self.awaits_first_user {
+            return Err(locked_out().into());
+        }
         let administrator =
             self.administrator.clone().map_err(|why| if stored.is_some() { locked_out() } else { why })?;
 
@@ -138,6 +167,7 @@ impl Admission {
         match Client::new(&self.endpoint, None, CREATING).create_user(&administrator, &self.access_list).await {
             Ok(Some(key)) => {
                 lock(&self.unsaved).insert(self.owner.clone(), key.clone());
+                tokio::spawn(self.clone().keep_saving());
                 self.save(secret, key).await
             }
             Err(error) if error.status() == Some(400) => {
@@ -150,14 +180,8 @@ impl Admission {
         }
     }
 
-    /// An earlier key stays beside the new one, in case that came from the wrong Ops Manager.
     async fn save(&self, mut secret: Secret, key: ApiKey) -> Attempt<ApiKey> {
-        let earlier = key_in(&secret).filter(|earlier| *earlier != key);
-        let earlier = earlier.as_ref().map(|earlier| (["previousPublicKey", "previousPrivateKey"], earlier));
-        for (names, key) in earlier.into_iter().chain([(["publicKey", "privateKey"], &key)]) {
-            let values = [&key.public, key.private.expose()].map(|text| ByteString(text.into()));
-            secret.data.get_or_insert_default().extend(names.map(String::from).into_iter().zip(values));
-        }
+        put_key(&mut secret, &key);
         let name = secret.name_any();
         let written = match secret.metadata.resource_version {
             Some(_) => self.secrets.replace(&name, &posting(), &secret).deadline().await,
@@ -209,6 +233,20 @@ fn choose(owner: &Key, found: &[Option<Secret>]) -> Result<Secret, Refusal> {
     Ok(Secret { metadata: ObjectMeta { name: Some(name), annotations, ..Default::default() }, ..Secret::default() })
 }
 
+/// Every earlier key stays beside the new one, in case that came from the wrong Ops Manager.
+fn put_key(secret: &mut Secret, key: &ApiKey) {
+    let earlier = key_in(secret).filter(|earlier| earlier != key);
+    let data = secret.data.get_or_insert_default();
+    let suffixes = std::iter::once(String::new()).chain((2..).map(|number: u32| number.to_string()));
+    let mut spare = suffixes.map(|it| [format!("previousPublicKey{it}"), format!("previousPrivateKey{it}")]);
+    let spare = spare.find(|names| names.iter().all(|name| !data.contains_key(name)));
+    for (names, key) in
+        spare.zip(earlier.as_ref()).into_iter().chain([(["publicKey", "privateKey"].map(String::from), key)])
+    {
+        data.extend(names.into_iter().zip([&key.public, key.private.expose()].map(|text| ByteString(text.into()))));
+    }
+}
+
 fn key_in(secret: &Secret) -> Option<ApiKey> {
     let text = |key| Some(str::from_utf8(value_of(secret, key)?).ok()?.trim()).filter(|text| !text.is_empty());
     let (public, private) = text("publicKey").zip(text("privateKey")).or(text("user").zip(text("publicApiKey")))?;
@@ -218,6 +256,17 @@ fn key_in(secret: &Secret) -> Option<ApiKey> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_earlier_key_is_overwritten() {
+        let mut secret = Secret::default();
+        for text in ["a", "b", "c", "c"] {
+            put_key(&mut secret, &ApiKey { public: text.into(), private: Sensitive::new(text) });
+        }
+        let got =
+            ["previousPrivateKey", "previousPrivateKey2", "privateKey"].map(|name| value_of(&secret, name).unwrap());
+        assert_eq!((got.concat(), secret.data.as_ref().unwrap().len()), (b"abc".to_vec(), 6));
+    }
 
     #[test]
     fn no_resource_gets_anothers_key() {

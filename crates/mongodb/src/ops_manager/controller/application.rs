@@ -42,8 +42,7 @@ impl<'a> Pass<'a> {
             return Err(waiting_for_database().into());
         }
         // Before the database holds anything, so that a missing key always means a lost one.
-        let is_unused = !kept.founded && !kept.serving && self.history.value.gen_key.is_none();
-        let gen_key = self.gen_key(is_blank || is_unused).await?;
+        let gen_key = self.gen_key(is_blank).await?;
         let is_running = kept.phase == RUNNING;
         if !is_running && !self.is_deployed() {
             return Err(waiting_for_database().into());
@@ -76,7 +75,7 @@ impl<'a> Pass<'a> {
                 seats -= crew.replicas;
             }
         }
-        self.keep_crews(wanted, &crews, true).await?;
+        self.keep_crews(wanted, &crews).await?;
         let is_settled = serves && crews.iter().all(Crew::is_settled);
         if is_settled && places.iter().all(|place| place.site.is_ok()) {
             self.history.value.served = Some(version.to_string());
@@ -86,7 +85,9 @@ impl<'a> Pass<'a> {
             let paused = Refusal::waiting("Paused", "the upgrade waits for `kubectl holdfast resume`");
             self.parts.application.hold_up(if is_running { paused } else { waiting_for_database() });
         }
-        let leaving = self.leave_clusters(wanted).await?;
+        if serves || wanted.placements.iter().all(|placement| placement.application.replicas == 0) {
+            self.leave_clusters(wanted).await?;
+        }
 
         let mut key = None;
         if serves {
@@ -97,7 +98,11 @@ impl<'a> Pass<'a> {
                 Err(refusal) => self.parts.application.hold_up(refusal),
             }
         }
-        let attempt = self.keep_backup(&scene, &gathered, key, is_settled, leaving).await;
+        if key.is_some() && std::mem::take(&mut self.history.value.awaits_first_user) {
+            self.save_history().await?;
+        }
+        let has_current_pod = crews.iter().any(|crew| crew.current() > 0);
+        let attempt = self.keep_backup(&scene, &gathered, key, is_settled, has_current_pod).await;
         if let Err(refusal) = self.settle(attempt)? {
             self.parts.backup.hold_up(refusal);
         }
@@ -155,20 +160,15 @@ impl<'a> Pass<'a> {
     }
 
     /// Clusters that serve take a new template one after the other, so that a bad one stops at the first.
-    pub(super) async fn keep_crews(
-        &mut self,
-        wanted: &Installation,
-        crews: &[Crew<'_>],
-        may_apply: bool,
-    ) -> Result<()> {
+    pub(super) async fn keep_crews(&mut self, wanted: &Installation, crews: &[Crew<'_>]) -> Result<()> {
         let mut is_rolling = crews.iter().any(Crew::is_rolling);
         for crew in crews {
             let exists = crew.children.set.is_some();
             let mut attempts = Vec::new();
-            if may_apply || exists {
+            if crew.may_apply || exists {
                 attempts.push(crew.surround(wanted).await.map_err(Into::into));
             }
-            if may_apply && !(exists && self.turn.outcome.paused) && !(is_rolling && crew.would_disturb()) {
+            if crew.may_apply && !(exists && self.turn.outcome.paused) && !(is_rolling && crew.would_disturb()) {
                 is_rolling |= crew.would_disturb();
                 attempts.push(crew.apply().await);
             }

@@ -1,9 +1,12 @@
 //! The Backup Daemons, and what Ops Manager is to be told about them and about the stores.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use holdfast_members::PodView;
 use holdfast_protocol::Sensitive;
 use holdfast_runtime::digest;
+use jiff::Timestamp;
 use kube::Api;
 
 use super::application::Scene;
@@ -17,18 +20,27 @@ use crate::ops_manager::render::Group;
 use crate::ops_manager::render::files::DATABASE_AUTHORITY;
 use crate::ops_manager::stores::Store;
 
+/// A pod that is still there so long after it should be gone is on a dead node.
+const OVERDUE: Duration = Duration::from_secs(120);
+
 impl Pass<'_> {
-    /// `key` is present once the application answers. `leaving` are pods in clusters that the manifest has dropped.
+    /// `key` is present once the application answers. It `has_current_pod` if one that is up to date is ready.
     pub(super) async fn keep_backup(
         &mut self,
         scene: &Scene<'_>,
         gathered: &Gathered,
         key: Option<ApiKey>,
         is_application_settled: bool,
-        leaving: Vec<String>,
+        has_current_pod: bool,
     ) -> Attempt<()> {
         let (wanted, is_paused) = (scene.installation, self.turn.outcome.paused);
-        let mut plan = Plan { running: leaving, ..Plan::default() };
+        let mut plan = Plan::default();
+        // A dropped cluster stays in the history until it is seen to be empty.
+        for (cluster, index) in &self.history.value.clusters {
+            if wanted.placements.iter().all(|it| it.cluster.as_ref() != Some(cluster)) {
+                plan.unseen.push(Group::new(&self.identity, Role::Daemon, Some(*index), false).name().into());
+            }
+        }
         for place in scene.places {
             let is_own = place.site.as_ref().is_ok_and(|site| site.is_own);
             let (group, placement) = (Group::new(&self.identity, Role::Daemon, place.index, is_own), place.placement);
@@ -49,16 +61,25 @@ impl Pass<'_> {
 
         // A daemon hangs if it starts along with the application. After an upgrade, all stop before any starts.
         let may_apply = is_application_settled && key.is_some();
-        let (mut crews, version) = (self.crews(Role::Daemon, scene), Some(scene.version.to_string()));
-        let is_outdated = crews.iter().flat_map(|crew| &crew.children.pods).any(|pod| pod.data_format != version);
-        for crew in crews.iter_mut().filter(|_| is_outdated && may_apply && !is_paused) {
-            crew.replicas = 0;
-            crew.hurry().await?;
+        let (mut crews, version) = (self.crews(Role::Daemon, scene), scene.version.to_string());
+        let pods: Vec<_> = crews.iter().map(|crew| crew.children.pods.clone()).collect();
+        for (at, crew) in crews.iter_mut().enumerate() {
+            let must_stop = pods
+                .iter()
+                .enumerate()
+                .any(|(of, pods)| pods.iter().any(|pod| holds_back(pod, of == at, &version, self.turn.now)));
+            // Daemons that run this version already need only an application that has taken the same change.
+            let is_on_version = !must_stop && crew.children.set.is_some() && !crew.children.pods.is_empty();
+            crew.may_apply = may_apply || is_on_version && has_current_pod && key.is_some();
+            if must_stop && may_apply && !is_paused {
+                crew.replicas = 0;
+                crew.hurry().await?;
+            }
         }
         if !may_apply && !self.parts.backup.is_unknown && (key.is_none() || crews.iter().any(|it| !it.is_settled())) {
             self.parts.backup.hold_up(super::report::waiting_for_application());
         }
-        self.keep_crews(wanted, &crews, may_apply).await?;
+        self.keep_crews(wanted, &crews).await?;
 
         // Stores come after the daemons. They need not wait for every one, as a daemon may never be scheduled.
         let has_daemon =
@@ -129,5 +150,31 @@ impl Pass<'_> {
             }
         }
         Ok(Store::s3(spec, &connection, keys, &certificates))
+    }
+}
+
+/// Whether a daemon's pod keeps a StatefulSet of daemons, its own or another, from starting on `version`.
+fn holds_back(pod: &PodView, is_own: bool, version: &str, now: Timestamp) -> bool {
+    let is_overdue = pod.gone_by.is_some_and(|gone_by| gone_by < now - OVERDUE);
+    pod.data_format.as_deref() != Some(version) && (is_own || !is_overdue)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_daemon_on_a_dead_node_holds_back_only_its_own_set() {
+        let now = Timestamp::UNIX_EPOCH;
+        for (case, version, gone_by, want) in [
+            ("up to date", "2", None, [false, false]),
+            ("running", "1", None, [true, true]),
+            ("a little late", "1", Some(now - OVERDUE / 2), [true, true]),
+            ("on a dead node", "1", Some(now - OVERDUE * 2), [true, false]),
+        ] {
+            let mut pod = PodView::default();
+            (pod.data_format, pod.gone_by) = (Some(version.into()), gone_by);
+            assert_eq!([true, false].map(|is_own| holds_back(&pod, is_own, "2", now)), want, "{case}");
+        }
     }
 }

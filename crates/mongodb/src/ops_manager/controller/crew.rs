@@ -29,6 +29,8 @@ pub struct Crew<'a> {
     pub children: Children,
     /// As many as it is to have for now.
     pub replicas: u32,
+    /// Otherwise its StatefulSet stays as it is for now.
+    pub may_apply: bool,
     rendered: Rendered,
 }
 
@@ -36,7 +38,7 @@ impl<'a> Crew<'a> {
     pub fn new(group: Group, site: Arc<Site>, inputs: &Inputs<'a>) -> Self {
         let (placement, children) = (inputs.placement, site.watches.children(&group.identity, group.name()));
         let replicas = placement.pods(group.role).replicas;
-        Self { rendered: group.render(inputs), group, site, placement, children, replicas }
+        Self { rendered: group.render(inputs), group, site, placement, children, replicas, may_apply: true }
     }
 
     pub fn wanted(&self) -> u32 {
@@ -47,7 +49,7 @@ impl<'a> Crew<'a> {
         self.children.pods.iter().filter(|pod| is_ready(pod)).count() as u32
     }
 
-    fn current(&self) -> u32 {
+    pub fn current(&self) -> u32 {
         self.children.pods.iter().filter(|pod| is_ready(pod) && pod.revision.pod == self.rendered.revision).count()
             as u32
     }

@@ -10,25 +10,26 @@ use crate::ops_manager::model::{Installation, Role};
 use crate::ops_manager::render::Group;
 
 impl Pass<'_> {
-    /// Empties the clusters that the manifest has dropped. Returns the pods that have yet to stop there.
-    pub(super) async fn leave_clusters(&mut self, wanted: &Installation) -> Result<Vec<String>> {
-        let mut pods = Vec::new();
+    /// Empties the clusters that the manifest has dropped.
+    pub(super) async fn leave_clusters(&mut self, wanted: &Installation) -> Result<()> {
         for (cluster, index) in self.history.value.clusters.clone() {
             if self.turn.outcome.paused || wanted.placements.iter().any(|it| it.cluster.as_ref() == Some(&cluster)) {
                 continue;
             }
             let left = self.leave(&cluster, index).await.map_err(Into::into);
             match self.settle(left)?.and_then(|left| left.map_err(|absence| unreachable(&cluster, absence))) {
-                Ok(left) if left.is_empty() => drop(self.history.value.clusters.remove(&cluster)),
-                Ok(left) => {
-                    self.turn.look_again(SOON);
-                    pods.extend(left);
+                Ok(left) if left.is_empty() => {
+                    let keeper = &self.controller.keeper;
+                    keeper
+                        .announce(&mut self.turn, |footprint| footprint.application.retain(|it| *it != cluster))
+                        .await?;
+                    self.history.value.clusters.remove(&cluster);
                 }
+                Ok(_) => self.turn.look_again(SOON),
                 Err(refusal) => self.parts.application.warnings.push(refusal),
             }
         }
-        self.save_history().await?;
-        Ok(pods)
+        self.save_history().await
     }
 
     /// Returns what has yet to stop. A cluster that is no longer a member counts as empty.

@@ -33,6 +33,7 @@ const DAEMON_DUTIES: [&str; 5] = [
 pub const NO_STORES: &str = "NoBackupStores";
 /// How the message for that begins.
 pub const NEEDS: &str = "backup needs";
+const STORE_MISSING: &str = "StoreMissing";
 
 /// All that holds backup up.
 pub type Verdict = Vec<Refusal>;
@@ -42,7 +43,7 @@ pub struct Plan {
     /// Without backup the stores stay as they are, for they hold the snapshots.
     pub is_enabled: bool,
     pub daemons: Vec<Daemon>,
-    /// Pods that exist, and StatefulSets in silent clusters. A daemon that still runs is not unregistered.
+    /// Pods that exist, and StatefulSets in silent or dropped clusters. A daemon that still runs is not unregistered.
     pub running: Vec<String>,
     pub unseen: Vec<String>,
     /// By id. One that cannot be described now is absent, and left as it is.
@@ -77,7 +78,9 @@ impl Round {
     /// Also says how long the verdict holds.
     pub async fn run(self) -> (Verdict, Duration) {
         let verdict = self.talk().await.unwrap_or_else(|stop| vec![stop.into()]);
-        let is_passing = verdict.iter().any(|refusal| refusal.temporary && refusal.reason != NO_STORES);
+        let needs_person =
+            |refusal: &Refusal| !refusal.temporary || [NO_STORES, STORE_MISSING].contains(&refusal.reason);
+        let is_passing = !verdict.iter().all(needs_person);
         (verdict, if is_passing { SOON } else { POLL })
     }
 
@@ -106,7 +109,7 @@ impl Talk<'_> {
         let file_systems = self.list(FILE_SYSTEMS).await?;
         for id in plan.file_systems.iter().filter(|id| !file_systems.contains_key(*id)) {
             let message = format!("spec.backup.fileSystemStores: Ops Manager has no store {id}; make it there");
-            self.verdict.push(Refusal::waiting("StoreMissing", message));
+            self.verdict.push(Refusal::waiting(STORE_MISSING, message));
         }
         let lacks = match (oplogs, snapshots + file_systems.len()) {
             (0, _) => "an oplog store; add one to spec.backup.opLogStores or s3OpLogStores",
@@ -189,6 +192,10 @@ impl Talk<'_> {
                 Step::Update => (Method::PUT, path(id)),
             };
             let written = self.client.call(method, &target, Some(&store.body(found))).await.map(drop);
+            if found.is_none() && written.as_ref().is_err_and(|error| matches!(error.status(), Some(400..500))) {
+                // Nothing was made, so a store that turns up under this id is somebody else's.
+                self.holdings.value.stores.entry(collection).or_default().remove(id);
+            }
             if self.judge(&format!("{field}: the store {id} cannot be written"), written)? {
                 tracing::info!(object = %round.identity.key, field, id, "wrote a store");
                 listed = self.list(collection.path()).await?;

@@ -71,3 +71,14 @@ fn an_update_keeps_the_users_settings_and_drops_what_the_manifest_dropped() {
         ["assignmentEnabled", "loadFactor", "s3AuthMethod", "awsAccessKey", "s3RegionOverride"].map(|it| &body[it]);
     assert_eq!(json!(got), json!([false, 3, "IAM_ROLE", null, ""]));
 }
+
+#[test]
+fn a_store_that_was_replaced_by_hand_is_no_longer_ours() {
+    let store = bucket(None, |_| {});
+    let mut found = listed(&store);
+    found["s3BucketEndpoint"] = "https://e".into();
+    let record = store.record(true, &found, "salt");
+    assert!(record.is_of(&found), "Ops Manager may spell the place its own way");
+    found["s3BucketName"] = "theirs".into();
+    assert!(!record.is_of(&found));
+}

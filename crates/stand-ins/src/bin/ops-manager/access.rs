@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::api::parameters;
 use crate::server::{Answer, answer, refusal};
-use crate::state::State;
+use crate::state::Records;
 
 const REALM: &str = "MMS Public API";
 static NONCE: LazyLock<String> = LazyLock::new(random);
@@ -26,7 +26,7 @@ fn random() -> String {
 }
 
 /// Only the first user of all gets a key.
-pub async fn create_user(state: &State, request: &Request<Value>) -> Result<Answer> {
+pub async fn create_user(state: &impl Records, request: &Request<Value>) -> Result<Answer> {
     let given = |name: &str| request.body()[name].as_str().filter(|text| !text.is_empty());
     let [Some(username), Some(_), Some(_), Some(_)] = ["username", "password", "firstName", "lastName"].map(given)
     else {
@@ -45,7 +45,7 @@ pub async fn create_user(state: &State, request: &Request<Value>) -> Result<Answ
 }
 
 /// The refusal, unless the request may go on.
-pub async fn check(state: &State, peer: IpAddr, request: &Request<Value>) -> Result<Option<Answer>> {
+pub async fn check(state: &impl Records, peer: IpAddr, request: &Request<Value>) -> Result<Option<Answer>> {
     let Some(key) = state.get("installation", "apiKey").await?.filter(|key| is_signed(request, key)) else {
         let mut answer = refusal(401, "UNAUTHORIZED");
         let challenge = format!(r#"Digest realm="{REALM}", domain="", nonce="{}", algorithm=MD5, qop="auth""#, *NONCE);

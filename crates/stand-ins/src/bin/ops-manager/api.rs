@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::server::{Answer, acceptor, answer, refusal, serve};
-use crate::state::State;
+use crate::state::{Records, State};
 use crate::{access, configs, property};
 
 /// Long enough that a daemon which starts at the same time finds the database unmigrated.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::api::parameters;
 use crate::server::{Answer, answer, refusal};
-use crate::state::{State, try_out};
+use crate::state::{Records, State, try_out};
 
 /// Far below the real limit, so that a client which reads only one page is found out.
 const LARGEST_PAGE: usize = 2;

@@ -9,17 +9,12 @@ use tokio::net::TcpStream;
 
 use crate::configs::HEAD;
 use crate::server::{answer, serve};
-use crate::state::State;
+use crate::state::{Records, State};
 
 pub async fn run(version: &str) -> Result<()> {
     std::fs::write(format!("{HEAD}stand-in"), "").context("writing to the head directory")?;
     let (state, host) = (State::open().await?, host_name()?);
-    let in_order = state.get("installation", "version").await?.is_some_and(|migrated| migrated == version);
-    if in_order {
-        state.put("started", &host, &version.into()).await?;
-    } else {
-        eprintln!("Ops Manager {version} has not started before this daemon, which therefore hangs");
-    }
+    let in_order = announce(&state, &host, version).await?;
     serve(health_port()?, None, move |_, _| {
         let (state, host) = (state.clone(), host.clone());
         async move {
@@ -28,6 +23,17 @@ pub async fn run(version: &str) -> Result<()> {
         }
     })
     .await
+}
+
+/// Returns whether the application came first. If not, Ops Manager never hears of this daemon.
+pub async fn announce(state: &impl Records, host: &str, version: &str) -> Result<bool> {
+    let in_order = state.get("installation", "version").await?.is_some_and(|migrated| migrated == version);
+    if in_order {
+        state.put("started", host, &version.into()).await?;
+    } else {
+        eprintln!("Ops Manager {version} has not started before this daemon, which therefore hangs");
+    }
+    Ok(in_order)
 }
 
 pub async fn probe(must_be_ready: bool) -> Result<()> {

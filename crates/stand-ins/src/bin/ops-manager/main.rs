@@ -8,6 +8,8 @@ mod configs;
 mod daemon;
 mod server;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -15,6 +15,14 @@ use crate::{HOME, property};
 
 const DUPLICATE_KEY: i32 = 11000;
 
+/// What the refusals depend on, so that they can be tested with no database.
+pub trait Records {
+    async fn get(&self, kind: &str, id: &str) -> Result<Option<Value>>;
+    /// Returns whether the id was free.
+    async fn add(&self, kind: &str, id: &str, value: &Value) -> Result<bool>;
+    async fn put(&self, kind: &str, id: &str, value: &Value) -> Result<()>;
+}
+
 #[derive(Clone)]
 pub struct State(Collection<Document>);
 
@@ -33,21 +41,22 @@ pub async fn try_out(uri: &str) -> Result<()> {
     Ok(())
 }
 
+/// Fails unless gen.key is the one that was first used with this database.
+pub async fn check_gen_key(state: &impl Records, key: &[u8]) -> Result<()> {
+    let fingerprint = Value::from(md5(hex::encode(key)));
+    state.add("installation", "genKey", &fingerprint).await?;
+    ensure!(state.get("installation", "genKey").await? == Some(fingerprint), "gen.key is not this database's");
+    Ok(())
+}
+
 impl State {
-    /// Fails unless gen.key is the one that was first used with this database.
     pub async fn open() -> Result<Self> {
         let key = std::fs::read(format!("{HOME}/.mongodb-mms/gen.key")).context("reading gen.key")?;
         ensure!(key.len() == 24, "gen.key has {} bytes, not 24", key.len());
         let uri = std::fs::read_to_string(format!("{HOME}/.mongodb-mms-connection-string/connectionString"))?;
         let state = Self(client(&uri, None).await?.database("stand_in").collection("state"));
-        let fingerprint = Value::from(md5(hex::encode(key)));
-        state.add("installation", "genKey", &fingerprint).await?;
-        ensure!(state.get("installation", "genKey").await? == Some(fingerprint), "gen.key is not this database's");
+        check_gen_key(&state, &key).await?;
         Ok(state)
-    }
-
-    pub async fn get(&self, kind: &str, id: &str) -> Result<Option<Value>> {
-        self.0.find_one(doc! {"_id": format!("{kind}/{id}")}).await?.as_ref().map(content).transpose()
     }
 
     pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
@@ -55,8 +64,18 @@ impl State {
         found.iter().map(content).collect()
     }
 
-    /// Returns whether the id was free.
-    pub async fn add(&self, kind: &str, id: &str, value: &Value) -> Result<bool> {
+    pub async fn remove(&self, kind: &str, id: &str) -> Result<()> {
+        self.0.delete_one(doc! {"_id": format!("{kind}/{id}")}).await?;
+        Ok(())
+    }
+}
+
+impl Records for State {
+    async fn get(&self, kind: &str, id: &str) -> Result<Option<Value>> {
+        self.0.find_one(doc! {"_id": format!("{kind}/{id}")}).await?.as_ref().map(content).transpose()
+    }
+
+    async fn add(&self, kind: &str, id: &str, value: &Value) -> Result<bool> {
         let added =
             self.0.insert_one(doc! {"_id": format!("{kind}/{id}"), "kind": kind, "json": value.to_string()}).await;
         match added.as_ref().map_err(|error| &*error.kind) {
@@ -65,14 +84,9 @@ impl State {
         }
     }
 
-    pub async fn put(&self, kind: &str, id: &str, value: &Value) -> Result<()> {
+    async fn put(&self, kind: &str, id: &str, value: &Value) -> Result<()> {
         let document = doc! {"kind": kind, "json": value.to_string()};
         self.0.replace_one(doc! {"_id": format!("{kind}/{id}")}, document).upsert(true).await?;
-        Ok(())
-    }
-
-    pub async fn remove(&self, kind: &str, id: &str) -> Result<()> {
-        self.0.delete_one(doc! {"_id": format!("{kind}/{id}")}).await?;
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
 //! Stores of every kind. The stand-in logs in to each one's database before it accepts it.
 
-use holdfast_testkit::Lab;
+use anyhow::ensure;
 use holdfast_testkit::mongodb::{OpsManager, ReplicaSet};
+use holdfast_testkit::{Lab, run, wait_for};
 use serde_json::{Value, json};
 
-use super::assert_no_writes;
+use super::{DAEMONS, assert_no_writes};
 
 const BUCKETS: &str = "snapshot/s3Configs";
 
@@ -56,8 +57,8 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     refuse_the_key(&lab).await;
     lab.put_secret("p-om-db-kmip-client", json!({"tls.crt": "a client's certificate"})).await;
     lab.kubectl(&["create", "configmap", "kmip", "--from-literal=ca.pem=an authority"]).await.success();
-    om.apply(&json!({"backup": {"encryption": {"kmip": {"server": {"url": "keys.invalid:5696", "ca": "kmip"}}}}}))
-        .await;
+    let encryption = json!({"kmip": {"server": {"url": "keys.invalid:5696", "ca": "kmip"}}});
+    om.apply(&json!({"backup": {"assignmentLabels": ["east"], "encryption": encryption}})).await;
     ReplicaSet::create(&neighbour, "blocks", json!({"members": 1})).await;
     om.wait_said("Reconciling", "ApiKeyUnsaved").await;
     lab.kubectl(&["delete", "validatingadmissionpolicybinding", "no-key"]).await.success();
@@ -66,6 +67,14 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     om.wait_phases(["Running", "Running", "Pending"]).await;
     let pod = lab.object("pod", "om-backup-daemon-0").await.unwrap();
     assert!(pod["spec"]["volumes"].to_string().contains("p-om-db-kmip-client/tls.crt"));
+    wait_for("the Application Database's metrics", async || {
+        let pod = lab.object("pod", "om-db-0").await?;
+        let url = format!("http://{}:56790/metrics", pod["status"]["podIP"].as_str().unwrap_or_default());
+        let metrics = run(&["timeout", "5", "busybox", "wget", "-qO-", &url], "").await.result()?;
+        ensure!(metrics.lines().any(|line| line == "mongodb_up 1"), "they are:\n{metrics}");
+        Ok(())
+    })
+    .await;
 
     let uri = om.database.connection_string().await.unwrap();
     let by_hand = json!({
@@ -101,6 +110,11 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     json_patch::merge(&mut changed, &json!({"id": "c", "assignmentEnabled": false}));
     om.call("PUT", &format!("{BUCKETS}/c"), Some(&changed)).await.unwrap();
     om.call("DELETE", "oplog/mongoConfigs/oplog", None).await.unwrap();
+    let mut daemon = om.call("GET", DAEMONS, None).await.unwrap()["results"][0].take();
+    daemon["labels"] = json!(["stray"]);
+    let path = format!("{DAEMONS}/{}", daemon["machine"]["machine"].as_str().unwrap());
+    assert_eq!(om.call("PUT", &path, Some(&daemon)).await.unwrap()["labels"], daemon["labels"]);
+    om.wait_listed(DAEMONS, "/labels/0", &["east"]).await;
     om.wait_listed(BUCKETS, "/s3BucketName", &["theirs", "b", "c", "d e?"]).await;
     om.wait_listed("oplog/mongoConfigs", "/id", &["oplog"]).await;
     let repaired = om.call("GET", &format!("{BUCKETS}/c"), None).await.unwrap();
