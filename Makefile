@@ -21,13 +21,15 @@ test: setup ## Run the unit, simulation and API tests, and a fault run for each 
 	scripts/cargo-static test --no-fail-fast
 	lab/lab install postgres mongodb
 	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
-		scripts/cargo-static test --bin holdfast-agent -- --ignored
+		scripts/cargo-static test --bin holdfast-agent -- --ignored --skip aerospike::
+	scripts/aerospike-agent-test
 	scripts/lab-test api
 	scripts/lab-test faults --exact matrix::synchronous::partition
 	scripts/lab-test mongodb --exact nodes::partition
+	scripts/lab-test aerospike stand_in::scaling real::scaling
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
-	scripts/lab-test features,changes,faults,mongodb,clusters $$ONLY
+	scripts/lab-test features,changes,faults,mongodb,clusters,aerospike $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
 	lab/lab install patroni

@@ -31,7 +31,8 @@ images:
 # The namespaces to serve, which must exist. Empty means all.
 namespaces: []
 
-# The APIs to serve, among postgres, mongodb, opsmanager, budgets and sharding. Empty means those whose CRDs Holdfast installed.
+# The APIs to serve, among postgres, mongodb, opsmanager, aerospike, budgets and sharding.
+# Empty means those whose CRDs Holdfast installed.
 apis: []
 
 sharding:

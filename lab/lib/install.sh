@@ -99,6 +99,11 @@ install_patroni() {
   once patroni patroni_environment postgresql=17.4 'patroni[etcd3]==4.1.5' psycopg2-binary
 }
 
+# The official client. No package holds the server.
+install_aerospike() {
+  once aerospike virtual_environment "$LAB_TOOLS/aerospike" aerospike==19.3.0
+}
+
 install_parts() {
   local part
   (($#)) || set -- cluster images

@@ -706,7 +706,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
                       type: string
                   type: object
                 type: array
@@ -1267,7 +1267,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
                       type: string
                   type: object
                 type: array
@@ -2739,7 +2739,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
                       type: string
                   type: object
                 type: array
@@ -2849,6 +2849,1077 @@ spec:
     served: true
     storage: true
     subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: aerospike
+  name: aerospikeclusters.asdb.aerospike.com
+spec:
+  group: asdb.aerospike.com
+  names:
+    kind: AerospikeCluster
+    listKind: AerospikeClusterList
+    plural: aerospikeclusters
+    singular: aerospikecluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.size
+      name: Size
+      type: integer
+    - jsonPath: .spec.image
+      name: Image
+      type: string
+    - jsonPath: .spec.podSpec.multiPodPerHost
+      name: MultiPodPerHost
+      type: boolean
+    - jsonPath: .spec.podSpec.hostNetwork
+      name: HostNetwork
+      type: boolean
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: "An Aerospike cluster: equal nodes, in one or more racks, that share out the records."
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 50
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          spec:
+            description: The wanted state of the cluster.
+            properties:
+              aerospikeAccessControl:
+                description: Users and roles. Required when `aerospikeConfig.security` is present.
+                properties:
+                  adminPolicy:
+                    description: "Not acted on: the agents' timeouts are fixed."
+                    properties:
+                      timeout:
+                        description: Milliseconds.
+                        format: int64
+                        type: integer
+                    type: object
+                  roles:
+                    description: Roles beyond the predefined ones.
+                    items:
+                      properties:
+                        name:
+                          description: The role's name.
+                          type: string
+                        privileges:
+                          description: Each is `PRIVILEGE`, `PRIVILEGE.NAMESPACE` or `PRIVILEGE.NAMESPACE.SET`.
+                          items:
+                            type: string
+                          type: array
+                        readQuota:
+                          description: "Reads a second. It needs `security.enable-quotas`. Default: no limit."
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        whitelist:
+                          description: "The addresses and ranges that the role's users may connect from. Default: any."
+                          items:
+                            type: string
+                          type: array
+                        writeQuota:
+                          description: "Writes a second. It needs `security.enable-quotas`. Default: no limit."
+                          format: int64
+                          minimum: 0
+                          type: integer
+                      type: object
+                    type: array
+                  users:
+                    description: The users. One must be `admin`, with the roles `sys-admin` and `user-admin`.
+                    items:
+                      properties:
+                        authMode:
+                          description: "`PKIOnly` users log in by certificate, and have no Secret. Default `Internal`."
+                          enum:
+                          - Internal
+                          - PKIOnly
+                          type: string
+                        name:
+                          description: The user's name.
+                          type: string
+                        roles:
+                          description: Predefined roles, or those in `roles`.
+                          items:
+                            type: string
+                          type: array
+                        secretName:
+                          description: The Secret with the key `password`. Editing it changes the password.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              aerospikeConfig:
+                description: The server's configuration, which becomes `aerospike.conf`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              aerospikeNetworkPolicy:
+                description: Which addresses the nodes advertise to clients.
+                properties:
+                  access:
+                    description: The address that clients are told. Default `hostInternal`.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  alternateAccess:
+                    description: >-
+                      The address that clients are told when they ask for the alternate. Default
+                      `hostExternal`.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  customAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customAlternateAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customFabricNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customTLSAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customTLSAlternateAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customTLSFabricNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  fabric:
+                    description: "Refused: nodes talk to each other over the pod network."
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  tlsAccess:
+                    description: As `access`, for the TLS port.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  tlsAlternateAccess:
+                    description: As `alternateAccess`, for the TLS port.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  tlsFabric:
+                    description: "Refused: nodes talk to each other over the pod network."
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                type: object
+              disablePDB:
+                description: Makes no PodDisruptionBudget. Drains can then lose data.
+                type: boolean
+              enableDynamicConfigUpdate:
+                description: Applies a change with no restart, if the server can take all of it live.
+                type: boolean
+              enableRackIDOverride:
+                description: "Refused when true: a node's rack comes from `rackConfig`."
+                type: boolean
+              headlessService:
+                description: Additions to the headless Service.
+                properties:
+                  metadata:
+                    description: The Service's labels and annotations.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                type: object
+              ignoreSidecarFailure:
+                description: "Not acted on: a pod with a failing sidecar is unready, and holds up a rollout."
+                type: boolean
+              image:
+                description: >-
+                  The server's image, with its version in the tag. A name with `enterprise` or
+                  `federal` in it means that edition, and any other means Community.
+                type: string
+              k8sNodeBlockList:
+                description: Kubernetes nodes to move the pods off, and to keep them off.
+                items:
+                  type: string
+                type: array
+              maxUnavailable:
+                description: "Only 1 is acted on: every node is unready while one is down, so a drain takes one node at a time."
+                x-kubernetes-int-or-string: true
+              operations:
+                description: At most one restart on demand.
+                items:
+                  properties:
+                    id:
+                      description: Up to 20 characters. A pod that was made before this id was set restarts once.
+                      type: string
+                    kind:
+                      description: Both kinds replace the pod.
+                      enum:
+                      - WarmRestart
+                      - PodRestart
+                      type: string
+                    podList:
+                      description: "The pods to restart. Default: all."
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                maxItems: 1
+                type: array
+              operatorClientCert:
+                description: The certificates with which the agents call a server that listens on TLS.
+                properties:
+                  certPathInOperator:
+                    description: "Refused: the operator calls no server, so put the files in a Secret."
+                    properties:
+                      caCertsPath:
+                        description: A path in the operator's pod.
+                        type: string
+                      clientCertPath:
+                        description: A path in the operator's pod.
+                        type: string
+                      clientKeyPath:
+                        description: A path in the operator's pod.
+                        type: string
+                    type: object
+                  secretCertSource:
+                    description: The Secret with the files.
+                    properties:
+                      caCertsFilename:
+                        description: The key that holds the authorities' certificates.
+                        type: string
+                      caCertsSource:
+                        description: "In place of `caCertsFilename`: a Secret whose every key holds authorities' certificates."
+                        properties:
+                          secretName:
+                            description: The Secret's name.
+                            type: string
+                          secretNamespace:
+                            description: Only the cluster's own namespace is accepted.
+                            type: string
+                        type: object
+                      clientCertFilename:
+                        description: The key that holds the client certificate.
+                        type: string
+                      clientKeyFilename:
+                        description: The key that holds the client's private key.
+                        type: string
+                      secretName:
+                        description: The Secret's name.
+                        type: string
+                      secretNamespace:
+                        description: Only the cluster's own namespace is accepted.
+                        type: string
+                    type: object
+                  tlsClientName:
+                    description: >-
+                      The name in the client certificate. It is added to a list in
+                      `tls-authenticate-client`.
+                    type: string
+                type: object
+              paused:
+                description: Takes no step until it is cleared.
+                type: boolean
+              podService:
+                description: Additions to each pod's NodePort Service.
+                properties:
+                  metadata:
+                    description: The Service's labels and annotations.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                type: object
+              podSpec:
+                description: Additions to the pods.
+                properties:
+                  aerospikeContainer:
+                    description: The container `aerospike-server`.
+                    properties:
+                      resources:
+                        description: A container's resources.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      securityContext:
+                        description: A container's security context.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  aerospikeInitContainer:
+                    description: The container `aerospike-init`, which installs the agent.
+                    properties:
+                      imageNameAndTag:
+                        description: "Not acted on: the container runs Holdfast's image."
+                        type: string
+                      imageRegistry:
+                        description: "Not acted on: the container runs Holdfast's image."
+                        type: string
+                      imageRegistryNamespace:
+                        description: "Not acted on: the container runs Holdfast's image."
+                        type: string
+                      resources:
+                        description: "A container's resources. Default: the server's."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      securityContext:
+                        description: A container's security context.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  affinity:
+                    description: A pod's affinity.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  dnsConfig:
+                    description: A pod's DNS configuration.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  dnsPolicy:
+                    description: A pod's DNS policy. `Default` is refused, as it cannot resolve the other nodes.
+                    type: string
+                  effectiveDNSPolicy:
+                    description: Written by Aerospike's operator, and not read.
+                    type: string
+                  hostNetwork:
+                    description: Runs the pods in their nodes' networks. It excludes `multiPodPerHost`.
+                    type: boolean
+                  imagePullSecrets:
+                    description: A pod's image pull Secrets.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  initContainers:
+                    description: More init containers.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  metadata:
+                    description: The pods' labels and annotations.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  multiPodPerHost:
+                    description: >-
+                      Lets several pods share a Kubernetes node. They are then reached from outside
+                      by node ports, not host ports.
+                    type: boolean
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: A pod's node selector.
+                    type: object
+                  securityContext:
+                    description: A pod's security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  sidecars:
+                    description: More containers.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  tolerations:
+                    description: A pod's tolerations.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              rackConfig:
+                description: Groups of nodes, each with its own StatefulSet, placement and overrides.
+                properties:
+                  maxIgnorablePods:
+                    description: "Not acted on: no running node is stopped while another is down."
+                    x-kubernetes-int-or-string: true
+                  namespaces:
+                    description: The namespaces whose copies the server spreads over racks. Enterprise only.
+                    items:
+                      type: string
+                    type: array
+                  racks:
+                    description: The racks. With none, there is one with the id 0.
+                    items:
+                      properties:
+                        aerospikeConfig:
+                          description: >-
+                            Merged into `spec.aerospikeConfig` for this rack. It cannot hold `network` or
+                            `security`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        effectiveAerospikeConfig:
+                          description: Written by Aerospike's operator, and not read.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        effectivePodSpec:
+                          description: Written by Aerospike's operator, and not read.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        effectiveStorage:
+                          description: Written by Aerospike's operator, and not read.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        forceBlockFromRoster:
+                          description: Keeps the rack's nodes out of the rosters.
+                          type: boolean
+                        id:
+                          description: From 1 to 1000000, or 0 for an only rack. The StatefulSet is `NAME-ID`.
+                          format: int32
+                          type: integer
+                        nodeName:
+                          description: The `kubernetes.io/hostname` of the rack's one Kubernetes node.
+                          type: string
+                        podSpec:
+                          description: Replaces these parts of `spec.podSpec` for this rack.
+                          properties:
+                            affinity:
+                              description: A pod's affinity.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              description: A pod's node selector.
+                              type: object
+                            tolerations:
+                              description: A pod's tolerations.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                          type: object
+                        rackLabel:
+                          description: The `aerospike.com/rack-label` of the rack's Kubernetes nodes.
+                          type: string
+                        region:
+                          description: The `topology.kubernetes.io/region` of the rack's Kubernetes nodes.
+                          type: string
+                        revision:
+                          description: "Refused: to replace a rack's volumes, give the rack a new id."
+                          type: string
+                        storage:
+                          description: The same fields as `spec.storage`, which it replaces for this rack.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        zone:
+                          description: The `topology.kubernetes.io/zone` of the rack's Kubernetes nodes.
+                          type: string
+                      type: object
+                    type: array
+                  rollingUpdateBatchSize:
+                    description: >-
+                      How many nodes of one rack restart together, as a number or a percentage of the
+                      rack. Default 1.
+                    x-kubernetes-int-or-string: true
+                  scaleDownBatchSize:
+                    description: >-
+                      How many nodes of one rack leave together, as a number or a percentage of the
+                      rack. Default 1.
+                    x-kubernetes-int-or-string: true
+                type: object
+              rosterNodeBlockList:
+                description: Node ids to keep out of the rosters of strong-consistency namespaces.
+                items:
+                  type: string
+                type: array
+              seedsFinderServices:
+                description: >-
+                  A Service through which clients outside the Kubernetes cluster find their first
+                  node.
+                properties:
+                  loadBalancer:
+                    description: Makes the Service `NAME-lb`.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: The Service's annotations.
+                        type: object
+                      externalTrafficPolicy:
+                        description: "`Local` or `Cluster`."
+                        type: string
+                      loadBalancerSourceRanges:
+                        description: The address ranges that may connect.
+                        items:
+                          type: string
+                        type: array
+                      port:
+                        description: "The Service's port. Default: `targetPort`."
+                        format: int32
+                        type: integer
+                      portName:
+                        description: The port's name.
+                        type: string
+                      targetPort:
+                        description: "The server's port. Default: its TLS service port, or else the plain one."
+                        format: int32
+                        type: integer
+                    type: object
+                type: object
+              size:
+                description: >-
+                  The number of nodes. They are dealt evenly over the racks, and earlier racks
+                  take the remainder.
+                format: int32
+                maximum: 256
+                minimum: 1
+                type: integer
+              storage:
+                description: The pods' volumes.
+                properties:
+                  blockVolumePolicy:
+                    description: The defaults for persistent block volumes.
+                    properties:
+                      cascadeDelete:
+                        description: >-
+                          Deletes the claim when its node is scaled away, or the cluster is deleted.
+                          Default false.
+                        type: boolean
+                      effectiveCascadeDelete:
+                        description: Written by Aerospike's operator, and not read.
+                        type: boolean
+                      effectiveInitMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      effectiveWipeMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      initMethod:
+                        description: How a new volume is cleared before its first use. Default `none`.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      wipeMethod:
+                        description: "Not acted on: a volume that has been used is never cleared."
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                    type: object
+                  cleanupThreads:
+                    description: "Not acted on above 1: volumes are cleared one after another."
+                    format: int32
+                    type: integer
+                  deleteLocalStorageOnPodRecovery:
+                    description: "Refused when true: a failed pod keeps its volumes."
+                    type: boolean
+                  deleteLocalStorageOnRestart:
+                    description: "Refused when true: a restart keeps the volumes."
+                    type: boolean
+                  filesystemVolumePolicy:
+                    description: The defaults for persistent volumes with a file system.
+                    properties:
+                      cascadeDelete:
+                        description: >-
+                          Deletes the claim when its node is scaled away, or the cluster is deleted.
+                          Default false.
+                        type: boolean
+                      effectiveCascadeDelete:
+                        description: Written by Aerospike's operator, and not read.
+                        type: boolean
+                      effectiveInitMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      effectiveWipeMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      initMethod:
+                        description: How a new volume is cleared before its first use. Default `none`.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      wipeMethod:
+                        description: "Not acted on: a volume that has been used is never cleared."
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                    type: object
+                  localStorageClasses:
+                    description: >-
+                      The storage classes whose volumes may be given up to move a pod off a node in
+                      `k8sNodeBlockList`.
+                    items:
+                      type: string
+                    type: array
+                  volumes:
+                    description: >-
+                      The volumes. A persistent one can grow, but not otherwise change, come or go
+                      while its rack exists.
+                    items:
+                      properties:
+                        aerospike:
+                          description: Where the server sees the volume.
+                          properties:
+                            mountOptions:
+                              description: "Options of a volume mount: `readOnly`, `subPath`, `subPathExpr` and `mountPropagation`."
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            path:
+                              description: The mount point, or the device's path.
+                              type: string
+                          type: object
+                        cascadeDelete:
+                          description: >-
+                            Deletes the claim when its node is scaled away, or the cluster is deleted.
+                            Default false.
+                          type: boolean
+                        effectiveCascadeDelete:
+                          description: Written by Aerospike's operator, and not read.
+                          type: boolean
+                        effectiveInitMethod:
+                          description: Written by Aerospike's operator, and not read.
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                        effectiveWipeMethod:
+                          description: Written by Aerospike's operator, and not read.
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                        initContainers:
+                          description: Where init containers see the volume.
+                          items:
+                            properties:
+                              containerName:
+                                description: The container's name.
+                                type: string
+                              mountOptions:
+                                description: "Options of a volume mount: `readOnly`, `subPath`, `subPathExpr` and `mountPropagation`."
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              path:
+                                description: The mount point, or the device's path.
+                                type: string
+                            type: object
+                          type: array
+                        initMethod:
+                          description: How a new volume is cleared before its first use. Default `none`.
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                        name:
+                          description: The volume's name. A claim is named `VOLUME-POD`.
+                          type: string
+                        sidecars:
+                          description: Where sidecars see the volume.
+                          items:
+                            properties:
+                              containerName:
+                                description: The container's name.
+                                type: string
+                              mountOptions:
+                                description: "Options of a volume mount: `readOnly`, `subPath`, `subPathExpr` and `mountPropagation`."
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              path:
+                                description: The mount point, or the device's path.
+                                type: string
+                            type: object
+                          type: array
+                        source:
+                          description: Exactly one kind of source.
+                          properties:
+                            configMap:
+                              description: A pod's volume source of this name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            emptyDir:
+                              description: A pod's volume source of this name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            hostPath:
+                              description: A pod's volume source of this name. It is mounted read-only.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            persistentVolume:
+                              description: A claim for each pod.
+                              properties:
+                                accessModes:
+                                  description: Default `ReadWriteOnce`.
+                                  items:
+                                    type: string
+                                  type: array
+                                metadata:
+                                  description: The labels and annotations of new claims.
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      description: Annotations to add.
+                                      type: object
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels to add.
+                                      type: object
+                                  type: object
+                                selector:
+                                  description: A label selector for volumes.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                size:
+                                  description: The size, such as `10Gi`. It can grow.
+                                  x-kubernetes-int-or-string: true
+                                storageClass:
+                                  description: "The storage class. Default: the Kubernetes cluster's."
+                                  type: string
+                                volumeMode:
+                                  description: Default `Filesystem`.
+                                  enum:
+                                  - Filesystem
+                                  - Block
+                                  type: string
+                              type: object
+                            secret:
+                              description: A pod's volume source of this name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        wipeMethod:
+                          description: "Not acted on: a volume that has been used is never cleared."
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              validationPolicy:
+                description: Checks to leave out.
+                properties:
+                  skipWorkDirValidate:
+                    description: Accepts a work directory that is on no persistent volume.
+                    type: boolean
+                  skipXdrDlogFileValidate:
+                    description: "Not acted on: no supported server has an XDR digest log."
+                    type: boolean
+                type: object
+            required:
+            - size
+            - image
+            - aerospikeConfig
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      type: string
+                  type: object
+                type: array
+              migratingPartitions:
+                description: About how many partitions the nodes have yet to send or receive.
+                format: int64
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "A one-word summary of the conditions: `InProgress`, `Completed` or `Error`."
+                type: string
+              pods:
+                additionalProperties:
+                  properties:
+                    aerospike:
+                      description: The server.
+                      properties:
+                        accessEndpoints:
+                          description: What clients are told.
+                          items:
+                            type: string
+                          type: array
+                        alternateAccessEndpoints:
+                          description: What clients are told when they ask for the alternate.
+                          items:
+                            type: string
+                          type: array
+                        build:
+                          description: The server's version, while it answers.
+                          type: string
+                        clusterName:
+                          description: The cluster's name.
+                          type: string
+                        nodeID:
+                          description: The node's id, as the server prints it.
+                          type: string
+                        rackID:
+                          description: The node's rack.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        tlsAccessEndpoints:
+                          description: What TLS clients are told.
+                          items:
+                            type: string
+                          type: array
+                        tlsAlternateAccessEndpoints:
+                          description: What TLS clients are told when they ask for the alternate.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    hostInternalIP:
+                      description: The address of the pod's Kubernetes node.
+                      type: string
+                    podIP:
+                      description: The pod's address.
+                      type: string
+                  type: object
+                description: The nodes, by the names of their pods.
+                type: object
+              primary:
+                description: The pod that accepts writes.
+                type: string
+              selector:
+                description: Selects the pods.
+                type: string
+              size:
+                description: How many nodes there are.
+                format: int64
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.size
+        statusReplicasPath: .status.size
       status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1

@@ -94,3 +94,13 @@ served APIs, and only KubeDB's own CRD serves v1alpha2.
 {{- define "holdfast.servesOpsManager" -}}
 {{ include "holdfast.serves" (dict "root" . "api" "opsmanager" "crd" "opsmanagers.mongodb.com" "suspect" (include "holdfast.besideMongoDb" .)) }}
 {{- end }}
+
+{{/* Not empty when a renderer that cannot look CRDs up is told of a kind that only Aerospike's own operator installs. */}}
+{{- define "holdfast.besideAerospike" -}}
+{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "aerospikebackups.asdb.aerospike.com" }}
+{{- if and (.Capabilities.APIVersions.Has "asdb.aerospike.com/v1beta1/AerospikeBackup") (not $live) }}yes{{ end }}
+{{- end }}
+
+{{- define "holdfast.servesAerospike" -}}
+{{ include "holdfast.serves" (dict "root" . "api" "aerospike" "crd" "aerospikeclusters.asdb.aerospike.com" "suspect" (include "holdfast.besideAerospike" .)) }}
+{{- end }}

@@ -4,6 +4,9 @@
 {{- $_ := set $wanted "mongodb" (include "holdfast.servesMongoDb" .) }}
 {{- $_ := set $wanted "opsmanager" (include "holdfast.servesOpsManager" .) }}
 {{- end }}
+{{- if not (include "holdfast.besideAerospike" .) }}
+{{- $_ := set $wanted "aerospike" (include "holdfast.servesAerospike" .) }}
+{{- end }}
 {{- if .Values.crds.install }}
 {{- range .Files.Get "files/crds.yaml" | trimPrefix "---\n" | splitList "\n---\n" }}
 {{- $object := fromYaml . }}

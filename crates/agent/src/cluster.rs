@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::pod::Pod;
 
 const DEADLINE: Duration = Duration::from_secs(2);
-const FIELD_MANAGER: &str = "holdfast-agent";
+pub const FIELD_MANAGER: &str = "holdfast-agent";
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -75,7 +75,7 @@ impl Cluster {
         self.with_client(async |client| Ok(client.request::<IgnoredAny>(request).await.map(drop)?)).await
     }
 
-    async fn with_client<T>(&self, call: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
+    pub async fn with_client<T>(&self, call: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
         let slot = || self.client.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = slot().clone();
         let client = match kept {

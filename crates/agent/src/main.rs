@@ -1,5 +1,6 @@
 //! The supervisor inside database pods. The top level is shared, and each engine has a module.
 
+mod aerospike;
 mod child;
 mod clock;
 mod cluster;
@@ -25,11 +26,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use holdfast_protocol::aerospike::ENGINE as AEROSPIKE;
 use holdfast_protocol::mongodb::ENGINE as MONGODB;
 use holdfast_protocol::postgres::ENGINE as POSTGRES;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | mongodb | --version";
+const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | mongodb | aerospike | --version";
 
 fn main() -> ExitCode {
     let log = log::Log::start();
@@ -47,6 +49,8 @@ fn run() -> Result<ExitCode> {
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--version"] => writeln!(std::io::stdout(), "holdfast-agent {VERSION}").map_err(Into::into),
         ["install", directory] => install(Path::new(directory)),
+        [AEROSPIKE] => return runtime.block_on(watchdog::run(AEROSPIKE, None, &[])),
+        [AEROSPIKE, watchdog::GUARDED] => runtime.block_on(aerospike::run()),
         [POSTGRES] => {
             return runtime.block_on(watchdog::run(POSTGRES, Some(postgres::SERVER), postgres::CLIENT_VARIABLES));
         }

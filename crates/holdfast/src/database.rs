@@ -6,6 +6,7 @@ mod roster;
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
+use holdfast_members::Marks;
 use holdfast_runtime::Deadline;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{DynamicObject, Patch, PatchParams};
@@ -57,7 +58,22 @@ impl Database {
 
     /// Sets or removes an annotation.
     pub async fn annotate(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"uid": self.object.uid(), "annotations": {key: value}}}));
+        self.patch(json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    /// By the annotation, or by the field that an Aerospike cluster has.
+    pub fn is_paused(&self) -> bool {
+        Marks::from(&self.object.metadata).paused || self.is_paused_by_spec()
+    }
+
+    pub fn is_paused_by_spec(&self) -> bool {
+        self.engine == Engine::Aerospike && self.object.data["spec"]["paused"] == true
+    }
+
+    /// Lays a JSON merge patch over this object, and no later one of its name.
+    pub async fn patch(&mut self, mut patch: serde_json::Value) -> Result<()> {
+        patch["metadata"]["uid"] = json!(self.object.uid());
+        let patch = Patch::Merge(patch);
         let patched = self.api().patch(&self.name(), &PatchParams::default(), &patch).deadline().await;
         self.object = patched.with_context(|| format!("cannot change {self}"))?;
         Ok(())

@@ -1,8 +1,10 @@
 //! What the verbs know about each kind of database.
 
+pub mod aerospike;
 mod replica_set;
 
 use anyhow::Result;
+use holdfast_aerospike::api::AerospikeCluster;
 use holdfast_members::{Part, Refusal, Settings};
 use holdfast_mongodb::community::{self, api::MongoDbCommunity};
 use holdfast_mongodb::model::Flavour;
@@ -23,6 +25,7 @@ pub enum Engine {
     Postgres,
     MongoDb,
     OpsManager,
+    Aerospike,
 }
 
 /// What the operator would make of a manifest.
@@ -34,17 +37,21 @@ pub struct Preview {
 }
 
 impl Engine {
-    pub const ALL: [Self; 3] = [Self::Postgres, Self::MongoDb, Self::OpsManager];
+    pub const ALL: [Self; 4] = [Self::Postgres, Self::MongoDb, Self::OpsManager, Self::Aerospike];
 
     /// Its name in `run --apis`, and in the engine label of its pods.
     pub fn name(self) -> &'static str {
-        self.flavour().map_or(holdfast_protocol::postgres::ENGINE, Flavour::engine)
+        match self {
+            Self::Aerospike => holdfast_protocol::aerospike::ENGINE,
+            _ => self.flavour().map_or(holdfast_protocol::postgres::ENGINE, Flavour::engine),
+        }
     }
 
-    /// The short name of its CRD.
+    /// The short name of its CRD, where that has one.
     pub fn short_name(self) -> &'static str {
         match self {
             Self::Postgres => "pg",
+            Self::Aerospike => "aerospike",
             Self::MongoDb => "mdbc",
             Self::OpsManager => "om",
         }
@@ -61,6 +68,7 @@ impl Engine {
     pub fn resource(self) -> ApiResource {
         match self {
             Self::Postgres => ApiResource::erase::<Postgres>(&()),
+            Self::Aerospike => ApiResource::erase::<AerospikeCluster>(&()),
             Self::MongoDb => ApiResource::erase::<MongoDbCommunity>(&()),
             Self::OpsManager => ApiResource::erase::<MongoDbOpsManager>(&()),
         }
@@ -70,6 +78,7 @@ impl Engine {
     pub fn definitions(self) -> Vec<Value> {
         match self {
             Self::Postgres => postgres::definitions(),
+            Self::Aerospike => holdfast_aerospike::api::definitions(),
             Self::MongoDb => community::api::definitions(),
             Self::OpsManager => ops_manager::definitions(),
         }
@@ -78,6 +87,7 @@ impl Engine {
     pub async fn run(self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
         match self {
             Self::Postgres => holdfast_postgres::controller::run(client, settings, metrics, term).await,
+            Self::Aerospike => holdfast_aerospike::controller::run(client, settings, metrics, term).await,
             Self::MongoDb => community::run(client, settings, metrics, term).await,
             Self::OpsManager => ops_manager::run(client, settings, metrics, term).await,
         }
@@ -85,7 +95,7 @@ impl Engine {
 
     fn flavour(self) -> Option<Flavour> {
         match self {
-            Self::Postgres => None,
+            Self::Postgres | Self::Aerospike => None,
             Self::MongoDb => Some(Flavour::Community),
             Self::OpsManager => Some(Flavour::ApplicationDatabase),
         }
@@ -94,6 +104,10 @@ impl Engine {
     /// Its members are a MongoDB replica set.
     pub fn is_replica_set(self) -> bool {
         self.flavour().is_some()
+    }
+
+    pub fn has_primary(self) -> bool {
+        self != Self::Aerospike
     }
 
     /// The sections of its status that each have a phase, the database's first.
@@ -106,6 +120,9 @@ impl Engine {
         if let Some(flavour) = self.flavour() {
             return replica_set::sets(flavour, database).await;
         }
+        if self == Self::Aerospike {
+            return aerospike::sets(database).await;
+        }
         let (name, replicas) = (database.name(), count(&database.object.data["spec"]["replicas"]).unwrap_or(1));
         Ok(vec![Set { selector: holdfast_postgres::selector(&name), name, replicas, ..Set::default() }])
     }
@@ -115,6 +132,7 @@ impl Engine {
         let without_index = set.rsplit_once('-').filter(|(_, index)| index.parse::<u16>().is_ok()).map(|it| it.0);
         match self {
             Self::Postgres => vec![set],
+            Self::Aerospike => Vec::from_iter(set.rsplit_once('-').map(|(name, _rack)| name)),
             Self::MongoDb => [set].into_iter().chain(set.strip_suffix("-arb")).collect(),
             Self::OpsManager => Vec::from_iter(without_index.unwrap_or(set).strip_suffix("-db")),
         }
@@ -129,6 +147,7 @@ impl Engine {
                     tls.chain(valid.configuration.secret_name).chain([valid.auth_secret.name]).collect()
                 })
                 .unwrap_or_default(),
+            Self::Aerospike => aerospike::validated(metadata, spec).map(|valid| valid.secrets()).unwrap_or_default(),
             Self::MongoDb => replica_set::community(metadata, spec, &mut Findings::default())
                 .map(|valid| holdfast_mongodb::replica_set::secrets(&valid))
                 .unwrap_or_default(),
@@ -140,6 +159,9 @@ impl Engine {
     pub async fn preview(self, database: &Database, secrets: &[Secret]) -> Result<Result<Preview, Refusal>> {
         if let Some(flavour) = self.flavour() {
             return replica_set::preview(flavour, database, secrets).await;
+        }
+        if self == Self::Aerospike {
+            return aerospike::preview(database, secrets).await;
         }
         let (metadata, spec) = (database.object.metadata.clone(), database.object.data["spec"].clone());
         let (proposed, children) = (Postgres { metadata, spec: spec.into(), status: None }, database.children().await?);
@@ -155,6 +177,7 @@ impl Engine {
     pub fn check(self, metadata: ObjectMeta, spec: Value) -> Result<Vec<Finding>, Invalid> {
         match self {
             Self::Postgres => Ok(validate(&Postgres { metadata, spec: spec.into(), status: None })?.ignored),
+            Self::Aerospike => Ok(aerospike::validated(metadata, spec)?.ignored),
             Self::MongoDb => {
                 let mut findings = Findings::default();
                 let valid = replica_set::community(metadata, spec, &mut findings);
@@ -193,7 +216,7 @@ mod tests {
 
     #[test]
     fn the_short_names_are_the_crds() {
-        for engine in Engine::ALL {
+        for engine in Engine::ALL.into_iter().filter(|engine| *engine != Engine::Aerospike) {
             assert_eq!(engine.definitions()[0]["spec"]["names"]["shortNames"][0], engine.short_name());
         }
     }

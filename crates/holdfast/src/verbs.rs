@@ -12,6 +12,7 @@ mod psql;
 mod rebuild;
 mod recover;
 mod release;
+mod render;
 mod restart;
 mod run;
 mod shards;
@@ -30,6 +31,8 @@ pub enum Verb {
     Crds,
     /// Validate manifests without a cluster, and list the fields that are not acted on
     Check(check::Args),
+    /// Print the aerospike.conf that an AerospikeCluster comes to, without a cluster
+    Render(render::Args),
     /// Show members, roles, lag, recent failovers and the current step
     Status(status::Args),
     /// Show each reload, restart, switchover and deletion that applying these files would cause
@@ -69,6 +72,7 @@ impl Verb {
             Self::Run(args) => run::run(*args, connection).await,
             Self::Crds => crds::run(),
             Self::Check(args) => check::run(&args),
+            Self::Render(args) => render::run(&args),
             Self::Status(args) => status::run(args, &connection.clusters().await?).await,
             Self::Plan(args) => plan::run(args, &connection.clusters().await?).await,
             Self::Pause(args) => pause::run(args, &connection.clusters().await?, true).await,

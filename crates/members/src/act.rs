@@ -91,10 +91,13 @@ impl Actor<'_> {
                 }
             }
             (Action::Restart, ..) => {
-                for pod in pods {
-                    if let Acted::Deferred = self.remove(pod).await? {
-                        return Ok(Acted::Deferred);
-                    }
+                let Some((first, rest)) = pods.split_first() else { return Ok(Acted::Done) };
+                if let Acted::Deferred = self.remove(first).await? {
+                    return Ok(Acted::Deferred);
+                }
+                // The first has used up the budget, which now keeps drains away from the whole batch.
+                for pod in rest {
+                    delete_exactly(&self.api::<Pod>(), &pod.name_any(), &pod.uid().unwrap_or_default()).await?;
                 }
             }
             (action, rendered, Some(set)) => {

@@ -105,7 +105,7 @@ async fn mark_stranded(pods: &Api<Pod>, member: &Member, home: Option<&Home>, no
 /// Labels the claims of members that were scaled away, and unlabels those that have come back.
 async fn mark_retired(client: &Client, desired: &Desired, children: &Children) -> Result<()> {
     let Some(set) = &children.set else { return Ok(()) };
-    let wanted = desired.target.as_ref().map(|target| target.replicas);
+    let wanted = desired.replicas();
     let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &desired.namespace);
     for claim in children.claims.iter().filter(|claim| !claim.deleting) {
         let retired = ordinal(&claim.name, &desired.name).and_then(|ordinal| is_retired(ordinal, set.replicas, wanted));

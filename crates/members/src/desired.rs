@@ -1,9 +1,9 @@
 //! What an engine asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_plan::rollout::GroupId;
 pub use holdfast_plan::rollout::Revision;
+use holdfast_plan::rollout::{Batches, GroupId};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
@@ -65,6 +65,36 @@ pub struct Desired {
     pub marks: Marks,
     /// Absent when the manifest is refused. Members then stay as they are, but still leave a cordoned node.
     pub target: Option<Target>,
+    /// Set if the members are equals, with no primary.
+    pub peers: Option<Peers>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Peers {
+    pub batches: Batches,
+    /// The configurations from which a running server can take the target's.
+    pub reloadable: BTreeSet<String>,
+    /// The uids of the pods to replace, whatever their revision.
+    pub evictees: BTreeSet<String>,
+    /// Some records exist once, and only in memory.
+    pub fragile: bool,
+    /// The manifest no longer has this part. It has no target, and its members leave.
+    pub retired: bool,
+}
+
+impl Desired {
+    pub(crate) fn is_retired(&self) -> bool {
+        self.peers.as_ref().is_some_and(|peers| peers.retired)
+    }
+
+    pub(crate) fn is_refused(&self) -> bool {
+        self.target.is_none() && !self.is_retired()
+    }
+
+    /// Absent when the manifest is refused.
+    pub(crate) fn replicas(&self) -> Option<u32> {
+        self.target.as_ref().map(|target| target.replicas).or(self.is_retired().then_some(0))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -32,7 +32,8 @@ impl Narrator<'_> {
         let desired = &self.part(step.group).desired;
         let (who, set) = (members.join(", "), &desired.name);
         let ephemeral = desired.target.as_ref().is_some_and(|target| target.claims.is_empty());
-        let destroys_data = step.action == Action::Restart && alone && ephemeral;
+        let destroys_data =
+            step.action == Action::Restart && desired.peers.as_ref().map_or(alone && ephemeral, |peers| peers.fragile);
         let (action, what) = match &step.action {
             Action::Stage | Action::Withdraw | Action::Accept(_) | Action::Publish => return None,
             Action::Create => ("CreateStatefulSet", format!("create StatefulSet {set} for {who}")),
@@ -41,9 +42,12 @@ impl Narrator<'_> {
             Action::DiscardClaims => ("DeleteClaim", format!("delete the unbound, empty claim of {who}")),
             Action::Rebuild => ("Rebuild", format!("rebuild {who} on a new volume")),
             Action::Add => ("AddMember", format!("add {who}")),
-            Action::Remove if ephemeral => ("RemoveMember", format!("remove {who}")),
+            Action::Remove if ephemeral || desired.peers.is_some() => ("RemoveMember", format!("remove {who}")),
             Action::Remove => ("RemoveMember", format!("remove {who}, keeping the volume")),
             Action::Reload(_) => ("Reload", format!("reload {who}")),
+            Action::Restart if destroys_data && desired.peers.is_some() => {
+                ("Restart", format!("restart {who}, losing the records that have no other copy"))
+            }
             Action::Restart if destroys_data => ("Restart", format!("restart {who}, losing all data (no volume)")),
             Action::Restart if alone => ("Restart", format!("restart {who}, with downtime (no standby)")),
             Action::Restart => ("Restart", format!("restart {who}")),
@@ -134,6 +138,9 @@ impl Narrator<'_> {
             }
             Wait::Reload(id) => {
                 (State::Working, "WaitingForReload", format!("waiting for {} to load its configuration", self.name(id)))
+            }
+            Wait::Release(id) if self.observed.has_peers() => {
+                (State::Working, "WaitingForRelease", format!("waiting until {} can be spared", self.name(id)))
             }
             Wait::Release(id) => {
                 let message = format!("waiting for the primary to stop counting on {}", self.name(id));

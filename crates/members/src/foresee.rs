@@ -26,7 +26,7 @@ pub struct Foresight {
 
 /// Runs the planner forward from a live read, as if the database were not paused. It reads the parts' children itself.
 pub async fn foresee(client: &Client, mut parts: Vec<Part>) -> Result<Foresight> {
-    if parts.iter().any(|part| part.desired.target.is_none()) {
+    if parts.iter().any(|part| part.desired.is_refused()) {
         return Ok(Foresight::default());
     }
     let now = Timestamp::now();

@@ -105,6 +105,13 @@ pub(crate) async fn locate(client: &Client, children: &Children, rebuilds: &Rebu
     Ok(homes)
 }
 
+impl Children {
+    /// The pod's claims whose volumes can be reached from one node only, each with that node.
+    pub async fn local_claims(&self, client: &Client, pod: &PodView) -> Result<Vec<(&ClaimView, String)>> {
+        Ok(ties(client, self, pod).await?.into_iter().map(|(claim, tie)| (claim, tie.node)).collect())
+    }
+}
+
 async fn home_of_unplaced(client: &Client, ties: &[(&ClaimView, Tie)], due: Option<Timestamp>) -> Result<Option<Home>> {
     let Some((_, tie)) = ties.first() else { return Ok(None) };
     Ok(match tie.find(client).await? {

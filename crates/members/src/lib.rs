@@ -30,10 +30,10 @@ mod views;
 mod watches;
 
 pub use advance::{Progress, State, advance};
-pub use desired::{Cluster, Desired, Marks, Part, Published, Revision, Target};
+pub use desired::{Cluster, Desired, Marks, Part, Peers, Published, Revision, Target};
 pub use explain::Told;
 pub use foresee::{Foresight, foresee};
-pub use holdfast_plan::rollout::{GroupId, Health, MemberId};
+pub use holdfast_plan::rollout::{Batches, GroupId, Health, MemberId};
 pub use identity::Identity;
 pub use observe::{Extent, Member, Observed, observe};
 pub use rebuilds::Rebuilds;

@@ -12,6 +12,10 @@ pub const REVISION: &str = "holdfast.dev/revision";
 pub const AGENT_IMAGE: &str = "holdfast.dev/agent-image";
 /// Annotation on pods and claims, set by the engine: which servers can open the data.
 pub const DATA_FORMAT: &str = "holdfast.dev/data-format";
+/// Annotation on pods: the id of the manifest's restart on demand that was current when they were made.
+pub const OPERATION: &str = "holdfast.dev/operation";
+/// Annotation on a StatefulSet, set by the engine: what it must know of the set whatever the manifest says by then.
+pub const SHAPE: &str = "holdfast.dev/shape";
 /// Annotation on pods. Changing it makes the kubelet refresh the pod's mounted files.
 pub(crate) const BUNDLE_POKE: &str = "holdfast.dev/bundle";
 /// Annotation on a pod whose volume's node is gone: the pod's uid, so that no copy counts, and when that was first seen.

@@ -1,6 +1,7 @@
 //! Turns pods, reports and claims into what the planner and the status need.
 
 mod health;
+mod peers;
 #[cfg(test)]
 mod tests;
 
@@ -72,6 +73,11 @@ impl Observed {
         self.members.iter().find(|member| member.primary)
     }
 
+    /// The members are equals, with no primary.
+    pub fn has_peers(&self) -> bool {
+        self.world.groups.iter().any(|group| group.peers.is_some())
+    }
+
     /// What the primary says of the members.
     pub fn primarys_report(&self) -> Option<&Report> {
         self.spokesman.as_deref().and_then(live_report)
@@ -121,7 +127,7 @@ impl Observed {
 
     /// The planner's world, given which bundle the agents have been offered.
     pub(crate) fn world(&self, published: &Published) -> World {
-        let seen = self.primarys_report().is_some_and(|report| report.bundle == published.digest);
+        let seen = self.has_peers() || self.primarys_report().is_some_and(|report| report.bundle == published.digest);
         let mut world = self.world.clone();
         for (group, wanted) in world.groups.iter_mut().zip(&published.replicas) {
             group.released = seen && *wanted == group.replicas;
@@ -162,6 +168,10 @@ pub fn observe(parts: &[Part], now: Timestamp) -> Observed {
         (member.health, member.problem) = (Some(health), problem);
     }
 
+    if parts[0].desired.peers.is_some() {
+        peers::judge(&mut members, parts, now);
+    }
+
     let groups: Vec<_> = parts.iter().map(|part| group(part, &members, said, now)).collect();
     let sets = groups.iter().flat_map(|group| &group.set);
     let revisions = (parts.iter().flat_map(|part| &part.children.pods).map(|pod| &pod.revision))
@@ -174,7 +184,7 @@ pub fn observe(parts: &[Part], now: Timestamp) -> Observed {
     let outdated = pods.filter(|pod| pod.agent_image.as_ref() != Some(agent_image));
     let handing_over =
         members.iter().any(|member| (member.primary || primary.is_none()) && is_handing_over(member, now));
-    let refused = parts.iter().any(|part| part.desired.target.is_none());
+    let refused = parts.iter().any(|part| part.desired.is_refused());
     let hold = marks.paused.then_some(Hold::Paused).or(refused.then_some(Hold::Refused));
     let world = World { groups, budget: 1, hold, handing_over };
     let size = |group: &plan::Group| group.replicas.max(group.members.len() as u32);
@@ -204,7 +214,11 @@ pub fn observe(parts: &[Part], now: Timestamp) -> Observed {
 fn group(part: &Part, members: &[Member], said: Option<&Report>, now: Timestamp) -> plan::Group {
     let Part { desired, children, .. } = part;
     let rendered = desired.target.as_ref().map(|target| Rendered::new(desired, target));
-    let target = desired.target.as_ref().map(|target| target.revision.clone()).unwrap_or_default();
+    // A part that is on its way out stays as it is.
+    let last = children.set.as_ref().filter(|_| desired.is_retired());
+    let last = last.map(|set| set.ledger.good.clone().unwrap_or_else(|| set.template.clone()));
+    let target = desired.target.as_ref().map(|target| target.revision.clone()).or(last.clone()).unwrap_or_default();
+    let peers = desired.peers.as_ref();
     let electors = said.map(|report| &report.members).filter(|set| !set.is_empty());
     let pod = |member: &Member| {
         let standing = plan::Pod { health: member.health?, primary: member.primary, ..plan::Pod::default() };
@@ -213,9 +227,15 @@ fn group(part: &Part, members: &[Member], said: Option<&Report>, now: Timestamp)
             revision: pod.revision.clone(),
             config: config(pod),
             passive: pod.report.as_ref().is_some_and(|report| report.passive),
-            initialized: pod.report.as_ref().is_some_and(|report| report.epoch > 0),
+            initialized: pod.report.as_ref().is_some_and(|report| {
+                report.node.as_ref().map_or(report.epoch > 0, |node| node.holds_data || node.size > 1)
+            }),
             cordoned: pod.node.as_ref().is_some_and(|node| children.cordoned.contains(node)),
-            restart_requested: desired.marks.want_restart_of(pod),
+            restart_requested: !desired.is_retired() && desired.marks.want_restart_of(pod)
+                || peers.is_some_and(|peers| peers.evictees.contains(&pod.uid)),
+            cannot_reload: peers.zip(live_report(pod)).is_some_and(|(peers, Report { config, .. })| {
+                !config.is_empty() && *config != target.config && !peers.reloadable.contains(config)
+            }),
             ..standing
         })
     };
@@ -226,15 +246,18 @@ fn group(part: &Part, members: &[Member], said: Option<&Report>, now: Timestamp)
             .as_ref()
             .map_or(Claim::Fine, |rendered| claim_need(member.claims.iter(), &member.name, rendered)),
         volume: volume(member, children.homes.get(&member.name), said, now),
-        counted: electors.is_none_or(|electors| electors.contains(&member.number)),
+        counted: match peers {
+            Some(_) => member.may_hold_data(),
+            None => electors.is_none_or(|electors| electors.contains(&member.number)),
+        },
     });
     let members: Vec<_> = members.collect();
     let set = children.set.as_deref().map(|set| plan::Set {
         template: set.template.clone(),
-        good: set.ledger.good.clone(),
+        good: set.ledger.good.clone().or(last.clone()),
         earlier: set.ledger.earlier.clone(),
         trial: set.ledger.trial,
-        fresh: rendered.as_ref().is_some_and(|rendered| rendered.digest == set.ledger.rendered),
+        fresh: rendered.as_ref().map_or(desired.is_retired(), |rendered| rendered.digest == set.ledger.rendered),
         claim_templates_fresh: rendered.as_ref().is_none_or(|rendered| rendered.claim_digests() == set.claims),
         synced: set.synced,
         aged: now.duration_since(set.ledger.changed) > GRACE,
@@ -242,13 +265,14 @@ fn group(part: &Part, members: &[Member], said: Option<&Report>, now: Timestamp)
     });
     plan::Group {
         id: desired.group,
-        replicas: desired.target.as_ref().map_or(members.len() as u32, |target| target.replicas),
+        replicas: desired.replicas().unwrap_or(members.len() as u32),
         target,
         ephemeral: desired.target.as_ref().is_some_and(|target| target.claims.is_empty()),
         set,
         members,
         released: false,
         unseen: matches!(part.cluster, Cluster::Silent { .. }),
+        peers: peers.map(|peers| peers.batches),
     }
 }
 

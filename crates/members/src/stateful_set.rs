@@ -127,7 +127,10 @@ pub(crate) fn edit(
     match (action, rendered) {
         (Action::Stage, Some(rendered)) => {
             let good = serde_json::to_string(&set.spec.get_or_insert_default().template)?;
+            // The shape tells what runs, so a revert must not be measured against a target that never did.
+            let shape = set.annotations().get(marks::SHAPE).cloned();
             rendered.install(&mut set, &mut ledger);
+            set.annotations_mut().extend(shape.map(|shape| (marks::SHAPE.to_owned(), shape)));
             set.annotations_mut().entry(marks::LAST_GOOD.into()).or_insert(good);
             ledger.trial = ordinals.first().copied();
         }

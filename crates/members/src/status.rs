@@ -49,7 +49,7 @@ pub struct Summary {
 pub struct MemberStatus {
     /// The pod's name.
     pub name: String,
-    /// `primary`, `standby`, `arbiter` or `down`.
+    /// `primary`, `standby`, `arbiter`, `peer` or `down`.
     pub role: String,
     /// The member serves and, if it is a standby, streams and has caught up.
     pub ready: bool,

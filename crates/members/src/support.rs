@@ -70,6 +70,16 @@ impl Support {
         self.grant(identity, vec![pod_rule(identity, spans)], accounts).await
     }
 
+    /// The same for agents that also record on their claims what they did to the volumes.
+    pub async fn admit_claim_keepers(&self, identity: &Identity, spans: &[u32], claims: Vec<String>) -> Result<()> {
+        let rule = json!({
+            "apiGroups": [""], "resources": ["persistentvolumeclaims"], "resourceNames": claims, "verbs": ["get", "patch"],
+        });
+        // A rule that names no claim would cover all of them.
+        let rules = std::iter::once(pod_rule(identity, spans)).chain((!claims.is_empty()).then_some(rule));
+        self.grant(identity, rules.collect(), BTreeSet::new()).await
+    }
+
     async fn grant(&self, identity: &Identity, rules: Vec<Value>, accounts: BTreeSet<String>) -> Result<()> {
         let (key, metadata) = (&identity.key, identity.owned(&account_name(identity)));
         self.accounts.apply(key, &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await?;

@@ -20,7 +20,10 @@ pub struct PodView {
     pub name: String,
     pub uid: String,
     pub node: Option<String>,
+    pub ip: Option<String>,
+    pub host_ip: Option<String>,
     pub service_account: String,
+    pub created: Timestamp,
     /// The revision that the pod was made from, with the configuration that is now assigned to it.
     pub revision: Revision,
     pub ready: bool,
@@ -30,6 +33,8 @@ pub struct PodView {
     pub gone_by: Option<Timestamp>,
     /// The agent's container is running, so its report is not a leftover.
     pub running: bool,
+    /// The agent's container is ready, whatever the others are.
+    pub agent_ready: bool,
     /// The agent's container has run at some time.
     pub started: bool,
     /// Why Kubernetes cannot run the pod.
@@ -39,6 +44,7 @@ pub struct PodView {
     pub agent_image: Option<String>,
     pub data_format: Option<String>,
     pub restart: Option<String>,
+    pub operation: Option<String>,
     /// When the node with its volume was first seen to be gone.
     pub stranded_since: Option<Timestamp>,
     pub(crate) poke: Option<String>,
@@ -71,12 +77,16 @@ impl From<&Pod> for PodView {
             name: meta.name.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+            ip: pod.status.as_ref().and_then(|status| status.pod_ip.clone()),
+            host_ip: pod.status.as_ref().and_then(|status| status.host_ip.clone()),
+            created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             service_account: pod.spec.as_ref().and_then(|spec| spec.service_account_name.clone()).unwrap_or_default(),
             revision: revision_of(meta),
             ready: ready.is_some_and(|ready| ready.status == "True"),
             since: since.map(|time| time.0).unwrap_or_default(),
             gone_by: meta.deletion_timestamp.as_ref().map(|time| time.0),
             running: state.is_some_and(|state| state.running.is_some()),
+            agent_ready: agent.is_some_and(|status| status.ready),
             started: state.is_some_and(|state| state.waiting.is_none())
                 || agent.is_some_and(|status| status.restart_count > 0),
             obstacle: unschedulable.or_else(|| statuses().find_map(obstacle)),
@@ -85,6 +95,7 @@ impl From<&Pod> for PodView {
             agent_image: annotation(meta, marks::AGENT_IMAGE),
             data_format: annotation(meta, marks::DATA_FORMAT),
             restart: annotation(meta, marks::RESTART),
+            operation: annotation(meta, marks::OPERATION),
             stranded_since: annotation(meta, marks::STRANDED)
                 .and_then(|mark| mark.strip_prefix(meta.uid.as_deref()?)?.trim().parse().ok()),
             poke: annotation(meta, marks::BUNDLE_POKE),
@@ -114,6 +125,8 @@ fn obstacle(container: &ContainerStatus) -> Option<Problem> {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SetView {
+    pub name: String,
+    pub shape: Option<String>,
     pub uid: String,
     pub replicas: u32,
     pub deleting: bool,
@@ -126,6 +139,13 @@ pub struct SetView {
     /// The digest of each claim template, by name.
     pub claims: BTreeMap<String, String>,
     pub claim_bytes: BTreeMap<String, u64>,
+}
+
+impl SetView {
+    /// One of its members has been healthy.
+    pub fn is_proved(&self) -> bool {
+        self.ledger.good.is_some()
+    }
 }
 
 /// What a StatefulSet records about its template.
@@ -154,6 +174,8 @@ impl From<&StatefulSet> for SetView {
         let spec = set.spec.as_ref();
         let claims = || spec.into_iter().flat_map(|spec| &spec.volume_claim_templates).flatten().map(ClaimView::from);
         Self {
+            name: set.metadata.name.clone().unwrap_or_default(),
+            shape: annotation(&set.metadata, marks::SHAPE),
             uid: set.metadata.uid.clone().unwrap_or_default(),
             replicas: spec.and_then(|spec| spec.replicas?.try_into().ok()).unwrap_or_default(),
             deleting: set.metadata.deletion_timestamp.is_some(),

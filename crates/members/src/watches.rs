@@ -34,6 +34,10 @@ impl Watches {
         }
     }
 
+    pub fn sets(&self, database: &Key) -> Vec<Arc<SetView>> {
+        self.sets.owned_by(database)
+    }
+
     /// Those of one of the database's StatefulSets.
     pub fn children(&self, identity: &Identity, set: &str) -> Children {
         let database = &identity.key;

@@ -5,6 +5,7 @@
 
 mod forecast;
 mod nodes;
+mod peers;
 mod roll;
 mod scale;
 mod step;
@@ -19,7 +20,8 @@ pub use scale::electorate;
 pub use step::{Action, Next, Reason, Step, Wait};
 use survey::Survey;
 pub use world::{
-    Claim, Config, Group, GroupId, Health, Hindrance, Hold, Member, MemberId, Pod, Revision, Set, Volume, World,
+    Batches, Claim, Config, Group, GroupId, Health, Hindrance, Hold, Member, MemberId, Pod, Revision, Set, Volume,
+    World,
 };
 
 /// In order of urgency. A rule runs only when those above it have nothing to say about any group.
@@ -41,6 +43,7 @@ const RULES: &[fn(&Survey) -> Option<Next>] = &[
     roll::standbys,
     roll::primary,
     scale::shrink,
+    peers::shrink,
     broken,
     unfinished,
 ];
@@ -82,7 +85,7 @@ fn unfinished(survey: &Survey) -> Option<Next> {
     let wait = (first(&|member| member.pod.is_none() && creation_overdue).map(Wait::NotCreated))
         .or_else(|| survey.world.handing_over.then_some(Wait::Handover))
         .or_else(|| first(&|member| !member.is_healthy() && !member.is(Health::Recovering)).map(Wait::Member))
-        .or_else(|| survey.primary().is_none().then_some(Wait::Primary))
+        .or_else(|| survey.lacks_primary().then_some(Wait::Primary))
         .or_else(|| first(&|member| !member.is_healthy()).map(Wait::Member))
         .or_else(|| first(&|member| member.config() == Config::Loading).map(Wait::Reload))
         .or_else(|| nodes::held_back(survey).map(|member| Wait::Uncordon(member.id)))

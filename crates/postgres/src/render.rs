@@ -117,6 +117,7 @@ pub(crate) fn desired(postgres: &Postgres, identity: &Identity, images: &Images,
         agent_image: images.agent.clone(),
         marks: Marks::from(&postgres.metadata),
         target,
+        peers: None,
     }
 }
 

@@ -12,6 +12,7 @@
 //! Agents outlive operator upgrades, so both sides ignore unknown fields, every later field has a default, and every
 //! enum has a catch-all. [`VERSION`] rises only when that is not enough.
 
+pub mod aerospike;
 mod bundle;
 pub mod layout;
 pub mod mongodb;

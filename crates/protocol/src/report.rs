@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Answer;
+use crate::{Answer, aerospike};
 
 /// A member's state. It holds nothing that changes at rest, because each change is a write to the API server.
 ///
@@ -59,6 +59,9 @@ pub struct Report {
     pub discarded_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
+    /// From an Aerospike member whose server answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<aerospike::Node>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

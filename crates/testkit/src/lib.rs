@@ -4,6 +4,7 @@
 //! unless they return a `Result` or an [`Output`]. A test that panics prints its namespace's state and logs.
 
 mod add_ons;
+pub mod aerospike;
 mod audit;
 mod command;
 mod faults;

@@ -16,6 +16,9 @@ pub struct Args {
 pub async fn run(args: Args, clusters: &Clusters, paused: bool) -> Result<()> {
     let mut database = Database::find(clusters, &args.name).await?;
     database.annotate(PAUSED, paused.then_some("true")).await?;
+    if !paused && database.is_paused_by_spec() {
+        database.patch(serde_json::json!({"spec": {"paused": null}})).await?;
+    }
     say(if paused {
         format!("Paused {database}. A step that has begun will finish, and failover still works.")
     } else {

@@ -3,7 +3,7 @@
 mod proposal;
 
 use anyhow::{Result, ensure};
-use holdfast_members::{Marks, Told, foresee};
+use holdfast_members::{Told, foresee};
 use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 use serde_json::json;
@@ -96,7 +96,7 @@ impl Plan {
             (self.steps, self.blocked) = (foresight.steps, foresight.blocked);
             self.refused.extend(foresight.refused);
         }
-        if Marks::from(&database.object.metadata).paused && !self.steps.is_empty() {
+        if database.is_paused() && !self.steps.is_empty() {
             self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
         }
         let news: Vec<_> = preview.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();

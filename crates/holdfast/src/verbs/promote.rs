@@ -29,6 +29,7 @@ pub struct Args {
 
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let database = Database::find(clusters, &args.name).await?;
+    ensure!(database.engine.has_primary(), "{database} has no primary: every node takes writes, and none needs this");
     let roster = database.live_roster().await?;
     let chosen = match database.engine.is_replica_set() {
         true => founder(&roster, args.to.as_deref(), &args.name)?,

@@ -11,6 +11,7 @@ use kube::Api;
 
 use crate::cluster::Clusters;
 use crate::database::{Database, Roster, Set};
+use crate::engine::aerospike;
 use crate::member::{self, Member};
 use crate::output::say;
 use crate::request::{self, parse_duration};
@@ -37,6 +38,15 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let needs_proof = args.new_volume || database.engine.is_replica_set();
     let roster = if needs_proof { database.live_roster().await? } else { database.roster().await? };
     let member = roster.named(&args.member)?;
+    if !database.engine.has_primary() {
+        ensure!(args.new_volume, "an Aerospike node is rebuilt only on new volumes; add --new-volume");
+        aerospike::ensure_spare(&database, &roster, member)?;
+        let replaced = tokio::time::timeout(args.timeout, replace_volume(&database, &set, member)).await;
+        replaced
+            .with_context(|| format!("not done after {:?}; see `kubectl holdfast status {name}`", args.timeout))??;
+        say(format!("Done: {} has its share of the records again", member.name));
+        return Ok(());
+    }
     let primary = member::primary(&roster.members).ok_or_else(|| {
         roster.blind(anyhow!("{database} has no primary to copy from, so {} may hold data that is needed", member.name))
     })?;

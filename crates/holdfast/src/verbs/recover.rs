@@ -32,6 +32,7 @@ pub struct Args {
 
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let database = Database::find_for(clusters, &args.name, Engine::is_replica_set).await?;
+    ensure!(database.engine.has_primary(), "{database} has no primary: every node takes writes, and none needs this");
     ensure!(
         database.engine.is_replica_set(),
         "{database} is no MongoDB replica set; when its failover is blocked, use `kubectl holdfast promote`"

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 use crate::cluster::Clusters;
 use crate::database::{Database, Selection};
+use crate::engine::{Engine, aerospike};
 use crate::output::{describe, say};
 use crate::request::parse_duration;
 
@@ -117,12 +118,18 @@ async fn restart_outdated(database: &mut Database, timeout: Duration) -> Result<
 /// Why a restart would do nothing, or do harm. It completes a sentence about the database.
 fn obstacle(database: &Database, children: &Children, accept_data_loss: bool) -> Option<String> {
     let name = database.argument();
-    if Marks::from(&database.object.metadata).paused {
+    let fragile = (database.engine == Engine::Aerospike).then(|| aerospike::fragile_namespace(database)).flatten();
+    if database.is_paused() {
         Some(format!("is paused; first run `kubectl holdfast resume {name}`"))
     } else if let Some(refusal) = holds(database, STALLED).filter(is_refusal) {
         Some(format!("takes no step until its manifest is accepted: {}", refusal.message))
     } else if holds(database, HALTED).is_some() || children.pods.is_empty() {
         Some("has no pod to restart".into())
+    } else if let Some(namespace) = fragile.filter(|_| !accept_data_loss) {
+        let remedy = format!("kubectl holdfast restart {name} --accept-data-loss");
+        Some(format!(
+            "has one copy of the namespace {namespace}, in memory, so a restart empties it; to go ahead, run `{remedy}`"
+        ))
     } else if children.claims.is_empty() && children.pods.len() == 1 && !accept_data_loss {
         let remedy = format!("kubectl holdfast restart {name} --accept-data-loss");
         Some(format!("has one member and no volume, so a restart empties it; to go ahead, run `{remedy}`"))
@@ -153,7 +160,7 @@ async fn follow(database: &mut Database, timeout: Duration) -> Result<()> {
             step.iter().for_each(|step| say(format!("{database}: {step}")));
             shown = step;
         }
-        ensure!(!Marks::from(&database.object.metadata).paused, "it was paused; the restart goes on after `resume`");
+        ensure!(!database.is_paused(), "it was paused; the restart goes on after `resume`");
         stalled_since = holds(database, STALLED).map(|_| stalled_since.unwrap_or_else(Instant::now));
         let state = shown.as_deref().unwrap_or("nothing has happened; is the operator running?");
         ensure!(

@@ -25,6 +25,7 @@ pub struct Args {
 
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let database = Database::find(clusters, &args.name).await?;
+    ensure!(database.engine.has_primary(), "{database} has no primary: every node takes writes, and none needs this");
     let roster = database.roster().await?;
     let is_alone = roster.members.len() == 1 && roster.absent().is_empty() && roster.unseen().is_empty();
     let size = if database.engine.is_replica_set() { "members" } else { "replicas" };

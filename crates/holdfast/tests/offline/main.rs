@@ -3,6 +3,7 @@
 mod check;
 mod explain;
 mod generated;
+mod render;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,8 +23,7 @@ fn repository() -> PathBuf {
 #[test]
 fn a_bad_flag_gets_its_cause_and_remedy() {
     for (arguments, want) in [
-        (&["run", "--apis", "postgres,aerospike"][..], "does not have that API yet; choose among: postgres"),
-        (&["run", "--apis", "mysql"], "no such API"),
+        (&["run", "--apis", "postgres,mysql"][..], "no such API; choose among: postgres"),
         (&["run", "--namespaces", "a,B"], "lower-case"),
         (&["run", "--image-registry", "https://mirror.example"], "no scheme"),
         (&["run", "--postgres-image", "17.4=sha256:abc"], "64 hexadecimal digits"),

@@ -32,6 +32,7 @@ fn desired(pod: &str, size: &str) -> Desired {
         owner: Default::default(),
     };
     Desired {
+        peers: None,
         namespace: "ns".into(),
         database: "db".into(),
         group: GroupId::default(),

@@ -80,17 +80,21 @@ fn health(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
     );
 
     let primary = observed.primary().filter(|primary| primary.is_healthy());
-    let serving = primary.map_or("no primary is ready".into(), |primary| format!("{} is the primary", primary.name));
-    let reason =
-        if primary.is_some() { "DatabaseAcceptingConnectionRequest" } else { "DatabaseNotAcceptingConnectionRequest" };
-    conditions.set(ACCEPTING_CONNECTION, primary.is_some(), reason, &serving);
+    let (accepts, serving) = match primary {
+        Some(primary) => (true, format!("{} is the primary", primary.name)),
+        None if observed.members.iter().filter_map(Member::node).any(|node| node.size > 0) => (true, String::new()),
+        None if observed.has_peers() => (false, "no node has joined a cluster".into()),
+        None => (false, "no primary is ready".into()),
+    };
+    let reason = if accepts { "DatabaseAcceptingConnectionRequest" } else { "DatabaseNotAcceptingConnectionRequest" };
+    conditions.set(ACCEPTING_CONNECTION, accepts, reason, &serving);
 
     let was_provisioned = conditions.was_true(PROVISIONED);
     let blocked = primary.and_then(|primary| reported(primary, reason::COMMITS_BLOCKED));
     let unready = match (&outcome.refusal, blocked) {
         // Until all of it exists, as a Service may not, a new database is not ready.
         (Some(refusal), _) if !was_provisioned => Some(refusal.message.clone()),
-        _ if primary.is_none() => Some(serving),
+        _ if !accepts => Some(serving),
         (_, Some(problem)) => Some(problem.message.clone()),
         _ => (!all_ready).then_some(count).or_else(|| outcome.unfinished.as_ref().map(ToString::to_string)),
     };
@@ -188,6 +192,7 @@ fn member_status(member: &Member) -> MemberStatus {
     let said = member.problem.as_ref().or_else(|| report?.problem.as_ref()).or_else(|| report?.activity.as_ref());
     let role = match report.map(|report| report.role) {
         _ if member.primary => "primary",
+        _ if member.node().is_some() => "peer",
         Some(Role::Standby) => "standby",
         Some(Role::Arbiter) => "arbiter",
         None if member.is_healthy() => "standby",

@@ -89,6 +89,7 @@ impl Place {
             agent_image: images.agent.clone(),
             marks: marks.clone(),
             target: accepted.map(|wanted| pod::target(wanted, &self.set, &self.identity, images)),
+            peers: None,
         };
         Part { desired, children: self.children.clone(), cluster: self.cluster.clone() }
     }

@@ -55,7 +55,8 @@ fn settle(world: &mut World) {
             }
         }
     }
-    if !members(world).any(|member| member.is_primary())
+    if world.groups.iter().all(|group| group.peers.is_none())
+        && !members(world).any(|member| member.is_primary())
         && let Some(pod) = members(world)
             .find(|member| member.is_healthy() && !member.is_passive())
             .and_then(|member| member.pod.as_mut())
@@ -66,7 +67,7 @@ fn settle(world: &mut World) {
     for (group, electorate) in world.groups.iter_mut().zip(electorates) {
         group.released = electorate == group.replicas;
         for member in &mut group.members {
-            member.counted = member.id.ordinal < electorate;
+            member.counted = if group.peers.is_some() { member.counted } else { member.id.ordinal < electorate };
         }
     }
 }
@@ -75,7 +76,7 @@ fn members(world: &mut World) -> impl Iterator<Item = &mut Member> {
     world.groups.iter_mut().flat_map(|group| &mut group.members)
 }
 
-fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
+pub(super) fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
     for member in members(world) {
         let chosen = step.members.contains(&member.id);
         match (&step.action, &mut member.pod) {

@@ -14,6 +14,8 @@ fn hindrance(survey: &Survey, member: &Member) -> Option<Hindrance> {
     // An elected primary is the furthest member, so while it serves no other volume holds anything that is needed.
     let source = survey.primary().filter(|primary| primary.is_healthy() && primary.volume != Volume::Doomed);
     match member.volume {
+        // No one member can say that the others have every record.
+        _ if survey.group.peers.is_some() => Some(Hindrance::TurnedOff),
         _ if source.is_none() => Some(Hindrance::NoSource),
         _ if !member.counted => Some(Hindrance::UnknownData),
         Volume::Missing(hindrance) => Some(hindrance),

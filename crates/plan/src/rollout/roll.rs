@@ -50,7 +50,8 @@ fn spread(survey: &Survey) -> Option<Next> {
     if survey.everyone().count() == 1 {
         return bring_up(survey, first, need);
     }
-    let room = if first.is_healthy() { survey.world.budget.max(1) } else { 1 };
+    let budget = survey.group.peers.map_or(survey.world.budget, |batches| batches.restarts);
+    let room = if first.is_healthy() { budget.max(1) } else { 1 };
     let batch = outdated.iter().filter(|(member, other)| *other == need && may_restart(survey, member));
     Some(survey.make_pods(Action::Restart, batch.take(room).map(|(member, _)| member.id), reason))
 }
@@ -121,7 +122,8 @@ pub(super) fn primary(survey: &Survey) -> Option<Next> {
 
 /// With no primary, a canary cannot become healthy until enough failing members have joined it to elect one.
 pub(super) fn canaries_need_company(survey: &Survey) -> bool {
-    !survey.is_serving() && survey.canaries().all(|canary| canary.is(Health::Recovering))
+    (survey.group.peers.is_some() || !survey.is_serving())
+        && survey.canaries().all(|canary| canary.is(Health::Recovering))
 }
 
 /// The template is staged for a member whose pod has yet to appear.
@@ -145,7 +147,7 @@ pub(super) fn may_restart(survey: &Survey, member: &Member) -> bool {
     let alone = survey.others(member.id).next().is_none();
     !survey.world.handing_over
         && !nodes::is_pinned(member)
-        && (alone || survey.primary().is_some())
+        && (alone || !survey.lacks_primary())
         && survey.others(member.id).all(Member::is_healthy)
 }
 

@@ -1,7 +1,7 @@
 //! Rules for the number of members and the size of their volumes.
 
 use super::survey::Need;
-use super::{Action, Claim, Config, Group, Health, Member, Next, Reason, Survey, World, roll};
+use super::{Action, Claim, Config, Group, Health, Member, Next, Reason, Survey, World, peers, roll};
 
 pub(super) fn grow(survey: &Survey) -> Option<Next> {
     let small: Vec<_> = survey.stayers().filter(|member| member.claim == Claim::Small).map(|m| m.id).collect();
@@ -44,6 +44,7 @@ pub fn electorate(world: &World, group: &Group) -> u32 {
         _ if present == 0 => true,
         (Some(_), _) => false,
         _ if group.replicas >= present => true,
+        _ if group.peers.is_some() => !peers::removable(&survey).is_empty(),
         (None, Some(primary)) => !survey.is_leaving(primary) && may_shrink(&survey),
         // A new database that was asked for too many members would wait for them for ever.
         (None, None) => group.set.as_ref().is_some_and(|set| set.good.is_none()),

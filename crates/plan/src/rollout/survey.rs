@@ -63,8 +63,15 @@ impl<'a> Survey<'a> {
         self.everyone().find(|member| member.is_primary())
     }
 
+    pub fn lacks_primary(&self) -> bool {
+        self.group.peers.is_none() && self.primary().is_none()
+    }
+
     pub fn is_serving(&self) -> bool {
-        self.primary().is_some_and(Member::is_healthy)
+        match self.group.peers {
+            Some(_) => self.everyone().any(|member| member.is_healthy() || member.is(Health::Recovering)),
+            None => self.primary().is_some_and(Member::is_healthy),
+        }
     }
 
     pub fn is_proved(&self) -> bool {
@@ -86,7 +93,7 @@ impl<'a> Survey<'a> {
 
     pub fn need(&self, member: &Member) -> Option<Need> {
         let (pod, target) = (member.live()?, &self.of(member).group.target);
-        if pod.revision.pod != target.pod {
+        if pod.revision.pod != target.pod || pod.cannot_reload {
             Some(Need::Restart(Reason::RevisionChanged))
         } else if pod.restart_requested {
             Some(Need::Restart(Reason::RestartRequested))

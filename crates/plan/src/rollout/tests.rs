@@ -1,6 +1,8 @@
 //! Situations, and the steps that follow from them. The simulation covers their interleavings.
 
 mod groups;
+mod peer_simulation;
+mod peers;
 
 use super::*;
 
@@ -28,6 +30,7 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
             initialized: false,
             cordoned: flags.contains('c'),
             restart_requested: false,
+            cannot_reload: false,
         };
         let missing = Volume::Missing(Hindrance::Grace);
         let volumes = [('p', Volume::Cordoned), ('d', Volume::Doomed), ('m', missing), ('l', Volume::Lost)];
@@ -52,6 +55,7 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
         members,
         released: false,
         unseen: false,
+        peers: None,
     }
 }
 

@@ -35,6 +35,15 @@ pub struct Group {
     pub released: bool,
     /// Its cluster does not answer. No step concerns it, and its members are as the others see them.
     pub unseen: bool,
+    /// Set if the members are equals with no primary. One is then healthy only while all have every copy in place.
+    pub peers: Option<Batches>,
+}
+
+/// How many members of a group may go together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batches {
+    pub restarts: usize,
+    pub removals: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,7 +99,7 @@ pub struct Member {
     pub pod: Option<Pod>,
     pub claim: Claim,
     pub volume: Volume,
-    /// The primary counts it in elections. True when that is not known.
+    /// The primary counts it in elections. True when that is not known. Among peers: it may hold data.
     pub counted: bool,
 }
 
@@ -108,6 +117,8 @@ pub struct Pod {
     pub cordoned: bool,
     /// It is older than the last `restart`.
     pub restart_requested: bool,
+    /// Its server is known to need a restart for the target's configuration.
+    pub cannot_reload: bool,
 }
 
 /// In the order in which outdated members are replaced.

@@ -239,6 +239,7 @@ impl Cluster {
                 initialized: pod.has_served,
                 cordoned: self.cordoned.contains(&ordinal) && (pod.placed || !self.local),
                 restart_requested: pod.template.restart != wanted.restart,
+                cannot_reload: false,
             }),
             claim: match self.claims.get(&ordinal) {
                 Some(&(requested, _)) if requested < self.spec.size => Claim::Small,
@@ -268,6 +269,7 @@ impl Cluster {
             members: (0..self.replicas()).map(member).collect(),
             released: self.primary.is_some() && [self.published, self.honoured] == [self.spec.replicas; 2],
             unseen: false,
+            peers: None,
         };
         let hold = self.spec.paused.then_some(Hold::Paused);
         World { groups: vec![group], budget: 1, hold, handing_over: self.handover.is_some() }

@@ -11,9 +11,6 @@ use crate::budgets::Flags;
 use crate::request::parse_duration;
 use crate::served::Served;
 
-/// Names that `--apis` reserves for controllers that this version lacks.
-const UNBUILT_APIS: [&str; 1] = ["aerospike"];
-
 #[derive(clap::Args)]
 pub struct Args {
     /// The APIs to serve [default: those whose CRDs Holdfast installed]
@@ -122,9 +119,7 @@ impl Args {
 fn parse_api(name: &str) -> Result<Served, String> {
     let name = name.trim();
     Served::all().find(|api| api.name() == name).ok_or_else(|| {
-        let cause =
-            if UNBUILT_APIS.contains(&name) { "this version does not have that API yet" } else { "no such API" };
-        format!("{cause}; choose among: {}", Served::all().map(Served::name).collect::<Vec<_>>().join(", "))
+        format!("no such API; choose among: {}", Served::all().map(Served::name).collect::<Vec<_>>().join(", "))
     })
 }
 

@@ -31,8 +31,8 @@ fn heading(status: &Status) -> String {
         format!("{kind} {namespace}/{name}"),
         format!("Phase:    {}", if parts.is_empty() { or_unknown(&status.phase) } else { parts.join(", ") }),
         format!("Version:  {}", status.version.as_deref().unwrap_or("-")),
-        format!("Primary:  {}", status.primary.as_deref().unwrap_or("none")),
     ];
+    lines.extend(status.has_primary.then(|| format!("Primary:  {}", status.primary.as_deref().unwrap_or("none"))));
     lines.extend(status.synchronous_standbys.map(|count| match count {
         0 => "Commits:  wait for no standby".to_owned(),
         1 => "Commits:  wait for 1 standby".to_owned(),
@@ -58,7 +58,7 @@ fn heading(status: &Status) -> String {
 
 fn row(member: &MemberStatus) -> [String; 7] {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let is_stale = !member.live && ["primary", "standby", "arbiter"].contains(&member.role);
+    let is_stale = !member.live && ["primary", "standby", "arbiter", "peer"].contains(&member.role);
     let volume = member.volume_used_bytes.zip(member.volume_bytes);
     let mut notes: Vec<String> = member.waiting.iter().cloned().collect();
     notes.extend(member.problem.iter().chain(&member.activity).map(|it| format!("{}: {}", it.reason, it.message)));

@@ -27,6 +27,8 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub survives_loss_of: Option<Vec<String>>,
     pub primary: Option<String>,
+    #[serde(skip)]
+    pub has_primary: bool,
     /// How many standbys each commit waits for.
     pub synchronous_standbys: Option<u32>,
     pub step: Option<Step>,
@@ -58,7 +60,7 @@ pub struct Step {
 #[serde(rename_all = "camelCase")]
 pub struct MemberStatus {
     pub name: String,
-    /// `primary`, `standby`, `arbiter`, `down`, `deposed`, `absent` or `unseen`.
+    /// `primary`, `standby`, `arbiter`, `peer`, `down`, `deposed`, `absent` or `unseen`.
     pub role: &'static str,
     pub ready: bool,
     /// The agent answered. Otherwise the role is the last that it reported.
@@ -113,7 +115,8 @@ impl Status {
             kind: engine.resource().kind,
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
-            version: text(&object.data["spec"]["version"]),
+            version: text(&object.data["spec"][if engine == Engine::Aerospike { "image" } else { "version" }]),
+            has_primary: engine.has_primary(),
             phase: text(&own["phase"]),
             parts: engine.parts().iter().map(part).collect(),
             survives_loss_of: is_spread
@@ -154,6 +157,7 @@ fn member_status(engine: Engine, member: &Member, primary: Option<&Member>) -> M
         role: match report.role {
             Role::Primary if is_primary => "primary",
             Role::Primary => "deposed",
+            Role::Standby if !engine.has_primary() => "peer",
             Role::Standby => "standby",
             Role::Arbiter => "arbiter",
             Role::Down => "down",

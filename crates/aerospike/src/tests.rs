@@ -1,0 +1,62 @@
+mod changes;
+mod objects;
+mod refusals;
+
+use holdfast_members::{Children, Images, Part};
+use holdfast_protocol::aerospike::Bundle;
+use serde_json::{Value, json};
+
+use crate::api::AerospikeCluster;
+use crate::render::{self, Racks, Wanted};
+use crate::validate::{Cluster, validate};
+
+/// Each edit is a path into the spec, with `/` between its steps, and the value to put there.
+fn object(edits: &[(&str, Value)]) -> AerospikeCluster {
+    let claim = |mode: &str| json!({"persistentVolume": {"size": "1Gi", "storageClass": "ssd", "volumeMode": mode}});
+    let mut spec = json!({
+        "size": 3,
+        "image": "aerospike/aerospike-server-enterprise:8.1.2.0",
+        "storage": {"volumes": [
+            {"name": "work", "aerospike": {"path": "/opt/aerospike"}, "source": claim("Filesystem")},
+            {"name": "disk", "aerospike": {"path": "/dev/a"}, "source": claim("Block"), "initMethod": "dd"},
+        ]},
+        "aerospikeConfig": {
+            "network": {"service": {"port": 3000}, "fabric": {"port": 3001}, "heartbeat": {"port": 3002}},
+            "namespaces": [{"name": "test", "storage-engine": {"type": "device", "devices": ["/dev/a"]}}],
+        },
+    });
+    for (path, value) in edits {
+        let place = path.split('/').fold(&mut spec, |at, step| match (step.parse::<usize>(), at) {
+            (Ok(index), Value::Array(items)) => {
+                items.resize(items.len().max(index + 1), Value::Null);
+                &mut items[index]
+            }
+            (_, at) => &mut at[step],
+        });
+        *place = value.clone();
+    }
+    AerospikeCluster::new("demo", "c", spec)
+}
+
+fn cluster(edits: &[(&str, Value)]) -> Cluster {
+    validate(&object(edits)).unwrap_or_else(|invalid| panic!("{invalid}"))
+}
+
+fn parts(edits: &[(&str, Value)], bundle: Option<&Bundle>, mut racks: Racks) -> Vec<Part> {
+    let (object, cluster) = (object(edits), cluster(edits));
+    for rack in &cluster.racks {
+        racks.entry(rack.id).or_default();
+    }
+    let identity = render::identity(&object, racks.keys().copied());
+    Wanted { object: &object, identity: &identity, cluster: Some(&cluster), bundle, images: &Images::default() }
+        .parts(&racks)
+}
+
+fn two_racks() -> (&'static str, Value) {
+    ("rackConfig", json!({"namespaces": ["test"], "racks": [{"id": 1, "zone": "a"}, {"id": 2}]}))
+}
+
+fn secured() -> [(&'static str, Value); 2] {
+    let admin = json!({"name": "admin", "secretName": "admin", "roles": ["sys-admin", "user-admin"]});
+    [("aerospikeConfig/security", json!({})), ("aerospikeAccessControl", json!({"users": [admin]}))]
+}

@@ -1,0 +1,159 @@
+//! From a manifest to a [`Cluster`], or to everything that is wrong with it. Pure: it needs no Kubernetes.
+
+mod access;
+mod image;
+mod model;
+mod namespaces;
+mod network;
+mod pod;
+mod racks;
+mod storage;
+
+use std::collections::BTreeSet;
+
+use holdfast_runtime::findings::{Finding, Findings, Invalid};
+use holdfast_runtime::syntax::is_dns_label;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+pub use self::image::{EDITION_ANNOTATION, Edition, Image};
+pub use self::model::*;
+pub use self::pod::{INIT_CONTAINER, SERVER_CONTAINER};
+pub(crate) use self::racks::{is_blocked, node_id};
+use crate::api::AerospikeCluster;
+use crate::api::spec::{ClusterSpec, Metadata, OperationKind};
+use crate::conf::NEEDS_ENTERPRISE;
+use crate::render::{APP_LABEL, CLUSTER_LABEL, RACK_LABEL};
+
+/// A StatefulSet's name and an 11-character suffix must fit in a label's value.
+const MAX_SET_CHARS: usize = 52;
+/// That leaves room for the rack id 0.
+pub const MAX_NAME_CHARS: usize = MAX_SET_CHARS - 2;
+pub const MAX_SIZE: u32 = 256;
+const MAX_COMMUNITY_SIZE: u32 = 8;
+
+pub fn validate(object: &AerospikeCluster) -> Result<Cluster, Invalid> {
+    let mut findings = Findings::default();
+    match read(object, &mut findings) {
+        Some(cluster) if findings.errors.is_empty() => Ok(Cluster { ignored: distinct(findings.ignored), ..cluster }),
+        _ => Err(Invalid(distinct(findings.errors))),
+    }
+}
+
+/// What the racks share is checked for each of them.
+fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let mut seen = BTreeSet::new();
+    findings.retain(|finding| seen.insert(finding.to_string()));
+    findings
+}
+
+/// Goes on past errors wherever it can. It returns `None` only after recording one.
+fn read(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
+    let name = object.metadata.name.clone().unwrap_or_default();
+    if name.len() > MAX_NAME_CHARS || !is_dns_label(&name) || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        let rule = format!("use up to {MAX_NAME_CHARS} lower-case letters, digits and inner dashes, a letter first");
+        findings.refuse("metadata.name", format!("{name:?} cannot name Services and pods; {rule}"));
+    }
+    let raw = object.spec.to_value();
+    if raw.is_null() {
+        findings.refuse("spec", "is required; give at least `size`, `image` and `aerospikeConfig`");
+        return None;
+    }
+    if raw["aerospikeConfig"].get("security").is_some_and(serde_json::Value::is_null) {
+        findings.refuse("spec.aerospikeConfig.security", "has no value; write `security: {}` to turn security on");
+    }
+    let mut spec: ClusterSpec = findings.decode("spec", raw)?;
+    let image = image::image(&spec.image, &object.metadata, findings);
+    let size = size(&spec, image.as_ref(), findings);
+    check_unbuilt(&spec, findings);
+    network::check_policy(&spec, findings);
+    for (field, given) in [
+        ("spec.podSpec.metadata", &mut spec.pod_spec.metadata),
+        ("spec.headlessService.metadata", &mut spec.headless_service.metadata),
+        ("spec.podService.metadata", &mut spec.pod_service.metadata),
+    ] {
+        *given = metadata(field, given, findings);
+    }
+    let pod = pod::template(&spec.pod_spec, findings);
+    let (image, size) = (image?, size?);
+    let racks = racks::racks(&name, &spec, &image, size, &pod, findings)?;
+    let ports = Ports::of(&racks[0].conf);
+    network::check_load_balancer(&spec, &ports, findings);
+    access::check(&spec, object.metadata.namespace.as_deref(), &racks, findings);
+    check_operations(&name, &spec, findings);
+    for (index, node) in spec.k8s_node_block_list.iter().enumerate() {
+        findings.object_name(&format!("spec.k8sNodeBlockList[{index}]"), node);
+    }
+    Some(Cluster { name, spec, image, size, racks, ports, pod, ignored: Vec::new() })
+}
+
+fn size(spec: &ClusterSpec, image: Option<&Image>, findings: &mut Findings) -> Option<u32> {
+    let size = u32::try_from(spec.size).ok().filter(|size| (1..=MAX_SIZE).contains(size));
+    if size.is_none() {
+        findings.refuse("spec.size", format!("{} is out of range; use 1 to {MAX_SIZE}", spec.size));
+    }
+    if size > Some(MAX_COMMUNITY_SIZE) && image.is_some_and(Image::is_community) {
+        findings.refuse("spec.size", format!("a node beyond the {MAX_COMMUNITY_SIZE}th {NEEDS_ENTERPRISE}"));
+    }
+    size
+}
+
+/// Features that Holdfast lacks. One is refused where doing without it would put data in the wrong place.
+fn check_unbuilt(spec: &ClusterSpec, findings: &mut Findings) {
+    if spec.enable_rack_id_override {
+        findings.refuse("spec.enableRackIDOverride", "is not supported; place the racks with spec.rackConfig.racks");
+    }
+    if spec.max_unavailable.as_ref().is_some_and(|given| *given != IntOrString::Int(1)) {
+        findings.ignore("spec.maxUnavailable", "a drain takes one node at a time");
+    }
+    if spec.rack_config.max_ignorable_pods.as_ref().is_some_and(|given| *given != IntOrString::Int(0)) {
+        findings.ignore("spec.rackConfig.maxIgnorablePods", "no running node is stopped while another is down");
+    }
+    let why = "a new pod must be ready, with its sidecars, before the next is stopped";
+    findings.ignore_if_set("spec.ignoreSidecarFailure", &spec.ignore_sidecar_failure, why);
+    let given = spec.validation_policy.skip_xdr_dlog_file_validate;
+    findings.ignore_if_set("spec.validationPolicy.skipXdrDlogFileValidate", &given, "there is no digest log");
+}
+
+fn check_operations(name: &str, spec: &ClusterSpec, findings: &mut Findings) {
+    if spec.operations.len() > 1 {
+        findings.refuse("spec.operations", "holds more than one; remove those that have finished");
+    }
+    let Some(operation) = spec.operations.first() else { return };
+    match operation.kind {
+        None => findings.refuse("spec.operations[0].kind", "is required; use PodRestart"),
+        Some(OperationKind::WarmRestart) => {
+            findings.ignore("spec.operations[0].kind", "the pods are replaced, as for PodRestart");
+        }
+        Some(OperationKind::PodRestart) => {}
+    }
+    if !(1..=20).contains(&operation.id.chars().count()) {
+        findings.refuse("spec.operations[0].id", "must have 1 to 20 characters; choose one that is new");
+    }
+    // A pod that has been scaled away since must not make the manifest invalid, so only the form is checked.
+    let is_member = |pod: &str| {
+        let numbers = pod.strip_prefix(name).and_then(|rest| rest.strip_prefix('-')?.split_once('-'));
+        numbers.is_some_and(|(rack, ordinal)| rack.parse::<u32>().is_ok() && ordinal.parse::<u8>().is_ok())
+    };
+    for (index, pod) in operation.pod_list.iter().enumerate().filter(|(_, pod)| !is_member(pod)) {
+        let message = format!("{pod:?} is no pod of this cluster; write {name}-RACK-ORDINAL");
+        findings.refuse(format!("spec.operations[0].podList[{index}]"), message);
+    }
+}
+
+/// The user's labels and annotations, without the keys that selectors and agents depend on.
+fn metadata(field: &str, given: &Metadata, findings: &mut Findings) -> Metadata {
+    const OUR_LABELS: [&str; 4] = [APP_LABEL, CLUSTER_LABEL, RACK_LABEL, "controller-revision-hash"];
+    findings.labels(&format!("{field}.labels"), &given.labels);
+    findings.annotations(&format!("{field}.annotations"), &given.annotations);
+    let mut kept = given.clone();
+    for (kind, entries) in [("labels", &mut kept.labels), ("annotations", &mut kept.annotations)] {
+        entries.retain(|key, _| {
+            let ours = key.starts_with("holdfast.dev/") || (kind == "labels" && OUR_LABELS.contains(&key.as_str()));
+            if ours {
+                findings.ignore(format!("{field}.{kind}.{key}"), "Holdfast sets this key");
+            }
+            !ours
+        });
+    }
+    kept
+}

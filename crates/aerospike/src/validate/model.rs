@@ -1,0 +1,268 @@
+//! A manifest that has passed validation.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use holdfast_protocol::aerospike::InitMethod;
+use holdfast_runtime::findings::Finding;
+use k8s_openapi::api::core::v1::{self as core, Container, PersistentVolumeClaimSpec, PodSpec, VolumeMount};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::{Deserialize, Serialize};
+
+use super::Image;
+use crate::api::spec::{AddressKind, ClusterSpec, Metadata, NetworkPolicy};
+use crate::conf::Section;
+
+pub const DEFAULT_WORK_DIR: &str = "/opt/aerospike";
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub name: String,
+    pub spec: ClusterSpec,
+    pub image: Image,
+    pub size: u32,
+    /// Never empty.
+    pub racks: Vec<Rack>,
+    pub ports: Ports,
+    pub pod: PodTemplate,
+    pub ignored: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PodTemplate {
+    /// It holds the user's containers only.
+    pub spec: PodSpec,
+    pub server: Container,
+    pub installer: Container,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rack {
+    pub id: u32,
+    pub size: u32,
+    /// The labels that its Kubernetes nodes must have.
+    pub placement: BTreeMap<String, String>,
+    pub off_roster: bool,
+    /// The cluster's, with this rack's scheduling.
+    pub pod: PodSpec,
+    pub volumes: Vec<Volume>,
+    pub local_classes: Vec<String>,
+    /// The whole file, with the agent's placeholders.
+    pub conf: Section,
+}
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub name: String,
+    pub field: String,
+    pub source: Source,
+    /// By container name. A device has a path, and no options.
+    pub mounts: BTreeMap<String, VolumeMount>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Claim(Box<Claim>),
+    Pod(Box<core::Volume>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub spec: PersistentVolumeClaimSpec,
+    pub metadata: Metadata,
+    pub bytes: u64,
+    pub block: bool,
+    pub init: InitMethod,
+    pub cascade_delete: bool,
+}
+
+impl Volume {
+    pub fn claim(&self) -> Option<&Claim> {
+        match &self.source {
+            Source::Claim(claim) => Some(claim),
+            Source::Pod(_) => None,
+        }
+    }
+
+    pub fn is_block(&self) -> bool {
+        self.claim().is_some_and(|claim| claim.block)
+    }
+
+    pub fn server_path(&self) -> Option<&str> {
+        self.mounts.get(super::SERVER_CONTAINER).map(|mount| mount.mount_path.as_str())
+    }
+
+    pub fn is_writable(&self) -> bool {
+        let read_only = self.mounts.get(super::SERVER_CONTAINER).is_some_and(|mount| mount.read_only == Some(true));
+        !read_only && !matches!(&self.source, Source::Pod(source) if source.empty_dir.is_none())
+    }
+}
+
+impl Rack {
+    /// The file system on which the server finds this path.
+    pub fn volume_at(&self, path: &str) -> Option<&Volume> {
+        let path = Path::new(path);
+        let plain = path.is_absolute() && path.components().all(|part| part != std::path::Component::ParentDir);
+        let holds =
+            |volume: &&Volume| !volume.is_block() && volume.server_path().is_some_and(|at| path.starts_with(at));
+        self.volumes.iter().filter(holds).max_by_key(|volume| volume.server_path().map(str::len)).filter(|_| plain)
+    }
+
+    pub fn work_dir(&self) -> &str {
+        self.conf.child("service").and_then(|service| service.get("work-directory")).unwrap_or(DEFAULT_WORK_DIR)
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = Namespace<'_>> {
+        self.conf.all("namespace").map(Namespace)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Namespace<'a>(pub &'a Section);
+
+impl<'a> Namespace<'a> {
+    pub fn copies(self) -> u32 {
+        self.0.get("replication-factor").and_then(|factor| factor.parse().ok()).unwrap_or(2)
+    }
+
+    pub fn is_strong(self) -> bool {
+        self.0.is_on("strong-consistency")
+    }
+
+    /// Its devices and files, shadows included, with the lines that name them.
+    pub fn stores(self) -> impl Iterator<Item = (&'a str, &'a crate::conf::Line)> {
+        let lines = self.0.child("storage-engine").into_iter().flat_map(|engine| &engine.lines);
+        let stores = lines.filter(|line| line.key == "device" || line.key == "file");
+        stores.flat_map(|line| line.value.split(' ').map(move |path| (path, line)))
+    }
+}
+
+/// By the container port's name, such as `service` or `tls-fabric`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ports(pub BTreeMap<String, u16>);
+
+impl Ports {
+    pub const CHANNELS: [&str; 5] = ["service", "heartbeat", "fabric", "admin", "info"];
+
+    pub fn of(conf: &Section) -> Self {
+        let channels = conf.child("network").into_iter().flat_map(|network| &network.children);
+        let channels = channels.filter(|channel| Self::CHANNELS.contains(&channel.key.as_str()));
+        let ports = channels.flat_map(|channel| {
+            ["", "tls-"].into_iter().filter_map(|tls| {
+                Some((format!("{tls}{}", channel.key), channel.get(&format!("{tls}port"))?.parse().ok()?))
+            })
+        });
+        Self(ports.collect())
+    }
+
+    /// The ports that clients use.
+    pub fn for_clients(&self) -> impl Iterator<Item = (&str, u16)> {
+        let ports = self.0.iter().map(|(name, port)| (name.as_str(), *port));
+        ports.filter(|(name, _)| !name.ends_with("heartbeat") && !name.ends_with("fabric"))
+    }
+
+    pub fn service(&self) -> Option<u16> {
+        self.0.get("tls-service").or(self.0.get("service")).copied()
+    }
+}
+
+/// One of the addresses that a node advertises.
+#[derive(Clone, Copy, Debug)]
+pub struct Advertised {
+    /// How its keys start in `aerospike.conf`.
+    pub prefix: &'static str,
+    /// The name of the port behind it.
+    pub port: &'static str,
+    pub kind: AddressKind,
+}
+
+impl Advertised {
+    pub fn all(policy: &NetworkPolicy) -> [Self; 4] {
+        use AddressKind::{HostExternal, HostInternal};
+        [
+            ("access", "service", policy.access.unwrap_or(HostInternal)),
+            ("alternate-access", "service", policy.alternate_access.unwrap_or(HostExternal)),
+            ("tls-access", "tls-service", policy.tls_access.unwrap_or(HostInternal)),
+            ("tls-alternate-access", "tls-service", policy.tls_alternate_access.unwrap_or(HostExternal)),
+        ]
+        .map(|(prefix, port, kind)| Self { prefix, port, kind })
+    }
+
+    /// The name of the placeholder for the address, where only the operator can know it.
+    pub fn address_key(&self) -> Option<String> {
+        match self.kind {
+            AddressKind::HostExternal => Some(EXTERNAL_IP.into()),
+            AddressKind::ConfiguredIp => Some(format!("configured-{}-address", self.prefix.trim_start_matches("tls-"))),
+            _ => None,
+        }
+    }
+}
+
+pub const EXTERNAL_IP: &str = "external-ip";
+
+/// The name of the placeholder for the node port of this port.
+pub fn node_port_key(port: &str) -> String {
+    format!("{port}-node-port")
+}
+
+impl Cluster {
+    pub fn advertised(&self) -> impl Iterator<Item = Advertised> {
+        Advertised::all(&self.spec.aerospike_network_policy).into_iter().filter(|it| self.ports.0.contains_key(it.port))
+    }
+
+    /// Clients reach some port through the pod's Kubernetes node.
+    pub fn uses_hosts(&self) -> bool {
+        self.advertised().any(|advertised| advertised.kind != AddressKind::Pod)
+    }
+
+    pub fn has_pod_services(&self) -> bool {
+        self.spec.pod_spec.multi_pod_per_host && self.uses_hosts()
+    }
+
+    /// A namespace that keeps one copy of each record.
+    pub fn unreplicated(&self) -> Option<Namespace<'_>> {
+        self.racks.iter().flat_map(Rack::namespaces).find(|namespace| namespace.copies() < 2)
+    }
+
+    /// A namespace that loses records when a node restarts, as it keeps them once and in memory.
+    pub fn fragile(&self) -> Option<&str> {
+        let mut namespaces = self.racks.iter().flat_map(Rack::namespaces);
+        namespaces.find(|it| it.copies().min(self.size) < 2 && it.stores().next().is_none()).map(|it| it.0.name())
+    }
+
+    /// Each rack's StatefulSet, and its number of pods.
+    pub fn set_sizes(&self) -> impl Iterator<Item = (String, u32)> {
+        self.racks.iter().map(|rack| (crate::render::set_name(&self.name, rack.id), rack.size))
+    }
+
+    /// The Secrets that it cannot do without.
+    pub fn secrets(&self) -> Vec<String> {
+        crate::render::bundle::secret_names(self).into_keys().map(String::from).collect()
+    }
+
+    /// What a user should know before applying the manifest.
+    pub fn cautions(&self) -> Vec<String> {
+        let mut cautions: Vec<_> = self.image.caution().into_iter().collect();
+        for namespace in self.racks[0].namespaces().filter(|it| it.copies().min(self.size) < 2) {
+            let cost =
+                if namespace.stores().next().is_none() { "loses its records" } else { "hides its records meanwhile" };
+            cautions.push(format!(
+                "namespace {} has one copy of each record, so a node's restart {cost}",
+                namespace.0.name()
+            ));
+        }
+        cautions
+    }
+}
+
+/// A number, or a percentage of a rack that is rounded down. `None` if it is neither.
+pub fn batch(given: Option<&IntOrString>, rack_size: u32) -> Option<u32> {
+    let count = match given {
+        None => 1,
+        Some(IntOrString::Int(count)) => u32::try_from(*count).ok()?,
+        Some(IntOrString::String(text)) => {
+            text.strip_suffix('%')?.parse::<u32>().ok().filter(|percent| *percent <= 100)? * rack_size / 100
+        }
+    };
+    Some(count.max(1))
+}

@@ -1,0 +1,167 @@
+//! Each of these runs against the stand-in, and against a real server if there is one.
+
+use holdfast_protocol::aerospike::{InitMethod, reason::DATA_KEPT};
+use holdfast_protocol::reason::CONFIG_REFUSED;
+
+use super::*;
+
+macro_rules! against_both {
+    ($($test:ident),* $(,)?) => {
+        mod stand_in {
+            $(#[tokio::test] async fn $test() { super::$test(super::stand_in("community")).await })*
+        }
+        mod real {
+            $(
+                #[tokio::test]
+                #[ignore = "needs a Community server in AEROSPIKE_SERVER"]
+                async fn $test() { super::$test(vec![super::variable("AEROSPIKE_SERVER")]).await }
+            )*
+        }
+    };
+}
+
+against_both!(
+    waiting_for_the_agents_keeps_every_record,
+    waiting_for_the_port_loses_records,
+    settings_change_live_and_a_refusal_is_undone_by_a_revert,
+    a_refused_start_shows_the_servers_words,
+    a_volume_is_cleared_for_its_first_server_only,
+);
+
+const KEYS: std::ops::Range<u32> = 0..300;
+
+async fn waiting_for_the_agents_keeps_every_record(server: Vec<String>) {
+    let mut cluster = Cluster::new(server, config(""));
+    cluster.grow(2).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+    cluster.grow(3).await;
+    for number in [2, 1, 0] {
+        cluster.restart(number, "a").await;
+        cluster.settle().await;
+    }
+
+    cluster.stop(2).await;
+    let is_missed = async || cluster.report(0).node.is_some_and(|node| !node.stable && node.silent == ["lab-0-2"]);
+    cluster.until("the stopped node is named", is_missed).await;
+    assert!(!cluster.pods[&0].live.borrow().ready);
+    cluster.list(2);
+    cluster.settle().await;
+    assert!(!cluster.ask(0, "alumni-clear-std").await.contains("A2"));
+    cluster.shrink().await;
+    assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, 0);
+
+    let metrics = cluster.metrics(0).await;
+    for sample in [
+        "aerospike_node_up 1\n",
+        "aerospike_node_stats_migrate_partitions_remaining{cluster_name=\"lab\"} 0\n",
+        "aerospike_namespace_master_objects{cluster_name=\"lab\",ns=\"test\"} 300\n",
+    ] {
+        assert!(metrics.contains(sample), "{sample} is not in {metrics}");
+    }
+}
+
+/// The control: it shows that the test above can fail, and that no agent would have allowed this.
+async fn waiting_for_the_port_loses_records(server: Vec<String>) {
+    let mut cluster = Cluster::new(server, config("migrate-sleep 1000000"));
+    cluster.bundle.configs.insert("quick".into(), config(""));
+    cluster.grow(3).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+    cluster.restart(2, "quick").await;
+    cluster.until("the port is open", async || cluster.report(2).node.is_some()).await;
+    assert!(!cluster.pods[&2].live.borrow().ready);
+    cluster.restart(1, "quick").await;
+    assert_eq!(cluster.ask(0, "set-config:context=namespace;namespace=test;migrate-sleep=0").await, "ok");
+    cluster.settle().await;
+    assert!(records::missing(&mut cluster.dial(0).await, KEYS).await > 0);
+}
+
+async fn settings_change_live_and_a_refusal_is_undone_by_a_revert(server: Vec<String>) {
+    let with = |settings: &[(&str, &str)]| {
+        let command = |key| format!("set-config:context=namespace;namespace=test;{key}");
+        Config { live: settings.iter().map(|(key, value)| (command(key), (*value).into())).collect(), ..config("") }
+    };
+    let mut cluster = Cluster::new(server, config(""));
+    cluster.bundle.configs.extend([
+        // The server takes the first only after the second.
+        ("b".into(), with(&[("default-ttl", "3600"), ("nsup-period", "120")])),
+        ("bad".into(), with(&[("default-ttl", "60"), ("nsup-period", "often")])),
+        ("sly".into(), with(&[("default-ttl", "60;x=1"), ("nsup-period", "120")])),
+        ("static".into(), config("partition-tree-sprigs 512")),
+    ]);
+    cluster.grow(1).await;
+    let key = cluster.settle().await;
+    cluster.assign(0, "b");
+    cluster.settle().await;
+    assert_eq!(cluster.figure(0, "default-ttl").await, "3600");
+
+    for (revision, cause) in [("bad", "nsup-period often: ERROR"), ("sly", "default-ttl: its value cannot be sent")] {
+        cluster.assign(0, revision);
+        let message = cluster.problem(0, CONFIG_REFUSED).await;
+        assert!(message.contains(cause) && cluster.report(0).config == "b", "{message}");
+        cluster.assign(0, "b");
+        cluster.settle().await;
+        assert_eq!((cluster.figure(0, "default-ttl").await, cluster.report(0).problem), ("3600".into(), None));
+    }
+
+    for (revision, pending) in [("a", &["default-ttl", "nsup-period"][..]), ("static", &["aerospike.conf"]), ("b", &[])]
+    {
+        cluster.assign(0, revision);
+        assert_eq!(cluster.settle().await, key, "the server was restarted");
+        assert_eq!(cluster.report(0).pending_restart, pending);
+    }
+}
+
+async fn a_refused_start_shows_the_servers_words(server: Vec<String>) {
+    let mut cluster = Cluster::new(server, config(""));
+    cluster.list(1);
+    cluster.bundle.configs.extend([("typo".into(), config("no-such-key 1")), ("rack".into(), config("rack-id 1"))]);
+    cluster.start(0, "typo");
+    let message = cluster.problem(0, CONFIG_REFUSED).await;
+    assert!(
+        message.starts_with("line ") && message.ends_with("unknown config parameter name 'no-such-key'"),
+        "{message}"
+    );
+    cluster.assign(0, "rack");
+    let is_explained = async || cluster.report(0).problem.is_some_and(|it| it.message.contains("is enterprise-only"));
+    cluster.until("the second refusal", is_explained).await;
+    cluster.assign(0, "a");
+    cluster.settle().await;
+    assert_eq!(cluster.report(0).problem, None);
+}
+
+async fn a_volume_is_cleared_for_its_first_server_only(server: Vec<String>) {
+    let on_disk = |init| {
+        let storage = "device {\nfile @DIR@/test.dat\nfilesize 256M";
+        let text = config("").text.replace("memory {\n        data-size 512M", storage);
+        let volume = Volume { name: "data".into(), path: "@DIR@".into(), block: false, init };
+        Config { text, volumes: vec![volume], ..Config::default() }
+    };
+    let mut cluster = Cluster::new(server, on_disk(InitMethod::DeleteFiles));
+    cluster.bundle.configs.insert("none".into(), on_disk(InitMethod::None));
+    std::fs::write(cluster.home(0).join("test.dat"), vec![7; 1 << 20]).unwrap();
+    cluster.grow(1).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+
+    for (case, is_replaced, revision, missing) in
+        [("a new pod", false, "a", 0), ("a new claim with no method", true, "none", 0), ("a new claim", true, "a", 300)]
+    {
+        cluster.claims.retain(|_, _| !is_replaced);
+        cluster.restart(0, revision).await;
+        cluster.settle().await;
+        assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, missing, "{case}");
+        assert_eq!(cluster.report(0).problem.map(|it| it.reason).as_deref(), (revision == "none").then_some(DATA_KEPT));
+    }
+}
+
+#[tokio::test]
+async fn nodes_that_start_with_stale_seeds_are_told_of_each_other() {
+    let mut cluster = Cluster::new(stand_in("community"), config(""));
+    cluster.list(2);
+    let nowhere = cluster.address(9).to_string();
+    cluster.bundle.members.iter_mut().for_each(|member| member.host.clone_from(&nowhere));
+    (0..2).for_each(|number| cluster.start(number, "a"));
+    let is_alone = |number| cluster.report(number).node.is_some_and(|node| node.size == 1 && !node.stable);
+    cluster.until("two clusters of one", async || is_alone(0) && is_alone(1)).await;
+    cluster.list(2);
+    cluster.settle().await;
+}

@@ -1,0 +1,148 @@
+//! How members are doing where there is no primary.
+//!
+//! No node is healthy alone. For a moment after one stops, the rest still call the old cluster stable, so all of them
+//! must report one cluster key: a new pod can only report a key that is newer than the stop.
+
+use holdfast_plan::rollout::Health;
+use holdfast_protocol::aerospike::Node;
+use holdfast_protocol::{Problem, reason};
+use jiff::{SignedDuration, Timestamp};
+
+use super::health::health;
+use crate::{Member, Observed, Part, PodView};
+
+/// How long a node may take to join the cluster that the others have formed.
+const JOINING: SignedDuration = SignedDuration::from_secs(60);
+
+impl Member {
+    /// What its server says of the cluster, while it answers.
+    pub fn node(&self) -> Option<&Node> {
+        self.report()?.node.as_ref()
+    }
+
+    /// A server has run on it, or on its volumes.
+    pub fn may_hold_data(&self) -> bool {
+        self.report().is_some_and(|report| report.epoch > 0 || report.node.is_some())
+            || self.claims.iter().any(|claim| claim.data_format.is_some())
+    }
+
+    fn staying_node(&self) -> Option<&Node> {
+        self.node().filter(|_| self.pod.as_ref().is_some_and(|pod| pod.gone_by.is_none()))
+    }
+}
+
+impl Observed {
+    /// The other members are one cluster without this one, and have made up for its copies.
+    pub fn does_without(&self, pod: &str) -> bool {
+        agree(self.members.iter().filter(|member| member.name != pod), |node| node.migrating == 0)
+    }
+}
+
+pub(super) fn judge(members: &mut [Member], parts: &[Part], now: Timestamp) {
+    let stable = agree(members.iter(), |node| node.stable);
+    let outsider = outsider(members);
+    for (index, member) in members.iter_mut().enumerate() {
+        let Some(pod) = member.pod.as_deref() else { continue };
+        let part = parts.iter().find(|part| part.desired.group == member.id.group);
+        let current = part.and_then(|part| part.desired.target.as_ref()).is_some_and(|it| it.revision == pod.revision);
+        // A sidecar that fails on an outdated pod must not hold up the edit that mends it.
+        let ready = pod.ready || pod.agent_ready && !current;
+        let (health, problem) = of_pod(pod, stable && ready, outsider == Some(index), now);
+        (member.health, member.problem) = (Some(health), problem);
+    }
+}
+
+/// `Failing` lets the planner replace a pod at any time, so it is never said of a server that may hold the only copy.
+fn of_pod(pod: &PodView, stable: bool, outside: bool, now: Timestamp) -> (Health, Option<Problem>) {
+    let report = pod.report.as_ref().filter(|_| pod.running && pod.gone_by.is_none());
+    if !pod.running || pod.gone_by.is_some() {
+        return health(pod, false, now);
+    }
+    let problem = report.and_then(|report| report.problem.clone());
+    let answers = report.is_some_and(|report| report.node.is_some());
+    // An agent that is still trying to reach its server says so, and that server may be merely slow.
+    let busy = !answers && report.is_some_and(|report| report.activity.is_some());
+    let fatal = [reason::SERVER_FAILED, reason::INITIALIZATION_FAILED, reason::CONFIG_REFUSED];
+    let is_down = !answers && !busy && problem.as_ref().is_some_and(|it| fatal.contains(&it.reason.as_str()));
+    if stable {
+        (Health::Healthy, problem)
+    } else if is_down {
+        (Health::Failing, problem)
+    } else if outside && now.duration_since(pod.since) > JOINING {
+        // Reading its data may take hours, and is nobody's fault.
+        let message = format!("the other nodes have formed a cluster without it; see kubectl logs {}", pod.name);
+        (Health::Failing, problem.or((!busy).then(|| Problem::new("NotInCluster", message))))
+    } else {
+        (Health::Recovering, problem)
+    }
+}
+
+/// These members, and no others, are in one cluster.
+fn agree<'a>(members: impl Iterator<Item = &'a Member> + Clone, test: fn(&Node) -> bool) -> bool {
+    let (size, mut nodes) = (members.clone().count(), members.map(Member::staying_node));
+    let Some(Some(first)) = nodes.clone().next() else { return false };
+    nodes.all(|node| node.is_some_and(|node| node.key == first.key && node.size as usize == size && test(node)))
+}
+
+/// The one member that all the others have done without. Of two that stand apart, it is the newer.
+fn outsider(members: &[Member]) -> Option<usize> {
+    let is_outside = |index: &usize| {
+        let others = members.iter().enumerate().filter(|(other, _)| other != index);
+        agree(others.map(|(_, member)| member), |node| node.migrating == 0)
+    };
+    (0..members.len()).filter(is_outside).max_by_key(|&index| members[index].pod.as_ref().map(|pod| pod.created))
+}
+
+#[cfg(test)]
+mod tests {
+    use holdfast_protocol::Report;
+
+    use super::*;
+
+    /// Each word is a node's cluster key and size, then any of `*` stable and ready, `m` migrating, `x` stopping.
+    /// `-` does not answer, and `!` could not start. Later ones are newer. The answer has each health's initial.
+    fn judged(words: &str, seconds: i64) -> String {
+        let member = |(word, index): (&str, i64)| {
+            let (key, size) = (word[..1].to_owned(), word.get(1..2).and_then(|size| size.parse().ok()));
+            let (stable, migrating) = (word.contains('*'), word.contains('m').into());
+            let report = Report {
+                node: size.map(|size| Node { key, size, stable, migrating, ..Node::default() }),
+                problem: (word == "!").then(|| Problem::new(reason::CONFIG_REFUSED, "line 7")),
+                ..Report::default()
+            };
+            let pod = PodView {
+                report: Some(report),
+                running: true,
+                ready: stable,
+                created: Timestamp::from_second(index).unwrap(),
+                gone_by: word.contains('x').then_some(Timestamp::MAX),
+                ..PodView::default()
+            };
+            Member { pod: Some(pod.into()), ..Member::default() }
+        };
+        let mut members: Vec<_> = words.split(' ').zip(0..).map(member).collect();
+        judge(&mut members, &[], Timestamp::from_second(seconds).unwrap());
+        members.iter().map(|member| format!("{:?}", member.health.unwrap()).remove(0)).collect()
+    }
+
+    #[test]
+    fn only_one_key_from_every_node_is_stable() {
+        for (case, nodes, seconds, want) in [
+            ("at rest", "A3* A3* A3*", 0, "HHH"),
+            ("survivors lag behind a stop", "A3* A3* A3*x", 0, "RRS"),
+            ("survivors lag behind a restart", "A3* A3* B3*", 0, "RRR"),
+            ("survivors lag behind a removal", "A3* A3*", 0, "RR"),
+            ("one is still migrating", "B3* B3m B3*", 0, "RRR"),
+            ("one does not answer", "A3* A3* -", 0, "RRR"),
+            ("a long migration fails nobody", "B3m B3m B3m", 9999, "RRR"),
+            ("nor does a slow answer during one", "B3m B3m -", 9999, "RRR"),
+            ("a refused start", "B2m B2m !", 0, "RRF"),
+            ("one is joining", "B2 B2 C1", 5, "RRR"),
+            ("one cannot join", "B2 B2 C1", 9999, "RRF"),
+            ("its copies are still needed", "B2m B2m C1", 9999, "RRR"),
+            ("two stand apart", "B1 C1", 9999, "RF"),
+        ] {
+            assert_eq!(judged(nodes, seconds), want, "{case}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Members with no primary.
+
+use super::*;
+
+const SINGLY: Batches = Batches { restarts: 1, removals: 1 };
+
+/// Each rack is its wanted size and its members. `s` marks a member that cannot reload the target.
+fn racks(target: &str, batches: Batches, racks: &[(u32, &str)]) -> World {
+    let rack = |(&(replicas, members), index): (&(u32, &str), u16)| {
+        let id = GroupId { cluster: 0, group: index };
+        let mut rack = Group { id, peers: Some(batches), released: true, ..group(target, replicas, members) };
+        for (member, word) in rack.members.iter_mut().zip(members.split_whitespace()) {
+            member.id.group = id;
+            member.pod.as_mut().unwrap().cannot_reload = word.contains('s');
+        }
+        rack
+    };
+    World { groups: racks.iter().zip(0..).map(rack).collect(), ..world(group(target, 0, "")) }
+}
+
+/// The steps that members notice, each with its rack.
+fn outlook(world: World) -> String {
+    let Forecast { steps, blocked } = forecast(world, &|_, _| Claim::Fine);
+    let seen = steps
+        .iter()
+        .filter(|it| matches!(it.action, Action::Add | Action::Remove | Action::Restart | Action::Reload(_)));
+    let words = seen.map(|step| format!("{}:{}", step.group.group, brief(step)));
+    words.chain(blocked.map(|_| "blocked".into())).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn peers_change_one_at_a_time_and_arrive_before_others_leave() {
+    for (case, target, given, want) in [
+        ("a roll", "B1", &[(2, "A1 A1"), (1, "A1")][..], "0:Restart1 0:Restart0 1:Restart0"),
+        ("a live change", "A2", &[(3, "A1 A1 A1")], "0:Reload2 0:Reload10"),
+        ("a change that is not live", "A2", &[(2, "A1s A1s")], "0:Restart1 0:Restart0"),
+        ("scaling in", "A1", &[(2, "A1 A1 A1 A1")], "0:Remove3 0:Remove2"),
+        ("larger and fewer", "B1", &[(1, "A1 A1")], "0:Restart0 0:Remove1"),
+        ("a rack replaces another", "A1", &[(0, "A1 A1"), (2, "")], "1:Add01 0:Remove1 0:Remove0"),
+        ("a revert after 3 of 10", "A1", &[(10, "A1 A1 A1 A1 A1 A1 A1 B1 B1 B1")], "0:Restart9 0:Restart8 0:Restart7"),
+    ] {
+        assert_eq!(outlook(racks(target, SINGLY, given)), want, "{case}");
+    }
+}
+
+#[test]
+fn a_batch_follows_the_canary_and_stays_in_its_rack() {
+    let batches = Batches { restarts: 3, removals: 2 };
+    let rolled = outlook(racks("B1", batches, &[(3, "A1 A1 A1"), (2, "A1 A1")]));
+    assert_eq!(rolled, "0:Restart2 0:Restart10 1:Restart1 1:Restart0");
+    assert_eq!(outlook(racks("A1", batches, &[(1, "A1 A1 A1 A1"), (1, "A1 A1")])), "0:Remove23 0:Remove1 1:Remove1");
+}
+
+#[test]
+fn nothing_that_runs_is_stopped_while_the_cluster_is_unstable() {
+    for (case, target, given, want) in [
+        ("migrating, with a roll to do", "B1", &[(2, "A1~ A1~"), (1, "A1~")][..], "Member"),
+        ("migrating, with a node to remove", "A1", &[(1, "A1~ A1~")], "Member"),
+        ("another rack is down", "A1", &[(1, "A1~ A1~"), (1, "A1!")], "Broken0"),
+        ("a refused canary", "B1", &[(2, "A1~ B1!"), (1, "A1~")], "Broken1"),
+        ("its revert", "A1", &[(2, "A1~ B1!"), (1, "A1~")], "Restart1"),
+        ("new members that never started", "A1", &[(1, "A1~ A1!u A1?u")], "Remove12"),
+        ("a leaver that died while taking over from the last", "A1", &[(2, "A1~ A1~ A1!")], "Broken2"),
+        ("two dead leavers, who may share the only copies", "A1", &[(1, "A1~ A1! A1!")], "Broken1"),
+        ("a leaver that is only being moved", "A1", &[(1, "A1~ A1?")], "Member"),
+    ] {
+        let got = now(&racks(target, SINGLY, given));
+        assert!(got.starts_with(want), "{case}: {got}");
+    }
+}
+
+#[test]
+fn a_member_leaves_only_once_drains_are_held_off() {
+    let mut world = racks("A1", SINGLY, &[(2, "A1 A1 A1")]);
+    world.groups[0].released = false;
+    assert_eq!(electorate(&world, &world.groups[0]), 2);
+    assert!(matches!(next(&world), Next::Wait(Wait::Release(_))));
+}

@@ -1,0 +1,210 @@
+//! What is particular to Aerospike clusters.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bundled, Sensitive, TlsFiles};
+
+/// The agent's subcommand.
+pub const ENGINE: &str = "aerospike";
+/// The node's address in the pod's environment, from the downward API.
+pub const HOST_IP_VARIABLE: &str = "MY_HOST_IP";
+/// The user that agents log in as, so that no change to the manifest's users can lock them out.
+pub const AGENT_USER: &str = "holdfast-agent";
+
+/// On claim templates, with any value: the claim was made for this cluster and no server has used it.
+/// Only such a claim is ever cleared. The agent takes it off, and nobody else may put it on an existing claim.
+pub const NEW_CLAIM_ANNOTATION: &str = "holdfast.dev/new-volume";
+/// On claims, written by the agent before a server first uses them: what was done. It rules out clearing for good.
+pub const FIRST_USE_ANNOTATION: &str = "holdfast.dev/first-use";
+
+/// What the agent replaces in [`Config::text`]. Any other `{{name}}` comes from [`Member::values`].
+pub mod placeholder {
+    pub const NODE_ID: &str = "{{node-id}}";
+    pub const POD_IP: &str = "{{pod-ip}}";
+    pub const HOST_IP: &str = "{{host-ip}}";
+    /// Alone on a line of the heartbeat section. It becomes a line for each other member.
+    pub const SEEDS: &str = "{{seeds}}";
+}
+
+/// Everything that the agents of one cluster need. Fields outside `configs` reach every member at once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Bundle {
+    pub version: u32,
+    /// Changes whenever another field does. Agents echo it in their reports.
+    pub digest: String,
+    /// The nodes that the cluster must consist of to be stable. A pod that is not listed does not start its server.
+    pub members: Vec<Member>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+    /// What agents show to, and trust of, a TLS service port. An empty part falls back on the server's own files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_tls: Option<TlsFiles>,
+    /// Immutable configurations by revision.
+    pub configs: BTreeMap<String, Config>,
+}
+
+impl Bundled for Bundle {
+    type Config = Config;
+
+    fn version(&self) -> u32 {
+        self.version
+    }
+
+    fn digest_mut(&mut self) -> &mut String {
+        &mut self.digest
+    }
+
+    fn config(&self, revision: &str) -> Option<&Config> {
+        self.configs.get(revision)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Member {
+    pub pod: String,
+    /// The pod's name under the headless Service: `POD.SERVICE.NAMESPACE.svc`.
+    pub host: String,
+    /// Hexadecimal, in either case.
+    pub node_id: String,
+    /// It is kept out of the rosters of strong-consistency namespaces.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub off_roster: bool,
+    /// For placeholders, by their names without braces. The server waits to start until it has all that it needs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, String>,
+    /// If set, `values` hold only for a pod with this host address: they are left over from another node otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_ip: Option<String>,
+}
+
+/// The agent reads ports, TLS names, directories and namespaces from the text itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Config {
+    /// `aerospike.conf`, with [placeholders](placeholder).
+    pub text: String,
+    /// The settings that a running server can take: an info command up to its last `=`, and the value after it.
+    pub live: BTreeMap<String, String>,
+    /// A digest of everything else. A running server takes another configuration only if this stays the same.
+    pub fixed: String,
+    /// The persistent volumes that are attached to the server's container.
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Volume {
+    /// Its claim is `NAME-POD`, which the agent must be allowed to get and patch.
+    pub name: String,
+    pub path: String,
+    pub block: bool,
+    pub init: InitMethod,
+}
+
+/// How a new volume is cleared, by the manifest's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum InitMethod {
+    DeleteFiles,
+    Dd,
+    Blkdiscard,
+    HeaderCleanup,
+    BlkdiscardWithHeaderCleanup,
+    #[default]
+    #[serde(other)]
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Access {
+    /// Of [`AGENT_USER`]. Random, and fixed for the cluster's life.
+    pub agent_password: Sensitive,
+    pub users: Vec<User>,
+    pub roles: Vec<CustomRole>,
+    /// Those that the manifest had, and no longer has. No others are dropped.
+    pub dropped_users: Vec<String>,
+    pub dropped_roles: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct User {
+    pub name: String,
+    /// Absent for a user who logs in by certificate alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password: Option<Sensitive>,
+    pub roles: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CustomRole {
+    pub name: String,
+    /// Each is `privilege[.namespace[.set]]`.
+    pub privileges: Vec<String>,
+    pub allowlist: Vec<String>,
+    /// Records a second. Zero is no limit.
+    pub read_quota: u32,
+    pub write_quota: u32,
+}
+
+/// The privileges, which are also the predefined roles, with their codes in the admin protocol.
+pub const PRIVILEGES: [(&str, u8); 13] = [
+    ("user-admin", 0),
+    ("sys-admin", 1),
+    ("data-admin", 2),
+    ("udf-admin", 3),
+    ("sindex-admin", 4),
+    ("read", 10),
+    ("read-write", 11),
+    ("read-write-udf", 12),
+    ("write", 13),
+    ("truncate", 14),
+    ("masking-admin", 15),
+    ("read-masked", 16),
+    ("write-masked", 17),
+];
+
+/// Whether the privilege with this code can be limited to a namespace or a set.
+pub fn is_scoped(code: u8) -> bool {
+    code >= 10 && code != 15
+}
+
+/// The part of a report that is there while the server answers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Node {
+    /// The server's version and edition, in its own words.
+    pub build: String,
+    pub edition: String,
+    /// The cluster that this node is in. Empty, and of size zero, before it has joined one.
+    pub key: String,
+    pub size: u32,
+    /// The partitions that this node has yet to send or receive, rounded up to a multiple of 500.
+    pub migrating: u32,
+    pub holds_data: bool,
+    /// Every member answered with this key and the bundle's size, none migrates, and the rosters are right.
+    /// This is the pod's readiness.
+    pub stable: bool,
+    /// The first few pods whose servers do not answer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub silent: Vec<String>,
+    /// It does the work that is done once for the cluster. Its `Report::bundle` then covers users and roles.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub coordinator: bool,
+}
+
+/// The values of `Report::problem.reason` that only Aerospike has. With each, the server keeps serving.
+pub mod reason {
+    /// A volume held data at its first use, and was not cleared.
+    pub const DATA_KEPT: &str = "VolumeDataKept";
+    /// The server refused a user, a role or a roster.
+    pub const CHANGE_REFUSED: &str = "ChangeRejected";
+    /// A strong-consistency namespace has dead partitions, which only a person may revive.
+    pub const DEAD_PARTITIONS: &str = "DeadPartitions";
+}

@@ -1,0 +1,52 @@
+"""write HOSTS: writes until standard input ends, then lists what was acknowledged.
+
+missing HOSTS: counts the records listed on standard input that the cluster lacks.
+ask HOSTS: sends the info command on standard input to every node.
+"""
+
+import itertools
+import select
+import sys
+
+import aerospike
+
+FIRST_RECORDS = 2000
+PAUSE_SECONDS = 0.03
+
+verb, hosts = sys.argv[1:]
+client = aerospike.client({"hosts": [(host, 3000) for host in hosts.split(",")], "tend_interval": 250})
+
+
+def put(number):
+    client.put(("test", "numbers", number), {"n": number})
+
+
+def is_missing(number):
+    try:
+        return client.get(("test", "numbers", number))[2] != {"n": number}
+    except aerospike.exception.RecordNotFound:
+        return True
+
+
+if verb == "ask":
+    for _, answer in client.info_all(sys.stdin.read()).values():
+        print(answer.strip())
+elif verb == "missing":
+    print(sum(is_missing(int(line)) for line in sys.stdin))
+else:
+    acknowledged = []
+    for number in itertools.count():
+        if len(acknowledged) >= FIRST_RECORDS and select.select([sys.stdin], [], [], PAUSE_SECONDS)[0]:
+            break
+        try:
+            put(number)
+        except aerospike.exception.AerospikeError:
+            if number > 2 * FIRST_RECORDS > 2 * len(acknowledged):
+                raise
+            continue
+        acknowledged.append(number)
+        if len(acknowledged) == FIRST_RECORDS:
+            print("loaded", flush=True)
+    if len(acknowledged) == FIRST_RECORDS:
+        sys.exit("nothing was acknowledged after the first records")
+    print(*acknowledged, sep="\n")

@@ -1,0 +1,9 @@
+//! Aerospike clusters in the lab, with the official Python client.
+
+mod cluster;
+mod images;
+mod writer;
+
+pub use cluster::{Cluster, manifest};
+pub use images::{Images, Server};
+pub use writer::{Writer, python};

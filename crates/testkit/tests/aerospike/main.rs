@@ -1,0 +1,53 @@
+//! Aerospike clusters on real nodes, with the official client writing throughout.
+//!
+//! Each Community scenario runs twice: as `real::NAME` against the server in `AEROSPIKE_SERVER`, and as `stand_in::NAME`.
+
+mod changes;
+mod enterprise;
+mod first_use;
+mod mistakes;
+mod nodes;
+mod volumes;
+
+use holdfast_testkit::aerospike::Server;
+
+macro_rules! scenarios {
+    ($($file:ident::$name:ident),* $(,)?) => {
+        mod real {$(
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs the lab, and a server in AEROSPIKE_SERVER"]
+            async fn $name() {
+                crate::$file::$name(crate::Server::Real).await;
+            }
+        )*}
+
+        mod stand_in {$(
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs the lab"]
+            async fn $name() {
+                crate::$file::$name(crate::Server::StandIn).await;
+            }
+        )*}
+    };
+}
+
+scenarios! {
+    changes::examples,
+    changes::scaling,
+    changes::racks,
+    changes::configuration,
+    changes::versions,
+    first_use::dirty_volumes,
+    mistakes::rejected_configuration,
+    mistakes::verbs,
+    nodes::drains,
+    nodes::silent_node,
+    nodes::unsafe_stop,
+    volumes::growth_and_deletion,
+    volumes::blocked_node,
+}
+
+/// A test's namespace.
+fn named(server: Server, name: &str) -> String {
+    format!("{name}-{server:?}").to_lowercase()
+}

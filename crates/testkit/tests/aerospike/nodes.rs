@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use anyhow::ensure;
+use holdfast_testkit::aerospike::{Cluster, Server, Writer};
+use holdfast_testkit::{Lab, Output, holds_for, run, wait_for};
+use serde_json::json;
+
+use crate::named;
+
+async fn evict(lab: &Lab, pod: &str) -> Output {
+    let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", lab.namespace);
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+    run(&["kubectl", "create", "--raw", &path, "-f", "-"], &eviction.to_string()).await
+}
+
+pub async fn drains(server: Server) {
+    let lab = Lab::exclusive(&named(server, "drains")).await;
+    let cluster = Cluster::create(&lab, server, "c", json!({"size": 4})).await;
+    let writer = Writer::start(&cluster).await;
+
+    let before = cluster.members().await.unwrap();
+    wait_for("the first eviction", async || evict(&lab, "c-0-3").await.result()).await;
+    let refusal = evict(&lab, "c-0-2").await.failure();
+    assert!(refusal.contains("disruption budget"), "{refusal}");
+    // Asked for all the time, the second is let through only once the first pod's successor has its records.
+    wait_for("the second eviction", async || evict(&lab, "c-0-2").await.result()).await;
+    let successor = cluster.members().await.unwrap().pop().unwrap();
+    assert!(successor.name == "c-0-3" && successor.uid != before[3].uid, "{successor:?}");
+
+    for node in ["node1", "node2", "node3"] {
+        lab.drain(node).await;
+        assert!(cluster.members().await.unwrap().iter().all(|member| member.node != node));
+        lab.uncordon(node).await;
+    }
+    cluster.wait_completed().await;
+    writer.verify(&cluster).await;
+}
+
+pub async fn silent_node(server: Server) {
+    let lab = Lab::shared(&named(server, "silent")).await;
+    let cluster = Cluster::create(&lab, server, "c", json!({})).await;
+    let before = cluster.incarnations().await;
+    lab.freeze("c-0-1", None).await;
+    cluster.wait_said("Reconciling", "c-0-1").await;
+    cluster.edit(json!({"size": 2})).await;
+    holds_for(Duration::from_secs(10), "no node is stopped", async || {
+        ensure!(cluster.incarnations().await == before, "one was");
+        ensure!(cluster.get().await?["status"]["phase"] != "Completed", "it is taken for stable");
+        Ok(())
+    })
+    .await;
+    Cluster::create(&lab, server, "other", json!({"size": 1})).await;
+    lab.thaw("c-0-1").await;
+    cluster.wait_completed().await;
+}
+
+/// The control: the writer does notice a loss.
+pub async fn unsafe_stop(server: Server) {
+    let lab = Lab::shared(&named(server, "unsafe")).await;
+    let cluster = Cluster::create(&lab, server, "c", json!({})).await;
+    let (writer, before) = (Writer::start(&cluster).await, cluster.incarnations().await);
+    let acknowledged = writer.stop().await;
+    let servers: Vec<_> = before[1..].iter().map(|(.., server)| server.unwrap().to_string()).collect();
+    run(&["kill", "-KILL", &servers[0], &servers[1]], "").await.success();
+    cluster.wait_condition("Ready", "False").await;
+    cluster.wait_completed().await;
+    assert!(Writer::missing(&cluster, &acknowledged).await > 0);
+}

@@ -1,0 +1,74 @@
+use anyhow::ensure;
+use holdfast_testkit::aerospike::{Cluster, Server, Writer};
+use holdfast_testkit::{Lab, wait_for};
+use serde_json::{Value, json};
+
+use crate::named;
+
+/// Two nodes whose records are in a file on a volume of this class.
+fn on_files(class: &str, size: &str, cascade: bool) -> Value {
+    let source = json!({"persistentVolume": {"storageClass": class, "size": size}});
+    let engine = json!({"type": "device", "files": ["/opt/aerospike/test.dat"], "filesize": "128M"});
+    json!({
+        "size": 2,
+        "storage": {
+            "filesystemVolumePolicy": {"initMethod": "deleteFiles", "cascadeDelete": cascade},
+            "volumes": [{"name": "data", "aerospike": {"path": "/opt/aerospike"}, "source": source}],
+        },
+        "aerospikeConfig": {"namespaces": [{"name": "test", "storage-engine": engine}]},
+    })
+}
+
+async fn wait_left(lab: &Lab, want: &[&str]) {
+    wait_for(&format!("only {want:?} to be left"), async || {
+        let left = lab.names("persistentvolumeclaims,secrets").await?;
+        ensure!(left.iter().filter_map(|name| name.split('/').nth(1)).eq(want.iter().copied()), "{left:?} are");
+        Ok(())
+    })
+    .await;
+}
+
+pub async fn growth_and_deletion(server: Server) {
+    let lab = Lab::shared(&named(server, "volumes")).await;
+    let cluster = Cluster::create(&lab, server, "c", on_files("standard", "200Mi", false)).await;
+    let (writer, before) = (Writer::start(&cluster).await, cluster.incarnations().await);
+
+    let mut grown = on_files("standard", "300Mi", false);
+    grown["enableDynamicConfigUpdate"] = true.into();
+    grown["aerospikeConfig"]["service"] = json!({"ticker-interval": 20});
+    cluster.change(grown.clone()).await;
+    let claim = lab.object("persistentvolumeclaim", "data-c-0-1").await.unwrap();
+    assert_eq!(claim["status"]["capacity"]["storage"], "300Mi");
+    assert!(cluster.ask("get-config:context=service").await.iter().all(|it| it.contains("ticker-interval=20")));
+    assert_eq!(cluster.incarnations().await, before);
+    cluster.edit(on_files("standard", "200Mi", false)).await;
+    cluster.wait_said("Stalled", "volumes cannot shrink").await;
+
+    // With the resource goes its status, and the volumes must not be taken for new ones.
+    let acknowledged = writer.stop().await;
+    cluster.delete().await;
+    wait_left(&lab, &["data-c-0-0", "data-c-0-1", "c-bundle"]).await;
+    let cluster = Cluster::create(&lab, server, "c", on_files("standard", "300Mi", true)).await;
+    assert_eq!(Writer::missing(&cluster, &acknowledged).await, 0);
+
+    cluster.change(json!({"size": 1})).await;
+    wait_left(&lab, &["data-c-0-0", "c-bundle"]).await;
+    assert_eq!(Writer::missing(&cluster, &acknowledged).await, 0);
+    cluster.delete().await;
+    wait_left(&lab, &[]).await;
+}
+
+pub async fn blocked_node(server: Server) {
+    let lab = Lab::shared(&named(server, "blocked")).await;
+    let cluster = Cluster::create(&lab, server, "c", on_files("local", "200Mi", false)).await;
+    let (writer, before) = (Writer::start(&cluster).await, cluster.incarnations().await);
+    let node = cluster.members().await.unwrap().remove(0).node;
+
+    cluster.edit(json!({"k8sNodeBlockList": [node]})).await;
+    cluster.wait_said("Stalled", "add local to spec.storage.localStorageClasses").await;
+    assert_eq!(cluster.incarnations().await, before);
+
+    cluster.change(json!({"storage": {"localStorageClasses": ["local"]}})).await;
+    assert!(cluster.members().await.unwrap().iter().all(|member| member.node != node));
+    writer.verify(&cluster).await;
+}
