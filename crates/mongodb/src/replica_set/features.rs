@@ -30,7 +30,7 @@ pub fn check(wanted: &ReplicaSet, held: impl IntoIterator<Item = Series>) -> Res
     let Some(held) = held.into_iter().find(|held| !version.opens(*held)) else { return Ok(()) };
     let remedy = if held > version.series {
         format!(
-            "go back to a {held} release; a downgrade first lowers {field}.featureCompatibilityVersion there, by one \
+            "stay on {held}; a downgrade first lowers {field}.featureCompatibilityVersion there, by one \
              major release at a time"
         )
     } else {

@@ -74,6 +74,13 @@ pub async fn preview(
     }
     let goal = features::goal(wanted, &features::held(&places));
     notes.extend(goal.map(|goal| format!("after the steps, featureCompatibilityVersion becomes {goal}")));
+    notes.extend(features::lag(wanted, &features::held(&places)).map(|lag| lag.message));
+    let regranted = previous
+        .bundle
+        .users
+        .iter()
+        .filter(|user| wanted.users.iter().any(|it| it.name == user.name && it.roles != user.roles));
+    notes.extend(regranted.map(|user| format!("the roles of {} change at once, with no restart", user.name.name)));
     let gone = previous.bundle.users.iter().filter(|user| wanted.users.iter().all(|it| it.name != user.name));
     notes.extend(gone.map(|user| format!("the user {} is dropped at once", user.name.name)));
     let (_, parts) = in_play(&places, Some(wanted), &Marks::from(resource), &Images::default());
@@ -118,6 +125,11 @@ async fn secrets_effects(
                     in_use.filter(|in_use| scram::derive(&name.name, &password, in_use).as_ref() != Some(in_use));
                 changed.map(|_| format!("the password of {} changes at once, with no restart", name.name))
             }));
+        } else if !login.generated {
+            effects.push(Ok(Some(format!(
+                "Secret {} does not exist, so {} keeps its password",
+                login.password.name, name.name
+            ))));
         }
     }
     Ok(effects)

@@ -131,9 +131,9 @@ fn a_version_must_open_the_data_and_whatever_the_primary_has_been_told_to_make_o
         ("8.0.23", "7.0", None, ""),
         ("7.0.34", "7.0", None, ""),
         ("8.0.23", "6.0", None, "upgrade one major release at a time"),
-        ("7.0.34", "8.0", None, "go back to a 8.0 release"),
-        ("7.0.34", "7.0+8.0", None, "go back to a 8.0 release"),
-        ("7.0.34", "7.0", Some("8.0"), "go back to a 8.0 release"),
+        ("7.0.34", "8.0", None, "stay on 8.0"),
+        ("7.0.34", "7.0+8.0", None, "stay on 8.0"),
+        ("7.0.34", "7.0", Some("8.0"), "stay on 8.0"),
     ] {
         let wanted = community(json!({"version": version}));
         let previous = Stored {

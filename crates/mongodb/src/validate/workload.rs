@@ -52,7 +52,7 @@ pub enum Layer<'a> {
 /// Merges each layer over those before it. The result holds the server's container only if a layer names it.
 pub fn read(layers: &[Layer<'_>], shape: &Shape<'_>, findings: &mut Findings) -> Workload {
     let mut workload = Workload { claims: shape.claims.clone(), ..Workload::default() };
-    let mut templates = Vec::new();
+    let (mut templates, mut claims_field) = (Vec::new(), String::new());
     for layer in layers {
         match *layer {
             Layer::Template(field, given) => templates.push((field.to_owned(), Value::from(given.clone()))),
@@ -63,8 +63,8 @@ pub fn read(layers: &[Layer<'_>], shape: &Shape<'_>, findings: &mut Findings) ->
                 let mut spec = given.spec.clone();
                 templates.extend(spec.0.remove("template").map(|it| (format!("{field}.spec.template"), it)));
                 if let Some(given) = spec.0.remove("volumeClaimTemplates") {
-                    let field = format!("{field}.spec.volumeClaimTemplates");
-                    add_claims(&field, given, shape, &mut workload.claims, findings);
+                    claims_field = format!("{field}.spec.volumeClaimTemplates");
+                    add_claims(&claims_field, given, shape, &mut workload.claims, findings);
                 }
                 report_rest(&format!("{field}.spec"), spec, findings);
             }
@@ -73,6 +73,7 @@ pub fn read(layers: &[Layer<'_>], shape: &Shape<'_>, findings: &mut Findings) ->
     workload.template = template::read(&templates, &workload.claims, shape, findings);
     let volumes = workload.template.spec.iter().flat_map(|pod| pod.volumes.iter().flatten());
     workload.claims.retain(|claim| volumes.clone().all(|volume| claim.metadata.name.as_ref() != Some(&volume.name)));
+    report_unmounted(&claims_field, &workload, shape, findings);
     // A layer that several clusters share is read once for each.
     for list in [&mut findings.errors, &mut findings.ignored] {
         let mut seen = std::collections::BTreeSet::new();
@@ -105,6 +106,25 @@ fn add_claims(
             Some(place) => claims[place] = claim,
             None => claims.push(claim),
         }
+    }
+}
+
+/// Such a claim is most often one of ours under a wrong name, and the data would stay on the default size.
+fn report_unmounted(field: &str, workload: &Workload, shape: &Shape<'_>, findings: &mut Findings) {
+    let pod = workload.template.spec.iter();
+    let containers = pod.flat_map(|pod| pod.containers.iter().chain(pod.init_containers.iter().flatten()));
+    let used = containers.flat_map(|container| {
+        let devices = container.volume_devices.iter().flatten().map(|device| device.name.as_str());
+        container.volume_mounts.iter().flatten().map(|mount| mount.name.as_str()).chain(devices)
+    });
+    let ours: Vec<_> = shape.claims.iter().filter_map(|claim| claim.metadata.name.as_deref()).collect();
+    let used: Vec<_> = used.chain(ours.iter().copied()).collect();
+    for name in
+        workload.claims.iter().filter_map(|claim| claim.metadata.name.as_deref()).filter(|name| !used.contains(name))
+    {
+        let hint = if ours.is_empty() { String::new() } else { format!(", or name it {}", ours.join(" or ")) };
+        findings
+            .ignore(format!("{field}[{name}]"), format!("no container mounts it, so it stays empty; mount it{hint}"));
     }
 }
 

@@ -72,7 +72,10 @@ fn claims_merge_by_name_and_a_volume_replaces_one() {
     );
     assert_eq!((sizes(&set, 0).as_str(), set.service.as_deref()), ("data-volume=10G dumps=50Gi", Some("members")));
     assert_eq!(json!(set.placements[0].workload.claims[0])["spec"]["storageClassName"], "fast");
-    assert_eq!(ignored, ["spec.statefulSet.spec.podManagementPolicy"]);
+    assert_eq!(
+        ignored,
+        ["spec.statefulSet.spec.podManagementPolicy", "spec.statefulSet.spec.volumeClaimTemplates[dumps]"]
+    );
 }
 
 #[test]
