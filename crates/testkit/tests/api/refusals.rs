@@ -121,7 +121,7 @@ async fn a_slip_on_the_command_line_is_named() {
     assert!(said.contains(r#"no kind "PostgreSQL" in kubedb.com/v1"#), "{said}");
     let said = lab.holdfast_with_input(&plan, &slipped(json!({"metadata": {"namespace": "shpo"}}))).await.success();
     assert!(said.contains(r#"namespaces "shpo" not found"#), "{said}");
-    assert!(lab.holdfast(&["status", "pg/db"]).await.failure().contains("write db alone"));
+    assert!(lab.holdfast(&["status", "shop/db"]).await.failure().contains("write db alone"));
 
     let db = Database::apply(&lab, "db", json!({"version": "banana"})).await;
     wait_reason(&db, "Stalled", "InvalidSpec").await;
