@@ -7,7 +7,14 @@ use holdfast_testkit::mongodb::{PASSWORD, ReplicaSet, application_database, comm
 use holdfast_testkit::{Lab, wait_for};
 use serde_json::{Value, json};
 
-use crate::harness::{QUIET, start, wait_names};
+use crate::harness::{Operator, QUIET, grant, launch, wait_names};
+
+async fn start(namespace: &str) -> (Lab, Operator) {
+    let lab = Lab::shared(namespace).await;
+    grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac", "mongodb"]).await;
+    let operator = launch(&lab, &["--namespace", namespace, "--namespaces", namespace]).await;
+    (lab, operator)
+}
 
 async fn wait_object(lab: &Lab, kind: &str, name: &str) -> Value {
     wait_for(&format!("the {kind} {name}"), async || lab.object(kind, name).await).await
