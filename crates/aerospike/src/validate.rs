@@ -143,17 +143,7 @@ fn check_operations(name: &str, spec: &ClusterSpec, findings: &mut Findings) {
 /// The user's labels and annotations, without the keys that selectors and agents depend on.
 fn metadata(field: &str, given: &Metadata, findings: &mut Findings) -> Metadata {
     const OUR_LABELS: [&str; 4] = [APP_LABEL, CLUSTER_LABEL, RACK_LABEL, "controller-revision-hash"];
-    findings.labels(&format!("{field}.labels"), &given.labels);
-    findings.annotations(&format!("{field}.annotations"), &given.annotations);
     let mut kept = given.clone();
-    for (kind, entries) in [("labels", &mut kept.labels), ("annotations", &mut kept.annotations)] {
-        entries.retain(|key, _| {
-            let ours = key.starts_with("holdfast.dev/") || (kind == "labels" && OUR_LABELS.contains(&key.as_str()));
-            if ours {
-                findings.ignore(format!("{field}.{kind}.{key}"), "Holdfast sets this key");
-            }
-            !ours
-        });
-    }
+    findings.metadata(field, &mut kept.labels, &mut kept.annotations, |key| OUR_LABELS.contains(&key));
     kept
 }

@@ -147,17 +147,7 @@ fn metadata(field: &str, given: &Metadata, findings: &mut Findings) -> Metadata 
         "controller-revision-hash",
         holdfast_protocol::postgres::ROLE_LABEL,
     ];
-    findings.labels(&format!("{field}.labels"), &given.labels);
-    findings.annotations(&format!("{field}.annotations"), &given.annotations);
     let mut kept = given.clone();
-    for (kind, entries) in [("labels", &mut kept.labels), ("annotations", &mut kept.annotations)] {
-        entries.retain(|key, _| {
-            let ours = key.starts_with("holdfast.dev/") || (kind == "labels" && OUR_LABELS.contains(&key.as_str()));
-            if ours {
-                findings.ignore(format!("{field}.{kind}.{key}"), "Holdfast sets this key");
-            }
-            !ours
-        });
-    }
+    findings.metadata(field, &mut kept.labels, &mut kept.annotations, |key| OUR_LABELS.contains(&key));
     kept
 }

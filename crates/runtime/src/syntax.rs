@@ -59,6 +59,27 @@ impl Findings {
         }
     }
 
+    /// Checks a user's labels and annotations, and takes out and reports the keys that Holdfast sets.
+    pub fn metadata(
+        &mut self,
+        field: &str,
+        labels: &mut BTreeMap<String, String>,
+        annotations: &mut BTreeMap<String, String>,
+        is_our_label: impl Fn(&str) -> bool,
+    ) {
+        self.labels(&format!("{field}.labels"), labels);
+        self.annotations(&format!("{field}.annotations"), annotations);
+        for (kind, entries) in [("labels", labels), ("annotations", annotations)] {
+            entries.retain(|key, _| {
+                let ours = key.starts_with("holdfast.dev/") || (kind == "labels" && is_our_label(key));
+                if ours {
+                    self.ignore(format!("{field}.{kind}.{key}"), "Holdfast sets this key");
+                }
+                !ours
+            });
+        }
+    }
+
     /// Reads a duration as Go writes it.
     pub fn duration(&mut self, field: &str, text: &str) -> Option<Duration> {
         let parsed = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());

@@ -143,18 +143,9 @@ fn report_rest(field: &str, rest: Embedded, findings: &mut Findings) {
 
 /// The user's labels and annotations, without the keys that selectors and agents depend on.
 fn metadata(field: &str, given: &Metadata, shape: &Shape<'_>, findings: &mut Findings) -> Metadata {
-    findings.labels(&format!("{field}.labels"), &given.labels);
-    findings.annotations(&format!("{field}.annotations"), &given.annotations);
     let mut kept = given.clone();
-    for (kind, entries) in [("labels", &mut kept.labels), ("annotations", &mut kept.annotations)] {
-        entries.retain(|key, _| {
-            let selects = key == "controller-revision-hash" || shape.selector.contains(&key.as_str());
-            let ours = key.starts_with("holdfast.dev/") || (kind == "labels" && selects);
-            if ours {
-                findings.ignore(format!("{field}.{kind}.{key}"), "Holdfast sets this key");
-            }
-            !ours
-        });
-    }
+    findings.metadata(field, &mut kept.labels, &mut kept.annotations, |key| {
+        key == "controller-revision-hash" || shape.selector.contains(&key)
+    });
     kept
 }
