@@ -169,6 +169,16 @@ impl<'a, K: Kind> Turn<'a, K> {
         self.runtime.publish_once(&self.object.object_ref(&()), Event::warning(refusal.reason, refusal.message)).await
     }
 
+    /// Whether the live object is still the one that this pass read.
+    pub async fn is_current(&mut self) -> Result<bool> {
+        let live = self.api().get_metadata_opt(self.key.name()).deadline().await?;
+        let current = live.is_some_and(|live| live.metadata.resource_version == self.object.metadata.resource_version);
+        if !current {
+            self.next = Next::Retry;
+        }
+        Ok(current)
+    }
+
     pub async fn set_finalizer(&mut self, present: bool) -> Result<()> {
         if self.has_finalizer() == present {
             return Ok(());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use holdfast_members::secrets::bundle_name;
 use holdfast_members::status::Activity;
 use holdfast_members::{Children, ClaimView, Member, Observed, Teardown, observe};
-use holdfast_runtime::{Deadline, Event, Next, Result, delete_exactly};
+use holdfast_runtime::{Deadline, Event, Result, delete_exactly};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
@@ -28,7 +28,7 @@ impl Pass<'_> {
         let stranded = blocked::stranded(&client, cluster, &self.racks).await?.unwrap_or_default();
         let is_due = leftovers(cluster, &self.racks, observed).next().is_some()
             || stranded.iter().any(|stranded| observed.does_without(&stranded.pod.name));
-        if !is_due || !self.is_current().await? {
+        if !is_due || !self.turn.is_current().await? {
             return Ok(());
         }
         let mut racks = Racks::new();
@@ -69,7 +69,7 @@ impl Pass<'_> {
         if self.turn.object.finalizers().iter().any(|it| it == "orphan") || teardown.is_orphaned().await? {
             return self.turn.set_finalizer(false).await;
         }
-        if !self.is_current().await? {
+        if !self.turn.is_current().await? {
             return Ok(());
         }
         let left = teardown.stop_members().await?;
@@ -102,17 +102,6 @@ impl Pass<'_> {
             delete_exactly(&self.api::<Secret>(), &bundle.name_any(), &bundle.uid().unwrap_or_default()).await?;
         }
         self.turn.set_finalizer(false).await
-    }
-
-    /// Whether the live object is still the one that this pass read.
-    async fn is_current(&mut self) -> Result<bool> {
-        let live = self.turn.api().get_metadata_opt(self.identity.name()).deadline().await?;
-        let current =
-            live.is_some_and(|live| live.metadata.resource_version == self.turn.object.metadata.resource_version);
-        if !current {
-            self.turn.next = Next::Retry;
-        }
-        Ok(current)
     }
 
     fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holdfast_members::status::Activity;
 use holdfast_members::{Refusal, Removal, Teardown};
-use holdfast_runtime::{Deadline, Next, Result};
+use holdfast_runtime::Result;
 use kube::ResourceExt;
 
 use super::Pass;
@@ -17,7 +17,7 @@ impl Pass<'_> {
     pub(super) async fn halt(&mut self) -> Result<()> {
         self.turn.set_finalizer(true).await?;
         // A halted database at rest needs no live read.
-        if self.is_stopped() || (self.is_current().await? && self.stop_members("Halting").await?) {
+        if self.is_stopped() || (self.turn.is_current().await? && self.stop_members("Halting").await?) {
             self.controller.support.halt(&self.identity.key).await?;
             self.turn.outcome.activity = Activity::Halted;
         }
@@ -48,22 +48,11 @@ impl Pass<'_> {
         if has("orphan") || self.teardown().is_orphaned().await? {
             return self.turn.set_finalizer(false).await;
         }
-        if self.is_current().await? && self.stop_members("Deleting").await? {
+        if self.turn.is_current().await? && self.stop_members("Deleting").await? {
             self.teardown().remove(removal).await?;
             self.turn.set_finalizer(false).await?;
         }
         Ok(())
-    }
-
-    /// Whether the live object is still the one that this pass read.
-    async fn is_current(&mut self) -> Result<bool> {
-        let live = self.turn.api().get_metadata_opt(self.identity.name()).deadline().await?;
-        let current =
-            live.is_some_and(|live| live.metadata.resource_version == self.turn.object.metadata.resource_version);
-        if !current {
-            self.turn.next = Next::Retry;
-        }
-        Ok(current)
     }
 
     /// Returns whether they are all gone.
