@@ -139,6 +139,7 @@ pub fn agent_volumes(bundle: &str) -> [Mounted; 3] {
     let pod_info = [
         annotation(layout::CONFIG_FILE, layout::CONFIG_ANNOTATION),
         annotation(layout::REQUEST_FILE, layout::REQUEST_ANNOTATION),
+        annotation(layout::COPY_FILE, layout::COPY_ANNOTATION),
     ];
     [
         scratch(TOOLS_VOLUME, layout::TOOLS_DIR),

@@ -4,6 +4,8 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::backup::Backups;
+
 /// What the bundles of all engines have in common.
 pub trait Bundled: Serialize + DeserializeOwned {
     type Config;
@@ -60,6 +62,8 @@ pub struct Bundle<C> {
     /// Volumes die with their pods, so a database that has lost them all starts again empty.
     #[serde(default)]
     pub ephemeral: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backups: Option<Backups>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.
     pub configs: BTreeMap<String, C>,
 }

@@ -13,15 +13,18 @@ pub const AGENT_IN_POD: &str = "/opt/holdfast/holdfast-agent";
 pub const BUNDLE_DIR: &str = "/etc/holdfast/bundle";
 pub const BUNDLE_KEY: &str = "bundle.json";
 
-/// A downward API volume with one file for each of the two annotations that the agent reads.
+/// A downward API volume with one file for each annotation that the agent reads.
 pub const POD_INFO_DIR: &str = "/etc/holdfast/pod";
 pub const CONFIG_FILE: &str = "config";
 pub const REQUEST_FILE: &str = "request";
+pub const COPY_FILE: &str = "copy";
 
 /// Names the entry of [`Bundle::configs`](crate::Bundle::configs) that this pod runs. Changing it reloads the server.
 pub const CONFIG_ANNOTATION: &str = "holdfast.dev/config";
 /// Holds a [`Request`](crate::Request) as JSON.
 pub const REQUEST_ANNOTATION: &str = "holdfast.dev/request";
+/// Orders a base copy from this member, by the id that the copy is to have. Removing it calls the copy off.
+pub const COPY_ANNOTATION: &str = "holdfast.dev/copy";
 /// Holds the agent's [`Report`](crate::Report) as JSON.
 pub const REPORT_ANNOTATION: &str = "holdfast.dev/report";
 /// On the Lease: the election record as JSON. The operator creates the Lease without it, and only agents write it.

@@ -13,6 +13,7 @@
 //! enum has a catch-all. [`VERSION`] rises only when that is not enough.
 
 pub mod aerospike;
+pub mod backup;
 mod bundle;
 pub mod layout;
 pub mod mongodb;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::backup::Backups;
 use crate::{Bundled, Sensitive, TlsFiles};
 
 /// The agent's subcommand.
@@ -56,6 +57,8 @@ pub struct Bundle {
     pub feature_version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metrics: Option<Metrics>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backups: Option<Backups>,
     /// Immutable configurations by revision. Another one takes a new pod.
     pub configs: BTreeMap<String, Config>,
 }

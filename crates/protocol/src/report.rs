@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, aerospike};
+use crate::{Answer, aerospike, backup};
 
 /// A member's state. It holds nothing that changes at rest, because each change is a write to the API server.
 ///
@@ -62,6 +62,12 @@ pub struct Report {
     /// From an Aerospike member whose server answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<aerospike::Node>,
+    /// From the primary of a database that has backups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<Box<backup::Archive>>,
+    /// From a member whose pod holds an order for a base copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy: Option<Box<backup::CopyState>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,6 +155,9 @@ pub struct LiveStatus {
     pub lag_seconds: Option<u64>,
     pub volume_used_bytes: u64,
     pub volume_bytes: u64,
+    /// From the primary of a database that has backups, in RFC 3339: the last moment that can be restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restorable_until: Option<String>,
 }
 
 #[cfg(test)]

@@ -51,6 +51,7 @@ impl BundleParts<'_> {
             tls: tls.or_else(|| previous?.tls.clone()).filter(|_| configs.values().any(|config| config.tls)),
             volume_bytes,
             ephemeral,
+            backups: None,
             configs,
         }
     }

@@ -87,6 +87,7 @@ impl Account {
             lag_seconds: None,
             volume_used_bytes: observed.usage.used,
             volume_bytes: observed.usage.size(),
+            restorable_until: None,
         }
     }
 
