@@ -5,7 +5,7 @@ export ONLY DIR
 
 SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh scripts/*)
 
-.PHONY: help demo build test e2e bench corpus lint setup
+.PHONY: help demo build test e2e bench corpus lint integrations setup
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -17,7 +17,7 @@ demo: setup ## Start a local cluster with Holdfast and the examples, and show a 
 build: ## Build static binaries (PROFILE=release for optimized ones)
 	@scripts/build
 
-test: setup ## Run the unit, simulation and API tests, and a fault run for each engine
+test: setup integrations ## Run the unit, simulation and API tests, and a fault run for each engine
 	scripts/cargo-static test --no-fail-fast
 	lab/lab install postgres mongodb
 	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
@@ -41,14 +41,20 @@ corpus: ## Check a folder of manifests (DIR=folder)
 	@scripts/corpus "$$DIR"
 
 lint: ## Run the formatters' checks and the linters
-	@scripts/setup cluster lint >/dev/null
+	@scripts/setup cluster lint integrations >/dev/null
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	shellcheck --external-sources $(SHELL_FILES)
-	$(LAB_TOOLS)/lint/bin/ruff check --quiet lab
-	$(LAB_TOOLS)/lint/bin/ruff format --check --quiet --line-length 120 lab
-	$(LAB_TOOLS)/lint/bin/mypy --strict lab
+	$(LAB_TOOLS)/lint/bin/ruff check --quiet lab integrations
+	$(LAB_TOOLS)/lint/bin/ruff format --check --quiet --line-length 120 lab integrations
+	$(LAB_TOOLS)/lint/bin/mypy --strict lab integrations
 	$(LAB_TOOLS)/cluster/bin/helm lint --strict --quiet charts/holdfast
+	$(LAB_TOOLS)/integrations/bin/actionlint .github/workflows/*.yaml
+
+integrations: ## Test the alert rules, the dashboard and the health checks for Argo CD
+	@scripts/setup cluster integrations >/dev/null
+	PATH=$(LAB_TOOLS)/integrations/bin:$(LAB_TOOLS)/promtool/usr/bin:$(LAB_TOOLS)/cluster/bin:$$PATH \
+		python -B -m unittest discover --start-directory integrations/tests
 
 setup:
 	@scripts/setup

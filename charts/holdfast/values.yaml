@@ -85,6 +85,30 @@ metrics:
     enabled: false
     labels: {}
     interval: 30s
+  # The same for every database's members, of all engines. The alerts and the dashboard need both.
+  podMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  # A PrometheusRule made from files/alerts.yaml.
+  alerts:
+    enabled: false
+    # On the PrometheusRule.
+    labels: {}
+    # On every alert, for routing.
+    ruleLabels: {}
+    # The names of alerts to leave out.
+    disabled: []
+    # Where your copy of docs/runbook.md is served. Each alert then links to its entry.
+    runbookUrl: ""
+  # A ConfigMap with files/dashboard.json, for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    # Default: the release's.
+    namespace: ""
+    # Default: grafana_dashboard: "1".
+    labels: {}
+    annotations: {}
 
 resources:
   requests:

@@ -89,6 +89,23 @@ install_lint() {
   once lint virtual_environment "$LAB_TOOLS/lint" ruff==0.14.0 mypy==1.18.2 "$rattler"
 }
 
+# Unpacked rather than installed, which would start a server. Debian 12 has promtool in the server's package.
+unpack_promtool() {
+  local folder=$LAB_TOOLS/promtool package=promtool
+  echo "lab: unpacking promtool"
+  apt-get update -qq
+  [[ $(apt-cache show promtool 2>/dev/null) ]] || package=prometheus
+  rm -rf "$folder"
+  mkdir "$folder"
+  (cd "$folder" && apt-get download -qq -o APT::Sandbox::User=root "$package" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
+}
+
+# What reads the files in integrations/ and .github/. Argo CD's Lua is of version 5.1.
+install_integrations() {
+  once promtool unpack_promtool
+  once integrations conda_forge "$LAB_TOOLS/integrations" lua=5.1 actionlint=1.7 python=3.12 pyyaml
+}
+
 # With a Python of its own, because Patroni runs unprivileged and root's Python may be out of its reach.
 patroni_environment() {
   conda_forge "$LAB_TOOLS/patroni" "$1" python=3.12 pip

@@ -1,0 +1,194 @@
+"""The rules, evaluated by promtool on a healthy fleet in which one thing goes wrong."""
+
+import json
+import re
+import unittest
+from collections.abc import Mapping
+from typing import Any
+
+from support import ALERTS, ROOT, rules, run
+
+MINUTES = 40
+Series = dict[str, str]
+
+
+def of(pod: str, metric: str, extra: str = "") -> str:
+    database = pod.split("-")[0]
+    engine = {"pg": "postgres", "rs": "mongodb", "as": "aerospike"}[database]
+    return f'{metric}{{namespace="shop",engine="{engine}",database="{database}",pod="{pod}",{extra}}}'
+
+
+def operator(metric: str, extra: str = "", pod: str = "holdfast-a") -> str:
+    return f'{metric}{{namespace="system",job="holdfast",pod="{pod}",{extra}}}'
+
+
+def always(value: float) -> str:
+    return f"{value}+0x{MINUTES}"
+
+
+def turns(before: float, after: float | None, minutes: int = 30) -> str:
+    """The value is `after` for the last `minutes`. With None, the series ends."""
+    rest = "stale" if after is None else f"{after}+0x{minutes - 1}"
+    return f"{before}+0x{MINUTES - minutes} {rest}"
+
+
+LAG = of("pg-0", "holdfast_member_standby_lag_bytes", 'standby="pg-1"')
+BACKENDS = of("pg-0", "pg_stat_database_numbackends", 'datname="orders"')
+AVAILABLE = of("rs-0", "mongodb_connections", 'state="available"')
+
+
+def healthy() -> Series:
+    values: dict[str, float] = {LAG: 4096, BACKENDS: 10, AVAILABLE: 900}
+    for pod in ["pg-0", "pg-1", "rs-0", "rs-1", "as-0", "as-1"]:
+        size = 0 if pod.startswith("as") else 1000
+        gauges = {"ready": 1, "problem": 0, "epoch": 1, "discarded_bytes": 0, "primary": int(pod in ["pg-0", "rs-0"])}
+        gauges |= {"volume_bytes": size, "volume_used_bytes": size // 2}
+        values |= {of(pod, f"holdfast_member_{name}"): value for name, value in gauges.items()} | {of(pod, "up"): 1}
+    for pod in ["rs-0", "rs-1"]:
+        values[of(pod, "holdfast_member_lag_seconds")] = 0
+    for pod in ["as-0", "as-1"]:
+        values |= {of(pod, "aerospike_node_up"): 1, of(pod, "aerospike_node_stats_cluster_size"): 2}
+    for controller, phase in [("postgres", "Ready"), ("mongodb", "Running"), ("aerospike", "Completed")]:
+        values[operator("holdfast_databases", f'controller="{controller}",phase="{phase}"')] = 1
+    values |= {
+        of("pg-0", "pg_settings_max_connections"): 100,
+        of("pg-0", "pg_stat_database_numbackends", 'datname="postgres"'): 5,
+        of("rs-0", "mongodb_connections", 'state="current"'): 100,
+        of("rs-0", "mongodb_connections", 'state="active"'): 100,
+        operator("holdfast_leader"): 1,
+        operator("holdfast_leader", pod="holdfast-b"): 0,
+        operator("pdb_operator_circuit_breaker_open"): 0,
+        # A second scrape through spec.monitor, and another product's target that has the same labels.
+        'holdfast_member_primary{namespace="shop",pod="pg-0",job="pg-stats"}': 1,
+        'holdfast_member_primary{namespace="shop",pod="other-0",job="other-stats"}': 1,
+        'up{namespace="shop",engine="mysql",database="legacy",pod="legacy-0"}': 0,
+    }
+    reconciles = operator("holdfast_reconciles_total", 'controller="postgres",result="ok"')
+    return {series: always(value) for series, value in values.items()} | {reconciles: f"0+10x{MINUTES}"}
+
+
+def silent(prefix: str, minutes: int) -> Series:
+    ours = {series: float(values.split("+")[0]) for series, values in healthy().items() if f'pod="{prefix}' in series}
+    return {series: turns(value, 0 if series.startswith("up{") else None, minutes) for series, value in ours.items()}
+
+
+def absent(text: str) -> Series:
+    return {series: "_" for series in healthy() if text in series}
+
+
+NO_MONGODB_PRIMARY = {of("rs-0", "holdfast_member_primary"): turns(1, 0)}
+NO_MONGODB_LAG = {of(pod, "holdfast_member_lag_seconds"): turns(0, None) for pod in ["rs-0", "rs-1"]}
+POSTGRES = 'controller="postgres"'
+
+# What differs from the healthy fleet, and all that then fires: each alert with the labels that its summary shows.
+CASES: dict[str, tuple[Series, list[str]]] = {
+    "all is well": ({}, []),
+    "a failover is under way": ({of("pg-0", "holdfast_member_primary"): turns(1, 0, 1)}, []),
+    "failover waits": ({of("pg-0", "holdfast_member_primary"): turns(1, 0)}, ["DatabaseDown shop pg"]),
+    "every agent is silent": (silent("pg", 5), ["DatabaseDown shop pg"]),
+    "a database is being made": (
+        absent('database="pg"')
+        | {of("pg-0", "up"): "_x30 0+0x10", of("pg-1", "holdfast_member_ready"): "_x30 0+0x10"}
+        | {of("pg-1", "holdfast_member_epoch"): "_x30 0+0x10"},
+        [],
+    ),
+    "a database was deleted": (silent("pg", 5) | {of(pod, "up"): turns(1, None, 5) for pod in ["pg-0", "pg-1"]}, []),
+    "MongoDB has no majority": (NO_MONGODB_PRIMARY | NO_MONGODB_LAG, ["DatabaseDown shop rs"]),
+    "MongoDB's primary is in another cluster": (NO_MONGODB_PRIMARY, []),
+    "Aerospike is down": (
+        {of(pod, "aerospike_node_up"): turns(1, 0, 5) for pod in ["as-0", "as-1"]},
+        ["DatabaseDown shop as"],
+    ),
+    "Aerospike migrates": ({of(pod, "holdfast_member_ready"): turns(1, 0) for pod in ["as-0", "as-1"]}, []),
+    "an Aerospike node is down": ({of("as-1", "aerospike_node_up"): turns(1, 0)}, ["MemberDown shop as-1"]),
+    "two primaries": ({of("pg-1", "holdfast_member_primary"): turns(0, 1)}, ["SeveralPrimaries shop pg"]),
+    "a standby restarts": ({of("pg-1", "holdfast_member_ready"): turns(1, 0, 5)}, []),
+    "a standby stays down": ({of("pg-1", "holdfast_member_ready"): turns(1, 0)}, ["MemberDown shop pg-1"]),
+    "one agent is silent": (silent("rs-1", 30), ["MemberDown shop rs-1"]),
+    "an error": ({of("rs-1", "holdfast_member_problem"): turns(0, 1)}, ["MemberProblem shop rs-1"]),
+    "Postgres lags": ({LAG: turns(0, 300 << 20)}, ["StandbyLagging shop pg-1"]),
+    "MongoDB lags": ({of("rs-1", "holdfast_member_lag_seconds"): turns(0, 90)}, ["StandbyLagging shop rs-1"]),
+    "three nodes are drained": ({of("pg-0", "holdfast_member_epoch"): "1+0x30 2 3 4+0x7"}, []),
+    "elections go on": ({of("pg-0", "holdfast_member_epoch"): "1+0x30 2+1x9"}, ["PrimaryFlapping shop pg"]),
+    "log was given up": ({of("pg-1", "holdfast_member_discarded_bytes"): turns(0, 8192)}, ["LogDiscarded shop pg-1"]),
+    "a volume fills": (
+        {of("pg-0", "holdfast_member_volume_used_bytes"): turns(500, 900)},
+        ["VolumeNearlyFull shop pg-0"],
+    ),
+    "a volume is full": (
+        {of("rs-0", "holdfast_member_volume_used_bytes"): turns(500, 990, 3)},
+        ["VolumeFull shop rs-0"],
+    ),
+    "Postgres is crowded": ({BACKENDS: turns(10, 88)}, ["ConnectionsNearLimit shop pg-0"]),
+    "MongoDB is crowded": ({AVAILABLE: turns(900, 5)}, ["ConnectionsNearLimit shop rs-0"]),
+    **{
+        metric: ({of("as-0", f"aerospike_namespace_{metric}", 'ns="test"'): turns(0, 1)}, [f"{alert} shop as test"])
+        for metric, alert in [
+            ("stop_writes", "AerospikeWritesStopped"),
+            ("clock_skew_stop_writes", "AerospikeWritesStopped"),
+            ("dead_partitions", "AerospikePartitionsUnavailable"),
+            ("unavailable_partitions", "AerospikePartitionsUnavailable"),
+        ]
+    },
+    "a split": ({of("as-1", "aerospike_node_stats_cluster_size"): turns(2, 1)}, ["AerospikeClusterSplit shop as"]),
+    "no leader": ({operator("holdfast_leader"): turns(1, 0)}, ["OperatorDown"]),
+    "no operator": (absent('job="holdfast"'), ["OperatorDown"]),
+    "stalled": ({operator("holdfast_databases_stalled", POSTGRES): turns(0, 2)}, ["DatabasesStalled postgres"]),
+    "no pod runs": (
+        {operator("holdfast_databases", f'{POSTGRES},phase="NotReady"'): turns(0, 1)},
+        ["DatabasesNotReady postgres"],
+    ),
+    "an engine is not scraped": (absent('database="rs"'), ["MembersNotScraped mongodb"]),
+    "conflicts": ({operator("holdfast_reconciles_total", f'{POSTGRES},result="conflict"'): f"0+10x{MINUTES}"}, []),
+    "errors": (
+        {operator("holdfast_reconciles_total", f'{POSTGRES},result="error"'): f"0+10x{MINUTES}"},
+        ["ReconcilesFailing postgres"],
+    ),
+    "a watch failed once": ({operator("holdfast_watch_errors_total", 'kind="Pod"'): turns(0, 3, 17)}, []),
+    "a watch fails": ({operator("holdfast_watch_errors_total", 'kind="Pod"'): f"0+12x{MINUTES}"}, ["WatchFailing Pod"]),
+    "a backlog": ({operator("holdfast_queue_depth", POSTGRES): turns(0, 500)}, ["QueueBacklog postgres"]),
+    "a dead shard": (
+        {operator("holdfast_shard_unowned_objects", 'configuration="fleet"'): turns(0, 7)},
+        ["ShardObjectsUnowned fleet"],
+    ),
+    "one replica": ({operator("pdb_operator_compliance_status", 'reason="insufficient_replicas"'): always(0)}, []),
+    "a refused budget": (
+        {operator("pdb_operator_compliance_status", 'reason="creation_failed"'): always(0)},
+        ["BudgetsFailing"],
+    ),
+    "an open breaker": ({operator("pdb_operator_circuit_breaker_open"): turns(0, 1)}, ["BudgetsFailing"]),
+}
+
+
+def scenario(name: str, changes: Series, fired: list[str], shown: Mapping[str, list[str]]) -> Any:
+    def expect(expression: str, samples: list[dict[str, str]]) -> Any:
+        labels = ["{" + ",".join(f'{key}="{value}"' for key, value in it.items()) + "}" for it in samples]
+        want = [{"labels": text, "value": 1} for text in labels]
+        return {"expr": expression, "eval_time": f"{MINUTES}m", "exp_samples": want}
+
+    alerts = {f"Holdfast{alert}": values for alert, *values in map(str.split, fired)}
+    checks = [expect('count by (alertname) (ALERTS{alertstate="firing"})', [{"alertname": it} for it in alerts])]
+    for alert, values in alerts.items():
+        expression = f'count by ({",".join(shown[alert])}) (ALERTS{{alertname="{alert}"}})'
+        checks.append(expect(expression, [dict(zip(shown[alert], values, strict=True))]))
+    series = [{"series": series, "values": values} for series, values in (healthy() | changes).items()]
+    return {"name": name, "interval": "1m", "input_series": series, "promql_expr_test": checks}
+
+
+class Alerts(unittest.TestCase):
+    def test_the_file_is_a_rules_file(self) -> None:
+        run("promtool", "check", "rules", ALERTS)
+
+    def test_each_fault_fires_its_alert_and_no_other(self) -> None:
+        shown = {it["alert"]: re.findall(r"\$labels\.(\w+)", it["annotations"]["summary"]) for it in rules()}
+        tests = [scenario(name, changes, fired, shown) for name, (changes, fired) in CASES.items()]
+        suite = {"rule_files": [str(ALERTS)], "evaluation_interval": "1m", "tests": tests}
+        run("promtool", "test", "rules", "/dev/stdin", given=json.dumps(suite))
+
+    def test_every_alert_has_a_case(self) -> None:
+        fired = {f"Holdfast{alert.split()[0]}" for _, alerts in CASES.values() for alert in alerts}
+        self.assertEqual(fired, {rule["alert"] for rule in rules()})
+
+    def test_the_runbook_has_an_entry_for_each_alert(self) -> None:
+        entries = re.findall(r"^### (\w+)\n\n(\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+        self.assertEqual(entries, [(rule["alert"], rule["labels"]["severity"].capitalize()) for rule in rules()])

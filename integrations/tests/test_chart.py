@@ -1,0 +1,74 @@
+"""What the chart makes for Prometheus and Grafana."""
+
+import json
+import re
+import tempfile
+import unittest
+from typing import Any
+
+from support import ALERTS, CHART, ROOT, documents, read, rules, run
+
+SCRAPE = ROOT / "integrations/prometheus/scrape.yaml"
+ON = {"enabled": True}
+
+
+def render(**values: Any) -> dict[str, Any]:
+    command = ["helm", "template", "holdfast", str(CHART), "--set=crds.install=false", "--values=-"]
+    return {it["kind"]: it for it in documents(run(*command, given=json.dumps(values)))}
+
+
+class Chart(unittest.TestCase):
+    def test_nothing_is_made_unless_asked_for(self) -> None:
+        for metrics in [{}, dict.fromkeys(["podMonitor", "alerts", "dashboard"])]:
+            self.assertFalse({"PodMonitor", "PrometheusRule", "ConfigMap"} & render(metrics=metrics).keys())
+
+    def test_the_files_arrive_whole(self) -> None:
+        made = render(metrics={"alerts": ON, "dashboard": ON})
+        self.assertEqual(made["PrometheusRule"]["spec"], read(ALERTS))
+        self.assertEqual(made["ConfigMap"]["data"]["holdfast.json"], (CHART / "files/dashboard.json").read_text())
+        self.assertEqual(made["ConfigMap"]["metadata"]["labels"]["grafana_dashboard"], "1")
+
+    def test_alerts_take_labels_and_links_and_can_be_left_out(self) -> None:
+        first, *others = rules()
+        alerts = {
+            "disabled": [it["alert"] for it in others],
+            "ruleLabels": {"team": "data"},
+            "runbookUrl": "https://a/b",
+        }
+        [group] = render(metrics={"alerts": ON | alerts})["PrometheusRule"]["spec"]["groups"]
+        first["labels"]["team"] = "data"
+        first["annotations"]["runbook_url"] = "https://a/b#holdfastdatabasedown"
+        self.assertEqual(group["rules"], [first])
+        with self.assertRaisesRegex(AssertionError, "there is no alert HoldfastDown"):
+            render(metrics={"alerts": ON | {"disabled": ["HoldfastDown"]}})
+
+    def test_the_pod_monitor_covers_the_served_namespaces(self) -> None:
+        for namespaces, want in [([], {"any": True}), (["a", "b"], {"matchNames": ["a", "b"]})]:
+            monitor = render(metrics={"podMonitor": ON}, namespaces=namespaces)["PodMonitor"]
+            self.assertEqual(monitor["spec"]["namespaceSelector"], want)
+
+    def test_the_plain_configuration_does_what_the_pod_monitor_does(self) -> None:
+        jobs = read(SCRAPE)["scrape_configs"]
+        # Debian builds promtool without Kubernetes' service discovery.
+        known = [{key: job[key] for key in job if key != "kubernetes_sd_configs"} for job in jobs]
+        run("promtool", "check", "config", "/dev/stdin", given=json.dumps({"scrape_configs": known}))
+        plain = jobs[1]["relabel_configs"]
+        [endpoint] = render(metrics={"podMonitor": ON})["PodMonitor"]["spec"]["podMetricsEndpoints"]
+        # The Prometheus operator adds these two by itself.
+        plain = [it for it in plain if it.get("target_label") not in ["namespace", "pod"]]
+        self.assertEqual(
+            [(it["source_labels"], it.get("target_label"), it.get("regex")) for it in plain],
+            [(it["sourceLabels"], it.get("targetLabel"), it.get("regex")) for it in endpoint["relabelings"]],
+        )
+        layout = (ROOT / "crates/protocol/src/layout.rs").read_text()
+        self.assertEqual([plain[0]["regex"]], re.findall(r"STATUS_PORT: u16 = (\d+)", layout))
+
+    def test_a_packaged_chart_has_its_image_and_its_files(self) -> None:
+        version, script = read(CHART / "Chart.yaml")["version"], ROOT / "scripts/package-chart"
+        with tempfile.TemporaryDirectory() as folder:
+            run(script, version, "example.com:5000/team/holdfast", folder)
+            text = run("helm", "template", f"{folder}/holdfast-{version}.tgz", "--set=metrics.alerts.enabled=true")
+            self.assertEqual(text.count(f'"example.com:5000/team/holdfast:{version}"'), 2)
+            self.assertIn("alert: HoldfastDatabaseDown", text)
+            with self.assertRaisesRegex(AssertionError, "does not have the version 0.0.0"):
+                run(script, "0.0.0", "example.com/holdfast", folder)
