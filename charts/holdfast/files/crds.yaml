@@ -620,6 +620,59 @@ spec:
                     description: The Secret's name.
                     type: string
                 type: object
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The first moment that can be restored. Absent while there is none.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The last moment that can be restored. Absent while that follows the present
+                      within 60 seconds.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
               conditions:
                 description: Each aspect of the database's state, with its reason.
                 items:
@@ -1161,6 +1214,59 @@ spec:
           status:
             description: What the operator last saw.
             properties:
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The first moment that can be restored. Absent while there is none.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The last moment that can be restored. Absent while that follows the present
+                      within 60 seconds.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
               conditions:
                 description: Each aspect of the database's state, with its reason.
                 items:
@@ -2653,6 +2759,59 @@ spec:
                       type: string
                     type: array
                 type: object
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The first moment that can be restored. Absent while there is none.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The last moment that can be restored. Absent while that follows the present
+                      within 60 seconds.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
               conditions:
                 description: Each aspect of the database's state, with its reason.
                 items:
@@ -3746,6 +3905,59 @@ spec:
           status:
             description: What the operator last saw.
             properties:
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The first moment that can be restored. Absent while there is none.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The last moment that can be restored. Absent while that follows the present
+                      within 60 seconds.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
               conditions:
                 description: Each aspect of the database's state, with its reason.
                 items:
@@ -4456,6 +4668,275 @@ spec:
                 items:
                   type: string
                 type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: backups
+  name: backuppolicies.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: BackupPolicy
+    listKind: BackupPolicyList
+    plural: backuppolicies
+    shortNames:
+    - hfbp
+    singular: backuppolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.storage.s3.bucket
+      name: Bucket
+      type: string
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.retention
+      name: Retention
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Where, when and for how long databases are backed up. A database in the same
+          namespace names it in the annotation `holdfast.dev/backup-policy`, and shows in its
+          own status how that goes.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              encryption:
+                description: >-
+                  Encrypts everything before it leaves the pod. Nothing can be restored without
+                  the key.
+                properties:
+                  secretName:
+                    description: A Secret whose key `key` holds at least 32 random characters.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - secretName
+                type: object
+              retention:
+                description: "How far back a restore can go: a number and `w`, `d`, `h` or `s`, up to ten years. The default is `14d`."
+                pattern: ^[1-9][0-9]{0,8}[wdhs]$
+                type: string
+              schedule:
+                description: >-
+                  When to take a base copy, as five cron fields or `@hourly`, `@daily`, `@weekly`
+                  or `@monthly`. The default is `0 2 * * *`. The log is shipped all the time.
+                maxLength: 200
+                type: string
+              storage:
+                description: Where the backups go.
+                properties:
+                  s3:
+                    description: Amazon S3, or a server with the same API.
+                    properties:
+                      bucket:
+                        description: A bucket that exists.
+                        maxLength: 63
+                        minLength: 3
+                        type: string
+                      caSecret:
+                        description: A Secret whose key `ca.crt` holds the authorities of a private endpoint.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      credentialsSecret:
+                        description: >-
+                          A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and
+                          perhaps `AWS_SESSION_TOKEN`.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      endpoint:
+                        description: The server's URL, such as `https://s3.example.com`. The default is Amazon's.
+                        maxLength: 400
+                        pattern: ^https?://
+                        type: string
+                      prefix:
+                        description: The folder that holds every database's path.
+                        maxLength: 400
+                        type: string
+                      region:
+                        description: The bucket's region. The default is `us-east-1`.
+                        maxLength: 63
+                        type: string
+                      workloadIdentity:
+                        description: >-
+                          Use the credentials that the platform gives the database's pods, in place of a
+                          Secret.
+                        type: boolean
+                    required:
+                    - bucket
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "set either credentialsSecret or workloadIdentity: true, and not both"
+                      rule: >-
+                        has(self.credentialsSecret) != (has(self.workloadIdentity) &&
+                        self.workloadIdentity)
+                required:
+                - s3
+                type: object
+              timeZone:
+                description: The schedule's zone, such as `Europe/Berlin`. The default is UTC.
+                maxLength: 64
+                type: string
+            required:
+            - storage
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: backups
+  name: backups.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: Backup
+    listKind: BackupList
+    plural: backups
+    shortNames:
+    - hfb
+    singular: backup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.database.name
+      name: Database
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.member
+      name: Member
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.storedSize
+      name: Stored
+      type: string
+    - jsonPath: .status.duration
+      name: Duration
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One base copy of a database. Deleting the object deletes no data.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              database:
+                description: The database to copy, in this namespace. It cannot be changed.
+                properties:
+                  kind:
+                    description: "`MongoDBOpsManager` stands for its Application Database."
+                    enum:
+                    - Postgres
+                    - MongoDBCommunity
+                    - MongoDBOpsManager
+                    type: string
+                  name:
+                    description: The database's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: it cannot be changed; make another Backup
+                  rule: self == oldSelf
+            required:
+            - database
+            type: object
+          status:
+            properties:
+              duration:
+                description: The time between the two.
+                type: string
+              finishTime:
+                description: When it succeeded or failed.
+                type: string
+              history:
+                description: >-
+                  The history that holds the copy, in its folder `copies/UID`, where `UID` is
+                  this object's.
+                type: string
+              member:
+                description: The pod that takes the copy.
+                type: string
+              memberUid:
+                description: That pod's uid.
+                type: string
+              message:
+                description: What it waits for, or why it failed.
+                type: string
+              phase:
+                description: "`Succeeded` once the bucket holds the copy and the log that it needs."
+                enum:
+                - Pending
+                - Running
+                - Succeeded
+                - Failed
+                type: string
+              size:
+                description: The same, for people.
+                type: string
+              sizeBytes:
+                description: The bytes that have been read from the database.
+                format: int64
+                minimum: 0
+                type: integer
+              startTime:
+                description: When the copy began.
+                type: string
+              storedBytes:
+                description: The bytes that they take in the bucket.
+                format: int64
+                minimum: 0
+                type: integer
+              storedSize:
+                description: The same, for people.
+                type: string
             type: object
         required:
         - spec

@@ -1,5 +1,5 @@
 {{- /* files/crds.yaml is the output of `holdfast crds`. */}}
-{{- $wanted := dict "postgres" (not (include "holdfast.foreignPostgres" .)) "sharding" (include "holdfast.servesSharding" .) "budgets" (include "holdfast.servesBudgets" .) }}
+{{- $wanted := dict "postgres" (not (include "holdfast.foreignPostgres" .)) "backups" true "sharding" (include "holdfast.servesSharding" .) "budgets" (include "holdfast.servesBudgets" .) }}
 {{- if not (include "holdfast.besideMongoDb" .) }}
 {{- $_ := set $wanted "mongodb" (include "holdfast.servesMongoDb" .) }}
 {{- $_ := set $wanted "opsmanager" (include "holdfast.servesOpsManager" .) }}

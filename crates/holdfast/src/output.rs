@@ -2,6 +2,8 @@
 
 use std::io::{ErrorKind, Write};
 
+pub use holdfast_runtime::quantity::size;
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
@@ -46,22 +48,9 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-pub fn size(bytes: u64) -> String {
-    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    match bytes.checked_ilog(1024) {
-        None | Some(0) => format!("{bytes} B"),
-        Some(power) => format!("{:.1} {}", bytes as f64 / 1024u64.pow(power) as f64, units[power as usize]),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn sizes_take_the_largest_unit_that_fits() {
-        assert_eq!([0, 1023, 1536, 3 << 30, u64::MAX].map(size), ["0 B", "1023 B", "1.5 KiB", "3.0 GiB", "16.0 EiB"]);
-    }
 
     #[test]
     fn escape_sequences_are_disarmed() {

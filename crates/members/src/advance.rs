@@ -215,6 +215,6 @@ fn after(narrator: &Narrator, step: &Step, outcome: Result<Acted>) -> Result<Pro
 }
 
 /// The object changed or went between the read and the write. A merge patch reports another UID as an invalid field.
-fn is_outdated(error: &Error) -> bool {
+pub(crate) fn is_outdated(error: &Error) -> bool {
     error.is_conflict() || error.is_not_found() || error.code() == Some(422) && error.message().contains("metadata.uid")
 }

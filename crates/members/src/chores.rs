@@ -60,10 +60,11 @@ fn next_poke(member: &Member, bundle: &str, now: Timestamp) -> Option<Option<Str
     let request = pod.request.as_ref().map(|request| &request.id);
     let lacks_config = !report.config.is_empty() && report.config != pod.revision.config;
     let lacks_request = request.is_some() && report.answer.as_ref().map(|answer| &answer.id) != request;
-    if !(lacks_bundle(member, bundle) || lacks_config || lacks_request) {
+    let lacks_order = pod.copy.as_ref() != report.copy.as_ref().map(|copy| &copy.id);
+    if !(lacks_bundle(member, bundle) || lacks_config || lacks_request || lacks_order) {
         return None;
     }
-    let subject = digest(&(bundle, &pod.revision.config, request));
+    let subject = digest(&(bundle, &pod.revision.config, request, &pod.copy));
     let last = pod.poke.as_deref().and_then(|poke| {
         let (attempt, time) = poke.strip_prefix(&subject)?.strip_prefix('.')?.split_once('.')?;
         Some((attempt.parse::<u32>().ok()?, time.parse::<i64>().ok()?))

@@ -2,6 +2,7 @@
 
 mod act;
 mod advance;
+pub mod backups;
 pub mod certificates;
 mod chores;
 mod desired;

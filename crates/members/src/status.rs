@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::events::events;
 pub use self::summary::{Activity, Outcome};
+use crate::backups::BackupsStatus;
 
 /// The types of condition. The first five are KubeDB's, and are true of a healthy database.
 pub mod condition {
@@ -25,6 +26,7 @@ pub mod condition {
     pub const VOLUME_NEARLY_FULL: &str = "VolumeNearlyFull";
     pub const DRAIN_WAITING: &str = "DrainWaiting";
     pub const AGENTS_OUTDATED: &str = "AgentsOutdated";
+    pub const BACKED_UP: &str = "BackedUp";
     pub const FIELDS_IGNORED: &str = "FieldsIgnored";
 }
 
@@ -42,6 +44,9 @@ pub struct Summary {
     /// The latest changes of primary, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failovers: Vec<Failover>,
+    /// What can be restored, if the database names a BackupPolicy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backups: Option<BackupsStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,6 +85,10 @@ pub struct Failover {
 impl Summary {
     /// The condition of this type, if it is true.
     pub fn holds(&self, kind: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == kind && condition.status == "True")
+        self.condition(kind).filter(|condition| condition.status == "True")
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind)
     }
 }

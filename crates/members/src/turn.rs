@@ -13,6 +13,7 @@ use kube::api::{ObjectMeta, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
+use crate::backups::{self, Arrangement, Catalog};
 use crate::status::{self, Activity, Outcome, Summary, condition};
 use crate::{Marks, Part, Published, Rebuilds, Refusal, advance};
 
@@ -25,17 +26,31 @@ pub struct Databases<K: Kind> {
     cache: Cache<Object<K>, Object<K>>,
     secrets: Secrets,
     config_maps: Option<ConfigMaps>,
+    catalog: Option<Catalog<K>>,
 }
 
 impl<K: Kind> Databases<K> {
     pub fn new(runtime: &Runtime) -> Self {
         let cache = runtime.watch_databases(trimmed).waking_on(is_news);
-        Self { runtime: runtime.clone(), cache, secrets: Secrets::new(runtime), config_maps: None }
+        Self { runtime: runtime.clone(), cache, secrets: Secrets::new(runtime), config_maps: None, catalog: None }
     }
 
     /// For an engine whose manifests refer to ConfigMaps.
     pub fn with_config_maps(self) -> Self {
         Self { config_maps: Some(ConfigMaps::new(&self.runtime)), ..self }
+    }
+
+    /// For an engine that has backups.
+    pub fn with_backups(self, summary: fn(&K::Status) -> &Summary) -> Self {
+        Self { catalog: Some(Catalog::new(&self.runtime, self.cache.clone(), summary)), ..self }
+    }
+
+    /// For an object that is gone, or never was: its Backups can wait no longer.
+    pub async fn abandon_backups(&self, key: &Key) -> Result<Next> {
+        if let Some(catalog) = &self.catalog {
+            catalog.abandon(key).await?;
+        }
+        Ok(Next::Rest)
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<Object<K>>> {
@@ -49,14 +64,18 @@ impl<K: Kind> Databases<K> {
             self.runtime.count(key, None);
             return None;
         };
+        let unsupported = self.catalog.is_none().then(|| backups::unsupported(K::KIND, &object.metadata));
+        let warnings = unsupported.into_iter().flatten().map(|finding| Refusal::new("NoBackups", finding)).collect();
         Some(Turn {
             runtime: &self.runtime,
             cache: &self.cache,
             key: key.clone(),
-            outcome: Outcome { paused: Marks::from(&object.metadata).paused, ..Outcome::default() },
+            outcome: Outcome { paused: Marks::from(&object.metadata).paused, warnings, ..Outcome::default() },
             object: Arc::unwrap_or_clone(object),
             secrets,
             config_maps,
+            catalog: self.catalog.as_ref(),
+            arrangement: None,
             now: Timestamp::now(),
             next: Next::Rest,
         })
@@ -86,6 +105,8 @@ pub struct Turn<'a, K: Kind> {
     pub object: Object<K>,
     pub secrets: SecretReader<'a>,
     config_maps: Option<ConfigMapReader<'a>>,
+    pub(crate) catalog: Option<&'a Catalog<K>>,
+    pub(crate) arrangement: Option<Arrangement>,
     pub now: Timestamp,
     pub outcome: Outcome,
     pub next: Next,
@@ -144,7 +165,8 @@ impl<'a, K: Kind> Turn<'a, K> {
         phase: &'static str,
     ) -> Result<()> {
         let stalled = summary(&status).holds(condition::STALLED).is_some();
-        self.runtime.count(&self.key, Some(Standing { phase, stalled }));
+        let backups = summary(&status).condition(condition::BACKED_UP).map(backups::state);
+        self.runtime.count(&self.key, Some(Standing { phase, stalled, backups }));
         let previous = self.object.status.clone().unwrap_or_default();
         if status == previous {
             return Ok(());

@@ -7,6 +7,7 @@ pub(crate) mod foreign;
 use std::sync::Arc;
 use std::time::Duration;
 
+use holdfast_members::backups::Sources;
 use holdfast_members::{Children, Databases, Identity, Part, Refusal, Support, Turn, Watches, observe};
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
@@ -22,7 +23,7 @@ const FOREIGN_POLL: Duration = Duration::from_secs(60);
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(ENGINE, client, &settings.namespaces, metrics, term);
     let controller = Arc::new(Controller {
-        databases: Databases::new(&runtime),
+        databases: Databases::<PostgresKind>::new(&runtime).with_backups(|status| &status.summary),
         watches: Watches::new(&runtime),
         support: Support::new(&runtime),
         settings,
@@ -48,11 +49,11 @@ impl Controller {
     async fn pass(&self, key: Key, postgres: Option<Arc<Postgres>>) -> Result<Next> {
         let Some(turn) = self.databases.turn(&key, postgres) else {
             self.support.forget(&key);
-            return Ok(Next::Rest);
+            return self.databases.abandon_backups(&key).await;
         };
         let identity = render::identity(&turn.object);
         let children = self.watches.children(&identity, identity.name());
-        let mut pass = Pass { controller: self, turn, identity, children, auth_secret: None };
+        let mut pass = Pass { controller: self, turn, identity, children, auth_secret: None, sources: Sources::Any };
         pass.run().await?;
         Ok(pass.turn.next)
     }
@@ -65,6 +66,7 @@ struct Pass<'a> {
     identity: Identity,
     children: Children,
     auth_secret: Option<String>,
+    sources: Sources,
 }
 
 impl Pass<'_> {
@@ -106,6 +108,7 @@ impl Pass<'_> {
             let desired = render::desired(&turn.object, &self.identity, &self.controller.settings.images, None);
             observe(&[Part::new(desired, self.children.clone())], turn.now)
         });
+        turn.keep_backups(&observed, &[], self.sources).await?;
         (turn.outcome.started, turn.outcome.size_field) = (turn.has_finalizer(), render::SIZE);
         let status = status::summarize(&turn.object, self.auth_secret.take(), &turn.outcome, &observed, turn.now);
         let phase = status::phase(&status.summary);

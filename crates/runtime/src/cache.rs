@@ -67,7 +67,7 @@ impl<K: Watched, T: PartialEq + Send + Sync + 'static> Cache<K, T> {
     }
 
     /// Whether the kind is not installed. If so, `owner` wakes when it is.
-    pub(crate) fn await_kind(&self, owner: &Key) -> bool {
+    pub fn await_kind(&self, owner: &Key) -> bool {
         let mut absent = lock(&self.0.absent);
         let waiting = absent.iter_mut().find(|(scope, _)| covers(scope, owner));
         waiting.map(|(_, waiting)| waiting.insert(owner.clone())).is_some()
@@ -215,6 +215,28 @@ impl Runtime {
         trim: impl Fn(&DynamicObject) -> Option<(Key, T)> + Send + Sync + 'static,
     ) -> Cache<DynamicObject, T> {
         self.watch_namespaced(resource, selector, optional, Box::new(trim))
+    }
+
+    /// Watches a kind that users make, and that need not be installed. It has none of our labels, so every shard keeps
+    /// all of it. `trim` names each object's owner, and `concerned` the databases that wake for an owner.
+    pub fn watch_unlabelled<K, T>(
+        &self,
+        trim: impl Fn(&K) -> Option<(Key, T)> + Send + Sync + 'static,
+        concerned: impl Fn(&Key) -> Vec<Key> + Send + Sync + 'static,
+    ) -> Cache<K, T>
+    where
+        K: Watched + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        T: PartialEq + Send + Sync + 'static,
+    {
+        let runtime = self.clone();
+        let changed = move |owner: &Key, priority: Priority| {
+            concerned(owner).iter().for_each(|database| runtime.wake_with(database, priority));
+        };
+        let cache = Cache::new(Box::new(trim), Box::new(changed), None);
+        for api in self.scopes::<K>(&()) {
+            self.follow(Source { api, kind: K::kind(&()).into(), selector: None, optional: true }, cache.0.clone());
+        }
+        cache
     }
 
     /// Watches a cluster-scoped kind, and passes `changed` the name of each object whose trimmed form changes.

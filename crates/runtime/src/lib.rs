@@ -65,3 +65,4 @@ pub mod object;
 pub mod quantity;
 pub mod server;
 pub mod syntax;
+pub mod zone;

@@ -21,6 +21,7 @@ pub struct Metrics {
     watch_errors: Family<[(&'static str, String); 1], Counter>,
     databases: Family<Labels<2>, Gauge>,
     stalled: Family<Labels<1>, Gauge>,
+    backups: Family<Labels<2>, Gauge>,
     standings: Arc<Mutex<HashMap<(&'static str, Key), Standing>>>,
 }
 
@@ -29,6 +30,8 @@ pub struct Metrics {
 pub struct Standing {
     pub phase: &'static str,
     pub stalled: bool,
+    /// The state of its backups, if it asks for any.
+    pub backups: Option<&'static str>,
 }
 
 impl Metrics {
@@ -40,6 +43,7 @@ impl Metrics {
             watch_errors: Family::default(),
             databases: Family::default(),
             stalled: Family::default(),
+            backups: Family::default(),
             standings: Arc::default(),
         };
         let registry = registry.sub_registry_with_prefix("holdfast");
@@ -49,6 +53,11 @@ impl Metrics {
         registry.register("watch_errors", "Failed lists and watches", metrics.watch_errors.clone());
         registry.register("databases", "Databases, by phase", metrics.databases.clone());
         registry.register("databases_stalled", "Databases that need a person", metrics.stalled.clone());
+        registry.register(
+            "databases_with_backups",
+            "Databases that ask for backups, by state",
+            metrics.backups.clone(),
+        );
         metrics
     }
 
@@ -77,9 +86,12 @@ impl Metrics {
             None => standings.remove(&(controller, key.clone())),
         };
         for (standing, change) in [(before, -1), (standing, 1)] {
-            let Some(Standing { phase, stalled }) = standing else { continue };
+            let Some(Standing { phase, stalled, backups }) = standing else { continue };
             self.databases.get_or_create(&[("controller", controller), ("phase", phase)]).inc_by(change);
             self.stalled.get_or_create(&[("controller", controller)]).inc_by(change * i64::from(stalled));
+            if let Some(state) = backups {
+                self.backups.get_or_create(&[("controller", controller), ("state", state)]).inc_by(change);
+            }
         }
     }
 }
@@ -93,9 +105,13 @@ mod tests {
         let mut registry = Registry::default();
         let metrics = Metrics::register(&mut registry);
         let (one, two) = (Key::new("demo", "one"), Key::new("demo", "two"));
-        metrics.count("postgres", &one, Some(Standing { phase: "Provisioning", stalled: true }));
-        metrics.count("postgres", &one, Some(Standing { phase: "Ready", stalled: false }));
-        metrics.count("postgres", &two, Some(Standing { phase: "Ready", stalled: false }));
+        metrics.count(
+            "postgres",
+            &one,
+            Some(Standing { phase: "Provisioning", stalled: true, backups: Some("failing") }),
+        );
+        metrics.count("postgres", &one, Some(Standing { phase: "Ready", stalled: false, backups: Some("healthy") }));
+        metrics.count("postgres", &two, Some(Standing { phase: "Ready", stalled: false, backups: None }));
         metrics.count("postgres", &two, None);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
@@ -103,6 +119,8 @@ mod tests {
             r#"holdfast_databases{controller="postgres",phase="Provisioning"} 0"#,
             r#"holdfast_databases{controller="postgres",phase="Ready"} 1"#,
             r#"holdfast_databases_stalled{controller="postgres"} 0"#,
+            r#"holdfast_databases_with_backups{controller="postgres",state="failing"} 0"#,
+            r#"holdfast_databases_with_backups{controller="postgres",state="healthy"} 1"#,
         ] {
             assert!(text.contains(line), "{line} is not in {text}");
         }

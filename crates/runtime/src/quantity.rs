@@ -37,9 +37,23 @@ pub fn thousandths(quantity: &str) -> Option<u128> {
     if exponent < 0 { Some(value.div_ceil(scale)) } else { value.checked_mul(scale) }
 }
 
+/// A number of bytes, for people.
+pub fn size(bytes: u64) -> String {
+    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.checked_ilog(1024) {
+        None | Some(0) => format!("{bytes} B"),
+        Some(power) => format!("{:.1} {}", bytes as f64 / 1024u64.pow(power) as f64, units[power as usize]),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sizes_take_the_largest_unit_that_fits() {
+        assert_eq!([0, 1023, 1536, 3 << 30, u64::MAX].map(size), ["0 B", "1023 B", "1.5 KiB", "3.0 GiB", "16.0 EiB"]);
+    }
 
     #[test]
     fn reads_every_notation() {

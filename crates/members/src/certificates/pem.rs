@@ -45,6 +45,13 @@ impl Material {
     }
 }
 
+/// The checked text of a file of certificates.
+pub fn authorities(key: &str, bytes: &[u8]) -> Result<String, String> {
+    let text = tidy(key, bytes)?;
+    certificates(key, &text)?;
+    Ok(text)
+}
+
 fn text(secret: &Secret, key: &str) -> Result<Option<String>, String> {
     value_of(secret, key).filter(|bytes| !bytes.trim_ascii().is_empty()).map(|bytes| tidy(key, bytes)).transpose()
 }

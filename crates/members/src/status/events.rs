@@ -1,7 +1,8 @@
 use holdfast_runtime::Event;
 
 use super::Summary;
-use super::condition::{DEGRADED, FIELDS_IGNORED, HALTED, PROVISIONED, STALLED, VOLUME_NEARLY_FULL};
+use super::condition::{BACKED_UP, DEGRADED, FIELDS_IGNORED, HALTED, PROVISIONED, STALLED, VOLUME_NEARLY_FULL};
+use crate::backups::is_failing;
 
 /// The events for a change of status. They follow from the stored status, so a restart repeats none.
 pub fn events(before: &Summary, after: &Summary) -> Vec<Event> {
@@ -19,6 +20,16 @@ pub fn events(before: &Summary, after: &Summary) -> Vec<Event> {
         [(PROVISIONED, "the database is ready"), (HALTED, "the database is halted, and its claims are kept")]
     {
         events.extend((before.holds(kind).is_none() && after.holds(kind).is_some()).then(|| Event::normal(kind, note)));
+    }
+    if let Some(now) = after.condition(BACKED_UP) {
+        let then = before.condition(BACKED_UP);
+        // Each failed Backup is news, whatever else is wrong.
+        let last = |summary: &Summary| summary.backups.as_ref()?.last_backup.clone();
+        if is_failing(now) && (then.is_none_or(|then| then.reason != now.reason) || last(before) != last(after)) {
+            events.push(Event::warning(&now.reason, &now.message));
+        } else if now.status == "True" && then.is_some_and(is_failing) {
+            events.push(Event::normal(BACKED_UP, &now.message));
+        }
     }
     for failover in after.failovers.iter().filter(|failover| !before.failovers.contains(failover)) {
         let note =

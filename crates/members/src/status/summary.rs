@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use holdfast_protocol::backup::MAX_LAG_SECONDS;
+use holdfast_protocol::backup::reason::{RESTORE_FAILED, RESTORING};
 use holdfast_protocol::{Problem, Role, VolumeState, reason};
 use holdfast_runtime::findings::Finding;
 use holdfast_runtime::{Conditions, shorten};
@@ -9,7 +11,7 @@ use jiff::Timestamp;
 
 use super::condition::*;
 use super::{Failover, MemberStatus, Summary};
-use crate::{Member, Observed, Progress, Refusal, State};
+use crate::{Member, Observed, Progress, Refusal, State, backups};
 
 const KEPT_FAILOVERS: usize = 5;
 /// Agents write their own reports, so nothing else bounds this text.
@@ -32,6 +34,8 @@ pub struct Outcome {
     pub size_field: &'static str,
     /// Set if the members were observed against a target.
     pub observed: Option<Observed>,
+    /// Absent for a database that wants no backups.
+    pub backups: Option<backups::Standing>,
     pub paused: bool,
     pub activity: Activity,
 }
@@ -58,12 +62,14 @@ impl Summary {
         health(&mut conditions, outcome, observed);
         progress(&mut conditions, outcome, observed);
         notices(&mut conditions, outcome, observed);
+        backed_up(&mut conditions, outcome);
         let halted = matches!(outcome.activity, Activity::Halted);
         Self {
             conditions: conditions.finish(),
             primary: observed.primary().map(|member| member.name.clone()),
             members: observed.members.iter().filter(|_| !halted).map(member_status).collect(),
             failovers: failovers(self.failovers.clone(), observed),
+            backups: outcome.backups.as_ref().map(|standing| standing.status.clone()),
         }
     }
 }
@@ -94,7 +100,7 @@ fn health(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
     let unready = match (&outcome.refusal, blocked) {
         // Until all of it exists, as a Service may not, a new database is not ready.
         (Some(refusal), _) if !was_provisioned => Some(refusal.message.clone()),
-        _ if !accepts => Some(serving),
+        _ if !accepts => Some(restoration(outcome, observed).map_or(serving, |it| it.message)),
         (_, Some(problem)) => Some(problem.message.clone()),
         _ => (!all_ready).then_some(count).or_else(|| outcome.unfinished.as_ref().map(ToString::to_string)),
     };
@@ -111,8 +117,13 @@ fn progress(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed)
     let no_failover = no_failover.filter(|_| observed.primary().is_none_or(|primary| !primary.is_healthy()));
     let settled = matches!(&outcome.activity, Activity::Running(progress) if progress.state == State::Settled);
     let no_failover = no_failover.filter(|_| outcome.emergency.is_none());
-    let refusal =
-        outcome.emergency.as_ref().or(outcome.refusal.as_ref()).or(outcome.unfinished.as_ref().filter(|_| settled));
+    let restoration = restoration(outcome, observed).filter(|_| matches!(outcome.activity, Activity::Running(_)));
+    let refusal = outcome
+        .emergency
+        .as_ref()
+        .or(outcome.refusal.as_ref())
+        .or(restoration.as_ref())
+        .or(outcome.unfinished.as_ref().filter(|_| settled));
     let (state, reason, message) = match (&outcome.activity, no_failover, refusal) {
         (Activity::Stopping { reason, message }, ..) => (State::Working, *reason, message.as_str()),
         (_, Some(problem), _) => (State::Stalled, reason::FAILOVER_BLOCKED, problem.message.as_str()),
@@ -134,6 +145,35 @@ fn progress(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed)
     }
     if outcome.paused {
         conditions.set(PAUSED, true, "Paused", "no rollout step is taken until `kubectl holdfast resume`");
+    }
+}
+
+/// What a database with no data waits for. A restore takes as long as it takes, whatever the rollout makes of that.
+fn restoration(outcome: &Outcome, observed: &Observed) -> Option<Refusal> {
+    if observed.primary().is_some_and(Member::is_healthy) {
+        return None;
+    }
+    let words =
+        |member: &Member, said: &Problem| format!("{}: {}", member.name, shorten(&said.message, LONGEST_REPORTED));
+    let failure =
+        |member: &Member| Some(Refusal::new(RESTORE_FAILED, words(member, reported(member, RESTORE_FAILED)?)));
+    let progress = |member: &Member| {
+        let activity = member.report()?.activity.as_ref().filter(|activity| activity.reason == RESTORING)?;
+        Some(Refusal::waiting(RESTORING, words(member, activity)))
+    };
+    let blocker = outcome.backups.as_ref().and_then(|standing| standing.blocker.clone());
+    let members = || observed.members.iter();
+    blocker.or_else(|| members().find_map(failure)).or_else(|| members().find_map(progress))
+}
+
+fn backed_up(conditions: &mut Conditions, outcome: &Outcome) {
+    match outcome.backups.as_ref().map(|standing| &standing.trouble) {
+        Some(Some(trouble)) => conditions.set(BACKED_UP, false, &one_word(&trouble.reason), &trouble.message),
+        Some(None) => {
+            let message = format!("what can be restored ends at most {MAX_LAG_SECONDS} s ago");
+            conditions.set(BACKED_UP, true, "Archiving", &message);
+        }
+        None => {}
     }
 }
 

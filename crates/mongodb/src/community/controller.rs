@@ -16,7 +16,7 @@ use crate::replica_set::{self, Keeper, Kept};
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(Flavour::Community.engine(), client, &settings.namespaces, metrics, term);
     let controller = Arc::new(Controller {
-        databases: Databases::new(&runtime).with_config_maps(),
+        databases: Databases::<Community>::new(&runtime).with_config_maps().with_backups(|status| &status.summary),
         keeper: Keeper::new(&runtime, Flavour::Community, settings),
         runtime: runtime.clone(),
     });
@@ -38,7 +38,7 @@ impl Controller {
     async fn pass(&self, key: Key, resource: Option<Arc<MongoDbCommunity>>) -> Result<Next> {
         let Some(mut turn) = self.databases.turn(&key, resource) else {
             self.keeper.sites.forget(&key);
-            return Ok(Next::Rest);
+            return self.databases.abandon_backups(&key).await;
         };
         if turn.is_deleted() {
             self.keeper.delete(&mut turn).await?;

@@ -41,7 +41,7 @@ const SOON: Duration = Duration::from_secs(3);
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(API, client, &settings.namespaces, metrics, term);
     let controller = Arc::new(Controller {
-        resources: Databases::new(&runtime).with_config_maps(),
+        resources: Databases::<OpsManager>::new(&runtime).with_config_maps().with_backups(|status| &status.summary),
         keeper: Keeper::new(&runtime, Flavour::ApplicationDatabase, settings),
         admissions: Admissions::default(),
         rounds: Errands::default(),
@@ -70,7 +70,7 @@ impl Controller {
             self.keeper.sites.forget(&key);
             self.admissions.forget(&key);
             self.rounds.forget(&key);
-            return Ok(Next::Rest);
+            return self.resources.abandon_backups(&key).await;
         };
         let identity = render::identity(&turn.object);
         let found = turn.config_maps().get(&Note::<History>::name(&identity)).await?;

@@ -10,6 +10,7 @@ mod survey;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use holdfast_members::backups::Sources;
 use holdfast_members::secrets::{BundleSecret, bundle_name};
 use holdfast_members::status::Summary;
 use holdfast_members::{Identity, Marks, Member, Observed, Published, Turn, observe, unmanaged_claims};
@@ -85,6 +86,7 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
         let (places, parts) = in_play(&all, accepted, &marks, &self.keeper.settings.images);
         let observed = observe(&parts, self.turn.now);
         if accepted.is_none() && !is_running {
+            self.turn.keep_backups(&observed, &parts, Sources::Any).await?;
             return Ok(Some(self.conclude(&Stored::default(), &all, observed, founded)));
         }
 
@@ -101,6 +103,7 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
         }
         .finish();
         let mut stored = Stored { bundle, life, ..self.previous.clone() };
+        stored.bundle.backups = self.turn.backup_settings(previous.backups.as_ref()).await?;
         if let Some(wanted) = accepted {
             stored.spans_clusters = wanted.spans_clusters();
             stored.occupied.extend(places.iter().filter(|it| it.site.is_some()).flat_map(|it| it.set.cluster.clone()));
@@ -152,6 +155,7 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
         }
         self.turn.outcome.emergency = standing::emergency(self.whole.key.name(), &stored.bundle, &observed);
 
+        self.turn.keep_backups(&observed, &parts, Sources::Any).await?;
         let published = Published { digest, replicas: observed.extents.iter().map(|extent| extent.wanted).collect() };
         let stepped = self.turn.step(parts, published, &self.keeper.settings.rebuilds).await;
         self.turn.tolerate(stepped)?;

@@ -3,6 +3,7 @@
 //! A refusal withholds the rollout's target and nothing else: rights, the Lease, the password and the certificates are
 //! still looked after as far as the manifest can be read, and a primary still leaves a cordoned node.
 
+use holdfast_members::backups::Sources;
 use holdfast_members::certificates::unattended;
 use holdfast_members::secrets::{BundleSecret, Credentials, bundle_name};
 use holdfast_members::{Part, Published, observe, unmanaged_claims};
@@ -72,11 +73,22 @@ impl Pass<'_> {
             self.turn.outcome.warnings.extend(render::larger_claims(database, &self.children));
         }
 
-        let parts =
-            BundleParts { previous: stored.bundle.as_ref(), accepted, credentials: &credentials, tls, lease_uid };
+        let backups = self.turn.backup_settings(stored.bundle.as_ref().and_then(|it| it.backups.as_ref())).await?;
+        let parts = BundleParts {
+            previous: stored.bundle.as_ref(),
+            accepted,
+            credentials: &credentials,
+            tls,
+            lease_uid,
+            backups,
+        };
         let mut bundle = parts.assemble(&self.identity, &self.children, &observed);
         if bundle.tls.is_none() && accepted.is_some() {
             support.drop_certificates(&self.identity.key).await?;
+        }
+        // A warm standby takes no connections.
+        if bundle.configs.values().any(|config| config.warm_standby) {
+            self.sources = Sources::Primary;
         }
         let replicas = vec![bundle.replicas];
         let digest = stored.publish(&self.turn.secrets, &mut bundle, credentials.users_secret).await?;

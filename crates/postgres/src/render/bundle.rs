@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use holdfast_members::secrets::{Credentials, random_text};
 use holdfast_members::{Children, Identity, Observed, lease_name};
+use holdfast_protocol::backup::Backups;
 use holdfast_protocol::postgres::Config;
 use holdfast_protocol::{Bundle, TlsFiles, VERSION};
 
@@ -15,12 +16,13 @@ pub struct BundleParts<'a> {
     pub credentials: &'a Credentials,
     pub tls: Option<TlsFiles>,
     pub lease_uid: String,
+    pub backups: Option<Backups>,
 }
 
 impl BundleParts<'_> {
     /// Its digest is left blank.
     pub fn assemble(self, identity: &Identity, children: &Children, observed: &Observed) -> Bundle<Config> {
-        let Self { previous, accepted, credentials, tls, lease_uid } = self;
+        let Self { previous, accepted, credentials, tls, lease_uid, backups } = self;
         let mut configs: BTreeMap<_, _> = previous.map(|previous| previous.configs.clone()).unwrap_or_default();
         // A server that refused its assigned configuration still runs the one that it reports.
         let loaded =
@@ -51,7 +53,7 @@ impl BundleParts<'_> {
             tls: tls.or_else(|| previous?.tls.clone()).filter(|_| configs.values().any(|config| config.tls)),
             volume_bytes,
             ephemeral,
-            backups: None,
+            backups,
             configs,
         }
     }

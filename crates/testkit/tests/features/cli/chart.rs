@@ -51,8 +51,10 @@ async fn rendering_is_deterministic_and_checks_its_values() {
     assert_eq!(plain, render(&[]).await.success());
     assert!(plain.contains("kind: CustomResourceDefinition") && !plain.contains("helm.sh/hook"));
     let beside_kubedb = ["--api-versions", "kubedb.com/v1alpha2/Postgres", "--set", "apis={postgres}"];
-    for arguments in [&beside_kubedb[..], &["--set", "crds.install=false"]] {
-        assert!(!render(arguments).await.success().contains("kind: CustomResourceDefinition"), "{arguments:?}");
+    // Those of backups are nobody else's.
+    for (arguments, want) in [(&beside_kubedb[..], 2), (&["--set", "crds.install=false"], 0)] {
+        let crds = render(arguments).await.success().matches("kind: CustomResourceDefinition").count();
+        assert_eq!(crds, want, "{arguments:?}");
     }
     for (value, want) in [("namespace=a", "namespace"), ("replicas=-1", "replicas"), ("apis={mysql}", "apis")] {
         assert!(render(&["--set", value]).await.failure().contains(want), "{value}");

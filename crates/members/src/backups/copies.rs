@@ -1,0 +1,161 @@
+//! The life of one Backup: who takes its copy, and what became of it. Nothing here does I/O.
+
+use std::sync::Arc;
+
+use holdfast_protocol::backup::{Archive, CopyState};
+use holdfast_protocol::{Outcome, Role};
+use holdfast_runtime::quantity::size;
+use holdfast_runtime::shorten;
+use jiff::{SignedDuration, Timestamp};
+
+use super::api::{BackupStatus, Phase};
+use super::catalog::Record;
+use super::{parse_time, stamp};
+use crate::Member;
+
+/// The kubelet may take over a minute to show an annotation to the agent.
+pub(super) const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+const LONGEST_QUEUE: usize = 10;
+const LONGEST_MESSAGE: usize = 1024;
+
+/// One database, as its backups see it.
+pub struct Scene<'a> {
+    pub name: &'a str,
+    pub members: &'a [Member],
+    pub standbys_serve: bool,
+    /// Why it has no backups at all.
+    pub objection: Option<String>,
+    pub now: Timestamp,
+}
+
+impl Scene<'_> {
+    pub fn primary(&self) -> Option<&Member> {
+        self.members.iter().find(|member| member.primary && member.is_healthy())
+    }
+
+    pub fn archive(&self) -> Option<&Archive> {
+        self.primary()?.report()?.archive.as_deref()
+    }
+
+    /// What to say of the members whose agents predate backups. After a failover, any of them has to ship the log.
+    pub fn outdated(&self) -> Option<String> {
+        let pods = self.members.iter().filter_map(|member| member.pod.as_deref());
+        let pods =
+            pods.filter(|pod| !pod.takes_copies && pod.report.as_ref().is_none_or(|it| it.role != Role::Arbiter));
+        let pods = pods.map(|pod| pod.name.as_str()).collect::<Vec<_>>().join(", ");
+        let remedy = format!("run: kubectl holdfast restart {}", self.name);
+        (!pods.is_empty()).then(|| format!("the agent in {pods} is too old to take backups; {remedy}"))
+    }
+
+    /// The next status of each of these Backups, which are oldest first. At most one runs.
+    pub fn advance(&self, records: &[Arc<Record>]) -> Vec<BackupStatus> {
+        let running = |status: &BackupStatus| status.phase == Phase::Running;
+        let mut next: Vec<_> =
+            records.iter().map(|it| if running(&it.status) { self.follow(it) } else { it.status.clone() }).collect();
+        // One that ends now still counts, so that its end is written before another's start.
+        let mut is_busy = records.iter().any(|record| running(&record.status));
+        let ended = records.iter().rev().map(|record| &record.status).filter(|status| status.phase.has_ended());
+        let unlucky: Vec<_> = ended.take_while(|it| it.phase == Phase::Failed).map(|it| it.member.as_str()).collect();
+        for (place, status) in next.iter_mut().filter(|status| status.phase == Phase::Pending).enumerate() {
+            *status = match (&self.objection, is_busy) {
+                (Some(objection), _) => failed(status, objection, self.now),
+                _ if place >= LONGEST_QUEUE => {
+                    let message =
+                        format!("{LONGEST_QUEUE} backups of this database wait already; try again after them");
+                    failed(status, &message, self.now)
+                }
+                (_, true) => waiting("waiting for another backup of this database"),
+                _ => self.start(&unlucky),
+            };
+            is_busy |= running(status);
+        }
+        next
+    }
+
+    /// `unlucky` are the members whose copies have failed since the last good one, latest first.
+    fn start(&self, unlucky: &[&str]) -> BackupStatus {
+        let Some(primary) = self.primary() else { return waiting("waiting for a ready primary") };
+        let is_able = |member: &Member| member.pod.as_ref().is_some_and(|pod| pod.takes_copies);
+        if let Some(message) = self.outdated().filter(|_| !is_able(primary) && !primary.unseen) {
+            return failed(&BackupStatus::default(), &message, self.now);
+        }
+        let Some(archive) = self.archive() else {
+            return waiting(&format!("waiting for {} to start shipping the log", primary.name));
+        };
+        let standbys =
+            self.members.iter().filter(|member| self.standbys_serve && is_able(member) && member.is_healthy());
+        // One with another bundle may have another path or key. A passive one may be delayed, or far away.
+        let standbys = standbys.filter(|member| {
+            let reports = member.report().zip(primary.report());
+            reports.is_some_and(|(own, its)| own.role == Role::Standby && !own.passive && own.bundle == its.bundle)
+        });
+        let recency = |member: &&Member| unlucky.iter().rev().rposition(|name| *name == member.name);
+        let member = standbys.chain([primary]).min_by_key(recency).unwrap_or(primary);
+        BackupStatus {
+            phase: Phase::Running,
+            member: member.name.clone(),
+            member_uid: member.pod.as_ref().map(|pod| pod.uid.clone()).unwrap_or_default(),
+            history: shorten(&archive.history, 100),
+            start_time: Some(stamp(self.now)),
+            ..BackupStatus::default()
+        }
+    }
+
+    fn follow(&self, Record { uid, status, .. }: &Record) -> BackupStatus {
+        let fail = |message: &str| failed(status, message, self.now);
+        let (name, member) = (&status.member, self.members.iter().find(|member| member.name == status.member));
+        let Some(pod) = member.and_then(|member| member.pod.as_deref()).filter(|pod| pod.uid == status.member_uid)
+        else {
+            let fate =
+                if member.is_some_and(|it| it.unseen) { "went out of reach with its cluster" } else { "was deleted" };
+            return fail(&format!("the pod {name} {fate} before the copy ended"));
+        };
+        let copy = pod.report.as_ref().and_then(|report| report.copy.as_deref()).filter(|copy| copy.id == *uid);
+        // An outcome stands whatever became of the agent, but progress does not.
+        let copy = copy.filter(|copy| copy.outcome != Outcome::Running || pod.running && pod.ready);
+        match (copy, &self.objection) {
+            (Some(copy), objection) if copy.outcome != Outcome::Running || objection.is_none() => {
+                self.mirror(status, copy)
+            }
+            (_, Some(objection)) => fail(objection),
+            _ if self.now.duration_since(parse_time(&status.start_time).unwrap_or_default().max(pod.since))
+                > PATIENCE =>
+            {
+                fail(&format!("{name} has not been ready and copying for {PATIENCE:#}; see kubectl logs {name}"))
+            }
+            _ => BackupStatus { message: format!("waiting for the agent in {name}"), ..status.clone() },
+        }
+    }
+
+    fn mirror(&self, status: &BackupStatus, copy: &CopyState) -> BackupStatus {
+        let status = BackupStatus {
+            message: shorten(&copy.message, LONGEST_MESSAGE),
+            start_time: parse_time(&copy.started).map(stamp).or(status.start_time.clone()),
+            size_bytes: copy.bytes.min(i64::MAX as u64),
+            size: size(copy.bytes),
+            stored_bytes: copy.stored_bytes.min(i64::MAX as u64),
+            stored_size: size(copy.stored_bytes),
+            ..status.clone()
+        };
+        let finished = parse_time(&copy.finished).unwrap_or(self.now);
+        match copy.outcome {
+            Outcome::Running => status,
+            Outcome::Done => ended(status, Phase::Succeeded, finished),
+            Outcome::Failed => failed(&status, &format!("{}: {}", status.member, status.message), finished),
+        }
+    }
+}
+
+fn waiting(message: &str) -> BackupStatus {
+    BackupStatus { message: message.into(), ..BackupStatus::default() }
+}
+
+pub(super) fn failed(status: &BackupStatus, message: &str, time: Timestamp) -> BackupStatus {
+    ended(BackupStatus { message: shorten(message, LONGEST_MESSAGE), ..status.clone() }, Phase::Failed, time)
+}
+
+fn ended(status: BackupStatus, phase: Phase, time: Timestamp) -> BackupStatus {
+    let seconds = parse_time(&status.start_time).map(|start| (time.as_second() - start.as_second()).max(0));
+    let duration = seconds.map(|seconds| format!("{:#}", SignedDuration::from_secs(seconds)).replace(' ', ""));
+    BackupStatus { phase, finish_time: Some(stamp(time)), duration: duration.unwrap_or_default(), ..status }
+}
