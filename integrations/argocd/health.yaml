@@ -1,5 +1,5 @@
 # Health checks for the kinds that Holdfast serves, as a merge patch for Argo CD's ConfigMap argocd-cm.
-# One script suits them all, because each follows kstatus. It needs none of Lua's optional libraries.
+# One script suits all that follow kstatus. Neither needs Lua's optional libraries.
 data:
   resource.customizations.health.kubedb.com_Postgres: &health |
     local status = obj.status or {}
@@ -34,7 +34,7 @@ data:
     elseif holds.Paused then
       return because("Suspended", holds.Paused)
     elseif holds.Ready then
-      local notice = holds.Degraded or holds.VolumeNearlyFull
+      local notice = fails.BackedUp or holds.Degraded or holds.VolumeNearlyFull
       return notice and because("Healthy", notice) or {status = "Healthy"}
     elseif fails.Ready then
       return because("Progressing", fails.Ready)
@@ -45,3 +45,7 @@ data:
   resource.customizations.health.asdb.aerospike.com_AerospikeCluster: *health
   resource.customizations.health.operator.k8s.appscode.com_ShardConfiguration: *health
   resource.customizations.health.availability.pdboperator.io_PDBPolicy: *health
+  resource.customizations.health.holdfast.dev_Backup: |
+    local status = obj.status or {}
+    local ended = {Succeeded = "Healthy", Failed = "Degraded"}
+    return {status = ended[status.phase or ""] or "Progressing", message = status.message}

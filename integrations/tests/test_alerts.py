@@ -131,6 +131,10 @@ CASES: dict[str, tuple[Series, list[str]]] = {
         ]
     },
     "a split": ({of("as-1", "aerospike_node_stats_cluster_size"): turns(2, 1)}, ["AerospikeClusterSplit shop as"]),
+    "backups fail": (
+        {operator("holdfast_databases_with_backups", f'{POSTGRES},state="failing"'): turns(0, 1)},
+        ["BackupsFailing postgres"],
+    ),
     "no leader": ({operator("holdfast_leader"): turns(1, 0)}, ["OperatorDown"]),
     "no operator": (absent('job="holdfast"'), ["OperatorDown"]),
     "stalled": ({operator("holdfast_databases_stalled", POSTGRES): turns(0, 2)}, ["DatabasesStalled postgres"]),

@@ -7,10 +7,16 @@ from typing import Any
 from support import CHART, ROOT, documents, read, run
 
 PATCH = ROOT / "integrations/argocd/health.yaml"
+
+
+def status_fields(crd: Any) -> Any:
+    return crd["versions"][0]["schema"]["openAPIV3Schema"]["properties"].get("status", {}).get("properties")
+
+
 CRDS = {
     crd["spec"]["names"]["kind"]: crd["spec"]
     for crd in documents((CHART / "files/crds.yaml").read_text())
-    if crd["kind"] == "CustomResourceDefinition"
+    if crd["kind"] == "CustomResourceDefinition" and status_fields(crd["spec"])
 }
 DATABASES = ["Postgres", "MongoDBCommunity", "MongoDBOpsManager", "AerospikeCluster"]
 
@@ -24,6 +30,7 @@ CASES = [
     (DATABASES, AT_REST, "Healthy"),
     (DATABASES, f"{AT_REST} FieldsIgnored AgentsOutdated", "Healthy"),
     (DATABASES, f"{AT_REST} Degraded/NoBackupStores", "Healthy NoBackupStores"),
+    (["Postgres"], f"{AT_REST} !BackedUp/ArchiveBehind", "Healthy ArchiveBehind"),
     (DATABASES, f"{AT_REST} Reconciling/Restart", "Progressing Restart"),
     (DATABASES, f"{AT_REST} Stalled/VolumeShrinkRefused", "Degraded VolumeShrinkRefused"),
     (DATABASES, f"{DOWN} Reconciling/WaitingForSwitchover", "Progressing WaitingForSwitchover"),
@@ -85,14 +92,19 @@ class ArgoCd(unittest.TestCase):
         self.assertEqual(after, {key(kind): SCRIPTS.get(key(kind)) for kind in CRDS} | {"url": "a"})
 
     def test_each_state_has_its_health(self) -> None:
-        self.assertEqual({kind for kinds, _, _ in CASES for kind in kinds}, set(CRDS))
+        self.assertEqual({kind for kinds, _, _ in CASES for kind in kinds}, CRDS.keys() - {"Backup"})
         for kinds, conditions, want in CASES:
             for kind in kinds:
                 self.assertEqual(health(kind, status(conditions)).removesuffix(": words"), want, (kind, conditions))
 
     def test_a_status_of_an_earlier_spec_counts_for_nothing(self) -> None:
-        for kind, crd in CRDS.items():
-            fields = crd["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]
-            self.assertLessEqual({"observedGeneration", "conditions"}, fields.keys(), kind)
+        for kind in CRDS.keys() - {"Backup"}:
+            self.assertLessEqual({"observedGeneration", "conditions"}, status_fields(CRDS[kind]).keys(), kind)
             for stale in [None, {}, {"observedGeneration": 2}, status(AT_REST, 1), status("Stalled", 1)]:
                 self.assertRegex(health(kind, stale), "^Progressing Holdfast has", (kind, stale))
+
+    def test_a_backup_goes_by_its_phase(self) -> None:
+        want = {"Pending": "Progressing", "Running": "Progressing", "Succeeded": "Healthy", "Failed": "Degraded"}
+        for phase in status_fields(CRDS["Backup"])["phase"]["enum"]:
+            self.assertEqual(health("Backup", {"phase": phase, "message": "words"}), f"{want[phase]} words")
+        self.assertEqual(health("Backup", None), "Progressing")

@@ -127,6 +127,15 @@ groups:
         annotations:
           summary: "The running nodes of {{ $labels.namespace }}/{{ $labels.database }} do not form one cluster."
 
+  - name: holdfast-backups
+    rules:
+      - alert: HoldfastBackupsFailing
+        expr: sum by (cluster, namespace, job, controller) (holdfast_databases_with_backups{state="failing"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Databases of the API {{ $labels.controller }} whose backups fail: {{ $value }}."
+
   - name: holdfast-operator
     rules:
       - alert: HoldfastOperatorDown
