@@ -1,0 +1,197 @@
+//! The folder of one life of one database.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::bucket::Bucket;
+use crate::catalog::{Catalog, newest};
+use crate::model::{COPIES, Chunk, HEADS, Head, LOG, MANIFEST, Manifest, ORIGIN, PART, SECRETS, in_copy};
+use crate::seal::{self, Key};
+
+const AT_ONCE: usize = 8;
+
+#[derive(Clone)]
+pub struct History {
+    pub bucket: Bucket,
+    pub path: String,
+    pub id: String,
+    /// For the data. Records are never encrypted, so that anyone can tell what there is.
+    pub key: Option<Key>,
+}
+
+/// An object that is there but cannot be read, as opposed to a bucket that cannot be reached.
+#[derive(Debug)]
+pub struct Damaged(pub String);
+
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Damaged {}
+
+#[derive(Default)]
+struct CopyFolder {
+    parts: u64,
+    has_secrets: bool,
+    has_manifest: bool,
+    written: Timestamp,
+}
+
+impl History {
+    /// Another key begins another history, so that one key opens all of each.
+    pub fn of(bucket: Bucket, path: &str, life: &str, key: Option<Key>) -> Self {
+        Self { bucket, path: path.into(), id: id_of(life, key.as_ref()), key }
+    }
+
+    pub fn is_of(&self, life: &str) -> bool {
+        self.id == id_of(life, self.key.as_ref())
+    }
+
+    /// The same folder, through the same client.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.bucket.is_same(&other.bucket) && (&self.path, &self.id) == (&other.path, &other.id)
+    }
+
+    /// Returns the size that it has in the bucket.
+    pub async fn put(&self, name: &str, content: Vec<u8>) -> Result<u64> {
+        let (bound, key) = (self.bound(name), self.key.clone());
+        let object = tokio::task::spawn_blocking(move || seal::seal(&bound, &content, key.as_ref())).await??;
+        let size = object.len() as u64;
+        self.bucket.put(&self.locate(name), object).await.map(|()| size)
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Vec<u8>> {
+        self.read(name, self.key.clone()).await?.ok_or_else(|| self.damaged(name, "is missing"))
+    }
+
+    pub async fn put_record(&self, name: &str, record: &impl Serialize) -> Result<()> {
+        self.bucket.put(&self.locate(name), seal::seal(&self.bound(name), &serde_json::to_vec(record)?, None)?).await
+    }
+
+    pub async fn record<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let json = self.read(name, None).await?;
+        json.map(|json| {
+            serde_json::from_slice(&json).map_err(|error| self.damaged(name, format!("is corrupt: {error}")))
+        })
+        .transpose()
+    }
+
+    pub async fn heads(&self) -> Result<Vec<Head>> {
+        let names = self.bucket.list(&self.locate(HEADS))?.try_filter(|entry| std::future::ready(is_id(&entry.name)));
+        let heads = names.map_ok(async |entry| self.record(&format!("{HEADS}/{}", entry.name)).await);
+        Ok(heads.try_buffered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+
+    /// The ids of the base copies that have been begun.
+    pub async fn copies(&self) -> Result<Vec<String>> {
+        self.bucket.folders(&self.locate(COPIES)).await
+    }
+
+    /// The log is read last, so that it has all that the head and the manifests promise.
+    pub async fn catalog(&self) -> Result<Catalog> {
+        let mut folders: BTreeMap<String, CopyFolder> = BTreeMap::new();
+        let mut entries = self.bucket.list(&self.locate(COPIES))?;
+        while let Some(entry) = entries.try_next().await? {
+            let Some((id, file)) = entry.name.split_once('/') else { continue };
+            let folder = folders.entry(id.into()).or_default();
+            folder.parts += u64::from(file.starts_with(PART));
+            folder.has_secrets |= file == SECRETS;
+            folder.has_manifest |= file == MANIFEST;
+            folder.written = folder.written.max(entry.written);
+        }
+        let mut catalog = Catalog::default();
+        for (id, folder) in folders {
+            match self.manifest(&id, &folder).await {
+                Ok(Some(manifest)) => catalog.copies.push(manifest),
+                Ok(None) => catalog.unfinished.push((id, folder.written)),
+                Err(error) => catalog.damaged.push((id, folder.written, error.downcast::<Damaged>()?.0)),
+            }
+        }
+        catalog.copies.sort_by_key(|copy| copy.finished);
+        let heads = self.heads().await?;
+        catalog.head = newest(&heads).cloned();
+        catalog.old_heads = heads.into_iter().filter(|head| Some(head) != catalog.head.as_ref()).collect();
+        let mut entries = self.bucket.list(&self.locate(LOG))?;
+        while let Some(entry) = entries.try_next().await? {
+            catalog.chunks.extend(Chunk::parse(&format!("{LOG}/{}", entry.name)));
+        }
+        catalog.chunks.sort_unstable();
+        Ok(catalog)
+    }
+
+    async fn manifest(&self, id: &str, folder: &CopyFolder) -> Result<Option<Manifest>> {
+        let name = in_copy(id, MANIFEST);
+        let manifest = if folder.has_manifest { self.record::<Manifest>(&name).await? } else { None };
+        match manifest {
+            Some(it) if folder.parts < it.parts || (it.secrets.is_some() && !folder.has_secrets) => {
+                Err(self.damaged(&name, "lists objects that are missing"))
+            }
+            manifest => Ok(manifest),
+        }
+    }
+
+    pub async fn delete(&self, names: impl IntoIterator<Item = String>) -> Result<()> {
+        let deletions = stream::iter(names).map(async |name| self.bucket.delete(&self.locate(&name)).await);
+        deletions.buffered(AT_ONCE).try_collect().await
+    }
+
+    /// The manifest goes first, so that half a copy is never taken for a whole one.
+    pub async fn delete_copy(&self, id: &str) -> Result<()> {
+        self.delete([in_copy(id, MANIFEST)]).await?;
+        self.delete_under(&format!("{COPIES}/{id}")).await
+    }
+
+    /// The origin goes last, so that a deletion that is cut short is taken up again.
+    pub async fn delete_all(&self) -> Result<()> {
+        for id in self.copies().await? {
+            self.delete_copy(&id).await?;
+        }
+        self.delete_under(LOG).await?;
+        self.delete_under(HEADS).await?;
+        self.delete([ORIGIN.into()]).await
+    }
+
+    async fn delete_under(&self, folder: &str) -> Result<()> {
+        let folder = self.locate(folder);
+        let entries = self.bucket.list(&folder)?;
+        entries
+            .try_for_each_concurrent(AT_ONCE, async |it| self.bucket.delete(&format!("{folder}/{}", it.name)).await)
+            .await
+    }
+
+    async fn read(&self, name: &str, key: Option<Key>) -> Result<Option<Vec<u8>>> {
+        let Some(object) = self.bucket.get(&self.locate(name)).await? else { return Ok(None) };
+        let bound = self.bound(name);
+        let opening = tokio::task::spawn_blocking(move || seal::open(&bound, object.into(), key.as_ref()));
+        opening.await.context("opening an object")?.map(Some).map_err(|error| self.damaged(name, error))
+    }
+
+    pub fn locate(&self, name: &str) -> String {
+        format!("{}/{}", self.path, self.bound(name))
+    }
+
+    /// Without the path, so that a history can be moved.
+    fn bound(&self, name: &str) -> String {
+        format!("{}/{name}", self.id)
+    }
+
+    pub(crate) fn damaged(&self, name: &str, how: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!(Damaged(format!("the object {} {how}", self.locate(name))))
+    }
+}
+
+fn id_of(life: &str, key: Option<&Key>) -> String {
+    let seed = format!("{life}\n{}", key.map(Key::id).unwrap_or_default());
+    hex::encode(&ring::digest::digest(&ring::digest::SHA256, seed.as_bytes()).as_ref()[..8])
+}
+
+pub fn is_id(name: &str) -> bool {
+    name.len() == 16 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}

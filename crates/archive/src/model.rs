@@ -1,0 +1,130 @@
+//! What a history records, and the names of its objects. This is a stored format.
+
+use holdfast_protocol::backup::Restore;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const ORIGIN: &str = "history";
+pub const HEADS: &str = "heads";
+pub const LOG: &str = "log";
+pub const COPIES: &str = "copies";
+pub const STARTED: &str = "started";
+pub const MANIFEST: &str = "manifest";
+pub const SECRETS: &str = "secrets";
+pub const PART: &str = "part-";
+
+/// Written once, before anything else in a history.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub engine: String,
+    /// The same for a database and for all that were restored from it.
+    pub lineage: String,
+    pub created: Timestamp,
+    pub key_id: Option<String>,
+    /// What the database's manifest asked for then.
+    pub restore: Restore,
+}
+
+/// A stretch of the log that one primary wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Branch {
+    pub id: u64,
+    pub start: u64,
+}
+
+/// How far a primary has shipped its log. Each branch has its own, so a deposed primary overwrites nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    /// Oldest first, and its own last.
+    pub branches: Vec<Branch>,
+    /// The log from here to `end` was shipped without a break.
+    pub since: u64,
+    pub end: u64,
+    /// Every write that was acknowledged before this is before `end`.
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Chunk {
+    pub start: u64,
+    pub end: u64,
+    pub branch: u64,
+    /// As in [`Head`], to the millisecond.
+    pub time: Timestamp,
+}
+
+/// What a base copy needs of the log.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Extent {
+    pub start: u64,
+    /// The data is whole once the log has been replayed to here, on `branch`.
+    pub end: u64,
+    pub branch: u64,
+    /// The server's version.
+    pub server: String,
+}
+
+/// Written last, once the bucket has all that the copy needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    pub id: String,
+    pub extent: Extent,
+    pub started: Timestamp,
+    /// The first moment that it can restore.
+    pub finished: Timestamp,
+    pub parts: u64,
+    pub bytes: u64,
+    pub stored_bytes: u64,
+    /// Present if it carries secrets: their digest under the key.
+    pub secrets: Option<String>,
+}
+
+impl Head {
+    pub fn branch(&self) -> u64 {
+        self.branches.last().map_or(0, |branch| branch.id)
+    }
+
+    pub fn name(&self) -> String {
+        format!("{HEADS}/{:016x}", self.branch())
+    }
+
+    /// Whether the copy's log has been shipped.
+    pub fn covers(&self, extent: &Extent) -> bool {
+        self.since <= extent.start && extent.end <= self.end && is_on(&self.branches, extent)
+    }
+}
+
+/// Where the log leaves this branch, if it takes it at all.
+pub fn left_at(branches: &[Branch], id: u64) -> Option<u64> {
+    let at = branches.iter().position(|branch| branch.id == id)?;
+    Some(branches.get(at + 1).map_or(u64::MAX, |next| next.start))
+}
+
+/// A copy is useless if it holds writes that a failover undid.
+pub fn is_on(branches: &[Branch], extent: &Extent) -> bool {
+    left_at(branches, extent.branch).is_some_and(|left| extent.end <= left)
+}
+
+impl Chunk {
+    pub fn name(&self) -> String {
+        format!("{LOG}/{:016x}-{:016x}-{:016x}-{}", self.branch, self.start, self.end, self.time.as_millisecond())
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let mut fields = name.strip_prefix(LOG)?.strip_prefix('/')?.split('-');
+        let mut number = || u64::from_str_radix(fields.next()?, 16).ok();
+        let (branch, start, end) = (number()?, number()?, number()?);
+        let chunk = Self { start, end, branch, time: Timestamp::from_millisecond(fields.next()?.parse().ok()?).ok()? };
+        (start < end && chunk.name() == name).then_some(chunk)
+    }
+}
+
+pub fn in_copy(id: &str, file: &str) -> String {
+    format!("{COPIES}/{id}/{file}")
+}
+
+pub fn part_name(id: &str, number: u64) -> String {
+    in_copy(id, &format!("{PART}{number:08}"))
+}
