@@ -1,6 +1,7 @@
 //! The supervisor inside database pods. The top level is shared, and each engine has a module.
 
 mod aerospike;
+mod backup;
 mod child;
 mod clock;
 mod cluster;
@@ -55,6 +56,7 @@ fn run() -> Result<ExitCode> {
             return runtime.block_on(watchdog::run(POSTGRES, Some(postgres::SERVER), postgres::CLIENT_VARIABLES));
         }
         [POSTGRES, watchdog::GUARDED] => runtime.block_on(postgres::run()),
+        [postgres::FETCH, name, destination] => return Ok(postgres::fetch(name, destination)),
         [MONGODB] => return runtime.block_on(watchdog::run(MONGODB, None, &[])),
         [MONGODB, watchdog::GUARDED] => runtime.block_on(mongodb::run()),
         _ => bail!(USAGE),

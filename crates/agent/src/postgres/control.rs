@@ -66,3 +66,7 @@ pub fn parse_lsn(text: &str) -> Option<u64> {
     let (high, low) = text.split_once('/')?;
     Some(u64::from(u32::from_str_radix(high, 16).ok()?) << 32 | u64::from(u32::from_str_radix(low, 16).ok()?))
 }
+
+pub fn lsn_text(position: u64) -> String {
+    format!("{:X}/{:X}", position >> 32, position as u32)
+}

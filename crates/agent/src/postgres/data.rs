@@ -31,7 +31,7 @@ impl Data {
         {
             return Self::Absent;
         }
-        match check_image().await {
+        match check_image(paths::DATA).await {
             Ok(()) => Control::read(paths::DATA).await,
             Err(error) => Err(error),
         }
@@ -59,8 +59,8 @@ fn library() -> &'static str {
     if is_musl && !Path::new("/etc/debian_version").exists() { "musl" } else { "glibc" }
 }
 
-async fn check_image() -> Result<()> {
-    if let Ok(stored) = std::fs::read_to_string(Path::new(paths::DATA).join(LIBRARY_FILE)) {
+pub async fn check_image(directory: &str) -> Result<()> {
+    if let Ok(stored) = std::fs::read_to_string(Path::new(directory).join(LIBRARY_FILE)) {
         ensure!(
             stored.trim() == library(),
             "the data was written with {}, and the image has {}, which sorts text differently and would corrupt \
@@ -69,11 +69,15 @@ async fn check_image() -> Result<()> {
             library()
         );
     }
-    let stored = std::fs::read_to_string(Path::new(paths::DATA).join("PG_VERSION"));
-    let stored = stored.with_context(|| format!("{} is not a data directory that this user can read", paths::DATA))?;
+    let stored = std::fs::read_to_string(Path::new(directory).join("PG_VERSION"));
+    let stored = stored.with_context(|| format!("{directory} is not a data directory that this user can read"))?;
+    check_major(stored.trim()).await
+}
+
+pub async fn check_major(stored: &str) -> Result<()> {
     let version = program::run(Command::new("postgres").arg("--version")).await?;
     let major = version.split(|it: char| !it.is_ascii_digit()).find(|part| !part.is_empty()).unwrap_or_default();
-    ensure!(major == stored.trim(), "the data is of Postgres {}, but the image has Postgres {major}", stored.trim());
+    ensure!(major == stored, "the data is of Postgres {stored}, but the image has Postgres {major}");
     Ok(())
 }
 

@@ -4,14 +4,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use holdfast_protocol::Bundle;
 use holdfast_protocol::layout::TOOLS_DIR;
 use holdfast_protocol::postgres::{Config, INIT_SCRIPTS_DIR, SOCKET_DIR};
 use postgres_protocol::escape::escape_identifier;
 use tokio::process::Command;
 
-use super::server::{Phase, Server};
+use super::server::Server;
 use super::sql::Session;
 use super::{SCRATCH_SERVER, SUPERUSER, data, paths};
 use crate::{files, program};
@@ -29,12 +29,7 @@ pub async fn run(bundle: &Bundle<Config>) -> Result<()> {
     data::note_library(paths::SCRATCH)?;
 
     let mut server = Server::start(SCRATCH_SERVER).await?;
-    while server.phase() != Phase::Ready {
-        if let Some(cause) = server.failure().await {
-            bail!("{cause}");
-        }
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
+    server.until_ready().await?;
     let outcome = fill(bundle).await;
     server.stop(Duration::MAX).await;
     outcome

@@ -1,6 +1,7 @@
 //! Postgres. The [`member`] takes part in the election and speaks for the pod, and must never wait. The
 //! [`supervisor`] does the slow work of bringing the server in line with the member's duty.
 
+mod backup;
 mod configuration;
 mod control;
 mod data;
@@ -23,6 +24,7 @@ use holdfast_protocol::postgres::{Config, ROLE_LABEL};
 use holdfast_protocol::{Bundle, LiveStatus, Sensitive};
 use tokio::sync::watch;
 
+use crate::backup::Wanted;
 use crate::cluster::Cluster;
 use crate::metrics::Cache;
 use crate::pod::Pod;
@@ -30,6 +32,7 @@ use crate::processes::Family;
 use crate::reporter::{self, Publication};
 use crate::watchdog::Fence;
 use crate::{mounts, peers, status};
+pub use backup::replay::{FETCH, fetch};
 
 type Mounted = mounts::Mounted<Bundle<Config>>;
 type Mounts = mounts::Mounts<Bundle<Config>>;
@@ -54,24 +57,31 @@ pub async fn run() -> Result<()> {
     let mounts = mounts::watch::<Bundle<Config>>().await;
     let memory = member::Memory::open().await?;
 
-    let (live, live_receiver) = watch::channel(LiveStatus::default());
-    let (cache, latest) = (Arc::new(Cache::default()), mounts.clone());
-    status::serve(live_receiver, move || {
-        let (cache, mounted) = (cache.clone(), latest.borrow().clone());
-        async move { cache.get(metrics::render(&mounted.bundle.username)).await }
-    })
-    .await?;
     let (wishes, wishes_receiver) = watch::channel(supervisor::Wishes::default());
     let (supervisor, observed) = supervisor::Supervisor::new(pod.clone(), fence.clone(), mounts.clone()).await;
+    let [log, copies] = [(); 2].map(|()| backup::Postgres::new(mounts.clone(), observed.clone()));
+    let backups = crate::backup::start(Wanted::follow(mounts.clone(), |bundle| &bundle.backups), log, copies);
+
+    let (live, live_receiver) = watch::channel(LiveStatus::default());
+    let (cache, latest, watched) = (Arc::new(Cache::default()), mounts.clone(), backups.clone());
+    status::serve(live_receiver, move || {
+        let (cache, mounted, backups) = (cache.clone(), latest.borrow().clone(), watched.clone());
+        async move {
+            let mut text = cache.get(metrics::render(&mounted.bundle.username)).await;
+            backups.metrics(&mut text);
+            text
+        }
+    })
+    .await?;
     // It has a thread of its own, as it waits for the disk.
     let runtime = tokio::runtime::Handle::current();
     let supervising = tokio::task::spawn_blocking(move || runtime.block_on(supervisor.run(wishes_receiver)));
     let (publication, publication_receiver) = watch::channel(Publication::default());
     let reporting = tokio::spawn(reporter::run(cluster.clone(), ROLE_LABEL, publication_receiver));
 
-    let links = member::Links { mounts, observed, wishes, publication, live };
+    let links = member::Links { mounts, observed, wishes, publication, live, backups: backups.clone() };
     member::run(pod, cluster, fence, memory, links).await?;
     supervising.await?;
-    let _ = tokio::time::timeout(LAST_REPORT, reporting).await;
+    let _ = tokio::join!(tokio::time::timeout(LAST_REPORT, reporting), backups.flush());
     Ok(())
 }

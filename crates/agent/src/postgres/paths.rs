@@ -20,6 +20,7 @@ pub const TRIAL_CONFIG: &str = "/opt/holdfast/trial.conf";
 pub const TRIAL_USER_CONFIG: &str = "/opt/holdfast/trial-user.conf";
 pub const HBA: &str = "/opt/holdfast/pg_hba.conf";
 pub const PASSWORD: &str = "/opt/holdfast/replication.pgpass";
+pub const RESTORE_SOCKET: &str = "/opt/holdfast/restore.socket";
 pub const CERTIFICATE: &str = "/opt/holdfast/server.crt";
 pub const KEY: &str = "/opt/holdfast/server.key";
 pub const CA: &str = "/opt/holdfast/ca.crt";

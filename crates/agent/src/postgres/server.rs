@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use holdfast_protocol::postgres::{PORT, SOCKET_DIR};
 use rustix::process::{Pid, Signal};
 use tokio::process::{Child, Command};
@@ -43,6 +43,11 @@ pub enum Phase {
 
 impl Server {
     pub async fn start(family: Family) -> Result<Self> {
+        Self::start_with(family, &[]).await
+    }
+
+    /// Each setting is `name=value`.
+    pub async fn start_with(family: Family, settings: &[String]) -> Result<Self> {
         clear_out(family).await;
         let data = Path::new(family.directory);
         // The kubelet opens the directory to the pod's group on each mount, which the server refuses.
@@ -53,6 +58,7 @@ impl Server {
         files::remove(&Path::new(SOCKET_DIR).join(format!(".s.PGSQL.{PORT}.lock")))?;
         let mut command = Command::new("postgres");
         command.args(["-D", family.directory, "-c", &format!("config_file={}", paths::CONFIG)]).current_dir(data);
+        command.args(settings.iter().flat_map(|setting| ["-c", setting]));
         let child = command.stdin(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true).spawn();
         let mut child = child.context("cannot run postgres; check that the image has it on PATH")?;
         let pipe = File::from(child.stderr.take().context("the server has no log")?.into_owned_fd()?);
@@ -66,6 +72,16 @@ impl Server {
             Some("standby") => Phase::Warm,
             _ => Phase::Starting,
         }
+    }
+
+    pub async fn until_ready(&mut self) -> Result<()> {
+        while self.phase() != Phase::Ready {
+            if let Some(cause) = self.failure().await {
+                bail!("{cause}");
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        Ok(())
     }
 
     pub fn is_replaying(&self) -> bool {

@@ -62,6 +62,8 @@ pub fn slot_name(ordinal: u32) -> String {
 }
 
 pub const SLOT_PREFIX: &str = "holdfast_";
+/// Keeps the log until the bucket has it.
+pub const ARCHIVE_SLOT: &str = "holdfast_archive";
 
 /// Later lines win: what initdb chose, our defaults, the user's file, and what failover depends on.
 pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str, volume_bytes: u64) -> String {

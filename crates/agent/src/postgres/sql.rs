@@ -15,7 +15,7 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use super::configuration::STAMP_SETTING;
 use super::control::{LIMITS, Limits, parse_lsn};
-use super::settings::{SLOT_PREFIX, slot_name};
+use super::settings::{ARCHIVE_SLOT, SLOT_PREFIX, slot_name};
 use super::{REPLICATION_ROLE, SUPERUSER, replication_password};
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -95,7 +95,7 @@ impl Session {
         Ok(rows.collect())
     }
 
-    async fn row<const WIDTH: usize>(&self, query: &str) -> Result<[String; WIDTH]> {
+    pub async fn row<const WIDTH: usize>(&self, query: &str) -> Result<[String; WIDTH]> {
         self.rows(query).await?.pop().and_then(|row| row.try_into().ok()).context("the server gave no row")
     }
 
@@ -144,16 +144,17 @@ impl Session {
         })
     }
 
-    /// Gives each of these standbys a slot that can be used, and removes our other slots.
-    pub async fn keep_slots(&self, standbys: &BTreeSet<u32>) -> Result<()> {
+    /// Gives each of these standbys, and backups, a slot that can be used, and removes our other slots.
+    pub async fn keep_slots(&self, standbys: &BTreeSet<u32>, has_backups: bool) -> Result<()> {
         let mut missing: BTreeSet<String> = standbys.iter().map(|ordinal| slot_name(*ordinal)).collect();
+        missing.extend(has_backups.then(|| ARCHIVE_SLOT.into()));
         let query = format!(
             "SELECT slot_name, active, wal_status IS NULL OR wal_status = 'lost' FROM pg_replication_slots \
              WHERE starts_with(slot_name, '{SLOT_PREFIX}')"
         );
         for row in self.rows(&query).await? {
             let (name, is_active, is_lost) = (&row[0], row[1] == "t", row[2] == "t");
-            let is_ours = name[SLOT_PREFIX.len()..].parse::<u32>().is_ok();
+            let is_ours = name == ARCHIVE_SLOT || name[SLOT_PREFIX.len()..].parse::<u32>().is_ok();
             if is_ours && !is_active && (is_lost || !missing.contains(name)) {
                 self.rows(&format!("SELECT pg_drop_replication_slot({})", escape_literal(name))).await?;
             } else {

@@ -47,12 +47,20 @@ pub fn oldest(wal: &Path, control: &Control) -> Result<u64> {
 
 /// Each file's timeline and segment number, in order.
 fn segments(wal: &Path, control: &Control) -> Result<Vec<(u32, u64)>> {
-    let parse = |name: String| {
-        let part = |index: usize| u32::from_str_radix(name.get(index * 8..index * 8 + 8)?, 16).ok();
-        let number = (u64::from(part(1)?) << 32) / control.segment_bytes + u64::from(part(2)?);
-        (name.len() == 24).then_some((part(0)?, number))
-    };
-    Ok(files::names(wal)?.into_iter().filter_map(parse).collect())
+    Ok(files::names(wal)?.iter().filter_map(|name| parse_segment(name, control.segment_bytes)).collect())
+}
+
+/// A file's timeline and segment number.
+pub fn parse_segment(name: &str, size: u64) -> Option<(u32, u64)> {
+    let part = |index: usize| u32::from_str_radix(name.get(index * 8..index * 8 + 8)?, 16).ok();
+    let number = (u64::from(part(1)?) << 32) / size + u64::from(part(2)?);
+    (name.len() == 24).then_some((part(0)?, number))
+}
+
+/// Where timelines share a segment, the latest one's file has all of it.
+pub fn segment_name(lineage: &[Timeline], number: u64, size: u64) -> Option<String> {
+    let (timeline, address) = (lineage.iter().rfind(|timeline| timeline.start / size <= number)?, number * size);
+    Some(format!("{:08X}{:08X}{:08X}", timeline.id, address >> 32, (address & 0xFFFF_FFFF) / size))
 }
 
 /// Reads the bytes of records, stepping over page headers.
@@ -159,8 +167,7 @@ impl Log<'_> {
         let size = self.control.segment_bytes;
         let (segment, offset) = (address / size, address % size);
         if self.file.as_ref().is_none_or(|(open, _)| *open != segment) {
-            let timeline = self.lineage.iter().rfind(|timeline| timeline.start / size <= segment)?;
-            let name = format!("{:08X}{:08X}{:08X}", timeline.id, address >> 32, (address & 0xFFFF_FFFF) / size);
+            let name = segment_name(self.lineage, segment, size)?;
             self.file = Some((segment, File::open(self.wal.join(name)).ok()?));
         }
         self.page.resize(self.control.page_bytes as usize, 0);

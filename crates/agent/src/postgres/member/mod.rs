@@ -36,6 +36,7 @@ pub struct Links {
     pub wishes: watch::Sender<Wishes>,
     pub publication: watch::Sender<Publication>,
     pub live: watch::Sender<LiveStatus>,
+    pub backups: crate::backup::Handle,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -156,7 +157,8 @@ impl Member {
         self.send(actions);
 
         let situation = Situation { now, pod: &self.pod, replicas, elector: &self.elector, observed: &observed };
-        let live = self.account.give(&situation, self.news.as_ref(), self.errands.answer.as_ref());
+        let mut live = self.account.give(&situation, self.news.as_ref(), self.errands.answer.as_ref());
+        self.links.backups.add_to(&mut live);
         set(&self.links.publication, account::publication(&live.report, &self.pod));
         self.links.live.send_replace(live);
         Ok(())

@@ -70,8 +70,9 @@ impl Supervisor {
         self.begin("Starting", "starting as the primary");
         let (position, _) = data::log_end(control).await?;
         // A volume from a snapshot may be behind its standbys. On a new timeline they notice, and on the old one they
-        // would go on from a log that the primary has rewritten.
-        let may_be_behind = !self.has_run && !control.is_shut_down && !wishes.standbys.is_empty();
+        // would go on from a log that the primary has rewritten. So would the bucket.
+        let may_be_behind =
+            !self.has_run && (self.has_backups() || (!control.is_shut_down && !wishes.standbys.is_empty()));
         if position.term == term && !may_be_behind && !Path::new(paths::STANDBY_SIGNAL).exists() {
             self.start(managed(wishes, None), Some(Tenure::new(term)), Limits::default()).await
         } else {
@@ -116,7 +117,7 @@ impl Supervisor {
             return Ok(Progress::UnderWay);
         }
         // Standbys ask for their slots as soon as they hear of a primary, but clients must not wait on a failure.
-        let slots = self.session()?.keep_slots(&wishes.standbys).await;
+        let slots = self.session()?.keep_slots(&wishes.standbys, self.has_backups()).await;
         self.observe_primary(control, has_files).await?;
         self.observed.activity = None;
         self.publish();
@@ -201,6 +202,10 @@ impl Supervisor {
             Some(wished) => tenure.checkpoints.since(wished, username).await,
             None => false,
         };
+    }
+
+    fn has_backups(&self) -> bool {
+        self.mounted.bundle.backups.as_ref().is_some_and(|backups| backups.storage.is_some())
     }
 
     fn session(&self) -> Result<&Session> {

@@ -3,6 +3,7 @@
 //! A step may be dropped at any `await` when the duty changes, so each leaves a state that the next can start from.
 
 mod checkpoints;
+mod founding;
 mod leading;
 mod messages;
 mod rejoining;
@@ -19,8 +20,8 @@ use tokio::sync::watch;
 
 use super::configuration::Accepted;
 use super::data::{self, Data};
+use super::paths;
 use super::settings::Managed;
-use super::{initialize, paths};
 use crate::pod::Pod;
 use crate::postgres::{Mounted, Mounts};
 use crate::watchdog::Fence;
@@ -129,7 +130,7 @@ impl Supervisor {
             Duty::Lead { term, .. } => self.lead(term, wishes).await,
             Duty::Follow { term, identity, .. } => self.follow(term, identity, wishes).await,
             Duty::Hold { refused, gracefully } => self.hold(refused, gracefully, wishes).await,
-            Duty::Initialize => self.initialize().await,
+            Duty::Initialize => self.found().await,
         };
         let trouble = outcome.as_ref().err().map(|error| Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
         if let Some(new) = trouble.as_ref().filter(|_| trouble != self.trouble) {
@@ -201,17 +202,6 @@ impl Supervisor {
             self.publish();
         }
         self.watch_standby().await
-    }
-
-    async fn initialize(&mut self) -> Result<Progress> {
-        if self.data != Data::Absent || self.accepted.is_none() || !self.setbacks.may_retry(clock::now()) {
-            return Ok(Progress::UnderWay);
-        }
-        self.begin("Initializing", "running initdb and the init scripts");
-        data::clear_scratch().await?;
-        self.write_files(&Managed { data: paths::SCRATCH, private: true, ..Managed::default() })?;
-        let outcome = initialize::run(&self.mounted.bundle).await;
-        self.finish_scratch(outcome, reason::INITIALIZATION_FAILED)
     }
 
     /// Keeps what was built in the scratch directory, or notes why it could not be built.

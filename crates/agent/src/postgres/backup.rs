@@ -1,0 +1,236 @@
+//! Postgres as a source of backups.
+//!
+//! The log is read from `pg_wal` as it is flushed, and a slot keeps it there. So turning backups on needs no restart,
+//! an idle database fills no segments, and `archive_command` stays the user's.
+
+pub mod replay;
+mod segments;
+
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use holdfast_archive::{Branch, CopyWriter, Extent, PART_BYTES};
+use holdfast_protocol::postgres::{ENGINE, PORT, SOCKET_DIR};
+use jiff::{SignedDuration, Timestamp};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use tokio::sync::watch;
+
+use super::control::{Control, lsn_text, parse_lsn};
+use super::history::{self, Timeline};
+use super::settings::ARCHIVE_SLOT;
+use super::sql::Session;
+use super::supervisor::Observed;
+use super::{Mounts, REPLICATION_ROLE, data, paths, wal};
+use crate::backup::{Identity, Piece, Source, Tip};
+use crate::{peers, program};
+
+/// A commit that waits for no flush is on disk within three rounds of the WAL writer.
+const UNFLUSHED: SignedDuration = SignedDuration::from_secs(1);
+/// In the data directory of a database that was restored: random text that sets it apart from its source.
+const LIFE_FILE: &str = "holdfast.life";
+/// `backup_label` is the first file in the stream, and short.
+const LABEL_WITHIN: usize = 2048;
+const READ_BYTES: usize = 256 << 10;
+
+pub struct Postgres {
+    mounts: Mounts,
+    observed: watch::Receiver<Observed>,
+    session: Option<Session>,
+    /// From when this member was last seen to be the primary.
+    led: Option<Led>,
+}
+
+struct Led {
+    lineage: Vec<Timeline>,
+    segment_bytes: u64,
+    at: Timestamp,
+}
+
+impl Postgres {
+    pub fn new(mounts: Mounts, observed: watch::Receiver<Observed>) -> Self {
+        Self { mounts, observed, session: None, led: None }
+    }
+
+    async fn session(&mut self) -> Result<&Session> {
+        let username = self.mounts.borrow().bundle.username.clone();
+        let session = match self.session.take().filter(Session::is_open) {
+            Some(session) => session,
+            None => Session::open(&username).await?,
+        };
+        Ok(self.session.insert(session))
+    }
+
+    fn led(&self) -> Result<&Led> {
+        self.led.as_ref().context("this member is not the primary")
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.observed.has_changed().is_err()
+    }
+
+    /// A primary that has stopped for good still has its last seconds to ship.
+    async fn last_tip(&self) -> Result<Option<Tip>> {
+        let Some(led) = &self.led else { return Ok(None) };
+        let (position, lineage) = data::log_end(Control::read(paths::DATA).await?).await?;
+        let tip = Tip { branches: branches(&lineage), position: position.offset, time: led.at };
+        Ok(Some(tip).filter(|_| lineage == led.lineage))
+    }
+}
+
+impl Source for Postgres {
+    const ENGINE: &str = ENGINE;
+
+    async fn identity(&mut self) -> Result<Option<Identity>> {
+        let Some(system) = self.observed.borrow().local.identity.filter(|id| *id != 0) else { return Ok(None) };
+        let restored = match std::fs::read_to_string(Path::new(paths::DATA).join(LIFE_FILE)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+            text => text?,
+        };
+        // A clone of the volumes has the same files, but another key.
+        let own = peers::derive(&self.mounts.borrow().bundle.peer_key, "history");
+        Ok(Some(Identity { lineage: system.to_string(), life: format!("{system} {} {restored}", own.expose()) }))
+    }
+
+    async fn tip(&mut self) -> Result<Option<Tip>> {
+        let (serves, follows) = (self.observed.borrow().news.is_some(), self.observed.borrow().is_standby);
+        if follows {
+            self.led = None;
+        }
+        if self.has_stopped() {
+            return self.last_tip().await;
+        } else if !serves {
+            self.session = None;
+            return Ok(None);
+        }
+        let at = Timestamp::now();
+        let query = "SELECT pg_current_wal_flush_lsn(), pg_walfile_name(pg_current_wal_lsn()), \
+                     pg_size_bytes(current_setting('wal_segment_size'))";
+        let [position, segment, segment_bytes] = self.session().await?.row(query).await?;
+        let timeline = u32::from_str_radix(segment.get(..8).unwrap_or_default(), 16)?;
+        let lineage = history::lineage(Path::new(paths::WAL), timeline)?;
+        let position = parse_lsn(&position).context("unreadable log position")?;
+        let tip = Tip { branches: branches(&lineage), position, time: at - UNFLUSHED };
+        self.led = Some(Led { lineage, segment_bytes: segment_bytes.parse()?, at });
+        Ok(Some(tip))
+    }
+
+    async fn begin(&mut self) -> Result<u64> {
+        let query = format!(
+            "SELECT max(restart_lsn::text) FROM pg_replication_slots WHERE slot_name = '{ARCHIVE_SLOT}' AND wal_status <> 'lost'"
+        );
+        let [kept] = self.session().await?.row(&query).await?;
+        let kept = parse_lsn(&kept).context("the server has no slot for it; raise max_replication_slots")?;
+        Ok(kept - kept % self.led()?.segment_bytes)
+    }
+
+    fn is_much(&self, from: u64, to: u64) -> bool {
+        to - from >= PART_BYTES as u64
+    }
+
+    async fn read(&mut self, from: u64, to: u64, limit: usize) -> Result<Option<Piece>> {
+        let Led { lineage, segment_bytes, .. } = self.led()?;
+        let end = to.min((from + 1).next_multiple_of((limit as u64).min(*segment_bytes)));
+        let name =
+            wal::segment_name(lineage, from / segment_bytes, *segment_bytes).context("the log has no timeline")?;
+        let (path, offset) = (Path::new(paths::WAL).join(name), from % segment_bytes);
+        let reading = tokio::task::spawn_blocking(move || {
+            let mut bytes = vec![0; (end - from) as usize];
+            let outcome = std::fs::File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, offset));
+            // The server renames a segment before it writes over it.
+            if path.try_exists()? { outcome.map(|()| Some(Piece { end, bytes })) } else { Ok(None) }
+        });
+        reading.await?.context("reading the log")
+    }
+
+    async fn release(&mut self, position: u64) -> Result<()> {
+        if self.has_stopped() {
+            return Ok(());
+        }
+        let position = format!("'{}'", lsn_text(position));
+        let query = format!(
+            "SELECT pg_replication_slot_advance(slot_name, {position}) FROM pg_replication_slots \
+             WHERE slot_name = '{ARCHIVE_SLOT}' AND restart_lsn < {position}"
+        );
+        self.session().await?.rows(&query).await.map(drop)
+    }
+
+    async fn copy(&mut self, sink: &mut CopyWriter) -> Result<Extent> {
+        let label = stream_base_backup(sink).await?;
+        let query = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END, \
+                     split_part(current_setting('server_version'), ' ', 1)";
+        let [end, server] = self.session().await?.row(query).await?;
+        self.session = None;
+        let (end, control) = (parse_lsn(&end).context("unreadable log position")?, Control::read(paths::DATA).await?);
+        let start = start_in(&label).context("the copy does not begin with its label")?;
+        let (_, lineage) = data::log_end(control).await?;
+        let branch =
+            branches(&lineage).into_iter().rfind(|branch| branch.start < end).context("the log has no timeline")?;
+        // The server reads the first page of each segment that it opens.
+        Ok(Extent { start: start - start % control.segment_bytes, end, branch: branch.id, server })
+    }
+}
+
+/// Returns the first bytes of the stream.
+async fn stream_base_backup(sink: &mut CopyWriter) -> Result<Vec<u8>> {
+    let mut command = Command::new("pg_basebackup");
+    command.args(["--host", SOCKET_DIR, "--port", &PORT.to_string(), "--username", REPLICATION_ROLE, "--no-password"]);
+    command.args(["--pgdata=-", "--format=tar", "--wal-method=none", "--checkpoint=fast", "--no-manifest"]);
+    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();
+    let mut child = child.context("cannot run pg_basebackup; check that the image has it on PATH")?;
+    let mut output = child.stdout.take().context("pg_basebackup has no output")?;
+    let stream = async {
+        let (mut first, mut buffer) = (Vec::new(), vec![0; READ_BYTES]);
+        loop {
+            let count = output.read(&mut buffer).await?;
+            if count == 0 {
+                return Ok(first);
+            }
+            first.extend(buffer[..count].iter().take(LABEL_WITHIN - first.len()));
+            sink.write(&buffer[..count]).await?;
+        }
+    };
+    let ended = async {
+        let ended = child.wait_with_output().await?;
+        if !ended.status.success() {
+            let complaint = program::complaint(String::from_utf8_lossy(&ended.stderr).lines());
+            bail!("pg_basebackup: {}", complaint.unwrap_or_else(|| ended.status.to_string()));
+        }
+        Ok(())
+    };
+    let (first, ()) = tokio::try_join!(stream, ended)?;
+    ensure!(!first.is_empty(), "pg_basebackup gave nothing");
+    Ok(first)
+}
+
+fn start_in(label: &[u8]) -> Option<u64> {
+    parse_lsn(String::from_utf8_lossy(label).split_once("START WAL LOCATION: ")?.1.split(' ').next()?)
+}
+
+/// Two members can begin timelines with one number, so the number is only the upper half of an id.
+fn branches(lineage: &[Timeline]) -> Vec<Branch> {
+    let branch = |timeline: &Timeline| {
+        let mark = crc32c::crc32c(&[timeline.start.to_le_bytes(), timeline.term.to_le_bytes()].concat());
+        Branch { id: u64::from(timeline.id) << 32 | u64::from(mark), start: timeline.start }
+    };
+    lineage.iter().map(branch).collect()
+}
+
+fn timelines(branches: &[Branch]) -> Vec<Timeline> {
+    branches.iter().map(|branch| Timeline { id: (branch.id >> 32) as u32, start: branch.start, term: 0 }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rival_timelines_are_different_branches_that_keep_their_number() {
+        let [one, other] = [3, 4].map(|term| branches(&[Timeline { id: 2, start: 100, term }]));
+        assert_ne!(one, other);
+        assert_eq!(timelines(&one), timelines(&other));
+        assert_eq!(timelines(&one)[0].id, 2);
+    }
+}
