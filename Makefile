@@ -29,10 +29,10 @@ test: setup integrations ## Run the unit, simulation and API tests, and a fault 
 	scripts/lab-test aerospike stand_in::scaling real::scaling
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
-	scripts/lab-test features,changes,faults,mongodb,clusters,aerospike $$ONLY
+	scripts/lab-test features,changes,faults,mongodb,clusters,aerospike,backups $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
-	lab/lab install patroni
+	lab/lab install patroni s3 pgbackrest postgres
 	PROFILE=$${PROFILE:-release} JOBS=1 scripts/lab-test bench --nocapture $$ONLY
 
 corpus: ## Check a folder of manifests (DIR=folder)
@@ -45,9 +45,9 @@ lint: ## Run the formatters' checks and the linters
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	shellcheck --external-sources $(SHELL_FILES)
-	$(LAB_TOOLS)/lint/bin/ruff check --quiet lab integrations
-	$(LAB_TOOLS)/lint/bin/ruff format --check --quiet --line-length 120 lab integrations
-	$(LAB_TOOLS)/lint/bin/mypy --strict lab integrations
+	$(LAB_TOOLS)/lint/bin/ruff check --quiet lab integrations tools
+	$(LAB_TOOLS)/lint/bin/ruff format --check --quiet --line-length 120 lab integrations tools
+	$(LAB_TOOLS)/lint/bin/mypy --strict lab integrations tools
 	$(LAB_TOOLS)/cluster/bin/helm lint --strict --quiet charts/holdfast
 	$(LAB_TOOLS)/integrations/bin/actionlint .github/workflows/*.yaml
 

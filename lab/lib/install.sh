@@ -86,7 +86,7 @@ install_rust() {
 
 install_lint() {
   system_packages shellcheck=shellcheck
-  once lint virtual_environment "$LAB_TOOLS/lint" ruff==0.14.0 mypy==1.18.2 "$rattler"
+  once lint virtual_environment "$LAB_TOOLS/lint" ruff==0.14.0 mypy==1.18.2 "$rattler" cryptography
 }
 
 # Unpacked rather than installed, which would start a server. Debian 12 has promtool in the server's package.
@@ -119,6 +119,17 @@ install_patroni() {
 # The official client. No package holds the server.
 install_aerospike() {
   once aerospike virtual_environment "$LAB_TOOLS/aerospike" aerospike==19.3.0
+}
+
+# A real S3 server, and what the documented recovery by hand needs.
+install_s3() {
+  system_packages curl=curl zstd=zstd
+  once s3 conda_forge "$LAB_TOOLS/s3" seaweedfs=4.18
+  once recovery virtual_environment "$LAB_TOOLS/recovery" cryptography
+}
+
+install_pgbackrest() {
+  system_packages pgbackrest=pgbackrest
 }
 
 install_parts() {

@@ -6,6 +6,7 @@
 mod add_ons;
 pub mod aerospike;
 mod audit;
+pub mod backups;
 mod command;
 mod faults;
 mod lab;

@@ -23,7 +23,7 @@ impl Process {
     }
 
     pub fn peak_mib(&self) -> f64 {
-        status_mib(self.0.id(), "VmHWM:")
+        peak_mib(self.0.id())
     }
 
     pub fn anonymous_mib(&self) -> f64 {
@@ -41,6 +41,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).expect("the process can be killed");
     }
+}
+
+pub fn peak_mib(pid: u32) -> f64 {
+    status_mib(pid, "VmHWM:")
 }
 
 pub fn anonymous_mib(pid: u32) -> f64 {

@@ -1,0 +1,6 @@
+//! Backups and restores, with real servers and a real S3 server.
+
+mod access;
+mod by_hand;
+mod faults;
+mod postgres;
