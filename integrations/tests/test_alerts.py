@@ -3,12 +3,12 @@
 import json
 import re
 import unittest
-from collections.abc import Mapping
 from typing import Any
 
 from support import ALERTS, ROOT, rules, run
 
 MINUTES = 40
+SHOWN = {rule["alert"]: re.findall(r"\$labels\.(\w+)", rule["annotations"]["summary"]) for rule in rules()}
 Series = dict[str, str]
 
 
@@ -34,6 +34,8 @@ def turns(before: float, after: float | None, minutes: int = 30) -> str:
 
 LAG = of("pg-0", "holdfast_member_standby_lag_bytes", 'standby="pg-1"')
 BACKENDS = of("pg-0", "pg_stat_database_numbackends", 'datname="orders"')
+WINDOW_END = of("pg-0", "holdfast_backup_window_end_seconds")
+LAST_COPY = of("pg-0", "holdfast_backup_last_copy_seconds")
 AVAILABLE = of("rs-0", "mongodb_connections", 'state="available"')
 
 
@@ -86,10 +88,14 @@ CASES: dict[str, tuple[Series, list[str]]] = {
     "a failover is under way": ({of("pg-0", "holdfast_member_primary"): turns(1, 0, 1)}, []),
     "failover waits": ({of("pg-0", "holdfast_member_primary"): turns(1, 0)}, ["DatabaseDown shop pg"]),
     "every agent is silent": (silent("pg", 5), ["DatabaseDown shop pg"]),
+    "every agent stays silent": (
+        silent("pg", 30),
+        ["DatabaseDown shop pg", "MemberDown shop pg-0", "MemberDown shop pg-1", "MembersNotScraped postgres"],
+    ),
     "a database is being made": (
         absent('database="pg"')
         | {of("pg-0", "up"): "_x30 0+0x10", of("pg-1", "holdfast_member_ready"): "_x30 0+0x10"}
-        | {of("pg-1", "holdfast_member_epoch"): "_x30 0+0x10"},
+        | {of("pg-1", "up"): "_x30 1+0x10", of("pg-1", "holdfast_member_epoch"): "_x30 1+0x10"},
         [],
     ),
     "a database was deleted": (silent("pg", 5) | {of(pod, "up"): turns(1, None, 5) for pod in ["pg-0", "pg-1"]}, []),
@@ -135,6 +141,10 @@ CASES: dict[str, tuple[Series, list[str]]] = {
         {operator("holdfast_databases_with_backups", f'{POSTGRES},state="failing"'): turns(0, 1)},
         ["BackupsFailing postgres"],
     ),
+    "shipping pauses": ({WINDOW_END: f"0+60x{MINUTES - 5} {(MINUTES - 5) * 60}+0x4"}, []),
+    "shipping stops": ({WINDOW_END: always(60)}, ["BackupBehind shop pg"]),
+    "the first copy is under way": ({WINDOW_END: always(0), LAST_COPY: always(0)}, []),
+    "a gap": ({of("pg-0", "holdfast_backup_log_gaps_total"): turns(0, 1)}, ["BackupLogGap shop pg"]),
     "no leader": ({operator("holdfast_leader"): turns(1, 0)}, ["OperatorDown"]),
     "no operator": (absent('job="holdfast"'), ["OperatorDown"]),
     "stalled": ({operator("holdfast_databases_stalled", POSTGRES): turns(0, 2)}, ["DatabasesStalled postgres"]),
@@ -163,20 +173,29 @@ CASES: dict[str, tuple[Series, list[str]]] = {
     "an open breaker": ({operator("pdb_operator_circuit_breaker_open"): turns(0, 1)}, ["BudgetsFailing"]),
 }
 
+# The same for faults that take long, with a sample every 6 hours and nothing else in the fleet.
+SLOW_CASES: dict[str, tuple[Series, list[str]]] = {
+    "no copy is ever made": ({WINDOW_END: always(0), LAST_COPY: always(0)}, ["NothingToRestore shop pg"]),
+    "weekly copies": ({LAST_COPY: always(3 * 86400)}, []),
+    "copies stop": ({LAST_COPY: always(86400)}, ["BaseCopyOld shop pg"]),
+}
 
-def scenario(name: str, changes: Series, fired: list[str], shown: Mapping[str, list[str]]) -> Any:
+
+def scenario(name: str, fleet: Series, fired: list[str], unit: int) -> Any:
     def expect(expression: str, samples: list[dict[str, str]]) -> Any:
         labels = ["{" + ",".join(f'{key}="{value}"' for key, value in it.items()) + "}" for it in samples]
         want = [{"labels": text, "value": 1} for text in labels]
-        return {"expr": expression, "eval_time": f"{MINUTES}m", "exp_samples": want}
+        return {"expr": expression, "eval_time": f"{MINUTES * unit}m", "exp_samples": want}
 
-    alerts = {f"Holdfast{alert}": values for alert, *values in map(str.split, fired)}
-    checks = [expect('count by (alertname) (ALERTS{alertstate="firing"})', [{"alertname": it} for it in alerts])]
-    for alert, values in alerts.items():
-        expression = f'count by ({",".join(shown[alert])}) (ALERTS{{alertname="{alert}"}})'
-        checks.append(expect(expression, [dict(zip(shown[alert], values, strict=True))]))
-    series = [{"series": series, "values": values} for series, values in (healthy() | changes).items()]
-    return {"name": name, "interval": "1m", "input_series": series, "promql_expr_test": checks}
+    alerts: dict[str, list[list[str]]] = {}
+    for alert, *values in map(str.split, fired):
+        alerts.setdefault(f"Holdfast{alert}", []).append(values)
+    checks = [expect('group by (alertname) (ALERTS{alertstate="firing"})', [{"alertname": it} for it in alerts])]
+    for alert, instances in alerts.items():
+        expression = f'count by ({",".join(SHOWN[alert])}) (ALERTS{{alertname="{alert}"}})'
+        checks.append(expect(expression, [dict(zip(SHOWN[alert], it, strict=True)) for it in instances]))
+    series = [{"series": series, "values": values} for series, values in fleet.items()]
+    return {"name": name, "interval": f"{unit}m", "input_series": series, "promql_expr_test": checks}
 
 
 class Alerts(unittest.TestCase):
@@ -184,13 +203,13 @@ class Alerts(unittest.TestCase):
         run("promtool", "check", "rules", ALERTS)
 
     def test_each_fault_fires_its_alert_and_no_other(self) -> None:
-        shown = {it["alert"]: re.findall(r"\$labels\.(\w+)", it["annotations"]["summary"]) for it in rules()}
-        tests = [scenario(name, changes, fired, shown) for name, (changes, fired) in CASES.items()]
-        suite = {"rule_files": [str(ALERTS)], "evaluation_interval": "1m", "tests": tests}
-        run("promtool", "test", "rules", "/dev/stdin", given=json.dumps(suite))
+        for unit, base, cases in [(1, healthy(), CASES), (360, {operator("holdfast_leader"): always(1)}, SLOW_CASES)]:
+            tests = [scenario(name, base | changes, fired, unit) for name, (changes, fired) in cases.items()]
+            suite = {"rule_files": [str(ALERTS)], "evaluation_interval": f"{unit}m", "tests": tests}
+            run("promtool", "test", "rules", "/dev/stdin", given=json.dumps(suite))
 
     def test_every_alert_has_a_case(self) -> None:
-        fired = {f"Holdfast{alert.split()[0]}" for _, alerts in CASES.values() for alert in alerts}
+        fired = {f"Holdfast{alert.split()[0]}" for _, alerts in (CASES | SLOW_CASES).values() for alert in alerts}
         self.assertEqual(fired, {rule["alert"] for rule in rules()})
 
     def test_the_runbook_has_an_entry_for_each_alert(self) -> None:

@@ -16,7 +16,9 @@ def exported() -> set[str]:
     names = set(PROMETHEUS_OWN)
     for path in ROOT.glob("crates/*/src/**/*.rs"):
         code = path.read_text().split("#[cfg(test)]\nmod tests {")[0]
-        if "tests" in path.relative_to(ROOT).as_posix() or not (path.stem == "metrics" or "registry.register(" in code):
+        if "tests" in path.relative_to(ROOT).as_posix() or not (
+            path.stem == "metrics" or re.search(r"\b(register|gauge)\(", code)
+        ):
             continue
         words = {word for text in re.findall(r'"((?:[^"\\]|\\.)*)"', code, re.S) for word in re.findall(r"\w+", text)}
         prefixes = re.findall(r'prefix(?:\(|: )"(\w+)"', code)

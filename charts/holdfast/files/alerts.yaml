@@ -6,11 +6,13 @@ groups:
   - name: holdfast-databases
     rules:
       # A MongoDB member has a lag only while it sees a primary, which may be in a cluster that is not scraped.
-      # The epoch leaves out a database that is still being made.
+      # One that is being made or restored has never been ready. Once the alert is on, it keeps itself on.
       - alert: HoldfastDatabaseDown
         expr: |
           group by (cluster, namespace, engine, database) (up{database!=""})
-          and on (cluster, namespace, engine, database) max_over_time(holdfast_member_epoch{database!=""}[1h]) > 0
+          and on (cluster, namespace, engine, database) (
+            max_over_time(holdfast_member_ready{database!=""}[20m]) == 1 or ALERTS{alertname="HoldfastDatabaseDown"}
+          )
           unless on (cluster, namespace, engine, database) (
             holdfast_member_primary == 1 or holdfast_member_lag_seconds or aerospike_node_up == 1
           )
@@ -135,6 +137,34 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Databases of the API {{ $labels.controller }} whose backups fail: {{ $value }}."
+      # Only a primary has the series below. The window's end is 0 while there is no window.
+      - alert: HoldfastBackupBehind
+        expr: |
+          time() - (max by (cluster, namespace, engine, database) (holdfast_backup_window_end_seconds{database!=""}) > 0)
+          > 10 * 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The last {{ $value | humanizeDuration }} of {{ $labels.namespace }}/{{ $labels.database }} cannot be restored."
+      - alert: HoldfastNothingToRestore
+        expr: max by (cluster, namespace, engine, database) (holdfast_backup_window_end_seconds{database!=""}) == 0
+        for: 2h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.database }} asks for backups, and has none."
+      - alert: HoldfastBaseCopyOld
+        expr: |
+          time() - (max by (cluster, namespace, engine, database) (holdfast_backup_last_copy_seconds{database!=""}) > 0)
+          > 8 * 24 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last base copy of {{ $labels.namespace }}/{{ $labels.database }} is {{ $value | humanizeDuration }} old."
+      - alert: HoldfastBackupLogGap
+        expr: sum by (cluster, namespace, engine, database) (increase(holdfast_backup_log_gaps_total{database!=""}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.database }} lost a stretch of log before it reached the bucket."
 
   - name: holdfast-operator
     rules:
