@@ -59,6 +59,10 @@ impl Child {
         Some(summary(complaints.into()).unwrap_or_else(|| format!("it ended with {status}")))
     }
 
+    pub fn has_succeeded(&mut self) -> bool {
+        self.process.try_wait().ok().flatten().is_some_and(|status| status.success())
+    }
+
     /// Asks for a clean stop, and kills it if that takes longer than `patience`.
     pub async fn stop(&mut self, patience: Duration) {
         if let Some(pid) = self.process.id().and_then(|id| Pid::from_raw(id as i32)) {

@@ -68,6 +68,10 @@ pub struct Report {
     /// From a member whose pod holds an order for a base copy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<Box<backup::CopyState>>,
+    /// From the members of a restored MongoDB set, while the bundle has no [secrets](backup::Backups::secrets): the
+    /// ones in the backup, sealed with the backups' key. It is empty if there were none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

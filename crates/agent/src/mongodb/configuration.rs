@@ -30,6 +30,10 @@ impl Configuration {
         Ok(Self { seats: documents(&document, "members").map(seat).collect(), document })
     }
 
+    pub fn document(&self) -> &Document {
+        &self.document
+    }
+
     pub fn version(&self) -> i64 {
         integer(&self.document, "version").unwrap_or(0)
     }
@@ -84,6 +88,11 @@ impl Configuration {
         document.insert("members", entries(seats));
         document
     }
+}
+
+/// A set gets it when it is founded, and keeps it.
+pub fn set_id(configuration: &Document) -> Option<String> {
+    Some(configuration.get_document("settings").ok()?.get_object_id("replicaSetId").ok()?.to_hex())
 }
 
 fn alters_default_write_concern(outcome: &Result<Document, Failure>) -> bool {

@@ -48,7 +48,11 @@ pub fn place_journal(data: &Path, separate: Option<&Path>) -> Result<()> {
 
 /// Leaves only the agent's memory. [`place_journal`] then clears a journal that lies elsewhere.
 pub fn empty(data: &Path) -> Result<()> {
-    for name in files::names(data)?.iter().filter(|name| ![memory::FILE, "lost+found"].contains(&name.as_str())) {
+    empty_but(data, memory::FILE)
+}
+
+pub fn empty_but(data: &Path, kept: &str) -> Result<()> {
+    for name in files::names(data)?.iter().filter(|name| ![kept, memory::FILE, "lost+found"].contains(&name.as_str())) {
         let path = data.join(name);
         // A mount point can be emptied, but not removed.
         files::remove(&path).or_else(|error| match files::names(&path) {

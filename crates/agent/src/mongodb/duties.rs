@@ -27,6 +27,17 @@ pub struct Situation<'a> {
     pub pod: &'a str,
 }
 
+impl Situation<'_> {
+    fn is_founder(&self) -> bool {
+        let own = self.mounted.bundle.members.iter().find(|member| member.pod == self.pod);
+        own.is_some_and(|own| replica_set::founder(&self.set.listed).as_ref() == Some(&own.host))
+    }
+
+    pub fn is_to_initiate(&self) -> bool {
+        self.view.state == State::Unconfigured && !self.mounted.bundle.founded && self.is_founder()
+    }
+}
+
 #[derive(Default)]
 pub struct Duties {
     founding: Option<Founding>,
@@ -52,9 +63,9 @@ struct Leading {
 
 impl Duties {
     /// While a request is under way, the configuration is the request's to change.
-    pub fn tend(&mut self, situation: &Situation, has_request: bool) {
+    pub fn tend(&mut self, situation: &Situation, has_request: bool, may_initiate: bool) {
         let Situation { view, mounted, .. } = *situation;
-        self.found(situation);
+        self.found(situation, may_initiate);
         self.leading.take_if(|leading| view.state != State::Primary || leading.term != view.term);
         if view.state == State::Primary {
             let leading = self.leading.get_or_insert_with(|| Leading { term: view.term, ..Leading::default() });
@@ -75,16 +86,13 @@ impl Duties {
         self.leading.as_ref().is_some_and(|leading| leading.members.is_running())
     }
 
-    fn found(&mut self, situation: &Situation) {
-        let Situation { view, mounted, pod, .. } = *situation;
-        let own = mounted.bundle.members.iter().find(|member| member.pod == pod);
-        let is_founder = own.is_some_and(|own| replica_set::founder(&situation.set.listed).as_ref() == Some(&own.host));
+    fn found(&mut self, situation: &Situation, may_initiate: bool) {
+        let Situation { view, mounted, .. } = *situation;
         let is_due = match view.state {
-            State::Unconfigured => !mounted.bundle.founded,
-            State::Secondary => view.term == 0,
-            _ => false,
+            State::Secondary => view.term == 0 && situation.is_founder(),
+            _ => may_initiate && situation.is_to_initiate(),
         };
-        if !is_founder || !is_due {
+        if !is_due {
             self.founding = None;
             return;
         }

@@ -18,6 +18,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::Mounts;
 use super::session::Session;
+use crate::backup::Handle;
 use crate::http::{Answer, answer, plain};
 use crate::metrics::{self, Cache};
 
@@ -27,13 +28,16 @@ pub struct Exporter {
     pub live: watch::Receiver<LiveStatus>,
     pub session: watch::Receiver<Option<Session>>,
     pub cache: Arc<Cache>,
+    pub backups: Handle,
 }
 
 impl Exporter {
     /// For the status port, which must not give away what has a password elsewhere.
     pub async fn unprotected(self) -> String {
         let is_protected = self.mounts.borrow().bundle.metrics.is_some();
-        if is_protected { String::new() } else { self.render().await }
+        let mut text = if is_protected { String::new() } else { self.render().await };
+        self.backups.metrics(&mut text);
+        text
     }
 
     pub async fn serve(self, port: u16) -> Result<()> {
@@ -55,6 +59,7 @@ impl Exporter {
         }
         let mut text = self.render().await;
         metrics::member(&mut text, &self.live.borrow());
+        self.backups.metrics(&mut text);
         answer(StatusCode::OK, metrics::CONTENT_TYPE, text)
     }
 
@@ -99,15 +104,19 @@ mod tests {
     use http_body_util::BodyExt;
 
     use super::super::Mounted;
+    use super::super::backup::Link;
     use super::*;
 
     fn exporter(metrics: Option<Metrics>) -> Exporter {
         let bundle = Bundle { metrics, ..Bundle::default() };
         let mounted = Mounted { bundle, revision: String::new(), config: Default::default(), request: None };
+        let (mounts, session) = (watch::channel(Arc::new(mounted)).1, watch::channel(None).1);
+        let source = Link::new(mounts.clone(), session.clone());
         Exporter {
-            mounts: watch::channel(Arc::new(mounted)).1,
+            backups: crate::backup::start(watch::Sender::default().subscribe(), source.clone(), source),
+            mounts,
             live: watch::channel(LiveStatus::default()).1,
-            session: watch::channel(None).1,
+            session,
             cache: Arc::default(),
         }
     }

@@ -19,10 +19,15 @@ impl<T: Send + 'static> Job<T> {
         Self(tokio::spawn(work))
     }
 
+    /// Gives the job back if it has not ended.
+    pub fn outcome(mut self) -> Result<T, Self> {
+        let ended = self.0.is_finished().then(|| tokio::task::unconstrained(&mut self.0).now_or_never()?.ok());
+        ended.flatten().ok_or(self)
+    }
+
     /// Empties the slot if its job has ended.
     pub fn collect(slot: &mut Option<Self>) -> Option<T> {
-        let mut ended = slot.take_if(|job| job.0.is_finished())?;
-        tokio::task::unconstrained(&mut ended.0).now_or_never()?.ok()
+        slot.take_if(|job| job.0.is_finished())?.outcome().ok()
     }
 }
 

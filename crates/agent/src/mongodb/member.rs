@@ -10,6 +10,7 @@ use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
 use holdfast_protocol::{Answer, LiveStatus, Outcome, Problem, reason};
 use tokio::sync::watch;
 
+use super::backup::{Filling, Link};
 use super::duties::{Duties, Situation};
 use super::job::Job;
 use super::memory::{Memory, Rebuild};
@@ -19,6 +20,7 @@ use super::server::Server;
 use super::session::Session;
 use super::view::State;
 use super::{Mounted, Mounts, Site, account, data, exporter};
+use crate::backup::Handle;
 use crate::child::Backoff;
 use crate::clock;
 use crate::reporter::Publication;
@@ -34,8 +36,10 @@ pub struct Links {
     pub mounts: Mounts,
     pub live: watch::Sender<LiveStatus>,
     pub publication: watch::Sender<Publication>,
-    /// For metrics.
+    /// For metrics and backups.
     pub session: watch::Sender<Option<Session>>,
+    pub backups: Handle,
+    pub source: Link,
 }
 
 struct Member {
@@ -50,6 +54,7 @@ struct Member {
     /// Why the last server ended or did not start, until one answers.
     failure: Option<String>,
     duties: Duties,
+    filling: Filling,
     errand: Option<Job<Result<String>>>,
     /// The host of the last primary that this agent saw.
     last_primary: Option<String>,
@@ -74,6 +79,7 @@ pub async fn run(site: Site, pod: String, links: Links, termination: impl Future
         backoff: Backoff::default(),
         failure: None,
         duties: Duties::default(),
+        filling: Filling::default(),
         errand: None,
         last_primary: None,
         applied: String::new(),
@@ -91,6 +97,7 @@ pub async fn run(site: Site, pod: String, links: Links, termination: impl Future
             () = tokio::time::sleep(if is_lively { LIVELY } else { AT_REST }) => {}
         }
     }
+    member.filling.abandon();
     member.stop().await;
     member.publish(Some(Problem::new("Stopped", "its pod is ending")));
 }
@@ -142,8 +149,14 @@ impl Member {
             self.forget_server();
             return Err(anyhow!(failure));
         }
+        self.filling.follow(&self.mounted.bundle.backups);
         if self.is_disabled() || self.rebuild() == Some(Rebuild::Emptying) {
+            self.filling.abandon();
             self.stop().await;
+        } else if self.filling.needs_volume() {
+            self.stop().await;
+            self.filling.build(&self.site, &self.mounted.config);
+            return Ok(());
         }
         if self.running.is_some() || !self.backoff.is_due() {
             return Ok(());
@@ -162,6 +175,7 @@ impl Member {
         if self.is_disabled() {
             self.failure = None;
         } else {
+            self.links.source.set_stopping(false);
             self.running = Some(Running::new(Server::start(&self.site, self.mounted.clone()).await?));
         }
         Ok(())
@@ -171,7 +185,11 @@ impl Member {
         // Nothing of this agent's may change the configuration while the server hands over.
         (self.duties, self.errand) = (Duties::default(), None);
         if let Some(running) = &self.running {
+            self.links.source.set_stopping(true);
+            // The successor may be stopping too, or there may be none.
+            self.links.backups.flush().await;
             running.hand_over().await;
+            self.links.backups.flush().await;
         }
         if let Some(running) = self.forget_server() {
             self.publish(Some(Problem::new("Stopping", "its server is shutting down")));
@@ -230,7 +248,9 @@ impl Member {
         }
 
         let Some(situation) = &situation else { return Ok(()) };
-        self.duties.tend(situation, is_awaited || self.errand.is_some());
+        let was_restored = self.running.as_ref().is_some_and(|running| running.server.was_restored);
+        let may_initiate = self.filling.tend(situation, was_restored);
+        self.duties.tend(situation, is_awaited || self.errand.is_some(), may_initiate);
         note_primary(situation, &mut self.last_primary, memory)
     }
 
@@ -239,6 +259,7 @@ impl Member {
         let mut status = self.running.as_ref().map(|it| it.status(&self.mounted, &self.pod)).unwrap_or_default();
         self.usage.measure(&config.data_dir);
         (status.volume_used_bytes, status.volume_bytes) = (self.usage.used, self.usage.size());
+        self.links.backups.add_to(&mut status);
 
         let report = &mut status.report;
         (report.agent_version, report.volume) = (crate::VERSION.into(), self.usage.state);
@@ -249,13 +270,14 @@ impl Member {
             (report.answer, report.handovers) = (stored.answer.clone(), stored.handovers.clone());
         }
         let disabled = self.is_disabled().then(|| Problem::new("Disabled", "the manifest keeps its server stopped"));
-        report.activity = disabled.or(activity).or(self.duties.activity()).or(report.activity.take());
+        let backups = self.filling.activity().or(self.links.source.activity());
+        report.activity = disabled.or(backups).or(activity).or(self.duties.activity()).or(report.activity.take());
         if let Some(failure) = &self.failure {
             // Each new attempt would otherwise be a write.
             (report.activity, report.problem) = (None, Some(Problem::new(reason::SERVER_FAILED, failure)));
         }
         let metrics = self.metrics_objection.as_ref().map(|objection| Problem::new(CHANGE_REFUSED, objection));
-        report.problem = report.problem.take().or(self.duties.problem()).or(metrics);
+        report.problem = report.problem.take().or(self.filling.problem()).or(self.duties.problem()).or(metrics);
 
         let publication = account::publication(report);
         if *self.links.publication.borrow() != publication {

@@ -3,6 +3,7 @@
 
 mod account;
 mod arbiter;
+mod backup;
 mod configuration;
 mod data;
 mod duties;
@@ -36,6 +37,7 @@ use holdfast_protocol::layout::TOOLS_DIR;
 use holdfast_protocol::mongodb::{Bundle, ENGINE, JOURNAL_DIR, ROLE_LABEL};
 use tokio::sync::watch;
 
+use crate::backup::Wanted;
 use crate::cluster::Cluster;
 use crate::pod::Pod;
 use crate::reporter::{self, Publication};
@@ -89,7 +91,11 @@ pub async fn run() -> Result<()> {
         () = &mut termination => return Ok(()),
     };
     let (live, session) = (watch::Sender::new(LiveStatus::default()), watch::Sender::new(None));
+    let source = backup::Link::new(mounts.clone(), session.subscribe());
+    let wanted = Wanted::follow(mounts.clone(), |bundle| &bundle.backups);
+    let backups = crate::backup::start(wanted, source.clone(), source.clone());
     let exporter = Exporter {
+        backups: backups.clone(),
         mounts: mounts.clone(),
         live: live.subscribe(),
         session: session.subscribe(),
@@ -104,7 +110,7 @@ pub async fn run() -> Result<()> {
     let (publication, published) = watch::channel(Publication::default());
     let reporting = tokio::spawn(reporter::run(Cluster::new(pod.clone()), ROLE_LABEL, published));
 
-    let links = member::Links { mounts, live, publication, session };
+    let links = member::Links { mounts, live, publication, session, backups, source };
     member::run(Site::in_pod(pod.address.is_ipv6()), pod.name(), links, termination).await;
     let _ = tokio::time::timeout(LAST_REPORT, reporting).await;
     Ok(())

@@ -6,7 +6,9 @@ use mongodb::bson::doc;
 
 use super::session::{Failure, Session, integer};
 
-const COLLECTION: &str = "holdfast";
+/// In `admin`.
+pub const COLLECTION: &str = "holdfast";
+pub const ID: &str = "bundle";
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// Records in the replicated data that the set has seen this serial, or refuses it as outdated.
@@ -18,7 +20,7 @@ pub async fn admit(session: &Session, serial: i64) -> Result<Vec<String>, Failur
     }
     if seen < serial {
         // It precedes in the oplog whatever follows from it. Waiting for a majority could block the cure for its lack.
-        let update = doc! { "q": { "_id": "bundle" }, "u": { "$max": { "serial": serial } }, "upsert": true };
+        let update = doc! { "q": { "_id": ID }, "u": { "$max": { "serial": serial } }, "upsert": true };
         session
             .run("admin", doc! { "update": COLLECTION, "updates": [update], "writeConcern": { "w": 1 } }, DEADLINE)
             .await?;

@@ -7,12 +7,13 @@ use holdfast_protocol::mongodb::Bundle;
 use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
 use holdfast_protocol::{LiveStatus, Problem, reason};
 
+use super::backup::Descent;
 use super::duties::Situation;
 use super::server::Server;
-use super::session::Session;
+use super::session::{Failure, Session};
 use super::standing::Standing;
 use super::tls::Tls;
-use super::view::View;
+use super::view::{State, View};
 use super::{Mounted, Site, account, succession};
 use crate::clock;
 
@@ -26,13 +27,15 @@ pub struct Running {
     session: Option<Session>,
     view: Option<View>,
     standing: Standing,
+    /// Read once, before the server is first reported as holding data.
+    descent: Option<Option<Descent>>,
     /// Since when it has listened without answering, and the latest error.
     unanswered: Option<(Duration, String)>,
 }
 
 impl Running {
     pub fn new(server: Server) -> Self {
-        Self { server, session: None, view: None, standing: Standing::default(), unanswered: None }
+        Self { server, session: None, view: None, standing: Standing::default(), descent: None, unanswered: None }
     }
 
     /// Asks the server how it is, and gives it the bundle's TLS. Says whether both worked.
@@ -42,7 +45,14 @@ impl Running {
         }
         let Some(session) = &self.session else { return false };
         let asked = clock::now();
-        match View::read(session, self.view.as_ref()).await {
+        let read = async {
+            let view = View::read(session, self.view.as_ref()).await?;
+            if self.descent.is_none() && matches!(view.state, State::Primary | State::Secondary) {
+                self.descent = Some(Descent::read(session).await?);
+            }
+            Ok::<_, Failure>(view)
+        };
+        match read.await {
             Ok(view) => {
                 self.standing.observe(&view, clock::now());
                 (self.view, self.unanswered) = (Some(view), None);
@@ -87,6 +97,9 @@ impl Running {
             None => LiveStatus::default(),
         };
         let report = &mut status.report;
+        // The operator puts the secrets into the bundle once it has them back.
+        let lacks_secrets = mounted.bundle.backups.as_ref().is_none_or(|backups| backups.secrets.is_empty());
+        report.restored = self.descent.iter().flatten().find(|_| lacks_secrets).map(|it| it.secrets.clone());
         if self.view.is_some() {
             report.config.clone_from(&self.server.started_with.revision);
             report.pending_restart = self.server.pending_restart(mounted);

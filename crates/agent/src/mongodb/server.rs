@@ -15,6 +15,7 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::process::Command;
 
+use super::backup::adoption;
 use super::session::Session;
 use super::tls::Tls;
 use super::{Mounted, Site, data, settings};
@@ -35,6 +36,8 @@ pub struct Server {
     pub version: Version,
     pub started_with: Arc<Mounted>,
     pub tls: Option<Tls>,
+    /// This member filled its volume from a backup.
+    pub was_restored: bool,
     /// The user's log file, and its length before this server wrote to it.
     log: Option<(PathBuf, u64)>,
 }
@@ -44,7 +47,12 @@ impl Server {
         let Mounted { bundle, config, .. } = &*mounted;
         let version = version(site).await?;
         let (data, journal) = (PathBuf::from(&config.data_dir), config.separate_journal.then(|| site.journal.clone()));
-        tokio::task::spawn_blocking(move || data::place_journal(&data, journal.as_deref())).await??;
+        let prepare = move || {
+            adoption::settle(&data)?;
+            data::place_journal(&data, journal.as_deref())?;
+            adoption::was_restored(&data)
+        };
+        let was_restored = tokio::task::spawn_blocking(prepare).await??;
 
         fs::create_dir_all(&site.files).with_context(|| format!("making {}", site.files.display()))?;
         ensure!(!bundle.keys.is_empty(), "the operator has sent no key for the members to know each other by");
@@ -62,7 +70,7 @@ impl Server {
         let mut command = Command::new(&site.program);
         command.arg("--config").arg(site.settings_file());
         let child = Child::start(command, complaint, &SECRET_FIELDS)?;
-        Ok(Self { child, version, started_with: mounted, tls, log })
+        Ok(Self { child, version, started_with: mounted, tls, was_restored, log })
     }
 
     /// There is none until the server listens. The driver would notice that later than this does.
@@ -114,7 +122,7 @@ async fn version(site: &Site) -> Result<Version> {
     Ok(version)
 }
 
-fn complaint_in_file(path: &Path, start: u64) -> Option<String> {
+pub fn complaint_in_file(path: &Path, start: u64) -> Option<String> {
     let (mut file, mut tail) = (File::open(path).ok()?, Vec::new());
     file.seek(SeekFrom::Start(start.max(file.metadata().ok()?.len().saturating_sub(LOG_TAIL)))).ok()?;
     file.take(LOG_TAIL).read_to_end(&mut tail).ok()?;
@@ -124,7 +132,7 @@ fn complaint_in_file(path: &Path, start: u64) -> Option<String> {
 }
 
 /// Of a log entry's attributes, only the error is taken: others may hold a command, a time or an address in memory.
-fn complaint(line: &str) -> Option<String> {
+pub fn complaint(line: &str) -> Option<String> {
     const NOISE: [&str; 5] = ["Fatal assertion", "aborting after", "Writing fatal message", "BACKTRACE", "Frame"];
     if !line.starts_with('{') {
         // Before it has a log, the server objects to its options in plain text.

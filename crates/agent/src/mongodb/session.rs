@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use holdfast_protocol::Sensitive;
-use mongodb::Client;
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::{Client, Collection, Cursor};
+use mongodb::bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::options::{AuthMechanism, ClientOptions, Credential, ReadConcern, ServerAddress, Tls, TlsOptions};
 use tokio::time::timeout;
@@ -16,9 +16,10 @@ use tokio::time::timeout;
 use super::arbiter::{Line, is_unauthorized};
 
 const QUICK: Duration = Duration::from_secs(3);
+const OPLOG: Duration = Duration::from_secs(60);
 const WRITE: Duration = Duration::from_secs(10);
 /// One for each of the member's jobs. At rest, one is in use.
-const CONNECTIONS: u32 = 5;
+const CONNECTIONS: u32 = 8;
 const MAX_MESSAGE: usize = 400;
 /// The server's codes for an election, a shutdown, a peer that is away, a time limit or a change under way.
 const PASSING: [i64; 19] =
@@ -123,6 +124,35 @@ impl Session {
         let collection = self.client.database("admin").collection::<Document>(collection);
         within(WRITE, async { collection.find(doc! {}).read_concern(ReadConcern::local()).await?.try_collect().await })
             .await
+    }
+
+    pub async fn oplog(&self, filter: Document) -> Result<OplogEntries, Failure> {
+        let oplog = self.raw_oplog();
+        within(OPLOG, oplog.find(filter).read_concern(ReadConcern::local()).into_future()).await.map(OplogEntries)
+    }
+
+    /// The oldest entry for the order 1, and the newest for -1.
+    pub async fn oplog_edge(&self, order: i32) -> Result<Option<RawDocumentBuf>, Failure> {
+        let oplog = self.raw_oplog();
+        let find = oplog.find_one(doc! {}).sort(doc! { "$natural": order }).read_concern(ReadConcern::local());
+        within(OPLOG, find.into_future()).await
+    }
+
+    fn raw_oplog(&self) -> Collection<RawDocumentBuf> {
+        self.client.database("local").collection("oplog.rs")
+    }
+}
+
+/// It holds one batch at a time.
+pub struct OplogEntries(Cursor<RawDocumentBuf>);
+
+impl OplogEntries {
+    pub async fn advance(&mut self) -> Result<bool, Failure> {
+        within(OPLOG, self.0.advance()).await
+    }
+
+    pub fn current(&self) -> &RawDocument {
+        self.0.current()
     }
 }
 

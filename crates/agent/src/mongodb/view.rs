@@ -37,7 +37,7 @@ const STATES: [(State, i64, &str); 8] = [
 ];
 
 impl State {
-    fn of(code: Option<i64>) -> Self {
+    pub fn of(code: Option<i64>) -> Self {
         STATES.iter().find(|known| Some(known.1) == code).map_or(Self::Unreachable, |known| known.0)
     }
 

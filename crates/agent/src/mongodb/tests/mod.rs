@@ -1,5 +1,6 @@
 //! What the agent assumes of real servers.
 
+mod backups;
 mod rig;
 
 use std::collections::BTreeMap;

@@ -15,6 +15,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
+use crate::mongodb::backup::Link;
 use crate::mongodb::session::Session;
 use crate::mongodb::{Mounted, Site, member};
 
@@ -33,6 +34,7 @@ struct Agent {
     mounts: watch::Sender<Arc<Mounted>>,
     live: watch::Receiver<LiveStatus>,
     session: watch::Receiver<Option<Session>>,
+    source: Link,
     terminate: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
@@ -71,7 +73,7 @@ impl Rig {
         self.root.path().join(number.to_string()).join(name)
     }
 
-    fn mounted(&mut self, number: u32, request: Option<Request>) -> Arc<Mounted> {
+    pub fn mounted(&mut self, number: u32, request: Option<Request>) -> Arc<Mounted> {
         let mut settings = self.settings.as_object().unwrap().clone();
         let log = json!({ "destination": "file", "path": self.path(number, "log"), "logAppend": true });
         settings.extend([("systemLog".into(), log), ("replication".into(), json!({ "oplogSizeMB": 50 }))]);
@@ -87,26 +89,33 @@ impl Rig {
         Arc::new(Mounted { bundle: self.bundle.clone(), revision: "r".into(), config, request })
     }
 
-    pub fn start(&mut self, number: u32, major: u32) {
+    pub fn site(&self, number: u32, major: u32) -> Site {
         let servers = PathBuf::from(std::env::var_os("HOLDFAST_TEST_MONGODB").expect("run this through `make test`"));
         let (files, journal) = (self.path(number, "files"), self.path(number, "journal"));
         std::fs::create_dir_all(&journal).unwrap();
-        let site = Site {
+        Site {
             program: servers.join(format!("{major}/bin/mongod")),
             files,
             journal,
             bind: "127.0.0.1",
             ipv6: false,
-        };
+        }
+    }
+
+    pub fn start(&mut self, number: u32, major: u32) {
+        let site = self.site(number, major);
         let mounts = watch::Sender::new(self.mounted(number, None));
-        let (live, publication, session) =
+        let (live, publication, session): (_, _, watch::Sender<_>) =
             (watch::Sender::default(), watch::Sender::default(), watch::Sender::default());
-        let links = member::Links { mounts: mounts.subscribe(), live, publication, session };
+        let source = Link::new(mounts.subscribe(), session.subscribe());
+        let backups = crate::backup::start(watch::Sender::default().subscribe(), source.clone(), source.clone());
+        let links =
+            member::Links { mounts: mounts.subscribe(), live, publication, session, backups, source: source.clone() };
         let (live, session, (terminate, terminated)) =
             (links.live.subscribe(), links.session.subscribe(), oneshot::channel());
         let termination = async { terminated.await.unwrap_or_default() };
         let task = tokio::spawn(member::run(site, format!("orders-{number}"), links, termination));
-        self.agents.insert(number, Agent { mounts, live, session, terminate, task });
+        self.agents.insert(number, Agent { mounts, live, session, source, terminate, task });
     }
 
     pub async fn stop(&mut self, number: u32) {
@@ -161,6 +170,10 @@ impl Rig {
 
     pub fn session(&self, number: u32) -> Session {
         self.agents[&number].session.borrow().clone().unwrap()
+    }
+
+    pub fn source(&self, number: u32) -> Link {
+        self.agents[&number].source.clone()
     }
 
     pub fn primary(&self) -> Option<u32> {

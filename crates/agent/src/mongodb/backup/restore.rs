@@ -1,0 +1,67 @@
+//! Builds a data directory from the bucket, beside the one in use.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use holdfast_protocol::mongodb::Config;
+
+use super::oplog::Sequel;
+use super::replay::Replay;
+use super::{Descent, adoption, renewal};
+use crate::backup::restore::Restoration;
+use crate::files;
+use crate::mongodb::server::Version;
+use crate::mongodb::{Site, configuration};
+
+/// A server opens the files of a running one only if both are of one series.
+pub fn check_series(copied_by: &str, (major, minor): Version) -> Result<()> {
+    ensure!(
+        copied_by.starts_with(&format!("{major}.{minor}.")),
+        "the backup was made by MongoDB {copied_by}, which {major}.{minor} cannot restore; set the manifest's version \
+         to {copied_by}, and upgrade after the restore"
+    );
+    Ok(())
+}
+
+/// The next server to start adopts the result. `progress` gets sentences for people.
+pub async fn build(site: &Site, config: &Config, from: &Restoration, progress: impl Fn(String)) -> Result<()> {
+    let data = PathBuf::from(&config.data_dir);
+    let (scratch, leftover) = (adoption::scratch(&data), adoption::scratch(&data));
+    tokio::task::spawn_blocking(move || files::remove(&leftover)).await??;
+    from.unpack(&scratch, &progress).await?;
+    replay(site, config, &scratch, from, &progress).await?;
+    adoption::commit(&data)
+}
+
+async fn replay(site: &Site, config: &Config, data: &Path, from: &Restoration, progress: impl Fn(String)) -> Result<()> {
+    let start = from.plan.copy.extent.end;
+    progress(from.replay_progress(start));
+    let mut replay = Replay::begin(site, config, data, start).await?;
+    let lineage = configuration::set_id(&replay.origin).context("the base copy names no replica set")?;
+    let descent = Descent { lineage, secrets: seal_secrets(from).await? };
+    let (mut sequel, mut log) = (Sequel::new(replay.applied, from.plan.target), from.log(start));
+    while !sequel.has_arrived
+        && let Some((step, chunk)) = log.try_next().await?
+    {
+        let entries = sequel.pick(step.chunk.start, &chunk);
+        let entries = entries.with_context(|| format!("in {}", from.history.locate(&step.chunk.name())))?;
+        replay.append(&entries).await?;
+        progress(from.replay_progress(step.end));
+    }
+    drop(log);
+    ensure!(sequel.has_arrived || sequel.last.position >= from.plan.end, "the log ends sooner than its names say");
+    let server = replay.finish().await?;
+    progress("counting the documents".into());
+    renewal::renew(&server.client, &descent).await?;
+    server.stop().await
+}
+
+/// Only the operator needs them, and it has the key too.
+async fn seal_secrets(from: &Restoration) -> Result<String> {
+    let secrets = from.secrets().await?;
+    match from.history.key.as_ref().filter(|_| !secrets.is_empty()) {
+        Some(key) => holdfast_archive::seal_secrets(&secrets, key),
+        None => Ok(String::new()),
+    }
+}
