@@ -23,6 +23,7 @@ pub use self::choice::{
 pub use self::errands::Sources;
 pub use self::policy::{check_backup, check_policy};
 pub(crate) use self::settings::Arrangement;
+pub use self::settings::Cargo;
 pub use self::standing::{BackupsStatus, LastBackup, Standing};
 pub(crate) use self::standing::{is_failing, state};
 

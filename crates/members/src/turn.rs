@@ -13,7 +13,7 @@ use kube::api::{ObjectMeta, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
-use crate::backups::{self, Arrangement, Catalog};
+use crate::backups::{self, Arrangement, Cargo, Catalog};
 use crate::status::{self, Activity, Outcome, Summary, condition};
 use crate::{Marks, Part, Published, Rebuilds, Refusal, advance};
 
@@ -76,6 +76,7 @@ impl<K: Kind> Databases<K> {
             config_maps,
             catalog: self.catalog.as_ref(),
             arrangement: None,
+            cargo: None,
             now: Timestamp::now(),
             next: Next::Rest,
         })
@@ -107,6 +108,8 @@ pub struct Turn<'a, K: Kind> {
     config_maps: Option<ConfigMapReader<'a>>,
     pub(crate) catalog: Option<&'a Catalog<K>>,
     pub(crate) arrangement: Option<Arrangement>,
+    /// For a database whose backups need secrets beside the data.
+    pub cargo: Option<Cargo>,
     pub now: Timestamp,
     pub outcome: Outcome,
     pub next: Next,

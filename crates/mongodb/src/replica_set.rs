@@ -23,6 +23,7 @@ mod tls;
 use holdfast_members::Settings;
 use holdfast_members::sites::{Site, Sites};
 use holdfast_protocol::Sensitive;
+use holdfast_protocol::backup::Backups;
 use holdfast_runtime::Runtime;
 
 pub(crate) use self::connection::Exporter;
@@ -71,4 +72,8 @@ pub struct Kept {
     pub arbiters: u32,
     /// The clusters whose loss would leave a primary.
     pub survives_loss_of: Vec<String>,
+    /// What the agents were told.
+    pub backups: Option<Backups>,
+    /// As in a member's report.
+    pub restored: Option<String>,
 }

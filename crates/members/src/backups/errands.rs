@@ -20,7 +20,7 @@ use super::catalog::{Catalog, Record};
 use super::choice::POLICY_ANNOTATION;
 use super::copies::Scene;
 use super::schedule::Schedule;
-use super::settings::has_data;
+use super::settings::{Cargo, has_data};
 use super::standing::{BackupsStatus, Standing, trouble};
 use super::{parse_time, stamp};
 use crate::{Observed, Part, Turn};
@@ -78,7 +78,8 @@ impl<K: Kind> Turn<'_, K> {
         records.retain(|record| record.created >= born || !record.status.phase.has_ended());
         let last = records.iter().map(Arc::as_ref).rfind(|record| record.status.phase.has_ended());
         let mut status = status.map(|status| status.seen_in(&scene, summary.primary.as_deref(), last));
-        if let Some(status) = status.as_mut().filter(|_| result.is_ok() && scene.objection.is_none()) {
+        let may_copy = scene.objection.is_none() && self.cargo != Some(Cargo::Awaited);
+        if let Some(status) = status.as_mut().filter(|_| result.is_ok() && may_copy) {
             result = self.keep_schedule(catalog, &scene, &records, status).await;
         }
 

@@ -1,5 +1,7 @@
 //! From a database's annotations, its policy and that policy's Secrets to what its agents are told.
 
+use std::collections::BTreeMap;
+
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::backup::{Backups, Credentials, Storage};
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
@@ -31,6 +33,15 @@ pub struct Usable {
     pub schedule: Schedule,
 }
 
+/// The secrets that each base copy carries.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cargo {
+    /// No copy is made unasked meanwhile, as it would be of no use.
+    Awaited,
+    /// One that could not be read keeps its earlier value.
+    Read(BTreeMap<String, Sensitive>),
+}
+
 /// Until then, settings that are stored may be those of an earlier database of this name.
 pub(super) fn has_data(summary: &Summary) -> bool {
     summary.holds(condition::PROVISIONED).is_some()
@@ -41,9 +52,17 @@ impl<K: Kind> Turn<'_, K> {
     /// For the next bundle. A database that runs keeps the `previous` settings while its policy is of no use.
     pub async fn backup_settings(&mut self, previous: Option<&Backups>) -> Result<Option<Backups>> {
         self.arrangement = self.arrange().await?;
-        Ok(self.arrangement.as_ref().map(|arrangement| match &arrangement.verdict {
+        let settings = self.arrangement.as_ref().map(|arrangement| match &arrangement.verdict {
             Ok(usable) => usable.settings.clone(),
             Err(_) => previous.filter(|_| has_data(&self.summary())).cloned().unwrap_or_default(),
+        });
+        Ok(settings.map(|settings| {
+            let earlier = previous.iter().flat_map(|previous| previous.secrets.clone());
+            let secrets = match &self.cargo {
+                Some(Cargo::Read(read)) if settings.storage.is_some() => earlier.chain(read.clone()).collect(),
+                _ => BTreeMap::new(),
+            };
+            Backups { secrets, ..settings }
         }))
     }
 
@@ -58,6 +77,15 @@ impl<K: Kind> Turn<'_, K> {
         self.note_ignored(findings.ignored);
         let Some(choice) = choice else { return Ok(None) };
         let verdict = match self.policy(&choice.policy, findings.errors) {
+            Ok(policy) if self.cargo.is_some() && policy.key_secret.is_none() => {
+                let message = format!(
+                    "BackupPolicy {}: spec.encryption.secretName: the backups of a {} hold its keys, and so must be \
+                     encrypted; name a Secret with a `key`",
+                    choice.policy,
+                    K::KIND
+                );
+                Err(Refusal::new("EncryptionRequired", message))
+            }
             Ok(policy) => usable(&choice, policy, &self.secrets).await?,
             Err(refusal) => Err(refusal),
         };

@@ -7,6 +7,7 @@ mod crew;
 mod errands;
 mod inheritance;
 mod inputs;
+mod keepsakes;
 mod references;
 mod removal;
 mod report;
@@ -150,6 +151,7 @@ impl Pass<'_> {
             let looked = self.inherits_nothing(&valid.database).await.map_err(Into::into);
             inherits_nothing = self.settle(looked)?.unwrap_or(false);
         }
+        self.turn.cargo = Some(self.cargo().await);
         let database = accepted.map(|accepted| &accepted.database);
         let Some(kept) = self.controller.keeper.converge(&mut self.turn, database).await? else { return Ok(()) };
 

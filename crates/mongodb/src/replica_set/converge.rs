@@ -194,6 +194,8 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
                 .filter(|(_, count)| *count > 0)
                 .collect(),
             arbiters: arbiters.into_iter().map(count).sum(),
+            backups: bundle.backups.clone(),
+            restored: observed.members.iter().filter_map(Member::report).find_map(|report| report.restored.clone()),
             ..Kept::default()
         };
         self.turn.outcome.observed = Some(observed);

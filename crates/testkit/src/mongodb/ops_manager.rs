@@ -54,8 +54,12 @@ impl<'a> OpsManager<'a> {
         Self { database: ReplicaSet::of_ops_manager(lab, name) }
     }
 
-    /// Applies small pods with backup on, and `spec` laid over that as a JSON merge patch.
     pub async fn apply(&self, spec: &Value) {
+        self.lab.apply(&self.manifest(spec).to_string()).await;
+    }
+
+    /// Small pods with backup on, and `spec` laid over that as a JSON merge patch.
+    pub fn manifest(&self, spec: &Value) -> Value {
         let small = |name: &str| {
             let container = json!({
                 "name": name, "imagePullPolicy": "Never", "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
@@ -68,7 +72,7 @@ impl<'a> OpsManager<'a> {
         let base = json!({"version": FIRST_RELEASE, "statefulSet": small("mongodb-ops-manager"), "backup": backup});
         let mut manifest = application_database(&self.name, json!({}));
         [&base, spec].into_iter().for_each(|patch| json_patch::merge(&mut manifest["spec"], patch));
-        self.lab.apply(&manifest.to_string()).await;
+        manifest
     }
 
     /// An S3 store with the keys of `bucket-keys`.

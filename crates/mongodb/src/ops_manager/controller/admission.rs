@@ -80,6 +80,19 @@ impl Pass<'_> {
         Ok(result.transpose()?)
     }
 
+    pub(super) async fn stored_api_key(&self) -> Attempt<Option<ApiKey>> {
+        Ok(key_in(&find(&Api::default_namespaced(self.turn.client()), &self.turn.key).await?))
+    }
+
+    pub(super) async fn store_api_key(&self, key: ApiKey) -> Attempt<()> {
+        let secrets = Api::default_namespaced(self.turn.client());
+        let secret = find(&secrets, &self.turn.key).await?;
+        if key_in(&secret).as_ref() != Some(&key) {
+            write(&secrets, secret, &key).await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn waker(&self) -> impl FnOnce() + Send + use<> {
         let (runtime, key) = (self.controller.runtime.clone(), self.turn.key.clone());
         move || runtime.wake(&key)
@@ -104,11 +117,7 @@ impl Pass<'_> {
 
 impl Admission {
     async fn secret(&self) -> Attempt<Secret> {
-        let mut found = Vec::new();
-        for name in names(&self.owner) {
-            found.push(self.secrets.get_opt(&name).deadline().await?);
-        }
-        Ok(choose(&self.owner, &found)?)
+        find(&self.secrets, &self.owner).await
     }
 
     fn unsaved_key(&self) -> Option<ApiKey> {
@@ -180,14 +189,9 @@ impl Admission {
         }
     }
 
-    async fn save(&self, mut secret: Secret, key: ApiKey) -> Attempt<ApiKey> {
-        put_key(&mut secret, &key);
+    async fn save(&self, secret: Secret, key: ApiKey) -> Attempt<ApiKey> {
         let name = secret.name_any();
-        let written = match secret.metadata.resource_version {
-            Some(_) => self.secrets.replace(&name, &posting(), &secret).deadline().await,
-            None => self.secrets.create(&posting(), &secret).deadline().await,
-        };
-        if let Err(error) = written {
+        if let Err(error) = write(&self.secrets, secret, &key).await {
             let message =
                 format!("the API key is only in the operator's memory, until Secret {name} takes it: {error}");
             return Err(Refusal::waiting("ApiKeyUnsaved", message).into());
@@ -204,6 +208,22 @@ impl Admission {
         }
         let remedy = "if that lasts, check spec.opsManagerURL and spec.security.tls.ca";
         Refusal::waiting("OpsManagerUnreachable", format!("at {url}, {error}; {remedy}"))
+    }
+}
+
+async fn find(secrets: &Api<Secret>, owner: &Key) -> Attempt<Secret> {
+    let mut found = Vec::new();
+    for name in names(owner) {
+        found.push(secrets.get_opt(&name).deadline().await?);
+    }
+    Ok(choose(owner, &found)?)
+}
+
+async fn write(secrets: &Api<Secret>, mut secret: Secret, key: &ApiKey) -> holdfast_runtime::Result<Secret> {
+    put_key(&mut secret, key);
+    match secret.metadata.resource_version {
+        Some(_) => secrets.replace(&secret.name_any(), &posting(), &secret).deadline().await,
+        None => secrets.create(&posting(), &secret).deadline().await,
     }
 }
 

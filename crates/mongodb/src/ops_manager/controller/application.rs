@@ -42,7 +42,8 @@ impl<'a> Pass<'a> {
             return Err(waiting_for_database().into());
         }
         // Before the database holds anything, so that a missing key always means a lost one.
-        let gen_key = self.gen_key(is_blank).await?;
+        let is_unused = self.reclaim(kept, is_blank).await?;
+        let gen_key = self.gen_key(is_unused).await?;
         let is_running = kept.phase == RUNNING;
         if !is_running && !self.is_deployed() {
             return Err(waiting_for_database().into());

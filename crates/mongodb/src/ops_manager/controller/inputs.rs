@@ -19,7 +19,7 @@ use crate::ops_manager::stores::Connection;
 use crate::ops_manager::stores::databases::{Account, Database};
 use crate::replica_set::Kept;
 
-const GEN_KEY: &str = "gen.key";
+pub const GEN_KEY: &str = "gen.key";
 const GEN_KEY_BYTES: usize = 24;
 /// Where an image that has the public authorities keeps them.
 const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
@@ -160,7 +160,7 @@ impl Pass<'_> {
     }
 
     /// It has no owner, and so outlives the resource.
-    async fn put_secret(&self, found: Option<&Secret>, name: &str, key: &str, value: &[u8]) -> Attempt<()> {
+    pub(super) async fn put_secret(&self, found: Option<&Secret>, name: &str, key: &str, value: &[u8]) -> Attempt<()> {
         let mut secret =
             found.cloned().unwrap_or_else(|| Secret { metadata: self.identity.secret(name), ..Secret::default() });
         if value_of(&secret, key) == Some(value) {
