@@ -21,4 +21,4 @@ pub use history::History;
 pub use model::{Branch, Chunk, Extent, Head, MANIFEST, Manifest, ORIGIN, Origin, SECRETS, STARTED, in_copy, is_on};
 pub use path::{Life, choose, lives};
 pub use retention::{Expired, expired};
-pub use seal::{Key, open, seal};
+pub use seal::{Key, open, open_secrets, seal, seal_secrets};

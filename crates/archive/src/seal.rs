@@ -1,5 +1,7 @@
 //! The form of every object: a header that zstd skips, and a zstd frame that may be encrypted.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use holdfast_protocol::Sensitive;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
@@ -7,6 +9,7 @@ use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::bucket::MAX_OBJECT;
+use crate::model::SECRETS;
 
 pub const FORMAT: u8 = 1;
 const LEVEL: i32 = 3;
@@ -89,6 +92,16 @@ pub fn open(name: &str, mut object: Vec<u8>, key: Option<&Key>) -> Result<Vec<u8
     let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().filter(|size| *size <= MAX_OBJECT);
     let size = size.ok_or_else(|| anyhow!("is corrupt: it holds no frame of a size that Holdfast writes"))?;
     zstd::bulk::decompress(frame, size as usize).map_err(|error| anyhow!("is corrupt: {error}"))
+}
+
+/// Restored secrets as text, for the way from an agent to the operator.
+pub fn seal_secrets(secrets: &BTreeMap<String, Sensitive>, key: &Key) -> Result<String> {
+    seal(SECRETS, &serde_json::to_vec(secrets)?, Some(key)).map(hex::encode)
+}
+
+pub fn open_secrets(sealed: &str, key: &Key) -> Result<BTreeMap<String, Sensitive>> {
+    // The parser's own message could quote a secret.
+    serde_json::from_slice(&open(SECRETS, hex::decode(sealed)?, Some(key))?).map_err(|_| anyhow!("cannot be read"))
 }
 
 fn checksum(name: &str, object: &[u8]) -> [u8; 4] {

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use holdfast_protocol::Sensitive;
-use mongodb::{Client, Collection, Cursor};
 use mongodb::bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::options::{AuthMechanism, ClientOptions, Credential, ReadConcern, ServerAddress, Tls, TlsOptions};
+use mongodb::{Client, Collection, Cursor};
 use tokio::time::timeout;
 
 use super::arbiter::{Line, is_unauthorized};

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::api::{BackupStatus, Phase};
 use super::catalog::Record;
-use super::{parse_time, stamp};
+use super::{Sources, parse_time, stamp};
 use crate::Member;
 
 /// The kubelet may take over a minute to show an annotation to the agent.
@@ -22,7 +22,7 @@ const LONGEST_MESSAGE: usize = 1024;
 pub struct Scene<'a> {
     pub name: &'a str,
     pub members: &'a [Member],
-    pub standbys_serve: bool,
+    pub sources: Sources,
     /// Why it has no backups at all.
     pub objection: Option<String>,
     pub now: Timestamp,
@@ -82,15 +82,22 @@ impl Scene<'_> {
         let Some(archive) = self.archive() else {
             return waiting(&format!("waiting for {} to start shipping the log", primary.name));
         };
-        let standbys =
-            self.members.iter().filter(|member| self.standbys_serve && is_able(member) && member.is_healthy());
-        // One with another bundle may have another path or key. A passive one may be delayed, or far away.
+        let standbys = self
+            .members
+            .iter()
+            .filter(|member| self.sources != Sources::Primary && is_able(member) && member.is_healthy());
+        // One with another bundle may have another path or key.
         let standbys = standbys.filter(|member| {
             let reports = member.report().zip(primary.report());
-            reports.is_some_and(|(own, its)| own.role == Role::Standby && !own.passive && own.bundle == its.bundle)
+            reports.is_some_and(|(own, its)| own.role == Role::Standby && own.bundle == its.bundle)
         });
         let recency = |member: &&Member| unlucky.iter().rev().rposition(|name| *name == member.name);
-        let member = standbys.chain([primary]).min_by_key(recency).unwrap_or(primary);
+        // A passive one may be delayed, or far away.
+        let (passive, active): (Vec<_>, Vec<_>) = standbys.partition(|it| it.report().is_some_and(|it| it.passive));
+        let last_resort = if self.sources == Sources::Standby { passive } else { vec![primary] };
+        let Some(member) = active.into_iter().chain(last_resort).min_by_key(recency) else {
+            return waiting("waiting for a ready secondary, as a copy on the primary would stop its writes");
+        };
         BackupStatus {
             phase: Phase::Running,
             member: member.name.clone(),

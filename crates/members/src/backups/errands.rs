@@ -36,6 +36,8 @@ pub enum Sources {
     #[default]
     Any,
     Primary,
+    /// A copy stops the member's writes, so a Backup waits for a standby.
+    Standby,
 }
 
 impl<K: Kind> Turn<'_, K> {
@@ -62,8 +64,7 @@ impl<K: Kind> Turn<'_, K> {
                 )
             }),
         };
-        let standbys_serve = sources == Sources::Any;
-        let scene = Scene { name: key.name(), members: &observed.members, standbys_serve, objection, now: self.now };
+        let scene = Scene { name: key.name(), members: &observed.members, sources, objection, now: self.now };
 
         let mut records = catalog.records(&key);
         let mut result = self.follow(catalog, &scene, &mut records).await;

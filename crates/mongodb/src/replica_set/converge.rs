@@ -155,7 +155,9 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
         }
         self.turn.outcome.emergency = standing::emergency(self.whole.key.name(), &stored.bundle, &observed);
 
-        self.turn.keep_backups(&observed, &parts, Sources::Any).await?;
+        let servers = stored.bundle.members.iter().filter(|it| it.wanted && !it.arbiter && !it.disabled);
+        let sources = if servers.count() > 1 { Sources::Standby } else { Sources::Primary };
+        self.turn.keep_backups(&observed, &parts, sources).await?;
         let published = Published { digest, replicas: observed.extents.iter().map(|extent| extent.wanted).collect() };
         let stepped = self.turn.step(parts, published, &self.keeper.settings.rebuilds).await;
         self.turn.tolerate(stepped)?;

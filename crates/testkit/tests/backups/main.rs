@@ -3,4 +3,6 @@
 mod access;
 mod by_hand;
 mod faults;
+mod mongodb;
+mod ops_manager;
 mod postgres;

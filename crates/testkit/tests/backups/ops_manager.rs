@@ -42,7 +42,9 @@ async fn its_keys_come_back_with_its_database_from_the_bucket_alone() {
     let backup = outcome(&order(&lab, "now", "MongoDBOpsManager", "om").await).await;
     assert_eq!(backup["phase"], "Succeeded", "{backup}");
     wait_deleted(&lab).await;
-    run(&["kubectl", "--namespace", OPERATOR_NAMESPACE, "delete", "secret", "om-saved-om-admin-key"], "").await.success();
+    run(&["kubectl", "--namespace", OPERATOR_NAMESPACE, "delete", "secret", "om-saved-om-admin-key"], "")
+        .await
+        .success();
 
     // The stand-in starts only with the database's gen.key, and nobody could make a first user without this Secret.
     let again = lab.neighbour("om-saved-again").await;

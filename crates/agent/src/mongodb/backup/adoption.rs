@@ -80,7 +80,11 @@ mod tests {
                 vec!["old.wt", "holdfast.whole/a.wt", "holdfast.whole/b.wt", "holdfast.whole/holdfast.restored"],
                 restored.into(),
             ),
-            ("while moving", vec!["a.wt", "holdfast.moving/b.wt", "holdfast.moving/holdfast.restored"], restored.into()),
+            (
+                "while moving",
+                vec!["a.wt", "holdfast.moving/b.wt", "holdfast.moving/holdfast.restored"],
+                restored.into(),
+            ),
             ("while copying", vec!["a.wt", "b.wt", MARK, "holdfast.staging/a.wt"], restored.into()),
         ] {
             let data = tempfile::tempdir().unwrap();

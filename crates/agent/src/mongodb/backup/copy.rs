@@ -37,7 +37,10 @@ const READ_BYTES: usize = 1 << 20;
 pub async fn take(link: &Link, sink: &mut CopyWriter) -> Result<Extent> {
     let (session, mounted) = (link.session()?, link.mounts.borrow().clone());
     let is_encrypted = mounted.config.settings.get("security").is_some_and(|it| it["enableEncryption"] == true);
-    ensure!(!is_encrypted, "files that the server encrypts itself cannot be copied; turn security.enableEncryption off");
+    ensure!(
+        !is_encrypted,
+        "files that the server encrypts itself cannot be copied; turn security.enableEncryption off"
+    );
     let data = PathBuf::from(&mounted.config.data_dir);
     let server = text(&session.ask(doc! { "buildInfo": 1 }).await?, "version").to_owned();
     let terms = prepare(&session).await?;

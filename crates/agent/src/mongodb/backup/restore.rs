@@ -34,7 +34,13 @@ pub async fn build(site: &Site, config: &Config, from: &Restoration, progress: i
     adoption::commit(&data)
 }
 
-async fn replay(site: &Site, config: &Config, data: &Path, from: &Restoration, progress: impl Fn(String)) -> Result<()> {
+async fn replay(
+    site: &Site,
+    config: &Config,
+    data: &Path,
+    from: &Restoration,
+    progress: impl Fn(String),
+) -> Result<()> {
     let start = from.plan.copy.extent.end;
     progress(from.replay_progress(start));
     let mut replay = Replay::begin(site, config, data, start).await?;

@@ -93,13 +93,7 @@ impl Rig {
         let servers = PathBuf::from(std::env::var_os("HOLDFAST_TEST_MONGODB").expect("run this through `make test`"));
         let (files, journal) = (self.path(number, "files"), self.path(number, "journal"));
         std::fs::create_dir_all(&journal).unwrap();
-        Site {
-            program: servers.join(format!("{major}/bin/mongod")),
-            files,
-            journal,
-            bind: "127.0.0.1",
-            ipv6: false,
-        }
+        Site { program: servers.join(format!("{major}/bin/mongod")), files, journal, bind: "127.0.0.1", ipv6: false }
     }
 
     pub fn start(&mut self, number: u32, major: u32) {
