@@ -27,7 +27,8 @@ write_node_config() {
   local n=$1 home=$2
   cat >/etc/cni/net.d/10-lab.conflist <<JSON
 {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
-  "hairpinMode": true, "ipam": {"type": "host-local", "dataDir": "/run/cni", "subnet": "10.201.$n.0/24"}}]}
+  "hairpinMode": true, "ipam": {"type": "host-local", "dataDir": "/run/cni", "subnet": "10.201.$n.0/24"}},
+  {"type": "portmap", "capabilities": {"portMappings": true}}]}
 JSON
   cat >"$home/containerd.toml" <<TOML
 version = 2

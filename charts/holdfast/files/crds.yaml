@@ -3272,7 +3272,7 @@ spec:
                       description: Up to 20 characters. A pod that was made before this id was set restarts once.
                       type: string
                     kind:
-                      description: Both kinds replace the pod.
+                      description: "`WarmRestart` restarts the server inside its pod, and `PodRestart` replaces the pod."
                       enum:
                       - WarmRestart
                       - PodRestart
@@ -3646,7 +3646,9 @@ spec:
                         - deleteFiles
                         type: string
                       wipeMethod:
-                        description: "Not acted on: a volume that has been used is never cleared."
+                        description: >-
+                          How a device or data file that has left one namespace is cleared for another.
+                          Default `dd` or `deleteFiles`.
                         enum:
                         - none
                         - dd
@@ -3708,7 +3710,9 @@ spec:
                         - deleteFiles
                         type: string
                       wipeMethod:
-                        description: "Not acted on: a volume that has been used is never cleared."
+                        description: >-
+                          How a device or data file that has left one namespace is cleared for another.
+                          Default `dd` or `deleteFiles`.
                         enum:
                         - none
                         - dd
@@ -3875,7 +3879,9 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                         wipeMethod:
-                          description: "Not acted on: a volume that has been used is never cleared."
+                          description: >-
+                            How a device or data file that has left one namespace is cleared for another.
+                            Default `dd` or `deleteFiles`.
                           enum:
                           - none
                           - dd

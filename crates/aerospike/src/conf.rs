@@ -11,7 +11,7 @@ mod words;
 
 pub use convert::convert;
 pub use edition::{NEEDS_ENTERPRISE, check_community};
-pub use live::{Parted, is_live_change, part};
+pub use live::{Parted, is_live_change, is_same_layout, part};
 pub use merge::merge;
 pub use tree::{Line, Section};
 

@@ -18,6 +18,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use self::shape::Shape;
 use crate::api::AerospikeCluster;
+use crate::api::spec::OperationKind;
 use crate::conf::{self, Parted};
 use crate::validate::{Cluster, MAX_SIZE, Rack, batch};
 
@@ -86,7 +87,13 @@ fn config(cluster: &Cluster, rack: &Rack) -> Config {
     let Parted { live, fixed } = conf::part(&rack.conf, revision::namespace_key(cluster));
     let volumes = rack.volumes.iter().filter_map(|volume| {
         let (claim, path) = volume.claim().zip(volume.server_path()).filter(|_| volume.is_writable())?;
-        Some(Volume { name: volume.name.clone(), path: path.into(), block: claim.block, init: claim.init })
+        Some(Volume {
+            name: volume.name.clone(),
+            path: path.into(),
+            block: claim.block,
+            init: claim.init,
+            wipe: claim.wipe,
+        })
     });
     Config { text: rack.conf.to_string(), live, fixed, volumes: volumes.collect() }
 }
@@ -112,15 +119,20 @@ impl Wanted<'_> {
             let present = children.set.as_ref().map_or(0, |set| set.replicas);
             let config = self.cluster.map(|cluster| &cluster.spec.rack_config).filter(|_| in_batches);
             let size = |given| batch(given, present).unwrap_or(1) as usize;
+            let uids = |test: fn(&Cluster, &PodView) -> bool| {
+                let pods = children.pods.iter().filter(|pod| wanted.is_some_and(|(cluster, _)| test(cluster, pod)));
+                pods.map(|pod| pod.uid.clone()).collect()
+            };
             let peers = Peers {
                 batches: Batches {
                     restarts: size(config.and_then(|config| config.rolling_update_batch_size.as_ref())),
                     removals: size(config.and_then(|config| config.scale_down_batch_size.as_ref())),
                 },
                 reloadable: wanted.map(|(cluster, rack)| self.reloadable(cluster, rack)).unwrap_or_default(),
-                evictees: (children.pods.iter().filter(|pod| wanted.is_some_and(|(cluster, _)| must_go(cluster, pod))))
-                    .map(|pod| pod.uid.clone())
-                    .collect(),
+                restartable: wanted.map(|(cluster, rack)| self.restartable(cluster, rack)).unwrap_or_default(),
+                evictees: uids(must_go),
+                restartees: uids(|cluster, pod| is_asked(cluster, pod, OperationKind::WarmRestart)),
+                drains_wait: false,
                 fragile: self.cluster.is_some_and(|cluster| cluster.fragile().is_some())
                     || Shape::recorded(children).is_some_and(|running| running.is_fragile()),
                 retired: self.cluster.is_some() && wanted.is_none(),
@@ -171,16 +183,25 @@ impl Wanted<'_> {
         }
     }
 
-    /// This is where a change is classed: from any other configuration, the way to the rack's is a new pod.
+    /// From these configurations, a running server can take the rack's.
     fn reloadable(&self, cluster: &Cluster, rack: &Rack) -> BTreeSet<String> {
         let parted = |config: &Config| Parted { live: config.live.clone(), fixed: config.fixed.clone() };
         let new = config(cluster, rack);
-        let is_live = |old: &Config| {
+        self.revisions(|old| {
             old.text == new.text
                 || cluster.spec.enable_dynamic_config_update && conf::is_live_change(&parted(old), &parted(&new))
-        };
+        })
+    }
+
+    /// From these, a new server in the same pod can. From any other, the way is a new pod.
+    fn restartable(&self, cluster: &Cluster, rack: &Rack) -> BTreeSet<String> {
+        let new = config(cluster, rack);
+        self.revisions(|old| conf::is_same_layout(old, &new))
+    }
+
+    fn revisions(&self, test: impl Fn(&Config) -> bool) -> BTreeSet<String> {
         let known = self.bundle.into_iter().flat_map(|bundle| &bundle.configs);
-        known.filter(|(_, old)| is_live(old)).map(|(revision, _)| revision.clone()).collect()
+        known.filter(|(_, config)| test(config)).map(|(revision, _)| revision.clone()).collect()
     }
 
     /// A batch is safe by what the servers run now, and the edit that makes it safe may be the one being rolled out.
@@ -210,9 +231,14 @@ pub(crate) fn is_paused(object: &AerospikeCluster) -> bool {
 }
 
 fn must_go(cluster: &Cluster, pod: &PodView) -> bool {
-    let asked = cluster.spec.operations.first().is_some_and(|operation| {
-        pod.operation.as_ref() != Some(&operation.id)
+    is_asked(cluster, pod, OperationKind::PodRestart)
+        || pod.node.as_ref().is_some_and(|node| cluster.spec.k8s_node_block_list.contains(node))
+}
+
+fn is_asked(cluster: &Cluster, pod: &PodView, kind: OperationKind) -> bool {
+    cluster.spec.operations.first().is_some_and(|operation| {
+        operation.kind == Some(kind)
+            && pod.operation.as_ref() != Some(&operation.id)
             && (operation.pod_list.is_empty() || operation.pod_list.contains(&pod.name))
-    });
-    asked || pod.node.as_ref().is_some_and(|node| cluster.spec.k8s_node_block_list.contains(node))
+    })
 }

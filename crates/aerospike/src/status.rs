@@ -147,10 +147,12 @@ fn pod_status(cluster: &str, member: &Member, bundle: &Bundle) -> Option<PodStat
 
 /// What the agents report of servers that keep serving. Each kind is told once.
 pub(crate) fn warnings(observed: &Observed) -> impl Iterator<Item = Refusal> {
-    [reason::DEAD_PARTITIONS, reason::CHANGE_REFUSED, reason::DATA_KEPT].into_iter().filter_map(|reason| {
-        let mut problems =
-            observed.members.iter().filter_map(|member| Some((member, member.report()?.problem.as_ref()?)));
-        let (member, problem) = problems.find(|(_, problem)| problem.reason == reason)?;
-        Some(Refusal::new(reason, format!("{}: {}", member.name, shorten(&problem.message, 1024))))
-    })
+    [reason::DEAD_PARTITIONS, reason::CHANGE_REFUSED, reason::DATA_KEPT, reason::FILE_KEPT].into_iter().filter_map(
+        |reason| {
+            let mut problems =
+                observed.members.iter().filter_map(|member| Some((member, member.report()?.problem.as_ref()?)));
+            let (member, problem) = problems.find(|(_, problem)| problem.reason == reason)?;
+            Some(Refusal::new(reason, format!("{}: {}", member.name, shorten(&problem.message, 1024))))
+        },
+    )
 }

@@ -20,7 +20,7 @@ pub use self::model::*;
 pub use self::pod::{INIT_CONTAINER, SERVER_CONTAINER};
 pub(crate) use self::racks::{is_blocked, node_id};
 use crate::api::AerospikeCluster;
-use crate::api::spec::{ClusterSpec, Metadata, OperationKind};
+use crate::api::spec::{ClusterSpec, Metadata};
 use crate::conf::NEEDS_ENTERPRISE;
 use crate::render::{APP_LABEL, CLUSTER_LABEL, RACK_LABEL};
 
@@ -119,12 +119,8 @@ fn check_operations(name: &str, spec: &ClusterSpec, findings: &mut Findings) {
         findings.refuse("spec.operations", "holds more than one; remove those that have finished");
     }
     let Some(operation) = spec.operations.first() else { return };
-    match operation.kind {
-        None => findings.refuse("spec.operations[0].kind", "is required; use PodRestart"),
-        Some(OperationKind::WarmRestart) => {
-            findings.ignore("spec.operations[0].kind", "the pods are replaced, as for PodRestart");
-        }
-        Some(OperationKind::PodRestart) => {}
+    if operation.kind.is_none() {
+        findings.refuse("spec.operations[0].kind", "is required; use WarmRestart or PodRestart");
     }
     if !(1..=20).contains(&operation.id.chars().count()) {
         findings.refuse("spec.operations[0].id", "must have 1 to 20 characters; choose one that is new");

@@ -19,7 +19,7 @@ use crate::observe::REQUEST_PREFIX;
 use crate::rebuilds::{Admission, Slot};
 use crate::snapshot::Snapshot;
 use crate::stateful_set::{Rendered, edit};
-use crate::{ClaimView, Desired, Member, Observed, PodView, Rebuilds};
+use crate::{ClaimView, Desired, Member, Observed, PodView, Rebuilds, marks};
 
 /// kube retries an eviction that a budget refuses, and by then the decision would be stale.
 const EVICTION_DEADLINE: Duration = Duration::from_secs(4);
@@ -82,6 +82,7 @@ impl Actor<'_> {
                     annotate(&self.api(), &pod.into(), CONFIG_ANNOTATION, config).await?;
                 }
             }
+            (Action::RestartServer(config), ..) => return self.restart_servers(&pods, config).await,
             (Action::Switchover { to }, ..) => {
                 let id = format!("{REQUEST_PREFIX}{}", self.now.as_second());
                 let to = self.observed.member(*to).map(|member| member.number);
@@ -162,10 +163,30 @@ impl Actor<'_> {
         delete_exactly(&self.api::<Pod>(), &pod.name, &pod.uid).await.map(|()| Acted::Done)
     }
 
+    /// One patch carries the configuration and the request, so that the agent sees both at once.
+    async fn restart_servers(&self, pods: &[&Pod], config: &str) -> Result<Acted> {
+        if !self.drains_wait() {
+            return Ok(Acted::Deferred);
+        }
+        let action = protocol::Action::RestartServer { batch: pods.iter().map(|pod| pod.name_any()).collect() };
+        let request = Request { id: format!("{REQUEST_PREFIX}{:.3}", self.now), action };
+        let template = self.desired.target.as_ref().and_then(|target| target.template.metadata.as_ref());
+        let annotations = json!({
+            CONFIG_ANNOTATION: config,
+            REQUEST_ANNOTATION: serde_json::to_string(&request)?,
+            marks::OPERATION: template.and_then(|template| marks::annotation(template, marks::OPERATION)),
+        });
+        for pod in pods {
+            let patch = Patch::Merge(json!({ "metadata": { "uid": pod.uid(), "annotations": annotations } }));
+            self.api::<Pod>().patch_metadata(&pod.name_any(), &patching(), &patch).deadline().await?;
+        }
+        Ok(Acted::Done)
+    }
+
     /// A Ready pod is evicted, so that the API server arbitrates between us and a drain. Any other is deleted, because
-    /// the budget that it has used up would protect it for ever.
+    /// the budget that it has used up would protect it for ever. So would one that we have closed.
     async fn remove(&self, pod: &Pod) -> Result<Acted> {
-        if !PodView::from(pod).ready {
+        if !PodView::from(pod).ready || self.drains_wait() {
             return self.delete(pod, DeleteParams::default()).await.map(|()| Acted::Done);
         }
         let same_pod = DeleteParams::default().preconditions(Preconditions { uid: pod.uid(), resource_version: None });
@@ -184,6 +205,10 @@ impl Actor<'_> {
     {
         let unchanged = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
         self.api::<K>().delete(&object.name_any(), &options.preconditions(unchanged)).deadline().await.map(drop)
+    }
+
+    fn drains_wait(&self) -> bool {
+        self.desired.peers.as_ref().is_some_and(|peers| peers.drains_wait)
     }
 
     fn pod(&self, member: &Member) -> Option<&Pod> {

@@ -77,7 +77,8 @@ fn next_poke(member: &Member, bundle: &str, now: Timestamp) -> Option<Option<Str
 /// Removes a request of ours that has ended, so that no agent can act on it at a later time.
 async fn clear_request(pods: &Api<Pod>, member: &Member, now: Timestamp) -> Result<()> {
     let request = member.pod.as_ref().and_then(|pod| pod.request.as_ref());
-    let ended = request.filter(|request| request.id.starts_with(REQUEST_PREFIX) && !is_handing_over(member, now));
+    let is_over = !is_handing_over(member, now) && !member.is_amid_restart();
+    let ended = request.filter(|request| request.id.starts_with(REQUEST_PREFIX) && is_over);
     let Some(request) = ended else { return Ok(()) };
     let path = format!("/metadata/annotations/{}", REQUEST_ANNOTATION.replace('/', "~1"));
     let patch = serde_json::from_value(json!([

@@ -74,8 +74,14 @@ pub struct Peers {
     pub batches: Batches,
     /// The configurations from which a running server can take the target's.
     pub reloadable: BTreeSet<String>,
+    /// The configurations after which a server can start on the target's in the same pod.
+    pub restartable: BTreeSet<String>,
     /// The uids of the pods to replace, whatever their revision.
     pub evictees: BTreeSet<String>,
+    /// The uids of the pods whose servers are to restart, whatever their revision.
+    pub restartees: BTreeSet<String>,
+    /// No pod can be evicted. Only then may a server restart inside its pod, which no budget would notice in time.
+    pub drains_wait: bool,
     /// Some records exist once, and only in memory.
     pub fragile: bool,
     /// The manifest no longer has this part. It has no target, and its members leave.

@@ -32,8 +32,8 @@ impl Narrator<'_> {
         let desired = &self.part(step.group).desired;
         let (who, set) = (members.join(", "), &desired.name);
         let ephemeral = desired.target.as_ref().is_some_and(|target| target.claims.is_empty());
-        let destroys_data =
-            step.action == Action::Restart && desired.peers.as_ref().map_or(alone && ephemeral, |peers| peers.fragile);
+        let destroys_data = matches!(step.action, Action::Restart | Action::RestartServer(_))
+            && desired.peers.as_ref().map_or(alone && ephemeral, |peers| peers.fragile);
         let (action, what) = match &step.action {
             Action::Stage | Action::Withdraw | Action::Accept(_) | Action::Publish => return None,
             Action::Create => ("CreateStatefulSet", format!("create StatefulSet {set} for {who}")),
@@ -45,6 +45,11 @@ impl Narrator<'_> {
             Action::Remove if ephemeral || desired.peers.is_some() => ("RemoveMember", format!("remove {who}")),
             Action::Remove => ("RemoveMember", format!("remove {who}, keeping the volume")),
             Action::Reload(_) => ("Reload", format!("reload {who}")),
+            Action::RestartServer(_) if destroys_data => (
+                "RestartServer",
+                format!("restart the server inside {who}, losing the records that have no other copy"),
+            ),
+            Action::RestartServer(_) => ("RestartServer", format!("restart the server inside {who}")),
             Action::Restart if destroys_data && desired.peers.is_some() => {
                 ("Restart", format!("restart {who}, losing the records that have no other copy"))
             }
@@ -67,6 +72,9 @@ impl Narrator<'_> {
             Reason::VolumeTooSmall => "the manifest asks for more space",
             Reason::ReplicasChanged => "the number of replicas changed",
             Reason::ConfigurationChanged => "the configuration changed",
+            Reason::RevisionChanged if matches!(step.action, Action::RestartServer(_)) => {
+                "a setting that needs a restart changed"
+            }
             Reason::RevisionChanged => "the version, the pod template or a setting that needs a restart changed",
             Reason::RestartRequested => "a restart was requested",
             Reason::SettingNeedsRestart => {

@@ -12,7 +12,8 @@ pub const REVISION: &str = "holdfast.dev/revision";
 pub const AGENT_IMAGE: &str = "holdfast.dev/agent-image";
 /// Annotation on pods and claims, set by the engine: which servers can open the data.
 pub const DATA_FORMAT: &str = "holdfast.dev/data-format";
-/// Annotation on pods: the id of the manifest's restart on demand that was current when they were made.
+/// Annotation on pods: the id of the manifest's restart on demand that was current when they, or their
+/// servers, last started on the operator's word.
 pub const OPERATION: &str = "holdfast.dev/operation";
 /// Annotation on a StatefulSet, set by the engine: what it must know of the set whatever the manifest says by then.
 pub const SHAPE: &str = "holdfast.dev/shape";

@@ -2,6 +2,7 @@
 
 mod health;
 mod peers;
+mod restarts;
 #[cfg(test)]
 mod tests;
 
@@ -223,7 +224,7 @@ fn group(part: &Part, members: &[Member], said: Option<&Report>, now: Timestamp)
     let pod = |member: &Member| {
         let standing = plan::Pod { health: member.health?, primary: member.primary, ..plan::Pod::default() };
         let Some(pod) = member.pod.as_deref() else { return Some(plan::Pod { revision: target.clone(), ..standing }) };
-        Some(plan::Pod {
+        let mut planned = plan::Pod {
             revision: pod.revision.clone(),
             config: config(pod),
             passive: pod.report.as_ref().is_some_and(|report| report.passive),
@@ -231,13 +232,13 @@ fn group(part: &Part, members: &[Member], said: Option<&Report>, now: Timestamp)
                 report.node.as_ref().map_or(report.epoch > 0, |node| node.holds_data || node.size > 1)
             }),
             cordoned: pod.node.as_ref().is_some_and(|node| children.cordoned.contains(node)),
-            restart_requested: !desired.is_retired() && desired.marks.want_restart_of(pod)
-                || peers.is_some_and(|peers| peers.evictees.contains(&pod.uid)),
-            cannot_reload: peers.zip(live_report(pod)).is_some_and(|(peers, Report { config, .. })| {
-                !config.is_empty() && *config != target.config && !peers.reloadable.contains(config)
-            }),
+            restart_requested: !desired.is_retired() && desired.marks.want_restart_of(pod),
             ..standing
-        })
+        };
+        if let Some(peers) = peers {
+            restarts::classify(&mut planned, pod, peers, &target);
+        }
+        Some(planned)
     };
     let members = members.iter().filter(|member| member.id.group == desired.group).map(|member| plan::Member {
         id: member.id,

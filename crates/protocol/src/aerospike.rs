@@ -18,6 +18,8 @@ pub const AGENT_USER: &str = "holdfast-agent";
 pub const NEW_CLAIM_ANNOTATION: &str = "holdfast.dev/new-volume";
 /// On claims, written by the agent before a server first uses them: what was done. It rules out clearing for good.
 pub const FIRST_USE_ANNOTATION: &str = "holdfast.dev/first-use";
+/// On claims, written by the agent before a server starts: which namespace each device or data file holds, as JSON.
+pub const STORES_ANNOTATION: &str = "holdfast.dev/stores";
 
 /// What the agent replaces in [`Config::text`]. Any other `{{name}}` comes from [`Member::values`].
 pub mod placeholder {
@@ -95,6 +97,30 @@ pub struct Config {
     pub volumes: Vec<Volume>,
 }
 
+impl Config {
+    /// The namespace that each device and data file is given to, by its path. Shadows count too.
+    pub fn stores(&self) -> BTreeMap<&str, &str> {
+        let mut stores = BTreeMap::new();
+        for (namespace, line) in self.namespace_lines() {
+            let mut words = line.split_whitespace();
+            if matches!(words.next(), Some("device" | "file")) {
+                stores.extend(words.map(|path| (path, namespace)));
+            }
+        }
+        stores
+    }
+
+    /// Each line of a namespace's section, its first included, with the namespace's name.
+    pub fn namespace_lines(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut inside = None;
+        self.text.lines().filter_map(move |line| {
+            inside = line.strip_prefix("namespace ").and_then(|rest| rest.strip_suffix(" {")).or(inside);
+            inside.take_if(|_| line == "}");
+            Some((inside?, line.trim()))
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Volume {
@@ -103,9 +129,12 @@ pub struct Volume {
     pub path: String,
     pub block: bool,
     pub init: InitMethod,
+    /// How a device is cleared for another namespace, if not by `dd`. A data file is deleted. `None` forbids both.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wipe: Option<InitMethod>,
 }
 
-/// How a new volume is cleared, by the manifest's names.
+/// How a volume is cleared, by the manifest's names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum InitMethod {
@@ -197,12 +226,18 @@ pub struct Node {
     /// It does the work that is done once for the cluster. Its `Report::bundle` then covers users and roles.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub coordinator: bool,
+    /// Its agent knows [`Action::RestartServer`](crate::Action::RestartServer).
+    pub restartable: bool,
 }
 
-/// The values of `Report::problem.reason` that only Aerospike has. With each, the server keeps serving.
+/// The reasons in reports that only Aerospike has. With each problem, the server keeps serving.
 pub mod reason {
+    /// An activity: no server can start until the operator has given the agent something.
+    pub const WAITING: &str = "Waiting";
     /// A volume held data at its first use, and was not cleared.
     pub const DATA_KEPT: &str = "VolumeDataKept";
+    /// A data file is in no namespace any more, and still takes up room.
+    pub const FILE_KEPT: &str = "DataFileKept";
     /// The server refused a user, a role or a roster.
     pub const CHANGE_REFUSED: &str = "ChangeRejected";
     /// A strong-consistency namespace has dead partitions, which only a person may revive.

@@ -25,6 +25,9 @@ pub enum Action {
     Recover { survivors: Vec<u32> },
     /// To a standby: replace its data with a fresh copy. Refused unless a primary serves. Done once it streams again.
     Rebuild,
+    /// To an Aerospike member: restart the server inside its pod, on the assigned configuration, as soon as the cluster
+    /// can spare it. `batch` names all the pods that are asked together. Done once the new server answers.
+    RestartServer { batch: Vec<String> },
     #[serde(other)]
     Unknown,
 }

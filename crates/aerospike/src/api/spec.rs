@@ -205,7 +205,7 @@ sections! {
     }
 
     pub struct Operation {
-        /// Both kinds replace the pod.
+        /// `WarmRestart` restarts the server inside its pod, and `PodRestart` replaces the pod.
         pub kind: Option<OperationKind>,
         /// Up to 20 characters. A pod that was made before this id was set restarts once.
         pub id: String,

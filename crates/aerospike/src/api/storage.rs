@@ -28,7 +28,7 @@ sections! {
     pub struct VolumePolicy {
         /// How a new volume is cleared before its first use. Default `none`.
         pub init_method: Option<Method>,
-        /// Not acted on: a volume that has been used is never cleared.
+        /// How a device or data file that has left one namespace is cleared for another. Default `dd` or `deleteFiles`.
         pub wipe_method: Option<Method>,
         /// Deletes the claim when its node is scaled away, or the cluster is deleted. Default false.
         pub cascade_delete: Option<bool>,

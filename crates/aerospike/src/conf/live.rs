@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_protocol::aerospike::Config;
 use holdfast_runtime::digest;
 
 use super::{Line, Section};
@@ -41,6 +42,10 @@ const AUDIT: &str = "report-authentication report-sys-admin report-user-admin re
 const DC: &str = "max-recoveries-interleaved period-ms";
 const SHIPPING: &str = "compression-level compression-threshold delay-ms enable-compression forward hot-key-ms \
     ignore-expunges max-throughput sc-replication-wait-ms ship-nsup-deletes transaction-queue-limit";
+
+/// What shapes the shared memory that an Enterprise server leaves in its pod for the next.
+const LAYOUT: &str = "data-in-memory data-size device file filesize index-stage-size index-type memory-size mount \
+    namespace partition-tree-sprigs sindex-stage-size sindex-type single-bin storage-engine write-block-size";
 
 const LOG_SET: &str = "log-set:";
 
@@ -115,4 +120,12 @@ pub fn is_live_change(old: &Parted, new: &Parted) -> bool {
             sink.is_some_and(|sink| new.live.keys().any(|other| other != command && other.starts_with(sink)))
         });
     old.fixed == new.fixed && none_removed && !undoes_levels
+}
+
+/// Whether a server on `new` could take over the memory of one on `old`. If not, it needs a new pod, which has none.
+pub fn is_same_layout(old: &Config, new: &Config) -> bool {
+    fn layout(config: &Config) -> impl Iterator<Item = (&str, &str)> {
+        config.namespace_lines().filter(|(_, line)| LAYOUT.split(' ').any(|key| line.split(' ').next() == Some(key)))
+    }
+    layout(old).eq(layout(new))
 }

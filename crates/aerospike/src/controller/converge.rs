@@ -29,12 +29,14 @@ impl Pass<'_> {
         }
         self.turn.set_finalizer(true).await?;
         let cluster = accepted.as_ref().map(|(cluster, _)| *cluster);
-        let parts = self.wanted(cluster).parts(&self.racks);
+        let mut parts = self.wanted(cluster).parts(&self.racks);
         let observed = observe(&parts, self.turn.now);
 
         let mut next = bundle::assemble(&self.identity, self.bundle.as_ref(), accepted, &self.racks, &observed);
         self.admit(&next, &observed).await?;
         self.keep_budget(&observed).await?;
+        let drains_wait = observed.restarts_servers();
+        parts.iter_mut().flat_map(|part| &mut part.desired.peers).for_each(|peers| peers.drains_wait = drains_wait);
         if let Some(cluster) = cluster {
             self.expose(cluster, &next, &observed).await?;
             self.turn.outcome.warnings.extend(untried_version(cluster, &observed));
@@ -80,8 +82,8 @@ impl Pass<'_> {
         self.controller.support.admit_claim_keepers(&self.identity, &spans, claims).await
     }
 
-    /// A removal is no eviction, so the API server cannot weigh it against a drain. The budget is therefore closed
-    /// from before a node is removed until the rest have noticed.
+    /// A removal or a restart inside a pod is no eviction, so the API server cannot weigh it against a drain. The
+    /// budget is therefore closed from before the server stops until the rest have noticed.
     async fn keep_budget(&self, observed: &Observed) -> Result<()> {
         let members = observed.members.len() as u32;
         let removing = observed
@@ -91,7 +93,7 @@ impl Pass<'_> {
             .any(|(extent, children)| children.set.as_ref().is_some_and(|set| extent.wanted < set.replicas));
         let unaware = observed.members.iter().filter_map(Member::node).any(|node| node.size > members);
         let wanted = observed.size > 1 && self.turn.object.spec.to_value()["disablePDB"] != true;
-        let unavailable = wanted.then_some(u32::from(!removing && !unaware));
+        let unavailable = wanted.then_some(u32::from(!removing && !unaware && !observed.restarts_servers()));
         self.controller.support.keep_budget_of(&self.identity, unavailable).await
     }
 

@@ -28,7 +28,9 @@ pub fn of_config(cluster: &Cluster, rack: &Rack) -> String {
     let spec = &cluster.spec;
     let own = spec.rack_config.racks.iter().find(|given| given.id.unsigned_abs() == rack.id);
     let volumes = rack.volumes.iter().filter_map(|volume| {
-        volume.claim().map(|claim| json!([volume.name, volume.server_path(), claim.block, claim.init]))
+        let claim = volume.claim()?;
+        let inputs = json!([volume.name, volume.server_path(), claim.block, claim.init]);
+        Some(claim.wipe.map_or_else(|| inputs.clone(), |wipe| json!([inputs, wipe])))
     });
     digest(&json!({
         "config": [spec.aerospike_config, own.map(|own| own.aerospike_config.clone()).unwrap_or_default()],

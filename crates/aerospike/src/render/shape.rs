@@ -127,10 +127,18 @@ impl Shape {
                 "spec.storage: the persistent volume {name} of rack {id} can grow, but not come, go or change; {REPLACE}"
             ));
         }
-        self.namespaces.iter().find_map(|(name, old)| {
-            let mut others = new.namespaces.iter().filter(|(other, _)| *other != name);
-            let (other, path) = others.find_map(|(other, new)| Some((other, old.stores.intersection(&new.stores).next()?)))?;
-            Some(format!("spec.aerospikeConfig.namespaces: {path} holds the records of {name}, so {other} cannot use it; {REPLACE}"))
+        let stores = self.namespaces.iter().flat_map(|(name, it)| it.stores.iter().map(move |path| (&**path, &**name)));
+        new.takeover(stores)
+    }
+
+    /// Why these paths, each with the namespace that uses it now, cannot be given out as this shape has them.
+    fn takeover<'a>(&self, used: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<String> {
+        used.into_iter().find_map(|(path, name)| {
+            let (other, _) = self.namespaces.iter().find(|(other, it)| *other != name && it.stores.contains(path))?;
+            Some(format!(
+                "spec.aerospikeConfig.namespaces: {path} holds the records of {name}, so {other} cannot use it; to \
+                 have it wiped for {other}, let a rollout take it out of {name} first"
+            ))
         })
     }
 }
@@ -147,6 +155,9 @@ pub fn check_change(cluster: &Cluster, bundle: Option<&Bundle>, racks: &Racks) -
         check_leavers(cluster, id, own.map_or(0, |(rack, _)| rack.size), single, children)?;
         let Some(old) = recorded.filter(|_| children.set.as_ref().is_some_and(|set| set.is_proved())) else { continue };
         let obstacle = wanted.iter().find_map(|(_, new)| old.clash(new)).or_else(|| old.rework(&own?.1, id));
+        // The set's record changes as soon as one node has proved an edit.
+        let mut configs = children.pods.iter().filter_map(|pod| bundle?.configs.get(&pod.report.as_ref()?.config));
+        let obstacle = obstacle.or_else(|| configs.find_map(|config| own?.1.takeover(config.stores())));
         if let Some(obstacle) = obstacle {
             return Err(Refusal::new("ChangeRefused", format!("{obstacle}; put it back")));
         }

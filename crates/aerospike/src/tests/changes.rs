@@ -36,7 +36,7 @@ fn running(edits: &[(&str, Value)]) -> (Bundle, Racks) {
 }
 
 #[test]
-fn each_edit_is_nothing_or_live_or_a_new_pod_before_any_step() {
+fn each_edit_is_nothing_or_live_or_a_new_server_or_a_new_pod_before_any_step() {
     let dynamic = ("enableDynamicConfigUpdate", json!(true));
     let threads = ("aerospikeConfig/service/migrate-threads", json!(2));
     let ((bundle, racks), old) = (running(&[]), target(&[]).revision);
@@ -46,12 +46,18 @@ fn each_edit_is_nothing_or_live_or_a_new_pod_before_any_step() {
         (vec![("k8sNodeBlockList", json!(["elsewhere"])), ("storage/volumes/0/cascadeDelete", json!(true))], "nothing"),
         (vec![("storage/volumes/1/initMethod", json!("blkdiscard"))], "live"),
         (vec![dynamic.clone(), threads.clone()], "live"),
-        (vec![threads.clone()], "new pod"),
+        (vec![("storage/volumes/1/wipeMethod", json!("dd"))], "nothing"),
+        (vec![("storage/volumes/1/wipeMethod", json!("blkdiscard"))], "live"),
+        (vec![threads.clone()], "new server"),
+        (vec![dynamic.clone(), ("aerospikeConfig/network/fabric/send-threads", json!(4))], "new server"),
+        (vec![("aerospikeConfig/namespaces/0/storage-engine/defrag-sleep", json!(9))], "new server"),
+        (vec![("aerospikeConfig/namespaces/0/partition-tree-sprigs", json!(512))], "new pod"),
+        (vec![("aerospikeConfig/namespaces/1", json!({"name": "b", "storage-engine": {"type": "memory"}}))], "new pod"),
         (
             vec![dynamic.clone(), threads, ("aerospikeConfig/namespaces/0/storage-engine/data-size", json!("1G"))],
             "new pod",
         ),
-        (vec![dynamic, ("aerospikeNetworkPolicy/access", json!("pod"))], "new pod"),
+        (vec![dynamic, ("aerospikeNetworkPolicy/access", json!("pod"))], "new server"),
         (vec![("image", json!("aerospike/aerospike-server-enterprise:8.1.1.0"))], "new pod"),
         (vec![("podSpec/aerospikeContainer/resources", json!({"requests": {"cpu": "1"}}))], "new pod"),
     ] {
@@ -60,6 +66,7 @@ fn each_edit_is_nothing_or_live_or_a_new_pod_before_any_step() {
         let got = match () {
             () if new == old => "nothing",
             () if new.pod == old.pod && peers.reloadable.contains(&old.config) => "live",
+            () if new.pod == old.pod && peers.restartable.contains(&old.config) => "new server",
             () => "new pod",
         };
         assert_eq!((got, peers.evictees.len()), (want, 0), "{edits:?}");
@@ -70,12 +77,12 @@ fn each_edit_is_nothing_or_live_or_a_new_pod_before_any_step() {
 fn an_operation_or_a_blocked_node_picks_its_own_pods() {
     let (bundle, racks) = running(&[]);
     for (edit, want) in [
-        (("operations", json!([{"kind": "PodRestart", "id": "1"}])), "012"),
-        (("operations", json!([{"kind": "WarmRestart", "id": "1", "podList": ["c-0-1"]}])), "1"),
-        (("k8sNodeBlockList", json!(["node2"])), "2"),
+        (("operations", json!([{"kind": "PodRestart", "id": "1"}])), ["012", ""]),
+        (("operations", json!([{"kind": "WarmRestart", "id": "1", "podList": ["c-0-1"]}])), ["", "1"]),
+        (("k8sNodeBlockList", json!(["node2"])), ["2", ""]),
     ] {
         let peers = parts(&[edit], Some(&bundle), racks.clone()).remove(0).desired.peers.unwrap();
-        assert_eq!(peers.evictees.into_iter().collect::<String>(), want);
+        assert_eq!([peers.evictees, peers.restartees].map(String::from_iter), want);
     }
 }
 
@@ -115,6 +122,19 @@ fn an_edit_that_a_running_cluster_would_not_survive_is_refused() {
         let got = check_change(&cluster(&after), Some(&bundle), &racks).err().map(|it| it.message).unwrap_or_default();
         assert!(got.contains(want) && got.is_empty() == want.is_empty(), "{got:?} is not {want:?}");
     }
+}
+
+#[test]
+fn a_device_goes_to_another_namespace_only_once_no_node_uses_it() {
+    let freed = [("aerospikeConfig/namespaces/0/storage-engine", json!({"type": "memory", "data-size": "1G"}))];
+    let given = cluster(&[("aerospikeConfig/namespaces/0/name", json!("other"))]);
+    let ((mut bundle, mut racks), (old_bundle, old_racks)) = (running(&freed), running(&[]));
+    assert!(check_change(&given, Some(&bundle), &racks).is_ok());
+
+    bundle.configs.extend(old_bundle.configs);
+    racks.get_mut(&0).unwrap().pods[0] = old_racks[&0].pods[0].clone();
+    let refusal = check_change(&given, Some(&bundle), &racks).unwrap_err();
+    assert!(refusal.message.contains("/dev/a holds the records of test"), "{refusal}");
 }
 
 #[test]

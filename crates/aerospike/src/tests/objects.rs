@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
-use holdfast_members::observe;
-use holdfast_protocol::aerospike::NEW_CLAIM_ANNOTATION;
+use holdfast_members::{Member, PodView, observe};
+use holdfast_protocol::Report;
+use holdfast_protocol::aerospike::{NEW_CLAIM_ANNOTATION, Node};
 use jiff::Timestamp;
 
 use super::*;
 use crate::render::bundle::{self, Found};
 use crate::render::services::services;
+use crate::status::summarize;
 
 fn pod(edits: &[(&str, Value)]) -> Value {
     json!(parts(edits, None, Racks::new())[0].desired.target.as_ref().unwrap().template.spec)
@@ -134,6 +136,19 @@ fn only_a_device_makes_the_server_root_and_a_sidecar_sees_its_volumes() {
     assert!(containers[0]["resources"].is_null());
     assert_eq!(containers[1]["volumeMounts"], json!([{"name": "work", "mountPath": "/w"}]));
     assert_eq!(containers[1]["securityContext"]["runAsNonRoot"], true);
+}
+
+#[test]
+fn the_status_adds_up_the_migrations() {
+    let mut observed = observe(&parts(&[], None, Racks::new()), Timestamp::UNIX_EPOCH);
+    for migrating in [500, 1000] {
+        let mut pod = PodView::default();
+        let node = Some(Node { migrating, ..Node::default() });
+        (pod.running, pod.report) = (true, Some(Report { node, ..Report::default() }));
+        observed.members.push(Member { pod: Some(pod.into()), ..Member::default() });
+    }
+    let (status, phase) = summarize(&object(&[]), None, &Default::default(), &observed, Timestamp::UNIX_EPOCH);
+    assert_eq!((status.migrating_partitions, phase), (1500, "InProgress"));
 }
 
 #[test]

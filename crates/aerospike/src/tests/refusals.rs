@@ -162,7 +162,8 @@ fn what_aerospikes_operator_stored_is_accepted_and_changes_nothing() {
 
 #[test]
 fn a_field_that_is_not_acted_on_is_reported_once() {
-    let edits = [two_racks(), ("maxUnavailable", json!(2)), ("storage/blockVolumePolicy/wipeMethod", json!("dd"))];
+    let edits =
+        [two_racks(), ("maxUnavailable", json!(2)), ("storage/blockVolumePolicy/wipeMethod", json!("deleteFiles"))];
     let fields: Vec<_> = cluster(&edits).ignored.into_iter().map(|finding| finding.field).collect();
     assert_eq!(fields, ["spec.maxUnavailable", "spec.storage.blockVolumePolicy.wipeMethod"]);
 }

@@ -73,6 +73,8 @@ pub struct Claim {
     pub bytes: u64,
     pub block: bool,
     pub init: InitMethod,
+    /// Absent for the default.
+    pub wipe: Option<InitMethod>,
     pub cascade_delete: bool,
 }
 

@@ -72,7 +72,26 @@ fn check_policy(field: &str, policy: &VolumePolicy, block: bool, findings: &mut 
         Some(_) if block => {}
         Some(_) => findings.refuse(format!("{field}.initMethod"), "is a method for devices; use deleteFiles or none"),
     }
-    findings.ignore_if_set(format!("{field}.wipeMethod"), &policy.wipe_method, "a used volume is never cleared");
+    if policy.wipe_method.is_some_and(|method| !suits(method, block)) {
+        let why =
+            if block { "it needs a file system, so dd is used" } else { "it is for devices, so files are deleted" };
+        findings.ignore(format!("{field}.wipeMethod"), why);
+    }
+}
+
+fn suits(method: Method, block: bool) -> bool {
+    method == Method::None || block != (method == Method::DeleteFiles)
+}
+
+fn agents_method(method: Method) -> InitMethod {
+    match method {
+        Method::None => InitMethod::None,
+        Method::DeleteFiles => InitMethod::DeleteFiles,
+        Method::Dd => InitMethod::Dd,
+        Method::Blkdiscard => InitMethod::Blkdiscard,
+        Method::HeaderCleanup => InitMethod::HeaderCleanup,
+        Method::BlkdiscardWithHeaderCleanup => InitMethod::BlkdiscardWithHeaderCleanup,
+    }
 }
 
 fn source(field: &str, given: &VolumeSpec, storage: &StorageSpec, findings: &mut Findings) -> Option<Source> {
@@ -89,17 +108,12 @@ fn source(field: &str, given: &VolumeSpec, storage: &StorageSpec, findings: &mut
     let block = spec.volume_mode == Some(VolumeMode::Block);
     check_policy(field, &given.policy, block, findings);
     let defaults = if block { &storage.block_volume_policy } else { &storage.filesystem_volume_policy };
-    let init = match given.policy.init_method.or(defaults.init_method) {
-        None | Some(Method::None) => InitMethod::None,
-        Some(Method::DeleteFiles) => InitMethod::DeleteFiles,
-        Some(Method::Dd) => InitMethod::Dd,
-        Some(Method::Blkdiscard) => InitMethod::Blkdiscard,
-        Some(Method::HeaderCleanup) => InitMethod::HeaderCleanup,
-        Some(Method::BlkdiscardWithHeaderCleanup) => InitMethod::BlkdiscardWithHeaderCleanup,
-    };
+    let init = given.policy.init_method.or(defaults.init_method).map(agents_method).unwrap_or_default();
+    let is_special = |method: &Method| suits(*method, block) && !matches!(method, Method::Dd | Method::DeleteFiles);
+    let wipe = given.policy.wipe_method.or(defaults.wipe_method).filter(is_special).map(agents_method);
     let cascade_delete = given.policy.cascade_delete.or(defaults.cascade_delete).unwrap_or_default();
     let claim = claim(&format!("{at}.persistentVolume"), spec, findings)?;
-    Some(Source::Claim(Box::new(Claim { block, init, cascade_delete, ..claim })))
+    Some(Source::Claim(Box::new(Claim { block, init, wipe, cascade_delete, ..claim })))
 }
 
 fn claim(field: &str, given: &ClaimSpec, findings: &mut Findings) -> Option<Claim> {
@@ -128,6 +142,7 @@ fn claim(field: &str, given: &ClaimSpec, findings: &mut Findings) -> Option<Clai
         bytes: bytes?,
         block: false,
         init: InitMethod::None,
+        wipe: None,
         cascade_delete: false,
     })
 }

@@ -1,11 +1,11 @@
-//! The record of first use, as the API server holds it.
+//! The records on a claim, as the API server holds them.
 
 use anyhow::Result;
-use holdfast_protocol::aerospike::{FIRST_USE_ANNOTATION, NEW_CLAIM_ANNOTATION};
+use holdfast_protocol::aerospike::{FIRST_USE_ANNOTATION, NEW_CLAIM_ANNOTATION, STORES_ANNOTATION};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::first_use::{Claim, Claims};
 use crate::cluster::{Cluster, FIELD_MANAGER};
@@ -22,13 +22,21 @@ impl Claims for Cluster {
             uid: metadata.uid.unwrap_or_default(),
             is_new: annotations.contains_key(NEW_CLAIM_ANNOTATION),
             first_use: annotations.remove(FIRST_USE_ANNOTATION),
+            stores: annotations.remove(STORES_ANNOTATION),
         })
     }
 
     async fn record(&self, name: &str, uid: &str, first_use: &str) -> Result<()> {
-        let annotations = json!({ NEW_CLAIM_ANNOTATION: null, FIRST_USE_ANNOTATION: first_use });
-        let patch = Patch::Merge(json!({ "metadata": { "uid": uid, "annotations": annotations } }));
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        self.with_client(async |client| Ok(claims(client).patch(name, &params, &patch).await.map(drop)?)).await
+        annotate(self, name, uid, json!({ NEW_CLAIM_ANNOTATION: null, FIRST_USE_ANNOTATION: first_use })).await
     }
+
+    async fn record_stores(&self, name: &str, uid: &str, stores: &str) -> Result<()> {
+        annotate(self, name, uid, json!({ STORES_ANNOTATION: stores })).await
+    }
+}
+
+async fn annotate(cluster: &Cluster, name: &str, uid: &str, annotations: Value) -> Result<()> {
+    let patch = Patch::Merge(json!({ "metadata": { "uid": uid, "annotations": annotations } }));
+    let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+    cluster.with_client(async |client| Ok(claims(client).patch(name, &params, &patch).await.map(drop)?)).await
 }

@@ -26,12 +26,15 @@ pub struct Claim {
     pub uid: String,
     pub is_new: bool,
     pub first_use: Option<String>,
+    pub stores: Option<String>,
 }
 
 pub trait Claims {
     async fn read(&self, name: &str) -> Result<Claim>;
     /// Also takes away the mark of a new claim. Fails if the claim has another UID by now.
     async fn record(&self, name: &str, uid: &str, first_use: &str) -> Result<()>;
+    /// Fails likewise.
+    async fn record_stores(&self, name: &str, uid: &str, stores: &str) -> Result<()>;
 }
 
 pub struct Volumes<C> {
@@ -96,7 +99,7 @@ impl<C: Claims> Volumes<C> {
         volumes.iter().filter(|volume| std::fs::read_to_string(self.note(volume)).is_ok_and(|note| note == KEPT))
     }
 
-    fn claim(&self, volume: &Volume) -> String {
+    pub fn claim(&self, volume: &Volume) -> String {
         format!("{}-{}", volume.name, self.pod)
     }
 

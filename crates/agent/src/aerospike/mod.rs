@@ -12,6 +12,8 @@ mod metrics;
 mod nodes;
 mod quiesce;
 mod reload;
+mod restart;
+mod reuse;
 mod roster;
 mod running;
 mod stability;

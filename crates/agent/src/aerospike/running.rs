@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use holdfast_protocol::aerospike::reason::WAITING;
 use holdfast_protocol::aerospike::{Member, Node};
-use holdfast_protocol::{Problem, Report, Role, reason};
+use holdfast_protocol::{Answer, Outcome, Problem, Report, Role, reason};
 
 use super::conf::{self, Section};
 use super::dial::Dialer;
 use super::duties::Duties;
 use super::nodes::Nodes;
 use super::reload::Loaded;
-use super::{Mounted, Place, access, stability};
+use super::{Mounted, Place, access, restart, stability};
 use crate::clock;
 
 pub struct Running {
@@ -27,6 +28,10 @@ pub struct Running {
     /// The last cluster key under which departed nodes were forgotten.
     tidied: String,
     acted_on: String,
+    /// The request for a restart that this server fulfils.
+    fulfilled: Option<String>,
+    /// A restart is asked for, and the last look found it safe.
+    pub is_due_to_stop: bool,
     pub started: Duration,
     pub has_answered: bool,
 }
@@ -35,6 +40,8 @@ impl Running {
     pub fn new(mounted: Arc<Mounted>, conf: Section, member: Member, seeds: BTreeSet<IpAddr>) -> Self {
         Self {
             loaded: Loaded::new(&mounted.revision, &mounted.config),
+            fulfilled: restart::request(&mounted).map(|(id, _)| id.clone()),
+            is_due_to_stop: false,
             dialer: Dialer { conf: Arc::new(conf), mounted },
             member,
             seeds,
@@ -60,7 +67,11 @@ impl Running {
         if nodes.own().is_stranger {
             access::enrol(&dialer, place.address).await?;
         }
-        self.loaded.follow(&dialer, nodes).await?;
+        let asked = restart::request(&dialer.mounted).filter(|(id, _)| Some(*id) != self.fulfilled.as_ref());
+        // The configuration that comes with a request is for the next server.
+        if asked.is_none() {
+            self.loaded.follow(&dialer, nodes).await?;
+        }
 
         let mut seen = nodes.sight_others(&dialer).await;
         seen.insert(place.pod.clone(), nodes.sight_own(&dialer, &self.member).await?);
@@ -83,16 +94,31 @@ impl Running {
         let mut pending_restart = self.loaded.pending_restart.clone();
         pending_restart.extend(self.has_moved(place).then(|| "access addresses".into()));
         let refusal = self.loaded.refusal().map(|message| Problem::new(reason::CONFIG_REFUSED, message));
+        let stable = obstacle.is_none();
+        if let Some((_, batch)) = asked {
+            match self.can_start(place) {
+                Ok(()) => self.is_due_to_stop = restart::is_spared(batch, &bundle.members, &seen, stable),
+                Err(error) => obstacle = Some(Problem::new(WAITING, error.to_string())),
+            }
+        }
         Ok(Report {
+            answer: self.fulfilled.clone().map(|id| Answer { id, outcome: Outcome::Done, message: String::new() }),
             role: Role::Standby,
             bundle: self.acted_on.clone(),
             config: self.loaded.revision.clone(),
             pending_restart,
             problem: refusal.or_else(|| self.duties.problem()),
-            node: Some(Node { build, edition, stable: obstacle.is_none(), ..node }),
+            node: Some(Node { build, edition, stable, restartable: true, ..node }),
             activity: obstacle,
             ..Report::default()
         })
+    }
+
+    /// Fails while a new server would have to wait for the operator.
+    fn can_start(&self, place: &Place) -> Result<()> {
+        let Mounted { bundle, config, .. } = &*self.dialer.mounted;
+        let member = bundle.members.iter().find(|member| member.pod == place.pod).unwrap_or(&self.member);
+        conf::fill(&config.text, member, place.address, place.host).map(drop)
     }
 
     /// The server would now be started with other values for its placeholders.

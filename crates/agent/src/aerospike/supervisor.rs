@@ -1,11 +1,12 @@
 //! Starts the server, starts it again when it ends, and speaks for the pod.
 //!
-//! It never stops a running server but for the pod's end: only the operator knows when the cluster can spare one.
+//! It stops a running server only at the pod's end or when the operator asks, as only the operator can hold off drains.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use holdfast_protocol::aerospike::reason::WAITING;
 use holdfast_protocol::{LiveStatus, Problem, Report, reason};
 use tokio::process::Command;
 use tokio::sync::watch;
@@ -16,7 +17,7 @@ use super::dial::{self, Dialer};
 use super::first_use::{Claims, Volumes};
 use super::nodes::Nodes;
 use super::running::Running;
-use super::{Mounted, Mounts, Place, quiesce};
+use super::{Mounted, Mounts, Place, quiesce, reuse};
 use crate::child::{Backoff, Child};
 use crate::{clock, files};
 
@@ -32,6 +33,8 @@ const UNREACHABLE_AFTER: Duration = Duration::from_secs(15);
 const PAST_FAILURE_AFTER: Duration = Duration::from_secs(60);
 /// A clean stop writes out what the server has buffered. The pod's grace period is the real limit.
 const STOP_PATIENCE: Duration = Duration::from_secs(3600);
+/// No grace period ends a stop inside the pod.
+const RESTART_PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Supervisor<C> {
     place: Place,
@@ -80,19 +83,30 @@ impl<C: Claims> Supervisor<C> {
             () = termination => {}
             () = self.supervise() => {}
         }
-        self.publish(waiting("Stopping", "the pod is ending"));
-        if let Some((mut child, running)) = self.server.take() {
+        self.stop("the pod is ending", STOP_PATIENCE).await;
+    }
+
+    async fn stop(&mut self, why: &str, patience: Duration) {
+        tracing::info!("stopping: {why}");
+        self.publish(waiting("Stopping", why));
+        // It stays in place meanwhile, as the pod's end may cut a restart short, and must not kill it.
+        if let Some((child, running)) = &mut self.server {
             if running.has_answered {
                 quiesce::hand_over(&running.dialer, &mut self.nodes).await;
             }
-            child.stop(STOP_PATIENCE).await;
+            child.stop(patience).await;
         }
+        self.server = None;
     }
 
     async fn supervise(&mut self) {
         loop {
             let mounted = self.mounts.borrow_and_update().clone();
             let report = if self.server.is_some() { self.watch(&mounted).await } else { self.start(&mounted).await };
+            if self.server.as_ref().is_some_and(|(_, running)| running.is_due_to_stop) {
+                self.stop("the server is restarting inside its pod", RESTART_PATIENCE).await;
+                continue;
+            }
             self.publish(report);
             self.dialer.send_replace(self.server.as_ref().map(|(_, running)| running.dialer.clone()));
             if clock::since(self.reviewed) > REVIEW_EVERY {
@@ -158,11 +172,11 @@ impl<C: Claims> Supervisor<C> {
             return Report::default();
         }
         let Some(member) = mounted.bundle.members.iter().find(|member| member.pod == self.place.pod) else {
-            return waiting("Waiting", "the operator has yet to list this pod as a member");
+            return waiting(WAITING, "the operator has yet to list this pod as a member");
         };
         let text = match conf::fill(&mounted.config.text, member, self.place.address, self.place.host) {
             Ok(text) => text,
-            Err(error) => return waiting("Waiting", &error.to_string()),
+            Err(error) => return waiting(WAITING, &error.to_string()),
         };
         for volume in &mounted.config.volumes {
             let (live, name) = (self.live.clone(), volume.name.clone());
@@ -171,7 +185,11 @@ impl<C: Claims> Supervisor<C> {
                 live.send_if_modified(|it| std::mem::replace(&mut it.report.activity, activity.clone()) != activity);
                 Ok(())
             };
-            if let Err(error) = self.volumes.prepare(volume, progress).await {
+            let prepared = async {
+                self.volumes.prepare(volume, progress.clone()).await?;
+                self.volumes.assign(volume, &reuse::stores_on(volume, &mounted.config), progress).await
+            };
+            if let Err(error) = prepared.await {
                 return self.fail(&mounted.revision, Problem::new(reason::INITIALIZATION_FAILED, format!("{error:#}")));
             }
         }
@@ -214,7 +232,7 @@ impl<C: Claims> Supervisor<C> {
             (Some(problem), Some(doubt)) => {
                 Some(Problem { message: format!("{}; {}", problem.message, doubt.message), ..problem })
             }
-            (problem, doubt) => problem.or(doubt),
+            (problem, doubt) => problem.or(doubt).or_else(|| self.volumes.unused_files(&mounted.config.volumes)),
         };
         report.agent_version = crate::VERSION.into();
         let (has_joined, ready) = report.node.as_ref().map_or((false, false), |node| (node.size > 0, node.stable));

@@ -71,7 +71,9 @@ pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
             ensure!(cannot_tell || view.primary().is_some(), "{pod} reaches no primary to copy from");
             return Ok(Errand::Rebuild);
         }
-        Action::Unknown => bail!("this agent does not know the request; restart the pod for a later agent"),
+        Action::RestartServer { .. } | Action::Unknown => {
+            bail!("this agent does not know the request; restart the pod for a later agent")
+        }
     };
     Ok(Errand::Job(job))
 }

@@ -39,7 +39,8 @@ impl Observed {
 }
 
 pub(super) fn judge(members: &mut [Member], parts: &[Part], now: Timestamp) {
-    let stable = agree(members.iter(), |node| node.stable);
+    let is_restarting = members.iter().flat_map(|member| &member.pod).any(|pod| pod.is_restarting());
+    let stable = !is_restarting && agree(members.iter(), |node| node.stable);
     let outsider = outsider(members);
     for (index, member) in members.iter_mut().enumerate() {
         let Some(pod) = member.pod.as_deref() else { continue };
@@ -95,12 +96,13 @@ fn outsider(members: &[Member]) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use holdfast_protocol::Report;
+    use holdfast_protocol::{Action, Report, Request};
 
     use super::*;
 
     /// Each word is a node's cluster key and size, then any of `*` stable and ready, `m` migrating, `x` stopping.
-    /// `-` does not answer, and `!` could not start. Later ones are newer. The answer has each health's initial.
+    /// `r` was asked to restart its server, `-` does not answer, and `!` could not start. Later ones are newer.
+    /// The answer has each health's initial.
     fn judged(words: &str, seconds: i64) -> String {
         let member = |(word, index): (&str, i64)| {
             let (key, size) = (word[..1].to_owned(), word.get(1..2).and_then(|size| size.parse().ok()));
@@ -112,6 +114,9 @@ mod tests {
             };
             let pod = PodView {
                 report: Some(report),
+                request: word
+                    .contains('r')
+                    .then(|| Request { id: "1".into(), action: Action::RestartServer { batch: Vec::new() } }),
                 running: true,
                 ready: stable,
                 created: Timestamp::from_second(index).unwrap(),
@@ -131,6 +136,7 @@ mod tests {
             ("at rest", "A3* A3* A3*", 0, "HHH"),
             ("survivors lag behind a stop", "A3* A3* A3*x", 0, "RRS"),
             ("survivors lag behind a restart", "A3* A3* B3*", 0, "RRR"),
+            ("a server is about to restart", "A3* A3* A3*r", 0, "RRR"),
             ("survivors lag behind a removal", "A3* A3*", 0, "RR"),
             ("one is still migrating", "B3* B3m B3*", 0, "RRR"),
             ("one does not answer", "A3* A3* -", 0, "RRR"),

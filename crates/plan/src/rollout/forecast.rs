@@ -84,6 +84,10 @@ pub(super) fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId,
             (Action::Reload(config), Some(pod)) if chosen => {
                 (pod.revision.config, pod.config, pod.health) = (config.clone(), Config::Loaded, Health::Healthy);
             }
+            (Action::RestartServer(config), Some(pod)) if chosen => {
+                (pod.revision.config, pod.config, pod.health) = (config.clone(), Config::Loaded, Health::Recovering);
+                (pod.cannot_reload, pod.restart_requested) = (false, false);
+            }
             (Action::Restart, Some(pod)) if chosen => pod.health = Health::Stopping,
             (Action::DiscardClaims, pod) if chosen => (*pod, member.claim) = (None, Claim::Fine),
             (Action::Rebuild, pod) if chosen => (*pod, member.volume) = (None, Volume::Reachable),

@@ -23,9 +23,11 @@ fn hindrance(survey: &Survey, member: &Member) -> Option<Hindrance> {
     }
 }
 
-/// It works, but a new pod could not start until its node is uncordoned.
+/// It works, but a restart takes a new pod, which could not start until its node is uncordoned.
 pub(super) fn is_pinned(member: &Member) -> bool {
-    member.volume == Volume::Cordoned && (member.is_healthy() || member.is(Health::Recovering))
+    member.volume == Volume::Cordoned
+        && (member.is_healthy() || member.is(Health::Recovering))
+        && !member.restarts_in_place()
 }
 
 /// A member whose restart has to wait for its node.

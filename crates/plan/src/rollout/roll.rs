@@ -52,8 +52,16 @@ fn spread(survey: &Survey) -> Option<Next> {
     }
     let budget = survey.group.peers.map_or(survey.world.budget, |batches| batches.restarts);
     let room = if first.is_healthy() { budget.max(1) } else { 1 };
-    let batch = outdated.iter().filter(|(member, other)| *other == need && may_restart(survey, member));
-    Some(survey.make_pods(Action::Restart, batch.take(room).map(|(member, _)| member.id), reason))
+    let in_place = first.restarts_in_place();
+    let batch = (outdated.iter().filter(|(member, other)| *other == need && may_restart(survey, member)))
+        .filter(|(member, _)| member.restarts_in_place() == in_place)
+        .map(|(member, _)| member.id)
+        .take(room);
+    Some(if in_place {
+        survey.take(restart_server(survey), batch, reason)
+    } else {
+        survey.make_pods(Action::Restart, batch, reason)
+    })
 }
 
 /// Gives an unproved revision to a canary.
@@ -168,10 +176,17 @@ fn bring_up(survey: &Survey, member: &Member, need: Need) -> Option<Next> {
         Need::Restart(Reason::SettingNeedsRestart) if survey.group.ephemeral && survey.everyone().count() == 1 => {
             Some(Next::Wait(Wait::Consent(member.id)))
         }
+        Need::Restart(reason) if member.restarts_in_place() => {
+            Some(survey.take(restart_server(survey), [member.id], reason))
+        }
         Need::Restart(reason) => survey.try_on(member.id, Action::Restart, reason),
     }
 }
 
 fn reload(survey: &Survey) -> Action {
     Action::Reload(survey.group.target.config.clone())
+}
+
+fn restart_server(survey: &Survey) -> Action {
+    Action::RestartServer(survey.group.target.config.clone())
 }

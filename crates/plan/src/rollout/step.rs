@@ -44,6 +44,8 @@ pub enum Action {
     /// Assign this configuration.
     Reload(String),
     Restart,
+    /// Assign this configuration, and have the server restart inside its pod.
+    RestartServer(String),
     /// Ask this member, the primary, to hand over.
     Switchover {
         to: MemberId,

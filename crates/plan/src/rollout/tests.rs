@@ -31,6 +31,7 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
             cordoned: flags.contains('c'),
             restart_requested: false,
             cannot_reload: false,
+            reusable: false,
         };
         let missing = Volume::Missing(Hindrance::Grace);
         let volumes = [('p', Volume::Cordoned), ('d', Volume::Doomed), ('m', missing), ('l', Volume::Lost)];
@@ -68,6 +69,7 @@ fn brief(step: &Step) -> String {
     match &step.action {
         Action::Switchover { to } => format!("Switchover{ordinals}>{}", to.ordinal),
         Action::Reload(_) => format!("Reload{ordinals}"),
+        Action::RestartServer(_) => format!("RestartServer{ordinals}"),
         Action::Accept(_) => "Accept".into(),
         action => format!("{action:?}{ordinals}"),
     }

@@ -119,6 +119,8 @@ pub struct Pod {
     pub restart_requested: bool,
     /// Its server is known to need a restart for the target's configuration.
     pub cannot_reload: bool,
+    /// If it has to restart, a new server in this pod will do.
+    pub reusable: bool,
 }
 
 /// In the order in which outdated members are replaced.
@@ -198,6 +200,11 @@ impl Member {
 
     pub fn is_healthy(&self) -> bool {
         self.is(Health::Healthy)
+    }
+
+    /// Its server runs, and needs no new pod to restart.
+    pub fn restarts_in_place(&self) -> bool {
+        (self.is_healthy() || self.is(Health::Recovering)) && self.pod.as_ref().is_some_and(|pod| pod.reusable)
     }
 
     pub fn is_primary(&self) -> bool {

@@ -240,6 +240,7 @@ impl Cluster {
                 cordoned: self.cordoned.contains(&ordinal) && (pod.placed || !self.local),
                 restart_requested: pod.template.restart != wanted.restart,
                 cannot_reload: false,
+                reusable: false,
             }),
             claim: match self.claims.get(&ordinal) {
                 Some(&(requested, _)) if requested < self.spec.size => Claim::Small,

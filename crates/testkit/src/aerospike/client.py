@@ -14,7 +14,8 @@ FIRST_RECORDS = 2000
 PAUSE_SECONDS = 0.03
 
 verb, hosts = sys.argv[1:]
-client = aerospike.client({"hosts": [(host, 3000) for host in hosts.split(",")], "tend_interval": 250})
+seeds = [host.partition(":") for host in hosts.split(",")]
+client = aerospike.client({"hosts": [(host, int(port or 3000)) for host, _, port in seeds], "tend_interval": 250})
 
 
 def put(number):
@@ -47,6 +48,4 @@ else:
         acknowledged.append(number)
         if len(acknowledged) == FIRST_RECORDS:
             print("loaded", flush=True)
-    if len(acknowledged) == FIRST_RECORDS:
-        sys.exit("nothing was acknowledged after the first records")
     print(*acknowledged, sep="\n")

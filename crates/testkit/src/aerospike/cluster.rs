@@ -97,7 +97,12 @@ impl<'a> Cluster<'a> {
 
     /// Each node's answer to an info command.
     pub async fn ask(&self, command: &str) -> Vec<String> {
-        let answers = run(&[&python(), "-c", CLIENT, "ask", &self.hosts().await], command).await.success();
+        self.ask_through(&self.hosts().await, command).await
+    }
+
+    /// The same, from a client that knows only these `HOST[:PORT]`.
+    pub async fn ask_through(&self, seeds: &str, command: &str) -> Vec<String> {
+        let answers = run(&[&python(), "-c", CLIENT, "ask", seeds], command).await.success();
         assert_eq!(answers.lines().count(), self.members().await.expect("the pods").len(), "{answers}");
         answers.lines().map(String::from).collect()
     }

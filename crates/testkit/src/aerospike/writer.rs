@@ -9,6 +9,8 @@ use super::Cluster;
 use crate::run;
 
 pub(super) const CLIENT: &str = include_str!("client.py");
+/// As in the client.
+const FIRST_RECORDS: usize = 2000;
 
 /// The Python that has the `aerospike` package.
 pub fn python() -> String {
@@ -56,6 +58,7 @@ impl Writer {
         let acknowledged = self.stop().await;
         let (count, missing) = (acknowledged.lines().count(), Self::missing(cluster, &acknowledged).await);
         println!("{}: {missing} of {count} acknowledged records are missing", cluster.lab.namespace);
+        assert!(count > FIRST_RECORDS, "nothing was acknowledged after the first records");
         assert_eq!(missing, 0, "of {count} acknowledged records");
     }
 }

@@ -55,7 +55,7 @@ pub async fn scaling(server: Server) {
 
 pub async fn racks(server: Server) {
     let lab = Lab::shared(&named(server, "racks")).await;
-    let (first, second) = (json!({"id": 1, "nodeName": "node1"}), json!({"id": 20, "nodeName": "node2"}));
+    let (first, second) = (json!({"id": 1, "nodeName": "node1"}), json!({"id": 20, "zone": "zone2"}));
     let cluster = Cluster::create(&lab, server, "c", json!({"size": 2, "rackConfig": {"racks": [first]}})).await;
     let writer = Writer::start(&cluster).await;
     let layout = async || {

@@ -137,6 +137,15 @@ async fn the_official_client_logs_in_over_tls_and_reads_users_and_roles() {
     assert!(ask("admin", "second", USERS).await.unwrap()["shop"].is_null());
     assert_eq!(ask("admin", "second", "'orders' in client.admin_get_roles()").await.unwrap(), false);
     assert_eq!(cluster.incarnations().await, before);
+
+    // A new certificate in the same Secret restarts nothing, and a new pod joins on it.
+    let key = KeyPair::generate().unwrap();
+    let leaf = CertificateParams::new([TLS_NAME.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    secret(&lab, "tls", json!({"cafile": authority.pem(), "certfile": leaf.pem(), "keyfile": key.serialize_pem()}))
+        .await;
+    cluster.change(json!({"operations": [{"kind": "PodRestart", "id": "1", "podList": ["c-0-1"]}]})).await;
+    assert_eq!(cluster.incarnations().await[0], before[0]);
+    assert_eq!(ask("admin", "second", "len(client.get_nodes())").await.unwrap(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -188,6 +197,11 @@ async fn a_batch_takes_one_rack_at_a_time() {
     .await;
     cluster.wait_completed().await;
     assert!(was_batched.get(), "no two nodes were down together");
+
+    cluster.change(json!({"operations": [{"kind": "WarmRestart", "id": "1"}]})).await;
+    let events = lab.kubectl(&["get", "events", "--field-selector=reason=RestartServer"]).await.success();
+    assert!(events.contains("inside c-2-1, c-2-0"), "{events}");
+    assert!(lab.kubectl(&["logs", "c-2-0"]).await.success().contains("stopped, quiesced"));
     writer.verify(&cluster).await;
 }
 

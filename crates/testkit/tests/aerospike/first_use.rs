@@ -58,7 +58,14 @@ pub async fn dirty_volumes(server: Server) {
 
     shell("touch /opt/aerospike/used").await;
     let before = cluster.incarnations().await;
-    cluster.change(json!({"operations": [{"kind": "PodRestart", "id": "again"}]})).await;
-    assert_ne!(cluster.incarnations().await[0].1, before[0].1);
+    let forget = r#"[{"op": "remove", "path": "/status"}]"#;
+    lab.kubectl(&["patch", "aerospikecluster", "c", "--subresource=status", "--type=json", "-p", forget])
+        .await
+        .success();
+    cluster.wait_completed().await;
+    assert_eq!(cluster.incarnations().await, before);
+    let resources = json!({"requests": {"cpu": "10m"}});
+    cluster.change(json!({"podSpec": {"aerospikeContainer": {"resources": resources}}})).await;
+    assert_eq!(lab.object("pod", "c-0-0").await.unwrap()["spec"]["containers"][0]["resources"], resources);
     assert_eq!(shell("ls /opt/aerospike/used /opt/aerospike/data/old").await.lines().count(), 2);
 }

@@ -2,13 +2,17 @@
 //!
 //! Each Community scenario runs twice: as `real::NAME` against the server in `AEROSPIKE_SERVER`, and as `stand_in::NAME`.
 
+mod addresses;
 mod changes;
 mod enterprise;
 mod first_use;
 mod mistakes;
 mod nodes;
+mod restarts;
 mod volumes;
+mod wiping;
 
+use holdfast_testkit::Lab;
 use holdfast_testkit::aerospike::Server;
 
 macro_rules! scenarios {
@@ -32,6 +36,8 @@ macro_rules! scenarios {
 }
 
 scenarios! {
+    addresses::host_addresses,
+    addresses::exporter_sidecar,
     changes::examples,
     changes::scaling,
     changes::racks,
@@ -43,11 +49,20 @@ scenarios! {
     nodes::drains,
     nodes::silent_node,
     nodes::unsafe_stop,
+    restarts::warm_restarts,
     volumes::growth_and_deletion,
     volumes::blocked_node,
+    wiping::reused_file,
+    wiping::block_device,
 }
 
 /// A test's namespace.
 fn named(server: Server, name: &str) -> String {
     format!("{name}-{server:?}").to_lowercase()
+}
+
+/// Lifts Pod Security from the test's namespace, for pods that need root or their node's network.
+async fn allow_privileges(lab: &Lab) {
+    let level = "pod-security.kubernetes.io/enforce=privileged";
+    lab.kubectl(&["label", "--overwrite", "namespace", &lab.namespace, level]).await.success();
 }

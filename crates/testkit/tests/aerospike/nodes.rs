@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::named;
 
-async fn evict(lab: &Lab, pod: &str) -> Output {
+pub async fn evict(lab: &Lab, pod: &str) -> Output {
     let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", lab.namespace);
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
     run(&["kubectl", "create", "--raw", &path, "-f", "-"], &eviction.to_string()).await
@@ -33,6 +33,17 @@ pub async fn drains(server: Server) {
         lab.uncordon(node).await;
     }
     cluster.wait_completed().await;
+
+    // A pod comes back, and the cluster becomes ready, with no operator.
+    lab.scale_operator(0).await;
+    let old = cluster.members().await.unwrap().remove(0);
+    lab.delete_pod(&old.name).await;
+    wait_for("four ready pods", async || {
+        let members = cluster.members().await?;
+        ensure!(members.iter().filter(|it| it.ready && it.uid != old.uid).count() == 4, "there are fewer");
+        Ok(())
+    })
+    .await;
     writer.verify(&cluster).await;
 }
 

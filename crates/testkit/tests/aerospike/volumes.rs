@@ -70,5 +70,11 @@ pub async fn blocked_node(server: Server) {
 
     cluster.change(json!({"storage": {"localStorageClasses": ["local"]}})).await;
     assert!(cluster.members().await.unwrap().iter().all(|member| member.node != node));
+
+    let claim = async || lab.object("persistentvolumeclaim", "data-c-0-1").await.unwrap()["metadata"]["uid"].take();
+    let old = claim().await;
+    lab.holdfast(&["rebuild", "c-0-1", "--new-volume"]).await.success();
+    cluster.wait_completed().await;
+    assert_ne!(claim().await, old);
     writer.verify(&cluster).await;
 }

@@ -1,3 +1,5 @@
+mod reuse;
+
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -54,6 +56,12 @@ impl Claims for FakeClaims {
         self.claim.lock().unwrap().first_use = Some(first_use.into());
         self.fuse.step()
     }
+
+    async fn record_stores(&self, _: &str, _: &str, stores: &str) -> Result<()> {
+        self.fuse.step()?;
+        self.claim.lock().unwrap().stores = Some(stores.into());
+        self.fuse.step()
+    }
 }
 
 struct Disk {
@@ -65,7 +73,7 @@ impl Disk {
     fn dirty(init: InitMethod, block: bool) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("volume").to_str().unwrap().into();
-        let disk = Self { volume: Volume { name: "data".into(), path, block, init }, directory };
+        let disk = Self { volume: Volume { name: "data".into(), path, block, init, wipe: None }, directory };
         disk.write();
         disk
     }

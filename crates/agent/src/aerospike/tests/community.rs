@@ -25,6 +25,7 @@ against_both!(
     waiting_for_the_port_loses_records,
     settings_change_live_and_a_refusal_is_undone_by_a_revert,
     a_refused_start_shows_the_servers_words,
+    a_restart_inside_the_pod_waits_for_a_stable_cluster_and_happens_once,
     a_volume_is_cleared_for_its_first_server_only,
 );
 
@@ -129,11 +130,31 @@ async fn a_refused_start_shows_the_servers_words(server: Vec<String>) {
     assert_eq!(cluster.report(0).problem, None);
 }
 
+async fn a_restart_inside_the_pod_waits_for_a_stable_cluster_and_happens_once(server: Vec<String>) {
+    let mut cluster = Cluster::new(server, config(""));
+    cluster.bundle.configs.insert("b".into(), config("nsup-period 77"));
+    cluster.grow(2).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+
+    // The other node has the only copies by the time that the request arrives.
+    cluster.stop(1).await;
+    cluster.ask_to_restart(0, "b");
+    cluster.until("the request is seen", async || cluster.report(0).bundle == cluster.bundle.digest).await;
+    assert_eq!((cluster.report(0).config, cluster.report(0).answer), ("a".into(), None));
+    cluster.start(1, "a");
+    let key = cluster.settle().await;
+    assert_eq!(cluster.report(0).answer.unwrap().id, "b");
+    assert_eq!(cluster.figure(0, "nsup-period").await, "77");
+    assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, 0);
+    cluster.publish();
+    assert_eq!(cluster.settle().await, key, "it restarted again");
+}
+
 async fn a_volume_is_cleared_for_its_first_server_only(server: Vec<String>) {
     let on_disk = |init| {
         let storage = "device {\nfile @DIR@/test.dat\nfilesize 256M";
         let text = config("").text.replace("memory {\n        data-size 512M", storage);
-        let volume = Volume { name: "data".into(), path: "@DIR@".into(), block: false, init };
+        let volume = Volume { name: "data".into(), path: "@DIR@".into(), block: false, init, wipe: None };
         Config { text, volumes: vec![volume], ..Config::default() }
     };
     let mut cluster = Cluster::new(server, on_disk(InitMethod::DeleteFiles));

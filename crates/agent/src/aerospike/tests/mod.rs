@@ -13,7 +13,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use holdfast_protocol::aerospike::{Bundle, Config, Member, Volume};
-use holdfast_protocol::{LiveStatus, Report};
+use holdfast_protocol::{Action, LiveStatus, Report, Request};
 use tempfile::TempDir;
 use tokio::sync::{oneshot, watch};
 
@@ -100,6 +100,7 @@ struct Cluster {
     bundle: Bundle,
     pods: BTreeMap<u8, Pod>,
     claims: BTreeMap<u8, FakeClaims>,
+    requests: BTreeMap<u8, Request>,
     subnet: u8,
     directory: TempDir,
 }
@@ -122,6 +123,7 @@ impl Cluster {
             bundle: Bundle { configs: [("a".into(), config)].into(), ..Bundle::default() },
             pods: BTreeMap::new(),
             claims: BTreeMap::new(),
+            requests: BTreeMap::new(),
             subnet: SUBNETS.fetch_add(1, Ordering::Relaxed),
             directory: tempfile::tempdir().unwrap(),
         }
@@ -142,7 +144,8 @@ impl Cluster {
         let local = |text: &str| text.replace("@DIR@", home.to_str().unwrap()).replace("@NETWORK@", "");
         config.text = local(&config.text);
         config.volumes = config.volumes.into_iter().map(|it| Volume { path: local(&it.path), ..it }).collect();
-        Arc::new(Mounted { bundle: self.bundle.clone(), revision: revision.into(), config, request: None })
+        let request = self.requests.get(&number).cloned();
+        Arc::new(Mounted { bundle: self.bundle.clone(), revision: revision.into(), config, request })
     }
 
     fn publish(&mut self) {
@@ -155,6 +158,13 @@ impl Cluster {
     fn assign(&mut self, number: u8, revision: &str) {
         self.pods.get_mut(&number).unwrap().revision = revision.into();
         self.publish();
+    }
+
+    /// Assigns the revision, and asks for a restart whose id is its name.
+    fn ask_to_restart(&mut self, number: u8, revision: &str) {
+        let action = Action::RestartServer { batch: vec![format!("lab-0-{number}")] };
+        self.requests.insert(number, Request { id: revision.into(), action });
+        self.assign(number, revision);
     }
 
     fn list(&mut self, size: u8) {

@@ -130,7 +130,9 @@ fn objection(action: &Action, situation: &Situation) -> Option<String> {
             Some("there is no primary to copy from".into())
         }
         Action::Recover { .. } => Some("Postgres has no such command; use `promote`".into()),
-        Action::Unknown => Some("this agent does not know that request; restart the pod for a later one".into()),
+        Action::RestartServer { .. } | Action::Unknown => {
+            Some("this agent does not know that request; restart the pod for a later one".into())
+        }
         _ => None,
     }
 }

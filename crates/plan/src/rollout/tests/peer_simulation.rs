@@ -1,4 +1,4 @@
-//! Peers under random edits, evictions and delays. The revision `X` never starts.
+//! Peers under random edits, evictions and delays. The revision `X` never starts, and `A3` takes a new server.
 
 use super::super::forecast::apply;
 use super::*;
@@ -45,6 +45,11 @@ impl Simulation {
         for group in &mut self.world.groups {
             let set = group.set.as_mut().unwrap();
             set.synced = true;
+            for pod in group.members.iter_mut().flat_map(|member| &mut member.pod) {
+                let (own, target) = (&pod.revision, &group.target);
+                let is_static = [own, target].iter().any(|it| it.config == revision("A3").config);
+                (pod.cannot_reload, pod.reusable) = (own.config != target.config && is_static, own.pod == target.pod);
+            }
             for member in group.members.iter_mut().filter(|_| self.random.bool()) {
                 let Some(pod) = &mut member.pod else {
                     member.pod =
@@ -79,7 +84,7 @@ impl Simulation {
             other => return other == Next::Settled,
         };
         let chosen = |member: &&Member| step.members.contains(&member.id);
-        if matches!(step.action, Action::Restart | Action::Remove) {
+        if matches!(step.action, Action::Restart | Action::RestartServer(_) | Action::Remove) {
             let stops_one = self.members().count() > 1 && self.members().filter(chosen).any(is_running);
             assert!(!stops_one || self.migrating == 0, "seed {seed}: {step:?} while unstable in {:?}", self.world);
             self.migrating = 3;
@@ -106,7 +111,7 @@ fn no_running_peer_is_stopped_while_unstable_and_a_good_edit_always_ends() {
         let mut it = Simulation::new(seed);
         for _ in 0..100 {
             match it.random.u8(0..20) {
-                0 => it.edit(&["A1", "A2", "B1", "B2", "X1"]),
+                0 => it.edit(&["A1", "A2", "A3", "B1", "B2", "X1"]),
                 1 if it.members().all(Member::is_healthy) => {
                     it.world.groups[0].members[0].pod.as_mut().unwrap().health = Health::Stopping;
                 }
@@ -115,7 +120,7 @@ fn no_running_peer_is_stopped_while_unstable_and_a_good_edit_always_ends() {
             it.tick();
             it.reconcile(seed);
         }
-        it.edit(&["A1", "B2", "C1"]);
+        it.edit(&["A1", "A3", "B2", "C1"]);
         let settled = (0..1000).any(|_| {
             it.tick();
             it.reconcile(seed)
