@@ -93,10 +93,11 @@ fn trimmed<K: Kind>(object: &Object<K>) -> Object<K> {
     object
 }
 
-/// Not our own writes of status: one that quotes a changing error would otherwise defeat the backoff.
+/// Not our own writes of status: one that quotes a changing error would otherwise defeat the backoff. We never
+/// remove a status, so one that has gone is news.
 fn is_news<K: Kind>(before: &Object<K>, after: &Object<K>) -> bool {
     let unversioned = |object: &Object<K>| ObjectMeta { resource_version: None, ..object.metadata.clone() };
-    unversioned(before) != unversioned(after)
+    unversioned(before) != unversioned(after) || before.status.is_some() && after.status.is_none()
 }
 
 pub struct Turn<'a, K: Kind> {
