@@ -49,6 +49,10 @@ impl Bucket {
     pub fn open_with(storage: &Storage, patience: Duration, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is written in C")]
         let _ = rustls::crypto::ring::default_provider().install_default();
+        // The client finds out only when it signs a request, and panics.
+        let amazon = format!("https://{}.s3.{}.amazonaws.com", storage.bucket, storage.region);
+        let url = storage.endpoint.as_ref().map_or(amazon, |endpoint| format!("{endpoint}/{}", storage.bucket));
+        ensure!(is_url(&url), "{url:?} is not a URL; correct the endpoint, bucket or region in the policy");
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() };
         let mut builder = AmazonS3Builder::new()
             .with_client_options(client_options(storage)?)
@@ -131,6 +135,11 @@ impl Bucket {
     }
 }
 
+fn is_url(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":/.-_[]".contains(&byte))
+        && reqwest::Url::parse(text).is_ok_and(|url| url.has_host() && ["http", "https"].contains(&url.scheme()))
+}
+
 fn is_plain_http(storage: &Storage) -> bool {
     storage.endpoint.as_ref().is_some_and(|endpoint| !endpoint.starts_with("https://"))
 }
@@ -202,6 +211,18 @@ mod tests {
                      <AWSAccessKeyId>AKIA</AWSAccessKeyId><RequestId>7</RequestId></Error>";
         assert_eq!(cause(reply), "the bucket answers SignatureDoesNotMatch");
         assert_eq!(cause("non-2xx status code: 502 Bad Gateway: <html>"), "the bucket answers 502 Bad Gateway");
+    }
+
+    #[test]
+    fn an_address_that_the_client_would_panic_on_is_refused() {
+        let open = |endpoint: &str| {
+            let (endpoint, credentials) = (Some(endpoint.into()), Some(Default::default()));
+            Bucket::open(&Storage { endpoint, credentials, bucket: "b".into(), ..Storage::default() }, Duration::ZERO)
+        };
+        assert!(open("http://[::1]:9000/").is_ok());
+        for endpoint in ["http://10.0.0.256:9000", "https://minio.9000", "minio:9000", "http://a b", "http://a:99999"] {
+            assert!(open(endpoint).is_err_and(|error| error.to_string().contains("not a URL")), "{endpoint}");
+        }
     }
 
     #[test]

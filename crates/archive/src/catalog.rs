@@ -1,9 +1,9 @@
 //! What a history holds, and which moments that can restore. No I/O.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
-use crate::model::{Branch, Chunk, Head, Manifest, is_on, left_at};
+use crate::model::{Branch, Chunk, HEADS, Head, Manifest, is_on, left_at};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -57,6 +57,17 @@ pub struct Plan {
     pub target: Option<Timestamp>,
 }
 
+impl Plan {
+    /// Leaves out the log after `end`.
+    pub fn cut(&mut self, end: u64) {
+        self.branches.retain(|branch| branch.start < end || branch.id == self.copy.extent.branch);
+        let needed = self.steps.partition_point(|step| step.end < end) + 1;
+        self.steps.truncate(needed);
+        self.steps.retain(|step| step.chunk.start < end);
+        self.end = end;
+    }
+}
+
 /// The head of the latest primary. Clocks decide only between heads that do not descend from one another.
 pub fn newest(heads: &[Head]) -> Option<&Head> {
     let is_continued = |head: &Head| {
@@ -97,6 +108,27 @@ impl Catalog {
 
     /// Without a target, it refuses to stop short of what is known to have been written.
     pub fn plan(&self, target: Option<Timestamp>) -> Result<Plan> {
+        let heads = || self.head.iter().chain(&self.old_heads);
+        let Some(time) = target else {
+            let is_known = |branch| heads().any(|head| left_at(&head.branches, branch).is_some());
+            let is_later = |chunk: &&Chunk| self.head.as_ref().is_some_and(|head| chunk.time > head.time);
+            let stray = self.chunks.iter().filter(is_later).find(|chunk| !is_known(chunk.branch));
+            ensure!(stray.is_none(), "the object {HEADS}/{:016x} is missing", stray.map_or(0, |chunk| chunk.branch));
+            return self.plan_along_head(None);
+        };
+        // Writes that a takeover undid were there at that time, and the primary of that time shipped them.
+        let witness = heads().filter(|head| head.time >= time).min_by_key(|head| head.time);
+        let was_undone = |old: &&Head| {
+            let left = self.head.as_ref().and_then(|head| left_at(&head.branches, old.branch()));
+            left.is_none_or(|left| left < old.end)
+        };
+        match witness.filter(was_undone) {
+            Some(old) => Self { head: Some(old.clone()), ..self.clone() }.plan_along_head(target),
+            None => self.plan_along_head(target),
+        }
+    }
+
+    fn plan_along_head(&self, target: Option<Timestamp>) -> Result<Plan> {
         let (runs, windows) = (self.runs(), self.windows());
         let choice = runs.iter().rev().find_map(|run| {
             let copy = self.copies_in(run).filter(|copy| target.is_none_or(|target| copy.finished <= target)).last()?;
@@ -120,18 +152,10 @@ impl Catalog {
         };
         let is_enough = |step: &&Step| step.end >= copy.extent.end && target.is_some_and(|it| step.chunk.time >= it);
         let end = run.steps.iter().find(is_enough).map_or(run.end, |step| step.end);
-        Ok(Plan {
-            copy: copy.clone(),
-            branches: head
-                .branches
-                .iter()
-                .copied()
-                .filter(|it| it.start < end || it.id == copy.extent.branch)
-                .collect(),
-            steps: run.steps.iter().copied().filter(|step| copy.extent.start < step.end && step.end <= end).collect(),
-            end,
-            target,
-        })
+        let steps = run.steps.iter().copied().filter(|step| copy.extent.start < step.end).collect();
+        let mut plan = Plan { copy: copy.clone(), branches: head.branches.clone(), steps, end, target };
+        plan.cut(end);
+        Ok(plan)
     }
 
     fn copies_in<'a>(&'a self, run: &Run) -> impl Iterator<Item = &'a Manifest> {

@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 
 use crate::bucket::Bucket;
 use crate::catalog::{Catalog, newest};
-use crate::model::{COPIES, Chunk, HEADS, Head, LOG, MANIFEST, Manifest, ORIGIN, PART, SECRETS, in_copy};
+use crate::model::{
+    COPIES, Chunk, HEADS, Head, LOG, MANIFEST, Manifest, ORIGIN, Origin, PART, SECRETS, in_copy, left_at,
+};
 use crate::seal::{self, Key};
 
 const AT_ONCE: usize = 8;
@@ -83,10 +85,33 @@ impl History {
         .transpose()
     }
 
+    /// Fails if a head that cannot be read may be the latest.
     pub async fn heads(&self) -> Result<Vec<Head>> {
+        let (heads, damaged) = self.heads_and_damage().await?;
+        let is_continued = |id: u64| heads.iter().any(|head| left_at(&head.branches, id).is_some());
+        damaged.into_iter().find(|(id, _)| !is_continued(*id)).map_or(Ok(heads), |(_, damage)| Err(damage.into()))
+    }
+
+    pub async fn heads_and_damage(&self) -> Result<(Vec<Head>, Vec<(u64, Damaged)>)> {
         let names = self.bucket.list(&self.locate(HEADS))?.try_filter(|entry| std::future::ready(is_id(&entry.name)));
-        let heads = names.map_ok(async |entry| self.record(&format!("{HEADS}/{}", entry.name)).await);
-        Ok(heads.try_buffered(AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+        let reads = names.map_ok(async |entry| Ok((self.record(&format!("{HEADS}/{}", entry.name)).await, entry.name)));
+        let (mut heads, mut damaged) = (Vec::new(), Vec::new());
+        for (read, name) in reads.try_buffered(AT_ONCE).try_collect::<Vec<_>>().await? {
+            match read {
+                Ok(head) => heads.extend::<Option<Head>>(head),
+                Err(error) => damaged.push((u64::from_str_radix(&name, 16)?, error.downcast()?)),
+            }
+        }
+        Ok((heads, damaged))
+    }
+
+    /// Puts the origin there unless one can be read, and returns the one that stands.
+    pub async fn keep_origin(&self, origin: Origin) -> Result<Origin> {
+        match self.record(ORIGIN).await {
+            Ok(Some(found)) => Ok(found),
+            Err(error) if !error.is::<Damaged>() => Err(error),
+            _ => self.put_record(ORIGIN, &origin).await.map(|()| origin),
+        }
     }
 
     /// The ids of the base copies that have been begun.
@@ -94,8 +119,14 @@ impl History {
         self.bucket.folders(&self.locate(COPIES)).await
     }
 
-    /// The log is read last, so that it has all that the head and the manifests promise.
+    /// With each unbroken row of chunks as one, so that years of log take no more memory than a day's.
     pub async fn catalog(&self) -> Result<Catalog> {
+        self.catalog_with(|_| false).await
+    }
+
+    /// The chunks that are `wanted` stand as they are in the bucket. The log is read last, so that it has all that the
+    /// head and the manifests promise.
+    pub async fn catalog_with(&self, mut wanted: impl FnMut(&Chunk) -> bool) -> Result<Catalog> {
         let mut folders: BTreeMap<String, CopyFolder> = BTreeMap::new();
         let mut entries = self.bucket.list(&self.locate(COPIES))?;
         while let Some(entry) = entries.try_next().await? {
@@ -119,9 +150,18 @@ impl History {
         catalog.head = newest(&heads).cloned();
         catalog.old_heads = heads.into_iter().filter(|head| Some(head) != catalog.head.as_ref()).collect();
         let mut entries = self.bucket.list(&self.locate(LOG))?;
+        let mut row: Option<Chunk> = None;
         while let Some(entry) = entries.try_next().await? {
-            catalog.chunks.extend(Chunk::parse(&format!("{LOG}/{}", entry.name)));
+            let Some(chunk) = Chunk::parse(&format!("{LOG}/{}", entry.name)) else { continue };
+            match &mut row {
+                _ if wanted(&chunk) => catalog.chunks.extend(row.take().into_iter().chain([chunk])),
+                Some(row) if (row.branch, row.end) == (chunk.branch, chunk.start) => {
+                    (row.end, row.time) = (chunk.end, row.time.max(chunk.time));
+                }
+                row => catalog.chunks.extend(row.replace(chunk)),
+            }
         }
+        catalog.chunks.extend(row);
         catalog.chunks.sort_unstable();
         Ok(catalog)
     }

@@ -17,7 +17,7 @@ mod tests;
 pub use bucket::Bucket;
 pub use catalog::{Catalog, Plan, Step, Window, newest, resume};
 pub use copy::{CopyWriter, PART_BYTES, read_copy, read_log};
-pub use history::History;
+pub use history::{Damaged, History};
 pub use model::{Branch, Chunk, Extent, Head, MANIFEST, Manifest, ORIGIN, Origin, SECRETS, STARTED, in_copy, is_on};
 pub use path::{Life, choose, lives};
 pub use retention::{Expired, expired};

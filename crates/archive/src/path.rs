@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::bucket::Bucket;
 use crate::catalog::{Catalog, Plan, newest};
-use crate::history::{History, is_id};
+use crate::history::{Damaged, History, is_id};
 use crate::model::{ORIGIN, Origin};
 use crate::seal::Key;
 
@@ -30,22 +30,30 @@ impl Life {
     }
 }
 
-pub async fn lives(bucket: &Bucket, path: &str) -> Result<Vec<Life>> {
-    let mut lives = Vec::new();
+/// The histories in a path, and the ids of those that cannot be read with what is wrong.
+pub async fn lives(bucket: &Bucket, path: &str) -> Result<(Vec<Life>, Vec<(String, Damaged)>)> {
+    let (mut lives, mut damaged) = (Vec::new(), Vec::new());
     for id in bucket.folders(path).await?.into_iter().filter(|name| is_id(name)) {
         let history = History { bucket: bucket.clone(), path: path.into(), id, key: None };
-        let heads = history.heads().await?;
-        match history.record::<Origin>(ORIGIN).await? {
-            Some(origin) => {
-                let last_seen = newest(&heads).map_or(origin.created, |head| head.time.max(origin.created));
-                lives.push(Life { id: history.id, origin, last_seen });
-            }
-            // Some stores keep a folder after its last object.
-            None if heads.is_empty() => {}
-            None => return Err(history.damaged(ORIGIN, "is missing")),
+        match life(&history).await {
+            Ok(life) => lives.extend(life),
+            Err(error) => damaged.push((history.id, error.downcast()?)),
         }
     }
-    Ok(lives)
+    Ok((lives, damaged))
+}
+
+async fn life(history: &History) -> Result<Option<Life>> {
+    let heads = history.heads().await?;
+    match history.record::<Origin>(ORIGIN).await? {
+        Some(origin) => {
+            let last_seen = newest(&heads).map_or(origin.created, |head| head.time.max(origin.created));
+            Ok(Some(Life { id: history.id.clone(), origin, last_seen }))
+        }
+        // Some stores keep a folder after its last object.
+        None if heads.is_empty() => Ok(None),
+        None => Err(history.damaged(ORIGIN, "is missing")),
+    }
 }
 
 /// `None` means that the database may start empty.
@@ -56,28 +64,32 @@ pub async fn choose(bucket: &Bucket, engine: &str, backups: &Backups) -> Result<
     let target = to.as_deref().map(str::parse).transpose().context("holdfast.dev/restore-to is not a time")?;
     let history =
         |path: &str, life: &Life| History { bucket: bucket.clone(), path: path.into(), id: life.id.clone(), key: None };
-    if named.is_none() && (to.is_some() || path != backups.path) {
-        for life in lives(bucket, &backups.path).await?.iter().filter(|life| life.origin.restore == backups.restore) {
+    if to.is_some() || source != backups.path {
+        let (own, _) = lives(bucket, &backups.path).await?;
+        for life in own.iter().filter(|life| life.origin.restore == backups.restore) {
             ensure!(
                 history(&backups.path, life).catalog().await?.copies.is_empty(),
                 "this restore was done at {:.0}, and the database has backups of its own since; remove the \
-                 annotations holdfast.dev/restore-from and restore-to to get its latest moment, or end \
-                 restore-from with {HISTORY_SEPARATOR}HISTORY to restore again",
+                 annotations holdfast.dev/restore-from and restore-to to get its latest moment, or set restore-from \
+                 and another holdfast.dev/backup-path to restore again",
                 life.origin.created
             );
         }
     }
+    let (lives, damaged) = lives(bucket, path).await?;
+    if let Some((_, damage)) = damaged.into_iter().find(|(id, _)| named.is_none_or(|named| named == id)) {
+        return Err(damage.into());
+    }
     let mut found = Vec::new();
-    for life in lives(bucket, path).await?.into_iter().filter(|life| named.is_none_or(|id| id == life.id)) {
+    for life in lives.into_iter().filter(|life| named.is_none_or(|id| id == life.id)) {
         let catalog = history(path, &life).catalog().await?;
         found.push((life, catalog));
     }
-    found.retain(|(_, catalog)| !catalog.copies.is_empty() || !catalog.damaged.is_empty());
     if found.is_empty() {
         ensure!(backups.restore == Restore::default(), "{source} holds no backup; correct holdfast.dev/restore-from");
         return Ok(None);
     }
-    let (life, plan) = pick(&found, target).with_context(|| format!("in {path}"))?;
+    let (life, outline) = pick(&found, target).with_context(|| format!("in {path}"))?;
     ensure!(
         life.origin.engine == engine,
         "{path} holds backups of {}; set another holdfast.dev/backup-path",
@@ -89,14 +101,23 @@ pub async fn choose(bucket: &Bucket, engine: &str, backups: &Backups) -> Result<
         "{path}{HISTORY_SEPARATOR}{} is encrypted with a key that the policy does not name; set its encryption.secretName",
         life.id
     );
-    Ok(Some((History { key, ..history(path, life) }, plan)))
+    let history = History { key, ..history(path, life) };
+    let plan = history.catalog_with(|chunk| chunk.end > outline.copy.extent.start).await?.plan(target)?;
+    Ok(Some((history, plan)))
 }
 
 fn pick(found: &[(Life, Catalog)], target: Option<Timestamp>) -> Result<(&Life, Plan)> {
-    let is_over = |life: &Life| found.iter().any(|(later, _)| life.is_continued_by(later));
+    // A later life without a copy ends nothing: nobody can have it back, and the earlier one is not its latest moment.
+    let is_over = |life: &Life| found.iter().any(|(later, it)| life.is_continued_by(later) && !it.copies.is_empty());
     let candidates = found.iter().filter(|(life, _)| target.is_some() || !is_over(life));
     let mut plans: Vec<(&Life, Result<Plan>)> =
         candidates.map(|(life, catalog)| (life, catalog.plan(target))).collect();
+    // One that never had a copy is past once a later one has.
+    let is_past =
+        |life: &Life| found.iter().any(|(later, it)| life.last_seen < later.origin.created && !it.copies.is_empty());
+    plans.retain(|(life, _)| {
+        !is_past(life) || found.iter().any(|(it, catalog)| it.id == life.id && !catalog.copies.is_empty())
+    });
     if target.is_some() && plans.iter().any(|(_, plan)| plan.is_ok()) {
         plans.retain(|(_, plan)| plan.is_ok());
     }
@@ -107,7 +128,12 @@ fn pick(found: &[(Life, Catalog)], target: Option<Timestamp>) -> Result<(&Life, 
     let stories = stories.collect::<Vec<_>>().join(", ");
     let is_ambiguous = plans.iter().any(|(_, plan)| plan.is_ok());
     match <[_; 1]>::try_from(plans) {
-        Ok([(life, plan)]) => Ok((life, plan?)),
+        Ok([(life, Ok(plan))]) => Ok((life, plan)),
+        Ok([(life, Err(error))]) if target.is_none() => bail!(
+            "{} cannot be restored, as {error}; set holdfast.dev/restore-to, or another holdfast.dev/backup-path to start empty",
+            life.id
+        ),
+        Ok([(_, Err(error))]) => Err(error),
         Err(_) if is_ambiguous => bail!(
             "several databases have backups: {stories}; name one, as in holdfast.dev/restore-from: \
              PATH{HISTORY_SEPARATOR}HISTORY"

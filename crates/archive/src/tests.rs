@@ -69,6 +69,17 @@ fn what_a_failover_undid_is_never_restored() {
 }
 
 #[test]
+fn a_moment_before_a_lossy_takeover_has_the_writes_that_it_lost() {
+    let (old, new) = (head(&[(1, 0)], 25, 50), head(&[(1, 0), (2, 15)], 18, 90));
+    let chunks = vec![chunk(1, 0, 20, 10), chunk(2, 15, 18, 70), chunk(1, 20, 25, 40)];
+    let mut catalog =
+        Catalog { head: Some(new), old_heads: vec![old], chunks, copies: vec![copy(1, 0, 5, 4)], ..Catalog::default() };
+    assert_eq!([45, 60].map(|second| catalog.plan(Some(at(second))).unwrap().end), [25, 18]);
+    catalog.head = catalog.old_heads.pop();
+    assert!(catalog.plan(None).unwrap_err().to_string().contains("heads/0000000000000002 is missing"));
+}
+
+#[test]
 fn a_new_primary_ships_from_where_the_bucket_and_its_own_log_part() {
     let own = head(&[(1, 0), (3, 50)], 0, 0).branches;
     for (case, heads, wanted) in [

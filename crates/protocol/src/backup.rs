@@ -114,6 +114,8 @@ pub mod reason {
     pub const ARCHIVING_FAILED: &str = "ArchivingFailed";
     /// The same: a stretch of the log is lost, and no base copy follows it yet.
     pub const LOG_GAP: &str = "LogGap";
+    /// The same: the log is shipped, but the bucket cannot be listed or nothing in it deleted.
+    pub const UPKEEP_FAILED: &str = "UpkeepFailed";
     /// The same: a base copy has lost an object.
     pub const COPY_DAMAGED: &str = "CopyDamaged";
     /// The same: another database keeps backups in this path. Both are whole, but a restore has to name one.

@@ -111,11 +111,17 @@ impl Shipping {
         } else if now.duration_since(self.until.max(self.began)) > BEHIND {
             return failed("the log is written faster than it is shipped, or the bucket does not answer".into());
         } else if let Some(cause) = &self.upkeep_failure {
-            return failed(format!("the backups cannot be checked or expired: {cause}"));
+            return Some(Problem::new(
+                reason::UPKEEP_FAILED,
+                format!("old backups cannot be checked or deleted: {cause}"),
+            ));
         }
         let survey = self.survey.as_ref()?;
         if let Some(damage) = &survey.damage {
-            Some(Problem::new(reason::COPY_DAMAGED, format!("{damage}; put it back, or delete that copy's folder")))
+            Some(Problem::new(
+                reason::COPY_DAMAGED,
+                format!("{damage}; put it back, or delete the copy or history that it belongs to"),
+            ))
         } else if survey.oldest_copy.is_some() && survey.window.is_none_or(|window| !window.is_open) {
             let message =
                 "a stretch of the log is lost, and no moment after it can be restored until the next base copy";

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use holdfast_archive::{CopyWriter, Extent, History, MANIFEST, Manifest, SECRETS, STARTED, in_copy, is_on, newest};
+use holdfast_archive::{
+    Catalog, CopyWriter, Extent, History, MANIFEST, Manifest, SECRETS, STARTED, in_copy, is_on, newest,
+};
 use holdfast_protocol::Outcome;
 use holdfast_protocol::backup::{Backups, CopyState};
 use jiff::Timestamp;
@@ -20,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const WAIT: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(250);
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+/// Postgres waits for ever for an `archive_command` that fails, and no other copy is taken meanwhile.
+const STALLED: Duration = Duration::from_mins(20);
 const MAX_ID: usize = 100;
 
 pub async fn run<S: Source>(shared: &Shared, mut source: S) {
@@ -40,14 +44,19 @@ pub async fn run<S: Source>(shared: &Shared, mut source: S) {
             let Some(id) = id else { return };
             let bytes = Arc::new(AtomicU64::new(0));
             let progress = async {
-                loop {
+                let (mut written, mut since) = (0, Instant::now());
+                while since.elapsed() < STALLED {
                     sleep(PROGRESS_EVERY).await;
-                    tell(shared, |state| state.bytes = bytes.load(Ordering::Relaxed));
+                    if bytes.load(Ordering::Relaxed) != written {
+                        (written, since) = (bytes.load(Ordering::Relaxed), Instant::now());
+                        tell(shared, |state| state.bytes = written);
+                    }
                 }
+                bail!("it has made no progress for {} minutes; see the server's log", STALLED.as_secs() / 60)
             };
             let outcome = tokio::select! {
                 outcome = take(shared, &mut source, &id, bytes.clone()) => outcome,
-                never = progress => never,
+                stalled = progress => stalled,
             };
             match &outcome {
                 Ok(copy) => tracing::info!("the base copy {id} is in the bucket, in {} bytes", copy.stored_bytes),
@@ -122,6 +131,9 @@ async fn write<S: Source>(
     flush(&shared.flushes).await;
     wait_for_log(history, &extent).await?;
     let manifest = Manifest { extent, started, finished, secrets, ..sizes };
+    // The head says what was shipped, and only a listing what is still there.
+    let catalog = Catalog { copies: vec![manifest.clone()], ..history.catalog().await? };
+    ensure!(!catalog.usable_copies().is_empty(), "the bucket has lost some of the log that the copy needs");
     history.put_record(&in_copy(id, MANIFEST), &manifest).await.map(|()| manifest)
 }
 

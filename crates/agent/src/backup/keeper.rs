@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_archive::{Catalog, History, Life, ORIGIN, Origin, expired, lives};
+use holdfast_archive::{Catalog, History, Life, expired, lives};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep};
 
@@ -12,6 +12,8 @@ use super::{Shared, for_each};
 
 /// The pause between surveys, in multiples of the time that one takes: a large bucket is listed less often.
 const IDLE_FACTOR: u32 = 100;
+/// Bounds the memory after the retention has been cut short.
+const EXPIRED_AT_ONCE: usize = 50_000;
 const AT_REST: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(3600));
 /// While a base copy, or the bucket's return, is awaited.
 const WAITING: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(20));
@@ -38,18 +40,20 @@ pub async fn run(shared: &Shared) {
 async fn look_after(shared: &Shared, tenure: &Tenure) -> Result<bool> {
     let Tenure { history, origin, .. } = tenure;
     // Someone may have emptied the bucket.
-    if history.record::<Origin>(ORIGIN).await?.is_none() {
-        history.put_record(ORIGIN, origin).await?;
-    }
-    let (catalog, now) = (history.catalog().await?, Timestamp::now());
+    history.keep_origin(origin.clone()).await?;
+    let now = Timestamp::now();
     let keep = SignedDuration::from_secs(tenure.keep_seconds.try_into().unwrap_or(i64::MAX));
     let cutoff = now.checked_sub(keep).unwrap_or(Timestamp::MIN);
+    let mut room = 0..EXPIRED_AT_ONCE;
+    let catalog = history.catalog_with(|chunk| chunk.time < cutoff && room.next().is_some()).await?;
     let own = Life { id: history.id.clone(), origin: origin.clone(), last_seen: now };
-    let others = lives(&history.bucket, &history.path).await?.into_iter().filter(|life| life.id != own.id);
+    let (others, unreadable) = lives(&history.bucket, &history.path).await?;
+    let others = others.into_iter().filter(|life| life.id != own.id);
     let (earlier, strangers): (Vec<Life>, Vec<Life>) = others.partition(|life| life.is_continued_by(&own));
 
     let expired = expired(&catalog, cutoff, now);
-    let survey = survey(catalog, &expired.copies, &strangers, tenure.secrets.as_ref());
+    let mut survey = survey(catalog, &expired.copies, &strangers, tenure.secrets.as_ref());
+    survey.damage = survey.damage.or(unreadable.first().map(|(_, damage)| damage.to_string()));
     let is_open = survey.window.is_some_and(|window| window.is_open);
     shared.account.send_modify(|account| {
         let shipping = account.shipping.as_mut().filter(|shipping| shipping.tenure.as_ref() == Some(tenure));
@@ -59,7 +63,8 @@ async fn look_after(shared: &Shared, tenure: &Tenure) -> Result<bool> {
         history.delete_copy(id).await?;
     }
     history.delete(expired.chunks.iter().map(|chunk| chunk.name()).chain(expired.heads)).await?;
-    for life in earlier.into_iter().filter(|life| is_open && life.last_seen < cutoff) {
+    // A restore to the wrong moment can be done again for as long as backups are kept, however old its source was.
+    for life in earlier.into_iter().filter(|life| is_open && life.last_seen.max(origin.created) < cutoff) {
         tracing::info!("deleting the expired history {}", life.id);
         History { id: life.id, ..history.clone() }.delete_all().await?;
     }

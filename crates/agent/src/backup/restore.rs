@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::{Stream, TryStreamExt};
-use holdfast_archive::{History, Plan, SECRETS, Step, in_copy, read_copy, read_log};
+use holdfast_archive::{Damaged, History, Plan, SECRETS, Step, in_copy, read_copy, read_log};
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::backup::Backups;
 
 use super::open_bucket;
 use super::unpack::Unpacker;
+use crate::volume::Usage;
 
 /// A short one for the first look shows a wrong address sooner.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(60)];
+const LONGEST_PAUSE: Duration = Duration::from_mins(30);
 /// Each step of progress is a write to the API server.
 const PERCENT_STEP: u64 = 5;
 
+#[derive(Clone)]
 pub struct Restoration {
     pub history: History,
     pub plan: Plan,
@@ -31,14 +34,48 @@ pub async fn choose(engine: &str, backups: &Backups) -> Result<Option<Restoratio
     Ok(Some(Restoration { history: History { bucket: patient?, ..history }, plan }))
 }
 
+/// Whether a restore that began under `earlier` would fetch what is no longer asked for.
+pub fn is_called_off(earlier: &Backups, now: Option<&Backups>) -> bool {
+    let source = |it: &Backups| {
+        (
+            it.storage.as_ref().map(|storage| (storage.endpoint.clone(), storage.bucket.clone())),
+            it.path.clone(),
+            it.restore.clone(),
+        )
+    };
+    now.map(source) != Some(source(earlier))
+}
+
+/// Keeps a restore that fails late from fetching everything again at once.
+#[derive(Default)]
+pub struct Pause(Option<(Backups, Instant)>);
+
+impl Pause {
+    pub fn after_failure(backups: &Backups, began: Instant) -> Self {
+        Self(Some((backups.clone(), Instant::now() + (began.elapsed() * 3).min(LONGEST_PAUSE))))
+    }
+
+    /// Other settings end it.
+    pub fn holds(&self, backups: Option<&Backups>) -> bool {
+        self.0.as_ref().is_some_and(|(failed, until)| Some(failed) == backups && Instant::now() < *until)
+    }
+}
+
 impl Restoration {
     /// `progress` gets sentences for people. The files are on disk when this returns.
     pub async fn unpack(&self, directory: &Path, mut progress: impl FnMut(String)) -> Result<()> {
-        let copy = &self.plan.copy;
+        let (copy, mut volume) = (&self.plan.copy, Usage::default());
+        volume.measure(&directory.parent().unwrap_or(directory).to_string_lossy());
+        let [needed, free] = [copy.bytes, volume.available].map(|bytes| bytes >> 20);
+        ensure!(needed <= free, "the base copy has {needed} MiB, and the volume room for {free}; make it larger");
         let (mut parts, mut unpacker, mut done) = (read_copy(&self.history, copy), Unpacker::start(directory), 0);
         loop {
             progress(format!("fetching the base copy of {:.0}: {}%", copy.finished, percent(done, copy.bytes)));
-            let Some(part) = parts.try_next().await? else { return unpacker.finish().await };
+            let part = parts.try_next().await.map_err(|error| match error.downcast() {
+                Ok(Damaged(how)) => anyhow!("{how}; put it back, or delete that copy's folder to use an earlier one"),
+                Err(error) => error,
+            });
+            let Some(part) = part? else { return unpacker.finish().await };
             done += part.len() as u64;
             unpacker.feed(part).await?;
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use holdfast_archive::{Chunk, Head, History, ORIGIN, Origin, PART_BYTES, resume};
+use holdfast_archive::{Chunk, Head, History, Origin, PART_BYTES, resume};
 use holdfast_protocol::backup::Backups;
 use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
@@ -104,16 +104,10 @@ impl<S: Source> Shipper<'_, S> {
     }
 
     async fn take_over(&mut self, history: History, lineage: String, tip: &Tip) -> Result<Term> {
-        let origin = match history.record(ORIGIN).await? {
-            Some(origin) => origin,
-            None => {
-                let (key_id, restore) = (history.key.as_ref().map(|key| key.id()), self.backups.restore.clone());
-                let origin = Origin { engine: S::ENGINE.into(), lineage, created: Timestamp::now(), key_id, restore };
-                history.put_record(ORIGIN, &origin).await?;
-                origin
-            }
-        };
-        let head = match resume(&history.heads().await?, &tip.branches) {
+        let (key_id, restore) = (history.key.as_ref().map(|key| key.id()), self.backups.restore.clone());
+        let origin = Origin { engine: S::ENGINE.into(), lineage, created: Timestamp::now(), key_id, restore };
+        let (origin, (heads, _)) = (history.keep_origin(origin).await?, history.heads_and_damage().await?);
+        let head = match resume(&heads, &tip.branches) {
             Some(head) => head,
             None => {
                 let start = self.source.begin().await?;

@@ -5,6 +5,7 @@
 
 pub mod replay;
 mod segments;
+mod stop;
 
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -18,7 +19,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::watch;
 
-use super::control::{Control, lsn_text, parse_lsn};
+use super::control::{self, Control, lsn_text, parse_lsn};
 use super::history::{self, Timeline};
 use super::settings::ARCHIVE_SLOT;
 use super::sql::Session;
@@ -29,8 +30,6 @@ use crate::{peers, program};
 
 /// A commit that waits for no flush is on disk within three rounds of the WAL writer.
 const UNFLUSHED: SignedDuration = SignedDuration::from_secs(1);
-/// In the data directory of a database that was restored: random text that sets it apart from its source.
-const LIFE_FILE: &str = "holdfast.life";
 /// `backup_label` is the first file in the stream, and short.
 const LABEL_WITHIN: usize = 2048;
 const READ_BYTES: usize = 256 << 10;
@@ -84,14 +83,11 @@ impl Source for Postgres {
     const ENGINE: &str = ENGINE;
 
     async fn identity(&mut self) -> Result<Option<Identity>> {
-        let Some(system) = self.observed.borrow().local.identity.filter(|id| *id != 0) else { return Ok(None) };
-        let restored = match std::fs::read_to_string(Path::new(paths::DATA).join(LIFE_FILE)) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
-            text => text?,
-        };
+        let Some(identity) = self.observed.borrow().local.identity.filter(|id| *id != 0) else { return Ok(None) };
+        let system = identity ^ control::life(paths::DATA)?;
         // A clone of the volumes has the same files, but another key.
         let own = peers::derive(&self.mounts.borrow().bundle.peer_key, "history");
-        Ok(Some(Identity { lineage: system.to_string(), life: format!("{system} {} {restored}", own.expose()) }))
+        Ok(Some(Identity { lineage: system.to_string(), life: format!("{identity} {}", own.expose()) }))
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {
@@ -118,8 +114,10 @@ impl Source for Postgres {
     }
 
     async fn begin(&mut self) -> Result<u64> {
+        // A new slot starts at the checkpoint that is under way, and a standby's copy at the one before.
         let query = format!(
-            "SELECT max(restart_lsn::text) FROM pg_replication_slots WHERE slot_name = '{ARCHIVE_SLOT}' AND wal_status <> 'lost'"
+            "SELECT max(least(restart_lsn, redo_lsn)::text) FROM pg_replication_slots, pg_control_checkpoint() \
+             WHERE slot_name = '{ARCHIVE_SLOT}' AND wal_status <> 'lost'"
         );
         let [kept] = self.session().await?.row(&query).await?;
         let kept = parse_lsn(&kept).context("the server has no slot for it; raise max_replication_slots")?;

@@ -1,11 +1,14 @@
 //! What `pg_controldata` says about a data directory.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use crate::program;
+
+pub const LIFE_FILE: &str = "holdfast.life";
 
 /// A hot standby replays only while each of these is at least as high as on its primary.
 /// Each has its name as a setting, and in the control file.
@@ -25,6 +28,7 @@ pub fn highest(one: Limits, other: Limits) -> Limits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Control {
+    /// The system identifier, mixed with the [`life`] of data that was restored, which is another database.
     pub identity: u64,
     pub is_shut_down: bool,
     pub checkpoint_timeline: u32,
@@ -37,7 +41,9 @@ pub struct Control {
 
 impl Control {
     pub async fn read(directory: &str) -> Result<Self> {
-        Self::parse(&program::run(Command::new("pg_controldata").arg(directory).env("LC_ALL", "C")).await?)
+        let control =
+            Self::parse(&program::run(Command::new("pg_controldata").arg(directory).env("LC_ALL", "C")).await?)?;
+        Ok(Self { identity: control.identity ^ life(directory)?, ..control })
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -59,6 +65,14 @@ impl Control {
             page_bytes: number("WAL block size")?,
             limits,
         })
+    }
+}
+
+/// The random number that a restore left in the data directory, or else zero.
+pub fn life(directory: &str) -> Result<u64> {
+    match std::fs::read_to_string(Path::new(directory).join(LIFE_FILE)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(0),
+        text => text?.trim().parse().with_context(|| format!("{LIFE_FILE} is damaged")),
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::control::Control;
 use super::history::{self, Timeline};
-use super::settings::SLOT_PREFIX;
+use super::settings::{ARCHIVE_SLOT, SLOT_PREFIX};
 use super::{paths, wal};
 use crate::{clock, files, program};
 
@@ -85,15 +85,15 @@ pub async fn log_end(control: Control) -> Result<(Position, Vec<Timeline>)> {
     tokio::task::spawn_blocking(move || wal::end(Path::new(paths::WAL), &control)).await?
 }
 
-/// Makes the server start as a standby.
-pub fn mark_standby() -> Result<()> {
+/// Makes the server start as a standby. One that is about to lead again keeps the log that the bucket lacks.
+pub fn mark_standby(will_lead: bool) -> Result<()> {
     if !Path::new(paths::STANDBY_SIGNAL).exists() {
         files::store(Path::new(paths::STANDBY_SIGNAL), "")?;
     }
     // Slots from its time as the primary would keep the log for ever.
     let slots = Path::new(paths::DATA).join("pg_replslot");
     let ours = files::names(&slots)?.into_iter().filter(|name| name.starts_with(SLOT_PREFIX));
-    ours.into_iter().try_for_each(|name| files::remove(&slots.join(name)))
+    ours.filter(|name| !will_lead || name != ARCHIVE_SLOT).try_for_each(|name| files::remove(&slots.join(name)))
 }
 
 /// The timelines after `current` that the member has heard of, and that the primary does not descend from.

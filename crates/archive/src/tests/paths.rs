@@ -60,10 +60,40 @@ async fn a_later_life_takes_the_place_of_one_that_had_ended_and_of_no_other() {
 
 #[tokio::test]
 async fn a_restore_that_was_left_in_git_does_not_undo_what_came_after_it() {
-    let (bucket, backups) = (Bucket::in_memory(), asking(None, Some(150)));
-    live(&bucket, "a", (100, 200), Origin::default()).await;
-    live(&bucket, "b", (300, 900), Origin { restore: backups.restore.clone(), ..Origin::default() }).await;
-    assert!(chosen(&bucket, &backups).await.contains("this restore was done"));
+    let bucket = Bucket::in_memory();
+    let named = format!("db@{}", live(&bucket, "a", (100, 200), Origin::default()).await.id);
+    for backups in [asking(None, Some(150)), asking(Some(&named), None)] {
+        live(&bucket, "b", (300, 900), Origin { restore: backups.restore.clone(), ..Origin::default() }).await;
+        assert!(chosen(&bucket, &backups).await.contains("this restore was done"));
+    }
+}
+
+#[tokio::test]
+async fn a_life_that_never_got_its_copy_is_not_passed_over_in_silence() {
+    let bucket = Bucket::in_memory();
+    live(&bucket, "b", (300, 900), Origin::default()).await.delete_copy("at-300").await.unwrap();
+    assert!(chosen(&bucket, &asking(None, None)).await.contains("no base copy"));
+    let first = live(&bucket, "a", (100, 200), Origin::default()).await;
+    assert!(chosen(&bucket, &asking(None, None)).await.contains("name one"));
+    assert_eq!(chosen(&bucket, &asking(None, Some(150))).await, first.id);
+    let last = live(&bucket, "c", (1000, 2000), Origin::default()).await;
+    assert_eq!(chosen(&bucket, &asking(None, None)).await, last.id);
+    bucket.put(&last.locate(ORIGIN), b"rubbish".into()).await.unwrap();
+    assert_eq!(chosen(&bucket, &asking(Some(&format!("db@{}", first.id)), None)).await, first.id);
+}
+
+#[tokio::test]
+async fn a_survey_folds_the_log_and_a_plan_names_its_objects() {
+    let bucket = Bucket::in_memory();
+    let (history, head) = (live(&bucket, "a", (100, 200), Origin::default()).await, head(&[(1, 0)], 50, 200));
+    let chunks: Vec<Chunk> = (0..50).map(|start| chunk(1, start, start + 1, 100 + start as i64)).collect();
+    for chunk in &chunks {
+        history.put(&chunk.name(), vec![0]).await.unwrap();
+    }
+    history.put_record(&head.name(), &head).await.unwrap();
+    assert_eq!(history.catalog().await.unwrap().chunks, [chunk(1, 0, 50, 149)]);
+    let (_, plan) = choose(&bucket, "postgres", &asking(None, Some(120))).await.unwrap().unwrap();
+    assert_eq!(plan.steps.iter().map(|step| step.chunk).collect::<Vec<_>>(), chunks[..=20]);
 }
 
 #[tokio::test]

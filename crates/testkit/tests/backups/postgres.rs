@@ -75,7 +75,10 @@ async fn a_moment_after_a_failover_comes_back_from_the_bucket_alone() {
     db.wait_new_primary(&old.name).await;
     lab.thaw(&old.name).await;
     write(&db, 20_000).await;
+    db.sql("create database doomed").await;
     let (wanted, moment) = (db.sql(ROWS).await, Timestamp::now());
+    // Its files go before it commits.
+    db.sql("drop database doomed").await;
     write(&db, 1).await;
     db.sql("drop table rows").await;
     wait_shipped(&db).await;
@@ -88,7 +91,11 @@ async fn a_moment_after_a_failover_comes_back_from_the_bucket_alone() {
     assert_eq!(db.sql(ROWS).await, wanted);
     assert!(wanted.starts_with("40150|"), "{wanted}");
     db.wait_alike(ROWS).await;
-    wait_for("a login with the new password", async || db.sql_via("db", "select 1").await).await;
+    let password = db.password().await.unwrap();
+    wait_for("a login with the new password", async || {
+        db.psql("host=db user=postgres dbname=doomed", &password, "select 1").await.result()
+    })
+    .await;
     let archive = wait_archive(&db, "backups of its own", |archive| archive.start.is_some()).await;
     assert_eq!(archive.problem, None);
 }
@@ -180,4 +187,30 @@ async fn two_databases_in_one_path_keep_their_own_backups_and_a_restore_must_nam
     apply(&lab, "third", lone, &[("restore-from", &format!("db@{history}"))]).await;
     third.wait_ready().await;
     assert_eq!(third.sql(ROWS).await, first.sql(ROWS).await);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn the_schedule_takes_copies_and_retention_leaves_what_the_window_needs() {
+    let lab = Lab::shared("pg-retention").await;
+    let bucket = Bucket::start(&lab).await;
+    bucket.apply_policy(&lab, json!({"schedule": "* * * * *", "timeZone": "Asia/Kolkata", "retention": "5s"})).await;
+    let db = create(&lab, "db", json!({"replicas": 1})).await;
+    db.sql("create subscription feed connection 'host=nowhere' publication rows with (connect = false)").await;
+    db.sql("alter subscription feed enable").await;
+    let first = bucket.objects().await;
+    let old = ["/manifest", "/log/"].map(|kind| first.iter().find(|name| name.contains(kind)).unwrap());
+    wait_for("the first copy and its log to expire", async || {
+        let objects = bucket.objects().await;
+        ensure!(!old.iter().any(|name| objects.contains(name)), "there are {objects:?}");
+        Ok(())
+    })
+    .await;
+    bucket.apply_policy(&lab, json!({})).await;
+    write(&db, 3).await;
+    wait_shipped(&db).await;
+    let copy = apply(&lab, "copy", json!({"replicas": 1}), &[("restore-from", "db"), ("backup-path", "copy")]).await;
+    copy.wait_ready().await;
+    assert_eq!(copy.sql(ROWS).await, db.sql(ROWS).await);
+    assert_eq!(copy.sql("select subenabled from pg_subscription").await, "f");
 }

@@ -35,36 +35,62 @@ pub fn fetch(name: &str, destination: &str) -> ExitCode {
     ask().unwrap_or(FATAL).into()
 }
 
+/// Reads the log in the bucket from one position onwards.
+pub struct Reader<'a> {
+    restoration: &'a Restoration,
+    chunks: BoxStream<'static, Result<(Step, Vec<u8>)>>,
+    /// A chunk that reaches past the last read.
+    held: Option<(Step, Vec<u8>)>,
+    position: u64,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(restoration: &'a Restoration) -> Self {
+        Self { restoration, chunks: futures::stream::empty().boxed(), held: None, position: u64::MAX }
+    }
+
+    /// Gives `take` the log from `start` to `end`, piece by piece with each one's distance from `start`.
+    pub async fn read(&mut self, start: u64, end: u64, mut take: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        if std::mem::replace(&mut self.position, u64::MAX) > start {
+            (self.chunks, self.held) = (self.restoration.log(start).boxed(), None);
+        }
+        let mut at = start;
+        while at < end {
+            let (step, bytes) = match self.held.take() {
+                Some(held) => held,
+                None => self.chunks.try_next().await?.context("the log ends early")?,
+            };
+            let (first, last) = (step.chunk.start, step.end.min(end));
+            let is_whole = first <= at && bytes.len() as u64 == step.chunk.end - first;
+            ensure!(is_whole, "the object {} is corrupt", self.restoration.history.locate(&step.chunk.name()));
+            if at < last {
+                take(at - start, &bytes[(at - first) as usize..(last - first) as usize])?;
+                at = last;
+            }
+            self.held = (step.end > end).then_some((step, bytes));
+        }
+        self.position = end;
+        Ok(())
+    }
+}
+
 pub struct Segments<'a> {
     restoration: &'a Restoration,
     lineage: Vec<Timeline>,
     size: u64,
     listener: UnixListener,
-    chunks: BoxStream<'static, Result<(Step, Vec<u8>)>>,
-    /// A chunk that reaches into the next segment.
-    held: Option<(Step, Vec<u8>)>,
-    /// The segment that `chunks` goes on with.
-    next: Option<u64>,
+    reader: Reader<'a>,
 }
 
 impl<'a> Segments<'a> {
     pub fn listen(restoration: &'a Restoration, lineage: Vec<Timeline>, size: u64) -> Result<Self> {
         files::remove(Path::new(paths::RESTORE_SOCKET))?;
         let listener = UnixListener::bind(paths::RESTORE_SOCKET)?;
-        Ok(Self {
-            restoration,
-            lineage,
-            size,
-            listener,
-            chunks: futures::stream::empty().boxed(),
-            held: None,
-            next: None,
-        })
+        Ok(Self { restoration, lineage, size, listener, reader: Reader::new(restoration) })
     }
 
     /// Returns only if a segment cannot be had.
     pub async fn serve(&mut self, progress: &mut impl FnMut(String)) -> Result<std::convert::Infallible> {
-        self.next = None;
         loop {
             let (mut socket, mut line) = (BufReader::new(self.listener.accept().await?.0), String::new());
             socket.read_line(&mut line).await?;
@@ -86,26 +112,8 @@ impl<'a> Segments<'a> {
 
     async fn write(&mut self, number: u64, path: &Path) -> Result<()> {
         let (start, end) = (number * self.size, ((number + 1) * self.size).min(self.restoration.plan.end));
-        if self.next != Some(number) {
-            (self.chunks, self.held) = (self.restoration.log(start).boxed(), None);
-        }
         let file = File::create(path)?;
         file.set_len(self.size)?;
-        let mut at = start;
-        while at < end {
-            let (step, bytes) = match self.held.take() {
-                Some(held) => held,
-                None => self.chunks.try_next().await?.context("the log ends early")?,
-            };
-            let (first, last) = (step.chunk.start, step.end.min(end));
-            let is_whole = first <= at && bytes.len() as u64 == step.chunk.end - first;
-            ensure!(is_whole, "the object {} is corrupt", self.restoration.history.locate(&step.chunk.name()));
-            file.write_all_at(&bytes[(at - first) as usize..(last - first) as usize], at - start)
-                .context("writing the log")?;
-            at = last;
-            self.held = (step.end > end).then_some((step, bytes));
-        }
-        self.next = Some(number + 1);
-        Ok(())
+        self.reader.read(start, end, |at, bytes| file.write_all_at(bytes, at).context("writing the log")).await
     }
 }

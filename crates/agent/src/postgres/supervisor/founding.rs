@@ -1,13 +1,14 @@
 //! Giving a database that has no data some: from its backups, or else from `initdb`.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use holdfast_protocol::backup::{Backups, reason::RESTORE_FAILED, reason::RESTORING};
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_protocol::{Problem, reason};
 
 use super::{Progress, Supervisor};
-use crate::backup::restore;
-use crate::clock;
+use crate::backup::restore::{self, Pause};
 use crate::postgres::backup::replay;
 use crate::postgres::data::{self, Data};
 use crate::postgres::settings::Managed;
@@ -15,22 +16,25 @@ use crate::postgres::{initialize, paths};
 
 impl Supervisor {
     pub(super) async fn found(&mut self) -> Result<Progress> {
-        if self.data != Data::Absent || self.accepted.is_none() || !self.setbacks.may_retry(clock::now()) {
+        if self.data != Data::Absent
+            || !self.may_start()
+            || self.restore_pause.holds(self.mounted.bundle.backups.as_ref())
+        {
             return Ok(Progress::UnderWay);
         }
         data::clear_scratch().await?;
         self.write_files(&Managed { data: paths::SCRATCH, private: true, ..Managed::default() })?;
         if let Some(backups) = self.mounted.bundle.backups.clone() {
-            let mut mounts = self.mounts.clone();
-            let is_called_off = |later: Option<&Backups>| {
-                later.is_none_or(|later| (&later.path, &later.restore) != (&backups.path, &backups.restore))
-            };
+            let (mut mounts, began) = (self.mounts.clone(), Instant::now());
             let restored = tokio::select! {
                 restored = self.restore(&backups) => restored,
-                _ = mounts.wait_for(|later| is_called_off(later.bundle.backups.as_ref())) => return Ok(Progress::UnderWay),
+                _ = mounts.wait_for(|later| restore::is_called_off(&backups, later.bundle.backups.as_ref())) => return Ok(Progress::UnderWay),
             };
             if !matches!(restored, Ok(false)) {
                 self.observed.activity = None;
+                if restored.is_err() {
+                    self.restore_pause = Pause::after_failure(&backups, began);
+                }
                 return self.finish_scratch(restored.map(drop), RESTORE_FAILED);
             }
         }
@@ -43,10 +47,11 @@ impl Supervisor {
     /// Says whether there was anything to restore.
     async fn restore(&mut self, backups: &Backups) -> Result<bool> {
         let Some(restoration) = restore::choose(ENGINE, backups).await? else { return Ok(false) };
+        let (is_clone, username) = (restoration.history.path != backups.path, self.mounted.bundle.username.clone());
         let progress = |message: String| {
             self.observed.activity = Some(Problem::new(RESTORING, message));
             self.publish();
         };
-        replay::run(&restoration, progress).await.map(|()| true)
+        replay::run(restoration, is_clone.then_some(&username), progress).await.map(|()| true)
     }
 }

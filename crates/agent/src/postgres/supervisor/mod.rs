@@ -22,6 +22,7 @@ use super::configuration::Accepted;
 use super::data::{self, Data};
 use super::paths;
 use super::settings::Managed;
+use crate::backup::restore::Pause;
 use crate::pod::Pod;
 use crate::postgres::{Mounted, Mounts};
 use crate::watchdog::Fence;
@@ -57,6 +58,7 @@ pub struct Supervisor {
     has_run: bool,
     rejoining: Rejoining,
     setbacks: Setbacks,
+    restore_pause: Pause,
     /// What went wrong in the last step, if that did not count as a setback.
     trouble: Option<Problem>,
     /// Since when the server has been on its way to another state.
@@ -83,6 +85,7 @@ impl Supervisor {
             has_run: false,
             rejoining: Rejoining::default(),
             setbacks: Setbacks::default(),
+            restore_pause: Pause::default(),
             trouble: None,
             under_way: None,
         };

@@ -161,7 +161,7 @@ impl Supervisor {
         files::remove(Path::new(paths::STANDBY_SIGNAL))?;
         match program::run(&mut rewind).await {
             Ok(_) => {
-                data::mark_standby()?;
+                data::mark_standby(false)?;
                 files::remove(Path::new(paths::REWINDING))?;
                 self.rejoining.unproved = true;
             }

@@ -39,7 +39,7 @@ pub struct Running {
 impl Supervisor {
     /// `needed` are the limits of the primary whose log the standby will replay.
     pub(super) async fn start_standby(&mut self, control: Control, needed: Limits, mut managed: Managed) -> Result<()> {
-        data::mark_standby()?;
+        data::mark_standby(managed.upstream.is_none())?;
         self.write_files(&managed)?;
         let configured = configuration::configured_limits().await?;
         let limits = control::highest(configured, control::highest(control.limits, needed));
