@@ -59,7 +59,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               archiver:
-                description: "Not acted on: no backups are taken."
+                description: "Not acted on: backups are set up with the annotation `holdfast.dev/backup-policy`."
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               authSecret:
@@ -165,7 +165,7 @@ spec:
                 description: What runs once, when the database is first created.
                 properties:
                   archiver:
-                    description: "Refused unless `initialized`: a database cannot be restored from an archive."
+                    description: "Refused unless `initialized`: a restore is asked for with the annotation `holdfast.dev/restore-from`."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   initialized:

@@ -1,5 +1,6 @@
 //! The operator, and under the name `kubectl-holdfast` its kubectl plugin.
 
+mod archive;
 mod budgets;
 mod cluster;
 mod database;

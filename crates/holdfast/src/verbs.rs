@@ -1,5 +1,7 @@
 //! One module for each verb.
 
+mod backup;
+mod backups;
 mod check;
 mod clusters;
 mod crds;
@@ -14,6 +16,7 @@ mod recover;
 mod release;
 mod render;
 mod restart;
+mod restore;
 mod run;
 mod shards;
 mod status;
@@ -53,6 +56,12 @@ pub enum Verb {
     Promote(promote::Args),
     /// Bring a MongoDB replica set back from its survivors after a majority is lost, after showing what may be lost
     Recover(recover::Args),
+    /// Take a base copy now, and wait for it
+    Backup(backup::Args),
+    /// Show what can be restored, and each Backup
+    Backups(backups::Args),
+    /// Make a new database from another's backups, as it was at a given time
+    Restore(restore::Args),
     /// Manage the operator's access to member clusters
     #[command(subcommand)]
     Clusters(clusters::Args),
@@ -83,6 +92,9 @@ impl Verb {
             Self::Psql(args) => psql::run(args, connection).await,
             Self::Promote(args) => promote::run(args, &connection.clusters().await?).await,
             Self::Recover(args) => recover::run(args, &connection.clusters().await?).await,
+            Self::Backup(args) => backup::run(args, &connection.clusters().await?).await,
+            Self::Backups(args) => backups::run(args, &connection.clusters().await?).await,
+            Self::Restore(args) => restore::run(args, connection).await,
             Self::Clusters(args) => clusters::run(args, &connection.clusters().await?).await,
             Self::Shards(args) => shards::run(args, &connection.connect().await?).await,
             Self::Explain(args) => explain::run(args, connection).await,

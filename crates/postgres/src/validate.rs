@@ -123,7 +123,11 @@ fn check_unbuilt(spec: &PostgresSpec, findings: &mut Findings) {
         findings.refuse("spec.distributed", "a database cannot span Kubernetes clusters; remove the field");
     }
     for (field, value, why) in [
-        ("spec.archiver", &spec.archiver, "no backups are taken and no WAL is archived"),
+        (
+            "spec.archiver",
+            &spec.archiver,
+            "it takes no backups; name a BackupPolicy in the annotation holdfast.dev/backup-policy",
+        ),
         ("spec.leaderElection", &spec.leader_election, "failover timings are fixed"),
         ("spec.healthChecker", &spec.health_checker, "each member's agent checks its server"),
         ("spec.arbiter", &spec.arbiter, "a Lease breaks ties, so no arbiter pod runs"),

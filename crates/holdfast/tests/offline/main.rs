@@ -1,5 +1,6 @@
 //! The binary's verbs that need no cluster, and the files that are generated from it.
 
+mod backups;
 mod check;
 mod explain;
 mod generated;

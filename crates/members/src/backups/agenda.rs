@@ -56,14 +56,15 @@ impl Calendar<'_> {
             let before = time.checked_sub(SignedDuration::from_secs(1)).ok();
             self.schedule.zip(before).and_then(|(schedule, before)| schedule.after(before)) == Some(*time)
         };
-        let due = self.promised.filter(|time| *time <= self.now).filter(is_on_schedule);
+        // Another installer's CRD drops the field from the status.
+        let promised = self.promised.or_else(|| self.schedule?.after(records.last()?.created));
+        let due = promised.filter(|time| *time <= self.now).filter(is_on_schedule);
         let rest = Agenda { order: None, next: upcoming, wake: upcoming };
         // A Backup that is under way serves for a time that comes meanwhile.
         if records.iter().any(|record| !record.status.phase.has_ended()) {
             return rest;
         }
-        let is_reachable = |archive: &&Archive| archive.problem.as_ref().is_none_or(|it| it.reason != ARCHIVING_FAILED);
-        let Some(archive) = archive.filter(is_reachable) else {
+        let Some(archive) = archive.filter(|archive| is_shipping(archive)) else {
             return Agenda { next: due.or(upcoming), ..rest };
         };
         if let Some(due) = due {
@@ -80,6 +81,12 @@ impl Calendar<'_> {
             None => rest,
         }
     }
+}
+
+/// A copy fails without its log. A bucket that only refuses to expire what is old must not stop new copies.
+fn is_shipping(archive: &Archive) -> bool {
+    let follows = archive.start.is_some() && archive.end.is_none();
+    follows || archive.needs_copy || archive.problem.as_ref().is_none_or(|problem| problem.reason != ARCHIVING_FAILED)
 }
 
 /// Why a copy is wanted outside the schedule, and from when.

@@ -58,7 +58,7 @@ sections! {
         pub remote_replica: Option<Embedded>,
         /// Refused when true: a database lives in one Kubernetes cluster.
         pub distributed: bool,
-        /// Not acted on: no backups are taken.
+        /// Not acted on: backups are set up with the annotation `holdfast.dev/backup-policy`.
         pub archiver: Option<Embedded>,
         /// Not acted on: hot standbys serve reads.
         pub read_replicas: Vec<Embedded>,
@@ -219,7 +219,7 @@ sections! {
         pub initialized: bool,
         /// Not acted on: the database turns Ready without waiting for a restore.
         pub wait_for_initial_restore: bool,
-        /// Refused unless `initialized`: a database cannot be restored from an archive.
+        /// Refused unless `initialized`: a restore is asked for with the annotation `holdfast.dev/restore-from`.
         pub archiver: Option<Embedded>,
     }
 

@@ -54,12 +54,13 @@ pub fn init_script(spec: &PostgresSpec, findings: &mut Findings) -> Option<InitS
     findings.ignore_if_set("spec.init.waitForInitialRestore", &init.wait_for_initial_restore, "no restore is awaited");
     if init.initialized {
         findings.ignore_if_set(FIELD, &init.script, "spec.init.initialized says that it has run");
-        findings.ignore_if_set("spec.init.archiver", &init.archiver, "nothing is restored from an archive");
+        findings.ignore_if_set("spec.init.archiver", &init.archiver, "KubeDB's archives cannot be read");
         return None;
     }
     if init.archiver.is_some() {
-        let cause = "restoring from an archive is not supported, and the database would start empty";
-        findings.refuse("spec.init.archiver", format!("{cause}; remove the field, and restore with pg_restore"));
+        let cause = "KubeDB's archives cannot be read, and the database would start empty";
+        let remedy = "remove the field, and use pg_restore or, for Holdfast's own backups, `kubectl holdfast restore`";
+        findings.refuse("spec.init.archiver", format!("{cause}; {remedy}"));
     }
     let mut source = init.script.clone()?;
     source.0.retain(|_, value| !value.is_null());

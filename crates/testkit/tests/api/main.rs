@@ -1,6 +1,7 @@
 //! The operator against a real control plane with no nodes. Each test runs an operator of its own, under the chart's
 //! RBAC, and plays the part of the kubelets and agents.
 
+mod backups;
 mod budgets;
 mod deletion;
 mod engines;

@@ -1,11 +1,20 @@
 //! A status for people.
 
 use super::view::{MemberStatus, Status};
+use crate::archive::Archive;
 use crate::output::{size, table};
 
 /// True conditions that need no line: they are the healthy state, or are shown as the step.
-const UNREMARKABLE: [&str; 7] =
-    ["ProvisioningStarted", "ReplicaReady", "AcceptingConnection", "Ready", "Provisioned", "Reconciling", "Stalled"];
+const UNREMARKABLE: [&str; 8] = [
+    "BackedUp",
+    "ProvisioningStarted",
+    "ReplicaReady",
+    "AcceptingConnection",
+    "Ready",
+    "Provisioned",
+    "Reconciling",
+    "Stalled",
+];
 
 pub fn render(status: &Status) -> String {
     let mut sections = vec![heading(status)];
@@ -42,6 +51,7 @@ fn heading(status: &Status) -> String {
         none if none.is_empty() => "Survives: the loss of no cluster".to_owned(),
         clusters => format!("Survives: the loss of {clusters}"),
     }));
+    lines.extend(status.backups.as_ref().map(|backups| format!("Backups:  {}", backups.window())));
     lines.push(match &status.step {
         Some(step) if step.stalled => format!("Stalled:  {}: {}", step.reason, step.message),
         Some(step) => format!("Step:     {}: {}", step.reason, step.message),
@@ -53,6 +63,7 @@ fn heading(status: &Status) -> String {
     let notices =
         status.conditions.iter().filter(|it| it.status == "True" && !UNREMARKABLE.contains(&it.type_.as_str()));
     lines.extend(notices.map(|notice| format!("Notice:   {}: {}", notice.type_, notice.message)));
+    lines.extend(status.backups.as_ref().and_then(Archive::notice));
     lines.join("\n")
 }
 

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Serialize;
 
+use crate::archive::Archive;
 use crate::database::Roster;
 use crate::engine::Engine;
 use crate::member::{self, Member};
@@ -31,6 +32,8 @@ pub struct Status {
     pub has_primary: bool,
     /// How many standbys each commit waits for.
     pub synchronous_standbys: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backups: Option<Archive>,
     pub step: Option<Step>,
     pub members: Vec<MemberStatus>,
     /// Every recent change of primary, oldest first.
@@ -123,6 +126,7 @@ impl Status {
                 .then(|| own["survivesLossOf"].as_array().into_iter().flatten().filter_map(text).collect()),
             primary: primary.map(|primary| primary.name.clone()).or(followed),
             synchronous_standbys: primary.filter(|_| !engine.is_replica_set()).map(|primary| primary.report.acks),
+            backups: Archive::new(object, &conditions, roster),
             step: step(object, &conditions),
             members: present
                 .chain(missing(roster.absent(), "absent"))

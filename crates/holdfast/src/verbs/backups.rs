@@ -1,0 +1,124 @@
+//! `backups [NAME]`
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use holdfast_members::backups::POLICY_ANNOTATION;
+use holdfast_members::backups::api::{Backup, BackupStatus, database_of};
+use kube::{Api, ResourceExt};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::archive::Archive;
+use crate::cluster::Clusters;
+use crate::database::{Database, Selection};
+use crate::output::{Format, say, table};
+use crate::pages::list_all;
+
+/// How many databases are asked at a time.
+const CONCURRENCY: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// The format
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+/// One database, which need not exist any more. Its JSON form is a public interface.
+#[derive(Default, Serialize)]
+struct Listing {
+    namespace: String,
+    name: String,
+    kind: String,
+    exists: bool,
+    #[serde(flatten)]
+    archive: Option<Archive>,
+    /// Oldest first.
+    backups: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    name: String,
+    #[serde(flatten)]
+    status: BackupStatus,
+}
+
+pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
+    let databases = args.selection.find(clusters).await?;
+    let api = match args.selection.all_namespaces {
+        true => Api::<Backup>::all(clusters.own.clone()),
+        false => Api::default_namespaced(clusters.own.clone()),
+    };
+    let mut backups = list_all(&api, Default::default()).await.context("cannot list backups.holdfast.dev")?;
+    backups.sort_by_key(|backup| backup.creation_timestamp());
+
+    let listings: Vec<_> = futures::stream::iter(&databases).map(listing).buffered(CONCURRENCY).collect().await;
+    let key = |it: &Listing| (it.namespace.clone(), it.name.clone(), it.kind.clone());
+    let mut listings: BTreeMap<_, _> = listings.into_iter().map(|listing| (key(&listing), listing)).collect();
+    for backup in backups {
+        let Some(database) = database_of(&backup) else { continue };
+        let (namespace, name, kind) = (backup.namespace().unwrap_or_default(), database.name, database.kind);
+        let gone = Listing { namespace, name, kind, ..Listing::default() };
+        if args.selection.name.is_none() || listings.contains_key(&key(&gone)) {
+            let entry = Entry { name: backup.name_any(), status: backup.status.unwrap_or_default() };
+            listings.entry(key(&gone)).or_insert(gone).backups.push(entry);
+        }
+    }
+    let listings: Vec<_> = listings.into_values().collect();
+    match (args.output, listings.as_slice()) {
+        (Format::Json, [listing]) if args.selection.name.is_some() => say(serde_json::to_string_pretty(listing)?),
+        (Format::Json, _) => say(serde_json::to_string_pretty(&json!({"items": listings}))?),
+        (Format::Text, []) => eprintln!("There are no databases and no backups."),
+        (Format::Text, _) => say(listings.iter().map(render).collect::<Vec<_>>().join("\n\n")),
+    }
+    Ok(())
+}
+
+async fn listing(database: &Database) -> Listing {
+    // With no answer from the members, the operator's account of the window stands.
+    let roster = match database.object.annotations().contains_key(POLICY_ANNOTATION) {
+        true => database.live_roster().await.unwrap_or_default(),
+        false => Default::default(),
+    };
+    Listing {
+        namespace: database.namespace(),
+        name: database.name(),
+        kind: database.engine.resource().kind,
+        exists: true,
+        archive: Archive::new(&database.object, &database.conditions(), &roster),
+        backups: Vec::new(),
+    }
+}
+
+fn render(Listing { namespace, name, kind, exists, archive, backups }: &Listing) -> String {
+    let or_dash = |text: &str| if text.is_empty() { "-".to_owned() } else { text.to_owned() };
+    let mut lines = vec![format!("{kind} {namespace}/{name}{}", if *exists { "" } else { " (does not exist)" })];
+    match archive {
+        Some(archive @ Archive { status, .. }) => {
+            lines.push(format!("Policy:   {}", or_dash(&status.policy)));
+            lines.push(format!("Location: {}", or_dash(&status.location)));
+            lines.push(format!("History:  {}", or_dash(&status.history)));
+            lines.push(format!("Window:   {}", archive.window()));
+            lines.extend(status.next_backup_time.as_ref().map(|time| format!("Next:     {time}")));
+            lines.extend(archive.notice());
+        }
+        None => lines.extend(exists.then(|| "Policy:   none".to_owned())),
+    }
+    let row = |Entry { name, status }: &Entry| {
+        let (phase, started) = (format!("{:?}", status.phase), status.start_time.clone().unwrap_or_default());
+        let BackupStatus { member, duration, size, stored_size, message, .. } = status;
+        let cells = [name, &phase, member, &started, duration, size, stored_size].map(|cell| or_dash(cell));
+        let [name, phase, member, started, duration, size, stored] = cells;
+        [name, phase, member, started, duration, size, stored, message.clone()]
+    };
+    if !backups.is_empty() {
+        let header = ["BACKUP", "PHASE", "MEMBER", "STARTED", "DURATION", "SIZE", "STORED", "NOTE"];
+        lines.push(format!("\n{}", table(header, backups.iter().map(row))));
+    }
+    lines.join("\n")
+}

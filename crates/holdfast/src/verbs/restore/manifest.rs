@@ -1,0 +1,121 @@
+//! From a database's manifest to that of a new one, which is filled from its backups.
+
+use anyhow::{Context, Result};
+use holdfast_members::Identity;
+use holdfast_members::backups::{
+    LATEST, PATH_ANNOTATION, POLICY_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION, default_path,
+};
+use holdfast_protocol::backup::HISTORY_SEPARATOR;
+use jiff::Timestamp;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::engine::Engine;
+
+/// Argo CD would prune a copy that has the first.
+const DEPLOYERS_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "app.kubernetes.io/managed-by"];
+
+pub struct Wish<'a> {
+    pub namespace: &'a str,
+    pub name: Option<&'a str>,
+    pub from: Option<&'a str>,
+    /// Absent for the latest moment.
+    pub to: Option<Timestamp>,
+    pub policy: Option<&'a str>,
+}
+
+pub struct Derived {
+    pub object: Value,
+    pub notes: Vec<String>,
+}
+
+impl Wish<'_> {
+    pub fn derive(&self, engine: Engine, source: &Value) -> Result<Derived> {
+        let old = ObjectMeta::deserialize(&source["metadata"]).context("the manifest's metadata is invalid")?;
+        let (old_name, old_namespace) =
+            (old.name.as_deref().unwrap_or_default(), old.namespace.as_deref().unwrap_or(self.namespace));
+        let name = self.name.unwrap_or(old_name);
+        let is_successor = (name, self.namespace) == (old_name, old_namespace);
+        let given = |key: &str| old.annotations.as_ref()?.get(key).map(String::as_str);
+        let policy = self.policy.or(given(POLICY_ANNOTATION));
+        let policy = policy.with_context(|| format!("{old_name} names no BackupPolicy; give one with --policy"))?;
+        let mut notes = Vec::new();
+        let from = self.from.map(String::from).unwrap_or_else(|| {
+            let default = default_path(old_namespace, &engine.resource().kind, old_name);
+            let path = given(PATH_ANNOTATION).map_or(default, |path| path.trim_matches('/').into());
+            self.with_history(path, &source["status"]["backups"], &mut notes)
+        });
+
+        // A copy must not pass for the original with the tools that deploy that, nor write to its path.
+        let mut annotations = old.annotations.clone().filter(|_| is_successor).unwrap_or_default();
+        annotations.retain(|key, _| {
+            key == PATH_ANNOTATION || !key.starts_with("holdfast.dev/") && !key.starts_with("kubectl.kubernetes.io/")
+        });
+        let to = self.to.map_or(LATEST.into(), |to| to.to_string());
+        let ours = [(POLICY_ANNOTATION, policy.into()), (RESTORE_FROM_ANNOTATION, from), (RESTORE_TO_ANNOTATION, to)];
+        annotations.extend(ours.map(|(key, value)| (key.to_owned(), value)));
+        let mut own_labels = Identity::inheritable(&old);
+        own_labels.retain(|key, _| !DEPLOYERS_LABELS.contains(&key.as_str()));
+        let labels = if is_successor { old.labels.clone() } else { Some(own_labels) };
+        let metadata = ObjectMeta {
+            name: Some(name.into()),
+            namespace: Some(self.namespace.into()),
+            labels: labels.filter(|labels| !labels.is_empty()),
+            annotations: Some(annotations),
+            ..ObjectMeta::default()
+        };
+
+        let mut spec = source["spec"].clone();
+        let unshared = if is_successor { &[][..] } else { exclusive_fields(engine) };
+        for field in unshared.iter().chain(&["halted"]) {
+            if remove(&mut spec, field) && *field != "halted" {
+                notes.push(format!("spec.{field} is left out, as two databases cannot share it"));
+            }
+        }
+        let object =
+            json!({"apiVersion": source["apiVersion"], "kind": source["kind"], "metadata": metadata, "spec": spec});
+        Ok(Derived { object, notes })
+    }
+
+    /// Names the source's own history if that has the moment, as its path may be shared.
+    fn with_history(&self, path: String, status: &Value, notes: &mut Vec<String>) -> String {
+        let start = status["restorableFrom"].as_str().and_then(|start| start.parse::<Timestamp>().ok());
+        let Some((history, start)) = status["history"].as_str().zip(start) else { return path };
+        if self.to.is_some_and(|to| to < start) {
+            notes.push(format!(
+                "the database's window starts at {start}, so only an earlier one in {path} can have that time"
+            ));
+            return path;
+        }
+        format!("{path}{HISTORY_SEPARATOR}{history}")
+    }
+}
+
+/// The fields under `spec` that name what only one database can have. Each has a default that follows from its name.
+fn exclusive_fields(engine: Engine) -> &'static [&'static str] {
+    match engine {
+        Engine::Postgres => &["tls.certificates[].secretName", "serviceTemplates[].spec.ports[].nodePort"],
+        Engine::MongoDb => &[
+            "users[].scramCredentialsSecretName",
+            "users[].connectionStringSecretName",
+            "users[].connectionStringSecretNamespace",
+            "statefulSet.spec.serviceName",
+            "replicaSetHorizons",
+        ],
+        Engine::OpsManager => &["opsManagerURL"],
+        Engine::Aerospike => &[],
+    }
+}
+
+/// Returns whether it was there.
+fn remove(value: &mut Value, field: &str) -> bool {
+    let Some((first, rest)) = field.split_once('.') else {
+        return value.as_object_mut().and_then(|fields| fields.remove(field)).is_some();
+    };
+    match value.get_mut(first.trim_end_matches("[]")) {
+        Some(Value::Array(items)) => items.iter_mut().map(|item| usize::from(remove(item, rest))).sum::<usize>() > 0,
+        Some(inner) => remove(inner, rest),
+        None => false,
+    }
+}
