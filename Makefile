@@ -27,6 +27,7 @@ test: setup integrations ## Run the unit, simulation and API tests, and a fault 
 	scripts/lab-test faults --exact matrix::synchronous::partition
 	scripts/lab-test mongodb --exact nodes::partition
 	scripts/lab-test aerospike stand_in::scaling real::scaling
+	scripts/lab-test backups a_moment_after_a_failover
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
 	scripts/lab-test features,changes,faults,mongodb,clusters,aerospike,backups $$ONLY

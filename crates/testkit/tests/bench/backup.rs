@@ -1,12 +1,15 @@
 //! How long 2 GiB take to back up and to restore, beside pgBackRest, and what the agent uses meanwhile.
 
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use holdfast_testkit::backups::{Bucket, backed_up, order, outcome, wait_restorable};
+use holdfast_testkit::mongodb::{PASSWORD, ReplicaSet, community, volume_of};
 use holdfast_testkit::postgres::{Database, manifest};
 use holdfast_testkit::{Lab, run, wait_for};
 use jiff::Timestamp;
+use mongodb::bson::{Document, doc};
 use serde_json::{Value, json};
 
 use crate::pgbackrest::{PgBackRest, postgres_folder};
@@ -42,12 +45,12 @@ fn postgres(name: &str) -> Value {
 }
 
 /// The agent proper, as the watchdog does nothing.
-pub async fn agent_peak(lab: &Lab, pod: &str) -> f64 {
+async fn agent_peak(lab: &Lab, pod: &str) -> f64 {
     peak_mib(lab.processes(pod, "holdfast-agent [a-z]* --guarded").await[0])
 }
 
 /// From the order to the outcome, as the API server shows them.
-pub async fn back_up(lab: &Lab, name: &str, kind: &str) -> (Duration, Value) {
+async fn back_up(lab: &Lab, name: &str, kind: &str) -> (Duration, Value) {
     let began = Instant::now();
     let status = outcome(&order(lab, name, kind, "db").await).await;
     assert_eq!(status["phase"], "Succeeded", "{status}");
@@ -55,7 +58,7 @@ pub async fn back_up(lab: &Lab, name: &str, kind: &str) -> (Duration, Value) {
 }
 
 /// The time between the first lines of a pod's log that hold these words.
-pub async fn between(lab: &Lab, pod: &str, words: [&str; 2]) -> Duration {
+async fn between(lab: &Lab, pod: &str, words: [&str; 2]) -> Duration {
     let log = lab.kubectl(&["logs", "--timestamps", pod]).await.success();
     let [first, last] = words.map(|words| {
         let line = log.lines().find(|line| line.contains(words)).unwrap_or_else(|| panic!("no {words:?} in {log}"));
@@ -122,5 +125,53 @@ async fn postgres_beside_pgbackrest() {
     targets.at_most("median restore", restore.median, their_restore.median, "s");
     targets.at_most("the agent's peak memory in a backup", backing_up, MEMORY_MIB, "MiB");
     targets.at_most("the agent's peak memory in a restore", restoring, MEMORY_MIB, "MiB");
+    targets.assert_met();
+}
+
+fn replica_set(name: &str) -> Value {
+    let mut spec = volume_of("10Gi");
+    spec["members"] = 1.into();
+    spec["statefulSet"]["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] = "disk".into();
+    community(name, spec)
+}
+
+/// 16 MiB of random hexadecimal text.
+fn documents() -> Vec<Document> {
+    let mut random = vec![0; 8 << 20];
+    std::fs::File::open("/dev/urandom").unwrap().read_exact(&mut random).unwrap();
+    let digits = |byte: &u8| [byte >> 4, byte & 15].map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)]));
+    random.chunks(32 << 10).map(|bytes| doc! {"body": bytes.iter().flat_map(digits).collect::<String>()}).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make bench"]
+async fn replica_set_of_one() {
+    let lab = Lab::exclusive("backup-set").await;
+    Bucket::start(&lab).await.apply_policy(&lab, json!({})).await;
+    lab.put_secret("root-password", json!({"password": PASSWORD})).await;
+    lab.apply(&replica_set("db").to_string()).await;
+    let (db, copy) = (ReplicaSet::named(&lab, "db"), ReplicaSet::named(&lab, "copy"));
+    db.wait_running().await;
+    let rows = async |set: &ReplicaSet| set.connect().await.unwrap().database("shop").collection::<Document>("rows");
+    let (documents, collection) = (documents(), rows(&db).await);
+    for _ in 0..128 {
+        collection.insert_many(&documents).await.unwrap();
+    }
+    lab.apply(&backed_up(replica_set("db"), &[])).await;
+    wait_restorable(Timestamp::now(), async || db.member("db-0").await).await;
+    run(&["sync"], "").await.success();
+    let (backup, status) = back_up(&lab, "timed", "MongoDBCommunity").await;
+
+    let began = Instant::now();
+    lab.apply(&backed_up(replica_set("copy"), &[("restore-from", "db"), ("backup-path", "copy")])).await;
+    copy.wait_running().await;
+    let restore = began.elapsed();
+    assert_eq!(rows(&copy).await.count_documents(doc! {}).await.unwrap(), 128 * documents.len() as u64);
+
+    print_heading(&format!("MongoDB, {} bytes", status["sizeBytes"]));
+    println!("backup            {backup:.1?}\napply to Running  {restore:.1?}\n{status}");
+    let mut targets = Targets::default();
+    targets.at_most("the agent's peak memory in a backup", agent_peak(&lab, "db-0").await, MEMORY_MIB, "MiB");
+    targets.at_most("the agent's peak memory in a restore", agent_peak(&lab, "copy-0").await, MEMORY_MIB, "MiB");
     targets.assert_met();
 }

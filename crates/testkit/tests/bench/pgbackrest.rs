@@ -35,7 +35,7 @@ impl PgBackRest {
         run(&["chown", "-R", "nobody", &dir.to_string()], "").await.success();
         this.shell("initdb --data-checksums -U postgres -D data").await.success();
         this.start_server().await;
-        this.sql("alter system set archive_command = 'true'").await;
+        this.sql("alter system set archive_command = 'true'; select pg_reload_conf()").await;
         this
     }
 
@@ -45,7 +45,7 @@ impl PgBackRest {
 
     /// Called once the data is loaded, so that the load's log is not archived.
     pub async fn begin_archiving(&self) {
-        self.sql("select pg_reload_conf(); select pg_switch_wal(); checkpoint").await;
+        self.sql("select pg_switch_wal(); checkpoint").await;
         wait_for("the load's log to be dropped", async || {
             ensure!(self.sql("select count(*) from pg_ls_archive_statusdir() where name like '%.ready'").await == "0");
             Ok(())
