@@ -128,7 +128,14 @@ impl Observed {
 
     /// The planner's world, given which bundle the agents have been offered.
     pub(crate) fn world(&self, published: &Published) -> World {
-        let seen = self.has_peers() || self.primarys_report().is_some_and(|report| report.bundle == published.digest);
+        let is_current = |report: &Report| report.bundle == published.digest;
+        let seen = if self.has_peers() {
+            // The same edit may have changed a roster, of which an earlier "stable" says nothing. Each agent checks that.
+            let mut serving = self.members.iter().filter_map(Member::report).filter(|it| it.node.is_some()).peekable();
+            serving.peek().is_none() || serving.any(is_current)
+        } else {
+            self.primarys_report().is_some_and(is_current)
+        };
         let mut world = self.world.clone();
         for (group, wanted) in world.groups.iter_mut().zip(&published.replicas) {
             group.released = seen && *wanted == group.replicas;

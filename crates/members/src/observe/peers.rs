@@ -96,6 +96,7 @@ fn outsider(members: &[Member]) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use holdfast_plan::rollout::{Batches, Group, World};
     use holdfast_protocol::{Action, Report, Request};
 
     use super::*;
@@ -128,6 +129,41 @@ mod tests {
         let mut members: Vec<_> = words.split(' ').zip(0..).map(member).collect();
         judge(&mut members, &[], Timestamp::from_second(seconds).unwrap());
         members.iter().map(|member| format!("{:?}", member.health.unwrap()).remove(0)).collect()
+    }
+
+    #[test]
+    fn no_member_is_released_on_reports_from_before_the_edit() {
+        let released = |bundles: &[&str]| {
+            let member = |bundle: &&str| {
+                let report = Report { bundle: (*bundle).into(), node: Some(Node::default()), ..Report::default() };
+                let pod = PodView { report: Some(report), running: true, ..PodView::default() };
+                Member { pod: Some(pod.into()), ..Member::default() }
+            };
+            let group = Group {
+                id: Default::default(),
+                replicas: 1,
+                target: Default::default(),
+                ephemeral: false,
+                set: None,
+                members: Vec::new(),
+                released: false,
+                unseen: false,
+                peers: Some(Batches { restarts: 1, removals: 1 }),
+            };
+            let observed = Observed {
+                members: bundles.iter().map(member).collect(),
+                extents: Vec::new(),
+                configs_in_use: Default::default(),
+                size: 2,
+                outdated_agents: Vec::new(),
+                proved: true,
+                spokesman: None,
+                homes: Default::default(),
+                world: World { groups: vec![group], budget: 1, hold: None, handing_over: false },
+            };
+            observed.world(&crate::Published { digest: "new".into(), replicas: vec![1] }).groups[0].released
+        };
+        assert_eq!([released(&["old", "old"]), released(&["old", "new"]), released(&[])], [false, true, true]);
     }
 
     #[test]
