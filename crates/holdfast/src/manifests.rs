@@ -1,5 +1,7 @@
 //! Reading manifests from files, as kubectl would and as editors and shells save them.
 
+mod likeness;
+
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -7,6 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use kube::core::ApiResource;
 use serde_json::Value;
+
+pub use self::likeness::Likeness;
 
 const MAX_FILE_MIB: usize = 32;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -25,24 +29,9 @@ pub struct Manifest {
     pub object: Value,
 }
 
-/// How near a manifest comes to a kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Likeness {
-    /// It is that kind, or a slip of the pen for it.
-    Meant,
-    /// It has the same name in another project, or is another kind of the same project.
-    Related,
-}
-
 impl Manifest {
     pub fn likeness(&self, to: &ApiResource) -> Option<Likeness> {
-        let same_name = to.kind.eq_ignore_ascii_case(self.kind().trim_matches(|c: char| !c.is_alphanumeric()));
-        let group = self.api_version().split('/').next().unwrap_or_default().trim();
-        // Another project's group has a dot, and may well have a kind of the same name.
-        if same_name && (!group.contains('.') || group.eq_ignore_ascii_case(&to.group)) {
-            return Some(Likeness::Meant);
-        }
-        (same_name || (!to.group.is_empty() && group.contains(&to.group))).then_some(Likeness::Related)
+        likeness::of(self.api_version(), self.kind(), to)
     }
 
     pub fn kind(&self) -> &str {

@@ -47,6 +47,8 @@ fn what_kubectl_would_refuse_is_refused() {
     let unquoted = "  replicas: 2\n  streamingMode: Synchronous\n  synchronousReplicationConfig: {commitLevel: On}\n";
     for (text, want) in [
         (VALID.replace("/v1", "/v1alpha2"), "convert the manifest to kubedb.com/v1"),
+        (format!("{VALID}---\n{}", VALID.replace(".com", ".io")), "apiVersion: \"kubedb.io/v1\" is not served"),
+        (format!("{VALID}---\n{}", VALID.replace("Postgres", "Postgress")), "kind: \"Postgress\" is not served"),
         (VALID.replace("Postgres", "postgres"), "kind: \"postgres\" is not served"),
         (VALID.replace("'17.4'", "17.10"), "put the value in quotes"),
         (VALID.replace("name:", "nme:"), "metadata.nme: unknown field"),

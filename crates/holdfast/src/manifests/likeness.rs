@@ -1,0 +1,76 @@
+//! Telling a mistyped kind or apiVersion, which must be refused, from another project's, which must be passed over.
+
+use kube::core::ApiResource;
+
+/// Two letters that are swapped count as two.
+const MAX_SLIPS: usize = 2;
+
+/// How near a manifest comes to a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Likeness {
+    /// It is that kind, or a slip of the pen for it.
+    Meant,
+    /// It has the same name in another project, or is another kind of the same project.
+    Related,
+}
+
+pub fn of(api_version: &str, kind: &str, to: &ApiResource) -> Option<Likeness> {
+    let (kind, wanted) = (kind.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase(), to.kind.to_lowercase());
+    let group = api_version.split('/').next().unwrap_or_default().trim().to_lowercase();
+    // Another project's group has a dot, and may well have a kind of the same name. It would not name our owner.
+    let names_owner = to.group.rsplit('.').nth(1).is_some_and(|owner| {
+        group.split(|c: char| !c.is_alphanumeric()).any(|word| word == "holdfast" || is_near(word, owner))
+    });
+    if (kind == wanted && !group.contains('.')) || (names_owner && is_near(&kind, &wanted)) {
+        return Some(Likeness::Meant);
+    }
+    (kind == wanted || (!to.group.is_empty() && group.contains(&to.group))).then_some(Likeness::Related)
+}
+
+fn is_near(given: &str, wanted: &str) -> bool {
+    fn within(one: &[u8], other: &[u8], slips: usize) -> bool {
+        let same = one.iter().zip(other).take_while(|(one, other)| one == other).count();
+        match (&one[same..], &other[same..]) {
+            ([], rest) | (rest, []) => rest.len() <= slips,
+            (one, other) => {
+                let edits = [(&one[1..], &other[1..]), (&one[1..], other), (one, &other[1..])];
+                slips > 0 && edits.into_iter().any(|(one, other)| within(one, other, slips - 1))
+            }
+        }
+    }
+    within(given.as_bytes(), wanted.as_bytes(), MAX_SLIPS)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::apps::v1::StatefulSet;
+
+    use super::Likeness::*;
+    use super::*;
+    use crate::engine::Engine;
+
+    #[test]
+    fn a_slip_is_told_from_another_projects_kind() {
+        let (postgres, community) = (Engine::Postgres.resource(), Engine::MongoDb.resource());
+        let built_in = ApiResource::erase::<StatefulSet>(&());
+        for (api_version, kind, to, want) in [
+            ("kubedb.com/v1", "Postgres", &postgres, Some(Meant)),
+            ("v1", "postgres", &postgres, Some(Meant)),
+            ("kubedb.io/v1", "Postgres", &postgres, Some(Meant)),
+            ("kubedb.com.v1", "Postgres", &postgres, Some(Meant)),
+            ("kuebdb.com/v1", "Postgres", &postgres, Some(Meant)),
+            ("holdfast.dev/v1", "Postgres", &postgres, Some(Meant)),
+            ("KubeDB.com/v1", "PostgreSQL", &postgres, Some(Meant)),
+            ("kubdb.com/v1", "Postgress", &postgres, Some(Meant)),
+            ("mongodb.com/v1", "MongoDBCommunity", &community, Some(Meant)),
+            ("db.example.com/v1", "Postgres", &postgres, Some(Related)),
+            ("kubedb.com/v1", "Pgpool", &postgres, Some(Related)),
+            ("acid.zalan.do/v1", "postgresql", &postgres, None),
+            ("mongodb.com/v1", "MongoDB", &community, None),
+            ("app/v1", "Statefulset", &built_in, Some(Meant)),
+            ("apps.kruise.io/v1beta1", "StatefulSet", &built_in, Some(Related)),
+        ] {
+            assert_eq!(of(api_version, kind, to), want, "{kind} of {api_version}");
+        }
+    }
+}
