@@ -108,6 +108,7 @@ CASES: dict[str, tuple[Series, list[str]]] = {
     "Aerospike migrates": ({of(pod, "holdfast_member_ready"): turns(1, 0) for pod in ["as-0", "as-1"]}, []),
     "an Aerospike node is down": ({of("as-1", "aerospike_node_up"): turns(1, 0)}, ["MemberDown shop as-1"]),
     "two primaries": ({of("pg-1", "holdfast_member_primary"): turns(0, 1)}, ["SeveralPrimaries shop pg"]),
+    "commits wait": ({of("pg-0", "holdfast_member_commits_blocked"): turns(0, 1)}, ["CommitsBlocked shop pg"]),
     "a standby restarts": ({of("pg-1", "holdfast_member_ready"): turns(1, 0, 5)}, []),
     "a standby stays down": ({of("pg-1", "holdfast_member_ready"): turns(1, 0)}, ["MemberDown shop pg-1"]),
     "one agent is silent": (silent("rs-1", 30), ["MemberDown shop rs-1"]),

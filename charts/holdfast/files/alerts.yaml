@@ -26,6 +26,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} members of {{ $labels.namespace }}/{{ $labels.database }} act as the primary."
+      - alert: HoldfastCommitsBlocked
+        expr: group by (cluster, namespace, engine, database) (holdfast_member_commits_blocked{database!=""} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Commits to {{ $labels.namespace }}/{{ $labels.database }} wait for a standby."
       # All of an Aerospike cluster's pods are unready while any node is down or migrating.
       - alert: HoldfastMemberDown
         expr: |

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use holdfast_protocol::reason::COMMITS_BLOCKED;
 use holdfast_protocol::{LiveStatus, Role};
 use tokio::sync::Mutex;
 
@@ -35,6 +36,7 @@ pub fn member(text: &mut String, status: &LiveStatus) {
         ("holdfast_member_primary", (report.role == Role::Primary).into()),
         ("holdfast_member_ready", status.ready.into()),
         ("holdfast_member_problem", report.problem.is_some().into()),
+        ("holdfast_member_commits_blocked", report.problem.iter().any(|it| it.reason == COMMITS_BLOCKED).into()),
         ("holdfast_member_epoch", report.epoch),
         ("holdfast_member_discarded_bytes", report.discarded_bytes.unwrap_or(0)),
         ("holdfast_member_volume_used_bytes", status.volume_used_bytes),
@@ -74,7 +76,19 @@ pub fn labels(names: &[&str], values: &[impl AsRef<str>]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use holdfast_protocol::Problem;
+
     use super::*;
+
+    #[test]
+    fn blocked_commits_are_told_from_other_problems() {
+        for (reason, want) in [(COMMITS_BLOCKED, 1), ("ServerFailed", 0)] {
+            let (mut status, mut text) = (LiveStatus::default(), String::new());
+            status.report.problem = Some(Problem::new(reason, ""));
+            member(&mut text, &status);
+            assert!(text.contains(&format!("\nholdfast_member_commits_blocked {want}\n")), "{text}");
+        }
+    }
 
     #[test]
     fn a_databases_name_cannot_forge_a_sample() {
