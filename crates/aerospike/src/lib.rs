@@ -11,4 +11,4 @@ mod tests;
 pub mod validate;
 
 pub use preview::{Preview, parts, preview};
-pub use render::{files, selector};
+pub use render::{files, pod_templates, selector};

@@ -13,7 +13,7 @@ use holdfast_members::{
 };
 use holdfast_protocol::aerospike::{Bundle, Config, ENGINE, NEW_CLAIM_ANNOTATION, Volume};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use self::shape::Shape;
@@ -76,6 +76,11 @@ pub(crate) fn identity(object: &AerospikeCluster, racks: impl IntoIterator<Item 
 /// Each rack's `aerospike.conf` by the rack's id, with placeholders for what differs from node to node.
 pub fn files(cluster: &Cluster) -> Vec<(u32, String)> {
     cluster.racks.iter().map(|rack| (rack.id, rack.conf.to_string())).collect()
+}
+
+/// What each rack's pods would be made from.
+pub fn pod_templates(object: &AerospikeCluster, cluster: &Cluster, images: &Images) -> Vec<PodTemplateSpec> {
+    cluster.racks.iter().map(|rack| pod::template(&identity(object, [rack.id]), cluster, rack, images)).collect()
 }
 
 /// Each rack's configuration, by its revision.

@@ -5,7 +5,7 @@ mod replica_set;
 
 use anyhow::Result;
 use holdfast_aerospike::api::AerospikeCluster;
-use holdfast_members::{Part, Refusal, Settings};
+use holdfast_members::{Images, Part, Refusal, Settings};
 use holdfast_mongodb::community::{self, api::MongoDbCommunity};
 use holdfast_mongodb::model::Flavour;
 use holdfast_mongodb::ops_manager::{self, MongoDbOpsManager};
@@ -13,7 +13,7 @@ use holdfast_postgres::api::{self as postgres, Postgres};
 use holdfast_postgres::validate::validate;
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
 use holdfast_runtime::{Metrics, Term};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
 use kube::Client;
 use kube::api::{ApiResource, ObjectMeta};
 use serde_json::Value;
@@ -171,6 +171,41 @@ impl Engine {
             notes: it.notes,
             halted: it.halted,
         }))
+    }
+
+    /// Templates that have every image that a manifest's pods would run.
+    pub fn pod_templates(
+        self,
+        metadata: ObjectMeta,
+        spec: Value,
+        images: &Images,
+    ) -> Result<Vec<PodTemplateSpec>, Invalid> {
+        match self {
+            Self::Postgres => {
+                let object = Postgres { metadata, spec: spec.into(), status: None };
+                Ok(vec![holdfast_postgres::pod_template(&object, &validate(&object)?, images)])
+            }
+            Self::Aerospike => {
+                let object = AerospikeCluster { metadata, spec: spec.into(), status: None };
+                Ok(holdfast_aerospike::pod_templates(
+                    &object,
+                    &holdfast_aerospike::validate::validate(&object)?,
+                    images,
+                ))
+            }
+            Self::MongoDb => {
+                let mut findings = Findings::default();
+                let valid = replica_set::community(metadata.clone(), spec, &mut findings);
+                Ok(holdfast_mongodb::replica_set::pod_templates(
+                    &metadata,
+                    &valid.ok_or(Invalid(findings.errors))?,
+                    images,
+                ))
+            }
+            Self::OpsManager => {
+                ops_manager::pod_templates(&MongoDbOpsManager { metadata, spec: spec.into(), status: None }, images)
+            }
+        }
     }
 
     /// Validates a manifest, and returns the fields that are not acted on.

@@ -5,6 +5,8 @@ mod budgets;
 mod cluster;
 mod database;
 mod engine;
+mod fleet;
+mod images;
 mod manifests;
 mod member;
 mod output;

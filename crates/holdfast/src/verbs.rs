@@ -7,6 +7,7 @@ mod clusters;
 mod crds;
 mod drain_check;
 mod explain;
+mod images;
 mod pause;
 mod plan;
 mod promote;
@@ -15,6 +16,7 @@ mod rebuild;
 mod recover;
 mod release;
 mod render;
+mod report;
 mod restart;
 mod restore;
 mod run;
@@ -36,8 +38,12 @@ pub enum Verb {
     Check(check::Args),
     /// Print the aerospike.conf that an AerospikeCluster comes to, without a cluster
     Render(render::Args),
-    /// Show members, roles, lag, recent failovers and the current step
+    /// List the images that these manifests would run, without a cluster
+    Images(images::Args),
+    /// Show members, roles, lag, recent failovers and the current step; of many databases, the worst first
     Status(status::Args),
+    /// Collect a support bundle without secrets
+    Report(report::Args),
     /// Show each reload, restart, switchover and deletion that applying these files would cause
     Plan(plan::Args),
     /// Stop taking rollout steps. Failover goes on
@@ -83,6 +89,8 @@ impl Verb {
             Self::Check(args) => check::run(&args),
             Self::Render(args) => render::run(&args),
             Self::Status(args) => status::run(args, &connection.clusters().await?).await,
+            Self::Images(args) => images::run(&args),
+            Self::Report(args) => report::run(args, &connection.clusters().await?).await,
             Self::Plan(args) => plan::run(args, &connection.clusters().await?).await,
             Self::Pause(args) => pause::run(args, &connection.clusters().await?, true).await,
             Self::Resume(args) => pause::run(args, &connection.clusters().await?, false).await,

@@ -24,8 +24,8 @@ pub use self::errands::Sources;
 pub use self::policy::{check_backup, check_policy};
 pub(crate) use self::settings::Arrangement;
 pub use self::settings::Cargo;
-pub use self::standing::{BackupsStatus, LastBackup, Standing};
-pub(crate) use self::standing::{is_failing, state};
+pub(crate) use self::standing::state;
+pub use self::standing::{BackupsStatus, LastBackup, Standing, is_failing};
 
 /// Whole seconds in RFC 3339, as the API server writes times.
 fn stamp(time: jiff::Timestamp) -> String {

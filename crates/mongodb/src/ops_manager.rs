@@ -14,5 +14,5 @@ mod versions;
 
 pub use self::api::{API, MongoDbOpsManager, OpsManager, definitions};
 pub use self::controller::run;
-pub use self::preview::{preview, secrets};
+pub use self::preview::{pod_templates, preview, secrets};
 pub use self::validate::check;

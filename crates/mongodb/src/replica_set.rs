@@ -28,6 +28,7 @@ use holdfast_runtime::Runtime;
 
 pub(crate) use self::connection::Exporter;
 pub use self::connection::escape;
+pub use self::pod::pod_templates;
 pub use self::preview::{Preview, preview, secrets};
 pub use self::standing::{FAILED, PENDING, RUNNING, phase};
 use crate::model::{Flavour, Series};

@@ -9,4 +9,4 @@ pub mod validate;
 
 pub use holdfast_members::{FINALIZER, Images, Settings};
 pub use preview::{Preview, preview};
-pub use render::{RESTART_SETTINGS, selector};
+pub use render::{RESTART_SETTINGS, pod_template, selector};

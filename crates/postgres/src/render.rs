@@ -16,7 +16,7 @@ use holdfast_members::{Children, Desired, GroupId, Identity, Marks, Refusal, Rev
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::postgres::{Config, ENGINE};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub(crate) use self::bundle::BundleParts;
@@ -44,6 +44,11 @@ pub fn selector(name: &str) -> BTreeMap<String, String> {
     let mut selector = kubedb_selector(name);
     selector.extend(text_map([(ENGINE_LABEL, ENGINE), (DATABASE_LABEL, name)]));
     selector
+}
+
+/// What a new database's pods would be made from.
+pub fn pod_template(postgres: &Postgres, database: &Database, images: &Images) -> PodTemplateSpec {
+    pod::template(&identity(postgres), database, images, false)
 }
 
 pub(crate) fn identity(postgres: &Postgres) -> Identity {

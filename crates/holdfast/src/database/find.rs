@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail};
 use holdfast_runtime::syntax::is_dns_subdomain;
 use holdfast_runtime::{Deadline, Error};
 use kube::Api;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::ListParams;
 
 use super::Database;
 use crate::cluster::Clusters;
 use crate::engine::Engine;
-use crate::pages::list_all;
+use crate::pages::{any_kind, visit_all};
 use crate::served::Served;
 
 /// The arguments of a verb that takes one database or many.
@@ -24,10 +24,20 @@ pub struct Selection {
 
 impl Selection {
     pub async fn find(&self, clusters: &Clusters) -> Result<Vec<Database>> {
+        self.map(clusters, |database| database).await
+    }
+
+    /// The same, but it keeps only what `keep` makes of each.
+    pub async fn map<T>(&self, clusters: &Clusters, keep: impl Fn(Database) -> T) -> Result<Vec<T>> {
         match &self.name {
-            Some(name) => Ok(vec![Database::find(clusters, name).await?]),
-            None => Database::list(clusters, (!self.all_namespaces).then(|| clusters.own.default_namespace())).await,
+            Some(name) => Ok(vec![keep(Database::find(clusters, name).await?)]),
+            None => Database::list_as(clusters, self.namespace(clusters), keep).await,
         }
+    }
+
+    /// `None` for all.
+    pub fn namespace<'a>(&self, clusters: &'a Clusters) -> Option<&'a str> {
+        (!self.all_namespaces).then(|| clusters.own.default_namespace())
     }
 }
 
@@ -56,6 +66,12 @@ impl Database {
         })
     }
 
+    pub async fn read(clusters: &Clusters, engine: Engine, namespace: &str, name: &str) -> Result<Self> {
+        let object = any_kind(&clusters.own, Some(namespace), &engine.resource()).get(name).deadline().await;
+        let object = object.with_context(|| format!("cannot read {namespace}/{name}"))?;
+        Ok(Self { clusters: clusters.clone(), engine, object })
+    }
+
     /// The databases whose StatefulSet could have this name.
     pub async fn with_set(clusters: &Clusters, set: &str) -> Result<Vec<Self>> {
         let names = |engine: Engine| engine.names_for_set(set).into_iter().map(move |name| (engine, name));
@@ -67,30 +83,35 @@ impl Database {
         let mut answers = Vec::new();
         for (engine, name) in names.filter(|(_, name)| is_dns_subdomain(name)) {
             let api = Api::namespaced_with(clusters.own.clone(), namespace, &engine.resource());
-            let found = api.get_opt(name).deadline().await.map(Vec::from_iter);
+            let found = api.get_opt(name).deadline().await;
+            let found =
+                found.map(|it| Vec::from_iter(it.map(|object| Self { clusters: clusters.clone(), engine, object })));
             let is_final = found.as_ref().is_err_and(|error| !is_forbidden(error));
             answers.push((engine, found));
             if is_final {
                 break;
             }
         }
-        gather(clusters, answers)
+        gather(answers)
     }
 
     /// The databases in one namespace, or in all.
     pub async fn list(clusters: &Clusters, namespace: Option<&str>) -> Result<Vec<Self>> {
+        Self::list_as(clusters, namespace, |database| database).await
+    }
+
+    async fn list_as<T>(clusters: &Clusters, namespace: Option<&str>, keep: impl Fn(Self) -> T) -> Result<Vec<T>> {
         let list = async |engine: Engine| {
-            let api = match namespace {
-                Some(namespace) => Api::namespaced_with(clusters.own.clone(), namespace, &engine.resource()),
-                None => Api::all_with(clusters.own.clone(), &engine.resource()),
-            };
-            match list_all(&api, ListParams::default()).await {
+            let (api, mut kept) = (any_kind(&clusters.own, namespace, &engine.resource()), Vec::new());
+            let visit = |object| kept.push(keep(Self { clusters: clusters.clone(), engine, object }));
+            let listed = visit_all(&api, ListParams::default(), visit).await;
+            match listed.map(|()| kept) {
                 // The engine's CRD is not installed.
                 Err(error) if error.is_not_found() => (engine, Ok(Vec::new())),
                 listed => (engine, listed),
             }
         };
-        gather(clusters, futures::future::join_all(Engine::ALL.map(list)).await)
+        gather(futures::future::join_all(Engine::ALL.map(list)).await)
     }
 }
 
@@ -99,13 +120,12 @@ fn is_forbidden(error: &Error) -> bool {
 }
 
 /// A user's rights may cover one kind only. Those that they cannot read are passed over, unless that leaves none.
-fn gather(clusters: &Clusters, answers: Vec<(Engine, Result<Vec<DynamicObject>, Error>)>) -> Result<Vec<Database>> {
+fn gather<T>(answers: Vec<(Engine, Result<Vec<T>, Error>)>) -> Result<Vec<T>> {
     let reads_some = answers.iter().any(|(_, answer)| answer.is_ok());
     let mut databases = Vec::new();
     for (engine, answer) in answers {
         if !(reads_some && answer.as_ref().is_err_and(is_forbidden)) {
-            let objects = answer.with_context(|| format!("cannot read {}", Served::Database(engine).crd_name()))?;
-            databases.extend(objects.into_iter().map(|object| Database { clusters: clusters.clone(), engine, object }));
+            databases.extend(answer.with_context(|| format!("cannot read {}", Served::Database(engine).crd_name()))?);
         }
     }
     Ok(databases)

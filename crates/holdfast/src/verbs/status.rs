@@ -10,6 +10,7 @@ use serde_json::json;
 use self::view::Status;
 use crate::cluster::Clusters;
 use crate::database::{Database, Roster, Selection};
+use crate::fleet::{self, Entry};
 use crate::output::{Format, describe, say};
 
 /// How many databases are asked at a time.
@@ -22,11 +23,18 @@ pub struct Args {
     /// The format
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
+    /// Give each database one line, from what the operator last saw. It asks no pod, and so suits a large fleet
+    #[arg(long)]
+    brief: bool,
 }
 
 /// A silent member or member cluster is part of the status, so only a failure to list the members fails the command.
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
-    let databases = args.selection.find(clusters).await?;
+    if args.brief {
+        return brief(&args, clusters).await;
+    }
+    let mut databases = args.selection.find(clusters).await?;
+    databases.sort_by_cached_key(Entry::of);
     let mut gathered = futures::stream::iter(&databases).map(gather).buffered(CONCURRENCY);
     let (mut statuses, mut incomplete) = (Vec::new(), 0);
     while let Some((status, is_complete)) = gathered.next().await {
@@ -39,14 +47,31 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     match (args.output, statuses.as_slice()) {
         (Format::Json, [status]) if args.selection.name.is_some() => say(serde_json::to_string_pretty(status)?),
         (Format::Json, _) => say(serde_json::to_string_pretty(&json!({"items": statuses}))?),
-        (Format::Text, []) if args.selection.all_namespaces => eprintln!("There are no databases."),
-        (Format::Text, []) => {
-            eprintln!("There are no databases in the namespace {}.", clusters.own.default_namespace())
-        }
+        (Format::Text, []) => say_none(&args.selection, clusters),
         (Format::Text, _) => {}
     }
     ensure!(incomplete == 0, "the members of {incomplete} of {} databases could not be listed", statuses.len());
     Ok(())
+}
+
+async fn brief(args: &Args, clusters: &Clusters) -> Result<()> {
+    let entries = fleet::survey(&args.selection, clusters).await?;
+    match args.output {
+        Format::Json => say(serde_json::to_string_pretty(&json!({"items": entries}))?),
+        Format::Text if entries.is_empty() => say_none(&args.selection, clusters),
+        Format::Text => say(fleet::render(&entries)),
+    }
+    Ok(())
+}
+
+fn say_none(selection: &Selection, clusters: &Clusters) {
+    let place = selection.namespace(clusters).map(|namespace| format!(" in the namespace {namespace}"));
+    eprintln!("There are no databases{}.", place.unwrap_or_default());
+}
+
+/// What `status NAME` prints.
+pub async fn text_of(database: &Database) -> String {
+    text::render(&gather(database).await.0)
 }
 
 async fn gather(database: &Database) -> (Status, bool) {

@@ -4,6 +4,7 @@ mod backups;
 mod check;
 mod explain;
 mod generated;
+mod images;
 mod render;
 
 use std::path::{Path, PathBuf};

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_members::Refusal;
+use holdfast_members::{Images, Refusal};
+use holdfast_runtime::findings::Invalid;
 use holdfast_runtime::{Deadline, Result};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, PodTemplateSpec, Secret};
 use kube::{Api, Client, ResourceExt};
 
 use super::history::{History, Note};
@@ -16,6 +17,17 @@ use crate::replica_set::{self, Preview};
 /// The Secrets whose content decides how the Application Database runs.
 pub fn secrets(resource: &MongoDbOpsManager) -> Vec<String> {
     validated(resource).map(|wanted| replica_set::secrets(&wanted.database)).unwrap_or_default()
+}
+
+/// Templates that have the images of all three parts.
+pub fn pod_templates(resource: &MongoDbOpsManager, images: &Images) -> Result<Vec<PodTemplateSpec>, Invalid> {
+    let wanted = validate(&resource.metadata, resource.spec.to_value())?;
+    let mut templates = replica_set::pod_templates(&resource.metadata, &wanted.database, images);
+    for role in [Role::Application, Role::Daemon] {
+        let groups = wanted.placements.iter().map(|placement| placement.pods(role)).filter(|pods| pods.replicas > 0);
+        templates.extend(groups.map(|pods| render::with_images(role, &pods.workload, &wanted.version, images)));
+    }
+    Ok(templates)
 }
 
 /// The steps are the Application Database's, and the notes tell of the rest. `proposed` are about to be applied too.

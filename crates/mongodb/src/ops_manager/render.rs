@@ -16,7 +16,7 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use self::files::Files;
-pub use self::pod::DIRECTORIES;
+pub use self::pod::{DIRECTORIES, with_images};
 use super::model::{HEAD_VOLUME, Installation, Placement, Role};
 use super::{API, MongoDbOpsManager};
 

@@ -46,6 +46,12 @@ pub fn target(wanted: &ReplicaSet, set: &Set, identity: &Identity, images: &Imag
     }
 }
 
+/// What the members in each cluster would be made from.
+pub fn pod_templates(resource: &ObjectMeta, wanted: &ReplicaSet, images: &Images) -> Vec<PodTemplateSpec> {
+    let identity = wanted.flavour.identity(resource, None);
+    wanted.placements.iter().map(|placement| template(wanted, &placement.workload, &identity, images)).collect()
+}
+
 fn claim(given: &PersistentVolumeClaim, identity: &Identity) -> PersistentVolumeClaim {
     let ours = identity.kept(&given.name_any());
     let mut claim =

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 
 use crate::budgets::{FLAGS, Flags};
 use crate::manifests::{Files, Likeness, Manifest};
-use crate::pages::{list_all, visit_all};
+use crate::pages::{any_kind, list_all, visit_all};
 
 type Contents = (Vec<Arc<Workload>>, Vec<Arc<Budget>>);
 
@@ -39,10 +39,7 @@ impl Inventory {
         if found.settings == Settings::default() {
             found.ask_operator(client).await?;
         }
-        let api = |resource: &ApiResource, namespace: Option<&str>| match namespace {
-            Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
+        let api = |resource: &ApiResource, namespace: Option<&str>| any_kind(client, namespace, resource);
         let list = async |namespace| list_all(&api(&api::resource(), namespace), ListParams::default()).await;
         let policies = match (list(None).await, scope) {
             (Err(error), _) if error.is_not_found() => Vec::new(),

@@ -9,10 +9,12 @@ use holdfast_runtime::quantity;
 use k8s_openapi::DeepMerge;
 use k8s_openapi::api::core::v1::{Container, EnvVar, PodTemplateSpec, Probe, Volume, VolumeMount};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use semver::Version;
 use serde_json::{Value, json};
 
 use super::files::{File, HOME};
 use super::{Group, Inputs, VERSION};
+use crate::model::Workload;
 use crate::ops_manager::model::{HEAD_DIRECTORY, HEAD_VOLUME, INSTALLER, Role};
 use crate::ops_manager::validate::host_and_port;
 
@@ -79,6 +81,23 @@ fn repository(images: &Images) -> String {
     images.ops_manager.clone().filter(|repository| !repository.is_empty()).unwrap_or(official)
 }
 
+fn choose_image(server: &mut Container, version: &Version, images: &Images) {
+    server.image.take_if(|image| image.is_empty());
+    server.image.get_or_insert_with(|| format!("{}:{version}", repository(images)));
+}
+
+/// The user's template with every image that [`template`] adds, which needs no cluster to tell.
+pub fn with_images(role: Role, workload: &Workload, version: &Version, images: &Images) -> PodTemplateSpec {
+    let mut template = workload.template.clone();
+    let spec = template.spec.get_or_insert_default();
+    let given = spec.containers.extract_if(.., |container| container.name == role.container()).next();
+    let mut server = given.unwrap_or_default();
+    choose_image(&mut server, version, images);
+    spec.init_containers.get_or_insert_default().push(installer(images, &server));
+    spec.containers.push(server);
+    template
+}
+
 fn installer(images: &Images, server: &Container) -> Container {
     let repository = repository(images);
     let folder = &repository[..repository.rfind('/').map_or(0, |slash| slash + 1)];
@@ -97,8 +116,7 @@ fn installer(images: &Images, server: &Container) -> Container {
 
 fn server(group: &Group, inputs: &Inputs<'_>, files: &[File], mut container: Container) -> Container {
     container.name = group.role.container().into();
-    let image = container.image.take().filter(|image| !image.is_empty());
-    container.image = image.or_else(|| Some(format!("{}:{}", repository(inputs.images), inputs.version)));
+    choose_image(&mut container, inputs.version, inputs.images);
     container.image_pull_policy.get_or_insert("IfNotPresent".into());
     container.command = Some(vec![format!("{SCRIPTS}/docker-entry-point.sh")]);
     container.ports = typed(json!([{"containerPort": inputs.installation.port(), "protocol": "TCP"}]));
