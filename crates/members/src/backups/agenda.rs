@@ -83,10 +83,9 @@ impl Calendar<'_> {
     }
 }
 
-/// A copy fails without its log. A bucket that only refuses to expire what is old must not stop new copies.
+/// A copy fails without its log.
 fn is_shipping(archive: &Archive) -> bool {
-    let follows = archive.start.is_some() && archive.end.is_none();
-    follows || archive.needs_copy || archive.problem.as_ref().is_none_or(|problem| problem.reason != ARCHIVING_FAILED)
+    archive.problem.as_ref().is_none_or(|problem| problem.reason != ARCHIVING_FAILED)
 }
 
 /// Why a copy is wanted outside the schedule, and from when.

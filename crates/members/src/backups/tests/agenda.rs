@@ -1,5 +1,5 @@
 use holdfast_protocol::Problem;
-use holdfast_protocol::backup::reason::ARCHIVING_FAILED;
+use holdfast_protocol::backup::reason::{ARCHIVING_FAILED, UPKEEP_FAILED};
 
 use super::*;
 use crate::backups::agenda::{Agenda, Calendar, NEEDED, RETRY, SCHEDULED, surplus};
@@ -35,8 +35,8 @@ fn each_time_comes_once_whatever_the_clocks_do() {
 #[test]
 fn missed_times_give_one_backup_as_soon_as_one_can_be_taken() {
     let (fine, missed) = (archive(), NEXT_HOUR - 50 * 3600);
-    let locked = Archive { problem: Some(Problem::new(ARCHIVING_FAILED, "")), ..archive() };
-    let down = Archive { end: Some(stamp(at(-99))), ..locked.clone() };
+    let locked = Archive { problem: Some(Problem::new(UPKEEP_FAILED, "")), ..archive() };
+    let down = Archive { problem: Some(Problem::new(ARCHIVING_FAILED, "")), ..archive() };
     let (running, old) = ([record(Phase::Running, -1)], [record(Phase::Succeeded, -9000)]);
     for (case, promised, records, archive, want) in [
         ("new", None, &[][..], Some(&fine), (None, NEXT_HOUR)),
