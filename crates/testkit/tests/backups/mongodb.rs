@@ -82,6 +82,13 @@ async fn a_moment_after_a_failover_comes_back_from_the_bucket_alone() {
     let again = lab.neighbour("mongo-moment-again").await;
     bucket.apply_policy(&again, encrypted).await;
     let set = apply(&again, json!({}), "a new password", &[("restore-to", &moment.to_string())]).await;
+    wait_for("the replay to be under way", async || {
+        let activity = set.member("db-0").await?.report.activity;
+        ensure!(activity.as_ref().is_some_and(|it| it.message.contains("replaying")), "it is {activity:?}");
+        Ok(())
+    })
+    .await;
+    again.crash("db-0", "holdfast-agent mongodb --guarded").await;
     set.wait_running().await;
     for member in set.members().await.unwrap() {
         let client = set.connect_to(&member).await.unwrap();
