@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures::TryStreamExt;
 use holdfast_testkit::backups::{Bucket, backed_up, order, outcome, wait_restorable};
 use holdfast_testkit::mongodb::{PASSWORD, ReplicaSet, community, run_command};
@@ -54,7 +54,9 @@ async fn a_moment_after_a_failover_comes_back_from_the_bucket_alone() {
     lab.freeze(&old.name, None).await;
     let successor = wait_for("another primary", async || {
         let mut members = set.members().await?.into_iter();
-        members.find(|it| it.primary && it.name != old.name).ok_or(anyhow::anyhow!("there is none"))
+        let member = members.find(|it| it.primary && it.name != old.name).context("there is none")?;
+        ensure!(set.ask(&member, doc! {"hello": 1}).await?["isWritablePrimary"] == true, "it is catching up");
+        Ok(member)
     })
     .await;
     lab.thaw(&old.name).await;
