@@ -1,6 +1,6 @@
 //! The founder of a set with backups asks the bucket before it founds, and restores what it finds there.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use holdfast_protocol::Problem;
@@ -10,7 +10,7 @@ use mongodb::bson::doc;
 use tokio::sync::watch;
 
 use super::restore;
-use crate::backup::restore::{Restoration, choose};
+use crate::backup::restore::{Pause, Restoration, choose, is_called_off};
 use crate::clock;
 use crate::mongodb::Site;
 use crate::mongodb::duties::Situation;
@@ -19,8 +19,6 @@ use crate::mongodb::server::Version;
 use crate::mongodb::session::{Session, integer};
 
 const ASK_AGAIN: Duration = Duration::from_secs(5);
-/// Each attempt fetches the whole copy, so the pause doubles from the first to the second.
-const RESTORE_AGAIN: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(900));
 
 #[derive(Default)]
 pub struct Filling {
@@ -29,7 +27,7 @@ pub struct Filling {
     asked: Option<Backups>,
     /// It stands during the next attempt too.
     failure: Option<String>,
-    pause: Duration,
+    pause: Pause,
     due: Duration,
 }
 
@@ -40,7 +38,7 @@ enum Stage {
     Asking(Job<Result<Option<Restoration>>>),
     /// The server has to stop first.
     Chosen(Box<Restoration>),
-    Building(Job<Result<()>>, watch::Receiver<String>),
+    Building(Job<Result<()>>, watch::Receiver<String>, Instant),
     /// The member has data, or the bucket has none.
     Clear,
 }
@@ -48,9 +46,8 @@ enum Stage {
 impl Filling {
     /// Takes the results of its jobs, and starts afresh on settings that may give other results.
     pub fn follow(&mut self, backups: &Option<Backups>) {
-        let wish = |it: &Option<Backups>| it.as_ref().map(|it| (it.path.clone(), it.restore.clone()));
         // New credentials are no reason to lose hours of work.
-        let is_kept = self.needs_volume() && wish(backups) == wish(&self.asked);
+        let is_kept = self.needs_volume() && self.asked.as_ref().is_some_and(|it| !is_called_off(it, backups.as_ref()));
         if self.asked != *backups && !is_kept {
             *self = Self { asked: backups.clone(), ..Self::default() };
         }
@@ -58,16 +55,16 @@ impl Filling {
             Stage::Asking(job) => match job.outcome() {
                 Ok(Ok(Some(restoration))) => Stage::Chosen(Box::new(restoration)),
                 Ok(Ok(None)) => self.succeed(),
-                Ok(Err(error)) => self.fail(&error, ASK_AGAIN),
+                Ok(Err(error)) => self.fail(&error),
                 Err(job) => Stage::Asking(job),
             },
-            Stage::Building(job, progress) => match job.outcome() {
+            Stage::Building(job, progress, began) => match job.outcome() {
                 Ok(Ok(())) => self.succeed(),
                 Ok(Err(error)) => {
-                    self.pause = (self.pause * 2).clamp(RESTORE_AGAIN.0, RESTORE_AGAIN.1);
-                    self.fail(&error, self.pause)
+                    self.pause = self.asked.as_ref().map(|it| Pause::after_failure(it, began)).unwrap_or_default();
+                    self.fail(&error)
                 }
-                Err(job) => Stage::Building(job, progress),
+                Err(job) => Stage::Building(job, progress, began),
             },
             stage => stage,
         };
@@ -78,12 +75,12 @@ impl Filling {
         Stage::Clear
     }
 
-    fn fail(&mut self, error: &anyhow::Error, pause: Duration) -> Stage {
+    fn fail(&mut self, error: &anyhow::Error) -> Stage {
         let failure = Some(format!("{error:#}"));
         if self.failure != failure {
             tracing::error!("cannot restore: {error:#}");
         }
-        (self.failure, self.due) = (failure, clock::now() + pause);
+        (self.failure, self.due) = (failure, clock::now() + ASK_AGAIN);
         Stage::Undecided
     }
 
@@ -93,7 +90,7 @@ impl Filling {
             self.abandon();
             return true;
         };
-        if matches!(self.stage, Stage::Undecided) && clock::now() >= self.due {
+        if matches!(self.stage, Stage::Undecided) && clock::now() >= self.due && !self.pause.holds(Some(backups)) {
             self.stage = Stage::Asking(Job::start(ask(situation.session.clone(), situation.version, backups.clone())));
         }
         matches!(self.stage, Stage::Clear)
@@ -114,7 +111,8 @@ impl Filling {
             Stage::Chosen(from) => {
                 let (site, config, (tell, progress)) = (site.clone(), config.clone(), watch::channel(String::new()));
                 let tell = move |sentence| drop(tell.send_replace(sentence));
-                Stage::Building(Job::start(async move { restore::build(&site, &config, &from, tell).await }), progress)
+                let job = Job::start(async move { restore::build(&site, &config, &from, tell).await });
+                Stage::Building(job, progress, Instant::now())
             }
             stage => stage,
         };
@@ -122,7 +120,7 @@ impl Filling {
 
     pub fn activity(&self) -> Option<Problem> {
         let message = match &self.stage {
-            Stage::Building(_, progress) if !progress.borrow().is_empty() => progress.borrow().clone(),
+            Stage::Building(_, progress, _) if !progress.borrow().is_empty() => progress.borrow().clone(),
             Stage::Building(..) | Stage::Chosen(_) => "it has found a backup".into(),
             Stage::Asking(_) if self.failure.is_none() => {
                 return Some(Problem::new("Founding", "it looks for backups to restore"));
