@@ -7,11 +7,10 @@ pub(crate) mod foreign;
 mod removal;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_members::foreign::MANAGED_ELSEWHERE;
-use holdfast_members::{Databases, Identity, Refusal, Settings, Support, Turn, Watches, observe};
+use holdfast_members::{Databases, Identity, Reconciler, Refusal, Settings, Support, Turn, Watches, observe};
 use holdfast_protocol::aerospike::{Bundle, ENGINE};
 use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
 use kube::Client;
@@ -27,38 +26,21 @@ const FOREIGN_POLL: Duration = Duration::from_secs(60);
 /// Runs the Aerospike controller until the future is dropped. With a `term`, it serves one shard's clusters.
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(ENGINE, client, &settings.namespaces, metrics, term);
-    let controller = Arc::new(Controller {
-        clusters: Databases::new(&runtime),
-        watches: Watches::new(&runtime),
-        support: Support::new(&runtime),
-        settings,
-        runtime: runtime.clone(),
-    });
-    runtime.run(|key| controller.clone().reconcile(key)).await;
+    let clusters = Databases::<ClusterKind>::new(&runtime);
+    clusters.serve(Controller { watches: Watches::new(&runtime), support: Support::new(&runtime), settings }).await;
 }
 
 struct Controller {
-    runtime: Runtime,
     settings: Settings,
-    clusters: Databases<ClusterKind>,
     watches: Watches,
     support: Support,
 }
 
-impl Controller {
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
-        let object = self.clusters.get(&key);
-        self.runtime.as_owner(&key, object.as_deref(), self.pass(key.clone(), object.clone())).await
-    }
-
-    async fn pass(&self, key: Key, object: Option<Arc<AerospikeCluster>>) -> Result<Next> {
-        let Some(mut turn) = self.clusters.turn(&key, object) else {
-            self.support.forget(&key);
-            return Ok(Next::Rest);
-        };
+impl Reconciler<ClusterKind> for Controller {
+    async fn reconcile<'a>(&'a self, mut turn: Turn<'a, ClusterKind>) -> Result<Next> {
         let cluster = turn.accept(validated(&turn.object));
-        let sets = self.watches.sets(&key);
-        let ids = rack_ids(key.name(), cluster.as_ref(), sets.iter().map(|set| set.name.as_str()));
+        let sets = self.watches.sets(&turn.key);
+        let ids = rack_ids(turn.key.name(), cluster.as_ref(), sets.iter().map(|set| set.name.as_str()));
         let identity = render::identity(&turn.object, ids.iter().copied());
         let racks =
             ids.iter().zip(&identity.sets).map(|(&id, set)| (id, self.watches.children(&identity, set))).collect();
@@ -66,6 +48,10 @@ impl Controller {
         let mut pass = Pass { controller: self, turn, identity, racks, bundle: None };
         pass.run(cluster.as_ref()).await?;
         Ok(pass.turn.next)
+    }
+
+    fn forget(&self, key: &Key) {
+        self.support.forget(key);
     }
 }
 

@@ -1,112 +1,30 @@
 //! One reconcile of one database object, of any engine: what it has found, its finalizer and its status.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_runtime::object::{Kind, Object};
 use holdfast_runtime::{
-    Cache, ConfigMapReader, ConfigMaps, Deadline, Event, Key, Next, Result, Runtime, SecretReader, Secrets, Standing,
-    patching,
+    Cache, ConfigMapReader, Deadline, Event, Key, Next, Result, Runtime, SecretReader, Standing, patching,
 };
 use jiff::Timestamp;
-use kube::api::{ObjectMeta, Patch};
+use kube::api::Patch;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
 use crate::backups::{self, Arrangement, Cargo, Catalog};
 use crate::status::{self, Activity, Outcome, Summary, condition};
-use crate::{Marks, Part, Published, Rebuilds, Refusal, advance};
+use crate::{Part, Published, Rebuilds, Refusal, advance};
 
 /// On a database whose deletion takes more than the garbage collector.
 pub const FINALIZER: &str = "holdfast.dev/database";
 
-/// The objects of one kind, and what they refer to.
-pub struct Databases<K: Kind> {
-    runtime: Runtime,
-    cache: Cache<Object<K>, Object<K>>,
-    secrets: Secrets,
-    config_maps: Option<ConfigMaps>,
-    catalog: Option<Catalog<K>>,
-}
-
-impl<K: Kind> Databases<K> {
-    pub fn new(runtime: &Runtime) -> Self {
-        let cache = runtime.watch_databases(trimmed).waking_on(is_news);
-        Self { runtime: runtime.clone(), cache, secrets: Secrets::new(runtime), config_maps: None, catalog: None }
-    }
-
-    /// For an engine whose manifests refer to ConfigMaps.
-    pub fn with_config_maps(self) -> Self {
-        Self { config_maps: Some(ConfigMaps::new(&self.runtime)), ..self }
-    }
-
-    /// For an engine that has backups.
-    pub fn with_backups(self, summary: fn(&K::Status) -> &Summary) -> Self {
-        Self { catalog: Some(Catalog::new(&self.runtime, self.cache.clone(), summary)), ..self }
-    }
-
-    /// For an object that is gone, or never was: its Backups can wait no longer.
-    pub async fn abandon_backups(&self, key: &Key) -> Result<Next> {
-        if let Some(catalog) = &self.catalog {
-            catalog.abandon(key).await?;
-        }
-        Ok(Next::Rest)
-    }
-
-    pub fn get(&self, key: &Key) -> Option<Arc<Object<K>>> {
-        self.cache.get(key)
-    }
-
-    /// Absent for an object that is gone, which then stops being counted and referring to anything.
-    pub fn turn(&self, key: &Key, object: Option<Arc<Object<K>>>) -> Option<Turn<'_, K>> {
-        let (secrets, config_maps) = (self.secrets.reader(key), self.config_maps.as_ref().map(|it| it.reader(key)));
-        let Some(object) = object else {
-            self.runtime.count(key, None);
-            return None;
-        };
-        let unsupported = self.catalog.is_none().then(|| backups::unsupported(K::KIND, &object.metadata));
-        let warnings = unsupported.into_iter().flatten().map(|finding| Refusal::new("NoBackups", finding)).collect();
-        Some(Turn {
-            runtime: &self.runtime,
-            cache: &self.cache,
-            key: key.clone(),
-            outcome: Outcome { paused: Marks::from(&object.metadata).paused, warnings, ..Outcome::default() },
-            object: Arc::unwrap_or_clone(object),
-            secrets,
-            config_maps,
-            catalog: self.catalog.as_ref(),
-            arrangement: None,
-            cargo: None,
-            now: Timestamp::now(),
-            next: Next::Rest,
-        })
-    }
-}
-
-fn trimmed<K: Kind>(object: &Object<K>) -> Object<K> {
-    let mut object = object.clone();
-    object.metadata.managed_fields = None;
-    object.metadata.annotations = object.metadata.annotations.and_then(|mut annotations| {
-        annotations.retain(|key, _| key.starts_with("holdfast.dev/"));
-        (!annotations.is_empty()).then_some(annotations)
-    });
-    object
-}
-
-/// Not our own writes of status: one that quotes a changing error would otherwise defeat the backoff. We never
-/// remove a status, so one that has gone is news.
-fn is_news<K: Kind>(before: &Object<K>, after: &Object<K>) -> bool {
-    let unversioned = |object: &Object<K>| ObjectMeta { resource_version: None, ..object.metadata.clone() };
-    unversioned(before) != unversioned(after) || before.status.is_some() && after.status.is_none()
-}
-
 pub struct Turn<'a, K: Kind> {
     pub runtime: &'a Runtime,
-    cache: &'a Cache<Object<K>, Object<K>>,
+    pub(crate) cache: &'a Cache<Object<K>, Object<K>>,
     pub key: Key,
     pub object: Object<K>,
     pub secrets: SecretReader<'a>,
-    config_maps: Option<ConfigMapReader<'a>>,
+    pub(crate) config_maps: Option<ConfigMapReader<'a>>,
     pub(crate) catalog: Option<&'a Catalog<K>>,
     pub(crate) arrangement: Option<Arrangement>,
     /// For a database whose backups need secrets beside the data.

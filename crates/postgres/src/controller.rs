@@ -4,16 +4,15 @@ mod converge;
 mod deletion;
 pub(crate) mod foreign;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_members::backups::Sources;
-use holdfast_members::{Children, Databases, Identity, Part, Refusal, Support, Turn, Watches, observe};
+use holdfast_members::{Children, Databases, Identity, Part, Reconciler, Refusal, Support, Turn, Watches, observe};
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
 use kube::Client;
 
-use crate::api::{Postgres, PostgresKind};
+use crate::api::PostgresKind;
 use crate::{Settings, render, status};
 
 /// Objects that are not ours are not watched, so their going wakes nobody.
@@ -22,40 +21,27 @@ const FOREIGN_POLL: Duration = Duration::from_secs(60);
 /// Runs the Postgres controller until the future is dropped. With a `term`, it serves one shard's databases.
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(ENGINE, client, &settings.namespaces, metrics, term);
-    let controller = Arc::new(Controller {
-        databases: Databases::<PostgresKind>::new(&runtime).with_backups(|status| &status.summary),
-        watches: Watches::new(&runtime),
-        support: Support::new(&runtime),
-        settings,
-        runtime: runtime.clone(),
-    });
-    runtime.run(|key| controller.clone().reconcile(key)).await;
+    let databases = Databases::<PostgresKind>::new(&runtime).with_backups(|status| &status.summary);
+    databases.serve(Controller { watches: Watches::new(&runtime), support: Support::new(&runtime), settings }).await;
 }
 
 struct Controller {
-    runtime: Runtime,
     settings: Settings,
-    databases: Databases<PostgresKind>,
     watches: Watches,
     support: Support,
 }
 
-impl Controller {
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
-        let postgres = self.databases.get(&key);
-        self.runtime.as_owner(&key, postgres.as_deref(), self.pass(key.clone(), postgres.clone())).await
-    }
-
-    async fn pass(&self, key: Key, postgres: Option<Arc<Postgres>>) -> Result<Next> {
-        let Some(turn) = self.databases.turn(&key, postgres) else {
-            self.support.forget(&key);
-            return self.databases.abandon_backups(&key).await;
-        };
+impl Reconciler<PostgresKind> for Controller {
+    async fn reconcile<'a>(&'a self, turn: Turn<'a, PostgresKind>) -> Result<Next> {
         let identity = render::identity(&turn.object);
         let children = self.watches.children(&identity, identity.name());
         let mut pass = Pass { controller: self, turn, identity, children, auth_secret: None, sources: Sources::Any };
         pass.run().await?;
         Ok(pass.turn.next)
+    }
+
+    fn forget(&self, key: &Key) {
+        self.support.forget(key);
     }
 }
 

@@ -1,13 +1,11 @@
 //! The reconciler of `MongoDBCommunity`.
 
-use std::sync::Arc;
-
-use holdfast_members::{Databases, Refusal, Settings, Turn};
+use holdfast_members::{Databases, Reconciler, Refusal, Settings, Turn};
 use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
 use kube::Client;
 
-use super::api::{Community, CommunityStatus, MongoDbCommunity, Phase};
+use super::api::{Community, CommunityStatus, Phase};
 use super::validate;
 use crate::model::{Flavour, ReplicaSet};
 use crate::replica_set::{self, Keeper, Kept};
@@ -15,31 +13,16 @@ use crate::replica_set::{self, Keeper, Kept};
 /// Runs until the future is dropped. With a `term`, it serves one shard's databases.
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(Flavour::Community.engine(), client, &settings.namespaces, metrics, term);
-    let controller = Arc::new(Controller {
-        databases: Databases::<Community>::new(&runtime).with_config_maps().with_backups(|status| &status.summary),
-        keeper: Keeper::new(&runtime, Flavour::Community, settings),
-        runtime: runtime.clone(),
-    });
-    runtime.run(|key| controller.clone().reconcile(key)).await;
+    let databases = Databases::<Community>::new(&runtime).with_config_maps().with_backups(|status| &status.summary);
+    databases.serve(Controller { keeper: Keeper::new(&runtime, Flavour::Community, settings) }).await;
 }
 
 struct Controller {
-    runtime: Runtime,
-    databases: Databases<Community>,
     keeper: Keeper,
 }
 
-impl Controller {
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
-        let resource = self.databases.get(&key);
-        self.runtime.as_owner(&key, resource.as_deref(), self.pass(key.clone(), resource.clone())).await
-    }
-
-    async fn pass(&self, key: Key, resource: Option<Arc<MongoDbCommunity>>) -> Result<Next> {
-        let Some(mut turn) = self.databases.turn(&key, resource) else {
-            self.keeper.sites.forget(&key);
-            return self.databases.abandon_backups(&key).await;
-        };
+impl Reconciler<Community> for Controller {
+    async fn reconcile<'a>(&'a self, mut turn: Turn<'a, Community>) -> Result<Next> {
         if turn.is_deleted() {
             self.keeper.delete(&mut turn).await?;
             return Ok(turn.next);
@@ -54,6 +37,10 @@ impl Controller {
             report(&mut turn, wanted.as_ref(), &kept).await?;
         }
         Ok(turn.next)
+    }
+
+    fn forget(&self, key: &Key) {
+        self.keeper.sites.forget(key);
     }
 }
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_members::sites::Absence;
-use holdfast_members::{Databases, Identity, Refusal, Settings, Turn};
+use holdfast_members::{Databases, Identity, Reconciler, Refusal, Settings, Turn};
 use holdfast_runtime::{Deadline, Error, Key, Metrics, Next, Result, Runtime, Term};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, ResourceExt};
@@ -29,7 +29,7 @@ use super::history::{History, Note, parsed};
 use super::model::{Installation, Role};
 use super::render::{self, Group};
 use super::validate::validate;
-use super::{API, MongoDbOpsManager, OpsManager};
+use super::{API, OpsManager};
 use crate::model::Flavour;
 use crate::replica_set::Keeper;
 
@@ -46,13 +46,11 @@ pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Opt
         keeper: Keeper::new(&runtime, Flavour::ApplicationDatabase, settings),
         admissions: Admissions::default(),
         rounds: Errands::default(),
-        runtime: runtime.clone(),
     });
-    runtime.run(|key| controller.clone().reconcile(key)).await;
+    runtime.run(|key| controller.clone().unless_lost(key)).await;
 }
 
 struct Controller {
-    runtime: Runtime,
     resources: Databases<OpsManager>,
     keeper: Keeper,
     admissions: Admissions,
@@ -60,19 +58,15 @@ struct Controller {
 }
 
 impl Controller {
-    async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
-        let resource = self.resources.get(&key);
-        let pass = self.runtime.as_owner(&key, resource.as_deref(), self.pass(key.clone(), resource.clone()));
-        self.keeper.sites.unless_lost(&key, Box::pin(pass)).await.unwrap_or(Ok(Next::Retry))
+    /// A reconcile that is cut short, and tried again, when a member cluster stops answering.
+    async fn unless_lost(self: Arc<Self>, key: Key) -> Result<Next> {
+        let pass = self.resources.reconcile(&key, &*self);
+        self.keeper.sites.unless_lost(&key, pass).await.unwrap_or(Ok(Next::Retry))
     }
+}
 
-    async fn pass(&self, key: Key, resource: Option<Arc<MongoDbOpsManager>>) -> Result<Next> {
-        let Some(mut turn) = self.resources.turn(&key, resource) else {
-            self.keeper.sites.forget(&key);
-            self.admissions.forget(&key);
-            self.rounds.forget(&key);
-            return self.resources.abandon_backups(&key).await;
-        };
+impl Reconciler<OpsManager> for Controller {
+    async fn reconcile<'a>(&'a self, mut turn: Turn<'a, OpsManager>) -> Result<Next> {
         let identity = render::identity(&turn.object);
         let found = turn.config_maps().get(&Note::<History>::name(&identity)).await?;
         let history = turn.accept(Note::read(&identity, found.as_deref()));
@@ -86,6 +80,12 @@ impl Controller {
             pass.converge(is_readable).await?
         };
         Ok(pass.turn.next)
+    }
+
+    fn forget(&self, key: &Key) {
+        self.keeper.sites.forget(key);
+        self.admissions.forget(key);
+        self.rounds.forget(key);
     }
 }
 

@@ -94,7 +94,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn waker(&self) -> impl FnOnce() + Send + use<> {
-        let (runtime, key) = (self.controller.runtime.clone(), self.turn.key.clone());
+        let (runtime, key) = (self.turn.runtime.clone(), self.turn.key.clone());
         move || runtime.wake(&key)
     }
 
