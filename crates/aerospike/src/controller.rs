@@ -7,7 +7,6 @@ pub(crate) mod foreign;
 mod removal;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use holdfast_members::foreign::MANAGED_ELSEWHERE;
 use holdfast_members::{Databases, Identity, Reconciler, Refusal, Settings, Support, Turn, Watches, observe};
@@ -19,9 +18,6 @@ use crate::api::{AerospikeCluster, ClusterKind};
 use crate::render::{self, Racks, Wanted};
 use crate::status;
 use crate::validate::{Cluster, validate};
-
-/// Objects that are not ours are not watched, so their going wakes nobody.
-const FOREIGN_POLL: Duration = Duration::from_secs(60);
 
 /// Runs the Aerospike controller until the future is dropped. With a `term`, it serves one shard's clusters.
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
@@ -82,33 +78,20 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     async fn run(&mut self, cluster: Option<&Cluster>) -> Result<()> {
-        if self.is_released() {
+        if self.turn.is_released() {
             return Ok(());
         }
         let first_time = cluster.is_some() && !self.turn.has_finalizer();
         match foreign::obstacle(&self.turn.client(), &self.turn.object, &self.identity, first_time).await? {
-            Some(refusal) if refusal.reason == MANAGED_ELSEWHERE => {
-                if self.turn.is_deleted() {
-                    return self.turn.set_finalizer(false).await;
-                }
-                self.turn.look_again(FOREIGN_POLL);
-                return self.turn.leave_alone(refusal).await;
-            }
-            Some(refusal) => {
-                self.turn.refuse(refusal);
-                self.turn.look_again(FOREIGN_POLL);
-            }
+            Some(refusal) if refusal.reason == MANAGED_ELSEWHERE => return self.turn.cede(refusal, false).await,
+            Some(refusal) => self.turn.wait_for_name(refusal),
             None => {
                 let result =
                     if self.turn.is_deleted() { self.delete(cluster).await } else { self.converge(cluster).await };
                 self.turn.tolerate(result)?;
             }
         }
-        if self.is_released() { Ok(()) } else { self.report().await }
-    }
-
-    fn is_released(&self) -> bool {
-        self.turn.is_deleted() && !self.turn.has_finalizer()
+        if self.turn.is_released() { Ok(()) } else { self.report().await }
     }
 
     fn wanted<'w>(&'w self, cluster: Option<&'w Cluster>) -> Wanted<'w> {

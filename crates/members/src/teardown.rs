@@ -2,6 +2,9 @@
 //!
 //! Our labels never suffice, as people copy objects whole, and above all claims before a deletion.
 
+use std::time::Duration;
+
+use holdfast_runtime::object::Kind;
 use holdfast_runtime::{Deadline, Result, Watched, delete_exactly};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -9,11 +12,15 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use kube::api::ListParams;
 use kube::core::{ApiResource, DynamicObject, ObjectMeta};
-use kube::{Api, Client, Resource};
+use kube::{Api, Client, Resource, ResourceExt};
 
 use crate::certificates::certificate_resource;
 use crate::secrets::bundle_name;
-use crate::{Identity, lease_name};
+use crate::status::Activity;
+use crate::{Identity, Turn, lease_name};
+
+/// The watches usually wake us sooner, but a live read may have found what they have yet to see.
+const STOP_POLL: Duration = Duration::from_secs(5);
 
 /// What a deletion removes besides the running objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +30,25 @@ pub enum Removal {
     ClaimsAndSecrets,
 }
 
+impl<K: Kind> Turn<'_, K> {
+    /// Whether the deletion asks for the members to be kept.
+    pub async fn keeps_orphans(&self, identity: &Identity) -> Result<bool> {
+        let is_asked = self.object.finalizers().iter().any(|finalizer| finalizer == "orphan");
+        Ok(is_asked || Teardown { client: self.client(), identity }.is_orphaned().await?)
+    }
+
+    /// Returns whether they are all gone. Until then, the status says which are left.
+    pub async fn stop_members(&mut self, identity: &Identity, reason: &'static str) -> Result<bool> {
+        let left = Teardown { client: self.client(), identity }.stop_members().await?;
+        if !left.is_empty() {
+            let message = format!("waiting for {} to stop", left.join(", "));
+            self.outcome.activity = Activity::Stopping { reason, message };
+            self.look_again(STOP_POLL);
+        }
+        Ok(left.is_empty())
+    }
+}
+
 pub struct Teardown<'a> {
     pub client: Client,
     pub identity: &'a Identity,
@@ -30,7 +56,7 @@ pub struct Teardown<'a> {
 
 impl Teardown<'_> {
     /// Whether `kubectl delete --cascade=orphan` has cut the members loose, which asks for them to be kept.
-    pub async fn is_orphaned(&self) -> Result<bool> {
+    async fn is_orphaned(&self) -> Result<bool> {
         let sets = self.list(&self.api::<StatefulSet>()).await?;
         Ok(sets.iter().any(|set| self.is_set(set) && set.deletion_timestamp.is_none() && !self.identity.owns(set)))
     }

@@ -157,6 +157,11 @@ impl<'a, K: Kind> Turn<'a, K> {
         self.object.metadata.deletion_timestamp.is_some()
     }
 
+    /// It is being deleted, and nothing of ours holds that up any more.
+    pub fn is_released(&self) -> bool {
+        self.is_deleted() && !self.has_finalizer()
+    }
+
     pub fn client(&self) -> Client {
         self.runtime.client()
     }

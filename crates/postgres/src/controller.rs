@@ -4,19 +4,15 @@ mod converge;
 mod deletion;
 pub(crate) mod foreign;
 
-use std::time::Duration;
-
 use holdfast_members::backups::Sources;
-use holdfast_members::{Children, Databases, Identity, Part, Reconciler, Refusal, Support, Turn, Watches, observe};
+use holdfast_members::foreign::MANAGED_ELSEWHERE;
+use holdfast_members::{Children, Databases, Identity, Part, Reconciler, Support, Turn, Watches, observe};
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
 use kube::Client;
 
 use crate::api::PostgresKind;
 use crate::{Settings, render, status};
-
-/// Objects that are not ours are not watched, so their going wakes nobody.
-const FOREIGN_POLL: Duration = Duration::from_secs(60);
 
 /// Runs the Postgres controller until the future is dropped. With a `term`, it serves one shard's databases.
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
@@ -57,35 +53,21 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     async fn run(&mut self) -> Result<()> {
-        if self.is_released() {
+        if self.turn.is_released() {
             return Ok(());
         }
         match foreign::obstacle(&self.turn.client(), &self.turn.object, &self.identity).await? {
-            Some(refusal) if refusal.reason == foreign::MANAGED_ELSEWHERE => return self.leave_alone(refusal).await,
-            Some(refusal) => {
-                self.turn.refuse(refusal);
-                self.turn.look_again(FOREIGN_POLL);
+            Some(refusal) if refusal.reason == MANAGED_ELSEWHERE => {
+                let is_watched = foreign::finalizer(&self.turn.object).is_some();
+                return self.turn.cede(refusal, is_watched).await;
             }
+            Some(refusal) => self.turn.wait_for_name(refusal),
             None => {
                 let result = if self.turn.is_deleted() { self.delete().await } else { self.converge().await };
                 self.turn.tolerate(result)?;
             }
         }
-        if self.is_released() { Ok(()) } else { self.report().await }
-    }
-
-    fn is_released(&self) -> bool {
-        self.turn.is_deleted() && !self.turn.has_finalizer()
-    }
-
-    async fn leave_alone(&mut self, refusal: Refusal) -> Result<()> {
-        if self.turn.is_deleted() {
-            return self.turn.set_finalizer(false).await;
-        }
-        if foreign::finalizer(&self.turn.object).is_none() {
-            self.turn.look_again(FOREIGN_POLL);
-        }
-        self.turn.leave_alone(refusal).await
+        if self.turn.is_released() { Ok(()) } else { self.report().await }
     }
 
     async fn report(&mut self) -> Result<()> {

@@ -1,11 +1,9 @@
 //! Everything that deletes a claim or a rack. Each deletion goes by live reads, and by uid.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use holdfast_members::secrets::bundle_name;
-use holdfast_members::status::Activity;
-use holdfast_members::{Children, ClaimView, Member, Observed, Teardown, observe};
+use holdfast_members::{Children, ClaimView, Member, Observed, observe};
 use holdfast_runtime::{Deadline, Event, Result, delete_exactly};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -17,9 +15,6 @@ use super::{Pass, blocked};
 use crate::render::shape::Shape;
 use crate::render::{Racks, number_after, rack_selector, set_name};
 use crate::validate::Cluster;
-
-/// The watches usually wake us sooner, but a live read may have found what they have yet to see.
-const STOP_POLL: Duration = Duration::from_secs(5);
 
 impl Pass<'_> {
     /// Removes what departed nodes have left behind, once the cluster is known to have all its records without it.
@@ -65,18 +60,10 @@ impl Pass<'_> {
     /// Only a valid manifest can say that a claim goes, so every claim of an invalid one is kept.
     pub(super) async fn delete(&mut self, cluster: Option<&Cluster>) -> Result<()> {
         let identity = self.identity.clone();
-        let teardown = Teardown { client: self.turn.client(), identity: &identity };
-        if self.turn.object.finalizers().iter().any(|it| it == "orphan") || teardown.is_orphaned().await? {
+        if self.turn.keeps_orphans(&identity).await? {
             return self.turn.set_finalizer(false).await;
         }
-        if !self.turn.is_current().await? {
-            return Ok(());
-        }
-        let left = teardown.stop_members().await?;
-        if !left.is_empty() {
-            let message = format!("waiting for {} to stop", left.join(", "));
-            self.turn.outcome.activity = Activity::Stopping { reason: "Deleting", message };
-            self.turn.look_again(STOP_POLL);
+        if !self.turn.is_current().await? || !self.turn.stop_members(&identity, "Deleting").await? {
             return Ok(());
         }
         let mut stems = BTreeSet::new();

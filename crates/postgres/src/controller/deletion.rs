@@ -1,7 +1,5 @@
 //! Halting a database, and deleting one by its policy.
 
-use std::time::Duration;
-
 use holdfast_members::status::Activity;
 use holdfast_members::{Refusal, Removal, Teardown};
 use holdfast_runtime::Result;
@@ -9,9 +7,6 @@ use kube::ResourceExt;
 
 use super::Pass;
 use crate::api::{DeletionPolicy, deletion_policy};
-
-/// The watches usually wake us sooner, but a live read may have found what they have yet to see.
-const STOP_POLL: Duration = Duration::from_secs(5);
 
 impl Pass<'_> {
     pub(super) async fn halt(&mut self) -> Result<()> {
@@ -45,11 +40,11 @@ impl Pass<'_> {
             DeletionPolicy::Delete => Removal::Claims,
             DeletionPolicy::WipeOut => Removal::ClaimsAndSecrets,
         };
-        if has("orphan") || self.teardown().is_orphaned().await? {
+        if self.turn.keeps_orphans(&self.identity).await? {
             return self.turn.set_finalizer(false).await;
         }
         if self.turn.is_current().await? && self.stop_members("Deleting").await? {
-            self.teardown().remove(removal).await?;
+            Teardown { client: self.turn.client(), identity: &self.identity }.remove(removal).await?;
             self.turn.set_finalizer(false).await?;
         }
         Ok(())
@@ -58,16 +53,6 @@ impl Pass<'_> {
     /// Returns whether they are all gone.
     async fn stop_members(&mut self, reason: &'static str) -> Result<bool> {
         self.record_formats().await?;
-        let left = self.teardown().stop_members().await?;
-        if !left.is_empty() {
-            let message = format!("waiting for {} to stop", left.join(", "));
-            self.turn.outcome.activity = Activity::Stopping { reason, message };
-            self.turn.look_again(STOP_POLL);
-        }
-        Ok(left.is_empty())
-    }
-
-    fn teardown(&self) -> Teardown<'_> {
-        Teardown { client: self.turn.client(), identity: &self.identity }
+        self.turn.stop_members(&self.identity, reason).await
     }
 }

@@ -1,6 +1,5 @@
 //! Telling a database that is not ours to run.
 
-pub use holdfast_members::foreign::MANAGED_ELSEWHERE;
 use holdfast_members::foreign::{managed_elsewhere, occupied};
 use holdfast_members::{Identity, Refusal};
 use holdfast_runtime::Result;
