@@ -52,7 +52,7 @@ impl Reconciler<ClusterKind> for Controller {
 }
 
 pub(crate) fn validated(object: &AerospikeCluster) -> Result<Cluster, Refusal> {
-    validate(object).map_err(|invalid| Refusal::new("InvalidSpec", invalid))
+    validate(object).map_err(Refusal::from)
 }
 
 /// The racks that the manifest has or that have a StatefulSet. Never empty.

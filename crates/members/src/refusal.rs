@@ -1,6 +1,7 @@
 use std::fmt;
 
 use holdfast_runtime::Error;
+use holdfast_runtime::findings::Invalid;
 
 /// Why a manifest cannot be acted on now. The database keeps serving as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +19,12 @@ impl Refusal {
 
     pub fn waiting(reason: &'static str, message: impl fmt::Display) -> Self {
         Self { temporary: true, ..Self::new(reason, message) }
+    }
+}
+
+impl From<Invalid> for Refusal {
+    fn from(invalid: Invalid) -> Self {
+        Self::new("InvalidSpec", invalid)
     }
 }
 

@@ -78,7 +78,7 @@ pub async fn preview(flavour: Flavour, database: &Database, secrets: &[Secret]) 
             let mut findings = Findings::default();
             match community(metadata.clone(), spec.clone(), &mut findings) {
                 Some(wanted) => replica_set::preview(client, metadata, &wanted, secrets, &clusters).await?,
-                None => Err(Refusal::new("InvalidSpec", Invalid(findings.errors))),
+                None => Err(Invalid(findings.errors).into()),
             }
         }
     };

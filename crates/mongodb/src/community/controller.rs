@@ -1,6 +1,6 @@
 //! The reconciler of `MongoDBCommunity`.
 
-use holdfast_members::{Databases, Reconciler, Refusal, Settings, Turn};
+use holdfast_members::{Databases, Reconciler, Settings, Turn};
 use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
 use kube::Client;
@@ -31,7 +31,7 @@ impl Reconciler<Community> for Controller {
         let wanted = validate(&turn.object, &mut findings);
         turn.outcome.ignored = findings.ignored;
         if wanted.is_none() {
-            turn.refuse(Refusal::new("InvalidSpec", Invalid(findings.errors)));
+            turn.refuse(Invalid(findings.errors).into());
         }
         if let Some(kept) = self.keeper.converge(&mut turn, wanted.as_ref()).await? {
             report(&mut turn, wanted.as_ref(), &kept).await?;

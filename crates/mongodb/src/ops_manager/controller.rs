@@ -132,7 +132,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn converge(&mut self, has_history: bool) -> Result<()> {
         let validated = validate(&self.turn.object.metadata, self.turn.object.spec.to_value());
-        let valid = self.turn.accept(validated.map_err(|invalid| Refusal::new("InvalidSpec", invalid)));
+        let valid = self.turn.accept(validated.map_err(Refusal::from));
         let valid = valid.filter(|_| has_history);
         if self.is_connecting(valid.as_ref()) {
             return Ok(());

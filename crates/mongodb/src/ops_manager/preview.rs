@@ -62,7 +62,7 @@ pub async fn preview(
 }
 
 fn validated(resource: &MongoDbOpsManager) -> Result<Installation, Refusal> {
-    validate(&resource.metadata, resource.spec.to_value()).map_err(|invalid| Refusal::new("InvalidSpec", invalid))
+    validate(&resource.metadata, resource.spec.to_value()).map_err(Refusal::from)
 }
 
 fn notes(before: &Installation, after: &Installation) -> Vec<String> {

@@ -11,7 +11,7 @@ use crate::validate::{Database, Storage, Version, validate};
 pub const SIZE: &str = "spec.storage.resources.requests.storage";
 
 pub fn validated(postgres: &Postgres) -> Result<Database, Refusal> {
-    validate(postgres).map_err(|invalid| Refusal::new("InvalidSpec", invalid))
+    validate(postgres).map_err(Refusal::from)
 }
 
 pub fn check_data(database: &Database, children: &Children) -> Result<(), Refusal> {
