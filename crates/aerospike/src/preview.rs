@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdfast_members::secrets::{BundleSecret, bundle_name};
-use holdfast_members::{Children, FINALIZER, Images, Part, Refusal};
+use holdfast_members::{Children, FINALIZER, Images, Part, Refusal, selector_text};
 use holdfast_protocol::aerospike::Bundle;
 use holdfast_runtime::{Deadline, Key, Result};
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -74,8 +74,7 @@ pub async fn parts(client: &Client, object: &AerospikeCluster) -> Result<Vec<Par
 async fn read_racks(client: &Client, object: &AerospikeCluster, cluster: Option<&Cluster>) -> Result<Racks> {
     let key = Key::of(&object.metadata);
     let (namespace, name) = (key.namespace(), key.name());
-    let terms: Vec<_> = render::selector(name).iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let ours = ListParams::default().labels(&terms.join(","));
+    let ours = ListParams::default().labels(&selector_text(&render::selector(name)));
     let sets = Api::<StatefulSet>::namespaced(client.clone(), namespace).list_metadata(&ours).deadline().await?;
     let mut racks = Racks::new();
     for id in rack_ids(name, cluster, sets.items.iter().filter_map(|set| set.metadata.name.as_deref())) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use holdfast_members::status::{Outcome, Summary, condition};
-use holdfast_members::{Member, Observed, Refusal};
+use holdfast_members::{Member, Observed, Refusal, selector_text};
 use holdfast_protocol::aerospike::{self as protocol, Bundle, placeholder, reason};
 use holdfast_runtime::crd::sections;
 use holdfast_runtime::shorten;
@@ -93,14 +93,13 @@ pub(crate) fn summarize(
         () => "InProgress",
     };
     let name = object.metadata.name.as_deref().unwrap_or_default();
-    let selector: Vec<_> = render::selector(name).iter().map(|(key, value)| format!("{key}={value}")).collect();
     let pods =
         observed.members.iter().filter_map(|member| Some((member.name.clone(), pod_status(name, member, bundle?)?)));
     let status = ClusterStatus {
         phase: phase.into(),
         observed_generation: generation,
         size: observed.members.len() as u32,
-        selector: selector.join(","),
+        selector: selector_text(&render::selector(name)),
         migrating_partitions: (observed.members.iter().filter_map(Member::node))
             .fold(0, |sum, node| node.migrating.saturating_add(sum)),
         pods: pods.collect(),

@@ -145,10 +145,11 @@ impl Identity {
             .flatten()
             .any(|owner| self.owner.as_ref().is_some_and(|ours| ours.uid == owner.uid))
     }
+}
 
-    pub(crate) fn selector_text(&self) -> String {
-        self.selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
-    }
+/// Labels as a list call or a scale subresource takes them.
+pub fn selector_text(labels: &BTreeMap<String, String>) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }
 
 fn is_member_of(set: &str, pod: &str) -> bool {

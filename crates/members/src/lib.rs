@@ -37,7 +37,7 @@ pub use desired::{Cluster, Desired, Marks, Part, Peers, Published, Revision, Tar
 pub use explain::Told;
 pub use foresee::{Foresight, foresee};
 pub use holdfast_plan::rollout::{Batches, GroupId, Health, MemberId};
-pub use identity::Identity;
+pub use identity::{Identity, selector_text};
 pub use observe::{Extent, Member, Observed, observe};
 pub use rebuilds::Rebuilds;
 pub use refusal::Refusal;

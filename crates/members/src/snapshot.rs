@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt};
 
 use crate::homes::Homes;
 use crate::observe::ordinal;
-use crate::{ClaimView, Desired, PodView, SetView};
+use crate::{ClaimView, Desired, PodView, SetView, selector_text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Children {
@@ -55,8 +55,7 @@ impl Snapshot {
     }
 
     async fn list(client: &Client, namespace: &str, selector: &BTreeMap<String, String>) -> Result<Self> {
-        let terms: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let ours = ListParams::default().labels(&terms.join(","));
+        let ours = ListParams::default().labels(&selector_text(selector));
         let claims = Api::namespaced(client.clone(), namespace).list(&ours).deadline().await?.items;
         let sets = Api::namespaced(client.clone(), namespace).list(&ours).deadline().await?.items;
         // Last, because their health is what goes stale soonest.

@@ -17,7 +17,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use crate::certificates::certificate_resource;
 use crate::secrets::bundle_name;
 use crate::status::Activity;
-use crate::{Identity, Turn, lease_name};
+use crate::{Identity, Turn, lease_name, selector_text};
 
 /// The watches usually wake us sooner, but a live read may have found what they have yet to see.
 const STOP_POLL: Duration = Duration::from_secs(5);
@@ -115,7 +115,7 @@ impl Teardown<'_> {
     }
 
     async fn list<K: Watched>(&self, api: &Api<K>) -> Result<Vec<ObjectMeta>> {
-        let ours = ListParams::default().labels(&self.identity.selector_text());
+        let ours = ListParams::default().labels(&selector_text(&self.identity.selector));
         Ok(api.list_metadata(&ours).deadline().await?.into_iter().map(|object| object.metadata).collect())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use holdfast_members::secrets::bundle_name;
-use holdfast_members::{Children, ClaimView, Member, Observed, observe};
+use holdfast_members::{Children, ClaimView, Member, Observed, observe, selector_text};
 use holdfast_runtime::{Deadline, Event, Result, delete_exactly};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -73,8 +73,8 @@ impl Pass<'_> {
             let set = set_name(&cluster.name, rack.id);
             stems.extend(Shape::of(cluster, rack).cascade.iter().map(|volume| format!("{volume}-{set}")));
         }
-        let terms: Vec<_> = identity.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let (claims, ours) = (self.api::<PersistentVolumeClaim>(), ListParams::default().labels(&terms.join(",")));
+        let (claims, ours) =
+            (self.api::<PersistentVolumeClaim>(), ListParams::default().labels(&selector_text(&identity.selector)));
         let mut any_kept = false;
         for claim in claims.list_metadata(&ours).deadline().await? {
             if stems.iter().any(|stem| number_after(stem, &claim.name_any()).is_some()) {
