@@ -5,7 +5,7 @@ pub mod spec;
 mod storage;
 
 use holdfast_protocol::aerospike::ENGINE;
-use holdfast_runtime::crd::{Definition, object_schema, schema_of};
+use holdfast_runtime::crd::{Definition, object_schema, schema_of, service_name_schema};
 use holdfast_runtime::object::{Kind, Object};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
@@ -57,7 +57,6 @@ fn schema() -> Value {
     spec["properties"]["operations"]["maxItems"] = 1.into();
     let description = "An Aerospike cluster: equal nodes, in one or more racks, that share out the records.";
     let mut schema = object_schema::<ClusterStatus>(description, spec);
-    schema["properties"]["metadata"]["properties"]["name"] =
-        json!({"type": "string", "maxLength": MAX_NAME_CHARS, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"});
+    schema["properties"]["metadata"]["properties"]["name"] = service_name_schema(MAX_NAME_CHARS);
     schema
 }

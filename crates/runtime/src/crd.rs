@@ -1,6 +1,7 @@
 //! Building CRDs, and telling ours from another operator's.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::ApiResource;
@@ -22,6 +23,15 @@ macro_rules! sections {
     )*};
 }
 pub use sections;
+
+sections! {
+    pub struct Metadata {
+        /// Labels to add.
+        pub labels: BTreeMap<String, String>,
+        /// Annotations to add.
+        pub annotations: BTreeMap<String, String>,
+    }
+}
 
 pub fn is_ours(crd: &ObjectMeta) -> bool {
     crd.labels.as_ref().is_some_and(|labels| labels.contains_key(API_LABEL))
@@ -87,6 +97,11 @@ pub fn object_schema<Status: JsonSchema>(description: &str, spec: Value) -> Valu
             "status": schema_of::<Status>(),
         },
     })
+}
+
+/// The schema of `metadata.name`, for an object whose name is also a Service's.
+pub fn service_name_schema(max_chars: usize) -> Value {
+    json!({"type": "string", "maxLength": max_chars, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"})
 }
 
 /// An object that the API server stores unchecked, and that validation decodes strictly where it is acted on.

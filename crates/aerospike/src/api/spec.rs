@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub use holdfast_runtime::crd::Metadata;
 use holdfast_runtime::crd::{Embedded, sections};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
@@ -165,13 +166,6 @@ sections! {
         pub image_registry_namespace: String,
         /// Not acted on: the container runs Holdfast's image.
         pub image_name_and_tag: String,
-    }
-
-    pub struct Metadata {
-        /// Labels to add.
-        pub labels: BTreeMap<String, String>,
-        /// Annotations to add.
-        pub annotations: BTreeMap<String, String>,
     }
 
     pub struct NetworkPolicy {

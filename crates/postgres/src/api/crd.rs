@@ -1,6 +1,6 @@
 //! What a cluster needs before it can hold a `Postgres`.
 
-use holdfast_runtime::crd::{API_LABEL, Definition, object_schema, schema_of};
+use holdfast_runtime::crd::{API_LABEL, Definition, object_schema, schema_of, service_name_schema};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
@@ -102,8 +102,7 @@ fn schema() -> Value {
     fields["tls"]["properties"]["certificates"]["items"]["required"] = json!(["alias"]);
     let description = "A Postgres database: one primary, and standbys that take over when it fails.";
     let mut schema = object_schema::<PostgresStatus>(description, spec);
-    schema["properties"]["metadata"]["properties"]["name"] =
-        json!({"type": "string", "maxLength": MAX_NAME_CHARS, "pattern": "^[a-z]([-a-z0-9]*[a-z0-9])?$"});
+    schema["properties"]["metadata"]["properties"]["name"] = service_name_schema(MAX_NAME_CHARS);
     schema
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub use holdfast_runtime::crd::Metadata;
 use holdfast_runtime::crd::{Embedded, sections};
 
 pub use super::enums::*;
@@ -272,13 +273,6 @@ sections! {
         /// A pod spec. The container `postgres` and the init container `postgres-init-container` amend Holdfast's own,
         /// `pg-coordinator` is absorbed, and any other is added as it stands.
         pub spec: Option<Embedded>,
-    }
-
-    pub struct Metadata {
-        /// Labels to add.
-        pub labels: BTreeMap<String, String>,
-        /// Annotations to add.
-        pub annotations: BTreeMap<String, String>,
     }
 
     pub struct ServiceTemplateSpec {
