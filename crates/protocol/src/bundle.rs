@@ -15,20 +15,28 @@ pub trait Bundled: Serialize + DeserializeOwned {
     fn config(&self, revision: &str) -> Option<&Self::Config>;
 }
 
+/// The items of [`Bundled`], for a struct with the fields `version`, `digest` and `configs`.
+macro_rules! from_fields {
+    ($config:ty) => {
+        type Config = $config;
+
+        fn version(&self) -> u32 {
+            self.version
+        }
+
+        fn digest_mut(&mut self) -> &mut String {
+            &mut self.digest
+        }
+
+        fn config(&self, revision: &str) -> Option<&$config> {
+            self.configs.get(revision)
+        }
+    };
+}
+pub(crate) use from_fields;
+
 impl<C: Serialize + DeserializeOwned> Bundled for Bundle<C> {
-    type Config = C;
-
-    fn version(&self) -> u32 {
-        self.version
-    }
-
-    fn digest_mut(&mut self) -> &mut String {
-        &mut self.digest
-    }
-
-    fn config(&self, revision: &str) -> Option<&C> {
-        self.configs.get(revision)
-    }
+    from_fields!(C);
 }
 
 /// Everything that the agents of one database need, if they hold its election themselves. `C` is the engine's configuration.

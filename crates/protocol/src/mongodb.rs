@@ -64,19 +64,7 @@ pub struct Bundle {
 }
 
 impl Bundled for Bundle {
-    type Config = Config;
-
-    fn version(&self) -> u32 {
-        self.version
-    }
-
-    fn digest_mut(&mut self) -> &mut String {
-        &mut self.digest
-    }
-
-    fn config(&self, revision: &str) -> Option<&Config> {
-        self.configs.get(revision)
-    }
+    crate::bundle::from_fields!(Config);
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
