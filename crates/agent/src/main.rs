@@ -5,6 +5,7 @@ mod backup;
 mod child;
 mod clock;
 mod cluster;
+mod crypto;
 mod files;
 mod http;
 mod log;

@@ -34,8 +34,7 @@ pub async fn secure(stream: TcpStream, conf: &Section, given: Option<&TlsFiles>)
     let authorities = pem(given.map(|it| &*it.ca), "ca-file")?;
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authorities.as_bytes()).flatten());
     ensure!(!roots.is_empty(), "no authority's certificate was found for {name}");
-    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is written in C")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = crate::crypto::provider();
     let verifier = Verifier { roots, name: name.into(), algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));

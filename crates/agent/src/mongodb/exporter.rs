@@ -81,8 +81,7 @@ fn acceptor(files: &TlsFiles) -> Result<TlsAcceptor> {
     // The parser's own message could quote the key.
     let key =
         PrivateKeyDer::from_pem_slice(files.key.expose().as_bytes()).ok().context("its key is not in PEM form")?;
-    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is written in C")]
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = ServerConfig::builder_with_provider(crate::crypto::provider());
     let config = builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?;
     Ok(Arc::new(config).into())
 }

@@ -17,7 +17,7 @@ use k8s_openapi::api::core::v1::Secret;
 use self::authority::{Authority, is_self_issued};
 pub use self::authority::{DEFAULT_LIFE, LONGEST_LIFE};
 pub(crate) use self::pem::authorities;
-pub use self::pem::{Life, Material};
+pub use self::pem::{Life, Material, crypto_provider};
 pub use self::provided::{Provided, provided};
 pub use self::request::{CertificateRequest, Issuer, Subject, Usage, certificate_resource};
 use crate::{Identity, Refusal, Support};

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use holdfast_protocol::Sensitive;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -35,14 +38,19 @@ impl Material {
             certificates("ca.crt", ca)?;
         }
         let der = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| "tls.key is no unencrypted PEM key")?;
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, and here it only parses a key")]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = crypto_provider();
         // Other errors are for kinds of key that rustls lacks and the server may well have.
         if let Err(rustls::Error::InconsistentKeys(_)) = CertifiedKey::from_der(chain, der, &provider) {
             return Err("tls.key is not the key of the first certificate in tls.crt".into());
         }
         Ok(Self { certificate, key: Sensitive::new(key), ca, life })
     }
+}
+
+/// The cryptography behind the operator's own TLS.
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is written in C")]
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// The checked text of a file of certificates.

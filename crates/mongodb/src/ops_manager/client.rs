@@ -3,10 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use holdfast_members::certificates::crypto_provider;
 use holdfast_protocol::Sensitive;
 use http::{Method, Request, Response, StatusCode, header};
 use http_auth::{PasswordClient, PasswordParams};
@@ -89,9 +89,7 @@ impl Client {
     pub fn new(endpoint: &Endpoint, key: Option<ApiKey>, patience: Duration) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(endpoint.authorities.as_bytes()).flatten());
-        #[allow(deprecated, reason = "the provider with post-quantum key exchange is written in C")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = rustls::ClientConfig::builder_with_provider(provider)
+        let tls = rustls::ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .expect("the provider has the default versions")
             .with_root_certificates(roots)
