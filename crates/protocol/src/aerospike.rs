@@ -10,6 +10,8 @@ use crate::{Bundled, Sensitive, TlsFiles};
 pub const ENGINE: &str = "aerospike";
 /// The node's address in the pod's environment, from the downward API.
 pub const HOST_IP_VARIABLE: &str = "MY_HOST_IP";
+/// The server's `work-directory`, unless its configuration names another.
+pub const DEFAULT_WORK_DIR: &str = "/opt/aerospike";
 /// The user that agents log in as, so that no change to the manifest's users can lock them out.
 pub const AGENT_USER: &str = "holdfast-agent";
 

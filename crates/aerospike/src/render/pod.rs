@@ -6,7 +6,7 @@ use std::path::Path;
 use holdfast_members::pod::{Assembly, METRICS_PORT, agent_volumes, scratch, typed};
 use holdfast_members::secrets::bundle_name;
 use holdfast_members::{Identity, Images, marks};
-use holdfast_protocol::aerospike::{ENGINE, HOST_IP_VARIABLE};
+use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, ENGINE, HOST_IP_VARIABLE};
 use holdfast_protocol::layout;
 use k8s_openapi::api::core::v1::{
     Container, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, PodTemplateSpec, VolumeDevice,
@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
-use crate::validate::{Cluster, DEFAULT_WORK_DIR, Rack, Source, Volume};
+use crate::validate::{Cluster, Rack, Source, Volume};
 
 /// The vendor's images have no fixed user, and the server runs as any.
 const UID: i64 = 1000;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use holdfast_protocol::aerospike::InitMethod;
+use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, InitMethod};
 use holdfast_runtime::findings::Finding;
 use k8s_openapi::api::core::v1::{self as core, Container, PersistentVolumeClaimSpec, PodSpec, VolumeMount};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -12,8 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::Image;
 use crate::api::spec::{AddressKind, ClusterSpec, Metadata, NetworkPolicy};
 use crate::conf::Section;
-
-pub const DEFAULT_WORK_DIR: &str = "/opt/aerospike";
 
 #[derive(Clone, Debug)]
 pub struct Cluster {

@@ -5,9 +5,8 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use holdfast_protocol::aerospike::{Member, placeholder};
+use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, Member, placeholder};
 
-const WORK_DIR: &str = "/opt/aerospike";
 const LUA_DIR: &str = "/opt/aerospike/usr/udf/lua";
 
 /// The file, or a part of it between braces.
@@ -64,7 +63,7 @@ impl Section {
 
     /// The server starts only if these exist.
     pub fn directories(&self) -> [PathBuf; 2] {
-        let work = self.at(&["service"]).get("work-directory").unwrap_or(WORK_DIR);
+        let work = self.at(&["service"]).get("work-directory").unwrap_or(DEFAULT_WORK_DIR);
         [Path::new(work).join("smd"), self.at(&["mod-lua"]).get("user-path").unwrap_or(LUA_DIR).into()]
     }
 
