@@ -1,7 +1,9 @@
 //! The flags that `run` and `explain` share, so that both come to the same budgets.
 
 use holdfast_budgets::Settings;
-use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
+use holdfast_runtime::syntax::is_dns_subdomain;
+
+use crate::flags::parse_namespace;
 
 pub const FLAGS: [&str; 3] = ["--trusted-namespaces", "--literal-budgets", "--budget-workloads"];
 
@@ -25,9 +27,8 @@ impl Flags {
     }
 }
 
-fn parse_trusted(name: &str) -> Result<String, &'static str> {
-    let name = Some(name.trim()).filter(|name| *name == "*" || is_dns_label(name));
-    name.map(String::from).ok_or("a namespace's name has lower-case letters, digits and inner dashes")
+fn parse_trusted(name: &str) -> Result<String, String> {
+    if name.trim() == "*" { Ok("*".into()) } else { parse_namespace(name) }
 }
 
 fn parse_crd(name: &str) -> Result<String, &'static str> {

@@ -19,6 +19,9 @@ pub use self::roster::{Roster, Set};
 use crate::cluster::Clusters;
 use crate::engine::Engine;
 
+/// How many databases are asked at a time.
+pub const CONCURRENCY: usize = 8;
+
 /// A database object as it was when read. It displays as `namespace/name`.
 #[derive(Clone)]
 pub struct Database {

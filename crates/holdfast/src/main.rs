@@ -5,6 +5,7 @@ mod budgets;
 mod cluster;
 mod database;
 mod engine;
+mod flags;
 mod fleet;
 mod images;
 mod manifests;

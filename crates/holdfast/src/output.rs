@@ -10,6 +10,14 @@ pub enum Format {
     Json,
 }
 
+/// The flag of a verb that can also print JSON.
+#[derive(clap::Args)]
+pub struct Output {
+    /// The format
+    #[arg(short = 'o', long = "output", value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+}
+
 /// Prints a line. Unlike `println!`, it carries on when the reader has gone, as `head` does.
 pub fn say(line: impl AsRef<str>) {
     if let Err(error) = writeln!(std::io::stdout(), "{}", printable(line.as_ref()))

@@ -23,12 +23,6 @@ const CONFLICT_RETRIES: u32 = 10;
 const POKE_ANNOTATION: &str = "holdfast.dev/request-poke";
 const FIRST_POKE: Duration = Duration::from_secs(2);
 
-/// Reads a flag such as `90s` or `5m`.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
-    duration.map(Duration::from).ok_or_else(|| "write it with h, m and s, such as 90s or 5m".into())
-}
-
 /// Has the member's agent carry out `action`, printing its progress. Returns its last message.
 pub async fn send(database: &Database, member: &Member, action: Action, timeout: Duration) -> Result<String> {
     let mailbox = Mailbox { pods: database.pods_around(member).await?, member };

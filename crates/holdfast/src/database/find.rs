@@ -5,6 +5,8 @@ use holdfast_runtime::syntax::is_dns_subdomain;
 use holdfast_runtime::{Deadline, Error};
 use kube::Api;
 use kube::api::ListParams;
+use serde::Serialize;
+use serde_json::json;
 
 use super::Database;
 use crate::cluster::Clusters;
@@ -33,6 +35,14 @@ impl Selection {
             Some(name) => Ok(vec![keep(Database::find(clusters, name).await?)]),
             None => Database::list_as(clusters, self.namespace(clusters), keep).await,
         }
+    }
+
+    /// A named database's own JSON, and otherwise a list of `items`.
+    pub fn json(&self, items: &[impl Serialize]) -> Result<String> {
+        Ok(match items {
+            [item] if self.name.is_some() => serde_json::to_string_pretty(item)?,
+            _ => serde_json::to_string_pretty(&json!({"items": items}))?,
+        })
     }
 
     /// `None` for all.

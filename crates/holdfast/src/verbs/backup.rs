@@ -11,8 +11,8 @@ use kube::{Api, ResourceExt};
 use crate::archive::{Progress, ensure_has_backups, follow, has_backups};
 use crate::cluster::Clusters;
 use crate::database::Database;
+use crate::flags::parse_duration;
 use crate::output::say;
-use crate::request::parse_duration;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,24 +8,19 @@ use holdfast_members::backups::POLICY_ANNOTATION;
 use holdfast_members::backups::api::{Backup, BackupStatus, database_of};
 use kube::{Api, ResourceExt};
 use serde::Serialize;
-use serde_json::json;
 
 use crate::archive::Archive;
 use crate::cluster::Clusters;
-use crate::database::{Database, Selection};
-use crate::output::{Format, say, table};
+use crate::database::{CONCURRENCY, Database, Selection};
+use crate::output::{Format, Output, say, table};
 use crate::pages::list_all;
-
-/// How many databases are asked at a time.
-const CONCURRENCY: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// The format
-    #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
 }
 
 /// One database, which need not exist any more. Its JSON form is a public interface.
@@ -70,9 +65,8 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
         }
     }
     let listings: Vec<_> = listings.into_values().collect();
-    match (args.output, listings.as_slice()) {
-        (Format::Json, [listing]) if args.selection.name.is_some() => say(serde_json::to_string_pretty(listing)?),
-        (Format::Json, _) => say(serde_json::to_string_pretty(&json!({"items": listings}))?),
+    match (args.output.format, listings.as_slice()) {
+        (Format::Json, all) => say(args.selection.json(all)?),
         (Format::Text, []) => eprintln!("There are no databases and no backups."),
         (Format::Text, _) => say(listings.iter().map(render).collect::<Vec<_>>().join("\n\n")),
     }

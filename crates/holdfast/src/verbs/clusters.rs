@@ -7,7 +7,6 @@ mod register;
 use anyhow::{Context, Result};
 use holdfast_members::sites::MEMBER_LIST;
 use holdfast_runtime::Deadline;
-use holdfast_runtime::syntax::is_dns_label;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::ListParams;
 use kube::{Api, Client, Config};
@@ -17,6 +16,7 @@ use self::kubeconfig::Entry;
 use crate::cluster::{Clusters, promptly};
 use crate::database::Database;
 use crate::engine::Engine;
+use crate::flags::parse_namespace;
 use crate::output::{describe, say, table};
 
 #[derive(clap::Subcommand)]
@@ -161,11 +161,6 @@ async fn warn_unless_operator_is_here(client: &Client) {
 fn parse_name(name: &str) -> Result<String, &'static str> {
     let is_valid = (1..=253).contains(&name.len()) && name.chars().all(|c| c.is_ascii_graphic());
     is_valid.then(|| name.into()).ok_or("use a name without spaces, and give the context with --member-context")
-}
-
-fn parse_namespace(name: &str) -> Result<String, &'static str> {
-    let name = name.trim();
-    is_dns_label(name).then(|| name.into()).ok_or("a namespace's name has lower-case letters, digits and inner dashes")
 }
 
 fn parse_server(url: &str) -> Result<String, &'static str> {

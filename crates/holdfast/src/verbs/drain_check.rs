@@ -9,7 +9,7 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::output::{Format, say};
+use crate::output::{Format, Output, say};
 use crate::pages::{list_all, visit_all};
 
 const MOST_PODS_SHOWN: usize = 5;
@@ -18,9 +18,8 @@ const MOST_PODS_SHOWN: usize = 5;
 pub struct Args {
     /// The node [default: each node, on its own]
     node: Option<String>,
-    /// The format
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub async fn run(args: Args, client: &Client) -> Result<()> {
@@ -36,7 +35,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
         list_all(&Api::all(client.clone()), ListParams::default()).await.context("cannot list the budgets")?;
     let mut survey = Survey::new(budgets, jiff::Timestamp::now());
     visit_all(&Api::<Pod>::all(client.clone()), scope, |pod| survey.add(&pod)).await.context("cannot list the pods")?;
-    match args.output {
+    match args.output.format {
         Format::Text => describe(&survey),
         Format::Json => {
             let blockers = survey.obstacles.iter().map(|(obstacle, pods)| {

@@ -16,7 +16,7 @@ use self::view::{Change, Explanation};
 use crate::budgets::Flags;
 use crate::cluster::Connection;
 use crate::manifests::Files;
-use crate::output::{Format, say};
+use crate::output::{Format, Output, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,9 +32,8 @@ pub struct Args {
     /// Judge maintenance windows at this time, such as 2026-03-01T02:30:00Z [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
-    /// The format
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten, next_help_heading = "The operator's settings [default: those of the operator in the cluster]")]
     flags: Flags,
 }
@@ -81,7 +80,7 @@ pub async fn run(mut args: Args, connection: &Connection) -> Result<()> {
         None => (view::changes(&changes, outcomes.len()), json!({"workloads": outcomes.len(), "changes": changes})),
     };
     object["settings"] = json!(settings);
-    say(match args.output {
+    say(match args.output.format {
         Format::Text => format!("{text}\n\n{settings}"),
         Format::Json => serde_json::to_string_pretty(&object)?,
     });

@@ -12,15 +12,14 @@ use self::proposal::Proposal;
 use crate::cluster::Clusters;
 use crate::database::Database;
 use crate::manifests::Files;
-use crate::output::{Format, describe, say};
+use crate::output::{Format, Output, describe, say};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     files: Files,
-    /// The format
-    #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
 }
 
 /// What would happen to one database.
@@ -54,7 +53,7 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     }
 
     let errors: Vec<_> = errors.iter().map(describe).collect();
-    match args.output {
+    match args.output.format {
         Format::Json => say(serde_json::to_string_pretty(&json!({"items": plans, "errors": errors}))?),
         Format::Text if plans.is_empty() && errors.is_empty() => say("These files affect no database."),
         Format::Text => plans.iter().for_each(|plan| say(plan.text())),

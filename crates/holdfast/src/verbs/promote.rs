@@ -8,9 +8,10 @@ use holdfast_protocol::{Action, Role};
 
 use crate::cluster::Clusters;
 use crate::database::{Database, Roster};
+use crate::flags::parse_duration;
 use crate::member::{self, Member};
 use crate::output::{say, size};
-use crate::request::{self, parse_duration};
+use crate::request;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -12,9 +12,10 @@ use kube::Api;
 use crate::cluster::Clusters;
 use crate::database::{Database, Roster, Set};
 use crate::engine::aerospike;
+use crate::flags::parse_duration;
 use crate::member::{self, Member};
 use crate::output::say;
-use crate::request::{self, parse_duration};
+use crate::request;
 
 /// Past its grace period by this much, a pod is on a node that does not answer.
 const STOP_MARGIN: Duration = Duration::from_secs(15);

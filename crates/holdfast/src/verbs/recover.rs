@@ -9,9 +9,10 @@ use holdfast_protocol::{Action, Role};
 use crate::cluster::Clusters;
 use crate::database::{Database, Roster};
 use crate::engine::Engine;
+use crate::flags::parse_duration;
 use crate::member::Member;
 use crate::output::say;
-use crate::request::{self, parse_duration};
+use crate::request;
 
 const WARNING: &str = "\
 The members that do not answer must stay down, or cut off from all clients, until they can reach the survivors again. \

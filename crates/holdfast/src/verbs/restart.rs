@@ -16,8 +16,8 @@ use tokio::time::Instant;
 use crate::cluster::Clusters;
 use crate::database::{Database, Selection};
 use crate::engine::{Engine, aerospike};
+use crate::flags::parse_duration;
 use crate::output::{describe, say};
-use crate::request::parse_duration;
 
 const POLL: Duration = Duration::from_secs(1);
 /// A stall counts as a failure once it has lasted this long: it may be from before the restart, or pass by itself.

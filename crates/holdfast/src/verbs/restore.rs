@@ -21,9 +21,9 @@ use crate::archive::{Progress, ensure_has_backups, follow, has_backups};
 use crate::cluster::Connection;
 use crate::database::Database;
 use crate::engine::Engine;
+use crate::flags::parse_duration;
 use crate::manifests::{Files, Manifest};
 use crate::output::say;
-use crate::request::parse_duration;
 use crate::served::Served;
 
 /// Agents try again by themselves, and the bucket may lack the last seconds for a moment.

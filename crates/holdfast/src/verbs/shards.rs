@@ -6,15 +6,14 @@ use holdfast_sharding::api::{ShardConfiguration, ShardStatus, Status};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use crate::output::{Format, say, table};
+use crate::output::{Format, Output, say, table};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A ShardConfiguration [default: all]
     name: Option<String>,
-    /// The format
-    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub async fn run(args: Args, client: &Client) -> Result<()> {
@@ -26,7 +25,7 @@ pub async fn run(args: Args, client: &Client) -> Result<()> {
         found.retain(|configuration| configuration.name_any() == *name);
         ensure!(!found.is_empty(), "there is no ShardConfiguration {name:?}; leave the name out to see them all");
     }
-    match args.output {
+    match args.output.format {
         Format::Json => {
             let items: Vec<_> = found.iter().map(|it| json!({"name": it.name_any(), "status": it.status})).collect();
             say(serde_json::to_string_pretty(&json!({"items": items}))?);

@@ -9,20 +9,16 @@ use serde_json::json;
 
 use self::view::Status;
 use crate::cluster::Clusters;
-use crate::database::{Database, Roster, Selection};
+use crate::database::{CONCURRENCY, Database, Roster, Selection};
 use crate::fleet::{self, Entry};
-use crate::output::{Format, describe, say};
-
-/// How many databases are asked at a time.
-const CONCURRENCY: usize = 8;
+use crate::output::{Format, Output, describe, say};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// The format
-    #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     /// Give each database one line, from what the operator last saw. It asks no pod, and so suits a large fleet
     #[arg(long)]
     brief: bool,
@@ -38,15 +34,14 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let mut gathered = futures::stream::iter(&databases).map(gather).buffered(CONCURRENCY);
     let (mut statuses, mut incomplete) = (Vec::new(), 0);
     while let Some((status, is_complete)) = gathered.next().await {
-        if args.output == Format::Text {
+        if args.output.format == Format::Text {
             say(format!("{}{}", if statuses.is_empty() { "" } else { "\n" }, text::render(&status)));
         }
         statuses.push(status);
         incomplete += usize::from(!is_complete);
     }
-    match (args.output, statuses.as_slice()) {
-        (Format::Json, [status]) if args.selection.name.is_some() => say(serde_json::to_string_pretty(status)?),
-        (Format::Json, _) => say(serde_json::to_string_pretty(&json!({"items": statuses}))?),
+    match (args.output.format, statuses.as_slice()) {
+        (Format::Json, all) => say(args.selection.json(all)?),
         (Format::Text, []) => say_none(&args.selection, clusters),
         (Format::Text, _) => {}
     }
@@ -56,7 +51,7 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
 
 async fn brief(args: &Args, clusters: &Clusters) -> Result<()> {
     let entries = fleet::survey(&args.selection, clusters).await?;
-    match args.output {
+    match args.output.format {
         Format::Json => say(serde_json::to_string_pretty(&json!({"items": entries}))?),
         Format::Text if entries.is_empty() => say_none(&args.selection, clusters),
         Format::Text => say(fleet::render(&entries)),

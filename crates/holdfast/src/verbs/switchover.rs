@@ -7,9 +7,10 @@ use holdfast_protocol::{Action, Role};
 
 use crate::cluster::Clusters;
 use crate::database::Database;
+use crate::flags::parse_duration;
 use crate::member;
 use crate::output::say;
-use crate::request::{self, parse_duration};
+use crate::request;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use holdfast_members::Rebuilds;
 use holdfast_postgres::{Images, Settings};
-use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
 
 use crate::budgets::Flags;
+use crate::flags::{parse_duration, parse_name, parse_namespace};
 use crate::images;
-use crate::request::parse_duration;
 use crate::served::Served;
 
 #[derive(clap::Args)]
@@ -85,18 +84,6 @@ fn parse_api(name: &str) -> Result<Served, String> {
     Served::all().find(|api| api.name() == name).ok_or_else(|| {
         format!("no such API; choose among: {}", Served::all().map(Served::name).collect::<Vec<_>>().join(", "))
     })
-}
-
-fn checked(text: &str, is_valid: impl Fn(&str) -> bool, remedy: &str) -> Result<String, String> {
-    Some(text.trim()).filter(|text| is_valid(text)).map(String::from).ok_or_else(|| remedy.to_owned())
-}
-
-fn parse_namespace(name: &str) -> Result<String, String> {
-    checked(name, is_dns_label, "a namespace's name has lower-case letters, digits and inner dashes")
-}
-
-fn parse_name(name: &str) -> Result<String, String> {
-    checked(name, is_dns_subdomain, "an object's name has lower-case letters, digits, '-' and '.'")
 }
 
 fn parse_share(share: &str) -> Result<f64, &'static str> {
