@@ -8,6 +8,7 @@ mod errands;
 mod inheritance;
 mod inputs;
 mod keepsakes;
+mod key_secret;
 mod references;
 mod removal;
 mod report;
@@ -191,6 +192,11 @@ impl Pass<'_> {
                 Ok(Err(Refusal::from(&error)))
             }
         }
+    }
+
+    fn waker(&self) -> impl FnOnce() + Send + use<> {
+        let (runtime, key) = (self.turn.runtime.clone(), self.turn.key.clone());
+        move || runtime.wake(&key)
     }
 
     /// This resource's application has been deployed, which waited for its database to be Running.
