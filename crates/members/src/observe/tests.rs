@@ -1,4 +1,4 @@
-use holdfast_plan::rollout::{Action, Next, next};
+use holdfast_plan::rollout::{Action, Claim, GroupId, Hindrance, Next, Volume, next};
 use jiff::SignedDuration;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::homes::Home;
-use crate::stateful_set::edit;
-use crate::{Marks, Rebuilds, Revision, SetView, Target, marks};
+use crate::stateful_set::{Rendered, edit};
+use crate::{ClaimView, Marks, Rebuilds, Revision, SetView, Target, marks};
 
 const MADE: Timestamp = Timestamp::constant(1_000_000, 0);
 
