@@ -5,6 +5,7 @@ mod backups;
 mod budgets;
 mod deletion;
 mod engines;
+mod fleet;
 mod harness;
 mod others;
 mod ownership;
