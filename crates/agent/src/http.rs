@@ -1,8 +1,9 @@
 //! A small HTTP server.
 
+mod seats;
+
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, Ipv6Addr};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,12 +13,10 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 pub type Answer = Response<Full<Bytes>>;
 
-const MAX_CONNECTIONS: usize = 128;
 /// A connection that sends no request for this long is closed.
 pub const IDLE: Duration = Duration::from_secs(10);
 
@@ -55,10 +54,10 @@ where
             TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await.context(format!("listening on port {port}"))?
         }
     };
-    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut seats = seats::Seats::default();
     tokio::spawn(async move {
-        while let Ok(seat) = seats.clone().acquire_owned().await {
-            let Ok((stream, _)) = listener.accept().await else {
+        loop {
+            let Ok((stream, client)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
@@ -68,7 +67,7 @@ where
                 let answer = handle(request);
                 async move { Ok::<_, Infallible>(answer.await) }
             });
-            tokio::spawn(async move {
+            let connection = tokio::spawn(async move {
                 let _ = stream.set_nodelay(true);
                 let mut server = hyper::server::conn::http1::Builder::new();
                 server.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(16 * 1024);
@@ -79,8 +78,8 @@ where
                 } else {
                     let _ = server.serve_connection(TokioIo::new(stream), service).await;
                 }
-                drop(seat);
             });
+            seats.admit(client.ip(), connection.abort_handle());
         }
     });
     Ok(())
