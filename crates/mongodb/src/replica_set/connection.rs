@@ -105,6 +105,10 @@ impl Exporter<'_> {
         password: Option<&Sensitive>,
     ) -> Result<Option<Refusal>> {
         let key = connection.key(&self.identity.key);
+        // The notes that announce it are in the tenant's own Secret, and so prove no consent.
+        if let Some(objection) = self.objection(&key).await? {
+            return Ok(Some(objection));
+        }
         let found = self.read(&key).await?;
         if found.as_ref().is_some_and(|found| !self.is_ours(found)) {
             let message = format!(
