@@ -22,6 +22,8 @@ pub const KUBECONFIG_SECRET: &str = "mongodb-enterprise-operator-multi-cluster-k
 pub const KUBECONFIG_KEY: &str = "kubeconfig";
 /// In the operator's namespace, and optional. Its keys are the contexts that may be used.
 pub const MEMBER_LIST: &str = "mongodb-kubernetes-operator-member-list";
+/// For each namespace. Every link polls, and the names come from what its tenant writes.
+const MAX_LINKS: usize = 64;
 
 /// One cluster's client and caches.
 pub struct Site {
@@ -99,7 +101,13 @@ impl Sites {
     pub fn get(&self, owner: &Key, cluster: Option<&str>) -> Reach {
         let Some(cluster) = cluster else { return Ok(self.own.clone()) };
         let mut links = lock(&self.links);
-        let link = links.entry((cluster.into(), owner.namespace().into())).or_insert_with(|| {
+        let key = (cluster.to_owned(), owner.namespace().to_owned());
+        if !links.contains_key(&key) && links.keys().filter(|(_, namespace)| *namespace == key.1).count() >= MAX_LINKS {
+            let message =
+                format!("this namespace's resources have named over {MAX_LINKS} clusters; delete one that does");
+            return Err(Absence::Silent(message));
+        }
+        let link = links.entry(key).or_insert_with(|| {
             let (sender, reach) = watch::channel(Err(Absence::Connecting));
             let (owners, mut task) = (Arc::<Mutex<_>>::default(), JoinSet::new());
             let (own, cluster, namespace) = (self.own.clone(), cluster.into(), owner.namespace().into());
@@ -135,5 +143,24 @@ impl Sites {
             owners.remove(owner);
             !owners.is_empty()
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use holdfast_runtime::Metrics;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_namespace_that_names_too_many_clusters_is_refused_alone() {
+        // No link gets to run, as nothing is awaited.
+        let client = kube::Client::try_from(kube::Config::new("http://127.0.0.1:9".parse().unwrap())).unwrap();
+        let runtime = Runtime::new("test", client, &[], Metrics::register(&mut Default::default()), None);
+        let sites = Sites::new(Site::new(&runtime));
+        let ask = |namespace, cluster: usize| sites.get(&Key::new(namespace, "db"), Some(&cluster.to_string())).err();
+        assert!((0..MAX_LINKS).all(|cluster| ask("greedy", cluster) == Some(Absence::Connecting)));
+        assert!(matches!(ask("greedy", MAX_LINKS), Some(Absence::Silent(_))));
+        assert_eq!([ask("greedy", 0), ask("other", 0)], [Some(Absence::Connecting), Some(Absence::Connecting)]);
     }
 }
