@@ -6,6 +6,7 @@ mod controller;
 mod history;
 mod model;
 mod preview;
+mod remote;
 mod render;
 pub mod status;
 mod stores;

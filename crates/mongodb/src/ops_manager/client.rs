@@ -20,6 +20,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::remote::Resolver;
 use crate::replica_set::escape;
 
 const PREFIX: &str = "/api/public/v1.0";
@@ -78,7 +79,7 @@ pub struct Endpoint {
 
 /// One conversation, all of which must end by one deadline.
 pub struct Client {
-    http: hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>,
     url: String,
     key: Option<ApiKey>,
     challenge: Option<PasswordClient>,
@@ -94,7 +95,7 @@ impl Client {
             .expect("the provider has the default versions")
             .with_root_certificates(roots)
             .with_no_client_auth();
-        let mut tcp = HttpConnector::new();
+        let mut tcp = HttpConnector::new_with_resolver(Resolver);
         tcp.enforce_http(false);
         tcp.set_connect_timeout(Some(CONNECTING));
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();

@@ -41,3 +41,14 @@ async fn an_answer_is_bounded_and_never_quoted() {
 async fn a_silent_server_ends_the_conversation() {
     assert_eq!(client_of(None, Duration::from_millis(20)).await.get("/").await, Err(Error::Slow));
 }
+
+#[tokio::test]
+async fn a_name_that_resolves_to_the_operators_own_pod_is_not_called() {
+    for name in ["localhost", "127.1", "2130706433"] {
+        let mut client = client_of(Some((200, "{}".into())), Duration::from_secs(600)).await;
+        assert!(client.get("/").await.is_ok(), "the server answers");
+        client.url = client.url.replace("127.0.0.1", name);
+        let error = client.get("/").await.unwrap_err().to_string();
+        assert!(error.contains("local to the operator's pod"), "{name}: {error}");
+    }
+}

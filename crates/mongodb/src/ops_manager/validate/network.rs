@@ -8,6 +8,7 @@ use kube::api::ObjectMeta;
 
 use super::given;
 use crate::ops_manager::api::spec::{ConnectivitySpec, ServiceType};
+use crate::ops_manager::remote;
 
 /// On the resource: the networks from which its API key works. It counts when the key is made.
 pub const ACCESS_LIST: &str = "holdfast.dev/api-key-access-list";
@@ -45,11 +46,7 @@ pub fn host_and_port(text: &str) -> Option<(&str, Option<u16>)> {
 pub fn url(text: &str, findings: &mut Findings) -> Option<String> {
     let url = text.trim_end_matches('/');
     let host = url.strip_prefix("https://").or(url.strip_prefix("http://")).and_then(host_and_port);
-    let is_local = |host: &str| match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
-        Ok(IpAddr::V4(address)) => address.is_loopback() || address.is_link_local() || address.is_unspecified(),
-        Ok(IpAddr::V6(address)) => address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified(),
-        Err(_) => host.eq_ignore_ascii_case("localhost"),
-    };
+    let is_local = |host: &str| host.parse().map_or(host.eq_ignore_ascii_case("localhost"), remote::is_local);
     // Not quoted, as it may hold a password.
     let message = match host {
         None => "is no plain address; write https://HOST or https://HOST:PORT, with no user, path or query",

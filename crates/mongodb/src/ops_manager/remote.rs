@@ -1,0 +1,40 @@
+//! Keeps the operator's calls away from its own pod and node, whatever a manifest's host name resolves to.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::task::{Context, Poll};
+
+use futures::future::BoxFuture;
+use hyper_util::client::legacy::connect::dns::Name;
+
+pub fn is_local(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.is_loopback() || address.is_link_local() || address.is_unspecified(),
+        IpAddr::V6(address) => address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified(),
+    }
+}
+
+/// It is asked for names only. Validation refuses a local address that is written out.
+#[derive(Clone)]
+pub struct Resolver;
+
+impl tower_service::Service<Name> for Resolver {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let remote: Vec<_> = found.filter(|address| !is_local(address.ip())).collect();
+            if remote.is_empty() {
+                return Err(io::Error::other("its name is local to the operator's pod or node; give its own address"));
+            }
+            Ok(remote.into_iter())
+        })
+    }
+}
