@@ -65,7 +65,8 @@ impl Restoration {
     /// `progress` gets sentences for people. The files are on disk when this returns.
     pub async fn unpack(&self, directory: &Path, mut progress: impl FnMut(String)) -> Result<()> {
         let (copy, mut volume) = (&self.plan.copy, Usage::default());
-        volume.measure(&directory.parent().unwrap_or(directory).to_string_lossy());
+        // A data directory inside the volume may not exist yet.
+        volume.measure(&directory.ancestors().find(|it| it.exists()).unwrap_or(directory).to_string_lossy());
         let [needed, free] = [copy.bytes, volume.available].map(|bytes| bytes >> 20);
         ensure!(needed <= free, "the base copy has {needed} MiB, and the volume room for {free}; make it larger");
         let (mut parts, mut unpacker, mut done) = (read_copy(&self.history, copy), Unpacker::start(directory), 0);
