@@ -5,7 +5,7 @@ export ONLY DIR
 
 SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh scripts/*)
 
-.PHONY: help demo build test e2e bench corpus lint integrations setup
+.PHONY: help demo build test e2e bench installation corpus lint integrations setup
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -23,18 +23,21 @@ test: setup integrations ## Run the unit, simulation and API tests, and a fault 
 	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
 		scripts/cargo-static test --bin holdfast-agent -- --ignored --skip aerospike::
 	scripts/aerospike-agent-test
-	scripts/lab-test api
+	scripts/lab-test api --skip in_turn --skip hung_connections
 	scripts/lab-test faults --exact matrix::synchronous::partition
 	scripts/lab-test mongodb --exact nodes::partition
 	scripts/lab-test aerospike stand_in::scaling real::scaling
 	scripts/lab-test backups a_moment_after_a_failover
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
-	scripts/lab-test features,changes,faults,mongodb,clusters,aerospike,backups $$ONLY
+	scripts/lab-test api,features,changes,faults,mongodb,clusters,aerospike,backups $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
 	lab/lab install patroni s3 pgbackrest postgres
-	PROFILE=$${PROFILE:-release} JOBS=1 scripts/lab-test bench --nocapture $$ONLY
+	PROFILE=$${PROFILE:-release} JOBS=1 scripts/lab-test bench,fleet $$ONLY --nocapture
+
+installation: setup ## Install the last commit outside the checkout, and run the examples with it
+	scripts/test-installation
 
 corpus: ## Check a folder of manifests (DIR=folder)
 	@test -d "$$DIR" || { echo "'$$DIR' is not a folder. Usage: make corpus DIR=folder" >&2; exit 2; }

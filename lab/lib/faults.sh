@@ -83,7 +83,15 @@ lab_api() {
       start_api_server "$c"
       start_controllers "$c"
       ;;
-    *) fail "say 'api stop' or 'api start'" ;;
+    wipe)
+      lab_api stop "$c"
+      etcdctl compact --physical "$(etcdctl del --prefix "/cluster$c/" --command-timeout=300s --write-out=json | jq .header.revision)" \
+        --command-timeout=300s >/dev/null
+      start_api_server "$c"
+      : >"$dir/$(named controllers "$c").pid"
+      wait_for "the API server of cluster $c" in_cluster "$c" kubectl get --raw /readyz
+      ;;
+    *) fail "say 'api stop', 'api start' or 'api wipe'" ;;
   esac
 }
 

@@ -170,7 +170,8 @@ impl Lab {
         let path = Self::dir().join(format!("{}.kubeconfig", self.namespace));
         let mut config: serde_json::Value =
             serde_json::from_str(&self.kubectl(&["config", "view", "--raw", "-ojson"]).await.success()).unwrap();
-        config["users"][0]["user"] = json!({"token": self.kubectl(&["create", "token", account]).await.success()});
+        config["users"][0]["user"] =
+            json!({"token": self.kubectl(&["create", "token", account, "--duration=24h"]).await.success()});
         std::fs::write(&path, config.to_string()).unwrap();
         path
     }

@@ -22,7 +22,7 @@ pub const QUIET: Duration = Duration::from_secs(6);
 /// An operator process that serves one test's namespace.
 pub struct Operator {
     namespace: String,
-    kubeconfig: PathBuf,
+    pub kubeconfig: PathBuf,
     arguments: Vec<String>,
     environment: Vec<(&'static str, &'static str)>,
     process: Option<Child>,

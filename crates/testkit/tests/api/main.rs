@@ -4,6 +4,7 @@
 mod backups;
 mod budgets;
 mod deletion;
+mod disturbances;
 mod engines;
 mod fleet;
 mod harness;
@@ -14,3 +15,4 @@ mod refusals;
 mod replica_sets;
 mod secrets;
 mod sharding;
+mod tenants;

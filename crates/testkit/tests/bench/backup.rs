@@ -13,8 +13,8 @@ use mongodb::bson::{Document, doc};
 use serde_json::{Value, json};
 
 use crate::pgbackrest::{PgBackRest, postgres_folder};
-use crate::process::peak_mib;
-use crate::targets::{Spread, Targets, print_heading, setting};
+use holdfast_testkit::bench::process::peak_mib;
+use holdfast_testkit::bench::targets::{Spread, Targets, print_heading, setting};
 
 const IMAGE: &str = "lab.local/postgres:13";
 const MEMORY_MIB: f64 = 100.0;

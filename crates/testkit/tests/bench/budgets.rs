@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use self::fleet::{Fleet, POLICIES};
 use self::operator::until_quiet;
-use crate::audit::Tail;
-use crate::targets::{Targets, print_heading, setting};
+use holdfast_testkit::bench::audit::Tail;
+use holdfast_testkit::bench::targets::{Targets, print_heading, setting};
 
 #[tokio::test]
 #[ignore = "needs the lab: make bench"]

@@ -11,8 +11,8 @@ use tokio::process::Command;
 use tokio::time::sleep;
 
 use crate::patroni::Patroni;
-use crate::process::pod_anonymous_mib;
-use crate::targets::{Spread, Targets, print_heading, setting};
+use holdfast_testkit::bench::process::pod_anonymous_mib;
+use holdfast_testkit::bench::targets::{Spread, Targets, print_heading, setting};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Event {

@@ -7,8 +7,8 @@ use holdfast_testkit::mongodb::{ReplicaSet, spread};
 use holdfast_testkit::{Lab, wait_for};
 use serde_json::json;
 
-use crate::process::pod_anonymous_mib;
-use crate::targets::{Spread, Targets, print_heading, setting};
+use holdfast_testkit::bench::process::pod_anonymous_mib;
+use holdfast_testkit::bench::targets::{Spread, Targets, print_heading, setting};
 
 /// From the manifest's apply to a status of Running, with every member in service.
 async fn start<'a>(lab: &'a Lab, name: &str) -> (ReplicaSet<'a>, Duration) {

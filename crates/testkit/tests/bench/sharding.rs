@@ -9,7 +9,7 @@ use holdfast_testkit::Lab;
 
 use self::fleet::Fleet;
 use self::manager::Manager;
-use crate::targets::{Spread, Targets, print_heading, setting};
+use holdfast_testkit::bench::targets::{Spread, Targets, print_heading, setting};
 
 /// One stage of one manager's work.
 struct Stage {

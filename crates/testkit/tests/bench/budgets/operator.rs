@@ -6,8 +6,8 @@ use std::{fmt, fs};
 use holdfast_testkit::{Lab, wait_for};
 
 use super::fleet::{Fleet, PREFIX};
-use crate::audit::{QUIET, STUCK, Tail};
-use crate::process::Process;
+use holdfast_testkit::bench::audit::{QUIET, STUCK, Tail};
+use holdfast_testkit::bench::process::Process;
 
 /// The writes of the operator's account.
 pub struct Stage {

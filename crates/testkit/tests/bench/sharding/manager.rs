@@ -6,8 +6,8 @@ use holdfast_testkit::Lab;
 
 use super::Stage;
 use super::fleet::Fleet;
-use crate::audit::{QUIET, STUCK, Tail};
-use crate::process::Process;
+use holdfast_testkit::bench::audit::{QUIET, STUCK, Tail};
+use holdfast_testkit::bench::process::Process;
 
 pub struct Manager {
     pub process: Process,

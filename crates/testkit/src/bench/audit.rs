@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::time::Duration;
 
-use holdfast_testkit::Lab;
+use crate::Lab;
 
 /// A stage has ended when nothing has been written for this long.
 pub const QUIET: Duration = Duration::from_secs(5);
@@ -44,6 +44,12 @@ impl Request<'_> {
     /// Made by any service account of this namespace.
     pub fn is_from(&self, namespace: &str) -> bool {
         self.starts("username", &format!("system:serviceaccount:{namespace}:"))
+    }
+
+    /// Empty if it has no such field.
+    pub fn text(&self, field: &str) -> &str {
+        let rest = self.0.split_once(&format!(r#""{field}":""#)).map(|(_, rest)| rest);
+        rest.and_then(|rest| rest.split('"').next()).unwrap_or_default()
     }
 
     pub fn starts(&self, field: &str, prefix: &str) -> bool {

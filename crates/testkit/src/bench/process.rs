@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command};
 
-use holdfast_testkit::Lab;
+use crate::Lab;
 
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -14,8 +14,13 @@ pub struct Process(Child);
 impl Process {
     pub fn run(binary: &str, arguments: &[&str], kubeconfig: &Path, log: &Path) -> Self {
         let mut command = Command::new(binary);
-        command.arg("run").args(arguments).env("KUBECONFIG", kubeconfig).stderr(File::create(log).unwrap());
-        Self(command.spawn().unwrap_or_else(|error| panic!("cannot run {binary}: {error}")))
+        command.arg("run").args(arguments);
+        Self::spawn(command, kubeconfig, log)
+    }
+
+    pub fn spawn(mut command: Command, kubeconfig: &Path, log: &Path) -> Self {
+        command.env("KUBECONFIG", kubeconfig).stderr(File::create(log).unwrap());
+        Self(command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")))
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -31,9 +36,7 @@ impl Process {
     }
 
     pub fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id())).unwrap();
-        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+        cpu_seconds(self.0.id())
     }
 }
 
@@ -41,6 +44,12 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).expect("the process can be killed");
     }
+}
+
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
 }
 
 pub fn peak_mib(pid: u32) -> f64 {

@@ -1,0 +1,5 @@
+//! What benchmarks measure with.
+
+pub mod audit;
+pub mod process;
+pub mod targets;

@@ -1,0 +1,157 @@
+//! A database is created, scaled out, rolled, scaled in and deleted, by an operator behind the proxy.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::ensure;
+use holdfast_testkit::mongodb::PASSWORD;
+use holdfast_testkit::simulated::{Simulation, Specimen};
+use holdfast_testkit::{Lab, wait_for};
+use kube::Api;
+use kube::api::{DynamicObject, Patch};
+use serde_json::{Value, json};
+
+use super::proxy::{Fault, Proxy, Rule};
+use super::state::State;
+use crate::harness::{Operator, grant, launch};
+
+const NAME: &str = "db";
+const STAGES: [&str; 5] = ["create", "scale out", "rollout", "scale in", "delete"];
+/// A settled status may be followed by chores, such as a label on a retired claim.
+const STILL: Duration = Duration::from_millis(400);
+const LEFTOVERS: &str = "persistentvolumeclaims,secrets";
+
+pub struct Scene {
+    proxy: Proxy,
+    simulation: Simulation,
+    operator: Arc<Mutex<Operator>>,
+    specimen: Specimen,
+    pub lab: Lab,
+}
+
+/// Each list has an entry for each stage.
+#[derive(Default)]
+pub struct Life {
+    states: Vec<State>,
+    pub writes: Vec<usize>,
+    pub faults: Vec<usize>,
+}
+
+impl Scene {
+    pub async fn new(namespace: &str, specimen: Specimen) -> Self {
+        let lab = Lab::shared(namespace).await;
+        grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac", "mongodb", "aerospike"]).await;
+        lab.put_secret("root-password", json!({"password": PASSWORD})).await;
+        let arguments = ["--namespace", namespace, "--namespaces", namespace, "--apis", specimen.api()];
+        let operator = Arc::new(Mutex::new(launch(&lab, &arguments).await));
+        let (victim, kubeconfig) = (Arc::downgrade(&operator), operator.lock().unwrap().kubeconfig.clone());
+        let kill = move || victim.upgrade().into_iter().for_each(|operator| operator.lock().unwrap().restart());
+        let proxy = Proxy::intercept(&kubeconfig, kill).await;
+        operator.lock().unwrap().restart();
+        Self { proxy, simulation: Simulation::start(&lab.client, &[namespace.into()]), operator, specimen, lab }
+    }
+
+    pub async fn live(&self, rule: Rule) -> Life {
+        let (mut life, specimen) = (Life::default(), self.specimen);
+        let edits = [specimen.sized(5), specimen.with_memory("256Mi"), specimen.sized(3)];
+        for stage in 0..STAGES.len() {
+            self.proxy.begin(rule);
+            life.states.push(match stage.checked_sub(1).map(|edit| edits.get(edit)) {
+                None => self.create().await,
+                Some(Some(spec)) => self.edit(spec).await,
+                Some(None) => self.delete().await,
+            });
+            let tally = self.proxy.begin(Rule::Calm);
+            life.writes.push(tally.writes);
+            life.faults.push(tally.faults);
+        }
+        self.sweep().await;
+        assert!(!self.operator.lock().unwrap().log().contains("panicked"));
+        life
+    }
+
+    /// The successor comes as soon as the API server allows it, in the middle of a rollout and after one.
+    pub async fn recreate(&self, rule: Rule, calm: &Life) {
+        self.proxy.begin(rule);
+        self.create().await;
+        for edit in [self.specimen.with_memory("512Mi"), json!({})] {
+            self.patch(&edit).await;
+            self.api().delete(NAME, &Default::default()).await.unwrap();
+            self.simulation.take_starts();
+            let manifest = serde_json::from_value(self.specimen.manifest(NAME)).unwrap();
+            while let Err(error) = self.api().create(&Default::default(), &manifest).await {
+                assert!(matches!(&error, kube::Error::Api(status) if status.code == 409), "{error}");
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            let mut differences = self.at_rest(Specimen::is_settled).await.differences(&calm.states[0]);
+            // The predecessor's rollout may have got as far as a new pod.
+            differences.retain(|difference| !difference.starts_with("/starts/"));
+            assert!(differences.is_empty(), "after {edit}, with {rule:?}: {differences:#?}");
+        }
+        self.proxy.begin(Rule::Calm);
+        self.delete().await;
+        self.sweep().await;
+    }
+
+    pub fn dealt(&self) -> BTreeMap<Fault, usize> {
+        self.proxy.dealt()
+    }
+
+    pub async fn create(&self) -> State {
+        let manifest = serde_json::from_value(self.specimen.manifest(NAME)).unwrap();
+        self.api().create(&Default::default(), &manifest).await.unwrap();
+        self.at_rest(Specimen::is_settled).await
+    }
+
+    async fn edit(&self, spec: &Value) -> State {
+        self.patch(spec).await;
+        self.at_rest(Specimen::is_settled).await
+    }
+
+    async fn patch(&self, spec: &Value) {
+        self.api().patch(NAME, &Default::default(), &Patch::Merge(json!({"spec": spec}))).await.unwrap();
+    }
+
+    async fn delete(&self) -> State {
+        self.api().delete(NAME, &Default::default()).await.unwrap();
+        self.at_rest(Value::is_null).await
+    }
+
+    /// The state once the object passes this test, the operator has nothing in hand, and nothing moves.
+    pub async fn at_rest(&self, is_done: fn(&Value) -> bool) -> State {
+        let read = async || State::read(&self.lab, self.specimen.resource()).await;
+        let state = wait_for("the database to come to rest", async || {
+            let object = json!(self.api().get_opt(NAME).await?);
+            ensure!(is_done(&object), "{}", object["status"]);
+            let before = read().await?;
+            tokio::time::sleep(STILL).await;
+            ensure!(self.proxy.is_clear(), "the operator has yet to get over a fault");
+            let after = read().await?;
+            let changes = after.differences(&before);
+            ensure!(changes.is_empty(), "it is still changing: {changes:?}");
+            ensure!(is_done(&json!(self.api().get_opt(NAME).await?)));
+            Ok(after)
+        });
+        state.await.with_starts(self.simulation.take_starts())
+    }
+
+    /// Removes what a deletion rightly keeps, so that the next life starts from nothing.
+    async fn sweep(&self) {
+        self.lab.kubectl(&["delete", LEFTOVERS, "--selector=holdfast.dev/database"]).await.success();
+    }
+
+    fn api(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.lab.client.clone(), &self.lab.namespace, &self.specimen.resource())
+    }
+}
+
+impl Life {
+    #[track_caller]
+    pub fn assert_same(&self, calm: &Self, how: &str) {
+        for ((state, calm), stage) in self.states.iter().zip(&calm.states).zip(STAGES) {
+            let differences = state.differences(calm);
+            assert!(differences.is_empty(), "{how}, '{stage}' ends otherwise than undisturbed: {differences:#?}");
+        }
+    }
+}
