@@ -13,6 +13,7 @@ mod faults;
 mod lab;
 mod member;
 pub mod mongodb;
+pub mod nonsense;
 mod objects;
 pub mod postgres;
 mod resource;
