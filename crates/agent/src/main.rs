@@ -36,6 +36,12 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | mongodb | aerospike | --version";
 
 fn main() -> ExitCode {
+    // An agent that had lost one of its tasks would go on as if it were whole. The kubelet starts a new one.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     let log = log::Log::start();
     let code = run().unwrap_or_else(|error| {
         tracing::error!("{error:#}");

@@ -13,6 +13,9 @@ use crate::queue::{Priority, Queue};
 use crate::share::Share;
 use crate::{Key, Metrics, Next, Result, Standing, Term, lock};
 
+#[cfg(panic = "abort")]
+compile_error!("a panic in one object's reconcile must unwind, or it would stop all the others");
+
 /// Reconciles mostly wait for the API server.
 const CONCURRENCY: usize = 16;
 
