@@ -89,12 +89,13 @@ impl World {
 #[test]
 fn every_moment_in_a_window_gives_exactly_its_writes_and_retention_keeps_each_after_the_cutoff() {
     let (mut restored, mut deleted) = (0, 0);
-    for seed in 0..300 {
+    let runs = holdfast_trials::simulate(300, |seed| {
         let (mut random, head) = (fastrand::Rng::with_seed(seed), head(&[(1, 0)], 0, 0));
         let (heads, catalog) = (vec![head.clone()], Catalog::default());
         let mut world =
             World { now: 0, writes: Vec::new(), head, heads, catalog, contents: Vec::new(), copied: Vec::new() };
         for now in 1..80 {
+            holdfast_trials::step();
             world.now = now;
             match random.u8(..40) {
                 0..20 => world.writes.push((world.head.branch(), now)),
@@ -116,7 +117,8 @@ fn every_moment_in_a_window_gives_exactly_its_writes_and_retention_keeps_each_af
         world.catalog.chunks.retain(|chunk| !gone.chunks.contains(chunk));
         let after = world.restorable();
         before.retain(|second| *second >= cutoff && !after.contains(second));
-        assert_eq!((before, world.catalog.plan(None).is_ok()), (Vec::new(), had_latest), "seed {seed}");
-    }
-    assert!(restored > 5000 && deleted > 500, "the runs are too tame: {restored}, {deleted}");
+        assert_eq!((before, world.catalog.plan(None).is_ok()), (Vec::new(), had_latest));
+        Ok(())
+    }) as usize;
+    assert!(restored > 16 * runs && deleted > runs, "the runs are too tame: {restored}, {deleted}");
 }

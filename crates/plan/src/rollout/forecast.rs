@@ -76,7 +76,7 @@ fn members(world: &mut World) -> impl Iterator<Item = &mut Member> {
     world.groups.iter_mut().flat_map(|group| &mut group.members)
 }
 
-pub(super) fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
+fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
     for member in members(world) {
         let chosen = step.members.contains(&member.id);
         match (&step.action, &mut member.pod) {

@@ -1,7 +1,6 @@
 //! Situations, and the steps that follow from them. The simulation covers their interleavings.
 
 mod groups;
-mod peer_simulation;
 mod peers;
 
 use super::*;

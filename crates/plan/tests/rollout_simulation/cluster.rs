@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use holdfast_plan::rollout::{self as plan, Claim, Config, GroupId, Health, Hindrance, Hold, Revision, Volume, World};
 
+use crate::stateful_set::Set;
+
 /// Revisions behave according to their names' first words.
 pub const BAD_IMAGE: &str = "unpullable";
 pub const BAD_SETTING: &str = "refused";
@@ -34,21 +36,6 @@ pub struct Spec {
     pub template: Template,
     pub size: u32,
     pub paused: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Set {
-    pub replicas: u32,
-    pub template: Template,
-    /// The template as the StatefulSet controller last saw it.
-    pub seen: Option<Template>,
-    pub saved: Option<Template>,
-    pub good: Option<Revision>,
-    pub earlier: Option<Revision>,
-    pub trial: Option<u32>,
-    pub size: u32,
-    pub deleting: bool,
-    pub age: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -250,17 +237,7 @@ impl Cluster {
             volume: self.volume(ordinal),
             counted: self.primary.is_none() || self.electors.contains(&ordinal),
         };
-        let set = self.set.as_ref().map(|set| plan::Set {
-            template: set.template.revision.clone(),
-            good: set.good.clone(),
-            earlier: set.earlier.clone(),
-            trial: set.trial,
-            fresh: set.template == *wanted,
-            claim_templates_fresh: set.size == self.spec.size,
-            synced: set.seen.as_ref() == Some(&set.template),
-            aged: set.age > 30,
-            deleting: set.deleting,
-        });
+        let set = self.set.as_ref().map(|set| set.view(wanted, self.spec.size));
         let group = plan::Group {
             id,
             replicas: self.spec.replicas,

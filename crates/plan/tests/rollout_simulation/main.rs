@@ -1,22 +1,21 @@
 //! Runs the real rollout planner against a model cluster, under seeded edits, reverts, crashes, evictions and stale
-//! reads. `HOLDFAST_SIMULATION_SEEDS=200000` runs it for longer, and a failure names its seed.
+//! reads. The model here is of Postgres, and `engines` has those of MongoDB and Aerospike.
 
 mod cluster;
+mod engines;
 mod nodes;
 mod operator;
+mod stateful_set;
 
 use cluster::{BAD_IMAGE, BAD_SETTING, Cluster, FATAL_SETTING, LATE_SETTING, Spec, Template, is_bad};
 use fastrand::Rng;
 use holdfast_plan::rollout::{Action, Claim, Config, Health, Next, Revision, Step, forecast, next};
+use holdfast_trials::simulate;
 use operator::{Operator, Sabotage};
 
 /// Many times what the longest rollout needs.
 const PATIENCE: usize = 20_000;
-
-fn seeds() -> std::ops::Range<u64> {
-    let count = std::env::var("HOLDFAST_SIMULATION_SEEDS").map(|text| text.parse().expect("a number of seeds"));
-    0..count.unwrap_or(400)
-}
+const RUNS: u64 = 400;
 
 struct Run {
     rng: Rng,
@@ -36,6 +35,7 @@ impl Run {
     }
 
     fn tick(&mut self) -> Result<(), String> {
+        holdfast_trials::step();
         self.cluster.progress(&mut self.rng);
         self.operator.watch(&self.cluster);
         if self.rng.bool() { self.operator.reconcile(&mut self.cluster, &mut self.rng) } else { Ok(()) }
@@ -154,9 +154,7 @@ fn survive_chaos(seed: u64, sabotage: Option<Sabotage>) -> Result<(), String> {
 
 #[test]
 fn every_run_stays_within_the_budget_and_ends_as_a_fresh_create_would() {
-    for seed in seeds() {
-        survive_chaos(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
-    }
+    simulate(RUNS, |seed| survive_chaos(seed, None));
 }
 
 #[test]
@@ -181,9 +179,9 @@ fn undisturbed_the_steps_taken_are_the_forecast_with_one_switchover_at_most() {
             |action: &Action| matches!(action, Action::Stage | Action::Withdraw | Action::Accept(_) | Action::Publish);
         steps.iter().filter(|step| !hidden(&step.action)).cloned().collect()
     };
-    for seed in seeds() {
+    simulate(RUNS, |seed| {
         let mut run = Run::new(seed, None);
-        run.settle().unwrap();
+        run.settle()?;
         for _ in 0..3 {
             let size = run.cluster.spec.size;
             run.edit(&["image"], &["plain"]);
@@ -193,7 +191,7 @@ fn undisturbed_the_steps_taken_are_the_forecast_with_one_switchover_at_most() {
                 let new = if set.claim_templates_fresh { spec.size } else { size };
                 if claims.get(&id.ordinal).map_or(new, |kept| kept.0) < spec.size { Claim::Small } else { Claim::Fine }
             });
-            run.settle().unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+            run.settle()?;
             let taken = visible(&run.operator.taken);
             assert_eq!((visible(&foreseen.steps), foreseen.blocked), (taken.clone(), None), "seed {seed}");
             // A primary that is left alone hands over to a leaving member, and takes over again after its restart.
@@ -201,5 +199,6 @@ fn undisturbed_the_steps_taken_are_the_forecast_with_one_switchover_at_most() {
             let switchovers = taken.iter().filter(|step| matches!(step.action, Action::Switchover { .. }));
             assert!(switchovers.count() <= allowed, "seed {seed}: {taken:?}");
         }
-    }
+        Ok(())
+    });
 }

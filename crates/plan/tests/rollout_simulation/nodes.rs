@@ -1,9 +1,10 @@
 //! Drains, and nodes that go with their volumes. Each member has a node of its own, which is named by its ordinal.
 
 use holdfast_plan::rollout::{Action, Health};
+use holdfast_trials::simulate;
 
 use crate::operator::Sabotage;
-use crate::{PATIENCE, Run, seeds};
+use crate::{PATIENCE, RUNS, Run};
 
 impl Run {
     fn idle(&mut self, longest: u32, check: impl Fn(&Self) -> Result<(), String>) -> Result<(), String> {
@@ -87,15 +88,14 @@ fn lose_nodes(seed: u64, sabotage: Option<Sabotage>) -> Result<usize, String> {
 
 #[test]
 fn every_drain_finishes_and_with_a_rollout_replaces_one_member_at_a_time() {
-    for seed in seeds() {
-        drain_each_node(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
-    }
+    simulate(RUNS, |seed| drain_each_node(seed, None));
 }
 
 #[test]
 fn members_that_lose_their_nodes_are_rebuilt_and_the_data_survives() {
-    let runs = seeds().map(|seed| lose_nodes(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}")));
-    assert!(runs.sum::<usize>() > seeds().count() / 4, "too few runs came to a rebuild");
+    let mut rebuilds = 0;
+    let runs = simulate(RUNS, |seed| lose_nodes(seed, None).map(|count| rebuilds += count as u64));
+    assert!(rebuilds > runs / 4, "too few runs came to a rebuild");
 }
 
 #[test]

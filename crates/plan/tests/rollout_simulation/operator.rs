@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use holdfast_plan::rollout::{Action, Config, Health, Next, Step, Volume, World, electorate, next};
 
-use crate::cluster::{Cluster, GRACE, Set, is_bad};
+use crate::cluster::{Cluster, GRACE, is_bad};
+use crate::stateful_set;
 
 /// Takes one safety rule out, by hiding from the planner the fact that the rule rests on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -181,29 +182,5 @@ fn carry_out(cluster: &mut Cluster, action: &Action, ordinals: &[u32]) -> bool {
             _ => {}
         }
     }
-    let (wanted, size) = (cluster.spec.template.clone(), cluster.spec.size);
-    let Some(set) = &mut cluster.set else {
-        let created = Set { replicas: ordinals.len() as u32, template: wanted, size, ..Set::default() };
-        cluster.set = (*action == Action::Create).then_some(created);
-        return cluster.set.is_some();
-    };
-    match action {
-        Action::ReplaceSet => set.deleting = true,
-        Action::Stage => {
-            (set.saved, set.trial) = (Some(std::mem::replace(&mut set.template, wanted)), Some(ordinals[0]))
-        }
-        Action::Withdraw => (set.template, set.trial) = (set.saved.take().unwrap_or(set.template.clone()), None),
-        Action::Accept(revision) => {
-            if *revision == wanted.revision {
-                set.template = wanted;
-            }
-            (set.earlier, set.saved, set.trial) = (set.good.replace(revision.clone()), None, None);
-        }
-        Action::Publish => set.template = wanted,
-        Action::Add => set.replicas = ordinals[ordinals.len() - 1] + 1,
-        Action::Remove => set.replicas = ordinals[0],
-        _ => return true,
-    }
-    set.age = 0;
-    true
+    stateful_set::edit(&mut cluster.set, action, ordinals, cluster.spec.template.clone(), cluster.spec.size)
 }

@@ -1,6 +1,4 @@
 //! The real elector under seeded partitions, pauses, crashes, lost volumes and edits, with 1 to 5 members.
-//!
-//! `HOLDFAST_SIMULATION_SEEDS` sets how many schedules are tried.
 
 mod faults;
 mod member;
@@ -10,16 +8,13 @@ mod world;
 use super::Safeguard;
 use world::Violation;
 
-fn seeds() -> u64 {
-    std::env::var("HOLDFAST_SIMULATION_SEEDS")
-        .map_or(400, |text| text.parse().expect("HOLDFAST_SIMULATION_SEEDS must be a number"))
-}
-
 #[test]
 fn no_schedule_gives_two_primaries_or_loses_a_synchronous_commit() {
-    let elections: u64 =
-        (0..seeds()).map(|seed| faults::run(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault:?}"))).sum();
-    assert!(elections > seeds(), "only {elections} elections: the faults are too gentle to prove anything");
+    let mut elections = 0;
+    let runs = holdfast_trials::simulate(400, |seed| {
+        faults::run(seed, None).map(|count| elections += count).map_err(|fault| format!("{fault:?}"))
+    });
+    assert!(elections > runs, "only {elections} elections: the faults are too gentle to prove anything");
 }
 
 /// The two others need rare coincidences, and have their controls among the scenarios.

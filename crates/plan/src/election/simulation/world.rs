@@ -82,6 +82,7 @@ impl World {
     pub fn run(&mut self, duration: Duration) -> Result<(), Violation> {
         let end = self.time + duration;
         while self.time < end {
+            holdfast_trials::step();
             self.time += STEP;
             self.deliver();
             for id in 0..MAX_MEMBERS {
