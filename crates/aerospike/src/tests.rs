@@ -1,4 +1,5 @@
 mod changes;
+mod nonsense;
 mod objects;
 mod refusals;
 

@@ -97,4 +97,14 @@ mod tests {
         let _first = StateFile::open::<String>(&path).unwrap().unwrap();
         assert!(StateFile::open::<String>(&path).unwrap().is_none());
     }
+
+    #[test]
+    fn a_fuzzed_slot_is_refused_or_holds_what_was_stored() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("state");
+        StateFile::open::<String>(&path).unwrap().unwrap().0.store(&"kept").unwrap();
+        holdfast_trials::fuzz(&[&std::fs::read(&path).unwrap()[SLOT..][..40]], |slot| {
+            decode(slot).inspect(|found| assert_eq!(*found, (1, &b"\"kept\""[..]))).is_some()
+        });
+    }
 }

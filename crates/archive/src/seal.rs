@@ -148,4 +148,22 @@ mod tests {
             [seal("a", b"one ", None).unwrap(), seal("b", b"", None).unwrap(), seal("c", b"two", None).unwrap()];
         assert_eq!(zstd::decode_all(&objects.concat()[..]).unwrap(), b"one two");
     }
+
+    #[test]
+    fn a_fuzzed_object_is_refused_or_holds_what_was_sealed() {
+        let content = b"some rows, some rows, some rows".repeat(9);
+        for key in [None, Some(key("k"))] {
+            let sealed = seal("a", &content, key.as_ref()).unwrap();
+            holdfast_trials::fuzz_within(MAX_OBJECT, &[&sealed], |bytes| {
+                assert!(open("a", bytes.into(), key.as_ref()).ok().is_none_or(|opened| opened == content));
+                // With its checksum mended, the damage reaches the cipher and the decompressor.
+                let mut mended = bytes.to_vec();
+                if mended.len() > HEADER {
+                    mended[CHECKSUM_AT..SALT_AT].copy_from_slice(&checksum("a", bytes));
+                }
+                let opened = open("a", mended, key.as_ref());
+                opened.inspect(|opened| assert!(key.is_none() || *opened == content)).is_ok()
+            });
+        }
+    }
 }

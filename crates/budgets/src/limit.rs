@@ -68,3 +68,19 @@ impl fmt::Display for Limit {
         write!(formatter, "{name} {}", value.to_string().trim_matches('"'))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_amount_is_written_as_it_is_read() {
+        holdfast_trials::fuzz_text(&["50%", "3"], |text| {
+            let Some(amount) = Amount::read(&IntOrString::String(text.into())) else { return false };
+            let limit = Limit::MinAvailable(amount);
+            assert_eq!(Amount::read(&serde_json::from_value(limit.field().1).unwrap()), Some(amount));
+            assert!(limit.evictions(u32::MAX) >= limit.evictions(1));
+            true
+        });
+    }
+}

@@ -143,4 +143,13 @@ mod tests {
         assert_eq!(Selector::parse("a == b, c != d").unwrap().to_string(), "a=b,c notin (d)");
         assert_eq!(["", "a,", "a in (b", "a of (b)", "a>1"].map(Selector::parse), [const { None }; 5]);
     }
+
+    #[test]
+    fn a_fuzzed_selector_is_read_again_as_it_is_written() {
+        holdfast_trials::fuzz_text(&["app=web,tier==a,x!=y", "app in (api,web),tier,!other,b notin (c)"], |text| {
+            let Some(selector) = Selector::parse(text) else { return false };
+            assert_eq!(Selector::parse(&selector.to_string()), Some(selector));
+            true
+        });
+    }
 }

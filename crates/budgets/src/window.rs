@@ -127,4 +127,12 @@ mod tests {
             assert!(Window::parse(text).unwrap_err().contains(want), "{text}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_window_has_a_next_change() {
+        let now = "2026-03-29T00:59Z".parse().unwrap();
+        holdfast_trials::fuzz_text(&["02:15-02:45 Europe/Berlin", "23:00-1:00"], |text| {
+            Window::parse(text).inspect(|window| assert!(Phase::of([window], now).until > Some(now))).is_ok()
+        });
+    }
 }

@@ -222,4 +222,16 @@ mod tests {
             assert!(error.contains(want), "{error:?} lacks {want:?}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_file_is_refused_or_reads_the_same_as_json() {
+        let list = "kind: List\nitems:\n- &a {apiVersion: kubedb.com/v1, kind: Postgres, x: [1.5, ~]}\n- <<: *a\n---\n";
+        let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let samples = [CLEAN.as_bytes(), list.as_bytes(), &utf16, br#"{"apiVersion": "v1", "kind": "A"} []"#];
+        holdfast_trials::fuzz_within(32 << 20, &samples, |bytes| {
+            let Ok(objects) = read(bytes) else { return false };
+            assert_eq!(read(format!("{} []", json!(objects)).as_bytes()).unwrap(), objects);
+            true
+        });
+    }
 }

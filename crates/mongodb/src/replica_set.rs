@@ -17,7 +17,7 @@ mod standing;
 mod surroundings;
 mod survival;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tls;
 
 use holdfast_members::Settings;

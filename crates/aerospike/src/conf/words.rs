@@ -93,3 +93,26 @@ fn split_colons(word: &str, shape: Shape) -> Vec<&str> {
         },
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_value_stays_on_its_line_and_reads_the_same_again() {
+        holdfast_trials::fuzz_text(
+            &["/dev/a:/dev/b", "[2001:db8::1]:3000:name", "test:set", "uid=$${_DNE}{un}"],
+            |given| {
+                let is_accepted = |shape| {
+                    let Ok(line) = words(given, shape) else { return false };
+                    assert!(!line.contains(['\n', '\r', '#']) && line.len() <= MAX_VALUE_BYTES);
+                    assert_eq!(words(&line, shape), Ok(line));
+                    true
+                };
+                [Shape::Word, Shape::Paths, Shape::Scope, Shape::Endpoint, Shape::Pattern]
+                    .map(is_accepted)
+                    .contains(&true)
+            },
+        );
+    }
+}

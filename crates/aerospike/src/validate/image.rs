@@ -75,3 +75,20 @@ pub fn image(name: &str, cluster: &ObjectMeta, findings: &mut Findings) -> Optio
     }
     Some(image)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_image_is_refused_or_has_a_release() {
+        holdfast_trials::fuzz_text(&["registry.example.com:5000/aerospike:ee-8.1.2.0_1@sha256:ab"], |name| {
+            let mut findings = Findings::default();
+            let image = image(name, &ObjectMeta::default(), &mut findings).filter(|_| findings.errors.is_empty());
+            assert_eq!(image.is_none(), !findings.errors.is_empty());
+            image
+                .inspect(|image| assert_eq!(image.caution().is_some(), image.is_at_least([NEWEST[0], NEWEST[1] + 1])))
+                .is_some()
+        });
+    }
+}

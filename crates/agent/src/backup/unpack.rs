@@ -143,4 +143,19 @@ mod tests {
             assert!(error.contains(cause) && !outside.exists(), "{error}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_stream_writes_only_inside_its_folder() {
+        let directory = tempfile::tempdir().unwrap();
+        let data = directory.path().join("data");
+        // The header is made here, as no mutation of one would get past its checksum.
+        holdfast_trials::fuzz_within(2 * WRITE_BYTES as u64, &["0base/1", "5./base/x"], |bytes| {
+            let Some((kind, name)) = bytes.split_first().filter(|(_, name)| name.len() <= 100) else { return false };
+            let Some(name) = str::from_utf8(name).ok().filter(|name| !name.starts_with('/')) else { return false };
+            let outcome = unpack(&archive(name, EntryType::new(*kind), b"rows")[..], &data);
+            assert_eq!(crate::files::names(directory.path()).unwrap(), ["data"]);
+            std::fs::remove_dir_all(&data).unwrap();
+            outcome.is_ok()
+        });
+    }
 }

@@ -84,3 +84,22 @@ pub fn parse_lsn(text: &str) -> Option<u64> {
 pub fn lsn_text(position: u64) -> String {
     format!("{:X}/{:X}", position >> 32, position as u32)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_control_data_is_refused_or_has_sizes_that_a_server_can_have() {
+        let limits: String = LIMITS.iter().map(|(_, name)| format!("{name} setting:   8\n")).collect();
+        let sample = limits
+            + "Database system identifier:   7590\nDatabase cluster state:   shut down\nLatest checkpoint's TimeLineID: 2\n\
+           Minimum recovery ending location: 1/2F\nBytes per WAL segment: 16777216\nWAL block size: 8192\n";
+        holdfast_trials::fuzz_text(&[sample], |text| {
+            let Ok(control) = Control::parse(text) else { return false };
+            assert!((1024..=65536).contains(&control.page_bytes) && control.segment_bytes >= control.page_bytes);
+            assert_eq!(parse_lsn(&lsn_text(control.consistent_at)), Some(control.consistent_at));
+            true
+        });
+    }
+}

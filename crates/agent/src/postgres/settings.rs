@@ -211,4 +211,12 @@ mod tests {
             assert_eq!(without_managed("synchronous_commit = 'off'\n", &config).is_some(), is_managed);
         }
     }
+
+    #[test]
+    fn a_fuzzed_auto_conf_is_cleaned_in_one_go() {
+        holdfast_trials::fuzz_text(&["# note\nwork_mem = '8MB'\n PORT=1\r\nprimary_conninfo 'a'"], |text| {
+            let clean = |text: &str| without_managed(text, &Config::default());
+            clean(text).inspect(|cleaned| assert_eq!(clean(cleaned), None)).is_some()
+        });
+    }
 }

@@ -88,3 +88,23 @@ impl World {
         plan.outcomes.iter().flat_map(Outcome::steps).chain(orphans).map(describe).collect()
     }
 }
+
+/// A policy with a mistake is still acted on, so every one is planned.
+#[test]
+fn nonsense_comes_to_budgets_that_are_written_once() {
+    holdfast_trials::try_manifests(holdfast_testkit::nonsense::of_kind("PDBPolicy"), |policy| {
+        let settings = Settings { trusted: vec!["*".into()], ..Settings::default() };
+        let policy = Arc::new(Policy::read(&from_value(policy.clone()).unwrap(), &settings));
+        let labels = || json!({"metadata": {"labels": {"tier": "frontend"}}});
+        let world = World { policies: vec![policy.clone()], ..World::default() };
+        let world = world.deployment("web", labels()).stateful_set("store", labels());
+        let plan = world.plan();
+        let drafts = plan.outcomes.iter().filter_map(Outcome::draft);
+        let budgets: Value = drafts.map(|draft| draft.render(None, Timestamp::UNIX_EPOCH)).collect();
+        let selected: Vec<_> = plan.outcomes.iter().map(|outcome| (outcome, None)).collect();
+        let status = json!(crate::status::status(&policy, &selected, NOON.parse().unwrap()));
+        assert!(status.to_string().len() < 64 << 10, "the status grows with the spec");
+        assert_eq!(world.settled().steps(), [""; 0]);
+        policy.findings.errors.first().map_or(Ok(json!([budgets, status])), |error| Err(error.to_string()))
+    });
+}

@@ -73,4 +73,15 @@ mod tests {
             assert_eq!(of(api_version, kind, to), want, "{kind} of {api_version}");
         }
     }
+
+    #[test]
+    fn a_fuzzed_kind_is_mistaken_for_one_kind_at_most() {
+        holdfast_trials::fuzz_text(&["kubedb.com/v1 Postgres", "mongodb.com/v1 MongoDBCommunity"], |text| {
+            let (version, kind) = text.split_once(' ').unwrap_or((text, ""));
+            let meant =
+                Engine::ALL.iter().filter(|engine| of(version, kind, &engine.resource()) == Some(Meant)).count();
+            assert!(meant <= 1);
+            meant == 1
+        });
+    }
 }

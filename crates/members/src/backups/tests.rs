@@ -3,6 +3,7 @@
 mod agenda;
 mod copies;
 mod input;
+mod nonsense;
 mod standing;
 
 use std::sync::Arc;

@@ -144,3 +144,20 @@ fn a_cluster_wide_issuer_is_a_danger_only_where_certificates_log_in() {
     assert!(shared_issuer(&requests).is_some());
     assert_eq!(shared_issuer(&Requests { verifies_clients: false, ..requests }), None);
 }
+
+#[test]
+fn fuzzed_pem_is_refused_or_reads_the_same_again() {
+    let secret = issue(&authority().0, &requests(None).server);
+    for key in ["tls.crt", "tls.key"] {
+        holdfast_trials::fuzz(&[value_of(&secret, key).unwrap()], |bytes| {
+            let Ok(material) = Material::read(&with(&secret, key, bytes)) else { return false };
+            let tidied = with(
+                &with(&secret, "tls.crt", material.certificate.as_bytes()),
+                "tls.key",
+                material.key.expose().as_bytes(),
+            );
+            assert_eq!(Material::read(&tidied).unwrap().life.not_after, material.life.not_after);
+            timing(&requests(None).server, material.life, day(0)).1 > Duration::ZERO
+        });
+    }
+}

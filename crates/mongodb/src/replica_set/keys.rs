@@ -96,4 +96,12 @@ mod tests {
         assert_eq!(both, [old, new.clone()]);
         assert_eq!((next(&both, &new, false), next(&both, &new, true)), (both, vec![new]));
     }
+
+    #[test]
+    fn a_fuzzed_keyfile_reads_the_same_again() {
+        let read = |text: &str| parse(&Secret { data: data([(KEY, text)]), ..Secret::default() }).ok();
+        holdfast_trials::fuzz_text(&["\u{feff}abc+/=\r\ndef\n"], |text| {
+            read(text).inspect(|key| assert_eq!(read(key.expose()).as_ref(), Some(key))).is_some()
+        });
+    }
 }

@@ -1,5 +1,7 @@
 //! From manifests and what runs to bundles, pods and refusals.
 
+pub mod nonsense;
+
 use std::sync::Arc;
 
 use holdfast_members::{Children, ClaimView, Cluster, Images, Marks, PodView, observe};
@@ -7,6 +9,7 @@ use holdfast_protocol::mongodb::{Bundle, Name, User};
 use holdfast_protocol::{Report, Role, Sensitive};
 use holdfast_runtime::findings::Findings;
 use jiff::Timestamp;
+use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::bundle::{Assembly, Gathered, Stored};
@@ -37,7 +40,11 @@ fn spread(members: &[u32]) -> ReplicaSet {
 }
 
 fn places(wanted: &ReplicaSet) -> Vec<Place> {
-    let whole = wanted.flavour.identity(&MongoDbCommunity::new("shop", "db", json!({})).metadata, None);
+    places_of(&MongoDbCommunity::new("shop", "db", json!({})).metadata, wanted)
+}
+
+fn places_of(resource: &ObjectMeta, wanted: &ReplicaSet) -> Vec<Place> {
+    let whole = wanted.flavour.identity(resource, None);
     let indexes = Indexes::default().with(wanted.placements.iter().filter_map(|it| it.cluster.as_deref())).unwrap();
     let place = |set| Place {
         identity: wanted.flavour.identity_of(&whole, &set),
@@ -46,7 +53,7 @@ fn places(wanted: &ReplicaSet) -> Vec<Place> {
         children: Children::default(),
         site: None,
     };
-    wanted.flavour.sets("db", &indexes).into_iter().map(place).collect()
+    wanted.flavour.sets(whole.key.name(), &indexes).into_iter().map(place).collect()
 }
 
 /// Three healthy members that run `wanted`, have `bundle`, and whose data is of `format`.

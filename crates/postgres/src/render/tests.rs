@@ -1,3 +1,5 @@
+mod nonsense;
+
 use std::sync::Arc;
 
 use holdfast_members::{ClaimView, PodView};

@@ -95,3 +95,15 @@ impl FromStr for Version {
         Ok(Self { major, minor, flavour })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_version_parses_back() {
+        holdfast_trials::fuzz_text(&["17.4", "18.0-bookworm"], |text| {
+            text.parse::<Version>().inspect(|version| assert_eq!(version.to_string().parse(), Ok(*version))).is_ok()
+        });
+    }
+}

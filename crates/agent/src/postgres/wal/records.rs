@@ -162,3 +162,77 @@ fn number<const BYTES: usize>(bytes: &[u8], at: usize) -> u64 {
     wide[..BYTES].copy_from_slice(&bytes[at..at + BYTES]);
     u64::from_le_bytes(wide)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAGE: usize = 128;
+
+    /// A segment of commits that cross its pages, and where each ends.
+    fn commits() -> (Vec<u8>, Vec<u64>) {
+        let (mut log, mut ends, mut previous) = (Vec::<u8>::new(), Vec::new(), 0u64);
+        for length in [8, 150, 16, 40] {
+            let body = [vec![255, length], vec![7; length.into()]].concat();
+            let mut record =
+                [&(24 + body.len() as u64).to_le_bytes()[..], &previous.to_le_bytes(), &[0, 1, 0, 0]].concat();
+            record.extend(crc32c::crc32c_append(crc32c::crc32c(&body), &record).to_le_bytes());
+            record.extend(body);
+            for (index, byte) in record.iter().enumerate() {
+                if log.len().is_multiple_of(PAGE) {
+                    let (address, remainder) = (log.len() as u64, (record.len() - index) as u64);
+                    log.extend([1, 1, u8::from(index > 0), 0, 0, 0, 0, 0]);
+                    log.extend([address, remainder].map(u64::to_le_bytes).concat());
+                    log.resize(log.len().max(LONG_PAGE_HEADER as usize), 0);
+                }
+                if index == 0 {
+                    previous = log.len() as u64;
+                }
+                log.push(*byte);
+            }
+            log.resize(log.len().next_multiple_of(8), 0);
+            ends.push(log.len() as u64);
+        }
+        log.resize(log.len().next_multiple_of(PAGE), 0);
+        (log, ends)
+    }
+
+    #[test]
+    fn a_fuzzed_log_yields_only_records_that_were_written() {
+        let ((sample, ends), limits) = (commits(), Default::default());
+        let (segment_bytes, page_bytes) = (1 << 20, PAGE as u64);
+        let control = Control {
+            identity: 0,
+            is_shut_down: true,
+            checkpoint_timeline: 1,
+            consistent_at: 0,
+            segment_bytes,
+            page_bytes,
+            limits,
+        };
+        holdfast_trials::fuzz(&[sample], |bytes| {
+            let pages = |address: u64, page: &mut [u8]| {
+                let found = bytes.get(address as usize..).and_then(|rest| rest.get(..PAGE));
+                found.map(|found| page.copy_from_slice(found)).is_some()
+            };
+            let mut found = Vec::new();
+            Log::new(&control, pages).scan(0, |record| {
+                assert_eq!(record.transaction_time(), Some(i64::from_le_bytes([7; 8])));
+                found.push(record.end);
+                true
+            });
+            assert!(found.iter().all(|end| ends.contains(end)), "{found:?}");
+            found == ends
+        });
+    }
+
+    /// No checksum stands in front of these, as it does in a whole log.
+    #[test]
+    fn a_fuzzed_commit_has_a_time_or_none() {
+        let sample =
+            [&[0; 16][..], &[0x10, TRANSACTIONS], &[0; 6], &[253, 0, 0, 252, 0, 0, 0, 0, 255, 24], &[7; 24]].concat();
+        holdfast_trials::fuzz(&[sample], |opening| {
+            opening.len() >= RECORD_HEADER && Record { end: 0, opening }.transaction_time().is_some()
+        });
+    }
+}

@@ -145,4 +145,17 @@ contexts: [{name: legacy, context: {cluster: east, user: shared}}]
         ["east", "west", "never"].iter().for_each(|name| kubeconfig.remove(name));
         assert!(kubeconfig == theirs);
     }
+
+    #[test]
+    fn a_fuzzed_kubeconfig_loses_a_context_and_reads_the_same_again() {
+        let sample =
+            "clusters: [{name: c, cluster: {server: s}}]\nusers:\ncontexts: [{name: a, context: {cluster: c}}]";
+        holdfast_trials::fuzz_within(32 << 20, &[sample], |bytes| {
+            let Some(mut config) = Kubeconfig::parse(bytes) else { return false };
+            config.remove("a");
+            assert_eq!(config.server_of("a"), None);
+            assert_eq!(Kubeconfig::parse(&config.to_bytes()).map(|again| again.names()), Some(config.names()));
+            true
+        });
+    }
 }

@@ -1,5 +1,7 @@
 use super::*;
 use crate::ops_manager::validate::tests::installation;
+use crate::ops_manager::validate::validate;
+use crate::replica_set::tests::nonsense;
 
 fn group(role: Role, index: Option<u32>) -> Group {
     Group::new(&identity(&MongoDbOpsManager::new("demo", "om", Value::Null)), role, index, index.is_none())
@@ -119,4 +121,24 @@ fn services_follow_the_connectivity_and_the_backup() {
         let services = group(Role::Application, None).services(&installation, &installation.placements[0]);
         assert_eq!(services.iter().map(outline).collect::<Value>(), want, "{fields}");
     }
+}
+
+#[test]
+fn nonsense_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
+    holdfast_trials::try_manifests(holdfast_testkit::nonsense::of_kind("MongoDBOpsManager"), |manifest| {
+        let resource: MongoDbOpsManager = serde_json::from_value(manifest.clone()).unwrap();
+        let installation = &validate(&resource.metadata, resource.spec.to_value()).map_err(|it| it.to_string())?;
+        let (version, files, images) = (&installation.version, &Files::default(), &Images::default());
+        let mut objects = vec![nonsense::objects(&resource.metadata, &installation.database)];
+        for placement in &installation.placements {
+            let index = placement.cluster.as_ref().map(|_| crate::indexes::LAST.into());
+            for role in [Role::Application, Role::Daemon].into_iter().filter(|it| placement.pods(*it).replicas > 0) {
+                let group = Group::new(&identity(&resource), role, index, index.is_none());
+                let Rendered { set, secret, .. } =
+                    group.render(&Inputs { installation, placement, version, files, images });
+                objects.push(json!([set, secret, group.services(installation, placement), group.budget(2)]));
+            }
+        }
+        Ok(objects.into())
+    });
 }

@@ -83,3 +83,17 @@ pub fn connectivity(field: &str, spec: &Option<ConnectivitySpec>, findings: &mut
     }
     Some(spec)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_url_has_no_user_path_or_query() {
+        holdfast_trials::fuzz_text(&["https://om.example.com:8443/", "http://[2001:db8::1]"], |text| {
+            let Some(url) = url(text, &mut Findings::default()) else { return false };
+            assert!(!url.split_once("://").unwrap().1.contains(['@', '/', '?', '#']));
+            true
+        });
+    }
+}

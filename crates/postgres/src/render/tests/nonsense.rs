@@ -1,0 +1,40 @@
+use holdfast_members::certificates::decide;
+use holdfast_members::secrets::Credentials;
+use holdfast_members::{Part, foresee, observe};
+use holdfast_testkit::nonsense::{in_empty_cluster, of_kind};
+use jiff::Timestamp;
+
+use super::*;
+
+#[test]
+fn a_manifest_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
+    holdfast_trials::try_manifests(of_kind("Postgres"), |manifest| {
+        reconcile(&serde_json::from_value(manifest.clone()).unwrap()).map_err(|refusal| refusal.message)
+    });
+}
+
+fn reconcile(postgres: &Postgres) -> Result<Value, Refusal> {
+    let (database, identity) = (validated(postgres)?, identity(postgres));
+    let (children, images, now) = (Children::default(), Images::default(), Timestamp::now());
+    let wanted = wanted(&identity, &database, None, &children, &images)?;
+    if let Some(requests) = certificate_requests(&identity, &database, "postgres") {
+        let (issued, _) = decide(&identity, &requests, &[], true, now);
+        assert!(decide(&identity, &requests, &issued, true, now).0.is_empty(), "it would issue certificates for ever");
+    }
+    let parts = vec![Part::new(desired(postgres, &identity, &images, Some(wanted.target.clone())), children.clone())];
+    let credentials = &Credentials { username: "postgres".into(), password: Sensitive::new("p"), users_secret: None };
+    let (accepted, lease_uid) = (Some((&database, &wanted)), String::new());
+    let bundle = BundleParts { previous: None, accepted, credentials, tls: None, lease_uid, backups: None };
+    let bundle = bundle.assemble(&identity, &children, &observe(&parts, now));
+    let plan = in_empty_cluster(async |client| foresee(client, parts).await).unwrap();
+    assert_eq!(plan.blocked, None);
+    let Target { template, claims, labels, annotations, .. } = wanted.target;
+    let metadata = json!({"name": identity.name(), "labels": labels, "annotations": annotations});
+    Ok(json!([
+        {"kind": "StatefulSet", "metadata": metadata, "spec": [template, claims]},
+        services(&identity, &database, database.replicas),
+        service_monitor(&identity, &database),
+        bundle.configs,
+        plan.steps,
+    ]))
+}
