@@ -35,6 +35,8 @@ pub fn roster(
                 .is_some_and(|it| !it.config.is_empty());
             let was_wanted = previous.members.iter().any(|it| it.wanted && it.number == seat.member.number);
             seat.member.wanted &= !seat.member.arbiter || !founded || has_run || was_wanted;
+            // Or a stale cache could bring one back whose pod is being removed.
+            seat.member.wanted &= !seat.leaving || was_wanted || previous.members.is_empty();
             let is_silent = matches!(place.cluster, Cluster::Silent { .. });
             // A new set needs an answer from every member that it lists.
             if is_silent && seat.leaving && !founded {

@@ -278,3 +278,17 @@ fn the_pod_revision_of_a_released_manifest_never_changes() {
     let image = target.template.spec.unwrap().containers[0].image.clone();
     assert_eq!(image.as_deref(), Some("mirror/mongodb/mongodb-community-server:8.0.23-ubi8"));
 }
+
+#[test]
+fn a_leaver_that_was_let_go_is_not_wanted_again_while_it_is_leaving() {
+    let (old, wanted) = (community(json!({})), community(json!({"members": 2})));
+    let mut all = running(&old, &fresh(&old), "8.0");
+    // With a member down, the leaver would be kept.
+    all[0].children.pods.remove(1);
+    for was_wanted in [true, false] {
+        let mut previous = fresh(&old);
+        previous.members[2].wanted = was_wanted;
+        assert_eq!(assemble(&wanted, &all, &previous, Gathered::default()).members[2].wanted, was_wanted);
+        assert!(assemble(&old, &all, &previous, Gathered::default()).members[2].wanted);
+    }
+}

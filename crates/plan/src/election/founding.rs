@@ -77,7 +77,8 @@ impl Elector {
         let mut with_data = others.iter().filter(|(_, word)| word.identity == Some(record.identity));
         match self.position().filter(|_| self.local.identity == Some(record.identity)) {
             Some(mine) => {
-                let timed_out = orders.force_after.is_some_and(|after| self.now >= self.refused_since + after);
+                let timed_out =
+                    orders.force_after.is_some_and(|after| self.now.saturating_sub(self.refused_since) >= after);
                 // Leave time for an ordinary election, and for the other survivors to say how far they are.
                 let settled = self.now >= self.refused_since + PROMISE || with_data.next().is_none();
                 let is_best = self.local.fit && self.further_peer(record, mine).is_none();

@@ -102,7 +102,10 @@ fn is_safe(set: &Set, seats: &[Seat]) -> bool {
         let holders = || voters(seats).filter(|seat| !seat.arbiter);
         holders().filter(|seat| set.is_healthy(seat)).count() >= majority(seats).min(holders().count())
     };
-    voters(seats).filter(|seat| set.is_healthy(seat)).count() >= majority(seats)
+    // A lone voter that is to stay alone has to take its first arbiter on trust. The server checks that it answers.
+    let stays_alone =
+        voters(&set.seats).count() == 1 && wanted(&set.listed).filter(|it| it.votes && !it.arbiter).count() == 1;
+    voters(seats).filter(|seat| set.is_healthy(seat) || seat.arbiter && stays_alone).count() >= majority(seats)
         && (commits(seats) || !commits(&set.seats))
 }
 

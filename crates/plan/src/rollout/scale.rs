@@ -53,15 +53,18 @@ pub fn electorate(world: &World, group: &Group) -> u32 {
 }
 
 /// Members leave once the rest are healthy and up to date, so that their restarts still have standbys to lean on. A
-/// broken one would block those restarts, so then they leave first.
+/// broken one would block those restarts, as would one that was let go already, so then they leave first.
 fn may_shrink(survey: &Survey) -> bool {
     // Of every group, because members that move from one to another must arrive before they leave.
     let stayers = || survey.everyone().filter(|member| !survey.is_leaving(member));
     let complete = survey.world.groups.iter().all(|group| group.members.len() as u32 >= group.replicas);
     let current = stayers().all(|member| survey.need(member).is_none() && member.config() == Config::Loaded);
-    let blocking = |member: &Member| !member.is_healthy() && !member.is(Health::Recovering);
+    let blocking = |member: &Member| !(member.is_healthy() || member.is(Health::Recovering) && member.counted);
+    // An arbiter votes from the moment that it is added, so a voter that is down can keep it from being added at all.
+    let awaits_seat = |member: &Member| member.is_passive() && !member.counted;
     survey.leavers().all(|member| !member.counted)
-        || complete && stayers().all(Member::is_healthy) && (current || survey.leavers().any(blocking))
+        || complete && current && stayers().all(Member::is_healthy)
+        || complete && survey.leavers().any(blocking) && stayers().all(|it| it.is_healthy() || awaits_seat(it))
 }
 
 pub(super) fn shrink(survey: &Survey) -> Option<Next> {

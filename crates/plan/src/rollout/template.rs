@@ -61,12 +61,22 @@ pub(super) fn accept(survey: &Survey) -> Option<Next> {
     let unprovable = survey.successor(|_| true).is_none() && !survey.everyone().all(Member::is_healthy);
     let revision = if !survey.is_proved() && (proved(target) || unprovable && set.earlier.as_ref() == Some(target)) {
         target
-    } else if set.good.is_none() && proved(&set.template) {
+    } else if set.good.is_none() && (proved(&set.template) || has_joined(survey)) {
         &set.template
     } else {
         return None;
     };
     Some(survey.take(Action::Accept(revision.clone()), [], Reason::Proved))
+}
+
+/// A new rack is not healthy until its migrations end, which can take hours. Meanwhile it holds data, so an unproved
+/// revision must not displace the one that it has joined on.
+fn has_joined(survey: &Survey) -> bool {
+    let serves = |member: &Member| member.is(Health::Recovering) && member.live().is_some_and(|pod| pod.initialized);
+    survey.group.peers.is_some()
+        && survey.set().template != survey.group.target
+        && survey.world.groups.iter().flat_map(|group| &group.set).any(|set| set.good.is_some())
+        && survey.members().any(|it| serves(it) && it.runs(&survey.set().template) && it.config() == Config::Loaded)
 }
 
 pub(super) fn publish(survey: &Survey) -> Option<Next> {

@@ -5,11 +5,11 @@ mod aerospike;
 mod kubernetes;
 mod mongodb;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
 
 use fastrand::Rng;
-use holdfast_plan::rollout::{Action, Health, Next, Revision, Step, World, electorate, next};
+use holdfast_plan::rollout::{Action, GroupId, Health, Next, Revision, Step, World, electorate, next};
 
 use self::kubernetes::Kubernetes;
 use crate::PATIENCE;
@@ -46,6 +46,10 @@ trait Engine: Clone + Debug {
     /// The safety rules, stated apart from the planner.
     fn judge(&self, kubernetes: &Kubernetes, step: &Step) -> Result<(), &'static str>;
     fn follow(&mut self, _: &Step) {}
+    /// The numbers of members that a person has to ask for first, where the manual says so.
+    fn detour(kubernetes: &Kubernetes) -> BTreeMap<GroupId, u32> {
+        kubernetes.replicas.clone()
+    }
     /// Beyond its pods, it is as a fresh create would have it.
     fn is_as_wanted(&self, kubernetes: &Kubernetes) -> bool;
 }
@@ -179,6 +183,12 @@ impl<E: Engine> Run<E> {
         let revision = &mut self.kubernetes.template.revision;
         if is_bad(revision) {
             *revision = self.history.iter().rfind(|earlier| !is_bad(earlier)).expect("the first is good").clone();
+        }
+        let detour = E::detour(&self.kubernetes);
+        if detour != self.kubernetes.replicas {
+            let replicas = std::mem::replace(&mut self.kubernetes.replicas, detour);
+            self.settle()?;
+            self.kubernetes.replicas = replicas;
         }
         self.settle()
     }

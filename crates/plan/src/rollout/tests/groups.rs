@@ -80,3 +80,11 @@ fn a_group_that_waits_for_its_set_leaves_no_other_on_trial() {
     world.groups[1].set.as_mut().unwrap().trial = Some(1);
     assert_eq!(now(&world), "Withdraw TrialOver");
 }
+
+#[test]
+fn a_broken_leaver_does_not_wait_for_an_arbiter_that_it_keeps_out() {
+    for (leaver, want) in [("A1!", 2), ("A1", 3)] {
+        let world = groups("A1", &[(2, &format!("A1* A1 {leaver}")), (1, "A1~au")]);
+        assert_eq!(electorate(&world, &world.groups[0]), want);
+    }
+}

@@ -93,3 +93,13 @@ fn a_cordon_does_not_hold_up_a_restart_that_keeps_the_pod() {
     world.groups[0].members[0].volume = Volume::Cordoned;
     assert_eq!(outlook(world), "0:RestartServer1 0:RestartServer0");
 }
+
+#[test]
+fn a_new_rack_keeps_the_revision_that_it_joined_on_while_it_migrates() {
+    for (has_joined, want) in [(true, "Accept Proved"), (false, "Publish TemplateChanged")] {
+        let mut world = racks("B1", SINGLY, &[(1, "A1~"), (1, "A1~")]);
+        world.groups[1].set.as_mut().unwrap().good = None;
+        world.groups[1].members[0].pod.as_mut().unwrap().initialized = has_joined;
+        assert_eq!(now(&world), want);
+    }
+}

@@ -7,7 +7,8 @@ use fastrand::Rng;
 use holdfast_plan::rollout::{Action, Batches, Config, GroupId, Health, MemberId, Revision, Step, World};
 
 use super::{Engine, Kubernetes, RUNS, Sabotage, assert_caught, survive_chaos};
-use crate::cluster::{BAD_SETTING, LATE_SETTING};
+use crate::cluster::{BAD_SETTING, LATE_SETTING, is_bad};
+use crate::stateful_set::Set;
 
 const PARTITIONS: usize = 6;
 
@@ -171,6 +172,17 @@ impl Engine for Cluster {
             !left.is_empty() && left.iter().all(|(member, _)| step.members.contains(member))
         };
         if self.holders.iter().any(is_last) { Err("stopped the last copy of a partition") } else { Ok(()) }
+    }
+
+    /// A rack that has only a broken revision cannot hand over its data, so it is put back before it is removed.
+    fn detour(kubernetes: &Kubernetes) -> BTreeMap<GroupId, u32> {
+        let is_broken = |set: &&Set| set.good.is_none() && is_bad(&set.template.revision);
+        let needed = |id: &GroupId| kubernetes.sets.get(id).filter(is_broken).map_or(0, |set| set.replicas);
+        kubernetes
+            .replicas
+            .iter()
+            .map(|(id, &replicas)| (*id, if replicas > 0 { replicas } else { needed(id) }))
+            .collect()
     }
 
     fn is_as_wanted(&self, kubernetes: &Kubernetes) -> bool {

@@ -116,6 +116,10 @@ impl ReplicaSet {
     fn install(&mut self, kubernetes: &Kubernetes, seats: Vec<Seat>) -> Result<(), String> {
         let voters = |seats: &[Seat]| seats.iter().filter(|seat| seat.votes).map(member_of).collect::<BTreeSet<_>>();
         let (before, after) = (voters(&self.seats), voters(&seats));
+        // A server refuses a configuration whose majority does not answer. Only a lone voter may lean on that.
+        if before.len() == 1 && after.iter().any(|it| it.group == ARBITERS && kubernetes.running(*it).is_none()) {
+            return Ok(());
+        }
         self.seats = seats;
         self.ready.retain(|member, _| self.seats.iter().any(|seat| member_of(seat) == *member));
         if before.symmetric_difference(&after).count() > 1 || after.len() > MAX_VOTERS {
@@ -225,10 +229,9 @@ impl Engine for ReplicaSet {
                 let kept = earlier.filter(|_| is_leaving).map(|it| (it.seat.votes, it.seat.priority));
                 let (votes, priority) = kept.or(self.options.get(&id).copied()).unwrap_or((true, 1.0));
                 let arbiter = id.group == ARBITERS;
-                let may_join = !arbiter
-                    || self.seats.is_empty()
-                    || kubernetes.running(id).is_some()
-                    || earlier.is_some_and(|it| it.wanted);
+                let was_wanted = earlier.is_some_and(|it| it.wanted);
+                let may_join = was_wanted
+                    || !is_leaving && (!arbiter || self.seats.is_empty() || kubernetes.running(id).is_some());
                 let seat =
                     Seat { id: number(id), host: number(id).to_string(), arbiter, votes, priority, ..Seat::default() };
                 members.push((is_leaving, Listed { seat, wanted: id.ordinal < wanted && may_join }));
@@ -257,7 +260,8 @@ impl Engine for ReplicaSet {
         if step.action == Action::Remove && step.members.iter().any(|member| self.seat(*member).is_some()) {
             return Err("removed a member that has a seat");
         }
-        let mut stopped = step.members.iter().filter(|member| kubernetes.running(**member).is_some());
+        let mut stopped =
+            step.members.iter().filter(|it| kubernetes.running(**it).is_some() && self.seat(**it).is_some());
         let Some(&member) = stopped.next().filter(|_| step.action == Action::Restart) else { return Ok(()) };
         let mut others = self.seats.iter().filter(|seat| member_of(seat) != member);
         if stopped.next().is_some()
