@@ -90,7 +90,12 @@ impl Selector {
                 expressions.push(absent.unwrap_or_else(|| Requirement::new(term, "Exists", &[])));
             }
         }
-        Some(Self { labels: labels.into_iter().collect(), expressions })
+        let is_word = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let is_sound = labels.iter().all(|(key, value)| !key.is_empty() && is_word(key) && is_word(value))
+            && expressions
+                .iter()
+                .all(|it| !it.key.is_empty() && is_word(&it.key) && it.values.iter().all(|it| is_word(it)));
+        is_sound.then(|| Self { labels: labels.into_iter().collect(), expressions })
     }
 
     pub(crate) fn to_json(&self) -> Value {

@@ -10,6 +10,8 @@ use serde_json::Value;
 const MAX_FIELD_CHARS: usize = 200;
 const MAX_MESSAGE_CHARS: usize = 500;
 const MAX_LISTED: usize = 20;
+/// The most that an API server takes in one request.
+const MAX_SPEC_BYTES: usize = 3 << 20;
 
 /// A remark on one field. An error's message gives the cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
@@ -78,6 +80,13 @@ impl Findings {
     /// Kubernetes' own types skip unknown fields, so these are found by encoding the result again and comparing.
     pub fn decode<T: Serialize + DeserializeOwned>(&mut self, field: &str, mut value: Value) -> Option<T> {
         drop_nulls(&mut value);
+        if field == "spec" && value.to_string().len() > MAX_SPEC_BYTES {
+            self.refuse(
+                field,
+                format!("is larger than the {} MiB that an API server takes; shorten it", MAX_SPEC_BYTES >> 20),
+            );
+            return None;
+        }
         match serde_path_to_error::deserialize::<_, T>(&value) {
             Ok(decoded) => {
                 self.refuse_unknown(field, &value, &serde_json::to_value(&decoded).unwrap_or_default());
@@ -190,5 +199,13 @@ mod tests {
         let finding = Finding::new("f", format!("{} is wrong; mend it", "é".repeat(100_000)));
         assert!(finding.message.len() < 1100 && finding.message.ends_with("mend it"));
         assert!(Invalid(vec![Finding::new("f", "m"); 25]).to_string().ends_with("f: m. And 5 more"));
+    }
+
+    #[test]
+    fn a_spec_past_the_limit_is_refused() {
+        // Two quotes make it JSON.
+        let decode =
+            |bytes: usize| Findings::default().decode::<String>("spec", "a".repeat(bytes - 2).into()).is_some();
+        assert_eq!([MAX_SPEC_BYTES, MAX_SPEC_BYTES + 1].map(decode), [true, false]);
     }
 }

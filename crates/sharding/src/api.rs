@@ -1,5 +1,7 @@
 //! The `ShardConfiguration` kind. Doc comments here become the CRD's descriptions.
 
+use std::collections::BTreeSet;
+
 use holdfast_runtime::crd::{Definition, object_schema, schema_of};
 use holdfast_runtime::findings::Findings;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -173,9 +175,9 @@ pub fn check(name: &str, spec: Value, findings: &mut Findings) {
             findings.refuse(format!("spec.controllers[{position}].{field}"), message);
         }
     }
+    let mut named = BTreeSet::new();
     for (position, entry) in spec.resources.iter().enumerate() {
-        let same = |other: &Resources| (&other.api_group, &other.kind) == (&entry.api_group, &entry.kind);
-        if spec.resources[..position].iter().any(same) {
+        if !named.insert((&entry.api_group, &entry.kind)) {
             findings.ignore(format!("spec.resources[{position}]"), "an earlier entry names the same objects, and wins");
         }
     }

@@ -40,9 +40,12 @@ pub fn valid(kind: &str) -> Vec<Value> {
 /// The manifest for each seed. Most are mutants, because few that are made from nothing get past validation.
 pub fn of_kind(kind: &str) -> impl Fn(u64) -> Value + use<> {
     let (crd, valid) = (crd(kind), valid(kind));
+    // One with more fields is taken more often.
+    let lots: Vec<_> =
+        valid.iter().enumerate().flat_map(|(index, it)| vec![index; it.to_string().len() / 100 + 1]).collect();
     move |seed| match seed % 8 {
         0 => manifest(&crd, seed),
-        _ => mutant(&crd, &valid[Rng::with_seed(!seed).usize(..valid.len())], seed),
+        _ => mutant(&crd, &valid[lots[Rng::with_seed(!seed).usize(..lots.len())]], seed),
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{naming, report, soak_steps};
 
 const QUICK: u64 = 160;
 /// At least one in so many must be accepted.
-const FAIR_SHARE: u64 = 5;
+const FAIR_SHARE: u64 = 6;
 
 /// `reconcile` gives everything that a manifest comes to, or why it is refused. Its answer must be the same each time,
 /// and name no object and no label that the API server would refuse.

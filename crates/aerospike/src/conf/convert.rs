@@ -184,10 +184,11 @@ fn logging(section: &mut Section, sinks: Value, findings: &mut Findings) {
     if !sinks.is_null() && !sinks.is_array() {
         findings.refuse(&section.field, "must be a list of sinks; start each with `- name:`");
     }
+    let mut seen = BTreeSet::new();
     for (index, item) in sinks.as_array().into_iter().flatten().enumerate() {
         let field = format!("{}[{index}]", section.field);
         let Some(sink) = item_map(item, &field, findings).and_then(|map| sink(map, &field, findings)) else { continue };
-        if section.children.iter().any(|other| (&other.key, &other.name) == (&sink.key, &sink.name)) {
+        if !seen.insert((sink.key.clone(), sink.name.clone())) {
             findings.refuse(format!("{field}.name"), "this sink is already in the list; merge the entries");
         }
         section.children.push(sink);

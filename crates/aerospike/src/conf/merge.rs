@@ -1,5 +1,7 @@
 //! A rack's overrides.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
 /// Maps merge by key and lists of maps by `name`. Anything else is replaced.
@@ -25,8 +27,11 @@ fn is_named(items: &[Value]) -> bool {
 }
 
 fn merge_named(base: &mut Vec<Value>, overrides: &[Value]) {
+    let mut places: HashMap<_, _> =
+        base.iter().map(|old| old["name"].clone()).enumerate().rev().map(|(index, name)| (name, index)).collect();
     for new in overrides {
-        match (base.iter_mut().find(|old| old["name"] == new["name"]), new) {
+        let place = *places.entry(new["name"].clone()).or_insert(base.len());
+        match (base.get_mut(place), new) {
             (Some(Value::Object(old)), Value::Object(new)) => merge(old, new),
             _ => base.push(new.clone()),
         }

@@ -153,9 +153,9 @@ pub fn assemble(
 /// What the manifest no longer has is listed until the cluster has dropped it, which `done` says.
 fn succeed(old: Option<Access>, new: Access, done: bool) -> Access {
     let Some(old) = old else { return Access { agent_password: random_text(43), ..new } };
-    let dropped = |pending: Vec<String>, before: Vec<&String>, now: Vec<&String>| {
+    let dropped = |pending: Vec<String>, before: Vec<&String>, now: BTreeSet<&String>| {
         let names = pending.into_iter().filter(|_| !done).chain(before.into_iter().cloned());
-        names.filter(|name| !now.contains(&name)).collect::<BTreeSet<_>>().into_iter().collect()
+        names.filter(|name| !now.contains(name)).collect::<BTreeSet<_>>().into_iter().collect()
     };
     Access {
         agent_password: old.agent_password,

@@ -167,3 +167,35 @@ fn a_field_that_is_not_acted_on_is_reported_once() {
     let fields: Vec<_> = cluster(&edits).ignored.into_iter().map(|finding| finding.field).collect();
     assert_eq!(fields, ["spec.maxUnavailable", "spec.storage.blockVolumePolicy.wipeMethod"]);
 }
+
+#[test]
+fn each_limit_is_reached_and_not_passed() {
+    fn many(count: usize, item: fn(usize) -> Value) -> Value {
+        (1..=count).map(item).collect()
+    }
+    let namespaces = |count| many(count, |n| json!({"name": format!("n{n}"), "storage-engine": {"type": "memory"}}));
+    let volumes = |count| {
+        let scratch =
+            |n| json!({"name": format!("v{n}"), "aerospike": {"path": format!("/v{n}")}, "source": {"emptyDir": {}}});
+        many(count, scratch)
+    };
+    let settings = |count: usize| -> Value { (0..count).map(|n| (format!("{n:064}"), "a".repeat(874))).collect() };
+    let roles = |count| {
+        many(count, |n| json!({"name": format!("{n:04}"), "privileges": ["read"], "whitelist": vec!["::1"; 167]}))
+    };
+    let cases: [(&str, &dyn Fn(usize) -> Value, usize, &str); 6] = [
+        ("size", &|count| count.into(), 256, "spec.size: 257 is out of range"),
+        ("rackConfig/racks", &|count| many(count, |id| json!({"id": id})), 32, "has 33 racks"),
+        ("aerospikeConfig/namespaces", &namespaces, 32, "namespaces: has 33 entries"),
+        ("storage/volumes", &volumes, 4096, "volumes: has 4097 entries"),
+        ("aerospikeConfig/service", &settings, 277, "more than 262144 bytes over all racks"),
+        ("aerospikeAccessControl/roles", &roles, 1026, "more than the 1 MiB"),
+    ];
+    for (path, value, most, want) in cases {
+        let base =
+            [("aerospikeConfig/namespaces", namespaces(1)), ("validationPolicy/skipWorkDirValidate", true.into())];
+        let edits = |count| [&secured()[..], &base, &[(path, value(count))]].concat();
+        cluster(&edits(most));
+        assert_refused(&edits(most + 1), want);
+    }
+}

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use holdfast_protocol::aerospike::{AGENT_USER, PRIVILEGES, is_scoped};
 use holdfast_runtime::findings::Findings;
+use serde_json::json;
 
 use super::Rack;
 use crate::api::spec::{AccessControl, AuthMode, ClientCert, ClusterSpec, RoleSpec, UserSpec};
@@ -13,6 +14,8 @@ const FIELD: &str = "spec.aerospikeAccessControl";
 const MAX_NAME_BYTES: usize = 63;
 /// The admin protocol counts a user's roles and a role's privileges in one byte.
 const MAX_LISTED: usize = 255;
+/// The Secret that takes them to the agents holds no more.
+const MAX_BYTES: usize = 1 << 20;
 
 pub fn check(spec: &ClusterSpec, namespace: Option<&str>, racks: &[Rack], findings: &mut Findings) {
     match (racks[0].conf.child("security"), &spec.aerospike_access_control) {
@@ -30,6 +33,11 @@ pub fn check(spec: &ClusterSpec, namespace: Option<&str>, racks: &[Rack], findin
 }
 
 fn check_access(access: &AccessControl, quotas: bool, racks: &[Rack], findings: &mut Findings) {
+    let users = access.users.iter().map(|user| json!({"name": user.name, "roles": user.roles}));
+    let roles = access.roles.iter().map(|role| json!([role.name, role.privileges, role.whitelist]));
+    if users.chain(roles).map(|entry| entry.to_string().len()).sum::<usize>() > MAX_BYTES {
+        return findings.refuse(FIELD, "takes more than the 1 MiB of the agents' Secret; remove users or roles");
+    }
     findings.ignore_if_set(format!("{FIELD}.adminPolicy"), &access.admin_policy, "the agents' timeouts are fixed");
     let mut roles: BTreeSet<&str> = PRIVILEGES.iter().map(|(name, _)| *name).collect();
     for (index, role) in access.roles.iter().enumerate() {

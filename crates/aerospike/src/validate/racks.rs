@@ -13,6 +13,8 @@ const MAX_ID: i32 = 1_000_000;
 /// Each rack's configuration is in the one Secret that the agents read.
 const MAX_RACKS: usize = 32;
 const MAX_CONF_BYTES: usize = 256 * 1024;
+/// The server's own limit.
+const MAX_NAMESPACES: usize = 32;
 
 pub fn racks(
     name: &str,
@@ -34,6 +36,7 @@ pub fn racks(
         return None;
     }
     let (count, mut ids, mut racks) = (given.len() as u32, BTreeSet::new(), Vec::new());
+    let mut bytes = 0;
     for (index, rack) in given.iter().enumerate() {
         let field = format!("{FIELD}.racks[{index}]");
         check_identity(&field, name, rack, count, &mut ids, findings);
@@ -48,6 +51,12 @@ pub fn racks(
         for line in stored_ids.filter(|line| line.value != "0") {
             findings.ignore(line.field, "spec.rackConfig decides this");
         }
+        let namespaces = conf.all("namespace").count();
+        if namespaces > MAX_NAMESPACES {
+            let message = format!("has {namespaces} entries, and a server takes {MAX_NAMESPACES}; use sets instead");
+            findings.refuse(format!("{}.namespaces", conf.field), message);
+            return None;
+        }
         if image.is_community() {
             conf::check_community(&conf, findings);
         }
@@ -57,23 +66,26 @@ pub fn racks(
             it.key == "namespace" && spec.rack_config.namespaces.iter().any(|name| name == it.name())
         };
         conf.children.iter_mut().filter(is_aware).for_each(|namespace| namespace.add("rack-id", rack.id));
+        bytes += conf.to_string().len();
+        if bytes > MAX_CONF_BYTES {
+            findings.refuse(
+                "spec.aerospikeConfig",
+                format!("comes to more than {MAX_CONF_BYTES} bytes over all racks; shorten it"),
+            );
+            return None;
+        }
         let rack = Rack {
             id: rack.id.unsigned_abs(),
             size: size / count + u32::from((index as u32) < size % count),
             placement: placement(&field, rack, findings),
             off_roster: rack.force_block_from_roster,
             pod: pod::for_rack(&format!("{field}.podSpec"), &rack.pod_spec, &pod.spec, findings),
-            volumes: storage::volumes(&at, storage, &pod.spec, findings),
+            volumes: storage::volumes(&at, storage, &pod.spec, findings)?,
             local_classes: storage.local_storage_classes.clone(),
             conf,
         };
         namespaces::check(&rack, spec, size, findings);
         racks.push(rack);
-    }
-    let bytes: usize = racks.iter().map(|rack| rack.conf.to_string().len()).sum();
-    if bytes > MAX_CONF_BYTES {
-        let message = format!("comes to {bytes} bytes over all racks; bring that below {MAX_CONF_BYTES}");
-        findings.refuse("spec.aerospikeConfig", message);
     }
     check_awareness(spec, image, &racks, findings);
     check_rosters(spec, &racks, findings);

@@ -16,9 +16,16 @@ use serde_json::json;
 use super::{Claim, SERVER_CONTAINER, Source, Volume};
 use crate::api::spec::{ClaimSpec, Method, StorageSpec, VolumeMode, VolumePolicy, VolumeSpec};
 
+/// A device for each of the 128 that each of a server's 32 namespaces can have.
+const MAX_VOLUMES: usize = 4096;
 const ACCESS_MODES: [&str; 3] = ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"];
 
-pub fn volumes(field: &str, storage: &StorageSpec, pod: &PodSpec, findings: &mut Findings) -> Vec<Volume> {
+pub fn volumes(field: &str, storage: &StorageSpec, pod: &PodSpec, findings: &mut Findings) -> Option<Vec<Volume>> {
+    if storage.volumes.len() > MAX_VOLUMES {
+        let message = format!("has {} entries; use up to {MAX_VOLUMES}", storage.volumes.len());
+        findings.refuse(format!("{field}.volumes"), message);
+        return None;
+    }
     for (key, given) in [
         ("deleteLocalStorageOnRestart", storage.delete_local_storage_on_restart),
         ("deleteLocalStorageOnPodRecovery", storage.delete_local_storage_on_pod_recovery),
@@ -59,7 +66,7 @@ pub fn volumes(field: &str, storage: &StorageSpec, pod: &PodSpec, findings: &mut
         }
         volumes.push(Volume { name: name.clone(), field, source, mounts });
     }
-    volumes
+    Some(volumes)
 }
 
 fn check_policy(field: &str, policy: &VolumePolicy, block: bool, findings: &mut Findings) {

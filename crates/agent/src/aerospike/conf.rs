@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, Member, placeholder};
 
+/// Twice what the operator writes. It bounds the stack.
+const MAX_DEPTH: usize = 16;
 const LUA_DIR: &str = "/opt/aerospike/usr/udf/lua";
 
 /// The file, or a part of it between braces.
@@ -25,17 +27,21 @@ static ABSENT: Section =
 impl Section {
     /// Takes anything: judging the text is the server's job.
     pub fn parse(text: &str) -> Self {
-        Self::read(&mut text.lines())
+        Self::read(&mut text.lines(), 0)
     }
 
-    fn read(lines: &mut std::str::Lines) -> Self {
+    fn read(lines: &mut std::str::Lines, depth: usize) -> Self {
         let mut section = Self::default();
         while let Some(line) = lines.next() {
             let words: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
             match words[..] {
                 ["}"] => break,
-                [kind, ref name @ .., "{"] => {
-                    section.sections.push(Self { kind: kind.into(), name: name.join(" "), ..Self::read(lines) });
+                [kind, ref name @ .., "{"] if depth < MAX_DEPTH => {
+                    section.sections.push(Self {
+                        kind: kind.into(),
+                        name: name.join(" "),
+                        ..Self::read(lines, depth + 1)
+                    });
                 }
                 [key, value, ..] => drop(section.values.insert(key.into(), value.into())),
                 _ => {}

@@ -74,7 +74,7 @@ pub fn judge(pod: &str, members: &[Member], seen: &BTreeMap<String, Sighting>) -
     let node = Node {
         key: own.key.clone(),
         size: own.size,
-        migrating: own.migrating.next_multiple_of(MIGRATION_STEP).try_into().unwrap_or(u32::MAX),
+        migrating: own.migrating.min(u32::MAX.into()).next_multiple_of(MIGRATION_STEP).try_into().unwrap_or(u32::MAX),
         holds_data: own.objects > 0,
         stable: obstacle.is_none(),
         silent,

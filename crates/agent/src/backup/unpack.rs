@@ -146,7 +146,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_stream_writes_only_inside_its_folder() {
-        let directory = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let data = directory.path().join("data");
         // The header is made here, as no mutation of one would get past its checksum.
         holdfast_trials::fuzz_within(2 * WRITE_BYTES as u64, &["0base/1", "5./base/x"], |bytes| {

@@ -1,6 +1,7 @@
 //! What `pg_controldata` says about a data directory.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -52,6 +53,11 @@ impl Control {
         let field =
             |name: &str| Ok(fields.get(name).with_context(|| format!("pg_controldata gave no {name:?}"))?.trim());
         let number = |name: &str| -> Result<u64> { field(name).and_then(|text: &str| Ok(text.parse()?)) };
+        // Offsets are divided by these, and a page is held in memory.
+        let size = |name: &str, powers: RangeInclusive<u32>| {
+            let size = Some(number(name)?).filter(|size| size.is_power_of_two() && powers.contains(&size.ilog2()));
+            size.with_context(|| format!("the control file is damaged: no server has that {name:?}"))
+        };
         let mut limits = Limits::default();
         for (limit, (_, name)) in limits.iter_mut().zip(LIMITS) {
             *limit = number(&format!("{name} setting"))?.try_into()?;
@@ -61,8 +67,8 @@ impl Control {
             is_shut_down: field("Database cluster state")? == "shut down",
             checkpoint_timeline: number("Latest checkpoint's TimeLineID")?.try_into()?,
             consistent_at: parse_lsn(field("Minimum recovery ending location")?).context("unreadable log position")?,
-            segment_bytes: number("Bytes per WAL segment")?,
-            page_bytes: number("WAL block size")?,
+            segment_bytes: size("Bytes per WAL segment", 20..=30)?,
+            page_bytes: size("WAL block size", 10..=16)?,
             limits,
         })
     }

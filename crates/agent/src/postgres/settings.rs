@@ -151,7 +151,7 @@ pub fn without_managed(auto_conf: &str, config: &Config) -> Option<String> {
     let commit_level = config.synchronous.as_ref().map(|_| COMMIT_SETTING);
     let managed: BTreeSet<&str> = MANAGED_SETTINGS.iter().copied().chain(commit_level).collect();
     let is_managed = |line: &&str| {
-        let name = line.trim_start().split(['=', ' ', '\t']).next().unwrap_or_default();
+        let name = line.trim().split(['=', ' ', '\t']).next().unwrap_or_default();
         managed.contains(name.to_ascii_lowercase().as_str())
     };
     let kept = auto_conf.split_inclusive('\n').filter(|line| !is_managed(line));

@@ -46,7 +46,8 @@ fn segments(wal: &Path, control: &Control) -> Result<Vec<(u32, u64)>> {
 pub fn parse_segment(name: &str, size: u64) -> Option<(u32, u64)> {
     let part = |index: usize| u32::from_str_radix(name.get(index * 8..index * 8 + 8)?, 16).ok();
     let number = (u64::from(part(1)?) << 32) / size + u64::from(part(2)?);
-    (name.len() == 24).then_some((part(0)?, number))
+    let is_plain = name.len() == 24 && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'));
+    (is_plain && u64::from(part(2)?) < (1 << 32) / size).then_some((part(0)?, number))
 }
 
 /// Where timelines share a segment, the latest one's file has all of it.

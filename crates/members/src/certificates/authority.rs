@@ -82,12 +82,15 @@ impl Authority {
         {
             return Ok(None);
         }
-        let (certificate, key) = self.sign(request, now).map_err(|error| {
+        let refuse = |cause: String| {
             let message =
-                format!("spec.tls.certificates: {} cannot be issued: {error}; check its names", request.secret_name);
+                format!("spec.tls.certificates: {} cannot be issued: {cause}; check its names", request.secret_name);
             Refusal::new("InvalidCertificate", message)
-        })?;
+        };
+        let (certificate, key) = self.sign(request, now).map_err(|error| refuse(error.to_string()))?;
         let mut secret = tls_secret(identity, &request.secret_name, found, &certificate, &key, &self.certificate);
+        // One that cannot be read back would be issued again by every reconcile, and each write starts the next.
+        Material::read(&secret).map_err(refuse)?;
         secret.metadata.annotations.get_or_insert_default().insert(ISSUED.into(), mark(&certificate));
         Ok(Some(secret))
     }

@@ -161,3 +161,14 @@ fn fuzzed_pem_is_refused_or_reads_the_same_again() {
         });
     }
 }
+
+#[test]
+fn a_certificate_past_the_limit_is_refused_and_not_written() {
+    for (names, fits) in [(700, true), (800, false)] {
+        let mut requests = requests(None);
+        requests.server.dns_names = (0..names).map(|index| format!("{index:050}.example.com")).collect();
+        let (due, certificates) = decide(&identity(), &requests, &[], true, day(0));
+        let refusal = certificates.files.err().map(|refusal| refusal.message).unwrap_or_default();
+        assert_eq!((due.is_empty(), refusal.contains("more than 65536 bytes")), (!fits, !fits), "{refusal}");
+    }
+}

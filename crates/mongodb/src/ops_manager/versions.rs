@@ -56,7 +56,7 @@ pub fn check_change(
         ));
     }
     let base = served.unwrap_or(started);
-    if wanted.major > base.major + 1 {
+    if wanted.major.saturating_sub(base.major) > 1 {
         return refuse(format!(
             "spec.version: Ops Manager is upgraded one major version at a time, and {base} ran last; use the latest \
              {}.0 release first, and wait until it is Running",

@@ -89,5 +89,5 @@ pub fn force_failover_after_seconds(spec: &PostgresSpec, findings: &mut Findings
     if wait.is_zero() {
         findings.refuse(field, "zero could mean at once or never; give a wait such as 30s, or remove the field");
     }
-    Some(wait.as_secs() + u64::from(wait.subsec_nanos() > 0))
+    Some(wait.as_secs().saturating_add((wait.subsec_nanos() > 0).into()))
 }

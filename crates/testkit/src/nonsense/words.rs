@@ -9,7 +9,7 @@ const EXTREMES: [i64; 6] = [i32::MAX as i64, i32::MIN as i64, u32::MAX as i64, 1
 /// With spaces between them.
 const NAMES: &str = "a b data test admin local postgres mongod server client console name type default holdfast-tools";
 const MEANINGFUL: &str = "0 1 -1 1.5 NaN 1e309 0% 50% 100% 101% 4294967295% true null 1Gi 1Ki 8Ei 1e30 9223372036854775807 \
-    1ns 0s 10s 720h 2562047h 99999999999h 17.4 8.0 8.0.23 4294967295.0 4294967295.0.0 18446744073709551615.0.0 \
+    1ns 0s 10s 720h 2562047h 2562047h2562047h 99999999999h 17.4 8.0 8.0.23 4294967295.0 4294967295.0.0 18446744073709551615.0.0 \
     UTC Europe/Berlin @daily / /data /opt/aerospike /dev/a ../.. 192.0.2.7 192.0.2.0/24 2001:db8::1 db.example.com \
     *.example.com db.example.com:5696 https://db.example.com holdfast.dev/engine app.kubernetes.io/name net.port \
     user.conf read.test $external .spec.name";

@@ -1,5 +1,7 @@
 //! Laying one part of a StatefulSet over another.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 /// Lists whose items are merged one by one, with the field that names an item. Any other list is replaced.
@@ -23,9 +25,10 @@ pub fn merge(base: &mut Value, over: &Value) {
         let id = NAMED_LISTS.iter().find(|(list, _)| list == key).map(|(_, id)| *id);
         match (fields.entry(key).or_insert(Value::Null), value, id) {
             (Value::Array(items), Value::Array(more), Some(id)) => {
-                let inherited = items.len();
+                let inherited: HashMap<_, _> =
+                    items.iter().enumerate().rev().map(|(index, it)| (it[id].clone(), index)).collect();
                 for item in more {
-                    match items[..inherited].iter_mut().find(|known| known[id] == item[id]) {
+                    match inherited.get(&item[id]).map(|&index| &mut items[index]) {
                         Some(known) if key.ends_with("ontainers") => merge(known, item),
                         // A volume or a variable has one source, so two must not be mixed.
                         Some(known) => known.clone_from(item),

@@ -13,6 +13,13 @@ fn a_manifest_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
     });
 }
 
+#[test]
+fn the_longest_wait_does_not_wrap_round_to_none() {
+    let replication = json!({"forceFailoverAcceptingDataLossAfter": "18446744073709549568s2047.5s"});
+    let database = validated(&postgres(json!({"replication": replication}))).unwrap();
+    assert_eq!(database.force_failover_after_seconds, Some(u64::MAX));
+}
+
 fn reconcile(postgres: &Postgres) -> Result<Value, Refusal> {
     let (database, identity) = (validated(postgres)?, identity(postgres));
     let (children, images, now) = (Children::default(), Images::default(), Timestamp::now());
