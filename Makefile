@@ -5,7 +5,7 @@ export ONLY DIR
 
 SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh scripts/*)
 
-.PHONY: help demo build test e2e bench installation corpus lint integrations setup
+.PHONY: help demo build test soak e2e bench installation corpus lint integrations setup
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -28,6 +28,11 @@ test: setup integrations ## Run the unit, simulation and API tests, and a fault 
 	scripts/lab-test mongodb --exact nodes::partition
 	scripts/lab-test aerospike stand_in::scaling real::scaling
 	scripts/lab-test backups a_moment_after_a_failover
+
+soak: export HOLDFAST_SOAK_STEPS = $(or $(STEPS),1000000)
+soak: ## Run each simulation for a million steps (or STEPS), and the fuzz and property tests for longer
+	scripts/cargo-static test --no-fail-fast --test rollout_simulation -- --quiet --nocapture
+	scripts/cargo-static test --no-fail-fast --lib --bins -- --quiet --nocapture simulation fuzz nonsense
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
 	scripts/lab-test api,features,changes,faults,mongodb,clusters,aerospike,backups $$ONLY

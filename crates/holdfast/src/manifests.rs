@@ -242,4 +242,13 @@ mod tests {
             true
         });
     }
+
+    #[test]
+    fn a_file_past_the_limit_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (extra, fits) in [(0, true), (1, false)] {
+            file.as_file().set_len((MAX_FILE_MIB << 20) as u64 + extra).unwrap();
+            assert_eq!(contents(file.path()).is_ok(), fits);
+        }
+    }
 }

@@ -183,7 +183,8 @@ fn each_limit_is_reached_and_not_passed() {
     let roles = |count| {
         many(count, |n| json!({"name": format!("{n:04}"), "privileges": ["read"], "whitelist": vec!["::1"; 167]}))
     };
-    let cases: [(&str, &dyn Fn(usize) -> Value, usize, &str); 6] = [
+    type OfSize<'a> = &'a dyn Fn(usize) -> Value;
+    let cases: [(&str, OfSize, usize, &str); 6] = [
         ("size", &|count| count.into(), 256, "spec.size: 257 is out of range"),
         ("rackConfig/racks", &|count| many(count, |id| json!({"id": id})), 32, "has 33 racks"),
         ("aerospikeConfig/namespaces", &namespaces, 32, "namespaces: has 33 entries"),

@@ -1,5 +1,8 @@
 //! `check -f PATH...`
 
+#[cfg(test)]
+mod tests;
+
 use anyhow::{Result, ensure};
 use holdfast_members::backups::api::{Backup, BackupPolicy};
 use holdfast_members::backups::{self, Choice};
