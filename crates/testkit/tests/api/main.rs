@@ -8,6 +8,7 @@ mod disturbances;
 mod engines;
 mod fleet;
 mod harness;
+mod nonsense;
 mod others;
 mod ownership;
 mod rebuilds;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use holdfast_testkit::run;
 use holdfast_testkit::simulated::Specimen;
+use k8s_openapi::ByteString;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch};
 use kube::config::Kubeconfig;
 use kube::{Api, Client, Config, ResourceExt};
@@ -37,6 +38,11 @@ fn as_made(mut object: Value) -> String {
     json_patch::merge(&mut object, &json!({"metadata": added, "status": null}));
     if object["kind"] == "Service" && object["spec"]["clusterIP"] != "None" {
         json_patch::merge(&mut object, &json!({"spec": {"clusterIP": null, "clusterIPs": null}}));
+    }
+    let data = object.as_object_mut().and_then(|fields| fields.remove("data"));
+    // So that the names in a bundle can be replaced.
+    if let Ok(data) = serde_json::from_value::<BTreeMap<String, ByteString>>(data.unwrap_or_default()) {
+        object["stringData"] = data.into_iter().map(|(key, it)| (key, String::from_utf8(it.0).unwrap())).collect();
     }
     object.to_string()
 }
