@@ -11,7 +11,7 @@ use crate::catalog::Step;
 use crate::history::History;
 use crate::model::{Manifest, part_name};
 
-pub const PART_BYTES: usize = 8 << 20;
+pub const PART_BYTES: usize = 4 << 20;
 /// Each holds a part twice over, before and after compression. With the part being filled, that bounds the memory.
 const IN_FLIGHT: usize = 3;
 

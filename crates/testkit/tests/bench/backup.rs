@@ -24,7 +24,7 @@ const LOAD: &str = "create table seed as select (select string_agg(md5(n || ' ' 
     while pg_relation_size('rows') < 2::int8 << 30 loop insert into rows select body from seed; end loop; end $$";
 const COUNT: &str = "select count(*) from rows";
 /// Packs the server that pgBackRest gets, at the path that is written into it.
-const PACK: &str = r#"set -e; mkdir -p "$1/bin" "$1/tmp" "$1/etc"; cp -a --parents "$2" "$1"; cp /bin/busybox "$1/bin/sh"
+const PACK: &str = r#"set -e; mkdir -p "$1/bin" "$1/tmp" "$1/etc" "$1$2"; cp -a "$2/." "$1$2"; cp /bin/busybox "$1/bin/sh"
     echo postgres:x:70:70::/:/bin/sh >"$1/etc/passwd"
     ldd "$2"/bin/p* "$2"/lib/*.so 2>/dev/null | grep -oP '\s\K/(usr/)?lib\S*(?= \()' | sort -u | xargs cp -L --parents -t "$1""#;
 
