@@ -1,18 +1,18 @@
 //! A small HTTP server.
 
-mod seats;
-
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use holdfast_plan::connections::Connections;
 use http::{Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 
 pub type Answer = Response<Full<Bytes>>;
@@ -54,7 +54,7 @@ where
             TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await.context(format!("listening on port {port}"))?
         }
     };
-    let mut seats = seats::Seats::default();
+    let mut connections = Connections::new(JoinHandle::is_finished);
     tokio::spawn(async move {
         loop {
             let Ok((stream, client)) = listener.accept().await else {
@@ -79,7 +79,7 @@ where
                     let _ = server.serve_connection(TokioIo::new(stream), service).await;
                 }
             });
-            seats.admit(client.ip(), connection.abort_handle());
+            connections.admit(client.ip(), connection).inspect(JoinHandle::abort);
         }
     });
     Ok(())

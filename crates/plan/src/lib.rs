@@ -1,5 +1,6 @@
-//! Pure decisions: the election, a replica set's next configuration and the next rollout step.
+//! Pure decisions: the election, a replica set's next configuration, the next rollout step and whom a port turns away.
 
+pub mod connections;
 pub mod election;
 pub mod replica_set;
 pub mod rollout;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use holdfast_plan::connections::Connections;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Response, StatusCode};
 use hyper::server::conn::http1;
@@ -13,6 +14,7 @@ use hyper_util::rt::TokioIo;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
 
 use crate::lock;
 
@@ -38,9 +40,13 @@ impl Server {
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let mut connections = Connections::new(JoinHandle::is_finished);
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(self.clone().converse(stream))),
+                Ok((stream, client)) => {
+                    let connection = tokio::spawn(self.clone().converse(stream));
+                    connections.admit(client.ip(), connection).inspect(JoinHandle::abort);
+                }
                 Err(error) => {
                     tracing::warn!(%error, "a connection could not be accepted");
                     tokio::time::sleep(Duration::from_secs(1)).await;
