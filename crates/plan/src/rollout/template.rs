@@ -69,13 +69,16 @@ pub(super) fn accept(survey: &Survey) -> Option<Next> {
     Some(survey.take(Action::Accept(revision.clone()), [], Reason::Proved))
 }
 
-/// A new rack is not healthy until its migrations end, which can take hours. Meanwhile it holds data, so an unproved
-/// revision must not displace the one that it has joined on.
+/// A new rack, or a cluster that starts on kept volumes, is not healthy until its migrations end, which can take hours.
+/// Meanwhile it holds data, so an unproved revision must not displace the one that it has joined on.
 fn has_joined(survey: &Survey) -> bool {
     let serves = |member: &Member| member.is(Health::Recovering) && member.live().is_some_and(|pod| pod.initialized);
+    // A new cluster that lacks members could never prove the edit that mends them.
+    let is_established = survey.world.groups.iter().flat_map(|group| &group.set).any(|set| set.good.is_some())
+        || survey.everyone().all(serves);
     survey.group.peers.is_some()
         && survey.set().template != survey.group.target
-        && survey.world.groups.iter().flat_map(|group| &group.set).any(|set| set.good.is_some())
+        && is_established
         && survey.members().any(|it| serves(it) && it.runs(&survey.set().template) && it.config() == Config::Loaded)
 }
 

@@ -103,3 +103,15 @@ fn a_new_rack_keeps_the_revision_that_it_joined_on_while_it_migrates() {
         assert_eq!(now(&world), want);
     }
 }
+
+#[test]
+fn so_does_a_cluster_that_migrates_as_a_whole() {
+    for (have_joined, want) in [(2, "Accept Proved"), (1, "Publish TemplateChanged")] {
+        let mut world = racks("B1", SINGLY, &[(2, "A1~ A1~")]);
+        world.groups[0].set.as_mut().unwrap().good = None;
+        for (index, member) in world.groups[0].members.iter_mut().enumerate() {
+            member.pod.as_mut().unwrap().initialized = index < have_joined;
+        }
+        assert_eq!(now(&world), want);
+    }
+}
