@@ -15,7 +15,7 @@ use kube::core::ApiResource;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::{Cluster, Support, Watches};
+use crate::{Cluster, Refusal, Support, Watches};
 
 /// In the operator's namespace. Its key `kubeconfig` has a context for each member cluster.
 pub const KUBECONFIG_SECRET: &str = "mongodb-enterprise-operator-multi-cluster-kubeconfig";
@@ -74,8 +74,38 @@ pub enum Absence {
     Connecting,
     /// It is not among the member clusters.
     Unknown,
+    /// Its namespace has named too many, so nobody has looked.
+    OverLimit,
     /// With the cause and the remedy.
     Silent(String),
+}
+
+impl Absence {
+    /// Of a cluster that is in use.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Connecting => "it is being connected".into(),
+            Self::Unknown => "it is no longer a member cluster".into(),
+            Self::OverLimit => format!(
+                "this namespace's resources have named over {MAX_LINKS} clusters; delete one that does, or restart the \
+                 operator if they name fewer now"
+            ),
+            Self::Silent(cause) => cause.clone(),
+        }
+    }
+
+    /// Why the list under `field` may not name a cluster for the first time. A silent one may be named.
+    pub fn refusal(&self, field: &str, cluster: &str) -> Option<Refusal> {
+        let (reason, message) = match self {
+            Self::Unknown => (
+                "UnknownCluster",
+                format!("is no member cluster; correct the name, or run: kubectl holdfast clusters add {cluster}"),
+            ),
+            Self::OverLimit => ("TooManyClusters", format!("cannot be added, as {}", self.cause())),
+            Self::Connecting | Self::Silent(_) => return None,
+        };
+        Some(Refusal::new(reason, format!("{field}.clusterSpecList: {cluster} {message}")))
+    }
 }
 
 type Reach = Result<Arc<Site>, Absence>;
@@ -103,9 +133,7 @@ impl Sites {
         let mut links = lock(&self.links);
         let key = (cluster.to_owned(), owner.namespace().to_owned());
         if !links.contains_key(&key) && links.keys().filter(|(_, namespace)| *namespace == key.1).count() >= MAX_LINKS {
-            let message =
-                format!("this namespace's resources have named over {MAX_LINKS} clusters; delete one that does");
-            return Err(Absence::Silent(message));
+            return Err(Absence::OverLimit);
         }
         let link = links.entry(key).or_insert_with(|| {
             let (sender, reach) = watch::channel(Err(Absence::Connecting));
@@ -160,7 +188,8 @@ mod tests {
         let sites = Sites::new(Site::new(&runtime));
         let ask = |namespace, cluster: usize| sites.get(&Key::new(namespace, "db"), Some(&cluster.to_string())).err();
         assert!((0..MAX_LINKS).all(|cluster| ask("greedy", cluster) == Some(Absence::Connecting)));
-        assert!(matches!(ask("greedy", MAX_LINKS), Some(Absence::Silent(_))));
+        let refusal = ask("greedy", MAX_LINKS).and_then(|absence| absence.refusal("spec", "last")).unwrap();
+        assert!(refusal.message.starts_with("spec.clusterSpecList: last cannot be added"), "{}", refusal.message);
         assert_eq!([ask("greedy", 0), ask("other", 0)], [Some(Absence::Connecting), Some(Absence::Connecting)]);
     }
 }

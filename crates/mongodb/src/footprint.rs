@@ -70,7 +70,7 @@ impl Keeper {
                 Ok(site) => waits.extend(clear(&site, &identity).await?.map(|left| format!("{left} to stop"))),
                 Err(Absence::Unknown) => {}
                 Err(Absence::Connecting) => return Ok(()),
-                Err(Absence::Silent(_)) => {
+                Err(Absence::Silent(_) | Absence::OverLimit) => {
                     waits.push(format!(
                         "the cluster {cluster} (if it is gone for good: kubectl holdfast clusters remove {cluster})"
                     ));

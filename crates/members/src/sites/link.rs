@@ -1,14 +1,17 @@
 //! Keeps one member cluster connected, for one namespace.
 
 use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
 use holdfast_runtime::{Deadline, Error, Key, digest, lock};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::{Absence, KUBECONFIG_KEY, KUBECONFIG_SECRET, MEMBER_LIST, Reach, Site};
@@ -31,7 +34,8 @@ pub(super) struct Keeper {
 impl Keeper {
     pub async fn run(self) {
         loop {
-            let absence = self.hold().await.err().unwrap_or(Absence::Connecting);
+            let held = AssertUnwindSafe(self.hold()).catch_unwind().await.unwrap_or_else(|_| Err(broken()));
+            let absence = held.err().unwrap_or(Absence::Connecting);
             let pause = if absence == Absence::Connecting { Duration::ZERO } else { RETRY };
             if self.sender.borrow().as_ref().err() != Some(&absence) {
                 tracing::warn!(
@@ -60,18 +64,22 @@ impl Keeper {
         let client = config.and_then(|config| Client::try_from(config).ok()).ok_or_else(unusable)?;
         // The operator's own cluster may be a member too. Copies there would overwrite their originals.
         let is_own = self.probe(&client).await? == self.own_mark().await?;
-        let (site, _watching) = if is_own {
-            (self.own.clone(), None)
+        let (site, mut watching) = if is_own {
+            (self.own.clone(), JoinSet::new())
         } else {
             let runtime = self.own.runtime.elsewhere(client.clone(), &self.namespace);
             let site = Site { is_own, ..Site::new(&runtime).with_appliers() };
             let watching = timeout(LISTING_DEADLINE, runtime.fill()).await.map_err(|_| self.unauthorized())?;
-            (Arc::new(site), Some(watching))
+            (Arc::new(site), watching)
         };
         self.publish(Ok(site));
         loop {
             for _ in 0..PROBES_PER_READING {
-                sleep(PROBE_EVERY).await;
+                tokio::select! {
+                    () = sleep(PROBE_EVERY) => {}
+                    // Its cache would be stale from now on.
+                    Some(_) = watching.join_next() => return Err(broken()),
+                }
                 if self.probe(&client).await.is_err() {
                     self.probe(&client).await?;
                 }
@@ -136,6 +144,10 @@ impl Keeper {
              --namespaces {namespace}"
         ))
     }
+}
+
+fn broken() -> Absence {
+    Absence::Silent("the link to it failed, and is being made again; see the operator's log".into())
 }
 
 fn unusable() -> Absence {

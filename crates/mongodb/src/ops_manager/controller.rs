@@ -214,15 +214,10 @@ impl Pass<'_> {
     }
 
     fn check_clusters(&self, wanted: &Installation) -> Result<(), Refusal> {
-        let mut named = wanted.placements.iter().filter_map(|placement| placement.cluster.as_ref());
-        let stranger = named.find(|name| {
-            let reach = self.controller.keeper.sites.get(&self.turn.key, Some(name));
-            matches!(reach, Err(Absence::Unknown)) && !self.history.value.clusters.contains_key(*name)
-        });
-        stranger.map_or(Ok(()), |name| {
-            let remedy = format!("correct the name, or run: kubectl holdfast clusters add {name}");
-            Err(Refusal::new("UnknownCluster", format!("spec.clusterSpecList: {name} is no member cluster; {remedy}")))
-        })
+        let named = wanted.placements.iter().filter_map(|placement| placement.cluster.as_ref());
+        let mut new = named.filter(|name| !self.history.value.clusters.contains_key(*name));
+        let sites = &self.controller.keeper.sites;
+        new.find_map(|name| sites.get(&self.turn.key, Some(name)).err()?.refusal("spec", name)).map_or(Ok(()), Err)
     }
 
     /// Records a version once its container has started. One whose image cannot be pulled can thus be taken back.

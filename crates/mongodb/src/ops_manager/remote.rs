@@ -1,4 +1,4 @@
-//! Keeps the operator's calls away from its own pod and node, whatever a manifest's host name resolves to.
+//! Keeps the operator's calls away from loopback and link-local addresses, whatever a manifest's host name resolves to.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -32,7 +32,7 @@ impl tower_service::Service<Name> for Resolver {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
             let remote: Vec<_> = found.filter(|address| !is_local(address.ip())).collect();
             if remote.is_empty() {
-                return Err(io::Error::other("its name is local to the operator's pod or node; give its own address"));
+                return Err(io::Error::other("its name has a loopback or link-local address; give its own address"));
             }
             Ok(remote.into_iter())
         })

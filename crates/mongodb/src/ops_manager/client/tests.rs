@@ -49,6 +49,6 @@ async fn a_name_that_resolves_to_the_operators_own_pod_is_not_called() {
         assert!(client.get("/").await.is_ok(), "the server answers");
         client.url = client.url.replace("127.0.0.1", name);
         let error = client.get("/").await.unwrap_err().to_string();
-        assert!(error.contains("local to the operator's pod"), "{name}: {error}");
+        assert!(error.contains("loopback or link-local"), "{name}: {error}");
     }
 }

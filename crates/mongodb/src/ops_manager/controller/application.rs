@@ -185,10 +185,6 @@ impl<'a> Pass<'a> {
 }
 
 pub fn unreachable(cluster: &str, absence: Absence) -> Refusal {
-    let cause = match absence {
-        Absence::Connecting => "it is being connected".into(),
-        Absence::Unknown => "it is no longer a member cluster".into(),
-        Absence::Silent(cause) => cause,
-    };
+    let cause = absence.cause();
     Refusal::waiting("ClusterUnreachable", format!("the cluster {cluster} cannot be reached: {cause}"))
 }

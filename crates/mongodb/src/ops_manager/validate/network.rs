@@ -50,7 +50,7 @@ pub fn url(text: &str, findings: &mut Findings) -> Option<String> {
     // Not quoted, as it may hold a password.
     let message = match host {
         None => "is no plain address; write https://HOST or https://HOST:PORT, with no user, path or query",
-        Some((host, _)) if is_local(host) => "is local to the operator's pod or node; give Ops Manager's own address",
+        Some((host, _)) if is_local(host) => "is a loopback or link-local address; give Ops Manager's own address",
         Some(_) => return Some(url.into()),
     };
     findings.refuse("spec.opsManagerURL", message);

@@ -35,8 +35,7 @@ impl<K: Kind> Pass<'_, '_, K> {
                     continue;
                 }
                 Err(Absence::Connecting) => return Ok(None),
-                Err(Absence::Unknown) => "it is no longer a member cluster".into(),
-                Err(Absence::Silent(cause)) => cause,
+                Err(absence) => absence.cause(),
             };
             let message = format!("the cluster {} cannot be reached: {cause}", cluster.unwrap_or_default());
             self.turn.outcome.warnings.push(Refusal::new("ClusterUnreachable", message));
@@ -69,12 +68,9 @@ impl<K: Kind> Pass<'_, '_, K> {
         if reaches.iter().any(|(_, absence)| *absence == Some(Absence::Connecting)) {
             return Ok(None);
         }
-        let stranger =
-            reaches.iter().find(|(name, absence)| *absence == Some(Absence::Unknown) && !stored.0.contains_key(**name));
-        let grown = match stranger.zip(wanted) {
-            Some(((name, _), wanted)) => Err(unknown(name, wanted)),
-            None => stored.clone().with(named.iter().copied()),
-        };
+        let mut new = reaches.iter().filter(|(name, _)| !stored.0.contains_key(**name));
+        let stranger = new.find_map(|(name, absence)| absence.as_ref()?.refusal(wanted?.flavour.field(), name));
+        let grown = stranger.map_or_else(|| stored.clone().with(named.iter().copied()), Err);
         let indexes = self.turn.accept(grown).unwrap_or(stored);
         indexes.store(self.turn.config_maps(), &self.whole, found.as_deref()).await?;
         self.previous.indexes.clone_from(&indexes.0);
@@ -103,12 +99,4 @@ impl<K: Kind> Pass<'_, '_, K> {
         }
         Ok(None)
     }
-}
-
-fn unknown(cluster: &str, wanted: &ReplicaSet) -> Refusal {
-    let message = format!(
-        "{}.clusterSpecList: {cluster} is no member cluster; correct the name, or run: kubectl holdfast clusters add {cluster}",
-        wanted.flavour.field()
-    );
-    Refusal::new("UnknownCluster", message)
 }
