@@ -95,9 +95,10 @@ for_each_engine!(
 #[ignore = "needs the lab: make e2e"]
 async fn a_difference_is_noticed() {
     let scene = Scene::new("noticed", Specimen::Postgres).await;
-    let created = scene.create().await;
+    scene.create().await;
+    let quiet = scene.at_rest(Specimen::is_settled).await;
     scene.lab.kubectl(&["label", "service", "db", "stray=label"]).await.success();
     scene.lab.kubectl(&["delete", "pod", "db-2"]).await.success();
-    let differences = scene.at_rest(Specimen::is_settled).await.differences(&created).join("\n");
-    assert!(differences.contains("stray") && differences.contains("/starts/db-0"), "{differences}");
+    let differences = scene.at_rest(Specimen::is_settled).await.differences(&quiet).join("\n");
+    assert!(differences.contains("stray") && differences.contains("/starts/db-2"), "{differences}");
 }

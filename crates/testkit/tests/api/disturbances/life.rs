@@ -55,13 +55,15 @@ impl Scene {
     pub async fn live(&self, rule: Rule) -> Life {
         let (mut life, specimen) = (Life::default(), self.specimen);
         let edits = [specimen.sized(5), specimen.with_memory("256Mi"), specimen.sized(3)];
-        for stage in 0..STAGES.len() {
+        for (stage, name) in STAGES.iter().enumerate() {
             self.proxy.begin(rule);
             life.states.push(match stage.checked_sub(1).map(|edit| edits.get(edit)) {
                 None => self.create().await,
                 Some(Some(spec)) => self.edit(spec).await,
                 Some(None) => self.delete().await,
             });
+            let replaced = life.states[stage].replaced_since(&life.states[0]);
+            assert!(replaced.is_empty(), "with {rule:?}, '{name}' replaced {replaced:?}");
             let tally = self.proxy.begin(Rule::Calm);
             life.writes.push(tally.writes);
             life.faults.push(tally.faults);

@@ -55,8 +55,15 @@ const RANDOM: &[&str] = &[
     "uid",
 ];
 
+/// Those that no stage of a life may replace.
+const CREDENTIALS: &[&str] = &["agentPassword", "clusterKey", "keyfile", "keys", "password", "peerKey"];
+
 /// Each value by its path.
-pub struct State(BTreeMap<String, String>);
+pub struct State {
+    values: BTreeMap<String, String>,
+    /// The credentials and the claims' uids, as they are.
+    lasting: BTreeMap<String, String>,
+}
 
 impl State {
     /// Fails while Kubernetes has something left to remove or to start.
@@ -82,17 +89,25 @@ impl State {
         }
         let orphan = flat.owners.iter().find(|(uid, _)| !flat.uids.contains(uid));
         ensure!(orphan.is_none(), "the owner is gone of {orphan:?}");
-        Ok(Self(flat.values))
+        Ok(Self { values: flat.values, lasting: flat.lasting })
     }
 
     pub fn with_starts(mut self, starts: BTreeMap<String, usize>) -> Self {
-        self.0.extend(starts.into_iter().map(|(pod, count)| (format!("/starts/{pod}"), count.to_string())));
+        self.values.extend(starts.into_iter().map(|(pod, count)| (format!("/starts/{pod}"), count.to_string())));
         self
     }
 
+    /// The paths of the credentials and claims that are other ones than earlier in the same life.
+    pub fn replaced_since(&self, earlier: &Self) -> Vec<&String> {
+        assert!(!earlier.lasting.is_empty());
+        let replaced =
+            self.lasting.iter().filter(|(path, now)| earlier.lasting.get(*path).is_some_and(|it| it != *now));
+        replaced.map(|(path, _)| path).collect()
+    }
+
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        let paths: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
-        let pairs = paths.into_iter().map(|path| (path, self.0.get(path), other.0.get(path)));
+        let paths: BTreeSet<_> = self.values.keys().chain(other.values.keys()).collect();
+        let pairs = paths.into_iter().map(|path| (path, self.values.get(path), other.values.get(path)));
         let different = pairs.filter(|(_, ours, theirs)| ours != theirs);
         different.map(|(path, ours, theirs)| format!("{path}: {ours:?}, not {theirs:?}")).collect()
     }
@@ -124,6 +139,7 @@ fn decode(data: &mut Value) -> Result<()> {
 #[derive(Default)]
 struct Flattener {
     values: BTreeMap<String, String>,
+    lasting: BTreeMap<String, String>,
     /// The path at which each random value was first seen.
     first_seen: BTreeMap<String, String>,
     uids: BTreeSet<String>,
@@ -140,12 +156,17 @@ impl Flattener {
             Value::Array(items) => {
                 let is_token = |item: &Value| item["name"].as_str().is_some_and(|it| it.starts_with("kube-api-access"));
                 for (index, item) in items.iter().filter(|item| !is_token(item)).enumerate() {
-                    self.add(&format!("{path}/{index}"), field, item);
+                    // The StatefulSet controller lists a pod's claims in random order.
+                    let name = item["name"].as_str().filter(|_| field == "volumes");
+                    self.add(&format!("{path}/{}", name.unwrap_or(&index.to_string())), field, item);
                 }
             }
             Value::String(text) => match serde_json::from_str(text) {
                 Ok(inner @ Value::Object(_)) => self.add(path, field, &inner),
                 _ if RANDOM.contains(&field) => {
+                    if CREDENTIALS.contains(&field) || field == "uid" && path.starts_with("/PersistentVolumeClaim/") {
+                        self.lasting.insert(path.into(), text.clone());
+                    }
                     let first = self.first_seen.entry(text.clone()).or_insert_with(|| path.into());
                     self.values.insert(path.into(), format!("as {first}"));
                 }
