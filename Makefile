@@ -23,7 +23,7 @@ test: setup integrations ## Run the unit, simulation and API tests, and a fault 
 	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
 		scripts/cargo-static test --bin holdfast-agent -- --ignored --skip aerospike::
 	scripts/aerospike-agent-test
-	scripts/lab-test api --skip in_turn --skip hung_connections
+	scripts/lab-test api --skip disturbances:: --skip nonsense::
 	scripts/lab-test faults --exact matrix::synchronous::partition
 	scripts/lab-test mongodb --exact nodes::partition
 	scripts/lab-test aerospike stand_in::scaling real::scaling

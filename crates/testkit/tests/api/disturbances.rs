@@ -14,7 +14,10 @@ use self::proxy::{Fault, Rule};
 async fn killed_after_every_write(scene: Scene) {
     let (calm, disturbed) = (scene.live(Rule::Calm).await, scene.live(Rule::KillAfterEach).await);
     disturbed.assert_same(&calm, "killed after every write");
-    assert!(disturbed.faults.iter().all(|faults| *faults > 0), "{:?}", disturbed.faults);
+    // A replica set's deletion takes no write.
+    let mut stages = calm.writes.iter().zip(&disturbed.faults);
+    assert!(stages.all(|(writes, kills)| *writes == 0 || *kills > 0), "{:?} of {:?}", disturbed.faults, calm.writes);
+    assert!(disturbed.faults[0] > 0, "the proxy saw no write");
     println!("kills by stage: {:?}", disturbed.faults);
 }
 

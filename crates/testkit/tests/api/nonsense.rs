@@ -27,7 +27,7 @@ fn api(lab: &Lab, crd: &Value) -> Api<DynamicObject> {
 }
 
 #[tokio::test]
-#[ignore = "needs the lab: make test"]
+#[ignore = "needs the lab: make e2e"]
 async fn every_object_gets_a_status_and_then_no_more_attention() {
     let lab = Lab::exclusive("nonsense").await;
     grant(&lab, "namespaces={nonsense}", &["rbac", "mongodb", "aerospike", "budgets"]).await;
