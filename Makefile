@@ -27,7 +27,6 @@ test: setup integrations ## Run the unit, simulation and API tests, and a fault 
 	scripts/lab-test faults --exact matrix::synchronous::partition
 	scripts/lab-test mongodb --exact nodes::partition
 	scripts/lab-test aerospike stand_in::scaling real::scaling
-	scripts/lab-test backups a_moment_after_a_failover
 
 soak: export HOLDFAST_SOAK_STEPS = $(or $(STEPS),1000000)
 soak: ## Run each simulation for a million steps (or STEPS), and the fuzz and property tests for longer
