@@ -98,7 +98,8 @@ pub async fn choose(bucket: &Bucket, engine: &str, backups: &Backups) -> Result<
     let key = backups.key.as_ref().map(Key::new).filter(|_| life.origin.key_id.is_some());
     ensure!(
         key.as_ref().map(Key::id) == life.origin.key_id,
-        "{path}{HISTORY_SEPARATOR}{} is encrypted with a key that the policy does not name; set its encryption.secretName",
+        "{path}{HISTORY_SEPARATOR}{} is encrypted with a key that the policy does not give; its \
+         encryption.secretName must name a Secret that holds the very key of these backups",
         life.id
     );
     let history = History { key, ..history(path, life) };

@@ -121,7 +121,11 @@ async fn ensure_room(database: &Database) -> Result<()> {
     let existing = database.api().get_metadata_opt(&database.name()).deadline().await;
     ensure!(existing.with_context(|| format!("cannot read {database}"))?.is_none(), "{database} exists. {REMEDY}");
     let claims: Vec<_> = database.children().await?.claims.iter().map(|claim| claim.name.clone()).collect();
-    ensure!(claims.is_empty(), "an earlier {database} left the claims {}. {REMEDY}", claims.join(", "));
+    ensure!(
+        claims.is_empty(),
+        "an earlier {database} left the claims {}. {REMEDY}; or apply its manifest again to use the data in them",
+        claims.join(", ")
+    );
     let (namespace, policy) = (database.namespace(), &database.object.annotations()[POLICY_ANNOTATION]);
     let policies = Api::<BackupPolicy>::namespaced(database.clusters.own.clone(), &namespace);
     // Somebody who may not read policies learns of a missing one from the status.

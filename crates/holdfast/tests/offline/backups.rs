@@ -88,6 +88,20 @@ fn a_copy_of_a_replica_set_leaves_the_originals_secrets_alone() {
 }
 
 #[test]
+fn a_files_own_source_and_moment_are_not_replaced_in_silence() {
+    let source = postgres(json!({
+        "holdfast.dev/backup-policy": "nightly",
+        "holdfast.dev/restore-from": "a/b", "holdfast.dev/restore-to": "2020-01-01T00:00:00Z",
+    }));
+    let printed = |flags: &[&str]| run(&source, &[&["restore", "--dry-run"], flags].concat()).1;
+    let plain = printed(&[]);
+    assert!(plain.contains("to keep a/b, give it with --from"), "{plain}");
+    assert!(plain.contains("to keep 2020-01-01T00:00:00Z, give it with --to"), "{plain}");
+    let asked = printed(&["--from", "c/d", "--to", "2020-01-02T00:00:00Z"]);
+    assert!(asked.contains("c/d") && !asked.contains("note: "), "{asked}");
+}
+
+#[test]
 fn a_restore_that_cannot_work_is_refused_before_anything_is_made() {
     let source = postgres(json!({"holdfast.dev/backup-policy": "nightly"}));
     for (manifest, arguments, want) in [

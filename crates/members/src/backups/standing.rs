@@ -159,7 +159,7 @@ pub(super) fn trouble(
             Some(Problem::new("PrimaryUnseen", format!("the cluster of {} cannot be reached", primary.name)))
         }
         (Some(_), Some(archive), None) if archive.needs_copy => {
-            Some(Problem::new(NO_COPY, "nothing can be restored until a base copy has been taken"))
+            Some(Problem::new(NO_COPY, "nothing can be restored until the primary finds a base copy in the bucket"))
         }
         (_, Some(archive), Some(_)) if archive.start.is_some() => status.restorable_until.as_ref().map(|end| {
             Problem::new("ArchiveBehind", format!("the log in the bucket ends at {end}, over {MAX_LAG_SECONDS} s ago"))

@@ -54,6 +54,15 @@ impl Wish<'_> {
         });
         let to = self.to.map_or(LATEST.into(), |to| to.to_string());
         let ours = [(POLICY_ANNOTATION, policy.into()), (RESTORE_FROM_ANNOTATION, from), (RESTORE_TO_ANNOTATION, to)];
+        // A live database may keep those of its own restore, but a file has them because somebody wants them.
+        let is_from_file = old.uid.is_none();
+        for ((key, value), flag, is_asked) in
+            [(&ours[1], "--from", self.from.is_some()), (&ours[2], "--to", self.to.is_some())]
+        {
+            if let Some(own) = given(key).filter(|own| is_from_file && !is_asked && own != value) {
+                notes.push(format!("{key} becomes {value}; to keep {own}, give it with {flag}"));
+            }
+        }
         annotations.extend(ours.map(|(key, value)| (key.to_owned(), value)));
         let mut own_labels = Identity::inheritable(&old);
         own_labels.retain(|key, _| !DEPLOYERS_LABELS.contains(&key.as_str()));
@@ -84,7 +93,7 @@ impl Wish<'_> {
         let Some((history, start)) = status["history"].as_str().zip(start) else { return path };
         if self.to.is_some_and(|to| to < start) {
             notes.push(format!(
-                "the database's window starts at {start}, so only an earlier one in {path} can have that time"
+                "the database's window starts at {start}; that time needs the backups of a predecessor in {path}"
             ));
             return path;
         }
