@@ -53,16 +53,19 @@ impl Wish<'_> {
             key == PATH_ANNOTATION || !key.starts_with("holdfast.dev/") && !key.starts_with("kubectl.kubernetes.io/")
         });
         let to = self.to.map_or(LATEST.into(), |to| to.to_string());
-        let ours = [(POLICY_ANNOTATION, policy.into()), (RESTORE_FROM_ANNOTATION, from), (RESTORE_TO_ANNOTATION, to)];
         // A live database may keep those of its own restore, but a file has them because somebody wants them.
         let is_from_file = old.uid.is_none();
-        for ((key, value), flag, is_asked) in
-            [(&ours[1], "--from", self.from.is_some()), (&ours[2], "--to", self.to.is_some())]
-        {
-            if let Some(own) = given(key).filter(|own| is_from_file && !is_asked && own != value) {
-                notes.push(format!("{key} becomes {value}; to keep {own}, give it with {flag}"));
-            }
+        let replaced = |key: &str, value: &str, flag: &str| {
+            let own = given(key).filter(|own| is_from_file && *own != value)?;
+            Some(format!("{key} becomes {value}; to keep {own}, give it with {flag}"))
+        };
+        if self.from.is_none() {
+            notes.extend(replaced(RESTORE_FROM_ANNOTATION, &from, "--from"));
         }
+        if self.to.is_none() {
+            notes.extend(replaced(RESTORE_TO_ANNOTATION, &to, "--to"));
+        }
+        let ours = [(POLICY_ANNOTATION, policy.into()), (RESTORE_FROM_ANNOTATION, from), (RESTORE_TO_ANNOTATION, to)];
         annotations.extend(ours.map(|(key, value)| (key.to_owned(), value)));
         let mut own_labels = Identity::inheritable(&old);
         own_labels.retain(|key, _| !DEPLOYERS_LABELS.contains(&key.as_str()));
