@@ -14,10 +14,10 @@ use self::proxy::{Fault, Rule};
 async fn killed_after_every_write(scene: Scene) {
     let (calm, disturbed) = (scene.live(Rule::Calm).await, scene.live(Rule::KillAfterEach).await);
     disturbed.assert_same(&calm, "killed after every write");
-    // A replica set's deletion takes no write.
-    let mut stages = calm.writes.iter().zip(&disturbed.faults);
-    assert!(stages.all(|(writes, kills)| *writes == 0 || *kills > 0), "{:?} of {:?}", disturbed.faults, calm.writes);
-    assert!(disturbed.faults[0] > 0, "the proxy saw no write");
+    let (deletion, earlier) = disturbed.faults.split_last().unwrap();
+    assert!(earlier.iter().all(|kills| *kills > 0), "{:?}", disturbed.faults);
+    let needs_no_write = scene.specimen == Specimen::MongoDb && calm.writes.last() == Some(&0);
+    assert!(*deletion > 0 || needs_no_write, "no kill in the deletion; undisturbed writes: {:?}", calm.writes);
     println!("kills by stage: {:?}", disturbed.faults);
 }
 

@@ -26,7 +26,7 @@ pub struct Scene {
     proxy: Proxy,
     simulation: Simulation,
     operator: Arc<Mutex<Operator>>,
-    specimen: Specimen,
+    pub specimen: Specimen,
     pub lab: Lab,
 }
 
