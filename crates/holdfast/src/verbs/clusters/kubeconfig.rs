@@ -44,11 +44,6 @@ impl Default for Kubeconfig {
 impl Kubeconfig {
     /// Gives no cause, because the parser's message could quote a token.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        // What is written back must open again, and YAML limits the length of a key.
-        Self::read(bytes).filter(|it| Self::read(&it.to_bytes()).is_some())
-    }
-
-    fn read(bytes: &[u8]) -> Option<Self> {
         let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}');
         let mut fields: serde_json::Map<String, Value> = serde_saphyr::from_str(text).ok()?;
         for list in LISTS {
@@ -58,9 +53,9 @@ impl Kubeconfig {
         Some(Self(fields.into()))
     }
 
-    /// JSON, which is also YAML.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        format!("{:#}\n", self.0).into_bytes()
+    /// JSON, which is also YAML. Absent if it would not open again: YAML limits the length of a key.
+    pub fn to_bytes(&self) -> Option<Vec<u8>> {
+        Some(format!("{:#}\n", self.0).into_bytes()).filter(|bytes| Self::parse(bytes).is_some())
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -145,19 +140,17 @@ contexts: [{name: legacy, context: {cluster: east, user: shared}}]
         assert!(kubeconfig == added);
         let servers = ["legacy", "east"].map(|name| kubeconfig.server_of(name).unwrap());
         assert_eq!(servers, ["https://old.example", "https://east.example"]);
-        let read = kube::config::Kubeconfig::from_yaml(str::from_utf8(&kubeconfig.to_bytes()).unwrap()).unwrap();
+        let read =
+            kube::config::Kubeconfig::from_yaml(str::from_utf8(&kubeconfig.to_bytes().unwrap()).unwrap()).unwrap();
         assert_eq!(read.contexts.len(), 3);
         ["east", "west", "never"].iter().for_each(|name| kubeconfig.remove(name));
         assert!(kubeconfig == theirs);
     }
 
     #[test]
-    fn one_that_could_not_be_read_once_it_is_written_is_refused() {
-        let with_key = |length| Kubeconfig::parse(format!("users: [{{{}: 1}}]", "k".repeat(length)).as_bytes());
-        for length in 1000..1100 {
-            assert!(with_key(length).is_none_or(|it| Kubeconfig::parse(&it.to_bytes()) == Some(it)), "{length}");
-        }
-        assert!(with_key(1000).is_some());
+    fn one_that_could_not_be_read_again_is_not_written() {
+        let with_key = |length| Kubeconfig(json!({"users": [{"k".repeat(length): 1}]}));
+        assert_eq!([1000, 1100].map(|length| with_key(length).to_bytes().is_some()), [true, false]);
     }
 
     #[test]
@@ -168,7 +161,8 @@ contexts: [{name: legacy, context: {cluster: east, user: shared}}]
             let Some(mut config) = Kubeconfig::parse(bytes) else { return false };
             config.remove("a");
             assert_eq!(config.server_of("a"), None);
-            assert_eq!(Kubeconfig::parse(&config.to_bytes()).map(|again| again.names()), Some(config.names()));
+            let Some(written) = config.to_bytes() else { return false };
+            assert_eq!(Kubeconfig::parse(&written).map(|again| again.names()), Some(config.names()));
             true
         });
     }

@@ -43,7 +43,10 @@ pub async fn edit(client: &Client, change: impl Fn(&mut Kubeconfig)) -> Result<b
         }
         let mut secret = live.clone().unwrap_or_default();
         secret.metadata.name = Some(KUBECONFIG_SECRET.into());
-        secret.data.get_or_insert_default().insert(KUBECONFIG_KEY.into(), ByteString(kubeconfig.to_bytes()));
+        let bytes = kubeconfig.to_bytes().with_context(|| {
+            format!("the kubeconfig in the Secret {KUBECONFIG_SECRET} has a key too long to be read again; shorten it")
+        })?;
+        secret.data.get_or_insert_default().insert(KUBECONFIG_KEY.into(), ByteString(bytes));
         let written = match live {
             Some(_) => secrets.replace(KUBECONFIG_SECRET, &PostParams::default(), &secret).deadline().await,
             None => secrets.create(&PostParams::default(), &secret).deadline().await,
