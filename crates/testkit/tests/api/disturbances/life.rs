@@ -87,9 +87,9 @@ impl Scene {
                 assert!(matches!(&error, kube::Error::Api(status) if status.code == 409), "{error}");
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
-            let mut differences = self.at_rest(Specimen::is_settled).await.differences(&calm.states[0]);
             // The predecessor's rollout may have got as far as a new pod.
-            differences.retain(|difference| !difference.starts_with("/starts/"));
+            let state = self.at_rest(Specimen::is_settled).await.without_starts();
+            let differences = state.differences(&calm.states[0].clone().without_starts());
             assert!(differences.is_empty(), "after {edit}, with {rule:?}: {differences:#?}");
         }
         self.proxy.begin(Rule::Calm);

@@ -59,6 +59,7 @@ const RANDOM: &[&str] = &[
 const CREDENTIALS: &[&str] = &["agentPassword", "clusterKey", "keyfile", "keys", "password", "peerKey"];
 
 /// Each value by its path.
+#[derive(Clone)]
 pub struct State {
     values: BTreeMap<String, String>,
     /// The credentials and the claims' uids, as they are.
