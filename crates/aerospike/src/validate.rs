@@ -11,6 +11,7 @@ mod storage;
 
 use std::collections::BTreeSet;
 
+use holdfast_members::check_annotations;
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
 use holdfast_runtime::syntax::{MAX_ANNOTATIONS_BYTES, is_dns_label};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -34,6 +35,7 @@ const MAX_COMMUNITY_SIZE: u32 = 8;
 
 pub fn validate(object: &AerospikeCluster) -> Result<Cluster, Invalid> {
     let mut findings = Findings::default();
+    check_annotations(&object.metadata, &[EDITION_ANNOTATION], &mut findings);
     match read(object, &mut findings) {
         Some(cluster) if findings.errors.is_empty() => Ok(Cluster { ignored: distinct(findings.ignored), ..cluster }),
         _ => Err(Invalid(distinct(findings.errors))),

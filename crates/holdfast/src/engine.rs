@@ -5,7 +5,6 @@ mod replica_set;
 
 use anyhow::Result;
 use holdfast_aerospike::api::AerospikeCluster;
-use holdfast_members::marks::{PAUSED, RESTART};
 use holdfast_members::{Images, Part, Refusal, Settings};
 use holdfast_mongodb::community::{self, api::MongoDbCommunity};
 use holdfast_mongodb::model::Flavour;
@@ -105,15 +104,6 @@ impl Engine {
     /// Its members are a MongoDB replica set.
     pub fn is_replica_set(self) -> bool {
         self.flavour().is_some()
-    }
-
-    /// Those of Holdfast's annotations that a user may put on its kind, apart from the backups'.
-    pub fn annotations(self) -> &'static [&'static str] {
-        match self {
-            Self::Postgres | Self::MongoDb => &[PAUSED, RESTART],
-            Self::OpsManager => &[PAUSED, RESTART, ops_manager::ACCESS_LIST],
-            Self::Aerospike => &[PAUSED, RESTART, holdfast_aerospike::validate::EDITION_ANNOTATION],
-        }
     }
 
     pub fn has_primary(self) -> bool {

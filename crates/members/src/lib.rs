@@ -2,6 +2,7 @@
 
 mod act;
 mod advance;
+mod annotations;
 pub mod backups;
 pub mod certificates;
 mod chores;
@@ -32,6 +33,7 @@ mod views;
 mod watches;
 
 pub use advance::{Progress, State, advance};
+pub use annotations::check_annotations;
 pub use databases::{Databases, Reconciler};
 pub use desired::{Cluster, Desired, Marks, Part, Peers, Published, Revision, Target};
 pub use explain::Told;

@@ -6,6 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub const PAUSED: &str = "holdfast.dev/paused";
 /// Annotation on the database, and on the pods that were made since it was set.
 pub const RESTART: &str = "holdfast.dev/restart";
+/// Annotation on a MongoDB database, set by the engine: where it has put things.
+pub const FOOTPRINT: &str = "holdfast.dev/footprint";
 /// Label on pods: the pod revision.
 pub const REVISION: &str = "holdfast.dev/revision";
 /// Annotation on pods: the agent's image as we wrote it, whatever a webhook made of it.

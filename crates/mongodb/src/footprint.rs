@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::indexes;
 use crate::replica_set::{Exporter, Keeper};
 
-pub const ANNOTATION: &str = "holdfast.dev/footprint";
+pub const ANNOTATION: &str = holdfast_members::marks::FOOTPRINT;
 /// A live read may have found what the watches have yet to see.
 const STOP_POLL: Duration = Duration::from_secs(3);
 

@@ -11,6 +11,7 @@ mod storage;
 mod tests;
 mod version;
 
+use holdfast_members::check_annotations;
 use holdfast_runtime::findings::Findings;
 pub use holdfast_runtime::findings::{Finding, Invalid};
 use holdfast_runtime::syntax::is_dns_label;
@@ -29,6 +30,7 @@ pub const MAX_REPLICAS: u32 = 9;
 
 pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
     let mut findings = Findings::default();
+    check_annotations(&postgres.metadata, &[], &mut findings);
     match read(postgres, &mut findings) {
         Some(database) if findings.errors.is_empty() => Ok(Database { ignored: findings.ignored, ..database }),
         _ => Err(Invalid(findings.errors)),

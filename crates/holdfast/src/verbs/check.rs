@@ -6,7 +6,6 @@ mod tests;
 use anyhow::{Result, ensure};
 use holdfast_members::backups::api::{Backup, BackupPolicy};
 use holdfast_members::backups::{self, Choice};
-use holdfast_mongodb::FOOTPRINT_ANNOTATION;
 use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::syntax::is_dns_label;
 use kube::core::{ApiResource, ObjectMeta};
@@ -94,7 +93,6 @@ pub(super) fn examine(api: Served, manifest: &Manifest) -> Findings {
                 Ok(ignored) => findings.ignored = ignored,
                 Err(Invalid(errors)) => findings.errors.extend(errors),
             }
-            check_annotations(engine, &metadata, &mut findings);
             if has_backups(engine) {
                 Choice::read(manifest.kind(), &metadata, false, &mut findings);
             } else {
@@ -103,18 +101,6 @@ pub(super) fn examine(api: Served, manifest: &Manifest) -> Findings {
         }
     }
     findings
-}
-
-/// A misspelt pause would otherwise pass for one. A manifest taken from a cluster also has the operator's own record.
-fn check_annotations(engine: Engine, metadata: &ObjectMeta, findings: &mut Findings) {
-    let known = engine.annotations();
-    let is_read = |key: &str| known.contains(&key) || backups::is_about_backups(key) || key == FOOTPRINT_ANNOTATION;
-    for (key, _) in metadata.annotations.iter().flatten() {
-        if key.starts_with("holdfast.dev/") && !is_read(key) {
-            let why = format!("this kind has no such annotation; use {}", known.join(" or "));
-            findings.ignore(format!("metadata.annotations[{key}]"), why);
-        }
-    }
 }
 
 /// For the two kinds that the databases' controllers look after.

@@ -7,6 +7,7 @@ mod security;
 mod tests;
 mod users;
 
+use holdfast_members::check_annotations;
 use holdfast_protocol::mongodb::{Config, LOG_DIR};
 use holdfast_runtime::findings::Findings;
 use serde_json::Value;
@@ -19,6 +20,7 @@ use crate::validate::{self, DEFAULT_CLUSTER_DOMAIN, NO_MONGODB_AGENT, claims, co
 /// Returns `None` exactly when it has added an error to `findings`.
 pub fn validate(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaSet> {
     let errors = findings.errors.len();
+    check_annotations(&resource.metadata, &[], findings);
     read(resource, findings).filter(|_| findings.errors.len() == errors)
 }
 

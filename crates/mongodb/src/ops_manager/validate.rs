@@ -6,7 +6,7 @@ mod placements;
 #[cfg(test)]
 pub mod tests;
 
-use holdfast_members::Refusal;
+use holdfast_members::{Refusal, check_annotations};
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
 use kube::api::ObjectMeta;
 use semver::Version;
@@ -26,6 +26,7 @@ pub fn check(metadata: &ObjectMeta, spec: Value) -> Result<Vec<Finding>, Invalid
 
 pub fn validate(metadata: &ObjectMeta, spec: Value) -> Result<Installation, Invalid> {
     let mut findings = Findings::default();
+    check_annotations(metadata, &[ACCESS_LIST], &mut findings);
     match read(metadata, spec, &mut findings) {
         Some(installation) if findings.errors.is_empty() => {
             Ok(Installation { ignored: findings.ignored, ..installation })

@@ -51,6 +51,8 @@ async fn bad_objects_say_what_is_wrong_and_do_not_stop_a_good_one() {
     }
     let good = create(&lab, "good", json!({"arbiter": {"nodeSelector": {"a": "b"}}})).await;
     assert!(wait_reason(&good, "FieldsIgnored", "FieldsIgnored").await.contains("spec.arbiter"));
+    lab.kubectl(&["annotate", "pg", "good", "holdfast.dev/pasued=true"]).await.success();
+    good.wait_said("FieldsIgnored", "metadata.annotations[holdfast.dev/pasued]").await;
     for (name, _, reason, words) in cases {
         let message = wait_reason(&Database::named(&lab, name), "Stalled", reason).await;
         assert!(message.contains(words), "{name}: {message}");
