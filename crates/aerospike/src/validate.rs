@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 
 use holdfast_members::check_annotations;
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
-use holdfast_runtime::syntax::{MAX_ANNOTATIONS_BYTES, is_dns_label};
+use holdfast_runtime::syntax::{MAX_ANNOTATIONS_BYTES, MAX_STATEFUL_SET_CHARS, is_dns_label};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 pub use self::image::{EDITION_ANNOTATION, Edition, Image};
@@ -26,10 +26,8 @@ use crate::conf::NEEDS_ENTERPRISE;
 use crate::render::shape::Shape;
 use crate::render::{APP_LABEL, CLUSTER_LABEL, RACK_LABEL};
 
-/// A StatefulSet's name and an 11-character suffix must fit in a label's value.
-const MAX_SET_CHARS: usize = 52;
-/// That leaves room for the rack id 0.
-pub const MAX_NAME_CHARS: usize = MAX_SET_CHARS - 2;
+/// It leaves room for the rack id 0.
+pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS - 2;
 pub const MAX_SIZE: u32 = 256;
 const MAX_COMMUNITY_SIZE: u32 = 8;
 

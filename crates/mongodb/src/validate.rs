@@ -10,14 +10,13 @@ pub mod workload;
 use holdfast_protocol::layout::{PEER_PORT, STATUS_PORT};
 use holdfast_protocol::mongodb::Config;
 use holdfast_runtime::findings::Findings;
+pub use holdfast_runtime::syntax::MAX_STATEFUL_SET_CHARS;
 use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
 use serde::Serialize;
 
 use crate::model::{FeatureVersion, KeyRef, Prometheus, Series, Version};
 use crate::spec::{PrometheusSpec, SecretKeyRef};
 
-/// A StatefulSet's name and an 11-character suffix must fit in a label's value.
-pub const MAX_STATEFUL_SET_CHARS: usize = 52;
 pub const MAX_SERVICE_CHARS: usize = 63;
 pub const DEFAULT_CLUSTER_DOMAIN: &str = "cluster.local";
 pub(crate) const NO_MONGODB_AGENT: &str = "Holdfast's agent runs in place of MongoDB's";

@@ -14,7 +14,7 @@ mod version;
 use holdfast_members::check_annotations;
 use holdfast_runtime::findings::Findings;
 pub use holdfast_runtime::findings::{Finding, Invalid};
-use holdfast_runtime::syntax::is_dns_label;
+use holdfast_runtime::syntax::{MAX_STATEFUL_SET_CHARS, is_dns_label};
 
 pub use self::configuration::{CONFIG_KEY, MAX_CONFIG_BYTES, UserConf};
 pub use self::model::*;
@@ -23,8 +23,7 @@ pub use self::version::{Flavour, Version};
 use crate::api::spec::{Metadata, PostgresSpec, StandbyMode, StorageType};
 use crate::api::{DeletionPolicy, Postgres};
 
-/// A StatefulSet's name and an 11-character suffix must fit in a label's value.
-pub const MAX_NAME_CHARS: usize = 52;
+pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS;
 /// The standbys and one fresh copy must fit in the server's default of ten WAL senders.
 pub const MAX_REPLICAS: u32 = 9;
 

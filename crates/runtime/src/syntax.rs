@@ -35,6 +35,8 @@ fn is_key(text: &str) -> bool {
 
 /// Kubernetes' own limit, on the keys and values of one object.
 pub const MAX_ANNOTATIONS_BYTES: usize = 256 << 10;
+/// A StatefulSet's name and an 11-character suffix must fit in a label's value.
+pub const MAX_STATEFUL_SET_CHARS: usize = 52;
 const WORD_RULE: &str = "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
 
 impl Findings {

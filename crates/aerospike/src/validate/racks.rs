@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_runtime::findings::Findings;
 
-use super::{Image, MAX_SET_CHARS, MAX_SIZE, PodTemplate, Rack, batch, namespaces, network, pod, storage};
+use super::{Image, MAX_SIZE, MAX_STATEFUL_SET_CHARS, PodTemplate, Rack, batch, namespaces, network, pod, storage};
 use crate::api::spec::{ClusterSpec, RackSpec, StorageSpec};
 use crate::conf::{self, NEEDS_ENTERPRISE, Section};
 
@@ -105,8 +105,9 @@ fn check_identity(
         findings.refuse(format!("{field}.id"), format!("{id} is out of range; use 1 to {MAX_ID}"));
     } else if !ids.insert(id) {
         findings.refuse(format!("{field}.id"), format!("{id} is already in use; give each rack its own"));
-    } else if id > 0 && format!("{name}-{id}").len() > MAX_SET_CHARS {
-        let message = format!("makes the StatefulSet's name longer than {MAX_SET_CHARS} characters; use fewer digits");
+    } else if id > 0 && format!("{name}-{id}").len() > MAX_STATEFUL_SET_CHARS {
+        let message =
+            format!("makes the StatefulSet's name longer than {MAX_STATEFUL_SET_CHARS} characters; use fewer digits");
         findings.refuse(format!("{field}.id"), message);
     }
     if !rack.revision.is_empty() {
