@@ -63,6 +63,7 @@ async fn recreated_under_the_same_name(scene: Scene) {
     for rule in [Rule::Calm, Rule::Spoil { faults: &[Fault::Lagging], one_in: 3 }] {
         scene.recreate(rule, &calm).await;
     }
+    assert!(scene.dealt().contains_key(&Fault::Lagging));
 }
 
 macro_rules! for_each_engine {

@@ -16,8 +16,10 @@ const KINDS: [&str; 7] =
     ["Postgres", "MongoDBCommunity", "MongoDBOpsManager", "AerospikeCluster", "PDBPolicy", "BackupPolicy", "Backup"];
 const SEEDS: u64 = 24;
 const WINDOW: Duration = Duration::from_secs(10);
-/// In a window, for one name. A wait with a reason polls every few seconds, and a hot loop hundreds of times.
-const MOST_REQUESTS: usize = 12;
+/// Together longer than the slowest poll, so that a slow loop of writes cannot pass between them.
+const QUIET_WINDOWS: u32 = 7;
+/// In a window, for one name. Several waiting objects may poll it every few seconds, and a hot loop hundreds of times.
+const MOST_REQUESTS: usize = 30;
 
 fn api(lab: &Lab, crd: &Value) -> Api<DynamicObject> {
     let [group, version, kind, plural] = ["/group", "/versions/0/name", "/names/kind", "/names/plural"]
@@ -60,21 +62,29 @@ async fn every_object_gets_a_status_and_then_no_more_attention() {
         Ok(())
     })
     .await;
-    wait_for("a window with no write and few requests", async || {
-        let audit = lab.audit();
-        tokio::time::sleep(WINDOW).await;
-        let ours = audit.requests().into_iter().filter(|request| request.user.ends_with(":nonsense"));
-        let mut counts = BTreeMap::<_, usize>::new();
-        for request in ours {
-            let is_write = !["get", "list", "watch"].contains(&&*request.verb);
-            ensure!(!is_write || request.code >= 400, "{request:?}");
-            *counts.entry((request.verb, request.uri)).or_default() += 1;
+    wait_for("several quiet windows in a row", async || {
+        for _ in 0..QUIET_WINDOWS {
+            quiet_window(&lab).await?;
         }
-        counts.retain(|_, count| *count > MOST_REQUESTS);
-        ensure!(counts.is_empty(), "{counts:?}");
         Ok(())
     })
     .await;
     assert!(!operator.log().contains("panicked"));
     println!("{} objects", accepted.len());
+}
+
+/// No write may succeed in it, and no request be repeated often.
+async fn quiet_window(lab: &Lab) -> anyhow::Result<()> {
+    let audit = lab.audit();
+    tokio::time::sleep(WINDOW).await;
+    let ours = audit.requests().into_iter().filter(|request| request.user.ends_with(":nonsense"));
+    let mut counts = BTreeMap::<_, usize>::new();
+    for request in ours {
+        let is_write = !["get", "list", "watch"].contains(&&*request.verb);
+        ensure!(!is_write || request.code >= 400, "{request:?}");
+        *counts.entry((request.verb, request.uri)).or_default() += 1;
+    }
+    counts.retain(|_, count| *count > MOST_REQUESTS);
+    ensure!(counts.is_empty(), "{counts:?}");
+    Ok(())
 }

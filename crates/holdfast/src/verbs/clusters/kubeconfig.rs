@@ -153,6 +153,13 @@ contexts: [{name: legacy, context: {cluster: east, user: shared}}]
         assert_eq!([1000, 1100].map(|length| with_key(length).to_bytes().is_some()), [true, false]);
     }
 
+    /// In bytes of JSON.
+    fn longest_key(value: &Value) -> usize {
+        let fields = value.as_object().into_iter().flatten();
+        let fields = fields.map(|(key, value)| json!(key).to_string().len().max(longest_key(value)));
+        fields.chain(value.as_array().into_iter().flatten().map(longest_key)).max().unwrap_or(0)
+    }
+
     #[test]
     fn a_fuzzed_kubeconfig_loses_a_context_and_reads_the_same_again() {
         let sample =
@@ -161,7 +168,10 @@ contexts: [{name: legacy, context: {cluster: east, user: shared}}]
             let Some(mut config) = Kubeconfig::parse(bytes) else { return false };
             config.remove("a");
             assert_eq!(config.server_of("a"), None);
-            let Some(written) = config.to_bytes() else { return false };
+            let Some(written) = config.to_bytes() else {
+                assert!(longest_key(&config.0) > 1000, "nothing else may keep it from being written");
+                return false;
+            };
             assert_eq!(Kubeconfig::parse(&written).map(|again| again.names()), Some(config.names()));
             true
         });

@@ -70,7 +70,7 @@ impl Scene {
             life.faults.push(tally.faults);
         }
         self.sweep().await;
-        assert!(!self.operator.lock().unwrap().log().contains("panicked"));
+        self.assert_no_panic();
         life
     }
 
@@ -95,6 +95,7 @@ impl Scene {
         self.proxy.begin(Rule::Calm);
         self.delete().await;
         self.sweep().await;
+        self.assert_no_panic();
     }
 
     pub fn dealt(&self) -> BTreeMap<Fault, usize> {
@@ -143,6 +144,10 @@ impl Scene {
     /// Removes what a deletion rightly keeps, so that the next life starts from nothing.
     async fn sweep(&self) {
         self.lab.kubectl(&["delete", LEFTOVERS, "--selector=holdfast.dev/database"]).await.success();
+    }
+
+    fn assert_no_panic(&self) {
+        assert!(!self.operator.lock().unwrap().log().contains("panicked"));
     }
 
     fn api(&self) -> Api<DynamicObject> {
