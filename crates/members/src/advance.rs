@@ -59,11 +59,18 @@ impl Progress {
 }
 
 /// Takes at most one step. The parts' children may be stale: they only decide whether a live read is worth making.
-pub async fn advance(
+pub async fn advance(client: &Client, parts: Vec<Part>, published: Published, rebuilds: &Rebuilds) -> Result<Progress> {
+    advance_while(client, parts, published, rebuilds, || std::future::ready(Ok(true))).await
+}
+
+/// As [`advance`], but it makes a StatefulSet only if the database `is_alive`. The garbage collector may have taken the
+/// last one, for a deletion that the cache does not show yet.
+pub(crate) async fn advance_while<Answer: Future<Output = Result<bool>>>(
     client: &Client,
     mut parts: Vec<Part>,
     published: Published,
     rebuilds: &Rebuilds,
+    is_alive: impl Fn() -> Answer,
 ) -> Result<Progress> {
     let now = Timestamp::now();
     for part in &mut parts {
@@ -98,6 +105,9 @@ pub async fn advance(
             Ok(step) => step,
             Err(progress) => return Ok(rejected.unwrap_or(progress)),
         };
+        if step.action == Action::Create && !is_alive().await? {
+            return after(&narrator, &step, Ok(Acted::Overtaken));
+        }
         let ((client, live), desired) = (&snapshots[&step.group], &narrator.part(step.group).desired);
         let outcome = Actor { client, desired, observed: &observed, live, rebuilds, now }.take(&step).await;
         // Volumes that cannot change, or a set that cannot be made, must not hold up the rest of the edit.

@@ -11,10 +11,11 @@ use kube::api::Patch;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
+use crate::advance::advance_while;
 use crate::backups::{self, Arrangement, Cargo, Catalog};
 use crate::databases::DatabaseCache;
 use crate::status::{self, Activity, Outcome, Summary, condition};
-use crate::{Part, Published, Rebuilds, Refusal, advance};
+use crate::{Part, Published, Rebuilds, Refusal};
 
 /// On a database whose deletion takes more than the garbage collector.
 pub const FINALIZER: &str = "holdfast.dev/database";
@@ -69,7 +70,7 @@ impl<'a, K: Kind> Turn<'a, K> {
 
     /// Takes at most one step of the rollout.
     pub async fn step(&mut self, parts: Vec<Part>, published: Published, rebuilds: &Rebuilds) -> Result<()> {
-        let mut progress = advance(&self.client(), parts, published, rebuilds).await?;
+        let mut progress = advance_while(&self.client(), parts, published, rebuilds, || self.is_alive()).await?;
         if let Some((reason, note)) = progress.event.take() {
             self.runtime.announce(&self.object.object_ref(&()), Event::normal(reason, note)).await;
         }
@@ -122,6 +123,12 @@ impl<'a, K: Kind> Turn<'a, K> {
             self.next = Next::Retry;
         }
         Ok(current)
+    }
+
+    /// Whether the live object is this one, edited or not, and is not being deleted.
+    pub async fn is_alive(&self) -> Result<bool> {
+        let live = self.api().get_metadata_opt(self.key.name()).deadline().await?.map(|live| live.metadata);
+        Ok(live.is_some_and(|live| live.uid == self.object.metadata.uid && live.deletion_timestamp.is_none()))
     }
 
     pub async fn set_finalizer(&mut self, present: bool) -> Result<()> {

@@ -83,6 +83,11 @@ impl Applier {
         Ok(Arc::new(applied))
     }
 
+    /// Whether the cache has the object. Applying it can then only change it, and never make it anew.
+    pub fn has(&self, owner: &Key, name: &str) -> bool {
+        self.cache.owned_by(owner).iter().any(|applied| *applied.name == *name)
+    }
+
     /// Applies these, and deletes what we applied earlier. One that is refused does not hold up the others.
     pub async fn sync(&self, owner: &Key, desired: &[Value]) -> Result<()> {
         self.sync_where(owner, desired, |_| true).await

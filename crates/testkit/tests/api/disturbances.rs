@@ -6,6 +6,7 @@ mod proxy;
 mod state;
 
 use holdfast_testkit::simulated::Specimen;
+use kube::api::DeleteParams;
 
 use self::life::Scene;
 use self::proxy::{Fault, Rule};
@@ -66,6 +67,17 @@ async fn recreated_under_the_same_name(scene: Scene) {
     assert!(scene.dealt().contains_key(&Fault::Lagging));
 }
 
+async fn deleted_behind_a_late_watch(scene: Scene) {
+    // The garbage collector takes a while to learn of a new kind.
+    scene.create_and_delete(Rule::Calm, &DeleteParams::foreground()).await;
+    // In the foreground it takes the children whatever finalizer the database has.
+    for how in [DeleteParams::background(), DeleteParams::foreground()] {
+        let tally = scene.create_and_delete(Rule::DatabasesLag, &how).await;
+        assert!(tally.faults > 0, "no event was late");
+        assert_eq!(tally.sets_created, 0, "{how:?}");
+    }
+}
+
 macro_rules! for_each_engine {
     ($($test:ident: $namespace:literal),* $(,)?) => {$(
         mod $test {
@@ -92,6 +104,7 @@ for_each_engine!(
     stale_and_expired_watches: "stale",
     hung_connections: "hung",
     recreated_under_the_same_name: "reborn",
+    deleted_behind_a_late_watch: "late",
 );
 
 /// The control: a pod that is replaced once too often, and a Service that keeps a stray label, are both noticed.

@@ -164,6 +164,10 @@ impl<'a> Pass<'a> {
     pub(super) async fn keep_crews(&mut self, wanted: &Installation, crews: &[Crew<'_>]) -> Result<()> {
         let mut is_rolling = crews.iter().any(Crew::is_rolling);
         for crew in crews {
+            // The garbage collector may have taken the set, for a deletion that the cache does not show yet.
+            if crew.would_create() && !self.turn.is_alive().await? {
+                return Ok(());
+            }
             let exists = crew.children.set.is_some();
             let mut attempts = Vec::new();
             if crew.may_apply || exists {

@@ -74,6 +74,10 @@ impl<'a> Crew<'a> {
         serves && !self.has_template()
     }
 
+    pub fn would_create(&self) -> bool {
+        self.may_apply && !self.site.appliers().sets.has(&self.group.identity.key, self.group.name())
+    }
+
     /// The Services and the budget, which restart nothing. One that is refused holds up no pod.
     pub async fn surround(&self, installation: &Installation) -> Result<()> {
         let (group, support) = (&self.group, &self.site.support);

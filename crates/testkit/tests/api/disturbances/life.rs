@@ -9,10 +9,10 @@ use holdfast_testkit::mongodb::PASSWORD;
 use holdfast_testkit::simulated::{Simulation, Specimen};
 use holdfast_testkit::{Lab, wait_for};
 use kube::Api;
-use kube::api::{DynamicObject, Patch};
+use kube::api::{DeleteParams, DynamicObject, Patch};
 use serde_json::{Value, json};
 
-use super::proxy::{Fault, Proxy, Rule};
+use super::proxy::{Fault, Proxy, Rule, Tally};
 use super::state::State;
 use crate::harness::{Operator, grant, launch};
 
@@ -47,7 +47,7 @@ impl Scene {
         let operator = Arc::new(Mutex::new(launch(&lab, &arguments).await));
         let (victim, kubeconfig) = (Arc::downgrade(&operator), operator.lock().unwrap().kubeconfig.clone());
         let kill = move || victim.upgrade().into_iter().for_each(|operator| operator.lock().unwrap().restart());
-        let proxy = Proxy::intercept(&kubeconfig, kill).await;
+        let proxy = Proxy::intercept(&kubeconfig, specimen.resource().plural, kill).await;
         operator.lock().unwrap().restart();
         Self { proxy, simulation: Simulation::start(&lab.client, &[namespace.into()]), operator, specimen, lab }
     }
@@ -96,6 +96,17 @@ impl Scene {
         self.delete().await;
         self.sweep().await;
         self.assert_no_panic();
+    }
+
+    /// Creates it undisturbed, and returns the tally of its deletion.
+    pub async fn create_and_delete(&self, rule: Rule, how: &DeleteParams) -> Tally {
+        self.create().await;
+        self.proxy.begin(rule);
+        self.api().delete(NAME, how).await.unwrap();
+        self.at_rest(Value::is_null).await;
+        self.sweep().await;
+        self.assert_no_panic();
+        self.proxy.begin(Rule::Calm)
     }
 
     pub fn dealt(&self) -> BTreeMap<Fault, usize> {

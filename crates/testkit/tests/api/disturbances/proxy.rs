@@ -51,6 +51,8 @@ pub enum Rule {
     /// The write takes effect, and the operator dies before it hears of that.
     KillAfter(usize),
     KillAfterEach,
+    /// Each event of the databases' own watch is late, so the operator hears of their children first.
+    DatabasesLag,
     /// The faults take turns.
     Spoil {
         faults: &'static [Fault],
@@ -88,6 +90,8 @@ pub struct Proxy {
 
 struct Relay {
     upstream: Client,
+    /// The plural of the databases' kind.
+    databases: String,
     dealer: Mutex<Dealer>,
     kill: Box<dyn Fn() + Send + Sync>,
 }
@@ -96,7 +100,7 @@ type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 
 impl Proxy {
     /// Takes over the kubeconfig's credentials, and points the file at itself. `kill` restarts the operator.
-    pub async fn intercept(kubeconfig: &Path, kill: impl Fn() + Send + Sync + 'static) -> Self {
+    pub async fn intercept(kubeconfig: &Path, databases: String, kill: impl Fn() + Send + Sync + 'static) -> Self {
         let original = Kubeconfig::read_from(kubeconfig).unwrap();
         let config = Config::from_custom_kubeconfig(original, &Default::default()).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -114,7 +118,7 @@ impl Proxy {
             troubled_until: Instant::now(),
         };
         let upstream = Client::try_from(config).unwrap();
-        let relay = Arc::new(Relay { upstream, dealer: Mutex::new(dealer), kill: Box::new(kill) });
+        let relay = Arc::new(Relay { upstream, databases, dealer: Mutex::new(dealer), kill: Box::new(kill) });
         let mut server = JoinSet::new();
         server.spawn(relay.clone().serve(listener));
         Self { relay, _server: server }
@@ -153,6 +157,14 @@ impl Dealer {
             _ => Duration::ZERO,
         });
         Some(fault)
+    }
+
+    fn deal_event(&mut self, is_of_database: bool) -> Option<Fault> {
+        if is_of_database && matches!(self.rule, Rule::DatabasesLag) {
+            self.note_fault(LAG);
+            return Some(Fault::Lagging);
+        }
+        self.deal(Traffic::Event)
     }
 
     /// Counts a write that took effect. Returns whether the operator dies of it.
@@ -201,12 +213,13 @@ impl Relay {
             _ => {}
         }
         let creates_set = request.method() == Method::POST && request.uri().path().ends_with("/statefulsets");
+        let is_of_databases = request.uri().path().ends_with(&self.databases);
         let (mut head, body) = request.into_parts();
         head.headers.remove(hyper::header::HOST);
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
         let (head, body) = self.upstream.send(request).await?.into_parts();
         if is_watch && head.status.is_success() {
-            return Ok(Response::from_parts(head, self.spoil_watch(body)));
+            return Ok(Response::from_parts(head, self.spoil_watch(body, is_of_databases)));
         }
         let body = body.collect().await?.to_bytes();
         self.dealer.lock().unwrap().tally.sets_created += usize::from(creates_set && head.status.is_success());
@@ -221,15 +234,15 @@ impl Relay {
         }
     }
 
-    fn spoil_watch(self: Arc<Self>, body: kube::client::Body) -> Body {
+    fn spoil_watch(self: Arc<Self>, body: kube::client::Body, is_of_databases: bool) -> Body {
         let start = Some((self, body.into_data_stream(), Vec::new()));
-        let events = stream::unfold(start, async |state| {
+        let events = stream::unfold(start, move |state| async move {
             let (relay, mut chunks, mut held) = state?;
             while !held.contains(&b'\n') {
                 held.extend(chunks.next().await?.ok()?);
             }
             let event: Vec<u8> = held.drain(..=held.iter().position(|byte| *byte == b'\n')?).collect();
-            let fault = relay.dealer.lock().unwrap().deal(Traffic::Event);
+            let fault = relay.dealer.lock().unwrap().deal_event(is_of_databases);
             if fault == Some(Fault::Expired) {
                 return Some((
                     format!("{}\n", json!({"type": "ERROR", "object": status(410, "Expired")})).into(),
