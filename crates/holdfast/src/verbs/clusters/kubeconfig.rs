@@ -151,6 +151,10 @@ contexts: [{name: legacy, context: {cluster: east, user: shared}}]
     fn one_that_could_not_be_read_again_is_not_written() {
         let with_key = |length| Kubeconfig(json!({"users": [{"k".repeat(length): 1}]}));
         assert_eq!([1000, 1100].map(|length| with_key(length).to_bytes().is_some()), [true, false]);
+        for config in (1000..1100).map(with_key) {
+            let Some(written) = config.to_bytes() else { continue };
+            assert_eq!(Kubeconfig::parse(&written).unwrap().0["users"], config.0["users"]);
+        }
     }
 
     /// In bytes of JSON.
