@@ -106,6 +106,15 @@ impl Engine {
         self.flavour().is_some()
     }
 
+    /// Those of Holdfast's annotations that only its kind reads.
+    pub fn own_annotations(self) -> &'static [&'static str] {
+        match self {
+            Self::Postgres | Self::MongoDb => &[],
+            Self::OpsManager => &[ops_manager::ACCESS_LIST],
+            Self::Aerospike => &[holdfast_aerospike::validate::EDITION_ANNOTATION],
+        }
+    }
+
     pub fn has_primary(self) -> bool {
         self != Self::Aerospike
     }

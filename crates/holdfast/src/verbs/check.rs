@@ -6,6 +6,7 @@ mod tests;
 use anyhow::{Result, ensure};
 use holdfast_members::backups::api::{Backup, BackupPolicy};
 use holdfast_members::backups::{self, Choice};
+use holdfast_members::check_annotations;
 use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::syntax::is_dns_label;
 use kube::core::{ApiResource, ObjectMeta};
@@ -91,7 +92,11 @@ pub(super) fn examine(api: Served, manifest: &Manifest) -> Findings {
         Served::Database(engine) => {
             match engine.check(metadata.clone(), spec) {
                 Ok(ignored) => findings.ignored = ignored,
-                Err(Invalid(errors)) => findings.errors.extend(errors),
+                Err(Invalid(errors)) => {
+                    findings.errors.extend(errors);
+                    // A refusal has only errors, but annotations can be judged whatever the spec says.
+                    check_annotations(&metadata, engine.own_annotations(), &mut findings);
+                }
             }
             if has_backups(engine) {
                 Choice::read(manifest.kind(), &metadata, false, &mut findings);

@@ -73,8 +73,10 @@ fn an_annotation_that_the_kind_does_not_read_is_listed() {
         ("example.com/pasued", false),
     ] {
         let text = VALID.replace("{name: pg}", &format!("{{name: pg, annotations: {{{key}: a}}}}"));
-        let (succeeded, output) = check(&[("pg.yaml", &text)]);
         let line = format!("not acted on: metadata.annotations[{key}]");
-        assert_eq!((succeeded, output.contains(&line)), (true, is_listed), "{output}");
+        for (text, is_valid) in [(text.replace("17.4", "0"), false), (text, true)] {
+            let (succeeded, output) = check(&[("pg.yaml", &text)]);
+            assert_eq!((succeeded, output.matches(&line).count()), (is_valid, usize::from(is_listed)), "{output}");
+        }
     }
 }
