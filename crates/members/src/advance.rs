@@ -59,6 +59,7 @@ impl Progress {
 }
 
 /// Takes at most one step. The parts' children may be stale: they only decide whether a live read is worth making.
+#[deprecated(note = "use `Turn::step`, which makes no StatefulSet for a deleted database")]
 pub async fn advance(client: &Client, parts: Vec<Part>, published: Published, rebuilds: &Rebuilds) -> Result<Progress> {
     advance_while(client, parts, published, rebuilds, || std::future::ready(Ok(true))).await
 }

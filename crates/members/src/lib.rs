@@ -32,7 +32,9 @@ mod turn;
 mod views;
 mod watches;
 
-pub use advance::{Progress, State, advance};
+#[allow(deprecated, reason = "it is released")]
+pub use advance::advance;
+pub use advance::{Progress, State};
 pub use annotations::check_annotations;
 pub use databases::{Databases, Reconciler};
 pub use desired::{Cluster, Desired, Marks, Part, Peers, Published, Revision, Target};
