@@ -13,7 +13,12 @@ pub fn check_annotations(database: &ObjectMeta, own: &[&str], findings: &mut Fin
     for (key, _) in database.annotations.iter().flatten() {
         if key.starts_with("holdfast.dev/") && !is_read(key) {
             let why = format!("this kind has no such annotation; use {}", known.join(" or "));
-            findings.ignore(format!("metadata.annotations[{key}]"), why);
+            findings.ignore(field(key), why);
         }
     }
+}
+
+/// How a finding names an annotation.
+pub(crate) fn field(key: &str) -> String {
+    format!("metadata.annotations[{key}]")
 }

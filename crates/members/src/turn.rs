@@ -7,7 +7,7 @@ use holdfast_runtime::{
     ConfigMapReader, Deadline, Event, Key, Next, Result, Runtime, SecretReader, Standing, patching,
 };
 use jiff::Timestamp;
-use kube::api::Patch;
+use kube::api::{ObjectMeta, Patch};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
@@ -117,8 +117,8 @@ impl<'a, K: Kind> Turn<'a, K> {
 
     /// Whether the live object is still the one that this pass read.
     pub async fn is_current(&mut self) -> Result<bool> {
-        let live = self.api().get_metadata_opt(self.key.name()).deadline().await?;
-        let current = live.is_some_and(|live| live.metadata.resource_version == self.object.metadata.resource_version);
+        let live = self.live_metadata().await?;
+        let current = live.is_some_and(|live| live.resource_version == self.object.metadata.resource_version);
         if !current {
             self.next = Next::Retry;
         }
@@ -127,8 +127,12 @@ impl<'a, K: Kind> Turn<'a, K> {
 
     /// Whether the live object is this one, edited or not, and is not being deleted.
     pub async fn is_alive(&self) -> Result<bool> {
-        let live = self.api().get_metadata_opt(self.key.name()).deadline().await?.map(|live| live.metadata);
+        let live = self.live_metadata().await?;
         Ok(live.is_some_and(|live| live.uid == self.object.metadata.uid && live.deletion_timestamp.is_none()))
+    }
+
+    async fn live_metadata(&self) -> Result<Option<ObjectMeta>> {
+        Ok(self.api().get_metadata_opt(self.key.name()).deadline().await?.map(|live| live.metadata))
     }
 
     pub async fn set_finalizer(&mut self, present: bool) -> Result<()> {

@@ -51,7 +51,7 @@ impl Applier {
         fields::prune(&mut desired);
         let name = &desired["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         let (key, api, wanted) = (owner.sibling(name), self.api(owner), fields::wanted(&desired));
-        let current = match self.cache.owned_by(owner).into_iter().find(|applied| *applied.name == **name) {
+        let current = match self.cached(owner, name) {
             Some(applied) => Some(applied),
             None => match api.get_opt(name).deadline().await? {
                 Some(live) => {
@@ -85,7 +85,11 @@ impl Applier {
 
     /// Whether the cache has the object. Applying it can then only change it, and never make it anew.
     pub fn has(&self, owner: &Key, name: &str) -> bool {
-        self.cache.owned_by(owner).iter().any(|applied| *applied.name == *name)
+        self.cached(owner, name).is_some()
+    }
+
+    fn cached(&self, owner: &Key, name: &str) -> Option<Arc<Applied>> {
+        self.cache.owned_by(owner).into_iter().find(|applied| *applied.name == *name)
     }
 
     /// Applies these, and deletes what we applied earlier. One that is refused does not hold up the others.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use kube::core::ObjectMeta;
 
 use super::policy::{Policy, is_name, read_path};
+use crate::annotations::field;
 use crate::marks::annotation;
 
 pub const POLICY_ANNOTATION: &str = "holdfast.dev/backup-policy";
@@ -42,10 +43,6 @@ fn given(database: &ObjectMeta) -> impl Iterator<Item = &str> {
 
 pub fn is_about_backups(annotation: &str) -> bool {
     annotation.starts_with("holdfast.dev/backup") || annotation.starts_with("holdfast.dev/restore")
-}
-
-pub(super) fn field(key: &str) -> String {
-    format!("metadata.annotations[{key}]")
 }
 
 impl Choice {

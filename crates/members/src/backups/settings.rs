@@ -9,9 +9,10 @@ use holdfast_runtime::object::Kind;
 use holdfast_runtime::{Result, SecretReader};
 use k8s_openapi::api::core::v1::Secret;
 
-use super::choice::{Choice, POLICY_ANNOTATION, field};
+use super::choice::{Choice, POLICY_ANNOTATION};
 use super::policy::Policy;
 use super::schedule::Schedule;
+use crate::annotations::field;
 use crate::certificates::authorities;
 use crate::secrets::value_of;
 use crate::status::{Summary, condition};

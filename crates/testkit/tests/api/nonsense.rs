@@ -1,6 +1,5 @@
 //! The running operator on manifests that fit their schema and mean nothing: it must not panic, and must come to rest.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -63,12 +62,12 @@ async fn every_object_gets_a_status_and_then_no_more_attention() {
         Ok(())
     })
     .await;
-    let in_a_row = Cell::new(0);
+    let mut in_a_row = 0;
     wait_for("several quiet windows in a row", async || {
-        let earlier = in_a_row.take();
+        let earlier = std::mem::take(&mut in_a_row);
         quiet_window(&lab).await?;
-        in_a_row.set(earlier + 1);
-        ensure!(in_a_row.get() == QUIET_WINDOWS, "only {} so far", in_a_row.get());
+        in_a_row = earlier + 1;
+        ensure!(in_a_row == QUIET_WINDOWS, "only {in_a_row} so far");
         Ok(())
     })
     .await;
