@@ -8,9 +8,13 @@ use serde_json::{Value, json};
 
 use crate::api::Requirement;
 
-/// Sorted by key.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+/// Sorted by key, and in one string, because an allocation for each word takes more room than the word.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Labels {
+    text: Box<str>,
+    /// Of each key and its value.
+    lengths: Box<[(u32, u32)]>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
@@ -24,14 +28,29 @@ impl Labels {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        self.lengths.iter().scan(&*self.text, |rest, &(key, value)| {
+            let (pair, after) = rest.split_at(key as usize + value as usize);
+            *rest = after;
+            Some(pair.split_at(key as usize))
+        })
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_map().entries(self.iter()).finish()
     }
 }
 
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let sorted: BTreeMap<_, _> = pairs.into_iter().map(|(k, v)| (k.as_ref().into(), v.as_ref().into())).collect();
-        Self(sorted.into_iter().collect())
+        let pairs: Vec<_> = pairs.into_iter().collect();
+        let sorted: BTreeMap<_, _> = pairs.iter().map(|(key, value)| (key.as_ref(), value.as_ref())).collect();
+        let length = |word: &str| u32::try_from(word.len()).expect("an object is far smaller than 4 GiB");
+        Self {
+            text: sorted.iter().flat_map(|(key, value)| [*key, *value]).collect::<Vec<_>>().concat().into(),
+            lengths: sorted.iter().map(|(key, value)| (length(key), length(value))).collect(),
+        }
     }
 }
 
@@ -130,6 +149,13 @@ impl fmt::Display for Selector {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn labels_keep_any_text_apart_and_the_last_value_of_a_key() {
+        let labels = Labels::from_iter([("é", "a=b,\0"), ("b", "old"), ("", ""), ("a", ""), ("b", "new")]);
+        assert_eq!(labels.iter().collect::<Vec<_>>(), [("", ""), ("a", ""), ("b", "new"), ("é", "a=b,\0")]);
+        assert_ne!(Labels::from_iter([("ab", "c")]), Labels::from_iter([("a", "bc")]));
+    }
 
     #[test]
     fn the_text_form_is_read_matched_and_written() {

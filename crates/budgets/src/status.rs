@@ -27,6 +27,17 @@ pub(crate) struct Report {
     pub failures: HashMap<Box<str>, String>,
 }
 
+impl Report {
+    /// Leaves out the workloads that no status or metric speaks of, such as a whole fleet of databases.
+    pub fn new(revision: u64, mut outcomes: Vec<Outcome>, failures: HashMap<Box<str>, String>) -> Self {
+        outcomes.retain(|Outcome { resolution, current, .. }| {
+            !resolution.contenders.is_empty() || resolution.terms.is_some() || !current.is_empty()
+        });
+        outcomes.shrink_to_fit();
+        Self { revision, outcomes, failures }
+    }
+}
+
 /// A workload that a policy selects, and why a write for it keeps failing.
 pub(crate) type Selected<'a> = (&'a Outcome, Option<&'a String>);
 

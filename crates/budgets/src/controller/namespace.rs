@@ -97,7 +97,7 @@ impl Controller {
         } else {
             // Work that goes well is reported when it is done. Work that fails may never be.
             if !is_busy || !failures.is_empty() {
-                let report = Report { revision: revision(&policies), outcomes: plan.outcomes, failures };
+                let report = Report::new(revision(&policies), plan.outcomes, failures);
                 lock(&self.metrics.board).reports.insert(key.clone(), Arc::new(report));
             }
             lock(&self.memories).insert(key.clone(), memory);

@@ -89,6 +89,22 @@ impl World {
     }
 }
 
+#[test]
+fn a_report_keeps_only_the_workloads_that_have_a_policy_a_class_or_a_budget() {
+    let annotated = || json!({"metadata": {"annotations": {"pdboperator.io/availability-class": "standard"}}});
+    let budgets = World::default().deployment("budgeted", annotated()).settled().budgets;
+    let world = World { budgets, ..World::default() }
+        .policy("p", "standard", json!({"workloadSelector": {"matchLabels": {"tier": "web"}}}))
+        .deployment("selected", json!({"metadata": {"labels": {"tier": "web"}}}))
+        .deployment("annotated", annotated())
+        .deployment("budgeted", json!({}))
+        .deployment("plain", json!({}))
+        .stateful_set("database", json!({"metadata": {"labels": {"tier": "web", "holdfast.dev/engine": "postgres"}}}));
+    let report = crate::status::Report::new(0, world.plan().outcomes, HashMap::new());
+    let names: Vec<_> = report.outcomes.iter().map(|outcome| outcome.workload.key.name()).collect();
+    assert_eq!(names, ["selected", "annotated", "budgeted"]);
+}
+
 /// A policy with a mistake is still acted on, so every one is planned.
 #[test]
 fn nonsense_comes_to_budgets_that_are_written_once() {
