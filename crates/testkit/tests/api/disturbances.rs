@@ -2,6 +2,7 @@
 //! stage the namespace must hold what it holds in an undisturbed life, and as many pods must have been started.
 
 mod life;
+mod ops_manager;
 mod proxy;
 mod state;
 

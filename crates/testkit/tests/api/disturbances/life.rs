@@ -38,17 +38,24 @@ pub struct Life {
     pub faults: Vec<usize>,
 }
 
+/// An operator for one API, whose databases have this plural.
+pub async fn launch_behind_proxy(lab: &Lab, api: &str, plural: String) -> (Arc<Mutex<Operator>>, Proxy) {
+    let namespace = &*lab.namespace;
+    grant(lab, &format!("namespaces={{{namespace}}}"), &["rbac", "mongodb", "aerospike"]).await;
+    let arguments = ["--namespace", namespace, "--namespaces", namespace, "--apis", api];
+    let operator = Arc::new(Mutex::new(launch(lab, &arguments).await));
+    let (victim, kubeconfig) = (Arc::downgrade(&operator), operator.lock().unwrap().kubeconfig.clone());
+    let kill = move || victim.upgrade().into_iter().for_each(|operator| operator.lock().unwrap().restart());
+    let proxy = Proxy::intercept(&kubeconfig, plural, kill).await;
+    operator.lock().unwrap().restart();
+    (operator, proxy)
+}
+
 impl Scene {
     pub async fn new(namespace: &str, specimen: Specimen) -> Self {
         let lab = Lab::shared(namespace).await;
-        grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac", "mongodb", "aerospike"]).await;
         lab.put_secret("root-password", json!({"password": PASSWORD})).await;
-        let arguments = ["--namespace", namespace, "--namespaces", namespace, "--apis", specimen.api()];
-        let operator = Arc::new(Mutex::new(launch(&lab, &arguments).await));
-        let (victim, kubeconfig) = (Arc::downgrade(&operator), operator.lock().unwrap().kubeconfig.clone());
-        let kill = move || victim.upgrade().into_iter().for_each(|operator| operator.lock().unwrap().restart());
-        let proxy = Proxy::intercept(&kubeconfig, specimen.resource().plural, kill).await;
-        operator.lock().unwrap().restart();
+        let (operator, proxy) = launch_behind_proxy(&lab, specimen.api(), specimen.resource().plural).await;
         Self { proxy, simulation: Simulation::start(&lab.client, &[namespace.into()]), operator, specimen, lab }
     }
 

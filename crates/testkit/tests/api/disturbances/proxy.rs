@@ -11,7 +11,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
 use hyper::server::conn::http1;
-use hyper::{Method, Request, Response};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
@@ -212,7 +212,7 @@ impl Relay {
             Some(Fault::Hung) => std::future::pending().await,
             _ => {}
         }
-        let creates_set = request.method() == Method::POST && request.uri().path().ends_with("/statefulsets");
+        let is_of_sets = request.uri().path().contains("/statefulsets");
         let is_of_databases = request.uri().path().ends_with(&self.databases);
         let (mut head, body) = request.into_parts();
         head.headers.remove(hyper::header::HOST);
@@ -222,7 +222,7 @@ impl Relay {
             return Ok(Response::from_parts(head, self.spoil_watch(body, is_of_databases)));
         }
         let body = body.collect().await?.to_bytes();
-        self.dealer.lock().unwrap().tally.sets_created += usize::from(creates_set && head.status.is_success());
+        self.dealer.lock().unwrap().tally.sets_created += usize::from(is_of_sets && head.status == StatusCode::CREATED);
         if traffic == Traffic::Write && head.status.is_success() && self.dealer.lock().unwrap().is_fatal_write() {
             (self.kill)();
             bail!("killed");
