@@ -9,6 +9,6 @@ mod replica_set;
 pub use client::run_command;
 pub use manifest::{PASSWORD, VERSION, application_database, community, pods_with, spread, user, volume_of};
 pub use mongodb::bson::doc;
-pub use ops_manager::{FIRST_RELEASE, OpsManager, SECOND_RELEASE};
+pub use ops_manager::{FIRST_RELEASE, OpsManager, SECOND_RELEASE, put_administrator};
 pub use recording::Recording;
 pub use replica_set::ReplicaSet;

@@ -15,6 +15,12 @@ pub const FIRST_RELEASE: &str = "8.0.30";
 pub const SECOND_RELEASE: &str = "8.0.31";
 const PARTS: [&str; 3] = ["applicationDatabase", "opsManager", "backup"];
 
+/// Makes the Secret that [`application_database`] names in `adminCredentials`.
+pub async fn put_administrator(lab: &Lab) {
+    let admin = json!({"Username": "ada@example.com", "Password": "Passw0rd.1", "FirstName": "Ada", "LastName": "L"});
+    lab.put_secret("ops-manager-admin", admin).await;
+}
+
 pub struct OpsManager<'a> {
     pub database: ReplicaSet<'a>,
 }
@@ -47,9 +53,7 @@ impl<'a> OpsManager<'a> {
             let image = format!("quay.io/mongodb/{image}:{version}");
             lab.control(&["load-folder", &root, &image, &config.to_string()]).await.success();
         }
-        let admin =
-            json!({"Username": "ada@example.com", "Password": "Passw0rd.1", "FirstName": "Ada", "LastName": "L"});
-        lab.put_secret("ops-manager-admin", admin).await;
+        put_administrator(lab).await;
         lab.put_secret("bucket-keys", json!({"accessKey": "access", "secretKey": "first"})).await;
         Self { database: ReplicaSet::of_ops_manager(lab, name) }
     }

@@ -7,6 +7,7 @@ use holdfast_protocol::Role;
 use serde_json::{Value, json};
 
 use super::manifest::{PASSWORD, application_database, community};
+use super::put_administrator;
 use crate::member::{self, only_primary};
 use crate::resource::{ensure_observed, true_condition};
 use crate::{Incarnation, Lab, Member, Resource, wait_for};
@@ -52,9 +53,7 @@ impl<'a> ReplicaSet<'a> {
 
     /// Applies [`application_database`] and its administrator's Secret, and does not wait.
     pub async fn apply_application_database(lab: &'a Lab, name: &str, database: Value) -> Self {
-        let admin =
-            json!({"Username": "ada@example.com", "Password": "Passw0rd.1", "FirstName": "Ada", "LastName": "L"});
-        lab.put_secret("ops-manager-admin", admin).await;
+        put_administrator(lab).await;
         lab.apply(&application_database(name, database).to_string()).await;
         Self::of_ops_manager(lab, name)
     }

@@ -1,9 +1,9 @@
 //! Ops Manager's application has a StatefulSet of its own, which the engines' shared steps do not make.
 
 use anyhow::ensure;
-use holdfast_testkit::mongodb::application_database;
+use holdfast_testkit::mongodb::{ReplicaSet, application_database, put_administrator};
 use holdfast_testkit::simulated::Simulation;
-use holdfast_testkit::{Lab, Resource, wait_for};
+use holdfast_testkit::{Lab, wait_for};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::json;
 
@@ -17,8 +17,7 @@ async fn deleted_behind_a_late_watch() {
     let lab = Lab::shared("late-ops-manager").await;
     let (_operator, proxy) = launch_behind_proxy(&lab, "opsmanager", "opsmanagers".into()).await;
     let _simulation = Simulation::start(&lab.client, std::slice::from_ref(&lab.namespace));
-    let admin = json!({"Username": "admin@example.com", "Password": "Passw0rd.1", "FirstName": "A", "LastName": "B"});
-    lab.put_secret("ops-manager-admin", admin).await;
+    put_administrator(&lab).await;
     let mut manifest = application_database("om", json!({}));
     manifest["metadata"]["finalizers"] = json!(["example.com/hold"]);
     lab.apply(&manifest.to_string()).await;
@@ -28,8 +27,7 @@ async fn deleted_behind_a_late_watch() {
     assert_eq!(proxy.begin(Rule::DatabasesLag).sets_created, 2);
 
     // The garbage collector takes children in any order. In this one the Application Database still stands.
-    let installation = Resource::new(&lab, "mongodb.com/v1", "MongoDBOpsManager", "opsmanagers", "om");
-    installation.api().delete("om", &Default::default()).await.unwrap();
+    ReplicaSet::of_ops_manager(&lab, "om").api().delete("om", &Default::default()).await.unwrap();
     sets.delete("om", &Default::default()).await.unwrap();
     tokio::time::sleep(QUIET).await;
     wait_for("the watch to catch up", async || {
