@@ -15,6 +15,7 @@
 pub mod aerospike;
 pub mod backup;
 mod bundle;
+mod capability;
 pub mod layout;
 pub mod mongodb;
 pub mod postgres;
@@ -22,6 +23,7 @@ mod report;
 mod request;
 
 pub use bundle::{Bundle, Bundled, Sensitive, TlsFiles};
+pub use capability::Capability;
 pub use report::{Handover, LiveStatus, Problem, Report, Role, VolumeState, reason};
 pub use request::{Action, Answer, Outcome, Request};
 

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, aerospike, backup};
+use crate::{Answer, Capability, aerospike, backup};
 
 /// A member's state. It holds nothing that changes at rest, because each change is a write to the API server.
 ///
@@ -13,6 +13,8 @@ use crate::{Answer, aerospike, backup};
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
     pub agent_version: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<Capability>,
     pub role: Role,
     /// It can never be the primary.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -50,6 +52,9 @@ pub struct Report {
     /// What is wrong, in the server's own words where it has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
+    /// What is amiss although the member serves. Each one makes the database `Degraded`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Problem>,
     pub volume: VolumeState,
     /// The latest changes of primary, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -16,6 +16,7 @@ use crate::{Member, Observed, Progress, Refusal, State, backups};
 const KEPT_FAILOVERS: usize = 5;
 /// Agents write their own reports, so nothing else bounds this text.
 const LONGEST_REPORTED: usize = 1024;
+const MOST_WARNINGS: usize = 4;
 
 /// What a reconcile found and did.
 #[derive(Default)]
@@ -179,8 +180,10 @@ fn backed_up(conditions: &mut Conditions, outcome: &Outcome) {
 
 /// Conditions that are present only while they are true.
 fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
-    if let Some(first) = outcome.warnings.first() {
-        conditions.set(DEGRADED, true, first.reason, &sentences(&outcome.warnings));
+    let own = outcome.warnings.iter().map(|warning| (warning.reason.to_owned(), warning.to_string()));
+    let (reasons, messages): (Vec<_>, Vec<_>) = own.chain(observed.members.iter().flat_map(warnings)).unzip();
+    if let Some(first) = reasons.first() {
+        conditions.set(DEGRADED, true, first, &sentences(&messages));
     }
     let with_volume = |state| {
         // Also from a member that is between restarts, as one with a full volume may be.
@@ -211,6 +214,12 @@ fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) 
     if !outcome.ignored.is_empty() {
         conditions.set(FIELDS_IGNORED, true, FIELDS_IGNORED, &sentences(&outcome.ignored));
     }
+}
+
+/// The reason and the message of each warning that a member's agent gives.
+fn warnings(member: &Member) -> impl Iterator<Item = (String, String)> {
+    let reported = member.report().into_iter().flat_map(|report| report.warnings.iter().take(MOST_WARNINGS));
+    reported.map(|it| (one_word(&it.reason), format!("{}: {}", member.name, shorten(&it.message, LONGEST_REPORTED))))
 }
 
 fn sentences(items: &[impl ToString]) -> String {

@@ -1,0 +1,16 @@
+use serde::{Deserialize, Serialize};
+
+/// What an agent can do that the first release's could not. An operator holds a feature back until the agents that
+/// need it report it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Capability {
+    /// Postgres: commits wait for a standby, unless the election's record says that the primary is alone.
+    AdaptiveSync,
+    /// Postgres: logical replication slots follow the primary.
+    SlotFailover,
+    /// Postgres: TLS between members, and for the clients that ask for it.
+    OptionalTls,
+    #[serde(other)]
+    Unknown,
+}
