@@ -23,6 +23,9 @@ pub struct Report {
     /// `streaming` too, which count when the primary's own cluster cannot be seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leader: Option<u32>,
+    /// From a standby: it has given up on the primary of `epoch`, and hears no other.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub primary_lost: bool,
     /// Which servers can open the data, where only the running server can say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data_format: Option<String>,

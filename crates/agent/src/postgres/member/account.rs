@@ -53,6 +53,7 @@ impl Account {
             } else {
                 Role::Down
             },
+            primary_lost: record.is_some_and(|it| it.released.is_none() && word.refused >= it.epoch) && !word.claims,
             epoch: record.map_or(0, |record| record.epoch),
             bundle: observed.bundle.clone(),
             config: observed.config.clone(),
