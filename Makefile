@@ -3,7 +3,7 @@ LAB_TOOLS ?= /var/tmp/lab-tools
 export PATH := $(LAB_TOOLS)/rust/bin:$(PATH)
 export ONLY DIR
 
-SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh scripts/*)
+SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh lab/images/extra/*.sh scripts/*)
 
 .PHONY: help demo build test soak e2e bench installation corpus lint integrations setup
 .NOTPARALLEL:

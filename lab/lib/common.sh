@@ -2,6 +2,8 @@
 # Addresses and small helpers.
 
 export PATH=$LAB_DIR/bin:$LAB_TOOLS/cluster/bin:$PATH:/usr/sbin:/sbin KUBECONFIG=$LAB_DIR/kubeconfig
+# Every lab's API server has the same address, which is all that kubectl's cache tells them apart by.
+export KUBECACHEDIR=$LAB_DIR/kubectl-cache
 dir=$LAB_DIR
 net=10.200.0 # .1 is the control plane and DNS, .1N is node N; node N's pods are 10.201.N.0/24
 

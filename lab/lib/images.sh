@@ -2,6 +2,7 @@
 # Packs folders as images and loads them on the nodes.
 #
 # Each file in lab/images is a recipe: it builds root file systems under $work and calls `add_image`.
+# Those in lab/images/extra are packed only for a lab that asks for one, into a store that also has all the others.
 
 # add_image NAME CONFIG ROOTFS... adds an image with one layer per folder. CONFIG is JSON, as in an OCI configuration.
 add_image() {
@@ -44,12 +45,18 @@ add_busybox() {
   ln -s ../bin "$1/usr/bin"
 }
 
-# Unpacks every recipe's images into a containerd store, which new nodes start from.
+recipes_of() {
+  if [[ $1 == base ]]; then printf '%s\n' "$here"/images/*.sh; else echo "$here/images/extra/$1.sh"; fi
+}
+
+# Unpacks the images of `base`, or of an extra recipe, into a containerd store, which new nodes start from.
 pack_images() {
-  local work=$LAB_TOOLS/images.new recipe
-  rm -rf "$work" "$LAB_TOOLS/images"
+  local store=$LAB_TOOLS/stores/$1 work=$LAB_TOOLS/stores/$1.new recipes recipe
+  rm -rf --one-file-system "$work" "$store"
   mkdir -p "$work"
-  for recipe in "$here"/images/*.sh; do
+  [[ $1 == base ]] || copy_store base "$store"
+  mapfile -t recipes < <(recipes_of "$1")
+  for recipe in "${recipes[@]}"; do
     # shellcheck source=/dev/null
     source "$recipe"
   done
@@ -59,17 +66,17 @@ pack_images() {
   unshare --pid --fork --kill-child --mount-proc --net bash -ec '
     containerd --config "$1/containerd.toml" --root "$2" --state "$1/state" --address "$1/socket" 2>"$1/log" &
     ctr -a "$1/socket" --connect-timeout 60s -n k8s.io images import "$1/images.tar" >/dev/null
-    kill $! && wait' - "$work" "$LAB_TOOLS/images"
+    kill $! && wait' - "$work" "$store"
   rm -rf "$work"
 }
 
 # Hard links make this instant, and let the nodes share one page cache. Only the databases ever change.
-seed_images() {
-  local store=$dir/node$1/containerd database
-  mkdir -p "$dir/node$1"
-  cp -al "$LAB_TOOLS/images" "$store" 2>/dev/null || cp -aT "$LAB_TOOLS/images" "$store"
-  for database in "$LAB_TOOLS"/images/*/*.db; do
-    cp --remove-destination "$database" "$store/${database#"$LAB_TOOLS/images/"}"
+copy_store() {
+  local store=$LAB_TOOLS/stores/$1 copy=$2 database
+  mkdir -p "${copy%/*}"
+  cp -al "$store" "$copy" 2>/dev/null || cp -aT "$store" "$copy"
+  for database in "$store"/*/*.db; do
+    cp --remove-destination "$database" "$copy/${database#"$store/"}"
   done
 }
 

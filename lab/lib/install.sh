@@ -61,10 +61,20 @@ install_cluster() {
     kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
 }
 
+# A store is packed again when its recipes change, or those of the base under it.
+install_store() {
+  local recipes
+  mapfile -t recipes < <(recipes_of base && recipes_of "$1")
+  once "images-$1" pack_images "$1" "$(cat "$here"/lib/*images.sh "${recipes[@]}" | sha256sum)"
+}
+
 install_images() {
+  [[ -z ${LAB_IMAGES:-} || -e $(recipes_of "$LAB_IMAGES") ]] ||
+    fail "LAB_IMAGES must name one recipe in lab/images/extra, not '$LAB_IMAGES'"
   system_packages strip=binutils "/usr/lib/$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper"
   install_mongodb
-  once images pack_images "$(cat "$here/lib/images.sh" "$here"/images/*.sh | sha256sum)"
+  install_store base
+  [[ -z ${LAB_IMAGES:-} ]] || install_store "$LAB_IMAGES"
 }
 
 # The oldest and the newest servers that the agent supports, for its own tests.
@@ -100,17 +110,23 @@ unpack_promtool() {
   (cd "$folder" && apt-get download -qq -o APT::Sandbox::User=root "$package" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
 }
 
+debian_keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+debian_mirror() {
+  apt-get update -qq >&2
+  # shellcheck disable=SC2016 # apt expands it
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p | grep . ||
+    fail "apt has no Debian mirror to take Debian 13's packages from"
+}
+
 # From Debian 13, by way of this machine's Debian mirror. The system's own package lists stay as they are.
 unpack_etcd() {
   local folder=$LAB_TOOLS/etcd mirror
   echo "lab: unpacking etcd"
-  apt-get update -qq
-  # shellcheck disable=SC2016 # apt expands it
-  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-  [[ -n $mirror ]] || fail "apt has no Debian mirror to take etcd from; set LAB_ETCD to an etcd of 3.5.13 or later"
+  mirror=$(debian_mirror) || fail "set LAB_ETCD to an etcd of 3.5.13 or later"
   rm -rf "$folder"
   mkdir -p "$folder/apt/lists/partial"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$folder/apt/sources.list"
+  echo "deb [signed-by=$debian_keyring] $mirror trixie main" >"$folder/apt/sources.list"
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
     -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt" -o APT::Sandbox::User=root)
   (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download etcd-server && dpkg-deb --extract ./*.deb ..)

@@ -16,7 +16,7 @@ up() {
   write_credentials
   daemon lab setsid unshare --pid --fork --kill-child --mount-proc --net "$self" _control_plane
   echo $! >"$dir/pid"
-  for n in $(nodes); do seed_images "$n"; done
+  for n in $(nodes); do copy_store "${LAB_IMAGES:-base}" "$dir/node$n/containerd"; done
   wait_for "the control plane" test -e "$dir/ready"
   for n in $(nodes); do run "$self" _power_on "$n"; done
   for n in $(nodes); do wait_node "$n"; done

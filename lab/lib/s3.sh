@@ -33,7 +33,10 @@ s3_takes_writes() {
 
 start_s3() {
   [[ -e $dir/s3/users.json ]] || prepare_s3
-  daemon s3 env --chdir="$dir/s3" "$LAB_TOOLS/s3/bin/weed" -logtostderr server -dir=data -ip="$net.1" \
+  # Its parts talk through sockets with fixed names in /tmp, where they would meet another lab's.
+  # shellcheck disable=SC2016 # the inner shell expands it
+  daemon s3 env --chdir="$dir/s3" unshare --mount sh -c 'mount -t tmpfs tmpfs /tmp && exec "$@"' - \
+    "$LAB_TOOLS/s3/bin/weed" -logtostderr server -dir=data -ip="$net.1" \
     -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=4000 -volume.max=100 -volume.minFreeSpace=200MiB \
     -filer.localSocket=filer.socket -s3 -s3.config=users.json -s3.localSocket=s3.socket -s3.port.iceberg=0 \
     -s3.port.https=8334 -s3.cert.file=tls.crt -s3.key.file=tls.key 9>&-
