@@ -17,13 +17,14 @@ demo: setup ## Start a local cluster with Holdfast and the examples, and show a 
 build: ## Build static binaries (PROFILE=release for optimized ones)
 	@scripts/build
 
-test: setup integrations ## Run the unit, simulation and API tests, and a fault run for each engine
+test: setup integrations ## Run the unit, simulation, API and golden tests, and a fault run for each engine
 	scripts/cargo-static test --no-fail-fast
 	lab/lab install postgres mongodb
 	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
 		scripts/cargo-static test --bin holdfast-agent -- --ignored --skip aerospike::
 	scripts/aerospike-agent-test
 	scripts/lab-test api --skip disturbances:: --skip nonsense::
+	scripts/lab-test golden
 	scripts/lab-test faults --exact matrix::synchronous::partition
 	scripts/lab-test mongodb --exact nodes::partition
 	scripts/lab-test aerospike stand_in::scaling real::scaling
@@ -34,7 +35,7 @@ soak: ## Run each simulation for a million steps (or STEPS), and the fuzz and pr
 	scripts/cargo-static test --no-fail-fast --lib --bins -- --quiet --nocapture simulation fuzz nonsense
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
-	scripts/lab-test api,features,changes,faults,mongodb,clusters,aerospike,backups $$ONLY
+	scripts/lab-test api,golden,features,changes,faults,mongodb,clusters,aerospike,backups $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
 	lab/lab install patroni s3 pgbackrest postgres
