@@ -1,12 +1,19 @@
 //! Runs a program to its end.
 
-use std::process::Stdio;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::process::{ExitStatus, Output, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
 
+use crate::files;
+
 const MAX_MESSAGE: usize = 600;
+const LAST_ERRORS: u64 = 64 << 10;
 
 /// Ends whatever the program forked if the caller stops waiting.
 struct Group(Option<Pid>);
@@ -21,17 +28,40 @@ impl Drop for Group {
 
 /// Returns the program's output, or fails with its complaint.
 pub async fn run(command: &mut Command) -> Result<String> {
-    let name = command.as_std().get_program().to_string_lossy().into_owned();
-    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
-    let child = child.with_context(|| format!("cannot run {name}; check that the image has it on PATH"))?;
+    let output = wait_for(command.stdout(Stdio::piped()).stderr(Stdio::piped())).await?;
+    check(command, output.status, &output.stderr)?;
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// For a program that may leave a daemon behind, which would hold a pipe open for ever. Its errors pass through a file.
+pub async fn run_with_daemons(command: &mut Command, errors: &Path) -> Result<()> {
+    let file = File::options().read(true).write(true).create(true).truncate(true).mode(0o600).open(errors);
+    let mut file = file.with_context(|| format!("writing {}", errors.display()))?;
+    files::remove(errors)?;
+    let status = wait_for(command.stdout(Stdio::null()).stderr(file.try_clone()?)).await?.status;
+    let mut text = Vec::new();
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_ERRORS)))?;
+    file.read_to_end(&mut text)?;
+    check(command, status, &text)
+}
+
+async fn wait_for(command: &mut Command) -> Result<Output> {
+    let child = command.stdin(Stdio::null()).process_group(0).spawn();
+    let child = child.with_context(|| format!("cannot run {}; check that the image has it on PATH", name(command)))?;
     let mut group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
     let output = child.wait_with_output().await?;
     group.0 = None;
-    if !output.status.success() {
-        let text = String::from_utf8_lossy(&output.stderr);
-        bail!("{name}: {}", complaint(text.lines()).unwrap_or_else(|| output.status.to_string()));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(output)
+}
+
+fn check(command: &Command, status: ExitStatus, errors: &[u8]) -> Result<()> {
+    let cause = || complaint(String::from_utf8_lossy(errors).lines()).unwrap_or_else(|| status.to_string());
+    ensure!(status.success(), "{}: {}", name(command), cause());
+    Ok(())
+}
+
+fn name(command: &Command) -> String {
+    command.as_std().get_program().to_string_lossy().into_owned()
 }
 
 /// The lines that say what went wrong, without time stamps, which would make a report differ on each attempt, and

@@ -9,10 +9,13 @@ use tokio::process::Command;
 use super::control::Control;
 use super::history::{self, Timeline};
 use super::settings::{ARCHIVE_SLOT, SLOT_PREFIX};
-use super::{paths, wal};
+use super::{collation, kubedb, paths, wal};
 use crate::{clock, files, program};
 
-const LIBRARY_FILE: &str = "holdfast.libc";
+/// In a data directory: the settings that were given to initdb, which outrank our defaults.
+pub const INITDB_SETTINGS_FILE: &str = "holdfast.initdb.conf";
+/// In a data directory that its group may read. The kubelet changes the modes, so they cannot tell.
+pub const GROUP_ACCESS_FILE: &str = "holdfast.group-access";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Data {
@@ -31,11 +34,14 @@ impl Data {
         {
             return Self::Absent;
         }
-        match check_image(paths::DATA).await {
-            Ok(()) => Control::read(paths::DATA).await,
-            Err(error) => Err(error),
-        }
-        .map_or_else(|error| Self::Unreadable(format!("{error:#}")), Self::Whole)
+        Self::open().await.map_or_else(|error| Self::Unreadable(format!("{error:#}")), Self::Whole)
+    }
+
+    async fn open() -> Result<Control> {
+        check_image(paths::DATA).await?;
+        collation::adopt().await?;
+        kubedb::set_aside_settings(paths::DATA)?;
+        Control::read(paths::DATA).await
     }
 
     /// Unreadable data belongs to no database that we know, which keeps it from being replaced or taken for none.
@@ -48,30 +54,11 @@ impl Data {
     }
 }
 
-/// Notes the C library that sorts the text in a new database. Copies and rewinds carry the note along.
-pub fn note_library(directory: &str) -> Result<()> {
-    files::store(&Path::new(directory).join(LIBRARY_FILE), library())
-}
-
-fn library() -> &'static str {
-    let is_musl = Path::new(&format!("/lib/ld-musl-{}.so.1", std::env::consts::ARCH)).exists();
-    // Debian can have musl installed beside its own library.
-    if is_musl && !Path::new("/etc/debian_version").exists() { "musl" } else { "glibc" }
-}
-
 pub async fn check_image(directory: &str) -> Result<()> {
-    if let Ok(stored) = std::fs::read_to_string(Path::new(directory).join(LIBRARY_FILE)) {
-        ensure!(
-            stored.trim() == library(),
-            "the data was written with {}, and the image has {}, which sorts text differently and would corrupt \
-             indexes; go back to an image of the first kind",
-            stored.trim(),
-            library()
-        );
-    }
     let stored = std::fs::read_to_string(Path::new(directory).join("PG_VERSION"));
     let stored = stored.with_context(|| format!("{directory} is not a data directory that this user can read"))?;
-    check_major(stored.trim()).await
+    check_major(stored.trim()).await?;
+    collation::check_note(directory).await
 }
 
 pub async fn check_major(stored: &str) -> Result<()> {

@@ -1,90 +1,104 @@
 //! Makes a new database in the scratch directory, as the official image's entry point would.
 
+mod arguments;
+mod scripts;
+
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use holdfast_protocol::Bundle;
-use holdfast_protocol::layout::TOOLS_DIR;
-use holdfast_protocol::postgres::{Config, INIT_SCRIPTS_DIR, SOCKET_DIR};
-use postgres_protocol::escape::escape_identifier;
+use holdfast_protocol::postgres::Config;
+use postgres_protocol::escape::{escape_identifier, escape_literal};
 use tokio::process::Command;
 
+use self::arguments::Arguments;
 use super::server::Server;
 use super::sql::Session;
-use super::{SCRATCH_SERVER, SUPERUSER, data, paths};
+use super::{SCRATCH_SERVER, SUPERUSER, collation, data, paths};
 use crate::{files, program};
-
-const PSQL: &str = "psql --no-psqlrc --no-password --quiet --output=/dev/null --set=ON_ERROR_STOP=1";
 
 /// The configuration files must already point at the scratch directory.
 pub async fn run(bundle: &Bundle<Config>) -> Result<()> {
-    let arguments = shlex::split(&std::env::var("POSTGRES_INITDB_ARGS").unwrap_or_default());
-    let arguments = arguments.context("POSTGRES_INITDB_ARGS has a quote that is not closed")?;
-    let mut initdb = Command::new("initdb");
-    initdb.args(["--auth=trust", "--data-checksums"]).args(arguments).args(["-U", SUPERUSER, "-D", paths::SCRATCH]);
-    program::run(initdb.envs(name_for_own_user()?)).await?;
-
-    data::note_library(paths::SCRATCH)?;
+    let scratch = Path::new(paths::SCRATCH);
+    let arguments = variable("POSTGRES_INITDB_ARGS")?.unwrap_or_default();
+    let words = shell_words(&arguments).await.context("POSTGRES_INITDB_ARGS is not a list of shell words")?;
+    initdb(scratch, &Arguments::from(words)).await?;
 
     let mut server = Server::start(SCRATCH_SERVER).await?;
     server.until_ready().await?;
-    let outcome = fill(bundle).await;
-    server.stop(Duration::MAX).await;
-    outcome
+    let outcome = fill(bundle, &arguments).await;
+    // A script may have restarted the server, which is then no child of ours.
+    let stopped = program::run(Command::new("pg_ctl").args(["stop", "--timeout=3600", "-D", paths::SCRATCH])).await;
+    server.stop(Duration::ZERO).await;
+    outcome?;
+    stopped?;
+    // `--no-sync` and the scripts' own files leave that to us.
+    Ok(rustix::fs::syncfs(std::fs::File::open(scratch)?)?)
 }
 
-async fn fill(bundle: &Bundle<Config>) -> Result<()> {
-    let database = std::env::var("POSTGRES_DB").ok().filter(|name| !name.is_empty()).unwrap_or("postgres".into());
-    let session = Session::open(&bundle.username).await?;
-    session.set_roles(bundle).await?;
-    if database != "postgres" {
-        let (name, owner) = (escape_identifier(&database), escape_identifier(&bundle.username));
-        session.execute(&format!("CREATE DATABASE {name} OWNER {owner}")).await.context("creating POSTGRES_DB")?;
+async fn initdb(directory: &Path, arguments: &Arguments) -> Result<()> {
+    let mut initdb = Command::new("initdb");
+    // The last word wins. The agent writes the pg_hba.conf that counts, and sets the password.
+    initdb.arg("--data-checksums").args(&arguments.words).args(["--auth=trust", "-U", SUPERUSER, "-D"]).arg(directory);
+    program::run(&mut initdb).await?;
+    ensure!(!directory.join("pg_wal").is_symlink(), "POSTGRES_INITDB_ARGS: the WAL must stay with the data; remove -X");
+
+    let chosen = arguments.chosen_settings(&std::fs::read_to_string(directory.join("postgresql.conf"))?);
+    if !chosen.is_empty() {
+        files::store(&directory.join(data::INITDB_SETTINGS_FILE), &chosen)?;
     }
-    for name in files::names(Path::new(INIT_SCRIPTS_DIR))?.iter().filter(|name| !name.starts_with('.')) {
-        let path = Path::new(INIT_SCRIPTS_DIR).join(name);
-        let is_executable = std::fs::metadata(&path).is_ok_and(|it| it.permissions().mode() & 0o111 != 0);
-        let Some(script) = shell_for(name, is_executable) else {
-            tracing::warn!("ignoring the init script {name:?}: only .sh, .sql and .sql.gz files are run");
-            continue;
-        };
-        tracing::info!("running the init script {name:?}");
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &script, "sh"]).arg(&path).env("PGDATA", paths::SCRATCH).env("PGHOST", SOCKET_DIR);
-        shell.envs(["POSTGRES_USER", "PGUSER"].map(|name| (name, &bundle.username)));
-        shell.envs(["POSTGRES_DB", "PGDATABASE"].map(|name| (name, &database)));
-        let outcome = program::run(shell.env("POSTGRES_PASSWORD", bundle.password.expose())).await;
-        // A script's complaint may quote its environment.
-        let hide = |error: anyhow::Error| error.to_string().replace(bundle.password.expose(), "<hidden>");
-        outcome.map_err(|error| anyhow::anyhow!("init script {name}: {}", hide(error).trim_start_matches("sh: ")))?;
+    if std::fs::metadata(directory)?.permissions().mode() & 0o040 != 0 {
+        files::store(&directory.join(data::GROUP_ACCESS_FILE), "")?;
     }
     Ok(())
 }
 
-/// The shell text that runs the script, whose path is its first argument.
-fn shell_for(name: &str, is_executable: bool) -> Option<String> {
-    match name.rsplit_once('.')?.1 {
-        "sh" if is_executable => Some(r#""$1""#.into()),
-        "sh" => Some(r#"exec "$(command -v bash || echo sh)" -e "$1""#.into()),
-        "sql" => Some(format!(r#"exec {PSQL} --file="$1""#)),
-        "gz" if name.ends_with(".sql.gz") => Some(format!(r#"gunzip -t <"$1" && gunzip -c <"$1" | {PSQL}"#)),
-        _ => None,
+async fn fill(bundle: &Bundle<Config>, initdb_arguments: &str) -> Result<()> {
+    let database = variable("POSTGRES_DB")?.unwrap_or_else(|| bundle.username.clone());
+    let session = Session::open(&bundle.username).await?;
+    session.set_roles(bundle).await?;
+    let found =
+        session.rows(&format!("SELECT 1 FROM pg_database WHERE datname = {}", escape_literal(&database))).await?;
+    if found.is_empty() {
+        let (name, owner) = (escape_identifier(&database), escape_identifier(&bundle.username));
+        session.execute(&format!("CREATE DATABASE {name} OWNER {owner}")).await.context("creating POSTGRES_DB")?;
     }
+    // It would keep a script from dropping or copying its database.
+    drop(session);
+    scripts::run(bundle, &database, initdb_arguments).await?;
+    collation::note_from_catalog(paths::SCRATCH, &bundle.username).await
 }
 
-/// initdb insists on a name for its user. The official images carry nss_wrapper for pods with a user of their own.
-fn name_for_own_user() -> Result<Vec<(&'static str, PathBuf)>> {
-    let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-    let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
-    let has_name = users.lines().any(|line| line.split(':').nth(2) == Some(&user.to_string()));
-    let folders = files::names(Path::new("/usr/lib"))?.into_iter().chain([String::new()]);
-    let wrapper =
-        folders.map(|folder| Path::new("/usr/lib").join(folder).join("libnss_wrapper.so")).find(|it| it.exists());
-    let Some(wrapper) = wrapper.filter(|_| !has_name) else { return Ok(Vec::new()) };
-    let (users, groups) = (Path::new(TOOLS_DIR).join("passwd"), Path::new(TOOLS_DIR).join("group"));
-    files::update(&users, &format!("{SUPERUSER}:x:{user}:{group}::{}:/bin/false\n", paths::VOLUME))?;
-    files::update(&groups, &format!("{SUPERUSER}:x:{group}:\n"))?;
-    Ok(vec![("LD_PRELOAD", wrapper), ("NSS_WRAPPER_PASSWD", users), ("NSS_WRAPPER_GROUP", groups)])
+/// A variable of the container that is not empty, or else the content of the file that `NAME_FILE` names.
+fn variable(name: &str) -> Result<Option<String>> {
+    let given = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let Some(file) = given(&format!("{name}_FILE")) else { return Ok(given(name)) };
+    ensure!(given(name).is_none(), "both {name} and {name}_FILE are set; remove one");
+    let text = std::fs::read_to_string(&file).with_context(|| format!("{name}_FILE: reading {file}"))?;
+    Ok(Some(text.trim_end_matches('\n').to_owned()).filter(|value| !value.is_empty()))
+}
+
+/// What bash makes of a text, with its quotes, variables and patterns.
+async fn shell_words(text: &str) -> Result<Vec<String>> {
+    const PRINT: &str = r#"eval "words=($1
+        )" && for word in "${words[@]}"; do printf '%s\0' "$word"; done"#;
+    if text.is_empty() {
+        return Ok(Vec::new());
+    }
+    let words = program::run(Command::new("bash").args(["-c", PRINT, "bash", text])).await?;
+    Ok(words.split_terminator('\0').map(Into::into).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn arguments_are_read_as_a_shell_reads_them() {
+        let words = shell_words("--locale=${ABSENT:-C}\n -c 'work_mem = 8MB' '' # why").await.unwrap();
+        assert_eq!(words, ["--locale=C", "-c", "work_mem = 8MB", ""]);
+        assert!(shell_words("--locale='C").await.is_err());
+    }
 }

@@ -2,11 +2,14 @@
 //! [`supervisor`] does the slow work of bringing the server in line with the member's duty.
 
 mod backup;
+mod collation;
 mod configuration;
 mod control;
 mod data;
 mod history;
+mod image;
 mod initialize;
+mod kubedb;
 mod member;
 mod metrics;
 mod paths;
@@ -51,6 +54,7 @@ fn replication_password(bundle: &Bundle<Config>) -> Sensitive {
 }
 
 pub async fn run() -> Result<()> {
+    image::ensure_user_has_name()?;
     let pod = Pod::from_environment()?;
     let fence = Fence::connect(SERVER)?;
     let cluster = Cluster::new(pod.clone());

@@ -18,7 +18,7 @@ impl Elector {
         let best = members.iter().max_by_key(|(id, word)| (word.position, std::cmp::Reverse(**id)));
         let best = best.map_or(self.id, |(id, _)| *id);
         if !orders.force {
-            if identities.len() > 1 {
+            if identities.len() > 1 || may_have_parted(&members) {
                 return self.wait(Wait::MixedData);
             } else if members.values().any(|word| word.identity.is_some() && word.position.is_none()) {
                 return self.wait(Wait::Position);
@@ -124,5 +124,33 @@ impl Elector {
     fn wait(&mut self, wait: Wait) -> Option<Record> {
         self.wait = Some(wait);
         None
+    }
+}
+
+/// Data from before any election has no terms. There the highest timeline may be that of a standby that was promoted
+/// in vain, while the primary went on writing to a lower one.
+fn may_have_parted(members: &BTreeMap<Id, Word>) -> bool {
+    let positions = || members.values().filter_map(|word| word.position);
+    positions().all(|it| it.term == 0) && positions().map(|it| it.timeline).collect::<BTreeSet<_>>().len() > 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::election::Position;
+
+    #[test]
+    fn only_terms_order_different_timelines() {
+        for (case, logs, is_doubtful) in [
+            ("one timeline", [(0, 3, 900), (0, 3, 100)], false),
+            ("promoted in vain", [(0, 3, 900), (0, 4, 100)], true),
+            ("elected", [(0, 3, 900), (1, 4, 100)], false),
+        ] {
+            let word = |(term, timeline, offset)| Word {
+                position: Some(Position { term, timeline, offset }),
+                ..Word::default()
+            };
+            assert_eq!(may_have_parted(&(0..).zip(logs.map(word)).collect()), is_doubtful, "{case}");
+        }
     }
 }

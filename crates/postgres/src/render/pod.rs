@@ -39,10 +39,12 @@ fn server(database: &Database, images: &Images) -> Container {
     let pin = images.overrides.get(&database.version.to_string()).or_else(|| images.overrides.get(&tag));
     container.image.take_if(|image| image.is_empty());
     container.image.get_or_insert_with(|| images.official("library/postgres", &tag, pin));
-    let ours = typed(json!([
-        {"name": "PGDATA", "value": postgres::DATA_DIR},
-        {"name": "PGHOST", "value": postgres::SOCKET_DIR},
-    ]));
+    let mut ours = vec![("PGDATA", postgres::DATA_DIR), ("PGHOST", postgres::SOCKET_DIR)];
+    // Clients under `kubectl exec` go by their user's name, and only the image's own user is called postgres.
+    if chosen_user(database).is_some_and(|user| user != database.version.uid()) {
+        ours.push(("PGUSER", "postgres"));
+    }
+    let ours = ours.into_iter().map(|(name, value)| typed(json!({"name": name, "value": value}))).collect();
     container.env = Some([ours, container.env.unwrap_or_default()].concat());
     container.ports = typed(json!([
         {"name": DATABASE_PORT, "containerPort": postgres::PORT, "protocol": "TCP"},
@@ -50,6 +52,11 @@ fn server(database: &Database, images: &Images) -> Container {
         {"name": METRICS_PORT, "containerPort": layout::STATUS_PORT, "protocol": "TCP"},
     ]));
     container
+}
+
+fn chosen_user(database: &Database) -> Option<i64> {
+    let own = database.pod.postgres.security_context.as_ref().and_then(|context| context.run_as_user);
+    own.or(database.pod.spec.security_context.as_ref().and_then(|context| context.run_as_user))
 }
 
 /// What the server mounts. A durable data volume comes from the StatefulSet's claim template instead.

@@ -62,13 +62,16 @@ pub fn template(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Pod
 
 fn check_postgres(field: &str, container: &Container, findings: &mut Findings) {
     for (index, variable) in container.env.iter().flatten().enumerate() {
-        let name = variable.name.as_str();
+        let (name, field) = (variable.name.as_str(), format!("{field}.env[{index}]"));
+        if let Some(why) = why_ignored(name) {
+            findings.ignore(field.clone(), why);
+        }
         let remedy = match name {
             "POSTGRES_USER" | "POSTGRES_PASSWORD" => "put the credentials in the Secret of spec.authSecret",
             "PGDATA" => "remove it",
             _ => continue,
         };
-        findings.refuse(format!("{field}.env[{index}]"), format!("Holdfast decides {name}; {remedy}"));
+        findings.refuse(field, format!("Holdfast decides {name}; {remedy}"));
     }
     RULES.check_server(
         field,
@@ -76,4 +79,14 @@ fn check_postgres(field: &str, container: &Container, findings: &mut Findings) {
         &[postgres::DATA_DIR, postgres::SOCKET_DIR, postgres::INIT_SCRIPTS_DIR],
         findings,
     );
+}
+
+/// For the variables of the official image that have no effect here.
+fn why_ignored(variable: &str) -> Option<&'static str> {
+    match variable {
+        "POSTGRES_USER_FILE" | "POSTGRES_PASSWORD_FILE" => Some("the credentials come from spec.authSecret"),
+        "POSTGRES_HOST_AUTH_METHOD" => Some("spec.clientAuthMode decides how clients log in"),
+        "POSTGRES_INITDB_WALDIR" => Some("the WAL stays on the data volume, the only one that outlives a pod"),
+        _ => None,
+    }
 }

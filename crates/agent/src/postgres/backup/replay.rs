@@ -15,18 +15,18 @@ use crate::postgres::control::{Control, LIFE_FILE, lsn_text};
 use crate::postgres::history::{self, Timeline};
 use crate::postgres::server::Server;
 use crate::postgres::sql::Session;
-use crate::postgres::{SCRATCH_SERVER, data, paths, wal};
+use crate::postgres::{SCRATCH_SERVER, collation, data, paths, wal};
 
 /// The agent's argument when it is the server's `restore_command`.
 pub const FETCH: &str = "fetch-wal";
 /// They would take changes out of the slots that the source's subscriptions read.
 const DISABLE_SUBSCRIPTIONS: &str = "UPDATE pg_subscription SET subenabled = false WHERE subenabled";
 
-/// The configuration files must already point at the scratch directory. `clone_user` is a superuser of a database that
-/// is to live beside its source.
+/// The configuration files must already point at the scratch directory. A clone is to live beside its source.
 pub async fn run(
     mut restoration: Restoration,
-    clone_user: Option<&String>,
+    username: &str,
+    is_clone: bool,
     mut progress: impl FnMut(String),
 ) -> Result<()> {
     let (scratch, extent) = (Path::new(paths::SCRATCH), restoration.plan.copy.extent.clone());
@@ -51,8 +51,11 @@ pub async fn run(
         outcome = server.until_ready() => outcome,
         failed = segments.serve(&mut progress) => failed.map(|never| match never {}),
     };
-    if let Some(user) = clone_user.filter(|_| outcome.is_ok()) {
-        outcome = async { Session::open(user).await?.execute(DISABLE_SUBSCRIPTIONS).await }.await;
+    if outcome.is_ok() {
+        outcome = collation::note_from_catalog(paths::SCRATCH, username).await;
+    }
+    if is_clone && outcome.is_ok() {
+        outcome = async { Session::open(username).await?.execute(DISABLE_SUBSCRIPTIONS).await }.await;
     }
     server.stop(if outcome.is_ok() { Duration::MAX } else { Duration::ZERO }).await;
     outcome?;

@@ -52,6 +52,6 @@ impl Supervisor {
             self.observed.activity = Some(Problem::new(RESTORING, message));
             self.publish();
         };
-        replay::run(restoration, is_clone.then_some(&username), progress).await.map(|()| true)
+        replay::run(restoration, &username, is_clone, progress).await.map(|()| true)
     }
 }
