@@ -99,5 +99,6 @@ node() {
   daemon "proxy$n" kube-proxy --kubeconfig "$dir/cluster$cluster.kubeconfig" --proxy-mode nftables \
     --cluster-cidr 10.201.0.0/16 --conntrack-max-per-core 0 \
     --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 --oom-score-adj 0
+  daemon "policies$n" python3 "$here/network_policies.py" "https://$net.1:$(api_port "$cluster")" "$dir" "node$n" "$net.1"
   idle
 }
