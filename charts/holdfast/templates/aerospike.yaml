@@ -32,6 +32,9 @@ rules:
   - apiGroups: [asdb.aerospike.com]
     resources: [aerospikeclusters/finalizers]
     verbs: [update]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
 {{- range .Values.namespaces | default (list "") }}
 ---
 {{ include "holdfast.binding" (dict "root" $ "kind" "ClusterRole" "name" $databases "namespace" .) }}

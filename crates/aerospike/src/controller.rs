@@ -4,6 +4,7 @@ mod addresses;
 pub(crate) mod blocked;
 mod converge;
 pub(crate) mod foreign;
+mod network_policies;
 mod removal;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use holdfast_protocol::aerospike::{Bundle, ENGINE};
 use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
 use kube::Client;
 
+use self::network_policies::NetworkPolicies;
 use crate::api::{AerospikeCluster, ClusterKind};
 use crate::render::{self, Racks, Wanted};
 use crate::status;
@@ -23,13 +25,15 @@ use crate::validate::{Cluster, validate};
 pub async fn run(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
     let runtime = Runtime::new(ENGINE, client, &settings.namespaces, metrics, term);
     let clusters = Databases::<ClusterKind>::new(&runtime);
-    clusters.serve(Controller { watches: Watches::new(&runtime), support: Support::new(&runtime), settings }).await;
+    let (watches, support, policies) = (Watches::new(&runtime), Support::new(&runtime), NetworkPolicies::new(&runtime));
+    clusters.serve(Controller { settings, watches, support, policies }).await;
 }
 
 struct Controller {
     settings: Settings,
     watches: Watches,
     support: Support,
+    policies: NetworkPolicies,
 }
 
 impl Reconciler<ClusterKind> for Controller {
@@ -48,6 +52,7 @@ impl Reconciler<ClusterKind> for Controller {
 
     fn forget(&self, key: &Key) {
         self.support.forget(key);
+        self.policies.forget(key);
     }
 }
 
@@ -104,6 +109,7 @@ impl Pass<'_> {
         let observed = observed.unwrap_or_else(|| observe(&self.wanted(None).parts(&self.racks), self.turn.now));
         let turn = &mut self.turn;
         turn.outcome.warnings.extend(status::warnings(&observed));
+        turn.outcome.unfinished = status::writes_stopped(&observed);
         (turn.outcome.started, turn.outcome.size_field) = (turn.has_finalizer(), "its size in spec.storage.volumes");
         let (status, phase) = status::summarize(&turn.object, self.bundle.as_ref(), &turn.outcome, &observed, turn.now);
         turn.report(status, |status| &status.summary, phase).await

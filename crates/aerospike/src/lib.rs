@@ -5,6 +5,7 @@ mod conf;
 pub mod controller;
 mod preview;
 mod render;
+mod scale_in;
 pub mod status;
 #[cfg(test)]
 mod tests;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use holdfast_members::secrets::{BundleSecret, bundle_name};
-use holdfast_members::{Children, FINALIZER, Images, Part, Refusal, selector_text};
+use holdfast_members::{Children, FINALIZER, Images, Part, Refusal, observe, selector_text};
 use holdfast_protocol::aerospike::Bundle;
 use holdfast_runtime::{Deadline, Key, Result};
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
@@ -16,6 +17,7 @@ use crate::controller::{blocked, foreign, rack_ids, validated};
 use crate::render::bundle::{self, Found};
 use crate::render::{self, Racks, Wanted, shape};
 use crate::validate::Cluster;
+use crate::{scale_in, status};
 
 #[derive(Clone)]
 pub struct Preview {
@@ -59,9 +61,15 @@ pub async fn preview(
     let images = Images::default();
     let wanted =
         Wanted { object, identity: &identity, cluster: Some(&cluster), bundle: bundle.as_ref(), images: &images };
+    let parts = wanted.parts(&racks);
+    let observed = observe(&parts, Timestamp::now());
+    if let Some(refusal) = scale_in::plan(Some(&cluster), bundle.as_ref(), &parts, &observed).refusal {
+        return Ok(Err(refusal));
+    }
     let mut notes = cluster.cautions();
+    notes.extend(status::unguarded_cold_start(&cluster, &observed).map(|warning| warning.message));
     notes.extend(cluster.ignored.iter().map(|finding| format!("not acted on: {finding}")));
-    Ok(Ok(Preview { parts: wanted.parts(&racks), notes }))
+    Ok(Ok(Preview { parts, notes }))
 }
 
 /// The racks as they are, with no target.

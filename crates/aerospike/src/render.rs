@@ -1,6 +1,7 @@
 //! From a validated manifest to the objects that it stands for. Nothing here does I/O.
 
 pub(crate) mod bundle;
+pub(crate) mod network_policy;
 mod pod;
 mod revision;
 pub(crate) mod services;
@@ -152,7 +153,7 @@ impl Wanted<'_> {
                 selector: rack_selector(name, id),
                 agent_image: self.images.agent.clone(),
                 marks: marks.clone(),
-                target: wanted.map(|(cluster, rack)| self.target(cluster, rack)),
+                target: wanted.map(|(cluster, rack)| self.target(cluster, rack, children)),
                 peers: Some(peers),
             };
             Part::new(desired, children.clone())
@@ -160,7 +161,7 @@ impl Wanted<'_> {
         racks.iter().zip(0..).map(part).collect()
     }
 
-    fn target(&self, cluster: &Cluster, rack: &Rack) -> Target {
+    fn target(&self, cluster: &Cluster, rack: &Rack, children: &Children) -> Target {
         let identity = self.identity;
         let claims = rack.volumes.iter().filter_map(|volume| {
             let claim = volume.claim()?;
@@ -177,7 +178,7 @@ impl Wanted<'_> {
             Some(PersistentVolumeClaim { metadata, spec: Some(claim.spec.clone()), status: None })
         });
         Target {
-            replicas: rack.size,
+            replicas: self.replicas(cluster, rack, children),
             revision: Revision { pod: revision::of_pod(cluster, rack), config: revision::of_config(cluster, rack) },
             template: pod::template(identity, cluster, rack, self.images),
             claims: claims.collect(),
@@ -186,6 +187,19 @@ impl Wanted<'_> {
             annotations: [(marks::SHAPE.into(), Shape::of(cluster, rack).to_annotation())].into(),
             owner: identity.owner.clone(),
         }
+    }
+
+    /// A pod from before `multiPodPerHost` keeps newcomers off its node, and no pod is replaced while a newcomer waits
+    /// for one. So the rack grows only after a running node has taken that edit.
+    fn replicas(&self, cluster: &Cluster, rack: &Rack, children: &Children) -> u32 {
+        let is_apart = children.set.as_ref().is_some_and(|set| set.is_proved())
+            && Shape::recorded(children).is_some_and(|running| !running.multi_pod_per_host);
+        let set = set_name(&cluster.name, rack.id);
+        let listed = self.bundle.into_iter().flat_map(|bundle| &bundle.members);
+        let joined = listed.filter_map(|member| number_after(&set, &member.pod)).max().map(|last| last + 1);
+        joined
+            .filter(|_| is_apart && cluster.spec.pod_spec.multi_pod_per_host)
+            .map_or(rack.size, |it| it.min(rack.size))
     }
 
     /// From these configurations, a running server can take the rack's.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use holdfast_members::status::{Outcome, Summary, condition};
 use holdfast_members::{Member, Observed, Refusal, selector_text};
+use holdfast_protocol::Capability;
 use holdfast_protocol::aerospike::{self as protocol, Bundle, placeholder, reason};
 use holdfast_runtime::crd::sections;
 use holdfast_runtime::shorten;
@@ -13,8 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::AerospikeCluster;
 use crate::render;
+use crate::validate::Cluster;
 
 const PHASES: [&str; 3] = ["InProgress", "Completed", "Error"];
+const MOST_NAMED: usize = 5;
 
 /// What the operator last saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -142,6 +145,35 @@ fn pod_status(cluster: &str, member: &Member, bundle: &Bundle) -> Option<PodStat
             tls_alternate_access_endpoints: endpoints("tls-alternate-access"),
         },
     })
+}
+
+/// The nodes are stable and can be restarted, but the cluster is not ready.
+pub(crate) fn writes_stopped(observed: &Observed) -> Option<Refusal> {
+    let stopped = observed.members.iter().flat_map(|member| {
+        let namespaces = member.node().into_iter().flat_map(|node| &node.namespaces);
+        namespaces.filter(|(_, usage)| usage.writes_stopped).map(|(name, _)| (name, &*member.name))
+    });
+    let (namespace, _) = stopped.clone().next()?;
+    let pods: Vec<_> = stopped.filter(|(name, _)| *name == namespace).map(|(_, pod)| pod).take(MOST_NAMED).collect();
+    let message = format!(
+        "namespace {} refuses writes on {}; the server's log names the limit. Delete records, add nodes, or give the \
+         namespace more room",
+        shorten(namespace, 64),
+        pods.join(", ")
+    );
+    Some(Refusal::new("WritesStopped", message))
+}
+
+pub(crate) fn unguarded_cold_start(cluster: &Cluster, observed: &Observed) -> Option<Refusal> {
+    cluster.racks.iter().flat_map(|rack| rack.namespaces()).find(|namespace| namespace.starts_empty() == Some(true))?;
+    let is_old =
+        |member: &&Member| member.report().is_some_and(|it| !it.capabilities.contains(&Capability::GuardedColdStart));
+    let message = format!(
+        "the agent of {} is too old to keep cold-start-empty from erasing the last copies; `kubectl holdfast restart` \
+         replaces it, and that one restart keeps the volume's records, deleted ones too",
+        observed.members.iter().find(is_old)?.name
+    );
+    Some(Refusal::new("ColdStartUnguarded", message))
 }
 
 /// What the agents report of servers that keep serving. Each kind is told once.

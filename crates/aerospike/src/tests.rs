@@ -1,7 +1,9 @@
 mod changes;
+mod isolation;
 mod nonsense;
 mod objects;
 mod refusals;
+mod scaling;
 
 use holdfast_members::{Children, Images, Part};
 use holdfast_protocol::aerospike::Bundle;

@@ -1,6 +1,7 @@
 //! From a manifest to a [`Cluster`], or to everything that is wrong with it. Pure: it needs no Kubernetes.
 
 mod access;
+mod clients;
 mod image;
 mod model;
 mod namespaces;
@@ -16,6 +17,7 @@ use holdfast_runtime::findings::{Finding, Findings, Invalid};
 use holdfast_runtime::syntax::{MAX_ANNOTATIONS_BYTES, MAX_STATEFUL_SET_CHARS, is_dns_label};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+pub use self::clients::{CLIENTS_ANNOTATION, Clients};
 pub use self::image::{EDITION_ANNOTATION, Edition, Image};
 pub use self::model::*;
 pub use self::pod::{INIT_CONTAINER, SERVER_CONTAINER};
@@ -33,7 +35,7 @@ const MAX_COMMUNITY_SIZE: u32 = 8;
 
 pub fn validate(object: &AerospikeCluster) -> Result<Cluster, Invalid> {
     let mut findings = Findings::default();
-    check_annotations(&object.metadata, &[EDITION_ANNOTATION], &mut findings);
+    check_annotations(&object.metadata, &[EDITION_ANNOTATION, CLIENTS_ANNOTATION], &mut findings);
     match read(object, &mut findings) {
         Some(cluster) if findings.errors.is_empty() => Ok(Cluster { ignored: distinct(findings.ignored), ..cluster }),
         _ => Err(Invalid(distinct(findings.errors))),
@@ -84,7 +86,8 @@ fn read(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
     for (index, node) in spec.k8s_node_block_list.iter().enumerate() {
         findings.object_name(&format!("spec.k8sNodeBlockList[{index}]"), node);
     }
-    let cluster = Cluster { name, spec, image, size, racks, ports, pod, ignored: Vec::new() };
+    let clients = clients::read(&object.metadata, findings);
+    let cluster = Cluster { name, spec, image, size, racks, ports, pod, clients, ignored: Vec::new() };
     check_shapes(&cluster, findings);
     Some(cluster)
 }

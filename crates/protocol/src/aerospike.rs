@@ -48,6 +48,9 @@ pub struct Bundle {
     pub client_tls: Option<TlsFiles>,
     /// Immutable configurations by revision.
     pub configs: BTreeMap<String, Config>,
+    /// The operator's own record: clients in other namespaces need leave, so a NetworkPolicy cuts off none by surprise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub isolated: bool,
 }
 
 impl Bundled for Bundle {
@@ -65,12 +68,22 @@ pub struct Member {
     /// It is kept out of the rosters of strong-consistency namespaces.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub off_roster: bool,
+    /// It is the next to be scaled away, and is to hand its records to the others first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leaving: bool,
     /// For placeholders, by their names without braces. The server waits to start until it has all that it needs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub values: BTreeMap<String, String>,
     /// If set, `values` hold only for a pod with this host address: they are left over from another node otherwise.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_ip: Option<String>,
+}
+
+impl Member {
+    /// The Kubernetes namespace that the bundle was made for.
+    pub fn namespace(&self) -> Option<&str> {
+        self.host.strip_suffix(".svc")?.rsplit('.').next()
+    }
 }
 
 /// The agent reads ports, TLS names, directories and namespaces from the text itself.
@@ -218,6 +231,31 @@ pub struct Node {
     pub coordinator: bool,
     /// Its agent knows [`Action::RestartServer`](crate::Action::RestartServer).
     pub restartable: bool,
+    /// It is [leaving](Member::leaving), and the others have every copy without it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drained: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub namespaces: BTreeMap<String, Usage>,
+}
+
+/// One namespace on one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    /// By what can run out, such as `data` or `indexes`.
+    pub fills: BTreeMap<String, Fill>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub writes_stopped: bool,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fill {
+    /// Rounded up.
+    pub used: u64,
+    /// Where the server stops writes.
+    pub limit: u64,
 }
 
 /// The reasons in reports that only Aerospike has. With each problem, the server keeps serving.
@@ -232,4 +270,10 @@ pub mod reason {
     pub const CHANGE_REFUSED: &str = "ChangeRejected";
     /// A strong-consistency namespace has dead partitions, which only a person may revive.
     pub const DEAD_PARTITIONS: &str = "DeadPartitions";
+    /// A warning: Community Edition has deleted records that a restart would read back.
+    pub const DELETES_NOT_DURABLE: &str = "DeletesNotDurable";
+    /// A warning: a namespace with `cold-start-empty` kept its records, which may have been the only copies.
+    pub const COLD_START_KEPT: &str = "ColdStartKeptData";
+    /// A warning: a setting was changed on the running server, and was not put back.
+    pub const SETTING_DRIFTED: &str = "SettingDrifted";
 }

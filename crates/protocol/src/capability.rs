@@ -11,6 +11,10 @@ pub enum Capability {
     SlotFailover,
     /// Postgres: TLS between members, and for the clients that ask for it.
     OptionalTls,
+    /// Aerospike: it reports how full each namespace is, and drains a node that is to leave.
+    SafeScaleIn,
+    /// Aerospike: `cold-start-empty` erases only what the other nodes are known to have.
+    GuardedColdStart,
     #[serde(other)]
     Unknown,
 }

@@ -10,8 +10,11 @@ use holdfast_runtime::Result;
 
 use super::{Pass, addresses, blocked};
 use crate::render::bundle::{self, Credentials, Found};
+use crate::render::network_policy::isolation;
 use crate::render::services::services;
 use crate::render::shape;
+use crate::scale_in::{self, ScaleIn};
+use crate::status::unguarded_cold_start;
 use crate::validate::Cluster;
 
 impl Pass<'_> {
@@ -32,14 +35,19 @@ impl Pass<'_> {
         let mut parts = self.wanted(cluster).parts(&self.racks);
         let observed = observe(&parts, self.turn.now);
 
-        let mut next = bundle::assemble(&self.identity, self.bundle.as_ref(), accepted, &self.racks, &observed);
-        self.admit(&next, &observed).await?;
-        self.keep_budget(&observed).await?;
+        let ScaleIn { replicas, leaving, refusal } = scale_in::plan(cluster, self.bundle.as_ref(), &parts, &observed);
+        refusal.into_iter().for_each(|refusal| self.turn.refuse(refusal));
+        let mut next =
+            bundle::assemble(&self.identity, self.bundle.as_ref(), accepted, &self.racks, &observed, &leaving);
+        // No step is safe without these, but passwords must still reach the agents.
+        let supported = self.admit(&next, &observed).await.and(self.keep_budget(&observed, &replicas).await);
         let drains_wait = observed.restarts_servers();
         parts.iter_mut().flat_map(|part| &mut part.desired.peers).for_each(|peers| peers.drains_wait = drains_wait);
         if let Some(cluster) = cluster {
+            next.isolated = self.isolate(cluster).await?;
             self.expose(cluster, &next, &observed).await?;
             self.turn.outcome.warnings.extend(untried_version(cluster, &observed));
+            self.turn.outcome.warnings.extend(unguarded_cold_start(cluster, &observed));
         }
         let (client, key) = (self.turn.client(), self.identity.key.clone());
         let located = addresses::locate(&client, key.namespace(), &mut next, &observed).await;
@@ -47,6 +55,7 @@ impl Pass<'_> {
         self.turn.tolerate(located)?;
         let digest = stored.publish(&self.turn.secrets, &mut next, None).await?;
         self.bundle = Some(next);
+        supported?;
 
         for children in self.racks.values() {
             self.controller.watches.record_formats(client.clone(), &key, children).await?;
@@ -55,7 +64,6 @@ impl Pass<'_> {
             let tidied = self.tidy(cluster, &observed).await;
             self.turn.tolerate(tidied)?;
         }
-        let replicas = observed.extents.iter().map(|extent| extent.wanted).collect();
         self.turn.outcome.observed = Some(observed);
         self.turn.step(parts, Published { digest, replicas }, &self.controller.settings.rebuilds).await
     }
@@ -84,17 +92,25 @@ impl Pass<'_> {
 
     /// A removal or a restart inside a pod is no eviction, so the API server cannot weigh it against a drain. The
     /// budget is therefore closed from before the server stops until the rest have noticed.
-    async fn keep_budget(&self, observed: &Observed) -> Result<()> {
+    async fn keep_budget(&self, observed: &Observed, replicas: &[u32]) -> Result<()> {
         let members = observed.members.len() as u32;
-        let removing = observed
-            .extents
+        let removing = replicas
             .iter()
             .zip(self.racks.values())
-            .any(|(extent, children)| children.set.as_ref().is_some_and(|set| extent.wanted < set.replicas));
+            .any(|(wanted, children)| children.set.as_ref().is_some_and(|set| *wanted < set.replicas));
         let unaware = observed.members.iter().filter_map(Member::node).any(|node| node.size > members);
         let wanted = observed.size > 1 && self.turn.object.spec.to_value()["disablePDB"] != true;
         let unavailable = wanted.then_some(u32::from(!removing && !unaware && !observed.restarts_servers()));
         self.controller.support.keep_budget_of(&self.identity, unavailable).await
+    }
+
+    /// Returns what the bundle is to record.
+    async fn isolate(&mut self, cluster: &Cluster) -> Result<bool> {
+        let (policies, key) = (&self.controller.policies, &self.identity.key);
+        let wanted = isolation(&self.identity, cluster, self.bundle.as_ref(), &self.racks, &policies.others(key));
+        self.turn.outcome.warnings.extend(wanted.warning);
+        let result = policies.ensure(key, wanted.policy).await;
+        self.turn.tolerate(result).map(|()| wanted.is_isolated)
     }
 
     /// A Service that the API server refuses is reported, and holds up no rollout.

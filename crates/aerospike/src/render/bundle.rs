@@ -111,6 +111,7 @@ pub fn assemble(
     accepted: Option<(&Cluster, Credentials)>,
     racks: &Racks,
     observed: &Observed,
+    leaving: &BTreeSet<String>,
 ) -> Bundle {
     let mut bundle = Bundle { version: VERSION, ..previous.cloned().unwrap_or_default() };
     // A server that refused its assigned configuration still runs the one that it reports.
@@ -130,11 +131,17 @@ pub fn assemble(
             host: format!("{}.{}.{}.svc", seen.name, identity.name(), identity.key.namespace()),
             off_roster: wanted
                 .map_or(known.off_roster, |(cluster, rack)| rack.off_roster || is_blocked(&cluster.spec, &node_id)),
+            leaving: leaving.contains(&seen.name),
             node_id,
             ..known
         }
     };
-    bundle.members = observed.members.iter().map(member).collect();
+    // No pod is ready until every listed node has joined, so a newcomer that may never be scheduled is left out.
+    let is_expected = |seen: &&Observation| {
+        let listed = previous.filter(|_| observed.proved).map(|previous| &previous.members);
+        seen.has_started() || listed.is_none_or(|listed| listed.iter().any(|member| member.pod == seen.name))
+    };
+    bundle.members = observed.members.iter().filter(is_expected).map(member).collect();
     if let Some((cluster, Credentials { access, client_tls })) = accepted {
         for (revision, config) in configs(cluster) {
             bundle.configs.entry(revision).or_insert(config);

@@ -15,7 +15,7 @@ use crate::validate::{Cluster, Edition, Ports, Rack};
 #[serde(rename_all = "camelCase", default)]
 pub struct Shape {
     edition: Edition,
-    multi_pod_per_host: bool,
+    pub multi_pod_per_host: bool,
     security: bool,
     ports: Ports,
     /// By channel.
@@ -76,10 +76,11 @@ impl Shape {
     }
 
     /// Why nodes of the new shape could not be in one cluster with these.
-    fn clash(&self, new: &Self) -> Option<String> {
+    fn clash(&self, new: &Self, uses_hosts: bool) -> Option<String> {
         const NETWORK: &str = "spec.aerospikeConfig.network";
-        if self.multi_pod_per_host != new.multi_pod_per_host {
-            return Some("spec.podSpec.multiPodPerHost: cannot change, as clients would lose their addresses".into());
+        if self.multi_pod_per_host != new.multi_pod_per_host && uses_hosts {
+            let why = "as clients would lose their addresses, unless all of spec.aerospikeNetworkPolicy is `pod`";
+            return Some(format!("spec.podSpec.multiPodPerHost: cannot change, {why}"));
         }
         if self.edition != new.edition && [self.edition, new.edition].contains(&Edition::Federal) {
             return Some("spec.image: Federal Edition cannot be in one cluster with another edition".into());
@@ -154,7 +155,8 @@ pub fn check_change(cluster: &Cluster, bundle: Option<&Bundle>, racks: &Racks) -
         let recorded = Shape::recorded(children);
         check_leavers(cluster, id, own.map_or(0, |(rack, _)| rack.size), single, children)?;
         let Some(old) = recorded.filter(|_| children.set.as_ref().is_some_and(|set| set.is_proved())) else { continue };
-        let obstacle = wanted.iter().find_map(|(_, new)| old.clash(new)).or_else(|| old.rework(&own?.1, id));
+        let obstacle =
+            wanted.iter().find_map(|(_, new)| old.clash(new, cluster.uses_hosts())).or_else(|| old.rework(&own?.1, id));
         // The set's record changes as soon as one node has proved an edit.
         let mut configs = children.pods.iter().filter_map(|pod| bundle?.configs.get(&pod.report.as_ref()?.config));
         let obstacle = obstacle.or_else(|| configs.find_map(|config| own?.1.takeover(config.stores())));

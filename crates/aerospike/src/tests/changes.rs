@@ -12,7 +12,7 @@ fn target(edits: &[(&str, Value)]) -> Target {
 }
 
 /// A cluster that has come up on this manifest.
-fn running(edits: &[(&str, Value)]) -> (Bundle, Racks) {
+pub fn running(edits: &[(&str, Value)]) -> (Bundle, Racks) {
     let cluster = cluster(edits);
     let rack = |(part, rack): (Part, &crate::validate::Rack)| {
         let (name, mut target) = (part.desired.name, part.desired.target.unwrap());

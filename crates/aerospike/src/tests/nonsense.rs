@@ -19,7 +19,8 @@ fn reconcile(object: &AerospikeCluster) -> Result<Value, String> {
     let (identity, images) = (&render::identity(object, racks.keys().copied()), &Images::default());
     let parts = Wanted { object, identity, cluster: Some(cluster), bundle: None, images }.parts(&racks);
     let accepted = Some((cluster, bundle::Credentials::default()));
-    let bundle = bundle::assemble(identity, None, accepted, &racks, &observe(&parts, Timestamp::UNIX_EPOCH));
+    let bundle =
+        bundle::assemble(identity, None, accepted, &racks, &observe(&parts, Timestamp::UNIX_EPOCH), &[].into());
     let last_pods: Vec<_> = cluster.set_sizes().map(|(set, size)| format!("{set}-{size}")).collect();
     let sets = parts.iter().map(|Part { desired, .. }| {
         let target = desired.target.as_ref().unwrap();

@@ -217,3 +217,33 @@ fn each_limit_is_reached_and_not_passed() {
         assert_refused(&edits(most + 1), want);
     }
 }
+
+#[test]
+fn a_work_directory_that_goes_with_its_pod_must_be_asked_for() {
+    let fleeting = ("storage/volumes/0/source", json!({"emptyDir": {}}));
+    assert_refused(
+        std::slice::from_ref(&fleeting),
+        "/opt/aerospike holds the server's metadata, and is on no persistent volume",
+    );
+    let accepted = [fleeting, ("validationPolicy/skipWorkDirValidate", json!(true))];
+    assert_eq!(cluster(&accepted).cautions(), [""; 0]);
+    assert!(cluster(&[&accepted[..], &secured()].concat()).cautions()[0].contains("users and rosters are lost"));
+}
+
+#[test]
+fn a_roster_counts_only_the_racks_that_have_its_namespace() {
+    let storage = json!({"type": "device", "files": ["/opt/aerospike/s"], "filesize": "1G"});
+    let own = json!({"namespaces": [{"name": "s", "strong-consistency": true, "storage-engine": storage}]});
+    let racks = ("rackConfig/racks", json!([{"id": 1, "aerospikeConfig": own}, {"id": 2}]));
+    cluster(&[racks.clone(), ("size", json!(4))]);
+    assert_refused(&[racks.clone(), ("size", json!(2))], "spec.size: leaves 1 nodes for the 2 copies of s");
+    assert_refused(&[racks, ("size", json!(4)), ("rosterNodeBlockList", json!(["1a0"]))], "BlockList: leaves 1 nodes");
+}
+
+#[test]
+fn a_plan_warns_that_community_edition_brings_deleted_records_back() {
+    let community = ("image", json!("aerospike/aerospike-server:8.1.2.0"));
+    assert!(cluster(std::slice::from_ref(&community)).cautions()[0].contains("brings back records that were deleted"));
+    let emptied = ("aerospikeConfig/namespaces/0/storage-engine/cold-start-empty", json!(true));
+    assert_eq!(cluster(&[community, emptied]).cautions(), [""; 0]);
+}

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{self as core, Container, PersistentVolumeClaimS
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::Image;
+use super::{Clients, Image};
 use crate::api::spec::{AddressKind, ClusterSpec, Metadata, NetworkPolicy};
 use crate::conf::Section;
 
@@ -23,6 +23,7 @@ pub struct Cluster {
     pub racks: Vec<Rack>,
     pub ports: Ports,
     pub pod: PodTemplate,
+    pub clients: Clients,
     pub ignored: Vec<Finding>,
 }
 
@@ -112,6 +113,11 @@ impl Rack {
         self.conf.child("service").and_then(|service| service.get("work-directory")).unwrap_or(DEFAULT_WORK_DIR)
     }
 
+    /// The work directory, with its users, rosters and truncations, outlives the pod.
+    pub fn keeps_metadata(&self) -> bool {
+        self.volume_at(self.work_dir()).is_some_and(|volume| volume.claim().is_some())
+    }
+
     pub fn namespaces(&self) -> impl Iterator<Item = Namespace<'_>> {
         self.conf.all("namespace").map(Namespace)
     }
@@ -127,6 +133,12 @@ impl<'a> Namespace<'a> {
 
     pub fn is_strong(self) -> bool {
         self.0.is_on("strong-consistency")
+    }
+
+    /// Absent where the manifest does not say.
+    pub fn starts_empty(self) -> Option<bool> {
+        let engine = self.0.child("storage-engine")?;
+        engine.get("cold-start-empty").map(|_| engine.is_on("cold-start-empty"))
     }
 
     /// Its devices and files, shadows included, with the lines that name them.
@@ -215,6 +227,11 @@ impl Cluster {
         self.advertised().any(|advertised| advertised.kind != AddressKind::Pod)
     }
 
+    /// Its clients may come from outside the pod network, or seem to.
+    pub fn is_published(&self) -> bool {
+        self.uses_hosts() || self.spec.pod_spec.host_network || self.spec.seeds_finder_services.load_balancer.is_some()
+    }
+
     pub fn has_pod_services(&self) -> bool {
         self.spec.pod_spec.multi_pod_per_host && self.uses_hosts()
     }
@@ -250,6 +267,19 @@ impl Cluster {
                 "namespace {} has one copy of each record, so a node's restart {cost}",
                 namespace.0.name()
             ));
+        }
+        let revives = |it: &Namespace| it.stores().next().is_some() && it.starts_empty().is_none();
+        for namespace in self.racks[0].namespaces().filter(|it| self.image.is_community() && revives(it)) {
+            cautions.push(format!(
+                "a restart brings back records that were deleted from namespace {}, unless its storage-engine is a \
+                 device with cold-start-empty: true",
+                namespace.0.name()
+            ));
+        }
+        let has_metadata =
+            |rack: &Rack| rack.conf.child("security").is_some() || rack.namespaces().any(Namespace::is_strong);
+        if self.racks.iter().any(|rack| has_metadata(rack) && !rack.keeps_metadata()) {
+            cautions.push("the work directory goes with its pod, so users and rosters are lost if all pods go".into());
         }
         cautions
     }

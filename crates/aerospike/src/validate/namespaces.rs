@@ -79,9 +79,14 @@ pub fn check(rack: &Rack, spec: &ClusterSpec, size: u32, findings: &mut Findings
             findings
                 .refuse(field, format!("{work_dir} is on the read-only volume {}; use a persistent one", volume.name));
         }
-        None if !spec.validation_policy.skip_work_dir_validate || !work_dir.starts_with('/') => {
+        _ if !rack.keeps_metadata()
+            && (!spec.validation_policy.skip_work_dir_validate || !work_dir.starts_with('/')) =>
+        {
             let remedy = "attach one there, or set spec.validationPolicy.skipWorkDirValidate";
-            findings.refuse(field, format!("{work_dir} holds the server's metadata, and is on no volume; {remedy}"));
+            findings.refuse(
+                field,
+                format!("{work_dir} holds the server's metadata, and is on no persistent volume; {remedy}"),
+            );
         }
         _ => {}
     }

@@ -201,23 +201,26 @@ fn check_rosters(spec: &ClusterSpec, racks: &[Rack], findings: &mut Findings) {
             format!("{id:?} is no node id; write it like 1a0, for rack 1 and pod 0"),
         );
     }
-    let Some(strong) = racks.iter().flat_map(Rack::namespaces).filter(|it| it.is_strong()).max_by_key(|it| it.copies())
-    else {
+    let strong = racks.iter().flat_map(Rack::namespaces).filter(|it| it.is_strong());
+    let strong: BTreeMap<_, _> = strong.map(|namespace| (namespace.0.name(), namespace.copies())).collect();
+    if strong.is_empty() {
         findings.ignore_if_set(LIST, &spec.roster_node_block_list, "no namespace has strong consistency");
         for (index, rack) in racks.iter().enumerate() {
             let field = format!("{FIELD}.racks[{index}].forceBlockFromRoster");
             findings.ignore_if_set(field, &rack.off_roster, "no namespace has strong consistency");
         }
-        return;
-    };
-    let nodes = racks.iter().flat_map(|rack| (0..rack.size).map(move |ordinal| (rack, ordinal)));
-    let listed = nodes
-        .filter(|(rack, ordinal)| !rack.off_roster && !is_blocked(spec, &node_id(rack.id, *ordinal)))
-        .count() as u32;
-    if listed < strong.copies() && strong.copies() <= racks.iter().map(|rack| rack.size).sum() {
-        let message =
-            format!("leaves {listed} nodes for the {} copies of {}; block fewer", strong.copies(), strong.0.name());
-        findings.refuse(LIST, message);
+    }
+    // A size that is too low for any choice of racks has been refused already.
+    let size: u32 = racks.iter().map(|rack| rack.size).sum();
+    for (name, copies) in strong.into_iter().filter(|(_, copies)| *copies <= size) {
+        let homes = racks.iter().filter(|rack| rack.namespaces().any(|it| it.0.name() == name));
+        let nodes = homes.flat_map(|rack| (0..rack.size).map(move |ordinal| (rack, node_id(rack.id, ordinal))));
+        let listed = nodes.clone().filter(|(rack, id)| !rack.off_roster && !is_blocked(spec, id)).count();
+        if listed < copies as usize {
+            let (field, remedy) =
+                if listed < nodes.count() { (LIST, "block fewer") } else { ("spec.size", "use more") };
+            findings.refuse(field, format!("leaves {listed} nodes for the {copies} copies of {name}; {remedy}"));
+        }
     }
 }
 

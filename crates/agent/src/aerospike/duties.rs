@@ -16,6 +16,10 @@ use super::wire::is_error;
 use crate::clock;
 
 const RETRY: Duration = Duration::from_secs(5);
+/// How often users and roles are compared again, for changes made by hand.
+const RECHECK: Duration = Duration::from_secs(30);
+/// Failures are usual for a moment while nodes come and go.
+const FAILURES_TOLERATED: u32 = 5;
 
 /// Users and roles, and the key of the cluster that has them: one that has formed anew may have lost them.
 type Goal = (Access, String);
@@ -26,6 +30,8 @@ pub struct Duties {
     applying: JoinSet<(Goal, Result<Vec<String>>)>,
     applied: Option<Goal>,
     access_due: Duration,
+    recheck_due: Duration,
+    access_failures: u32,
     access_problem: Option<Problem>,
     /// The cluster key under which a roster was last set, and when.
     roster_set: (String, Duration),
@@ -47,16 +53,23 @@ impl Duties {
             return true;
         };
         if let Some(Ok((goal, outcome))) = self.applying.try_join_next() {
-            self.applied = None;
+            self.access_failures = if outcome.is_ok() { 0 } else { self.access_failures + 1 };
+            (self.applied, self.recheck_due) = (None, clock::now() + RECHECK);
             match outcome {
                 Ok(refused) if refused.is_empty() => (self.applied, self.access_problem) = (Some(goal), None),
                 Ok(refused) => self.access_problem = Some(refusal(&refused.join("; "))),
-                Err(error) => tracing::warn!("cannot set users and roles: {error:#}"),
+                Err(error) => {
+                    let message = format!("cannot set users and roles: {error:#}");
+                    tracing::warn!("{message}");
+                    if self.access_failures > FAILURES_TOLERATED {
+                        self.access_problem = Some(Problem::new(reason::CHANGE_REFUSED, message));
+                    }
+                }
             }
             self.access_due = if self.applied.is_some() { Duration::ZERO } else { clock::now() + RETRY };
         }
         let applied = self.applied.as_ref().filter(|(applied, _)| applied == access);
-        let is_current = applied.is_some_and(|(_, key)| *key == node.key);
+        let is_current = applied.is_some_and(|(_, key)| *key == node.key) && clock::now() < self.recheck_due;
         if !is_current && self.applying.is_empty() && clock::now() >= self.access_due {
             let (dialer, goal) = (dialer.clone(), (access.clone(), node.key.clone()));
             self.applying.spawn(async move {

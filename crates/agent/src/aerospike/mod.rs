@@ -4,8 +4,11 @@ mod access;
 mod admin;
 mod claims;
 mod clearing;
+mod cold_start;
 mod conf;
 mod dial;
+mod drain;
+mod drift;
 mod duties;
 mod first_use;
 mod metrics;
@@ -21,6 +24,7 @@ mod supervisor;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod usage;
 mod wire;
 
 use std::net::IpAddr;
@@ -51,6 +55,7 @@ const LAST_REPORT: Duration = Duration::from_millis(500);
 /// Where this member runs.
 struct Place {
     pod: String,
+    namespace: String,
     address: IpAddr,
     host: Option<IpAddr>,
     tools: PathBuf,
@@ -62,8 +67,14 @@ pub async fn run() -> Result<()> {
     let mut termination = std::pin::pin!(child::termination()?);
     let pod = Pod::from_environment()?;
     let host = std::env::var(HOST_IP_VARIABLE).ok().and_then(|text| text.parse().ok());
-    let place =
-        Place { pod: pod.name(), address: pod.address, host, tools: TOOLS_DIR.into(), server: vec!["asd".into()] };
+    let place = Place {
+        pod: pod.name(),
+        namespace: pod.namespace.clone(),
+        address: pod.address,
+        host,
+        tools: TOOLS_DIR.into(),
+        server: vec!["asd".into()],
+    };
     // The server refuses to start with fewer open files than proto-fd-max, and container runtimes begin with 1024.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).context("raising the limit of open files")?;

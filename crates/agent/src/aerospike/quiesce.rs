@@ -1,6 +1,6 @@
 //! Moves clients off a node before it stops, so that they see no errors. Only Enterprise Edition can.
 //!
-//! A server forgets this when it stops, and the stop always follows, so there is never anything to undo.
+//! A server forgets this when it stops, and the stop always follows, so there is nothing to undo.
 
 use std::time::Duration;
 

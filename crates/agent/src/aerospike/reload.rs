@@ -12,7 +12,7 @@ use super::nodes::Nodes;
 pub struct Loaded {
     pub revision: String,
     fixed: String,
-    live: BTreeMap<String, String>,
+    pub live: BTreeMap<String, String>,
     /// The settings of `revision` that only a restart brings about.
     pub pending_restart: Vec<String>,
     /// A revision, and what the server said to it.

@@ -1,22 +1,29 @@
 //! Looks after a server from its start to its end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use holdfast_protocol::aerospike::reason::WAITING;
-use holdfast_protocol::aerospike::{Member, Node};
+use holdfast_protocol::aerospike::{Member, Node, Usage};
 use holdfast_protocol::{Answer, Outcome, Problem, Report, Role, reason};
+use jiff::Timestamp;
 
+use super::cold_start::StableStop;
 use super::conf::{self, Section};
 use super::dial::Dialer;
+use super::drain::{Drain, FILL_DELAY};
+use super::drift::Drift;
 use super::duties::Duties;
 use super::nodes::Nodes;
 use super::reload::Loaded;
-use super::{Mounted, Place, access, restart, stability};
+use super::stability::Sighting;
+use super::{Mounted, Place, access, restart, stability, usage};
 use crate::clock;
+
+const COMMUNITY: &str = "Aerospike Community Edition";
 
 pub struct Running {
     pub dialer: Dialer,
@@ -25,6 +32,13 @@ pub struct Running {
     seeds: BTreeSet<IpAddr>,
     loaded: Loaded,
     duties: Duties,
+    drift: Drift,
+    drain: Drain,
+    usage: BTreeMap<String, Usage>,
+    /// What was amiss with its start.
+    pub warnings: Vec<Problem>,
+    /// What would hold if it stopped now, as of the last look.
+    pub stable_stop: Option<StableStop>,
     /// The last cluster key under which departed nodes were forgotten.
     tidied: String,
     acted_on: String,
@@ -34,6 +48,16 @@ pub struct Running {
     pub is_due_to_stop: bool,
     pub started: Duration,
     pub has_answered: bool,
+}
+
+/// What the servers say at one moment.
+struct Survey {
+    /// This node's, by namespace.
+    figures: BTreeMap<String, String>,
+    /// By pod.
+    seen: BTreeMap<String, Sighting>,
+    node: Node,
+    obstacle: Option<Problem>,
 }
 
 impl Running {
@@ -46,6 +70,11 @@ impl Running {
             member,
             seeds,
             duties: Duties::default(),
+            drift: Drift::default(),
+            drain: Drain::default(),
+            usage: BTreeMap::new(),
+            warnings: Vec::new(),
+            stable_stop: None,
             tidied: String::new(),
             acted_on: String::new(),
             started: clock::now(),
@@ -72,11 +101,13 @@ impl Running {
         if asked.is_none() {
             self.loaded.follow(&dialer, nodes).await?;
         }
+        self.drift.tend(&dialer, nodes, &self.loaded.live, self.drain.is_hurrying.then_some(FILL_DELAY)).await?;
 
-        let mut seen = nodes.sight_others(&dialer).await;
-        seen.insert(place.pod.clone(), nodes.sight_own(&dialer, &self.member).await?);
+        let Survey { figures, seen, node, mut obstacle } = self.survey(place, nodes).await?;
         self.reseed(nodes).await?;
-        let (node, mut obstacle) = stability::judge(&place.pod, &bundle.members, &seen);
+        self.drain.hurry(&dialer, nodes, obstacle.is_none()).await?;
+        let is_leaving = bundle.members.iter().any(|member| member.pod == place.pod && member.leaving);
+        let has_handed_over = self.drain.tend(&dialer, nodes, is_leaving, &figures).await?;
         if obstacle.is_none() {
             obstacle = self.duties.tend_rosters(&dialer, nodes, &node).await?;
         }
@@ -101,17 +132,54 @@ impl Running {
                 Err(error) => obstacle = Some(Problem::new(WAITING, error.to_string())),
             }
         }
+        let usage = |(name, reply): (&String, &String)| (name.clone(), usage::read(reply, self.usage.get(name)));
+        self.usage = figures.iter().map(usage).collect();
+        let deletes = usage::fleeting_deletes(&dialer.conf, &figures).filter(|_| edition == COMMUNITY);
         Ok(Report {
+            warnings: self.warnings.iter().cloned().chain(self.drift.warning.clone()).chain(deletes).collect(),
             answer: self.fulfilled.clone().map(|id| Answer { id, outcome: Outcome::Done, message: String::new() }),
             role: Role::Standby,
             bundle: self.acted_on.clone(),
             config: self.loaded.revision.clone(),
             pending_restart,
             problem: refusal.or_else(|| self.duties.problem()),
-            node: Some(Node { build, edition, stable, restartable: true, ..node }),
+            node: Some(Node {
+                build,
+                edition,
+                stable,
+                restartable: true,
+                drained: has_handed_over && stable,
+                namespaces: self.usage.clone(),
+                ..node
+            }),
             activity: obstacle,
             ..Report::default()
         })
+    }
+
+    async fn survey(&mut self, place: &Place, nodes: &mut Nodes) -> Result<Survey> {
+        self.stable_stop = None;
+        let (dialer, at, mut figures) = (&self.dialer, Timestamp::now(), BTreeMap::new());
+        // First, so that a quiesce in them is older than the migrations that are seen next.
+        for namespace in dialer.conf.all("namespace") {
+            let [reply] = nodes.own().info(dialer, [&format!("namespace/{}", namespace.name)]).await?;
+            figures.insert(namespace.name.clone(), reply);
+        }
+        let mut seen = nodes.sight_others(dialer).await;
+        seen.insert(place.pod.clone(), nodes.sight_own(dialer, &self.member).await?);
+        let (node, obstacle) = stability::judge(&place.pod, &dialer.mounted.bundle.members, &seen);
+        self.stable_stop = obstacle.is_none().then(|| StableStop::new(at, &place.pod, &seen, &figures));
+        Ok(Survey { figures, seen, node, obstacle })
+    }
+
+    /// Brings `stable_stop` up to date for a stop that is about to happen.
+    pub async fn last_look(&mut self, place: &Place, nodes: &mut Nodes) -> Result<()> {
+        self.survey(place, nodes).await?;
+        if let Some(wait) = self.stable_stop.as_ref().map(StableStop::unripe_for).filter(|wait| !wait.is_zero()) {
+            tokio::time::sleep(wait).await;
+            self.survey(place, nodes).await?;
+        }
+        Ok(())
     }
 
     /// Fails while a new server would have to wait for the operator.

@@ -25,6 +25,8 @@ pub struct Sighting {
     pub balanced: bool,
     pub migrating: u64,
     pub objects: u64,
+    /// In seconds.
+    pub uptime: u64,
 }
 
 impl Sighting {
@@ -38,6 +40,7 @@ impl Sighting {
             balanced: pairs.is("cluster_integrity") && pairs.is("migrate_allowed"),
             migrating: number("migrate_partitions_remaining")?,
             objects: number("objects")?,
+            uptime: pairs.number("uptime").unwrap_or(0),
         })
     }
 }
@@ -89,7 +92,7 @@ mod tests {
     use super::*;
 
     fn sighting(key: &str, size: u32, migrating: u64) -> Option<Sighting> {
-        Some(Sighting { key: key.into(), size, balanced: !key.is_empty(), migrating, objects: 1 })
+        Some(Sighting { key: key.into(), size, balanced: !key.is_empty(), migrating, objects: 1, uptime: 9 })
     }
 
     fn judged(pod: &str, sightings: [Option<Sighting>; 3]) -> (Node, Option<Problem>) {

@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use holdfast_protocol::aerospike::reason::WAITING;
-use holdfast_protocol::{LiveStatus, Problem, Report, reason};
+use holdfast_protocol::{Capability, LiveStatus, Problem, Report, reason};
+use jiff::Timestamp;
 use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::cold_start::{self, Doubt, StableStop};
 use super::conf::{self, Section};
 use super::dial::{self, Dialer};
 use super::first_use::{Claims, Volumes};
@@ -35,6 +37,8 @@ const PAST_FAILURE_AFTER: Duration = Duration::from_secs(60);
 const STOP_PATIENCE: Duration = Duration::from_secs(3600);
 /// No grace period ends a stop inside the pod.
 const RESTART_PATIENCE: Duration = Duration::from_secs(600);
+/// How long a start waits for a node's answer, before it keeps what `cold-start-empty` would erase.
+const PEER_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Supervisor<C> {
     place: Place,
@@ -52,6 +56,8 @@ pub struct Supervisor<C> {
     proved: String,
     reached: Duration,
     reviewed: Duration,
+    /// Since when this start has waited for another node.
+    asking_since: Option<Duration>,
 }
 
 impl<C: Claims> Supervisor<C> {
@@ -75,6 +81,7 @@ impl<C: Claims> Supervisor<C> {
             proved: String::new(),
             reached: clock::now(),
             reviewed: clock::now(),
+            asking_since: None,
         }
     }
 
@@ -92,6 +99,9 @@ impl<C: Claims> Supervisor<C> {
         // It stays in place meanwhile, as the pod's end may cut a restart short, and must not kill it.
         if let Some((child, running)) = &mut self.server {
             if running.has_answered {
+                if has_stores(running) && running.last_look(&self.place, &mut self.nodes).await.is_ok() {
+                    record_stop(running, &self.place);
+                }
                 quiesce::hand_over(&running.dialer, &mut self.nodes).await;
             }
             child.stop(patience).await;
@@ -138,7 +148,10 @@ impl<C: Claims> Supervisor<C> {
         };
         let revision = running.revision().to_owned();
         match outcome {
-            Some(Ok(report)) => {
+            Some(Ok(mut report)) => {
+                if let Err(error) = cold_start::forget(&cold_start::record_path(&mounted.config, &self.place.tools)) {
+                    report.warnings.push(Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
+                }
                 (self.failure, self.proved, self.reached) = (None, revision, clock::now());
                 report
             }
@@ -158,6 +171,9 @@ impl<C: Claims> Supervisor<C> {
                 // Without a word from the server, it was killed or it crashed.
                 let is_refusal = !running.has_answered && revision != self.proved && !message.starts_with("it ended");
                 let reason = if is_refusal { reason::CONFIG_REFUSED } else { reason::SERVER_FAILED };
+                if has_stores(running) {
+                    record_stop(running, &self.place);
+                }
                 self.server = None;
                 self.fail(&revision, Problem::new(reason, message))
             }
@@ -174,6 +190,14 @@ impl<C: Claims> Supervisor<C> {
         let Some(member) = mounted.bundle.members.iter().find(|member| member.pod == self.place.pod) else {
             return waiting(WAITING, "the operator has yet to list this pod as a member");
         };
+        // A copy of the pod and its Secret, as a restore into another namespace makes, would join the original cluster.
+        if let Some(theirs) = member.namespace().filter(|theirs| *theirs != self.place.namespace) {
+            let message = format!(
+                "the list of members is that of a cluster in the namespace {theirs}; the operator writes this one's once \
+                 the AerospikeCluster is here too"
+            );
+            return waiting(WAITING, &message);
+        }
         let text = match conf::fill(&mounted.config.text, member, self.place.address, self.place.host) {
             Ok(text) => text,
             Err(error) => return waiting(WAITING, &error.to_string()),
@@ -194,15 +218,38 @@ impl<C: Claims> Supervisor<C> {
             }
         }
         self.nodes.locate(&mounted.bundle.members).await;
-        let (conf, seeds) = (Section::parse(&text), self.nodes.seeds());
+        let conf = Section::parse(&text);
+        let doubts = self.doubts(&conf, mounted).await;
+        if let Some((_, Doubt::Silent(pod))) = doubts.iter().find(|(_, doubt)| matches!(doubt, Doubt::Silent(_)))
+            && clock::since(*self.asking_since.get_or_insert_with(clock::now)) < PEER_PATIENCE
+        {
+            return waiting(STARTING, &format!("asking {pod} whether this node may start empty"));
+        }
+        self.asking_since = None;
+        let text = cold_start::keeping(&text, &Vec::from_iter(doubts.iter().map(|(namespace, _)| &**namespace)));
+        let seeds = self.nodes.seeds();
         match self.launch(&conf, &conf::seeded(&text, &conf, &seeds)) {
             Ok(child) => {
-                self.server = Some((child, Running::new(mounted.clone(), conf, member.clone(), seeds)));
+                let mut running = Running::new(mounted.clone(), conf, member.clone(), seeds);
+                running.warnings.extend(doubts.first().map(|(namespace, doubt)| doubt.warning(namespace)));
+                self.server = Some((child, running));
                 self.reached = clock::now();
                 starting()
             }
             Err(error) => self.fail(&mounted.revision, Problem::new(reason::SERVER_FAILED, format!("{error:#}"))),
         }
+    }
+
+    /// The namespaces that must not start empty, although they are set to.
+    async fn doubts(&mut self, conf: &Section, mounted: &Arc<Mounted>) -> Vec<(String, Doubt)> {
+        let namespaces = cold_start::at_stake(conf, &mounted.config);
+        if namespaces.is_empty() {
+            return Vec::new();
+        }
+        let stop = StableStop::read(&cold_start::record_path(&mounted.config, &self.place.tools));
+        let seen = self.nodes.sight_others(&Dialer { conf: Arc::new(conf.clone()), mounted: mounted.clone() }).await;
+        let doubt = |name: &str| Some((name.into(), cold_start::doubt(stop.as_ref(), name, &seen, Timestamp::now())?));
+        namespaces.into_iter().filter_map(doubt).collect()
     }
 
     fn launch(&self, conf: &Section, text: &str) -> Result<Child> {
@@ -235,6 +282,7 @@ impl<C: Claims> Supervisor<C> {
             (problem, doubt) => problem.or(doubt).or_else(|| self.volumes.unused_files(&mounted.config.volumes)),
         };
         report.agent_version = crate::VERSION.into();
+        report.capabilities = vec![Capability::SafeScaleIn, Capability::GuardedColdStart];
         let (has_joined, ready) = report.node.as_ref().map_or((false, false), |node| (node.size > 0, node.stable));
         self.live.send_if_modified(|live| {
             report.epoch = live.report.epoch.max(has_joined.into());
@@ -243,6 +291,18 @@ impl<C: Claims> Supervisor<C> {
             *live = status;
             is_changed
         });
+    }
+}
+
+fn has_stores(running: &Running) -> bool {
+    !running.dialer.mounted.config.stores().is_empty()
+}
+
+/// Also without `cold-start-empty`, which the edit behind this stop may be adding.
+fn record_stop(running: &Running, place: &Place) {
+    let path = cold_start::record_path(&running.dialer.mounted.config, &place.tools);
+    if let Some(Err(error)) = running.stable_stop.as_ref().map(|stop| stop.write(&path)) {
+        tracing::warn!("the next start will keep this node's records: {error:#}");
     }
 }
 

@@ -56,10 +56,8 @@ impl Connection {
         ensure!(kind == INFO, "the server wants a login");
         let body = String::from_utf8_lossy(&body);
         let values: BTreeMap<&str, &str> = body.lines().filter_map(|line| line.split_once('\t')).collect();
-        let is_logged_out = body.lines().any(|line| {
-            let value = line.rsplit('\t').next().unwrap_or_default();
-            is_error(value) && matches!(value.split(':').nth(1), Some("66" | "80"))
-        });
+        let is_logged_out =
+            body.lines().any(|line| matches!(line.rsplit('\t').next().and_then(error_code), Some("66" | "80")));
         ensure!(!is_logged_out, "the server wants a login");
         ensure!(commands.iter().all(|it| values.contains_key(it)), "the server's reply is incomplete");
         Ok(commands.map(|command| values[command].to_owned()))
@@ -68,6 +66,10 @@ impl Connection {
 
 pub fn is_error(value: &str) -> bool {
     value.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error"))
+}
+
+pub fn error_code(value: &str) -> Option<&str> {
+    value.split(':').nth(1).filter(|_| is_error(value))
 }
 
 /// A reply of the form `key=value;key=value`.
@@ -84,6 +86,10 @@ impl<'a> Pairs<'a> {
 
     pub fn get(&self, key: &str) -> Option<&'a str> {
         self.0.get(key).copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.iter().map(|(key, value)| (*key, *value))
     }
 
     pub fn number(&self, key: &str) -> Option<u64> {

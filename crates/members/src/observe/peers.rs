@@ -26,6 +26,11 @@ impl Member {
             || self.claims.iter().any(|claim| claim.data_format.is_some())
     }
 
+    /// Its pod has got as far as running the agent.
+    pub fn has_started(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.started || pod.running)
+    }
+
     fn staying_node(&self) -> Option<&Node> {
         self.node().filter(|_| self.pod.as_ref().is_some_and(|pod| pod.gone_by.is_none()))
     }
@@ -51,9 +56,11 @@ pub(super) fn judge(members: &mut [Member], parts: &[Part], now: Timestamp) {
 /// would restart out of turn and with no batch.
 fn judge_with(members: &mut [Member], is_current: impl Fn(&Member) -> bool, now: Timestamp) {
     let is_restarting = members.iter().flat_map(|member| &member.pod).any(|pod| pod.is_restarting());
-    let awaits_probe = (members.iter().filter(|member| is_current(member)).flat_map(|member| &member.pod))
+    // The agents expect no newcomer that has yet to start. If they miss any other member, they do not say "stable".
+    let started = || members.iter().filter(|member| member.has_started());
+    let awaits_probe = (started().filter(|member| is_current(member)).flat_map(|member| &member.pod))
         .any(|pod| !pod.ready && !pod.agent_ready && now.duration_since(pod.since) <= OVERDUE);
-    let stable = !is_restarting && !awaits_probe && agree(members.iter(), |node| node.stable);
+    let stable = !is_restarting && !awaits_probe && agree(started(), |node| node.stable);
     let outsider = outsider(members);
     for (index, member) in members.iter_mut().enumerate() {
         let Some(pod) = member.pod.as_deref() else { continue };

@@ -1,6 +1,8 @@
 """write HOSTS: writes until standard input ends, then lists what was acknowledged.
 
 missing HOSTS: counts the records listed on standard input that the cluster lacks.
+delete HOSTS: deletes them.
+ballast HOSTS: writes as many records of 100 kB as standard input says.
 ask HOSTS: sends the info command on standard input to every node.
 """
 
@@ -34,6 +36,12 @@ if verb == "ask":
         print(answer.strip())
 elif verb == "missing":
     print(sum(is_missing(int(line)) for line in sys.stdin))
+elif verb == "delete":
+    for line in sys.stdin:
+        client.remove(("test", "numbers", int(line)))
+elif verb == "ballast":
+    for number in range(int(sys.stdin.read())):
+        client.put(("test", "ballast", number), {"text": "x" * 100_000})
 else:
     acknowledged = []
     for number in itertools.count():

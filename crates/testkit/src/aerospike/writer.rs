@@ -53,6 +53,15 @@ impl Writer {
         missing.parse().expect("a count")
     }
 
+    pub async fn delete(cluster: &Cluster<'_>, numbers: &str) {
+        run(&[&python(), "-c", CLIENT, "delete", &cluster.hosts().await], numbers).await.success();
+    }
+
+    /// Writes this many further records, of 100 kB each.
+    pub async fn add_ballast(cluster: &Cluster<'_>, count: u32) {
+        run(&[&python(), "-c", CLIENT, "ballast", &cluster.hosts().await], &count.to_string()).await.success();
+    }
+
     /// Stops writing, and checks that every acknowledged record is there.
     pub async fn verify(self, cluster: &Cluster<'_>) {
         let acknowledged = self.stop().await;

@@ -174,7 +174,9 @@ fn peers<'a>(members: &[&'a Member], bundle: &aerospike::Bundle) -> Postures<'a>
             ..aerospike::Node::default()
         };
         let is_ready = node.stable;
-        Posture { report: Report { node: Some(node), ..member.obedient(&bundle.digest) }, is_ready, label: None }
+        let capabilities = vec![holdfast_protocol::Capability::SafeScaleIn];
+        let report = Report { node: Some(node), capabilities, ..member.obedient(&bundle.digest) };
+        Posture { report, is_ready, label: None }
     };
     nodes.iter().map(|member| (*member, posture(member))).collect()
 }

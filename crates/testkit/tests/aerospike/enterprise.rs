@@ -150,6 +150,23 @@ async fn the_official_client_logs_in_over_tls_and_reads_users_and_roles() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the lab"]
+async fn a_scale_in_does_not_wait_out_the_fill_delay() {
+    let lab = Lab::shared("fill-delay").await;
+    let spec = json!({"aerospikeConfig": {"service": {"migrate-fill-delay": 3600}}});
+    let cluster = Cluster::create(&lab, SERVER, "c", spec).await;
+    let writer = Writer::start(&cluster).await;
+    cluster.change(json!({"size": 2})).await;
+    writer.verify(&cluster).await;
+    wait_for("the delay to be back", async || {
+        let settings = cluster.ask("get-config:context=service").await;
+        ensure!(settings.iter().all(|it| it.contains("migrate-fill-delay=3600")), "they are {settings:?}");
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the lab"]
 async fn the_roster_follows_scaling_and_the_block_list() {
     let lab = Lab::shared("rosters").await;
     let engine = json!({"type": "device", "files": ["/opt/aerospike/test.dat"], "filesize": "128M"});

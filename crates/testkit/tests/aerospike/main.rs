@@ -6,9 +6,11 @@ mod addresses;
 mod changes;
 mod enterprise;
 mod first_use;
+mod isolation;
 mod mistakes;
 mod nodes;
 mod restarts;
+mod room;
 mod volumes;
 mod wiping;
 
@@ -44,12 +46,16 @@ scenarios! {
     changes::configuration,
     changes::versions,
     first_use::dirty_volumes,
+    isolation::other_namespaces,
     mistakes::rejected_configuration,
     mistakes::verbs,
     nodes::drains,
     nodes::silent_node,
     nodes::unsafe_stop,
     restarts::warm_restarts,
+    room::full_cluster,
+    room::more_pods_than_nodes,
+    volumes::deleted_records,
     volumes::growth_and_deletion,
     volumes::blocked_node,
     wiping::reused_file,

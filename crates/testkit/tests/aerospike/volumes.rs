@@ -28,6 +28,30 @@ async fn wait_left(lab: &Lab, want: &[&str]) {
     .await;
 }
 
+pub async fn deleted_records(server: Server) {
+    let lab = Lab::shared(&named(server, "deleted")).await;
+    let mut spec = on_files("standard", "200Mi", false);
+    let cluster = Cluster::create(&lab, server, "c", spec.clone()).await;
+    let acknowledged = Writer::start(&cluster).await.stop().await;
+    let numbers: Vec<_> = acknowledged.lines().collect();
+    let (deleted, kept) = (numbers[..1000].join("\n"), numbers[1000..].join("\n"));
+    let missing = async || [Writer::missing(&cluster, &deleted).await, Writer::missing(&cluster, &kept).await];
+    Writer::delete(&cluster, &deleted).await;
+    cluster.wait_said("Degraded", "a restart will read them back").await;
+
+    spec["aerospikeConfig"]["namespaces"][0]["storage-engine"]["cold-start-empty"] = true.into();
+    cluster.change(spec).await;
+    assert_eq!(missing().await, [1000, 0]);
+    lab.holdfast(&["restart", "c"]).await.success();
+    cluster.wait_completed().await;
+    assert_eq!(missing().await, [1000, 0]);
+
+    lab.kubectl(&["delete", "pod", "c-0-0", "c-0-1"]).await.success();
+    cluster.wait_said("Degraded", "kept its records in spite of cold-start-empty").await;
+    cluster.wait_completed().await;
+    assert_eq!(missing().await[1], 0);
+}
+
 pub async fn growth_and_deletion(server: Server) {
     let lab = Lab::shared(&named(server, "volumes")).await;
     let cluster = Cluster::create(&lab, server, "c", on_files("standard", "200Mi", false)).await;

@@ -1,6 +1,7 @@
 //! Each of these runs against the stand-in, and against a real server if there is one.
 
-use holdfast_protocol::aerospike::{InitMethod, reason::DATA_KEPT};
+use holdfast_protocol::aerospike::InitMethod;
+use holdfast_protocol::aerospike::reason::{COLD_START_KEPT, DATA_KEPT, DELETES_NOT_DURABLE, SETTING_DRIFTED, WAITING};
 use holdfast_protocol::reason::CONFIG_REFUSED;
 
 use super::*;
@@ -27,6 +28,10 @@ against_both!(
     a_refused_start_shows_the_servers_words,
     a_restart_inside_the_pod_waits_for_a_stable_cluster_and_happens_once,
     a_volume_is_cleared_for_its_first_server_only,
+    deletes_are_warned_of_and_survive_a_rollout_that_adds_cold_start_empty,
+    cold_start_empty_erases_nothing_when_every_node_stops,
+    a_full_namespace_is_reported,
+    a_setting_changed_by_hand_is_put_back_or_reported,
 );
 
 const KEYS: std::ops::Range<u32> = 0..300;
@@ -152,10 +157,9 @@ async fn a_restart_inside_the_pod_waits_for_a_stable_cluster_and_happens_once(se
 
 async fn a_volume_is_cleared_for_its_first_server_only(server: Vec<String>) {
     let on_disk = |init| {
-        let storage = "device {\nfile @DIR@/test.dat\nfilesize 256M";
-        let text = config("").text.replace("memory {\n        data-size 512M", storage);
-        let volume = Volume { name: "data".into(), path: "@DIR@".into(), block: false, init, wipe: None };
-        Config { text, volumes: vec![volume], ..Config::default() }
+        let mut config = on_file("");
+        config.volumes[0].init = init;
+        config
     };
     let mut cluster = Cluster::new(server, on_disk(InitMethod::DeleteFiles));
     cluster.bundle.configs.insert("none".into(), on_disk(InitMethod::None));
@@ -172,6 +176,99 @@ async fn a_volume_is_cleared_for_its_first_server_only(server: Vec<String>) {
         assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, missing, "{case}");
         assert_eq!(cluster.report(0).problem.map(|it| it.reason).as_deref(), (revision == "none").then_some(DATA_KEPT));
     }
+}
+
+async fn deletes_are_warned_of_and_survive_a_rollout_that_adds_cold_start_empty(server: Vec<String>) {
+    let mut cluster = Cluster::new(server, on_file(""));
+    cluster.bundle.configs.insert("empty".into(), on_file("cold-start-empty true"));
+    cluster.grow(2).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+    assert_eq!(cluster.report(0).warnings, []);
+
+    // The control: with the records on its file, a node brings back what was deleted.
+    records::delete(&mut cluster.dial(0).await, 0..100).await;
+    assert!(cluster.warning(0, DELETES_NOT_DURABLE).await.contains("namespace test"));
+    cluster.stop(1).await;
+    cluster.until("the stop is noticed", async || cluster.report(0).node.is_some_and(|node| node.size == 1)).await;
+    cluster.start(1, "a");
+    cluster.settle().await;
+    assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, 0);
+
+    records::delete(&mut cluster.dial(0).await, 0..100).await;
+    for number in [1, 0] {
+        cluster.restart(number, "empty").await;
+        cluster.settle().await;
+        assert_eq!(cluster.report(number).warnings, []);
+    }
+    assert_eq!([cluster.figure(0, "objects").await, cluster.figure(1, "objects").await], ["200", "200"]);
+    assert_eq!(records::missing(&mut cluster.dial(0).await, 100..KEYS.end).await, 0);
+}
+
+async fn cold_start_empty_erases_nothing_when_every_node_stops(server: Vec<String>) {
+    let mut cluster = Cluster::new(server, on_file("cold-start-empty true"));
+    cluster.grow(2).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+    assert_eq!(cluster.report(0).warnings, []);
+    // The first stops in a stable cluster, and the second alone.
+    cluster.stop(1).await;
+    cluster.stop(0).await;
+    (0..2).for_each(|number| cluster.start(number, "a"));
+    cluster.settle().await;
+    assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, 0);
+    assert!(cluster.warning(0, COLD_START_KEPT).await.contains("no record that the cluster was stable"));
+    assert!(cluster.warning(1, COLD_START_KEPT).await.contains("lab-0-0"));
+}
+
+async fn a_full_namespace_is_reported(server: Vec<String>) {
+    let mut cluster = Cluster::new(server, on_file(""));
+    cluster.grow(1).await;
+    records::write_large(&mut cluster.dial(0).await, 0..40).await;
+    let usage = || cluster.report(0).node.unwrap().namespaces["test"].clone();
+    cluster.until("the records are counted", async || usage().fills["data"].used >= 4_000_000).await;
+    assert!(usage().fills["data"].used < 4_400_000 && !usage().writes_stopped, "{:?}", usage());
+
+    assert_eq!(cluster.ask(0, "set-config:context=namespace;namespace=test;stop-writes-used-pct=1").await, "ok");
+    cluster.until("writes stop", async || usage().writes_stopped).await;
+    assert_eq!(usage().fills["data"].limit, (256 << 20) / 100);
+}
+
+async fn a_setting_changed_by_hand_is_put_back_or_reported(server: Vec<String>) {
+    let set = |setting: &str| format!("set-config:context=namespace;namespace=test;{setting}");
+    let live = |period: &str| [(set("nsup-period"), period.into()), (set("defrag-sleep"), "7".into())].into();
+    let given = on_file("defrag-sleep 7");
+    let given =
+        Config { text: given.text.replace("replication-factor 2", "nsup-period 2m"), live: live("2m"), ..given };
+    let mut cluster = Cluster::new(server, given.clone());
+    cluster.bundle.configs.insert("b".into(), Config { live: live("1h"), ..given });
+    cluster.grow(2).await;
+    cluster.assign(0, "b");
+    cluster.settle().await;
+
+    for command in [&*set("nsup-period=5"), &set("defrag-sleep=8"), "set-config:context=service;migrate-threads=3"] {
+        assert_eq!(cluster.ask(0, command).await, "ok");
+    }
+    let message = cluster.warning(0, SETTING_DRIFTED).await;
+    assert!(message.contains("server: migrate-threads of service is 3, not 1;"), "{message}");
+    assert_eq!(cluster.figure(0, "nsup-period").await, "3600");
+    assert_eq!(cluster.figure(0, "storage-engine.defrag-sleep").await, "7");
+    assert_eq!((cluster.service_setting(0, "migrate-threads").await, cluster.report(1).warnings), ("3".into(), vec![]));
+
+    assert_eq!(cluster.ask(0, "set-config:context=service;migrate-threads=1").await, "ok");
+    cluster.until("the warning ends", async || cluster.report(0).warnings.is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_copy_of_another_namespaces_bundle_starts_no_server() {
+    let mut cluster = Cluster::new(stand_in("community"), config(""));
+    cluster.list(1);
+    cluster.bundle.members[0].host = "lab-0-0.lab.production.svc".into();
+    cluster.start(0, "a");
+    cluster.until("a report", async || cluster.report(0).activity.is_some()).await;
+    let activity = cluster.report(0).activity.unwrap();
+    assert!(activity.reason == WAITING && activity.message.contains("namespace production"), "{activity:?}");
+    cluster.bundle.members[0].host = "lab-0-0.lab.shop.svc".into();
+    cluster.publish();
+    cluster.settle().await;
 }
 
 #[tokio::test]

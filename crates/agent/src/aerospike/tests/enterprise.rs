@@ -211,6 +211,38 @@ async fn the_roster_follows_the_members_and_a_node_is_quiesced_before_it_stops()
 }
 
 #[tokio::test]
+async fn a_leaving_node_hands_over_its_records_with_no_delay_and_a_revert_undoes_that() {
+    const DELAY: &str = "migrate-fill-delay";
+    let text = config("").text.replace("proto-fd-max", &format!("{DELAY} 3600\nproto-fd-max"));
+    let live = [(format!("set-config:context=service;{DELAY}"), "3600".into())].into();
+    let mut cluster = Cluster::new(stand_in("enterprise"), Config { text, live, ..Config::default() });
+    cluster.grow(3).await;
+    records::write(&mut cluster.dial(0).await, 0..100).await;
+    let is_drained = |cluster: &Cluster| cluster.report(2).node.is_some_and(|node| node.drained);
+
+    for leaving in [true, false, true] {
+        cluster.bundle.members[2].leaving = leaving;
+        cluster.publish();
+        let is_done = async || cluster.figure(0, "nodes_quiesced").await == u8::from(leaving).to_string();
+        cluster.until("the quiesce follows", async || is_done().await && is_drained(&cluster) == leaving).await;
+        cluster.settle().await;
+    }
+    assert_eq!([cluster.figure(0, "objects").await, cluster.figure(1, "objects").await], ["100", "100"]);
+    cluster.shrink().await;
+    cluster.until("the delay is back", async || cluster.service_setting(0, DELAY).await == "3600").await;
+    assert_eq!(cluster.report(0).warnings, []);
+}
+
+#[tokio::test]
+async fn a_user_that_was_dropped_by_hand_is_made_again() {
+    let mut cluster = secured();
+    cluster.grow(1).await;
+    let shop = vec![(field::USER, "shop".into())];
+    assert_eq!(cluster.dial(0).await.admin(command::DROP_USER, &shop).await.unwrap(), admin::OK);
+    cluster.until("the user is back", async || cluster.dial(0).await.users().await.unwrap().contains_key("shop")).await;
+}
+
+#[tokio::test]
 async fn writes_reach_another_cluster_and_the_backlog_is_a_metric() {
     let mut destination = secured();
     let xdr = format!(

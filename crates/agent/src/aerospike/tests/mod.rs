@@ -76,6 +76,14 @@ fn config(namespace: &str) -> Config {
     Config { fixed: text.clone(), text, ..Config::default() }
 }
 
+/// With its records in a file, and these further lines in its `storage-engine`.
+fn on_file(storage: &str) -> Config {
+    let storage = format!("device {{\nfile @DIR@/test.dat\nfilesize 256M\n{storage}");
+    let text = config("").text.replace("memory {\n        data-size 512M", &storage);
+    let volumes = vec![Volume { name: "data".into(), path: "@DIR@".into(), ..Volume::default() }];
+    Config { fixed: text.clone(), text, volumes, ..Config::default() }
+}
+
 fn stand_in(edition: &str) -> Vec<String> {
     let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("aerospike");
     assert!(path.exists(), "the stand-in is not built; run scripts/build");
@@ -196,7 +204,14 @@ impl Cluster {
         let claims = self.claims.entry(number).or_insert_with(|| FakeClaims::new(true)).clone();
         let spared = Spared { mounts: Vec::new(), since: SystemTime::now() };
         let volumes = Volumes { claims, pod: pod.clone(), notes: tools.clone(), spared };
-        let place = Place { pod, address: self.address(number), host: None, tools, server: self.server.clone() };
+        let place = Place {
+            pod,
+            namespace: "shop".into(),
+            address: self.address(number),
+            host: None,
+            tools,
+            server: self.server.clone(),
+        };
         let (mounts, mounted) = watch::channel(self.mounted(number, revision));
         let (status, live) = watch::channel(LiveStatus::default());
         let (ending, ended) = oneshot::channel();
@@ -249,6 +264,13 @@ impl Cluster {
         self.report(number).problem.unwrap().message
     }
 
+    /// The same for a warning.
+    async fn warning(&self, number: u8, reason: &str) -> String {
+        let found = || self.report(number).warnings.into_iter().find(|it| it.reason == reason);
+        self.until(reason, async || found().is_some()).await;
+        found().unwrap().message
+    }
+
     /// Waits for what the operator waits for before it stops a node. Returns the cluster's key.
     async fn settle(&self) -> String {
         let key = || self.report(0).node.unwrap_or_default().key;
@@ -276,6 +298,10 @@ impl Cluster {
 
     async fn figure(&self, number: u8, key: &str) -> String {
         Pairs::new(&self.ask(number, "namespace/test").await).get(key).unwrap().into()
+    }
+
+    async fn service_setting(&self, number: u8, key: &str) -> String {
+        Pairs::new(&self.ask(number, "get-config:context=service").await).get(key).unwrap().into()
     }
 
     async fn metrics(&self, number: u8) -> String {

@@ -62,10 +62,12 @@ pub struct Cluster {
     /// Our records have gone to their owners in this view.
     pub sent: bool,
     pub must_recluster: bool,
+    /// This view has nodes make up for one that is gone or quiesced, which `migrate-fill-delay` holds back.
+    pub fills: bool,
     pub seeds: BTreeSet<SocketAddr>,
     pub alumni: BTreeMap<u64, Peer>,
     name: String,
-    started: Instant,
+    pub started: Instant,
     heard: BTreeMap<u64, (Instant, Beat)>,
 }
 
@@ -102,6 +104,7 @@ impl Cluster {
             formed: Instant::now(),
             sent: false,
             must_recluster: false,
+            fills: false,
             seeds: heartbeat.each(key).filter_map(seed).collect(),
             alumni: BTreeMap::new(),
             name: conf.at(&["service"]).get("cluster-name").unwrap_or_default().into(),
@@ -129,6 +132,7 @@ impl Cluster {
 
     fn adopt(&mut self, view: View) {
         self.alumni.extend(view.members.iter().filter(|it| it.id != self.me.id).map(|it| (it.id, it.clone())));
+        self.fills = view.members.len() < self.view.members.len() || view.members.iter().any(|it| it.quiesced);
         (self.view, self.formed, self.sent) = (view, Instant::now(), false);
     }
 

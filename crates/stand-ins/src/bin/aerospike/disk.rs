@@ -20,7 +20,9 @@ impl Disk {
         let mut file = file.with_context(|| format!("unable to open {path}"))?;
         let (mut header, mut content) = (Vec::new(), Vec::new());
         (&mut file).take(16).read_to_end(&mut header)?;
-        if let Some(length) = header.strip_prefix(MAGIC) {
+        if storage.get("cold-start-empty") == Some("true") {
+            File::options().write(true).open(path)?.write_all(&[0; 16])?;
+        } else if let Some(length) = header.strip_prefix(MAGIC) {
             file.take(u64::from_be_bytes(length.try_into()?)).read_to_end(&mut content)?;
         } else {
             ensure!(header.iter().all(|byte| *byte == 0), "{path}: not an Aerospike device but not erased");

@@ -194,7 +194,9 @@ fn statistics(state: &State) -> String {
     let objects: usize = state.namespaces.values().map(|namespace| namespace.records.len()).sum();
     format!(
         "cluster_size={size};cluster_key={key:X};cluster_principal={principal:X};cluster_integrity={joined};\
-         cluster_is_member={joined};objects={objects};migrate_allowed={joined};migrate_partitions_remaining={}",
+         cluster_is_member={joined};objects={objects};migrate_allowed={joined};uptime={};\
+         migrate_partitions_remaining={}",
+        state.cluster.started.elapsed().as_secs(),
         records::partitions_remaining(state)
     )
 }
@@ -225,7 +227,13 @@ fn namespace(state: &State, name: &str) -> Option<String> {
     let places: Vec<usize> = held.records.keys().filter_map(place).collect();
     let (members, masters) = (&cluster.view.members, places.iter().filter(|place| **place == 0).count());
     let remaining = records::partitions_remaining(state);
+    let storage = |key: &str| state.settings.of_namespace(name, &format!("storage-engine.{key}"));
+    let (used, total) = (held.used_bytes(), storage("data-size").max(storage("filesize")));
     let figures = [
+        ("data_used_bytes", used.to_string()),
+        ("data_total_bytes", total.to_string()),
+        ("stop_writes", (total > 0 && used * 100 >= total * storage("stop-writes-used-pct")).to_string()),
+        ("client_delete_success", held.deletes.to_string()),
         ("ns_cluster_size", members.iter().filter(|peer| peer.racks.contains_key(name)).count().to_string()),
         ("effective_replication_factor", layout.copies.to_string()),
         ("objects", held.records.len().to_string()),

@@ -1,8 +1,9 @@
-//! Plays an Aerospike server, `asd`: its configuration file, its info and admin protocols, and whole-record puts and gets.
+//! Plays an Aerospike server, `asd`: its configuration file, its info and admin protocols, and whole-record puts, gets
+//! and deletes.
 //!
 //! Nodes form a cluster over their heartbeat and fabric ports, in a protocol of their own. As with the real one, the
 //! port opens before the node has joined, survivors are slow to notice a stop, migrations take time, and records are
-//! lost without a word if all their copies stop.
+//! lost without a word if all their copies stop. Deleted records stay on the disk, and return with a restart.
 //!
 //! It is Enterprise Edition unless `STAND_IN_EDITION` is `community`. `STAND_IN_BUILD` sets its version.
 

@@ -18,7 +18,8 @@ pub const PARTITIONS: u64 = 4096;
 const SHORTEST_MIGRATION: Duration = Duration::from_secs(1);
 const BATCH: usize = 500;
 
-/// When it was written, how many bins it has, and those bins as the client sent them, in hex.
+/// When it was written, how many bins it has, and those bins as the client sent them, in hex. One with no bins is
+/// an order to delete.
 pub type Record = (u64, u16, String);
 /// By digest, in hex.
 type Records = BTreeMap<String, Record>;
@@ -28,6 +29,9 @@ pub struct Namespace {
     pub records: Records,
     pub reads: u64,
     pub writes: u64,
+    pub deletes: u64,
+    /// Gone from the index, and still on the disk.
+    deleted: Records,
     disk: Option<Disk>,
 }
 
@@ -39,7 +43,12 @@ impl Namespace {
     }
 
     pub fn save(&self) -> Result<()> {
-        self.disk.as_ref().map_or(Ok(()), |disk| disk.save(&serde_json::to_vec(&self.records)?))
+        let all: BTreeMap<_, _> = self.deleted.iter().chain(&self.records).collect();
+        self.disk.as_ref().map_or(Ok(()), |disk| disk.save(&serde_json::to_vec(&all)?))
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.records.values().map(|(.., bins)| bins.len() as u64 / 2).sum()
     }
 }
 
@@ -99,7 +108,10 @@ fn answer(state: &mut State, call: Call) -> Result<Option<Record>> {
     ensure!(call.key == state.cluster.view.key, "another view");
     let Some(namespace) = state.namespaces.get_mut(&call.namespace) else { return Ok(None) };
     for (digest, record) in call.put {
-        if namespace.records.get(&digest).is_none_or(|held| *held < record) {
+        if record.1 == 0 {
+            namespace.deletes += 1;
+            namespace.deleted.extend(namespace.records.remove_entry(&digest));
+        } else if namespace.records.get(&digest).is_none_or(|held| *held < record) {
             namespace.records.insert(digest, record);
         }
     }
@@ -150,7 +162,10 @@ fn migration_time(state: &State) -> Duration {
     let sleep = |(name, it): (&String, &Namespace)| {
         state.settings.of_namespace(name, "migrate-sleep") * it.records.len() as u64
     };
-    SHORTEST_MIGRATION + Duration::from_micros(state.namespaces.iter().map(sleep).sum())
+    let delay = state.settings.get("service", "migrate-fill-delay").parse().ok().filter(|_| state.cluster.fills);
+    SHORTEST_MIGRATION
+        + Duration::from_secs(delay.unwrap_or(0))
+        + Duration::from_micros(state.namespaces.iter().map(sleep).sum())
 }
 
 pub fn partitions_remaining(state: &State) -> u64 {

@@ -42,7 +42,9 @@ async fn transact(node: &Node, session: &Session, body: &[u8]) -> Option<Vec<u8>
     let fields = net::fields(&mut rest, count(18).into())?;
     let field = |wanted| fields.iter().find(|(id, _)| *id == wanted).map(|(_, data)| *data);
     let (namespace, is_write) = (std::str::from_utf8(field(NAMESPACE_FIELD)?).ok()?, header[2] & 1 != 0);
-    let Some(digest) = field(DIGEST_FIELD).map(hex::encode).filter(|_| !is_write || count(20) > 0) else {
+    let is_delete = header[2] & 2 != 0;
+    let Some(digest) = field(DIGEST_FIELD).map(hex::encode).filter(|_| !is_write || is_delete == (count(20) == 0))
+    else {
         return Some(reply(UNSUPPORTED, 0, &[]));
     };
     if let Err(result) = session.needs(node, if is_write { &admin::WRITERS } else { &admin::READERS }) {

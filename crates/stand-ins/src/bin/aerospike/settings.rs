@@ -53,12 +53,13 @@ const RANGES: [(&str, u64, u64); 6] = [
 ];
 const SERVICE_DEFAULTS: [(&str, &str); 3] =
     [("migrate-threads", "1"), ("proto-fd-max", "15000"), ("ticker-interval", "10")];
-const NAMESPACE_DEFAULTS: [(&str, &str); 6] = [
+const NAMESPACE_DEFAULTS: [(&str, &str); 7] = [
     ("default-ttl", "0"),
     ("migrate-sleep", "1"),
     ("nsup-period", "0"),
     ("rack-id", "0"),
     ("replication-factor", "2"),
+    ("storage-engine.stop-writes-used-pct", "70"),
     ("strong-consistency", "false"),
 ];
 
