@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use holdfast_protocol::aerospike::Member;
 
 use super::dial::Dialer;
 use super::nodes::Nodes;
@@ -46,13 +47,18 @@ impl Drain {
         &mut self,
         dialer: &Dialer,
         nodes: &mut Nodes,
-        is_leaving: bool,
+        member: &Member,
         figures: &BTreeMap<String, String>,
     ) -> Result<bool> {
+        let is_leaving = member.leaving;
         if !is_leaving && !self.has_quiesced {
             return Ok(false);
         }
-        let is_as_wanted = |key| figures.values().all(|reply| Pairs::new(reply).is(key) == is_leaving);
+        // A node that is off the roster has no partitions to give up, so its quiesce is not waited for.
+        let takes_part =
+            |name: &str| !member.off_roster || dialer.conf.consistent_namespaces().all(|it| it.name != name);
+        let replies = || figures.iter().filter(|(name, _)| takes_part(name)).map(|(_, reply)| Pairs::new(reply));
+        let is_as_wanted = |key| replies().all(|reply| reply.is(key) == is_leaving);
         if !is_as_wanted("pending_quiesce") {
             let command = if is_leaving { "quiesce:" } else { "quiesce-undo:" };
             let [reply] = nodes.own().info(dialer, [command]).await?;

@@ -106,8 +106,8 @@ impl Running {
         let Survey { figures, seen, node, mut obstacle } = self.survey(place, nodes).await?;
         self.reseed(nodes).await?;
         self.drain.hurry(&dialer, nodes, obstacle.is_none()).await?;
-        let is_leaving = bundle.members.iter().any(|member| member.pod == place.pod && member.leaving);
-        let has_handed_over = self.drain.tend(&dialer, nodes, is_leaving, &figures).await?;
+        let listed = bundle.members.iter().find(|member| member.pod == place.pod).unwrap_or(&self.member);
+        let has_handed_over = self.drain.tend(&dialer, nodes, listed, &figures).await?;
         if obstacle.is_none() {
             obstacle = self.duties.tend_rosters(&dialer, nodes, &node).await?;
         }

@@ -178,5 +178,7 @@ fn peers<'a>(members: &[&'a Member], bundle: &aerospike::Bundle) -> Postures<'a>
         let report = Report { node: Some(node), capabilities, ..member.obedient(&bundle.digest) };
         Posture { report, is_ready, label: None }
     };
-    nodes.iter().map(|member| (*member, posture(member))).collect()
+    // The agent of a pod that is not listed runs, and starts no server.
+    let waiting = || Posture { report: Report::default(), is_ready: false, label: None };
+    members.iter().map(|member| (*member, if is_listed(member) { posture(member) } else { waiting() })).collect()
 }

@@ -207,6 +207,9 @@ async fn the_roster_follows_the_members_and_a_node_is_quiesced_before_it_stops()
     cluster.publish();
     cluster.settle().await;
     assert_eq!((&*cluster.roster().await, &*cluster.figure(1, "objects").await), ("A0@1,A2@1", "0"));
+    cluster.bundle.members[1].leaving = true;
+    cluster.publish();
+    cluster.until("it has nothing to hand over", async || cluster.report(1).node.is_some_and(|it| it.drained)).await;
     assert_eq!(records::missing(&mut cluster.dial(0).await, 0..100).await, 0);
 }
 

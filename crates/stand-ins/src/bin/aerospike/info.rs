@@ -242,7 +242,7 @@ fn namespace(state: &State, name: &str) -> Option<String> {
         ("dead_partitions", "0".into()),
         ("unavailable_partitions", layout.unavailable.to_string()),
         ("pending_quiesce", cluster.me.quiesced.to_string()),
-        ("effective_is_quiesced", cluster.is_quiesced().to_string()),
+        ("effective_is_quiesced", (cluster.is_quiesced() && layout.has(cluster.me.id)).to_string()),
         ("nodes_quiesced", members.iter().filter(|peer| peer.quiesced).count().to_string()),
         ("migrate_tx_partitions_remaining", (remaining / 2).to_string()),
         ("migrate_rx_partitions_remaining", remaining.div_ceil(2).to_string()),

@@ -77,6 +77,10 @@ impl<'a> Layout<'a> {
         Self { copies: copies.min(nodes.len()), nodes, unavailable }
     }
 
+    pub fn has(&self, node: u64) -> bool {
+        self.nodes.iter().any(|(peer, _)| peer.id == node)
+    }
+
     /// The master comes first. Copies go to different racks while there are any, and to quiesced nodes last.
     pub fn owners(&self, partition: u64) -> Vec<&'a Peer> {
         let mix = |value: u64| (value ^ (value >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
