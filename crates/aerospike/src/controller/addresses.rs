@@ -25,12 +25,12 @@ pub async fn locate(
     observed: &Observed,
 ) -> Result<Option<Refusal>> {
     let mut warning = None;
-    for (index, member) in observed.members.iter().enumerate() {
+    for member in &observed.members {
         let Some(pod) = member.pod.as_deref().filter(|pod| pod.host_ip.is_some() && pod.gone_by.is_none()) else {
             continue;
         };
         let keys: BTreeSet<String> = asked_values(bundle, member).into_iter().map(String::from).collect();
-        let listed = &mut bundle.members[index];
+        let Some(listed) = bundle.members.iter_mut().find(|listed| listed.pod == member.name) else { continue };
         if member.node().is_some() && listed.values.keys().eq(&keys) {
             continue;
         }
