@@ -22,7 +22,14 @@ async fn with_release(namespace: &str) -> Lab {
         (format!("{release}/charts/holdfast"), "image.repository=lab.local/holdfast,image.tag=release");
     let install = ["helm", "upgrade", "--install", "--wait", "--create-namespace", "--namespace", OPERATOR_NAMESPACE];
     run(&[&install[..], &["holdfast", &chart, "--set", image]].concat(), "").await.success();
-    lab.scale_operator(1).await;
+    wait_for("an earlier test's operator to end", async || {
+        let images = "--output=jsonpath={.items[*].spec.containers[0].image}";
+        ensure_all(
+            &run(&["kubectl", "get", "pods", "--namespace", OPERATOR_NAMESPACE, images], "").await.result()?,
+            OLD,
+        )
+    })
+    .await;
     lab
 }
 
@@ -32,9 +39,7 @@ async fn upgrade(database: &Resource<'_>, incarnations: impl AsyncFn() -> Vec<In
     lab.control(&["deploy", &Lab::binaries()]).await.success();
     wait_for("the templates to have the new agent", async || {
         let images = "--output=jsonpath={.items[*].spec.template.spec.initContainers[0].image}";
-        let images = lab.kubectl(&["get", "statefulsets", images]).await.result()?;
-        ensure!(images.split(' ').all(|image| image == NEW), "they have {images}");
-        Ok(())
+        ensure_all(&lab.kubectl(&["get", "statefulsets", images]).await.result()?, NEW)
     })
     .await;
     database.wait_condition("AgentsOutdated", "True").await;
@@ -44,6 +49,11 @@ async fn upgrade(database: &Resource<'_>, incarnations: impl AsyncFn() -> Vec<In
         Ok(())
     })
     .await;
+}
+
+fn ensure_all(images: &str, wanted: &str) -> anyhow::Result<()> {
+    ensure!(images.split(' ').all(|image| image == wanted), "the images are {images}");
+    Ok(())
 }
 
 #[track_caller]

@@ -133,9 +133,69 @@ fn query(major: u32, glibc_version: Option<&str>) -> String {
     format!(
         "SELECT coalesce(json_agg(found), '[]') FROM (SELECT current_database(), 'default'::text, {default} \
          UNION ALL SELECT current_database(), collname::text, collprovider = 'i', collversion, \
-         pg_collation_actual_version(oid) FROM pg_collation WHERE collprovider IN ('c', 'i') AND oid IN \
+         pg_collation_actual_version(oid) FROM pg_collation \
+         WHERE (collprovider = 'i' OR collprovider = 'c' AND collcollate !~* {UNVERSIONED}) AND oid IN \
          (SELECT unnest(indcollation::oid[]) FROM pg_index \
          UNION SELECT unnest(partcollation::oid[]) FROM pg_partitioned_table)) \
          AS found (database, name, is_icu, recorded, actual)"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::CommandExt;
+
+    use super::*;
+
+    /// Runs `$2` in a new database of the server in `$1`, and prints what it has copied to `$PWD/found`.
+    const ALONE: &str = r#"cd "$(mktemp -d)" && trap 'rm -r "$PWD"' EXIT
+        "$1/initdb" --no-sync --locale=C.UTF-8 --username=postgres data >&2
+        "$1/postgres" --single -D data -c exit_on_error=on postgres <<<"${2//FOUND/$PWD/found}" >&2 && cat found"#;
+    const NOBODY: u32 = 65534;
+
+    fn changed(major: u32, glibc: Option<&str>, statements: &str) -> Vec<String> {
+        let root = std::env::var("HOLDFAST_TEST_POSTGRES").expect("run this through `make test`");
+        let sql = format!("{statements}\nCOPY (SELECT it::jsonb FROM ({}) AS q (it)) TO 'FOUND'", query(major, glibc));
+        let mut command = std::process::Command::new("bash");
+        command.args(["-ec", ALONE, "bash", &format!("{root}/{major}/bin"), &sql]).current_dir("/");
+        if rustix::process::getuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let found: Vec<Collation> = serde_json::from_slice(&output.stdout).unwrap();
+        found.into_iter().filter(|it| it.recorded != it.actual).map(|it| it.name).collect()
+    }
+
+    #[test]
+    #[ignore = "needs Postgres: make test"]
+    fn a_database_without_a_version_of_its_own_goes_by_the_imported_collations() {
+        let musl = "UPDATE pg_database SET datcollate = 'en_US.utf8'; UPDATE pg_collation SET collversion = NULL";
+        let glibc = format!(
+            "{musl}; UPDATE pg_collation SET collcollate = 'de_DE', collversion = '2.31' WHERE collname = 'POSIX'"
+        );
+        for (case, statements, image, is_changed) in [
+            ("code points", "", Some("2.41"), false),
+            ("the same glibc", &glibc, Some("2.31"), false),
+            ("another glibc", &glibc, Some("2.41"), true),
+            ("glibc's data under musl", &glibc, None, true),
+            ("musl's data under glibc", musl, Some("2.41"), true),
+            ("musl's data under musl", musl, None, false),
+        ] {
+            assert_eq!(changed(13, image, statements), Vec::from_iter(is_changed.then_some("default")), "{case}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs Postgres: make test"]
+    fn only_the_collations_of_indexes_and_partition_keys_count() {
+        let statements = "CREATE COLLATION indexed (provider = icu, locale = de, version = '1'); \
+                          CREATE COLLATION keyed (provider = icu, locale = fr, version = '1'); \
+                          CREATE COLLATION idle (provider = icu, locale = es, version = '1'); \
+                          CREATE TABLE t (a text COLLATE indexed, b text COLLATE keyed, c text COLLATE idle) \
+                          PARTITION BY RANGE (b); CREATE INDEX ON t (a)";
+        let mut names = changed(18, None, statements);
+        names.sort();
+        assert_eq!(names, ["indexed", "keyed"]);
+    }
 }
