@@ -30,7 +30,7 @@ pub async fn rejected_configuration(server: Server) {
 
     let nowhere = json!({"id": 2, "zone": "nowhere"});
     cluster.edit(json!({"size": 4, "rackConfig": {"racks": [{"id": 1}, nowhere]}})).await;
-    cluster.wait_said("Reconciling", "c-2-").await;
+    cluster.wait_said("Stalled", "c-2-").await;
     cluster.change(json!({"size": 3, "rackConfig": null})).await;
     assert_eq!(cluster.incarnations().await[..2], before[..2]);
     writer.verify(&cluster).await;
