@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::clock;
@@ -26,6 +26,7 @@ pub async fn run(engine: &str, server: Option<Family>, hidden: &[&str]) -> Resul
     let [mut terminate, mut interrupt, mut child_ended] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::child())?];
     process::set_child_subreaper(Some(process::getpid()))?;
+    raise_open_files();
     let (socket, agents_end) = UnixDatagram::pair()?;
     socket.set_nonblocking(true)?;
     let mut agent = Command::new(std::env::current_exe()?);
@@ -60,6 +61,14 @@ pub async fn run(engine: &str, server: Option<Family>, hidden: &[&str]) -> Resul
                 return Ok(if status.exit_status() == Some(0) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
             }
         }
+    }
+}
+
+/// containerd 2 starts a container with a soft limit of 1,024 open files. Under that, mongod aborts at about 500 collections.
+fn raise_open_files() {
+    let maximum = process::getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit of open files: {error}");
     }
 }
 
