@@ -34,6 +34,7 @@ pub fn give(view: &View, standing: &Standing, bundle: &Bundle, pod: &str, now: D
         leader: view.primary().filter(|primary| !primary.is_self).and_then(|primary| number(&primary.host)),
         data_format: view.feature_version.as_ref().map(FeatureVersion::data_format),
         epoch: view.term,
+        primary_lost: standing.has_lost_primary(now),
         members: seats().filter_map(|seat| number(&seat.host)).collect(),
         streaming: view.peers.iter().filter(is_streaming).filter_map(|peer| number(&peer.host)).collect(),
         bypassed: seats().filter(|seat| seat.bypassed).filter_map(|seat| number(&seat.host)).collect(),

@@ -5,12 +5,16 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use ring::rand::{SystemRandom, generate};
 
 use super::memory;
 use crate::files;
 
 /// The storage engine's own files begin with this, in the data directory and in the journal.
 const ENGINE_FILES: &str = "WiredTiger";
+/// In the data directory and in a separate journal, with the same random content.
+const PAIRING: &str = "holdfast.pairing";
+const REBUILD: &str = "copy the data anew with `kubectl holdfast rebuild` on this pod";
 
 /// `separate` is where the journal should be, if not among the data. Any step may be the last before a crash.
 pub fn place_journal(data: &Path, separate: Option<&Path>) -> Result<()> {
@@ -27,7 +31,12 @@ pub fn place_journal(data: &Path, separate: Option<&Path>) -> Result<()> {
     let Some(separate) = separate else { return Ok(()) };
     let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino()));
     let target = identity(separate).with_context(|| format!("the pod must mount {}", separate.display()))?;
-    if identity(&journal).ok() != Some(target) {
+    let is_linked = identity(&journal).ok() == Some(target);
+    if has_data && is_linked {
+        check_journal(data, separate)?;
+    }
+    if !is_linked {
+        files::remove(&data.join(PAIRING))?;
         if journal.exists() {
             clear_journal(separate)?;
             for name in journal_files(&journal)? {
@@ -43,7 +52,39 @@ pub fn place_journal(data: &Path, separate: Option<&Path>) -> Result<()> {
         symlink(separate, &journal).with_context(|| format!("linking {}", journal.display()))?;
         files::sync_parent(&journal)?;
     }
-    files::remove(&moved)
+    files::remove(&moved)?;
+    pair(data, separate)
+}
+
+/// Without its journal a server silently falls back to its last checkpoint. It would then vote, and could be elected,
+/// as if it had never acknowledged the writes since. A clean stop does not make that safe: the new journal's numbers
+/// start again, and recovery from the next crash takes its records for old ones.
+fn check_journal(data: &Path, journal: &Path) -> Result<()> {
+    let [ours, theirs] = [data, journal].map(|directory| fs::read(directory.join(PAIRING)).ok());
+    ensure!(
+        ours.is_none() || theirs.is_none() || ours == theirs,
+        "the journal's volume belongs to other data; put this member's own back, or {REBUILD}"
+    );
+    // The catalog is made after the first journal file.
+    ensure!(
+        !data.join("_mdb_catalog.wt").exists() || !journal_files(journal)?.is_empty(),
+        "the journal's volume is empty, so the server could lose acknowledged writes; put the volume back, or {REBUILD}. \
+         If no other member has the data, remove the link {} to start regardless",
+        data.join("journal").display()
+    );
+    Ok(())
+}
+
+fn pair(data: &Path, journal: &Path) -> Result<()> {
+    let [ours, theirs] = [data, journal].map(|directory| directory.join(PAIRING));
+    if ours.exists() && theirs.exists() {
+        return Ok(());
+    }
+    let random = generate::<[u8; 16]>(&SystemRandom::new()).ok().context("the system gives no random numbers")?;
+    let token = hex::encode(random.expose());
+    // A crash in between leaves one file at most, and never two that differ.
+    files::remove(&ours).and_then(|()| files::sync_parent(&ours))?;
+    [theirs, ours].iter().try_for_each(|path| files::store(path, &token))
 }
 
 /// Leaves only the agent's memory. [`place_journal`] then clears a journal that lies elsewhere.
@@ -89,7 +130,7 @@ mod tests {
         }
         (0..2).try_for_each(|_| place_journal(&data, Some(&separate))).unwrap();
         assert!(data.join("journal").is_symlink() && !data.join("journal.moved").exists());
-        files::names(&data.join("journal")).unwrap()
+        files::names(&data.join("journal")).unwrap().into_iter().filter(|name| name != PAIRING).collect()
     }
 
     #[test]
@@ -102,6 +143,25 @@ mod tests {
             "a crash before linking"
         );
         assert_eq!(journal_after(&[other, "separate/notes"]), ["notes"], "the data is gone");
+    }
+
+    #[test]
+    fn another_members_journal_is_refused() {
+        let root = tempfile::tempdir().unwrap();
+        let [data, journal, other_data, other_journal] = ["a", "b", "c", "d"].map(|name| root.path().join(name));
+        for (data, journal) in [(&data, &journal), (&other_data, &other_journal)] {
+            [data, journal].into_iter().try_for_each(fs::create_dir).unwrap();
+            place_journal(data, Some(journal)).unwrap();
+            [data.join("WiredTiger.wt"), journal.join("WiredTigerLog.1")]
+                .iter()
+                .try_for_each(|it| fs::write(it, ""))
+                .unwrap();
+            place_journal(data, Some(journal)).unwrap();
+        }
+        fs::remove_dir_all(&journal).and_then(|()| fs::rename(&other_journal, &journal)).unwrap();
+        assert!(place_journal(&data, Some(&journal)).unwrap_err().to_string().contains("belongs to other data"));
+        empty(&data).and_then(|()| place_journal(&data, Some(&journal))).unwrap();
+        assert_eq!(files::names(&journal).unwrap(), [PAIRING]);
     }
 
     #[test]

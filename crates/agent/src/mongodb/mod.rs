@@ -6,6 +6,7 @@ mod arbiter;
 mod backup;
 mod configuration;
 mod data;
+mod drift;
 mod duties;
 mod exporter;
 mod feature_version;

@@ -55,6 +55,7 @@ impl Running {
         match read.await {
             Ok(view) => {
                 self.standing.observe(&view, clock::now());
+                self.server.drift.tend(session, view.state);
                 (self.view, self.unanswered) = (Some(view), None);
             }
             // A hung server fails in several ways by turns, and each new wording would be a write.
@@ -108,6 +109,7 @@ impl Running {
             let detail = obstacle.map(|(_, error)| format!(": {error}")).unwrap_or_default();
             report.activity = Some(Problem::new("Starting", format!("its server does not answer yet{detail}")));
         }
+        report.warnings.extend(self.server.drift.warning());
         let silence = self.silence().map(|it| Problem::new(reason::SERVER_FAILED, format!("it does not answer: {it}")));
         let refusal = self.server.tls.as_ref().and_then(Tls::refusal).map(|it| Problem::new(CHANGE_REFUSED, it));
         report.problem = silence.or(report.problem.take()).or(refusal);

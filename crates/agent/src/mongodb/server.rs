@@ -16,6 +16,7 @@ use tokio::net::TcpStream;
 use tokio::process::Command;
 
 use super::backup::adoption;
+use super::drift::Drift;
 use super::session::Session;
 use super::tls::Tls;
 use super::{Mounted, Site, data, settings};
@@ -36,6 +37,7 @@ pub struct Server {
     pub version: Version,
     pub started_with: Arc<Mounted>,
     pub tls: Option<Tls>,
+    pub drift: Drift,
     /// This member filled its volume from a backup.
     pub was_restored: bool,
     /// The user's log file, and its length before this server wrote to it.
@@ -70,7 +72,7 @@ impl Server {
         let mut command = Command::new(&site.program);
         command.arg("--config").arg(site.settings_file());
         let child = Child::start(command, complaint, &SECRET_FIELDS)?;
-        Ok(Self { child, version, started_with: mounted, tls, was_restored, log })
+        Ok(Self { child, version, started_with: mounted, tls, drift: Drift::new(&settings), was_restored, log })
     }
 
     /// There is none until the server listens. The driver would notice that later than this does.

@@ -14,6 +14,8 @@ const NEAR: u64 = 4;
 const FAR: u64 = 60;
 /// An election takes less.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// The server has already waited for some ten seconds. This much more lets a live primary say first whom it has lost.
+const LOST_AFTER: Duration = Duration::from_secs(1);
 
 /// Starts afresh with each server.
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub struct Standing {
     pub primary_seen: Option<Duration>,
     pub primary_position: Option<u64>,
     outnumbered_since: Option<Duration>,
+    /// Since when it has reached no primary, after it had reached one.
+    leaderless_since: Option<Duration>,
 }
 
 impl Standing {
@@ -45,6 +49,8 @@ impl Standing {
         if let Some(primary) = primary {
             (self.primary_seen, self.primary_position) = (Some(now), Some(primary.position.timestamp()));
         }
+        let is_leaderless = primary.is_none() && self.primary_seen.is_some();
+        self.leaderless_since = is_leaderless.then(|| self.leaderless_since.unwrap_or(now));
         let (answering, voters) = self.set(view, &Bundle::default()).turnout();
         let is_outnumbered = primary.is_none() && voters > 0 && answering * 2 <= voters;
         self.outnumbered_since = is_outnumbered.then(|| self.outnumbered_since.unwrap_or(now));
@@ -56,6 +62,10 @@ impl Standing {
 
     pub fn is_healthy(&self, peer: &Peer) -> bool {
         self.healthy.contains(&peer.host)
+    }
+
+    pub fn has_lost_primary(&self, now: Duration) -> bool {
+        self.leaderless_since.is_some_and(|since| now >= since + LOST_AFTER)
     }
 
     pub fn has_lost_majority(&self, now: Duration) -> bool {

@@ -47,12 +47,15 @@ impl Tls {
             }
         }
         self.refused.take_if(|_| new.is_none());
+        if self.mode < TlsMode::Require {
+            // It may have been raised by hand, or by an earlier attempt that did not say so. It never falls.
+            let reply = session.ask(doc! { "getParameter": 1, "tlsMode": 1 }).await?;
+            let in_force = STAGES.iter().find(|(_, name)| *name == text(&reply, "tlsMode"));
+            self.mode = in_force.map_or(self.mode, |(stage, _)| *stage);
+        }
         for (stage, name) in STAGES {
             if self.mode < stage && stage <= bundle.tls_mode {
-                // An earlier attempt may have worked without saying so, and a server refuses a stage twice.
-                if text(&session.ask(doc! { "getParameter": 1, "tlsMode": 1 }).await?, "tlsMode") != name {
-                    session.ask(doc! { "setParameter": 1, "tlsMode": name }).await?;
-                }
+                session.ask(doc! { "setParameter": 1, "tlsMode": name }).await?;
                 self.mode = stage;
             }
         }

@@ -1,6 +1,7 @@
 //! What the agent assumes of real servers.
 
 mod backups;
+mod meddling;
 mod rig;
 
 use std::collections::BTreeMap;
@@ -114,10 +115,12 @@ async fn a_lost_majority_is_reported_and_recovered_from_on_request() {
     assert_ends(rig.ask(1, recover.clone()).await, Outcome::Failed, "nothing to recover");
     rig.kill(0).await;
     rig.kill(100).await;
+    rig.until("the primary is missed", |rig| rig.report(1).primary_lost).await;
     rig.until("the loss is reported", |rig| rig.problem(1).starts_with("FailoverBlocked: 1 of 3")).await;
     assert_ends(rig.ask(1, Action::Rebuild).await, Outcome::Failed, "no primary");
     assert_ends(rig.ask(1, recover).await, Outcome::Done, "orders-1 is the primary");
     rig.until("it leads", |rig| rig.primary() == Some(1)).await;
+    assert!(!rig.report(1).primary_lost);
     assert_eq!((rig.report(1).bypassed, &*rig.report(1).handovers[0].cause), ([0].into(), "Forced"));
     insert(&client(&rig, "app:secret", "&w=majority").await, 1).await.unwrap();
 

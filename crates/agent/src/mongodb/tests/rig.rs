@@ -19,7 +19,7 @@ use crate::mongodb::backup::Link;
 use crate::mongodb::session::Session;
 use crate::mongodb::{Mounted, Site, member};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Rig {
     agents: BTreeMap<u32, Agent>,
@@ -76,7 +76,8 @@ impl Rig {
     pub fn mounted(&mut self, number: u32, request: Option<Request>) -> Arc<Mounted> {
         let mut settings = self.settings.as_object().unwrap().clone();
         let log = json!({ "destination": "file", "path": self.path(number, "log"), "logAppend": true });
-        settings.extend([("systemLog".into(), log), ("replication".into(), json!({ "oplogSizeMB": 50 }))]);
+        settings.insert("systemLog".into(), log);
+        settings.entry("replication").or_insert(json!({ "oplogSizeMB": 50 }));
         let config = Config {
             settings,
             port: self.member(number).host.split_once(':').unwrap().1.parse().unwrap(),
