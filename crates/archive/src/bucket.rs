@@ -32,7 +32,11 @@ const IDENTITIES: [[(&str, AmazonS3ConfigKey); 2]; 2] = [
 ];
 
 #[derive(Clone)]
-pub struct Bucket(Arc<dyn ObjectStore>);
+pub struct Bucket {
+    store: Arc<dyn ObjectStore>,
+    /// For messages.
+    name: Arc<str>,
+}
 
 pub struct Entry {
     /// Relative to the folder that was listed.
@@ -84,44 +88,49 @@ impl Bucket {
             "the bucket's credentials hold a control character; correct their Secret"
         );
         let builder = settings.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value));
-        Ok(Self(Arc::new(builder.build().map_err(explain).context("the bucket's settings cannot be used")?)))
+        let place = storage.endpoint.as_ref().map_or(format!("in {}", storage.region), |it| format!("at {it}"));
+        let name = format!("{} {place}", storage.bucket);
+        let store =
+            builder.build().map_err(|error| explain(&name, error)).context("the bucket's settings cannot be used")?;
+        Ok(Self { store: Arc::new(store), name: name.into() })
     }
 
     pub fn in_memory() -> Self {
-        Self(Arc::new(object_store::memory::InMemory::new()))
+        Self { store: Arc::new(object_store::memory::InMemory::new()), name: "in memory".into() }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.store, &other.store)
     }
 
     pub async fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
-        self.0.put(&Path::parse(path)?, bytes.into()).await.map(drop).map_err(explain)
+        self.store.put(&Path::parse(path)?, bytes.into()).await.map(drop).map_err(|error| explain(&self.name, error))
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Bytes>> {
-        let found = match self.0.get(&Path::parse(path)?).await {
+        let found = match self.store.get(&Path::parse(path)?).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            found => found.map_err(explain)?,
+            found => found.map_err(|error| explain(&self.name, error))?,
         };
         ensure!(
             found.meta.size <= MAX_OBJECT,
             "the object {path} is corrupt: it is larger than any that Holdfast writes"
         );
-        Ok(Some(found.bytes().await.map_err(explain)?))
+        Ok(Some(found.bytes().await.map_err(|error| explain(&self.name, error))?))
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {
-        match self.0.delete(&Path::parse(path)?).await {
+        match self.store.delete(&Path::parse(path)?).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
-            outcome => outcome.map_err(explain),
+            outcome => outcome.map_err(|error| explain(&self.name, error)),
         }
     }
 
     /// Everything under a folder, at any depth.
     pub fn list(&self, folder: &str) -> Result<impl Stream<Item = Result<Entry>> + Unpin + use<>> {
         let prefix = format!("{folder}/");
-        let objects = self.0.list(Some(&Path::parse(folder)?)).map_err(explain);
+        let name = self.name.clone();
+        let objects = self.store.list(Some(&Path::parse(folder)?)).map_err(move |error| explain(&name, error));
         Ok(objects.map(move |object| {
             let object = object?;
             let name = object.location.as_ref().strip_prefix(&prefix).unwrap_or_default().into();
@@ -130,7 +139,11 @@ impl Bucket {
     }
 
     pub async fn folders(&self, folder: &str) -> Result<Vec<String>> {
-        let found = self.0.list_with_delimiter(Some(&Path::parse(folder)?)).await.map_err(explain)?;
+        let found = self
+            .store
+            .list_with_delimiter(Some(&Path::parse(folder)?))
+            .await
+            .map_err(|error| explain(&self.name, error))?;
         Ok(found.common_prefixes.iter().filter_map(|path| Some(path.filename()?.to_owned())).collect())
     }
 }
@@ -187,16 +200,16 @@ impl DnsResolver for Resolver {
 }
 
 /// The client's own text has timings and the server's whole reply, which quotes the access key.
-fn explain(error: object_store::Error) -> anyhow::Error {
+fn explain(bucket: &str, error: object_store::Error) -> anyhow::Error {
     let error = anyhow::Error::from(error);
-    anyhow!(cause(&error.root_cause().to_string()))
+    anyhow!(cause(bucket, &error.root_cause().to_string()))
 }
 
-fn cause(text: &str) -> String {
+fn cause(bucket: &str, text: &str) -> String {
     let between = |open: &str, close: &str| Some(text.split_once(open)?.1.split_once(close)?.0.to_owned());
     let cause = match between("<Code>", "</Code>").or_else(|| between("status code: ", ":")) {
-        Some(code) => format!("the bucket answers {code}"),
-        None => format!("the bucket is out of reach: {text}"),
+        Some(code) => format!("the bucket {bucket} answers {code}"),
+        None => format!("the bucket {bucket} is out of reach: {text}"),
     };
     cause.chars().take(300).collect()
 }
@@ -209,8 +222,8 @@ mod tests {
     fn a_refusal_keeps_its_code_and_nothing_that_was_signed() {
         let reply = "Server returned non-2xx status code: 403 Forbidden: <Error><Code>SignatureDoesNotMatch</Code>\
                      <AWSAccessKeyId>AKIA</AWSAccessKeyId><RequestId>7</RequestId></Error>";
-        assert_eq!(cause(reply), "the bucket answers SignatureDoesNotMatch");
-        assert_eq!(cause("non-2xx status code: 502 Bad Gateway: <html>"), "the bucket answers 502 Bad Gateway");
+        assert_eq!(cause("b", reply), "the bucket b answers SignatureDoesNotMatch");
+        assert_eq!(cause("b", "non-2xx status code: 502 Bad Gateway: <html>"), "the bucket b answers 502 Bad Gateway");
     }
 
     #[test]

@@ -18,7 +18,7 @@ mod tests;
 pub(crate) use self::catalog::Catalog;
 pub use self::choice::{
     Choice, LATEST, PATH_ANNOTATION, POLICY_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION, default_path,
-    is_about_backups, unsupported,
+    is_about_backups, restore_target, unsupported,
 };
 pub use self::errands::Sources;
 pub use self::policy::{check_backup, check_policy};

@@ -63,6 +63,7 @@ pub fn shorten(text: &str, bytes: usize) -> String {
 pub mod crd;
 pub mod findings;
 pub mod leader;
+pub mod moment;
 pub mod object;
 pub mod quantity;
 pub mod server;

@@ -65,7 +65,9 @@ impl<S: Source> Shipper<'_, S> {
     async fn turn(&mut self, is_urgent: bool) -> bool {
         match self.step(is_urgent).await {
             Ok(has_more) => {
-                self.failures = 0;
+                if std::mem::take(&mut self.failures) >= 2 && self.term.is_some() {
+                    tracing::info!("the log is being shipped again");
+                }
                 has_more
             }
             Err(error) => {

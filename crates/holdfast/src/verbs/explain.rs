@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
     paths: Vec<PathBuf>,
     /// Judge maintenance windows at this time, such as 2026-03-01T02:30:00Z [default: now]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = holdfast_runtime::moment::parse)]
     at: Option<Timestamp>,
     #[command(flatten)]
     output: Output,
@@ -113,8 +113,4 @@ fn find<'a>(outcomes: &'a [Outcome], kind: &str, name: &str, scope: Option<&str>
 fn parse_target(text: &str) -> Result<(String, String), &'static str> {
     let (kind, name) = text.split_once('/').ok_or("write it like deployment/web")?;
     Ok((kind.to_ascii_lowercase(), name.into()))
-}
-
-fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    text.parse().map_err(|_| "write a date, a time and an offset, such as 2026-03-01T02:30:00Z")
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use holdfast_members::backups::api::BackupPolicy;
-use holdfast_members::backups::{LATEST, POLICY_ANNOTATION};
+use holdfast_members::backups::{LATEST, POLICY_ANNOTATION, restore_target};
 use holdfast_members::status::condition::{READY, RECONCILING, STALLED};
 use holdfast_runtime::Deadline;
 use holdfast_runtime::findings::Invalid;
@@ -40,7 +40,7 @@ pub struct Args {
     /// The new database's name [default: the one in the file]
     #[arg(long = "as", value_name = "NAME")]
     new_name: Option<String>,
-    /// The moment to restore, such as 2026-03-01T14:30:00Z
+    /// The moment to restore, such as 2026-03-01T14:30:00Z or '2026-03-01 14:30:00 UTC'
     #[arg(long, value_parser = parse_moment, default_value = LATEST, value_name = "TIME")]
     to: Moment,
     /// The backups' path under the policy's prefix [default: that of the manifest's database]
@@ -101,11 +101,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
 struct Moment(Option<Timestamp>);
 
 fn parse_moment(text: &str) -> Result<Moment> {
-    if text == LATEST {
-        return Ok(Moment(None));
-    }
-    let remedy = format!("write {LATEST}, or a time with its zone, such as 2026-03-01T14:30:00Z");
-    let time: Timestamp = text.parse().ok().with_context(|| format!("it is no time; {remedy}"))?;
+    let Some(time) = restore_target(text).map_err(anyhow::Error::msg)? else { return Ok(Moment(None)) };
     ensure!(time <= Timestamp::now(), "{time} is in the future; check its zone");
     Ok(Moment(Some(time)))
 }

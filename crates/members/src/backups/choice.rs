@@ -2,6 +2,7 @@
 
 use holdfast_protocol::backup::{HISTORY_SEPARATOR, Restore};
 use holdfast_runtime::findings::{Finding, Findings};
+use holdfast_runtime::moment;
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
 
@@ -94,10 +95,12 @@ fn read_source(text: &str, findings: &mut Findings) -> Option<String> {
 }
 
 fn read_time(text: &str, findings: &mut Findings) -> Option<String> {
-    let time = text.parse::<Timestamp>().ok();
-    if time.is_none() && text != LATEST {
-        let remedy = format!("write {LATEST}, or a time with its zone, such as 2026-03-01T14:30:00Z");
-        findings.refuse(field(RESTORE_TO_ANNOTATION), format!("{text:?} is no time; {remedy}"));
-    }
-    time.map(|time| time.to_string())
+    let target = restore_target(text).map_err(|error| findings.refuse(field(RESTORE_TO_ANNOTATION), error));
+    target.ok().flatten().map(|time| time.to_string())
+}
+
+/// Absent for the latest moment.
+pub fn restore_target(text: &str) -> Result<Option<Timestamp>, String> {
+    let time = (text != LATEST).then(|| moment::parse(text)).transpose();
+    time.map_err(|error| format!("{error}; or write {LATEST}"))
 }

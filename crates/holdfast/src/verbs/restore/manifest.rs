@@ -85,6 +85,10 @@ impl Wish<'_> {
                 notes.push(format!("spec.{field} is left out, as two databases cannot share it"));
             }
         }
+        // The data comes from the backup, and the scripts' volume may be long gone.
+        if engine == Engine::Postgres && remove(&mut spec, "init.script") {
+            notes.push("spec.init.script is left out, as a restore runs no script".into());
+        }
         let object =
             json!({"apiVersion": source["apiVersion"], "kind": source["kind"], "metadata": metadata, "spec": spec});
         Ok(Derived { object, notes })
@@ -129,5 +133,27 @@ fn remove(value: &mut Value, field: &str) -> bool {
         Some(Value::Array(items)) => items.iter_mut().map(|item| usize::from(remove(item, rest))).sum::<usize>() > 0,
         Some(inner) => remove(inner, rest),
         None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restored_database_needs_no_init_script() {
+        let spec = json!({"version": "17.4", "init": {"script": {"configMap": {"name": "gone"}}}});
+        let source = json!({"metadata": {"name": "orders"}, "spec": spec});
+        let wish = Wish {
+            namespace: "shop",
+            name: Some("copy"),
+            from: None,
+            to: None,
+            policy: Some("a"),
+            is_from_file: false,
+        };
+        let Derived { object, notes } = wish.derive(Engine::Postgres, &source).unwrap();
+        assert_eq!(object["spec"], json!({"version": "17.4", "init": {}}));
+        assert_eq!(notes, ["spec.init.script is left out, as a restore runs no script"]);
     }
 }
