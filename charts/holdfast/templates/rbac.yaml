@@ -101,6 +101,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [get, create]
+  # Only events say why a pod cannot be created or get its volumes.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   - apiGroups: [monitoring.coreos.com]
     resources: [servicemonitors]
     verbs: [get, list, watch, create, patch, delete]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdfast_plan::rollout::{self as plan, Action, Claim, Hindrance, Hold, Next, Step, Volume, Wait, World};
+use holdfast_plan::rollout::{self as plan, Action, Claim, Hindrance, Hold, Next, Reason, Step, Volume, Wait, World};
 use holdfast_runtime::{Error, Result};
 use jiff::Timestamp;
 use kube::Client;
@@ -12,7 +12,7 @@ use crate::act::{Acted, Actor};
 use crate::explain::Narrator;
 use crate::rebuilds::{Admission, Slot};
 use crate::snapshot::Snapshot;
-use crate::{Part, Published, Rebuilds, chores, homes, observe};
+use crate::{Children, Observed, Part, Published, Rebuilds, chores, homes, observe, spread};
 
 /// Watches wake a reconcile for every change. These cover what changes with time alone.
 const SOON: Duration = Duration::from_secs(1);
@@ -74,18 +74,15 @@ pub(crate) async fn advance_while<Answer: Future<Output = Result<bool>>>(
     is_alive: impl Fn() -> Answer,
 ) -> Result<Progress> {
     let now = Timestamp::now();
-    for part in &mut parts {
-        let Some(client) = part.client(client).cloned() else { continue };
-        part.children.homes = homes::locate(&client, &part.children, &rebuilds.of(part), now).await?;
-    }
-    let observed = observe(&parts, now);
+    let (observed, move_due) = inspect(client, &mut parts, rebuilds, now).await?;
     let mut poking = false;
     for part in &parts {
         let Some(client) = part.client(client) else { continue };
-        poking |= chores::run(client, &part.desired, &part.children, &observed, &published, now).await;
+        poking |= chores::run(client, part, &observed, &published, now).await;
     }
     let narrator = Narrator { parts: &parts, observed: &observed };
     if let Some(progress) = evident_wait(client, &narrator, &published, rebuilds, now).await {
+        let progress = Progress { requeue: progress.requeue.or(move_due), ..progress };
         return Ok(if poking { progress.soon() } else { progress });
     }
 
@@ -93,11 +90,11 @@ pub(crate) async fn advance_while<Answer: Future<Output = Result<bool>>>(
     for part in &mut parts {
         let Some(client) = part.client(client).cloned() else { continue };
         let live = Snapshot::read(&client, &part.desired).await?;
-        part.children = live.children(std::mem::take(&mut part.children.cordoned));
-        part.children.homes = homes::locate(&client, &part.children, &rebuilds.of(part), now).await?;
+        let Children { cordoned, nodes, .. } = std::mem::take(&mut part.children);
+        part.children = Children { nodes, ..live.children(cordoned) };
         snapshots.insert(part.desired.group, (client, live));
     }
-    let observed = observe(&parts, now);
+    let (observed, _) = inspect(client, &mut parts, rebuilds, now).await?;
     let narrator = Narrator { parts: &parts, observed: &observed };
     let mut world = observed.world(&published);
     let mut rejected = None;
@@ -110,6 +107,9 @@ pub(crate) async fn advance_while<Answer: Future<Output = Result<bool>>>(
             return after(&narrator, &step, Ok(Acted::Overtaken));
         }
         let ((client, live), desired) = (&snapshots[&step.group], &narrator.part(step.group).desired);
+        if step.reason == Reason::SharedNode {
+            spread::record(client, narrator.part(step.group)).await?;
+        }
         let outcome = Actor { client, desired, observed: &observed, live, rebuilds, now }.take(&step).await;
         // Volumes that cannot change, or a set that cannot be made, must not hold up the rest of the edit.
         let stuck = matches!(step.action, Action::Create | Action::Grow | Action::ReplaceSet | Action::Rebuild)
@@ -121,6 +121,24 @@ pub(crate) async fn advance_while<Answer: Future<Output = Result<bool>>>(
         rejected = rejected.or(Some(progress));
         give_up(&mut world, &step);
     }
+}
+
+/// Observes the members, with what only live reads tell of one that is in trouble. Also says when a move will be due.
+async fn inspect(
+    own: &Client,
+    parts: &mut [Part],
+    rebuilds: &Rebuilds,
+    now: Timestamp,
+) -> Result<(Observed, Option<Duration>)> {
+    for part in parts.iter_mut() {
+        let Some(client) = part.client(own).cloned() else { continue };
+        part.children.homes = homes::locate(&client, &part.children, &rebuilds.of(part), now).await?;
+        part.children.read_obstacles(&client, &part.desired.namespace, now).await?;
+    }
+    let observed = observe(parts, now);
+    let due = spread::choose(own, parts, &observed, now).await?;
+    let is_moving = parts.iter().any(|part| part.children.moving.is_some());
+    Ok((if is_moving { observe(parts, now) } else { observed }, due))
 }
 
 /// What the database waits for, if the cache shows no step that could be taken.

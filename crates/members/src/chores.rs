@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::act::annotate;
 use crate::homes::Home;
 use crate::observe::{REQUEST_PREFIX, is_handing_over, ordinal};
-use crate::{Children, Desired, Member, Observed, Published, marks};
+use crate::{Children, Desired, Member, Observed, Part, Published, marks, spread};
 
 /// The kubelet refreshes a pod's mounted files when the pod changes, and otherwise once a minute or so. It can miss a
 /// change that follows another closely, or see it before the new Secret, so a poke is repeated a few times.
@@ -21,13 +21,12 @@ const SECONDS_BETWEEN_POKES: i64 = 1;
 /// Returns whether a poke will soon be due.
 pub(crate) async fn run(
     client: &Client,
-    desired: &Desired,
-    children: &Children,
+    part: &Part,
     observed: &Observed,
     published: &Published,
     now: Timestamp,
 ) -> bool {
-    let mut poking = false;
+    let (Part { desired, children, .. }, mut poking) = (part, false);
     let pods = Api::<Pod>::namespaced(client.clone(), &desired.namespace);
     for member in observed.of(desired.group) {
         let Some(pod) = member.pod.as_deref().filter(|pod| pod.gone_by.is_none()) else { continue };
@@ -40,6 +39,7 @@ pub(crate) async fn run(
         note(mark_stranded(&pods, member, children.homes.get(&member.name), now).await);
     }
     note(mark_retired(client, desired, children).await);
+    note(spread::forget_success(client, part, observed).await);
     poking
 }
 

@@ -1,6 +1,7 @@
 //! Steps and waits in words, the same for `plan`, events and the status.
 
 use holdfast_plan::rollout::{Action, GroupId, Health, Hindrance, Hold, MemberId, Reason, Step, Wait};
+use holdfast_protocol::Problem;
 use serde::Serialize;
 
 use crate::homes::Home;
@@ -18,6 +19,9 @@ pub struct Told {
     /// The event's note.
     pub message: String,
     pub destroys_data: bool,
+    /// For a restart that an edit causes: the message without its reason, which `plan` can tell more exactly.
+    #[serde(skip)]
+    pub restart_for_edit: Option<String>,
 }
 
 pub(crate) struct Narrator<'a> {
@@ -61,7 +65,9 @@ impl Narrator<'_> {
                 ("Switchover", format!("switch over from {who} to {}", self.name(*to)))
             }
         };
-        Some(Told { action, members, message: format!("{what}: {}", self.why(step)), destroys_data })
+        let message = format!("{what}: {}", self.why(step));
+        let restart_for_edit = (step.reason == Reason::RevisionChanged).then_some(what);
+        Some(Told { action, members, message, destroys_data, restart_for_edit })
     }
 
     fn why(&self, step: &Step) -> String {
@@ -86,6 +92,10 @@ impl Narrator<'_> {
             Reason::NodeGone => {
                 let node = step.members.first().map(|&id| self.node(id)).unwrap_or_default();
                 return format!("its volume went with the node {node}");
+            }
+            Reason::SharedNode => {
+                let node = step.members.first().map(|&id| self.node(id)).unwrap_or_default();
+                return format!("it shares the node {node} with another member, and an emptier node may take it");
             }
             Reason::PrimaryMustRestart => "the primary has to restart",
             Reason::PrimaryLeaving => "the primary is being removed",
@@ -121,6 +131,9 @@ impl Narrator<'_> {
             },
             Wait::Member(id) => (State::Working, "WaitingForMember", self.progress_of(id)),
             Wait::NotCreated(id) => {
+                if let Some(Problem { reason, message }) = &self.part(id.group).children.creation_failure {
+                    return (State::Stalled, reason.clone(), format!("{} has no pod: {message}", self.name(id)));
+                }
                 // Outside a trial the pod may have gone only a moment ago.
                 let sets = || self.observed.world.groups.iter().filter_map(|group| group.set.as_ref());
                 let state = if sets().any(|set| set.trial.is_some()) { State::Stalled } else { State::Working };
@@ -235,7 +248,8 @@ impl Narrator<'_> {
             Some(_) => "become healthy",
         };
         let obstacle = member.and_then(|member| member.pod.as_ref()?.obstacle.as_ref());
-        let detail = obstacle.or(member.and_then(|member| member.report()?.activity.as_ref()));
+        let problem = member.and_then(|member| member.problem.as_ref());
+        let detail = problem.or(obstacle).or(member.and_then(|member| member.report()?.activity.as_ref()));
         with_detail(format!("waiting for {} to {goal}", self.name(id)), detail.map(|detail| &detail.message))
     }
 

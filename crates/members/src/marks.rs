@@ -8,6 +8,8 @@ pub const PAUSED: &str = "holdfast.dev/paused";
 pub const RESTART: &str = "holdfast.dev/restart";
 /// Annotation on a MongoDB database, set by the engine: where it has put things.
 pub const FOOTPRINT: &str = "holdfast.dev/footprint";
+/// Annotation on a MongoDB database in several clusters, set by the engine: when each one's turn to drain began.
+pub const DRAIN_TURNS: &str = "holdfast.dev/drain-turns";
 /// Label on pods: the pod revision.
 pub const REVISION: &str = "holdfast.dev/revision";
 /// Annotation on pods: the agent's image as we wrote it, whatever a webhook made of it.
@@ -31,6 +33,8 @@ pub const RETIRED: &str = "holdfast.dev/retired";
 pub const CLAIM_TEMPLATE: &str = "holdfast.dev/claim-template";
 /// Annotation on the StatefulSet: a [`Ledger`](crate::views::Ledger) as JSON.
 pub(crate) const LEDGER: &str = "holdfast.dev/rollout";
+/// Annotation on the StatefulSet: the last attempt to move a member off a shared node, until one has moved.
+pub(crate) const MOVE: &str = "holdfast.dev/move";
 /// Annotation on the StatefulSet, only while a revision is on trial: the last good pod template as JSON.
 pub(crate) const LAST_GOOD: &str = "holdfast.dev/last-good-template";
 

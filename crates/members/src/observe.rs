@@ -2,6 +2,7 @@
 
 mod group;
 mod health;
+mod loss;
 mod observed;
 mod peers;
 mod restarts;
@@ -26,7 +27,9 @@ pub(crate) const REQUEST_PREFIX: &str = "rollout-";
 /// `parts` is never empty.
 pub fn observe(parts: &[Part], now: Timestamp) -> Observed {
     let mut members: Vec<_> = parts.iter().flat_map(members).collect();
-    let spokesman = spokesman(&members);
+    let claimant = spokesman(&members);
+    let loss = claimant.as_deref().and_then(|claimant| loss::witnessed(claimant, &members));
+    let spokesman = claimant.clone().filter(|_| loss.is_none());
     let said = spokesman.as_deref().and_then(live_report);
     let primary = members.iter().find(|member| member.pod.is_some() && member.pod == spokesman);
     let primary =
@@ -41,7 +44,8 @@ pub fn observe(parts: &[Part], now: Timestamp) -> Observed {
         let follows = live_report(&pod).is_some_and(|report| matches!(report.role, Role::Standby | Role::Arbiter));
         let speaks = Some(&pod) == spokesman.as_ref();
         let (health, problem) = health(&pod, speaks || follows && streams, now);
-        (member.health, member.problem) = (Some(health), problem);
+        let loss = loss.clone().filter(|_| Some(&pod) == claimant.as_ref());
+        (member.health, member.problem) = (Some(health), problem.or(loss));
     }
 
     if parts[0].desired.peers.is_some() {

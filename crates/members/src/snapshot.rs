@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use holdfast_protocol::Problem;
 use holdfast_runtime::{Deadline, Result};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -11,7 +12,8 @@ use kube::{Api, Client, ResourceExt};
 
 use crate::homes::Homes;
 use crate::observe::ordinal;
-use crate::{ClaimView, Desired, PodView, SetView, selector_text};
+use crate::spread::Attempt;
+use crate::{ClaimView, Desired, NodeView, PodView, SetView, selector_text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Children {
@@ -22,6 +24,12 @@ pub struct Children {
     pub cordoned: BTreeSet<String>,
     /// Empty until the volumes have been looked up.
     pub homes: Homes,
+    /// The nodes that take new pods. They may be left out unless some of the database's pods share one.
+    pub nodes: Vec<NodeView>,
+    /// The pod that is to leave a node which it shares, once that has been looked into.
+    pub moving: Option<Attempt>,
+    /// Why the StatefulSet cannot make a pod, once its events have been read.
+    pub creation_failure: Option<Problem>,
 }
 
 impl Children {
@@ -90,7 +98,7 @@ impl Snapshot {
             pods: self.pods.iter().map(|pod| Arc::new(pod.into())).collect(),
             claims: self.claims.iter().map(|claim| Arc::new(claim.into())).collect(),
             cordoned,
-            homes: Homes::new(),
+            ..Children::default()
         }
     }
 }

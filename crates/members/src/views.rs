@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::marks::{self, annotation, label};
+use crate::spread::Attempt;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PodView {
@@ -25,6 +26,8 @@ pub struct PodView {
     pub ip: Option<String>,
     pub host_ip: Option<String>,
     pub service_account: String,
+    /// It asks the scheduler to keep it from other pods where there is room, as members do by default.
+    pub prefers_apart: bool,
     pub created: Timestamp,
     /// The revision that the pod was made from, with the configuration that is now assigned to it.
     pub revision: Revision,
@@ -39,6 +42,8 @@ pub struct PodView {
     pub agent_ready: bool,
     /// The agent's container has run at some time.
     pub started: bool,
+    /// Some container has run, so the pod has its volumes and its network.
+    pub sandboxed: bool,
     /// Why Kubernetes cannot run the pod.
     pub obstacle: Option<Problem>,
     pub report: Option<Report>,
@@ -79,6 +84,8 @@ impl From<&Pod> for PodView {
             .map(|scheduled| Problem::new(UNSCHEDULABLE, scheduled.message.clone().unwrap_or_default()));
         let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
         let mut files = volumes.filter_map(|volume| volume.downward_api.as_ref()?.items.as_ref()).flatten();
+        let apart = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.pod_anti_affinity.as_ref());
+        let preferences = apart.and_then(|apart| apart.preferred_during_scheduling_ignored_during_execution.as_ref());
         let ready = condition("Ready");
         let since = ready.and_then(|ready| ready.last_transition_time.as_ref()).or(meta.creation_timestamp.as_ref());
         Self {
@@ -89,6 +96,7 @@ impl From<&Pod> for PodView {
             host_ip: pod.status.as_ref().and_then(|status| status.host_ip.clone()),
             created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             service_account: pod.spec.as_ref().and_then(|spec| spec.service_account_name.clone()).unwrap_or_default(),
+            prefers_apart: preferences.is_some_and(|terms| !terms.is_empty()),
             revision: revision_of(meta),
             ready: ready.is_some_and(|ready| ready.status == "True"),
             since: since.map(|time| time.0).unwrap_or_default(),
@@ -97,6 +105,7 @@ impl From<&Pod> for PodView {
             agent_ready: agent.is_some_and(|status| status.ready),
             started: state.is_some_and(|state| state.waiting.is_none())
                 || agent.is_some_and(|status| status.restart_count > 0),
+            sandboxed: statuses().any(|status| status.container_id.is_some()),
             obstacle: unschedulable.or_else(|| statuses().find_map(obstacle)),
             report: json_annotation(meta, REPORT_ANNOTATION),
             request: json_annotation(meta, REQUEST_ANNOTATION),
@@ -146,6 +155,7 @@ pub struct SetView {
     pub(crate) synced: bool,
     pub template: Revision,
     pub(crate) ledger: Ledger,
+    pub(crate) last_move: Option<Attempt>,
     /// The digest of each claim template, by name.
     pub claims: BTreeMap<String, String>,
     pub claim_bytes: BTreeMap<String, u64>,
@@ -193,6 +203,7 @@ impl From<&StatefulSet> for SetView {
             synced: set.status.as_ref().is_some_and(|status| status.observed_generation >= set.metadata.generation),
             template: spec.and_then(|spec| spec.template.metadata.as_ref()).map(revision_of).unwrap_or_default(),
             ledger: json_annotation(&set.metadata, marks::LEDGER).unwrap_or_default(),
+            last_move: json_annotation(&set.metadata, marks::MOVE),
             claims: claims().map(|claim| (claim.name, claim.template.unwrap_or_default())).collect(),
             claim_bytes: claims().map(|claim| (claim.name, claim.requested_bytes)).collect(),
         }

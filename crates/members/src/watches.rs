@@ -1,10 +1,11 @@
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
-use holdfast_runtime::{Cache, Key, Packed, Runtime, owner_of};
+use holdfast_runtime::{Cache, Key, Packed, Runtime, lock, owner_of};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 
-use crate::{Children, ClaimView, Identity, PodView, SetView, is_cordoned};
+use crate::{Children, ClaimView, Identity, NodeView, PodView, SetView, is_cordoned};
 
 /// The caches of every database's members.
 pub struct Watches {
@@ -13,6 +14,10 @@ pub struct Watches {
     pub(crate) claims: Cache<PersistentVolumeClaim, ClaimView>,
     /// Holds the cordoned nodes only.
     cordoned: Cache<Node, ()>,
+    /// Holds the nodes that take new pods.
+    usable: Cache<Node, Packed<NodeView>>,
+    /// The databases that wake at the next change to those, as they have pods that share a node.
+    crowded: Arc<Mutex<BTreeSet<Key>>>,
 }
 
 #[derive(PartialEq)]
@@ -39,13 +44,23 @@ impl Watches {
                 pods.owners_where(|pod| pod.node.as_deref() == Some(node)).iter().for_each(|owner| runtime.wake(owner));
             }
         };
+        let crowded = Arc::<Mutex<BTreeSet<Key>>>::default();
+        let wake_crowded = {
+            let (runtime, crowded) = (runtime.clone(), crowded.clone());
+            move |_: &str| std::mem::take(&mut *lock(&crowded)).iter().for_each(|owner| runtime.wake(owner))
+        };
+        let cordoned = Cache::of_cluster(|node| is_cordoned(node).then_some(()), wake_tenants);
+        let usable = Cache::of_cluster(|node| NodeView::usable(node).as_ref().map(Packed::new), wake_crowded);
+        runtime.watch_cluster(&cordoned, &usable);
         Self {
             sets: runtime
                 .watch(&selector, |set: &StatefulSet| Some((owner_of(&set.metadata)?, Packed::new(&set.into())))),
             pods,
             claims: runtime
                 .watch(&selector, |claim: &PersistentVolumeClaim| Some((owner_of(&claim.metadata)?, claim.into()))),
-            cordoned: runtime.watch_cluster(|node| is_cordoned(node).then_some(()), wake_tenants),
+            cordoned,
+            usable,
+            crowded,
         }
     }
 
@@ -63,9 +78,17 @@ impl Watches {
         let set_view = self.sets.get(&database.sibling(set)).filter(is_ours).map(|set| Arc::new(set.unpack()));
         let nodes = pods.iter().filter_map(|pod| pod.node.clone());
         let cordoned = nodes.filter(|node| self.cordoned.get(&Key::new("", node)).is_some()).collect();
-        identity.members_of(
-            set,
-            Children { set: set_view, pods, claims: self.claims.owned_by(database), cordoned, ..Children::default() },
-        )
+        let (claims, nodes) = (self.claims.owned_by(database), self.nodes_for(database));
+        identity.members_of(set, Children { set: set_view, pods, claims, cordoned, nodes, ..Children::default() })
+    }
+
+    fn nodes_for(&self, database: &Key) -> Vec<NodeView> {
+        let (pods, mut taken) = (self.pods.owned_by(database), BTreeSet::new());
+        if pods.iter().filter_map(|pod| pod.node.as_deref()).all(|node| taken.insert(node)) {
+            return Vec::new();
+        }
+        lock(&self.crowded).insert(database.clone());
+        let names = self.usable.owners_where(|_| true);
+        names.iter().filter_map(|name| Some(self.usable.get(name)?.unpack())).collect()
     }
 }

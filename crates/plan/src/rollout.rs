@@ -46,6 +46,8 @@ const RULES: &[fn(&Survey) -> Option<Next>] = &[
     peers::shrink,
     broken,
     unfinished,
+    // Last, because it restarts a member that nothing is wrong with.
+    nodes::move_apart,
 ];
 
 /// The next step. The same world always gives the same answer, and a step is safe to plan again if it was lost.

@@ -38,6 +38,15 @@ impl<K, T> Clone for Cache<K, T> {
 }
 
 impl<K: Watched, T: PartialEq + Send + Sync + 'static> Cache<K, T> {
+    /// For a cluster-scoped kind. `changed` gets the name of each object whose trimmed form changes.
+    pub fn of_cluster(
+        trim: impl Fn(&K) -> Option<T> + Send + Sync + 'static,
+        changed: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
+        let trim = Box::new(move |object: &K| Some((Key::of(object.meta()), trim(object)?)));
+        Self::new(trim, Box::new(move |key, _| changed(key.name())), None)
+    }
+
     /// Wakes an owner only for the changes that `is_news` picks, such as all but its own writes of status.
     pub fn waking_on(self, is_news: fn(&T, &T) -> bool) -> Self {
         lock(&self.0.store).is_news = is_news;
@@ -178,6 +187,15 @@ impl<K: Watched, T: PartialEq + Send + Sync + 'static> Sink<K> for Inner<K, T> {
     }
 }
 
+struct Both<K>(Arc<dyn Sink<K>>, Arc<dyn Sink<K>>);
+
+impl<K: Watched> Sink<K> for Both<K> {
+    fn receive(&self, scope: &str, event: Event<K>) {
+        self.0.receive(scope, event.clone());
+        self.1.receive(scope, event);
+    }
+}
+
 impl Runtime {
     /// Watches the controller's databases: in a shard, only its own.
     pub fn watch_databases<K, T>(&self, trim: impl Fn(&K) -> T + Send + Sync + 'static) -> Cache<K, T>
@@ -245,25 +263,16 @@ impl Runtime {
         cache
     }
 
-    /// Watches a cluster-scoped kind, and passes `changed` the name of each object whose trimmed form changes.
-    pub fn watch_cluster<K, T>(
-        &self,
-        trim: impl Fn(&K) -> Option<T> + Send + Sync + 'static,
-        changed: impl Fn(&str) + Send + Sync + 'static,
-    ) -> Cache<K, T>
+    /// Fills two caches that were made by [`Cache::of_cluster`] from one watch.
+    pub fn watch_cluster<K, A, B>(&self, one: &Cache<K, A>, other: &Cache<K, B>)
     where
         K: Watched + Resource<DynamicType = (), Scope = ClusterResourceScope>,
-        T: PartialEq + Send + Sync + 'static,
+        A: PartialEq + Send + Sync + 'static,
+        B: PartialEq + Send + Sync + 'static,
     {
-        let cache = Cache::new(
-            Box::new(move |object: &K| Some((Key::of(object.meta()), trim(object)?))),
-            Box::new(move |key, _| changed(key.name())),
-            None,
-        );
         let source =
             Source { api: Api::all(self.client()), kind: K::kind(&()).into(), selector: None, optional: false };
-        self.follow(source, cache.0.clone());
-        cache
+        self.follow(source, Arc::new(Both(one.0.clone(), other.0.clone())));
     }
 
     fn watch_namespaced<K, T>(

@@ -1,5 +1,6 @@
 //! `plan -f PATH...`
 
+mod causes;
 mod proposal;
 
 use anyhow::{Result, ensure};
@@ -89,11 +90,13 @@ impl Plan {
                 members,
                 message,
                 destroys_data,
+                restart_for_edit: None,
             }));
         } else {
             let foresight = foresee(&database.clusters.own, preview.parts).await?;
             (self.steps, self.blocked) = (foresight.steps, foresight.blocked);
             self.refused.extend(foresight.refused);
+            self.name_causes(database, secrets).await?;
         }
         if database.is_paused() && !self.steps.is_empty() {
             self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
@@ -101,6 +104,17 @@ impl Plan {
         let news: Vec<_> = preview.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();
         self.notes.extend(news);
         self.destroys_data = self.steps.iter().any(|step| step.destroys_data);
+        Ok(())
+    }
+
+    async fn name_causes(&mut self, database: &Database, secrets: &[Secret]) -> Result<()> {
+        if self.steps.iter().any(|step| step.restart_for_edit.is_some())
+            && let Some(causes) = causes::of_restarts(database, secrets).await?
+        {
+            for Told { restart_for_edit, message, .. } in &mut self.steps {
+                restart_for_edit.iter().for_each(|what| *message = format!("{what}: {causes}"));
+            }
+        }
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdfast_plan::rollout::{self as plan, Claim};
-use holdfast_protocol::Report;
+use holdfast_protocol::{Report, VolumeState};
 use jiff::Timestamp;
 
 use super::health::{GRACE, config, volume};
@@ -33,6 +33,8 @@ pub(super) fn group(part: &Part, members: &[Member], said: Option<&Report>, now:
             }),
             cordoned: pod.node.as_ref().is_some_and(|node| children.cordoned.contains(node)),
             restart_requested: !desired.is_retired() && desired.marks.want_restart_of(pod),
+            should_move: children.moving.as_ref().is_some_and(|attempt| attempt.pod == pod.uid),
+            out_of_space: pod.report.as_ref().is_some_and(|report| report.volume == VolumeState::Full),
             ..standing
         };
         if let Some(peers) = peers {

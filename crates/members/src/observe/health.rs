@@ -30,7 +30,7 @@ pub(super) fn health(pod: &PodView, in_service: bool, now: Timestamp) -> (Health
     }
     let unready_for = now.duration_since(pod.since);
     let obstacle = pod.obstacle.clone().filter(|obstacle| obstacle.reason != UNSCHEDULABLE || unready_for > GRACE);
-    if let Some(problem) = reported.or(obstacle).filter(|_| !pod.ready) {
+    if let Some(problem) = reported.clone().or(obstacle).filter(|_| !pod.ready) {
         return (Health::Failing, Some(problem));
     }
     if !pod.ready && unready_for > OVERDUE {
@@ -39,7 +39,7 @@ pub(super) fn health(pod: &PodView, in_service: bool, now: Timestamp) -> (Health
         let message = format!("it has been unready for over {OVERDUE:#}; see kubectl describe pod {}", pod.name);
         return (Health::Failing, (!busy).then(|| Problem::new("MemberUnready", message)));
     }
-    (if pod.started { Health::Recovering } else { Health::Pending }, None)
+    (if pod.started { Health::Recovering } else { Health::Pending }, reported)
 }
 
 /// `report` is the primary's.

@@ -92,16 +92,18 @@ impl Observed {
         extent.map_or_else(|| number.to_string(), |extent| format!("{}-{}", extent.set, number - extent.first_number))
     }
 
+    pub fn is_on_cordoned_node(&self, id: MemberId) -> bool {
+        let mut planned = self.world.groups.iter().flat_map(|group| &group.members);
+        planned.any(|member| member.id == id && member.pod.as_ref().is_some_and(|pod| pod.cordoned))
+    }
+
     /// Why the budget would refuse to evict a member from its cordoned node, whatever the rollout is doing.
     pub fn waiting_drain(&self) -> Option<String> {
         let is_up = |member: &Member| match &member.pod {
             Some(pod) => pod.ready && pod.gone_by.is_none(),
             None => member.is_healthy(),
         };
-        let planned = self.world.groups.iter().flat_map(|group| &group.members);
-        let cordoned =
-            self.members.iter().zip(planned).filter(|(_, it)| it.pod.as_ref().is_some_and(|pod| pod.cordoned));
-        cordoned.map(|(member, _)| member).find_map(|member| {
+        self.members.iter().filter(|member| self.is_on_cordoned_node(member.id)).find_map(|member| {
             // No budget protects a pod that has not started, or is stopping already.
             let node = member.pod.as_ref().filter(|pod| pod.started && pod.gone_by.is_none())?.node.as_ref()?;
             let down = self.members.iter().find(|other| other.id != member.id && !is_up(other))?;

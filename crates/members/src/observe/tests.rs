@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::homes::Home;
 use crate::stateful_set::{Rendered, edit};
+use crate::status::{Summary, condition};
 use crate::{ClaimView, Marks, Rebuilds, Revision, SetView, Target, marks};
 
 const MADE: Timestamp = Timestamp::constant(1_000_000, 0);
@@ -321,5 +322,49 @@ fn a_look_waits_longer_as_the_pods_stay_the_same_but_not_past_a_deadline() {
         let pods = std::iter::once(primary(0, 1, &[])).chain(standby.map(Arc::new)).collect();
         let slack = observe(&desired("a", "1Gi"), &children(pods), after(age)).slack(after(age));
         assert_eq!(slack.as_secs(), want, "{case}");
+    }
+}
+
+/// Three members whose pods are all ready, and the status that follows from their reports.
+fn summary(reports: [Value; 3]) -> Summary {
+    let pods = reports.into_iter().zip(0..).map(|(report, ordinal)| pod(ordinal, true, running(), report));
+    let observed = observe(&desired("a", "1Gi"), &Children { pods: pods.collect(), ..Children::default() }, MADE);
+    Summary::default().next(None, &Default::default(), &observed, MADE)
+}
+
+#[test]
+fn a_dead_primary_whose_pod_still_looks_ready_is_not_believed() {
+    let (fine, lost) =
+        (json!({"role": "standby", "epoch": 2}), json!({"role": "standby", "epoch": 2, "primaryLost": true}));
+    let earlier = json!({"role": "standby", "epoch": 1, "primaryLost": true});
+    let blocked = json!({"role": "standby", "epoch": 2, "problem": {"reason": "FailoverBlocked", "message": "m"}});
+    for (case, streaming, [one, two], serves) in [
+        ("its node is off", &[1, 2][..], [&lost, &lost], false),
+        ("a standby went with it", &[1, 2], [&fine, &lost], false),
+        ("an agent of the first release", &[1, 2], [&fine, &blocked], false),
+        ("neither standby had caught up", &[], [&lost, &lost], false),
+        ("one standby is cut off", &[1], [&fine, &lost], true),
+        ("they lost its predecessor", &[1, 2], [&earlier, &earlier], true),
+    ] {
+        let primary = json!({"role": "primary", "epoch": 2, "members": [0, 1, 2], "streaming": streaming});
+        let summary = summary([primary, one.clone(), two.clone()]);
+        let said = [
+            summary.holds(condition::ACCEPTING_CONNECTION).is_some(),
+            summary.primary.is_some(),
+            summary.members[0].ready,
+        ];
+        assert_eq!(said, [serves; 3], "{case}");
+        assert_eq!(summary.members[0].reason.as_deref(), (!serves).then_some("Unreachable"), "{case}");
+    }
+}
+
+#[test]
+fn the_error_of_a_member_whose_pod_is_ready_is_a_condition() {
+    let failing = json!({"role": "standby", "problem": {"reason": "StreamFailed", "message": "wrong password"}});
+    for streaming in [json!([1, 2]), json!([1])] {
+        let summary =
+            summary([json!({"role": "primary", "streaming": streaming}), json!({"role": "standby"}), failing.clone()]);
+        let degraded = summary.holds(condition::DEGRADED).unwrap();
+        assert_eq!([&degraded.reason, &degraded.message], ["StreamFailed", "db-2: wrong password"]);
     }
 }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::condition::*;
 use super::{Failover, MemberStatus, Summary};
-use crate::{Member, Observed, Progress, Refusal, State, backups};
+use crate::{Health, Member, Observed, Progress, Refusal, State, backups};
 
 const KEPT_FAILOVERS: usize = 5;
 /// Agents write their own reports, so nothing else bounds this text.
@@ -181,7 +181,9 @@ fn backed_up(conditions: &mut Conditions, outcome: &Outcome) {
 /// Conditions that are present only while they are true.
 fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) {
     let own = outcome.warnings.iter().map(|warning| (warning.reason.to_owned(), warning.to_string()));
-    let (reasons, messages): (Vec<_>, Vec<_>) = own.chain(observed.members.iter().flat_map(warnings)).unzip();
+    let crowding = observed.crowding().map(|message| ("MembersShareNode".to_owned(), message));
+    let all = own.chain(observed.members.iter().flat_map(warnings)).chain(crowding);
+    let (reasons, messages): (Vec<_>, Vec<_>) = all.unzip();
     if let Some(first) = reasons.first() {
         conditions.set(DEGRADED, true, first, &sentences(&messages));
     }
@@ -216,10 +218,14 @@ fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) 
     }
 }
 
-/// The reason and the message of each warning that a member's agent gives.
+/// The reason and the message of each warning that a member's agent gives, and of its error unless that stalls it.
 fn warnings(member: &Member) -> impl Iterator<Item = (String, String)> {
     let reported = member.report().into_iter().flat_map(|report| report.warnings.iter().take(MOST_WARNINGS));
-    reported.map(|it| (one_word(&it.reason), format!("{}: {}", member.name, shorten(&it.message, LONGEST_REPORTED))))
+    let is_running = matches!(member.health, Some(Health::Healthy | Health::Recovering));
+    let problem = member.problem.iter().filter(move |_| is_running);
+    problem
+        .chain(reported)
+        .map(|it| (one_word(&it.reason), format!("{}: {}", member.name, shorten(&it.message, LONGEST_REPORTED))))
 }
 
 fn sentences(items: &[impl ToString]) -> String {

@@ -52,6 +52,9 @@ fn settle(world: &mut World) {
             }
             if member.claim == Claim::Growing {
                 member.claim = Claim::Fine;
+                if pod.out_of_space && pod.health == Health::Failing {
+                    (pod.health, pod.config) = (Health::Healthy, Config::Loaded);
+                }
             }
         }
     }
@@ -91,7 +94,7 @@ fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> C
             (Action::Restart, Some(pod)) if chosen => pod.health = Health::Stopping,
             (Action::DiscardClaims, pod) if chosen => (*pod, member.claim) = (None, Claim::Fine),
             (Action::Rebuild, pod) if chosen => (*pod, member.volume) = (None, Volume::Reachable),
-            (Action::Grow, _) if chosen => member.claim = Claim::Fine,
+            (Action::Grow, _) if chosen => member.claim = Claim::Growing,
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Rules for members whose volume is tied to one node, when that node is cordoned or gone.
+//! Rules for members that share a node, and for those whose volume is tied to one that is cordoned or gone.
 
 use super::survey::Need;
 use super::{Action, Health, Hindrance, Member, Next, Reason, Survey, Volume, Wait};
@@ -8,6 +8,14 @@ pub(super) fn rebuild(survey: &Survey) -> Option<Next> {
     let lost = survey.stayers().find(|member| member.is_stranded() && hindrance(survey, member).is_none())?;
     // During a trial its next pod would get the unproved revision.
     survey.set().trial.is_none().then(|| survey.make_pods(Action::Rebuild, [lost.id], Reason::NodeGone))
+}
+
+pub(super) fn move_apart(survey: &Survey) -> Option<Next> {
+    let member = survey.stayers().find(|it| !it.is_primary() && it.live().is_some_and(|pod| pod.should_move))?;
+    // A drain is about to move members anyway, and needs the budget.
+    let is_calm = survey.everyone().all(|member| member.is_healthy() && !member.is_cordoned())
+        && survey.world.groups.iter().all(|group| !group.unseen);
+    (is_calm && survey.is_proved()).then(|| survey.make_pods(Action::Restart, [member.id], Reason::SharedNode))
 }
 
 fn hindrance(survey: &Survey, member: &Member) -> Option<Hindrance> {

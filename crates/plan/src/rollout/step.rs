@@ -72,6 +72,7 @@ pub enum Reason {
     BackToLastGood,
     NodeCordoned,
     NodeGone,
+    SharedNode,
     PrimaryMustRestart,
     PrimaryLeaving,
 }

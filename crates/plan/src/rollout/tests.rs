@@ -12,7 +12,8 @@ fn revision(name: &str) -> Revision {
 
 /// A group whose good revision is `A1`. Each word is a member: its revision, then any of `*` primary, `!` failing,
 /// `~` recovering, `?` pending, `x` stopping, `c` cordoned, `r` configuration refused, `n` needs a restart,
-/// `a` passive, `u` not counted. Its volume: `p` on a cordoned node, `d` doomed, `m` missing for a short while, `l` lost.
+/// `a` passive, `u` not counted, `>` should move.
+/// Its volume: `#` full, `p` on a cordoned node, `d` doomed, `m` missing for a short while, `l` lost.
 fn group(target: &str, replicas: u32, members: &str) -> Group {
     let id = GroupId::default();
     let member = |(word, ordinal): (&str, u32)| {
@@ -31,6 +32,8 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
             restart_requested: false,
             cannot_reload: false,
             reusable: false,
+            should_move: flags.contains('>'),
+            out_of_space: flags.contains('#'),
         };
         let missing = Volume::Missing(Hindrance::Grace);
         let volumes = [('p', Volume::Cordoned), ('d', Volume::Doomed), ('m', missing), ('l', Volume::Lost)];
@@ -240,6 +243,31 @@ fn volumes_grow_whatever_the_members_health_and_the_set_follows_the_proof() {
 
     group.members.iter_mut().for_each(|member| member.pod = Some(Pod { health: Health::Failing, ..Pod::default() }));
     assert_eq!(now(&world(group)), "Grow01 VolumeTooSmall");
+}
+
+#[test]
+fn growth_is_foreseen_to_cure_a_full_volume_and_nothing_else() {
+    for (members, is_stuck) in [("A1!# A1!# A1!#", false), ("A1!# A1~ A1~", false), ("A1* A1 A1!", true)] {
+        let mut group = group("A1", 3, members);
+        group.members.iter_mut().for_each(|member| member.claim = Claim::Small);
+        assert_eq!(forecast(world(group), &|_, _| Claim::Fine).blocked.is_some(), is_stuck, "{members}");
+    }
+    let ungrown = forecast(world(group("A1", 1, "A1!#")), &|_, _| Claim::Fine);
+    assert!(matches!(ungrown.blocked, Some(Wait::Broken(_))));
+}
+
+#[test]
+fn a_member_leaves_a_shared_node_only_while_nothing_else_is_going_on() {
+    for (case, target, members, want) in [
+        ("at rest", "A1", "A1* A1 A1>", "Restart2 SharedNode"),
+        ("never the primary", "A1", "A1*> A1 A1", "Settled"),
+        ("another is catching up", "A1", "A1* A1~ A1>", "Member1"),
+        ("another is being drained", "A1", "A1* A1c A1>", "Settled"),
+        ("a rollout restarts it anyway", "B1", "A1* A1 A1>", "Stage2 Trial"),
+    ] {
+        assert_eq!(now(&world(group(target, 3, members))), want, "{case}");
+    }
+    assert_eq!(now(&World { hold: Some(Hold::Paused), ..world(group("A1", 3, "A1* A1 A1>")) }), "Held(Paused)");
 }
 
 #[test]

@@ -121,6 +121,10 @@ pub struct Pod {
     pub cannot_reload: bool,
     /// If it has to restart, a new server in this pod will do.
     pub reusable: bool,
+    /// It shares its node with another member, and its next pod may get one that is emptier.
+    pub should_move: bool,
+    /// Its volume is full, so growing that is the cure if it fails.
+    pub out_of_space: bool,
 }
 
 /// In the order in which outdated members are replaced.

@@ -222,12 +222,10 @@ impl Cluster {
                 health: pod.health,
                 config: pod.config(),
                 primary: self.primary == Some(ordinal),
-                passive: false,
                 initialized: pod.has_served,
                 cordoned: self.cordoned.contains(&ordinal) && (pod.placed || !self.local),
                 restart_requested: pod.template.restart != wanted.restart,
-                cannot_reload: false,
-                reusable: false,
+                ..plan::Pod::default()
             }),
             claim: match self.claims.get(&ordinal) {
                 Some(&(requested, _)) if requested < self.spec.size => Claim::Small,

@@ -8,7 +8,8 @@ use holdfast_protocol::layout::{BUNDLE_KEY, CONFIG_ANNOTATION, REPORT_ANNOTATION
 use holdfast_protocol::postgres::{Config, ROLE_LABEL};
 use holdfast_protocol::{Bundle, Report, Role};
 use holdfast_testkit::postgres::{Database, manifest};
-use holdfast_testkit::{Audit, Lab, holds_for, run, wait_for};
+use holdfast_testkit::simulated::Specimen;
+use holdfast_testkit::{Audit, Lab, Resource, holds_for, run, wait_for};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::ResourceExt;
 use kube::api::Patch;
@@ -33,6 +34,21 @@ pub async fn start(namespace: &str) -> (Lab, Operator) {
     grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac"]).await;
     let operator = launch(&lab, &["--namespaces", namespace]).await;
     (lab, operator)
+}
+
+/// As [`start`], with the rights for every engine, and what their [specimens](holdfast_testkit::simulated::Specimen) need.
+pub async fn start_all_engines(namespace: &str) -> (Lab, Operator) {
+    let lab = Lab::shared(namespace).await;
+    grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac", "mongodb", "aerospike"]).await;
+    lab.put_secret("root-password", json!({"password": holdfast_testkit::mongodb::PASSWORD})).await;
+    let operator = launch(&lab, &["--namespace", namespace, "--namespaces", namespace]).await;
+    (lab, operator)
+}
+
+pub async fn apply_specimen(lab: &Lab, specimen: Specimen) -> Resource<'_> {
+    let (kind, name) = (specimen.resource(), specimen.api());
+    lab.apply(&specimen.manifest(name).to_string()).await;
+    Resource::new(lab, &kind.api_version, &kind.kind, &kind.plural, name)
 }
 
 /// Installs the CRDs, and some of the chart's templates for a release that is named after the namespace.

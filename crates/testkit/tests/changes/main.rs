@@ -3,6 +3,7 @@
 mod drains;
 mod edits;
 mod mistakes;
+mod spread;
 mod subject;
 mod upgrade;
 mod verbs;

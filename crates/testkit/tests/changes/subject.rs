@@ -79,7 +79,19 @@ impl<'a> Subject<'a> {
         self.lab.apply(&document.to_string()).await;
         self.wait_steps(earlier + planned.len()).await;
         self.wait_ready().await;
-        assert_eq!(self.steps().await[earlier..], planned, "the steps taken, and those planned");
+        // Only `plan` has both manifests, and so can name the fields that cause a restart.
+        let comparable = |steps: &[(String, String)]| -> Vec<String> {
+            let step = |(action, message): &(String, String)| {
+                let compared = message.split_once(':').filter(|_| action == "Restart").map_or(&**message, |it| it.0);
+                format!("{action} {compared}")
+            };
+            steps.iter().map(step).collect()
+        };
+        assert_eq!(
+            comparable(&self.steps().await[earlier..]),
+            comparable(&planned),
+            "the steps taken, and those planned"
+        );
 
         let brief = steps.iter().map(|step| {
             let members = step["members"].as_array().expect("a list of members").iter().map(text);

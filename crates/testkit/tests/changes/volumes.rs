@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::ensure;
+use holdfast_testkit::postgres::Database;
 use holdfast_testkit::{Lab, holds_for, run, wait_for};
 use serde_json::json;
 
@@ -72,6 +73,8 @@ async fn a_full_volume_causes_no_failover_loop_and_growing_it_recovers() {
     })
     .await;
 
+    let plan = db.plan(&db.edited(size("1Gi")), "text").await.success();
+    assert!(plan.contains("grow the volume") && !plan.contains("then stuck"), "{plan}");
     db.edit(size("1Gi")).await;
     db.wait_ready().await;
     wait_for("the condition to clear", async || {
@@ -81,4 +84,18 @@ async fn a_full_volume_causes_no_failover_loop_and_growing_it_recovers() {
     })
     .await;
     recording.finish(&db).await.assert_safe();
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_volume_that_cannot_be_mounted_stalls_in_the_kubelets_words() {
+    let lab = Lab::shared("unmounted").await;
+    let volumes = json!([{"name": "extra", "configMap": {"name": "absent"}}]);
+    let server = json!({"name": "postgres", "volumeMounts": [{"name": "extra", "mountPath": "/extra"}]});
+    let pod = json!({"spec": {"volumes": volumes, "containers": [server]}});
+    let db = Database::apply(&lab, "db", json!({"replicas": 1, "podTemplate": pod})).await;
+    let said = db.wait_said("Stalled", r#"configmap "absent" not found"#).await;
+    assert!(said.starts_with("FailedMount: db-0: "), "{said}");
+    lab.kubectl(&["create", "configmap", "absent"]).await.success();
+    db.wait_ready().await;
 }

@@ -17,7 +17,7 @@ use crate::manifests::Manifest;
 use crate::served::Served;
 use crate::verbs::check::{engine_of, examine};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Default)]
 pub struct Proposal {

@@ -1,0 +1,35 @@
+//! Pods that Kubernetes will not make.
+
+use holdfast_testkit::mongodb::{ReplicaSet, put_administrator};
+use holdfast_testkit::simulated::{Simulation, Specimen};
+use serde_json::json;
+
+use crate::harness::{apply_specimen, start_all_engines};
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn a_pod_that_a_quota_refuses_stalls_every_engine_in_kubernetes_words() {
+    let (lab, _operator) = start_all_engines("no-pods").await;
+    lab.kubectl(&["create", "quota", "none", "--hard=pods=0"]).await.success();
+    lab.kubectl(&["wait", "quota/none", "--for=jsonpath={.status.used.pods}=0"]).await.success();
+    let mut databases = Vec::new();
+    for specimen in Specimen::ALL {
+        databases.push(apply_specimen(&lab, specimen).await);
+    }
+    for db in databases {
+        let said = db.wait_said("Stalled", "exceeded quota: none").await;
+        assert!(said.starts_with("FailedCreate: ") && said.contains("-0 has no pod"), "{said}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make test"]
+async fn so_does_a_refused_pod_of_ops_manager() {
+    let (lab, _operator) = start_all_engines("no-application").await;
+    let _simulation = Simulation::start(&lab.client, std::slice::from_ref(&lab.namespace));
+    put_administrator(&lab).await;
+    let mut manifest = holdfast_testkit::mongodb::application_database("om", json!({}));
+    manifest["spec"]["statefulSet"]["spec"]["template"]["spec"]["priorityClassName"] = "absent".into();
+    lab.apply(&manifest.to_string()).await;
+    ReplicaSet::of_ops_manager(&lab, "om").wait_said("Stalled", "no PriorityClass with name absent").await;
+}
