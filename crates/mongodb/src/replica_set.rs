@@ -5,6 +5,7 @@ mod checks;
 mod connection;
 mod converge;
 mod credentials;
+mod drains;
 mod features;
 mod keys;
 mod place;

@@ -20,6 +20,7 @@ use holdfast_runtime::object::Kind;
 use kube::ResourceExt;
 
 use super::bundle::{Assembly, Stored};
+use super::drains::Turns;
 use super::place::{Place, in_play};
 use super::surroundings::Surroundings;
 use super::{Keeper, Kept, checks, features, standing, survival};
@@ -122,8 +123,15 @@ impl<'a, 'turn, K: Kind> Pass<'a, 'turn, K> {
         self.turn.outcome.started = true;
 
         let shares = survival::shares(places.iter().map(|place| &place.set), &stored.bundle, &observed);
-        let surroundings =
-            Surroundings { whole: &self.whole, stored: &stored, accepted, observed: &observed, shares: &shares };
+        let turns = Turns::ensure(self.turn, &shares).await?;
+        let closed = shares.iter().map(|share| &*share.cluster).filter(|it| !turns.admit(&shares, it, self.turn.now));
+        let surroundings = Surroundings {
+            whole: &self.whole,
+            stored: &stored,
+            accepted,
+            observed: &observed,
+            closed: closed.collect(),
+        };
         for cluster in all.chunk_by(|one, other| one.set.cluster == other.set.cluster) {
             let in_play = places.iter().any(|place| place.set.cluster == cluster[0].set.cluster);
             let Some(site) = cluster[0].site.as_ref().filter(|_| in_play) else { continue };

@@ -16,7 +16,6 @@ use serde_json::json;
 use super::bundle::Stored;
 use super::place::Place;
 use super::services::services;
-use super::survival::{self, Share};
 use crate::model::{Flavour, ReplicaSet};
 
 pub struct Surroundings<'a> {
@@ -25,7 +24,8 @@ pub struct Surroundings<'a> {
     /// Absent if the manifest is refused.
     pub accepted: Option<&'a ReplicaSet>,
     pub observed: &'a Observed,
-    pub shares: &'a [Share],
+    /// The member clusters whose budgets are to admit no eviction.
+    pub closed: BTreeSet<&'a str>,
 }
 
 impl Surroundings<'_> {
@@ -48,8 +48,7 @@ impl Surroundings<'_> {
         site.support.admit_reporters(identity, &spans, accounts).await?;
 
         // Members that have yet to come up are no reason to rewrite the budgets of a new set.
-        let spare = !self.stored.bundle.founded
-            || set.cluster.as_ref().is_none_or(|it| survival::can_spare_one(self.shares, it));
+        let spare = !self.stored.bundle.founded || set.cluster.as_deref().is_none_or(|it| !self.closed.contains(it));
         site.support.keep_budget_of(identity, (self.observed.size > 1).then_some(spare.into())).await?;
         let Some((wanted, placement)) = self.accepted.zip(placement) else { return Ok(()) };
         // Ops Manager's own Services have the same owner.

@@ -13,6 +13,8 @@ pub struct Share {
     pub electable: u32,
     /// The votes of its members that are not healthy.
     pub down: u32,
+    /// The votes of its members on cordoned nodes.
+    pub cordoned: u32,
 }
 
 /// Empty unless the set spans clusters.
@@ -25,6 +27,7 @@ pub fn shares<'a>(sets: impl Iterator<Item = &'a Set>, bundle: &Bundle, observed
             share.votes += 1;
             share.electable += u32::from(member.priority > 0.0);
             share.down += u32::from(!observed.member(set.group.member(ordinal)).is_some_and(|it| it.is_healthy()));
+            share.cordoned += u32::from(observed.is_on_cordoned_node(set.group.member(ordinal)));
         }
         Some(share)
     });
@@ -53,22 +56,15 @@ pub fn warning(shares: &[Share], field: &str) -> Option<Refusal> {
     (!fatal.is_empty()).then(|| Refusal::new("FatalCluster", message))
 }
 
-/// Whether a drain may take one more member of this cluster. Its own budget cannot see who is down elsewhere.
-pub fn can_spare_one(shares: &[Share], cluster: &str) -> bool {
-    let votes = total(shares, |share| share.votes);
-    let down_elsewhere: u32 = shares.iter().filter(|share| share.cluster != cluster).map(|share| share.down).sum();
-    let votes_here = shares.iter().any(|share| share.cluster == cluster && share.votes > 0);
-    down_elsewhere == 0 || !votes_here || 2 * (votes - down_elsewhere - 1) > votes
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Each cluster's votes, and how many of them are down.
-    fn layout(clusters: &[(u32, u32)]) -> Vec<Share> {
-        let named = clusters.iter().zip('a'..);
-        named.map(|(&(votes, down), name)| Share { cluster: name.into(), votes, electable: votes, down }).collect()
+    fn layout(votes: &[u32]) -> Vec<Share> {
+        let named = votes.iter().zip('a'..);
+        named
+            .map(|(&votes, name)| Share { cluster: name.into(), votes, electable: votes, ..Share::default() })
+            .collect()
     }
 
     #[test]
@@ -76,7 +72,7 @@ mod tests {
         for (votes, want) in
             [(&[2, 2, 1][..], "abc"), (&[3, 2], "b"), (&[4, 3], "b"), (&[2, 2], ""), (&[3, 2, 1], "bc")]
         {
-            let shares = layout(&votes.iter().map(|votes| (*votes, 0)).collect::<Vec<_>>());
+            let shares = layout(votes);
             let survived: String = shares.iter().filter(|it| survives(&shares, it)).map(|it| &*it.cluster).collect();
             assert_eq!(survived, want, "{votes:?}");
             assert_eq!(warning(&shares, "spec").is_none(), want.len() == votes.len());
@@ -85,21 +81,8 @@ mod tests {
 
     #[test]
     fn the_only_cluster_that_can_lead_is_fatal() {
-        let mut shares = layout(&[(2, 0), (2, 0), (1, 0)]);
+        let mut shares = layout(&[2, 2, 1]);
         (shares[1].electable, shares[2].electable) = (0, 0);
         assert!(warning(&shares, "spec").unwrap().message.contains("with votes 2+2+1, losing a would"));
-    }
-
-    #[test]
-    fn a_drain_waits_only_where_it_would_end_the_majority() {
-        for (clusters, want) in [
-            (&[(2, 0), (2, 0), (1, 0)][..], true),
-            (&[(2, 0), (2, 0), (1, 1)], true),
-            (&[(2, 0), (2, 2), (1, 0)], false),
-            (&[(1, 0), (1, 1), (1, 0)], false),
-            (&[(1, 0), (1, 0)], true),
-        ] {
-            assert_eq!(can_spare_one(&layout(clusters), "a"), want, "{clusters:?}");
-        }
     }
 }

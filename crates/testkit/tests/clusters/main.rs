@@ -2,6 +2,7 @@
 //! first. The application runs only where a test loads its stand-in.
 
 mod aerospike;
+mod drains;
 mod layout;
 mod lists;
 mod ops_manager;
