@@ -55,6 +55,13 @@ rules:
     resources: [secrets]
     verbs: [patch]
   {{- if $served.opsmanagers }}
+  # A new Ops Manager is closed to the network, and gets its first user through its own pod.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
   # The databases that backup stores refer to.
   - apiGroups: [mongodb.com]
     resources: [mongodb, mongodbusers]

@@ -13,6 +13,7 @@ use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use crate::indexes;
+use crate::ops_manager::end_isolation;
 use crate::replica_set::{Exporter, Keeper};
 
 pub const ANNOTATION: &str = holdfast_members::marks::FOOTPRINT;
@@ -97,6 +98,7 @@ async fn clear(site: &Site, whole: &Identity) -> Result<Option<String>> {
     if !left.is_empty() {
         return Ok(Some(left.join(", ")));
     }
+    end_isolation(site, identity).await?;
     site.support.withdraw(identity).await?;
     site.appliers().secrets.sync(key, &[]).await?;
     site.appliers().config_maps.sync(key, &[]).await.map(|()| None)

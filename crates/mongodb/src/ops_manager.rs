@@ -10,10 +10,12 @@ mod remote;
 mod render;
 pub mod status;
 mod stores;
+mod tunnel;
 mod validate;
 mod versions;
 
 pub use self::api::{API, MongoDbOpsManager, OpsManager, definitions};
+pub(crate) use self::controller::end_isolation;
 pub use self::controller::run;
 pub use self::preview::{pod_templates, preview, secrets};
 pub use self::validate::{ACCESS_LIST, check};

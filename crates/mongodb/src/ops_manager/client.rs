@@ -21,6 +21,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::remote::Resolver;
+use super::tunnel::Tunnel;
 use crate::replica_set::escape;
 
 const PREFIX: &str = "/api/public/v1.0";
@@ -81,6 +82,8 @@ pub struct Endpoint {
 pub struct Client {
     http: hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>,
     url: String,
+    /// It takes the place of `http`.
+    tunnel: Option<Tunnel>,
     key: Option<ApiKey>,
     challenge: Option<PasswordClient>,
     deadline: Instant,
@@ -101,7 +104,19 @@ impl Client {
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
         let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
         let http = http.build(connector.wrap_connector(tcp));
-        Self { http, url: endpoint.url.clone(), key, challenge: None, deadline: Instant::now() + patience }
+        Self {
+            http,
+            url: endpoint.url.clone(),
+            tunnel: None,
+            key,
+            challenge: None,
+            deadline: Instant::now() + patience,
+        }
+    }
+
+    pub fn through(tunnel: &Tunnel, key: Option<ApiKey>, patience: Duration) -> Self {
+        let endpoint = Endpoint { url: tunnel.url.clone(), authorities: String::new() };
+        Self { tunnel: Some(tunnel.clone()), ..Self::new(&endpoint, key, patience) }
     }
 
     /// The key comes with the very first user, and never again. It works only from the networks in `access`.
@@ -181,9 +196,13 @@ impl Client {
                 request.header(header::AUTHORIZATION, challenge.respond(&parameters).map_err(|_| Error::Strange)?);
         }
         let request = request.body(Full::new(body.clone())).map_err(|_| Error::Strange)?;
-        let http = self.http.clone();
+        let (http, tunnel) = (self.http.clone(), self.tunnel.clone());
         let exchange = async move {
-            let (head, body) = http.request(request).await.map_err(|error| unreachable(&error))?.into_parts();
+            let response = match tunnel {
+                Some(tunnel) => tunnel.request(request).await.map_err(|error| unreachable(&*error))?,
+                None => http.request(request).await.map_err(|error| unreachable(&error))?,
+            };
+            let (head, body) = response.into_parts();
             let body = Limited::new(body, LARGEST_ANSWER).collect().await.map_err(|_| Error::Strange)?;
             Ok(Response::from_parts(head, body.to_bytes()))
         };

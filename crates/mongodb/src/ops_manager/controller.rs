@@ -7,6 +7,7 @@ mod crew;
 mod errands;
 mod inheritance;
 mod inputs;
+mod isolation;
 mod keepsakes;
 mod key_secret;
 mod references;
@@ -25,6 +26,7 @@ use kube::{Api, Client, ResourceExt};
 
 use self::admission::Admissions;
 use self::errands::Errands;
+pub(crate) use self::isolation::end_isolation;
 use self::report::Parts;
 use super::history::{History, Note, parsed};
 use super::model::{Installation, Role};

@@ -37,6 +37,24 @@ pub struct History {
     pub served: Option<String>,
     /// The database was found blank, and no API key has worked on it since.
     pub awaits_first_user: bool,
+    #[serde(skip_serializing_if = "Access::is_open")]
+    pub access: Access,
+}
+
+/// Whether anybody but the operator can reach the application, which takes its first caller as its administrator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Access {
+    Closed,
+    /// It has a user, and some cluster may still have the NetworkPolicy.
+    Opening,
+    #[default]
+    Open,
+}
+
+impl Access {
+    fn is_open(&self) -> bool {
+        *self == Self::Open
+    }
 }
 
 /// What we have set up through Ops Manager's API.

@@ -1,6 +1,6 @@
 //! What a manifest would come to, by the controller's own rules and with no write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_members::{Images, Refusal};
 use holdfast_runtime::findings::Invalid;
@@ -73,29 +73,15 @@ fn notes(before: &Installation, after: &Installation) -> Vec<String> {
             "then Ops Manager restarts on {version}, which cannot be undone, and then every daemon does"
         ));
     }
-    let shared = |it: &Installation| {
-        let backup =
-            it.backup.as_ref().map(|backup| (backup.kmip().cloned(), backup.queryable_backup_secret_ref.clone()));
-        (it.tls.as_ref().map(|tls| tls.secret.clone()), it.database.tls.is_some(), backup.unwrap_or_default())
-    };
     for (role, what) in [(Role::Application, "application pods"), (Role::Daemon, "Backup Daemons")] {
         let count =
             |it: &Installation| it.placements.iter().map(|placement| placement.pods(role).replicas).sum::<u32>();
         if count(before) != count(after) {
             notes.push(format!("the {what} go from {} to {}", count(before), count(after)));
         }
-        let restarts = after.placements.iter().any(|new| {
-            let mut old = before.placements.iter().filter(|old| old.cluster == new.cluster);
-            old.any(|old| {
-                let (was, is) = (old.pods(role), new.pods(role));
-                let is_same =
-                    (&was.jvm_parameters, &was.logging, &was.workload.template, &old.configuration, &old.domain)
-                        == (&is.jvm_parameters, &is.logging, &is.workload.template, &new.configuration, &new.domain);
-                was.replicas.min(is.replicas) > 0 && (!is_same || shared(before) != shared(after))
-            })
-        });
-        if restarts && before.version == after.version {
-            notes.push(format!("the {what} restart, one at a time"));
+        let causes = Vec::from_iter(causes_of_restarts(role, before, after));
+        if !causes.is_empty() && before.version == after.version {
+            notes.push(format!("the {what} restart, one at a time: {} changed", causes.join(", ")));
         }
     }
     if let Some((before, after)) = before.backup.as_ref().zip(after.backup.as_ref()) {
@@ -107,4 +93,30 @@ fn notes(before: &Installation, after: &Installation) -> Vec<String> {
         }
     }
     notes
+}
+
+/// The fields whose change restarts this role's pods.
+fn causes_of_restarts(role: Role, before: &Installation, after: &Installation) -> BTreeSet<&'static str> {
+    let certificate = |it: &Installation| it.tls.as_ref().map(|tls| tls.secret.clone());
+    let kmip = |it: &Installation| it.backup.as_ref()?.kmip().cloned();
+    let queryable = |it: &Installation| it.backup.as_ref()?.queryable_backup_secret_ref.clone();
+    let mut causes = BTreeSet::new();
+    for new in &after.placements {
+        let Some(old) = before.placements.iter().find(|old| old.cluster == new.cluster) else { continue };
+        let (was, is) = (old.pods(role), new.pods(role));
+        let changes = [
+            ("jvmParameters", was.jvm_parameters != is.jvm_parameters),
+            ("logging", was.logging != is.logging),
+            ("statefulSet", was.workload.template != is.workload.template),
+            ("configuration", old.configuration != new.configuration),
+            ("clusterDomain", old.domain != new.domain),
+            ("security", certificate(before) != certificate(after)),
+            ("applicationDatabase.security", before.database.tls.is_some() != after.database.tls.is_some()),
+            ("backup.encryption.kmip", kmip(before) != kmip(after)),
+            ("backup.queryableBackupSecretRef", queryable(before) != queryable(after)),
+        ];
+        let has_pods = was.replicas.min(is.replicas) > 0;
+        causes.extend(changes.into_iter().filter(|(_, changed)| *changed && has_pods).map(|(field, _)| field));
+    }
+    causes
 }

@@ -4,7 +4,7 @@ mod stores;
 
 use std::time::Duration;
 
-use holdfast_testkit::mongodb::{FIRST_RELEASE, OpsManager, SECOND_RELEASE};
+use holdfast_testkit::mongodb::{FIRST_RELEASE, OpsManager, ReplicaSet, SECOND_RELEASE};
 use holdfast_testkit::{Lab, true_condition};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
@@ -97,6 +97,42 @@ async fn it_starts_in_order_with_tls_upgrades_and_returns_over_kept_volumes() {
     lab.kubectl(&["patch", "secret", "om-gen-key", "--patch", &json!({"data": gen_key}).to_string()]).await.success();
     om.wait_running().await;
     assert_eq!(om.api_key().await.unwrap(), key);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_new_one_is_closed_until_its_own_resource_has_made_the_first_user() {
+    let lab = Lab::shared("om-first").await;
+    let small = json!({"backup": {"enabled": false}});
+    let (new, other) =
+        (OpsManager::prepare(&lab, "new").await, OpsManager { database: ReplicaSet::of_ops_manager(&lab, "other") });
+    let mut waiting = small.clone();
+    json_patch::merge(
+        &mut waiting,
+        &json!({"adminCredentials": "later", "externalConnectivity": {"type": "NodePort"}}),
+    );
+    new.apply(&waiting).await;
+    new.wait_said("Reconciling", "Secret later does not exist").await;
+    let policy = lab.object("networkpolicy", "new-first-user").await.unwrap()["spec"].take();
+    assert_eq!(json!([policy["policyTypes"], policy["ingress"]]), json!([["Ingress"], null]));
+    assert!(lab.names("services").await.unwrap().iter().all(|name| !name.contains("new-svc")));
+
+    println!("A resource that points at it makes its user at home, even where no NetworkPolicy is enforced");
+    let address = lab.object("pod", "new-0").await.unwrap()["status"]["podIP"].take();
+    let everyone = json!({"podSelector": {}, "ingress": [{}]});
+    let open = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open"}, "spec": everyone});
+    lab.apply(&open.to_string()).await;
+    let mut pointing = small.clone();
+    pointing["opsManagerURL"] = format!("http://{}:8080", address.as_str().unwrap()).into();
+    other.apply(&pointing).await;
+    other.wait_said("Stalled", "check that it leads to this Ops Manager").await;
+    other.call("GET", DAEMONS, None).await.unwrap();
+
+    new.edit(json!({"adminCredentials": "ops-manager-admin"})).await;
+    new.wait_phases(["Running", "Running", "Disabled"]).await;
+    new.call("GET", DAEMONS, None).await.unwrap();
+    lab.object("service", "new-svc-ext").await.unwrap();
+    assert_eq!(lab.names("networkpolicies").await.unwrap(), ["networkpolicy.networking.k8s.io/open"]);
 }
 
 /// Longer than the time between two rounds of the operator's.

@@ -25,11 +25,14 @@ type Rule = (&'static str, &'static [&'static str], &'static [&'static str]);
 const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
 const CLUSTER_RULES: [Rule; 2] = [("", &["nodes"], &["get", "list", "watch"]), ("", &["persistentvolumes"], &["get"])];
 /// With neither `bind` nor `escalate`, the operator can pass on only rights that it holds.
-const NAMESPACE_RULES: [Rule; 8] = [
+const NAMESPACE_RULES: [Rule; 11] = [
     ("", &["services", "serviceaccounts"], MANAGE),
     ("", &["secrets", "configmaps"], &["get", "list", "watch", "create", "update", "patch", "delete"]),
     ("", &["pods", "persistentvolumeclaims"], &["get", "list", "watch", "patch", "delete"]),
     ("", &["pods/eviction"], &["create"]),
+    ("", &["pods/portforward"], &["get", "create"]),
+    ("", &["events"], &["list"]),
+    ("networking.k8s.io", &["networkpolicies"], &["get", "create", "delete"]),
     ("apps", &["statefulsets"], MANAGE),
     ("policy", &["poddisruptionbudgets"], MANAGE),
     (RBAC, &["roles", "rolebindings"], MANAGE),

@@ -15,12 +15,16 @@ use super::errands::Errands;
 use super::key_secret::{find, key_in, write};
 use super::{Attempt, POLL, Pass, SOON};
 use crate::ops_manager::client::{self, Administrator, ApiKey, Client, Endpoint};
+use crate::ops_manager::history::Access;
 use crate::ops_manager::model::Installation;
+use crate::ops_manager::tunnel::Tunnel;
 use crate::ops_manager::validate::ACCESS_LIST;
 
 const CHECKING: Duration = Duration::from_secs(10);
 /// Giving up on this call could lose the key.
 const CREATING: Duration = Duration::from_secs(300);
+const KEY_LOST: &str = "ApiKeyLost";
+const KEY_REFUSED: &str = "ApiKeyRefused";
 
 #[derive(Default)]
 pub struct Admissions {
@@ -42,6 +46,10 @@ struct Admission {
     /// In the operator's namespace.
     secrets: Api<Secret>,
     endpoint: Endpoint,
+    /// The first user is made only through this, as the endpoint may be somebody else's Ops Manager.
+    tunnel: Tunnel,
+    /// Nothing but the tunnel reaches the application.
+    is_closed: bool,
     administrator: Result<Administrator, Refusal>,
     access_list: Vec<String>,
     /// The database was found blank, so a stored key may be an earlier database's.
@@ -51,15 +59,23 @@ struct Admission {
 
 impl Pass<'_> {
     /// A key that Ops Manager has lately accepted. Absent until the first talk has ended.
-    pub(super) async fn admit(&mut self, wanted: &Installation, endpoint: &Endpoint) -> Attempt<Option<ApiKey>> {
+    pub(super) async fn admit(
+        &mut self,
+        wanted: &Installation,
+        endpoint: &Endpoint,
+        tunnel: Tunnel,
+    ) -> Attempt<Option<ApiKey>> {
         let administrator = self.administrator(wanted).await;
         let administrator = self.settle(administrator)?;
-        let inputs = digest(&(&self.life, endpoint, administrator.as_ref().ok()));
+        let is_closed = self.history.value.access == Access::Closed;
+        let inputs = digest(&(&self.life, is_closed, endpoint, administrator.as_ref().ok()));
         let admissions = &self.controller.admissions;
         let admission = Admission {
             owner: self.turn.key.clone(),
             secrets: Api::default_namespaced(self.turn.client()),
             endpoint: endpoint.clone(),
+            tunnel,
+            is_closed,
             administrator,
             access_list: wanted.access_list.clone(),
             awaits_first_user: self.history.value.awaits_first_user,
@@ -74,6 +90,15 @@ impl Pass<'_> {
         };
         let (result, again) = admissions.errands.poll(&self.turn.key, inputs, work, self.waker());
         self.turn.look_again(again);
+        let has_user = |result: &Result<_, Refusal>| {
+            result.as_ref().err().is_none_or(|it| [KEY_LOST, KEY_REFUSED].contains(&it.reason))
+        };
+        if is_closed && result.as_ref().is_some_and(has_user) {
+            self.history.value.access = Access::Opening;
+            self.save_history().await?;
+            self.turn.look_again(Duration::ZERO);
+            return Ok(None);
+        }
         Ok(result.transpose()?)
     }
 
@@ -126,25 +151,31 @@ impl Admission {
         }
         let stored = key_in(&secret);
         if let Some(key) = &stored {
-            match Client::new(&self.endpoint, Some(key.clone()), CHECKING).get("").await {
+            let mut client = match self.is_closed {
+                true => Client::through(&self.tunnel, Some(key.clone()), CHECKING),
+                false => Client::new(&self.endpoint, Some(key.clone()), CHECKING),
+            };
+            match client.get("").await {
                 Ok(_) => return Ok(key.clone()),
                 Err(error) if error.status() == Some(401) => {}
-                Err(error) => return Err(self.explain(&error).into()),
+                Err(error) => return Err(self.explain(&error, self.is_closed).into()),
             }
         }
         let locked_out = || {
             let cause = if stored.is_some() { "refuses the API key" } else { "has users, and no API key is" };
             let message = format!(
                 "Ops Manager {cause} in Secret {name} of the operator's namespace; make a global API key with the role \
-                 Global Owner, and store it there as publicKey and privateKey"
+                 Global Owner, and store it there as publicKey and privateKey. If spec.opsManagerURL is set, check that it \
+                 leads to this Ops Manager"
             );
-            Refusal::new("ApiKeyLost", message)
+            Refusal::new(KEY_LOST, message)
         };
         if stored.is_some() && !self.awaits_first_user {
             return Err(locked_out().into());
         }
-        let administrator =
-            self.administrator.clone().map_err(|why| if stored.is_some() { locked_out() } else { why })?;
+        // A refused key does not show that there is a user, which would open a closed application.
+        let is_lost = stored.is_some() && !self.is_closed;
+        let administrator = self.administrator.clone().map_err(|why| if is_lost { locked_out() } else { why })?;
 
         // The key is shown once, so first prove that it can be stored.
         let secret = match secret.metadata.resource_version {
@@ -152,7 +183,7 @@ impl Admission {
             None => self.secrets.create(&posting(), &secret).deadline().await?,
         };
         self.secrets.replace(&name, &PostParams { dry_run: true, ..posting() }, &secret).deadline().await?;
-        match Client::new(&self.endpoint, None, CREATING).create_user(&administrator, &self.access_list).await {
+        match Client::through(&self.tunnel, None, CREATING).create_user(&administrator, &self.access_list).await {
             Ok(Some(key)) => {
                 lock(&self.unsaved).insert(self.owner.clone(), key.clone());
                 tokio::spawn(self.clone().keep_saving());
@@ -163,7 +194,13 @@ impl Admission {
                     format!("spec.adminCredentials: {error}; check the user's name and the password's strength");
                 Err(Refusal::new("AdministratorRefused", message).into())
             }
-            Err(error) if error.status() != Some(409) => Err(self.explain(&error).into()),
+            // From here a 403 concerns no key, and so does not show that there is a user.
+            Err(error) if error.status() == Some(403) => Err(Refusal::new(
+                "AdministratorRefused",
+                format!("the first user cannot be made: {error}; its log says why"),
+            )
+            .into()),
+            Err(error) if error.status() != Some(409) => Err(self.explain(&error, true).into()),
             _ => Err(locked_out().into()),
         }
     }
@@ -179,13 +216,16 @@ impl Admission {
         Ok(key)
     }
 
-    fn explain(&self, error: &client::Error) -> Refusal {
-        let url = &self.endpoint.url;
+    fn explain(&self, error: &client::Error, through_tunnel: bool) -> Refusal {
+        let url = if through_tunnel { &format!("the pod {}", self.tunnel.pod) } else { &self.endpoint.url };
         if error.status() == Some(403) {
             let remedy = format!("add the operator's address to the key's access list (for a new key: {ACCESS_LIST})");
-            return Refusal::new("ApiKeyRefused", format!("at {url}, {error}; {remedy}"));
+            return Refusal::new(KEY_REFUSED, format!("at {url}, {error}; {remedy}"));
         }
-        let remedy = "if that lasts, check spec.opsManagerURL and spec.security.tls.ca";
+        let remedy = match through_tunnel {
+            true => "if that lasts, check that the operator may port-forward to it",
+            false => "if that lasts, check spec.opsManagerURL and spec.security.tls.ca",
+        };
         Refusal::waiting("OpsManagerUnreachable", format!("at {url}, {error}; {remedy}"))
     }
 }

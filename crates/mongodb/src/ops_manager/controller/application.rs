@@ -8,9 +8,9 @@ use holdfast_runtime::{Result, digest};
 use semver::Version;
 
 use super::crew::Crew;
-use super::{Attempt, Pass};
+use super::{Attempt, POLL, Pass};
 use crate::indexes::Indexes;
-use crate::ops_manager::history::parsed;
+use crate::ops_manager::history::{Access, parsed};
 use crate::ops_manager::model::{Installation, Placement, Role};
 use crate::ops_manager::render::files::Files;
 use crate::ops_manager::render::{Group, Inputs};
@@ -58,6 +58,9 @@ impl<'a> Pass<'a> {
         let history = &mut self.history.value;
         if is_first_start {
             history.clusters.clear();
+            if history.awaits_first_user {
+                history.access = Access::Closed;
+            }
         }
         let reached = places.iter().filter(|place| place.site.is_ok());
         history.clusters.extend(reached.filter_map(|place| place.placement.cluster.clone().zip(place.index)));
@@ -76,6 +79,7 @@ impl<'a> Pass<'a> {
                 seats -= crew.replicas;
             }
         }
+        self.ensure_isolation(&places, &crews).await?;
         self.keep_crews(wanted, &crews).await?;
         let is_settled = serves && crews.iter().all(Crew::is_settled);
         if is_settled && places.iter().all(|place| place.site.is_ok()) {
@@ -91,8 +95,8 @@ impl<'a> Pass<'a> {
         }
 
         let mut key = None;
-        if serves {
-            let admitted = self.admit(wanted, &gathered.endpoint).await;
+        if let Some(tunnel) = crews.iter().find_map(|crew| crew.tunnel(wanted)) {
+            let admitted = self.admit(wanted, &gathered.endpoint, tunnel).await;
             match self.settle(admitted)? {
                 Ok(Some(admitted)) => key = Some(admitted),
                 Ok(None) => (self.parts.application.is_unknown, self.parts.backup.is_unknown) = (true, true),
@@ -170,7 +174,7 @@ impl<'a> Pass<'a> {
             }
             let exists = crew.children.set.is_some();
             let mut attempts = Vec::new();
-            if crew.may_apply || exists {
+            if (crew.may_apply || exists) && self.history.value.access != Access::Closed {
                 attempts.push(crew.surround(wanted).await.map_err(Into::into));
             }
             if crew.may_apply && !(exists && self.turn.outcome.paused) && !(is_rolling && crew.would_disturb()) {
@@ -181,6 +185,14 @@ impl<'a> Pass<'a> {
                 if let Err(refusal) = self.settle(attempt)? {
                     self.parts.of(crew.group.role).hold_up(refusal);
                 }
+            }
+            if !crew.is_settled() {
+                let obstacle = crew.obstacle(self.turn.now).await.map_err(Into::into);
+                if let Ok(Some(refusal)) | Err(refusal) = self.settle(obstacle)? {
+                    self.parts.of(crew.group.role).hold_up(refusal);
+                }
+                // No watch tells of events.
+                self.turn.look_again(POLL);
             }
             crew.describe(self.parts.of(crew.group.role));
         }

@@ -18,6 +18,7 @@ use super::report::Part;
 use crate::ops_manager::model::{Installation, Placement};
 use crate::ops_manager::render::{Group, Inputs, Rendered};
 use crate::ops_manager::status::{ClaimStatus, NotReady, ResourceError};
+use crate::ops_manager::tunnel::Tunnel;
 
 /// For a daemon whose database has been migrated under it. Its own stop would wait for jobs that cannot finish.
 const SHORT_GRACE_SECONDS: u32 = 30;
@@ -152,6 +153,25 @@ impl<'a> Crew<'a> {
             pods.delete(&pod.name, &hurried).deadline().await?;
         }
         Ok(())
+    }
+
+    /// To a pod that is ready.
+    pub fn tunnel(&self, installation: &Installation) -> Option<Tunnel> {
+        let (pod, key) = (self.children.pods.iter().find(|pod| is_ready(pod))?, &self.group.identity.key);
+        Some(Tunnel {
+            pods: Api::namespaced(self.site.runtime.client(), key.namespace()),
+            pod: pod.name.clone(),
+            url: installation.inner_url(key.name(), key.namespace(), &self.placement.domain),
+        })
+    }
+
+    /// Why a pod cannot be created, or get its volumes or its network.
+    pub async fn obstacle(&self, now: jiff::Timestamp) -> Result<Option<Refusal>> {
+        let (client, namespace) = (self.site.runtime.client(), self.group.identity.key.namespace());
+        let found = self.children.clone().read_obstacles(&client, namespace, now).await?;
+        Ok(found
+            .first()
+            .map(|(name, it)| Refusal::new("PodCannotStart", format!("{name}: {}: {}", it.reason, it.message))))
     }
 
     /// Adds what it has and what it lacks to its part's status.

@@ -5,7 +5,7 @@ use holdfast_members::sites::{Absence, Site};
 use holdfast_runtime::Result;
 
 use super::application::unreachable;
-use super::{Pass, SOON};
+use super::{Pass, SOON, end_isolation};
 use crate::ops_manager::model::{Installation, Role};
 use crate::ops_manager::render::Group;
 
@@ -43,6 +43,9 @@ impl Pass<'_> {
         for role in [Role::Daemon, Role::Application] {
             let group = Group::new(&self.identity, role, Some(index), site.is_own);
             left.extend(vacate(&site, &group, true).await?);
+        }
+        if left.is_empty() {
+            end_isolation(&site, &self.identity).await?;
         }
         Ok(Ok(left))
     }

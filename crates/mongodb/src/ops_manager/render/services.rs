@@ -39,6 +39,13 @@ impl Group {
         [internal].into_iter().chain(external).collect()
     }
 
+    /// In every cluster alike, as a mesh joins the Services of one name.
+    pub fn service_selector(&self) -> BTreeMap<String, String> {
+        let mut selector = self.identity.selector.clone();
+        selector.remove("pod-anti-affinity");
+        selector
+    }
+
     fn service_of(&self, name: &str, given: &ConnectivitySpec, target: u16, backup: Option<u16>) -> Value {
         let node_port = given.port.filter(|_| given.type_ == Some(ServiceType::NodePort));
         let main = json!({
@@ -48,14 +55,11 @@ impl Group {
         let backup =
             backup.map(|port| json!({"name": "backup-port", "protocol": "TCP", "port": port, "targetPort": port}));
         let set = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        // In every cluster alike, as a mesh joins the Services of one name.
-        let mut selector = self.identity.selector.clone();
-        selector.remove("pod-anti-affinity");
         json!({
             "apiVersion": "v1", "kind": "Service",
             "metadata": self.metadata(name, &BTreeMap::new(), &given.annotations),
             "spec": {
-                "type": given.type_, "selector": selector, "ports": Vec::from_iter(std::iter::once(main).chain(backup)),
+                "type": given.type_, "selector": self.service_selector(), "ports": Vec::from_iter(std::iter::once(main).chain(backup)),
                 "clusterIP": set(&given.cluster_ip), "loadBalancerIP": set(&given.load_balancer_ip),
                 "externalTrafficPolicy": given.external_traffic_policy,
             },
