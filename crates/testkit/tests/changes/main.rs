@@ -2,6 +2,7 @@
 
 mod drains;
 mod edits;
+mod losses;
 mod mistakes;
 mod spread;
 mod subject;

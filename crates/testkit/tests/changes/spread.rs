@@ -1,11 +1,11 @@
-//! Members that a drain has put on one node, and the loss of two at once.
+//! Members that a drain has put on one node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::ensure;
 use holdfast_testkit::postgres::Database;
-use holdfast_testkit::{Lab, OPERATOR_NAMESPACE, holds_for, true_condition, wait_for};
+use holdfast_testkit::{Lab, holds_for};
 use serde_json::json;
 
 use crate::subject::Subject;
@@ -60,31 +60,4 @@ async fn they_move_apart_once_there_is_room_and_never_loop_without_it() {
     assert_steps_stay(&db, earlier + 2).await;
     db.wait_said("Degraded", "MembersShareNode").await;
     recording.finish(&db).await.assert_safe();
-}
-
-#[tokio::test]
-#[ignore = "needs the lab: make e2e"]
-async fn a_primary_that_is_lost_with_a_standby_is_missed_before_kubernetes_notices() {
-    let lab = Lab::exclusive("double-loss").await;
-    let db = Database::create_spread(&lab, "db", json!({})).await;
-    let operators = lab.kubectl(&["get", "pods", "-n", OPERATOR_NAMESPACE, "-ojsonpath={..nodeName}"]).await.success();
-    let mut doomed = db.members().await.unwrap();
-    doomed.retain(|member| !operators.contains(&member.node));
-    assert_eq!(doomed.len(), 2, "the operator runs on {operators}");
-    let primary = &doomed[0];
-    if !primary.primary {
-        lab.holdfast(&["switchover", "db", "--to", &primary.name]).await.success();
-        db.wait_ready().await;
-    }
-
-    tokio::join!(lab.power_off(&doomed[0].node), lab.power_off(&doomed[1].node));
-    wait_for("the status to name no primary", async || {
-        let object = db.get().await?;
-        let status = &object["status"];
-        ensure!(status["phase"] == "NotReady" && status["primary"].is_null(), "it is {status}");
-        ensure!(true_condition(&object, "AcceptingConnection").is_none());
-        Ok(())
-    })
-    .await;
-    assert!(db.member(&primary.name).await.unwrap().ready, "Kubernetes has noticed first");
 }
