@@ -11,3 +11,9 @@ pub fn now() -> Duration {
 pub fn since(moment: Duration) -> Duration {
     now().saturating_sub(moment)
 }
+
+/// For how long `holds` has been true.
+pub fn lasted(since: &mut Option<Duration>, holds: bool, now: Duration) -> Option<Duration> {
+    *since = holds.then(|| since.unwrap_or(now));
+    since.map(|since| now - since)
+}

@@ -1,8 +1,10 @@
 //! Prometheus's text format, and the gauges that every member has.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
+use holdfast_protocol::postgres::SlotStatus;
 use holdfast_protocol::reason::COMMITS_BLOCKED;
 use holdfast_protocol::{LiveStatus, Role};
 use tokio::sync::Mutex;
@@ -12,6 +14,15 @@ use crate::clock;
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4";
 /// Anyone may scrape, so the server is asked no more often than this.
 const KEPT: Duration = Duration::from_secs(2);
+
+type SlotGauge = (&'static str, fn(&SlotStatus) -> Option<i128>);
+const SLOT_GAUGES: [SlotGauge; 5] = [
+    ("holdfast_slot_active", |slot| Some(slot.active.into())),
+    ("holdfast_slot_retained_bytes", |slot| Some(slot.retained_bytes.into())),
+    ("holdfast_slot_lag_bytes", |slot| slot.lag_bytes.map(Into::into)),
+    ("holdfast_slot_headroom_bytes", |slot| slot.headroom_bytes.map(Into::into)),
+    ("holdfast_slot_copies", |slot| slot.copies.len().try_into().ok()),
+];
 
 /// The server's metrics as last rendered.
 #[derive(Default)]
@@ -48,6 +59,12 @@ pub fn member(text: &mut String, status: &LiveStatus) {
     family(text, "holdfast_member_standby_lag_bytes", "gauge", lags);
     if let Some(lag) = status.lag_seconds {
         gauge(text, "holdfast_member_lag_seconds", lag);
+    }
+    let reasons: BTreeSet<&String> = report.warnings.iter().map(|warning| &warning.reason).collect();
+    family(text, "holdfast_member_warning", "gauge", reasons.iter().map(|it| (labels(&["reason"], &[it]), 1)));
+    for (name, value) in SLOT_GAUGES.iter().filter(|_| !status.slots.is_empty()) {
+        let samples = status.slots.iter().filter_map(|slot| Some((labels(&["slot"], &[&slot.name]), value(slot)?)));
+        family(text, name, "gauge", samples);
     }
 }
 

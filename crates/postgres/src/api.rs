@@ -33,6 +33,8 @@ impl Kind for PostgresKind {
 pub fn deletion_policy(postgres: &Postgres) -> DeletionPolicy {
     let spec = postgres.spec.to_value();
     let policy = match &spec["deletionPolicy"] {
+        // There are no claims to keep, and a kept bundle would be of a database that is gone.
+        Value::Null if spec["storageType"] == "Ephemeral" => DeletionPolicy::Delete,
         Value::Null => DeletionPolicy::default(),
         policy => DeletionPolicy::deserialize(policy).unwrap_or(DeletionPolicy::Halt),
     };
@@ -63,7 +65,9 @@ mod tests {
     fn the_deletion_policy_errs_towards_keeping_data() {
         use DeletionPolicy::*;
         for (spec, want) in [
-            (json!({}), Delete),
+            (json!({}), Halt),
+            (json!({"storageType": "Ephemeral"}), Delete),
+            (json!({"deletionPolicy": "Delete"}), Delete),
             (json!({"deletionPolicy": "WipeOut", "replicas": "broken"}), WipeOut),
             (json!({"deletionPolicy": "WipeOut", "halted": true}), Halt),
             (json!({"deletionPolicy": "DoNotTerminate", "halted": true}), DoNotTerminate),

@@ -93,7 +93,7 @@ pub(crate) fn wanted(
         user_conf: Sensitive::new(text),
         warm_standby: database.warm_standby,
         client_auth: database.client_auth,
-        tls: database.tls.is_some(),
+        tls: database.requires_tls(),
         synchronous: database.synchronous.clone(),
         force_failover_after_seconds: database.force_failover_after_seconds,
     };

@@ -20,7 +20,7 @@ pub use self::configuration::{CONFIG_KEY, MAX_CONFIG_BYTES, UserConf};
 pub use self::model::*;
 pub use self::pod::{INIT_CONTAINER, POSTGRES_CONTAINER};
 pub use self::version::{Flavour, Version};
-use crate::api::spec::{Metadata, PostgresSpec, StandbyMode, StorageType};
+use crate::api::spec::{Metadata, PostgresSpec, StandbyMode, StorageType, StreamingMode};
 use crate::api::{DeletionPolicy, Postgres};
 
 pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS;
@@ -46,7 +46,7 @@ fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
         return None;
     }
     if raw.get("tls").is_some_and(serde_json::Value::is_null) {
-        findings.ignore("spec.tls", "has no value, so TLS is off; write `tls: {}` to turn it on");
+        findings.ignore("spec.tls", "has no value, so clients may do without TLS; write `tls: {}` to require it");
     }
     let spec: PostgresSpec = findings.decode("spec", raw)?;
     let version = spec.version.parse::<Version>().map_err(|error| findings.errors.push(error)).ok();
@@ -73,6 +73,7 @@ fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
         storage: storage?,
         warm_standby: spec.standby_mode == Some(StandbyMode::Warm),
         synchronous,
+        asynchronous: spec.streaming_mode == Some(StreamingMode::Asynchronous),
         force_failover_after_seconds,
         auth_secret,
         client_auth,

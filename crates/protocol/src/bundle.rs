@@ -61,7 +61,8 @@ pub struct Bundle<C> {
     pub peer_key: Sensitive,
     pub username: String,
     pub password: Sensitive,
-    /// The server's certificate. Keep it for as long as any configuration in use turns TLS on.
+    /// The server's certificate. With it members use TLS, and offer it to clients. Keep it for as long as any
+    /// configuration in use requires TLS.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<TlsFiles>,
     /// The size of each member's volume. Zero means the size of its file system.
@@ -70,6 +71,9 @@ pub struct Bundle<C> {
     /// Volumes die with their pods, so a database that has lost them all starts again empty.
     #[serde(default)]
     pub ephemeral: bool,
+    /// Unless a configuration is synchronous, commits wait for one standby while there is one to wait for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adaptive_sync: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backups: Option<Backups>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.

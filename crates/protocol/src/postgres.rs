@@ -36,6 +36,8 @@ pub const MANAGED_SETTINGS: &[&str] = &[
     "ssl_ca_file",
     "ssl_cert_file",
     "ssl_key_file",
+    "sync_replication_slots",
+    "synchronized_standby_slots",
     "synchronous_standby_names",
     "unix_socket_directories",
     "wal_log_hints",
@@ -50,7 +52,7 @@ pub const COMMIT_SETTING: &str = "synchronous_commit";
 pub struct Config {
     /// The user's settings, in the syntax of `postgresql.conf`. Later lines win.
     pub user_conf: Sensitive,
-    /// Standbys refuse clients. Changing this needs a restart.
+    /// Standbys refuse clients on the network. Changing this needs a restart.
     pub warm_standby: bool,
     pub client_auth: ClientAuth,
     /// Every TCP client must use TLS.
@@ -92,4 +94,24 @@ pub enum CommitLevel {
     #[default]
     #[serde(other)]
     On,
+}
+
+/// A replication slot that a user has made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SlotStatus {
+    pub name: String,
+    /// Empty for a physical slot, as `plugin` is.
+    pub database: String,
+    pub plugin: String,
+    pub active: bool,
+    pub invalidated: bool,
+    /// The WAL that the slot keeps.
+    pub retained_bytes: u64,
+    /// The WAL that a logical consumer has yet to confirm.
+    pub lag_bytes: Option<u64>,
+    /// How much more may be written before the slot is invalidated.
+    pub headroom_bytes: Option<i64>,
+    /// The standbys that have a copy.
+    pub copies: Vec<String>,
 }

@@ -120,7 +120,7 @@ impl Problem {
     }
 }
 
-/// The values of `Report::problem.reason`.
+/// The values of `Report::problem.reason`, and of its warnings.
 pub mod reason {
     /// The server refused the assigned configuration. A running server keeps its previous one.
     pub const CONFIG_REFUSED: &str = "ConfigurationRefused";
@@ -133,6 +133,21 @@ pub mod reason {
     pub const FAILOVER_BLOCKED: &str = "FailoverBlocked";
     /// The primary has fewer standbys than each commit waits for.
     pub const COMMITS_BLOCKED: &str = "CommitsBlocked";
+    /// The primary hears the standby, but the standby's server does not stream from it.
+    pub const REPLICATION_FAILED: &str = "ReplicationFailed";
+    pub const REPLAY_LAGGING: &str = "ReplayLagging";
+
+    // These are warnings.
+
+    /// Commits wait for no standby, so failover would wait for this primary.
+    pub const PRIMARY_ALONE: &str = "PrimaryAlone";
+    pub const SETTINGS_DIFFER: &str = "SettingsDiffer";
+    pub const SLOT_NEAR_LIMIT: &str = "SlotNearLimit";
+    pub const SLOT_INVALIDATED: &str = "SlotInvalidated";
+    pub const SLOT_NOT_REPLICATED: &str = "SlotNotReplicated";
+    pub const SLOT_LOST: &str = "SlotLost";
+    /// A logical consumer has read WAL that a failover undid.
+    pub const CONSUMER_AHEAD: &str = "ConsumerAhead";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,9 +175,9 @@ pub struct LiveStatus {
     /// The furthest position that this member has heard a primary reach.
     pub primary_position: Option<u64>,
     pub seconds_since_primary: Option<u64>,
-    /// From the primary: how many bytes each connected standby has yet to flush.
+    /// From the primary: how many bytes each connected standby has yet to replay.
     pub lag_bytes: BTreeMap<String, u64>,
-    /// For an engine whose log is measured in time: how far this member is behind the primary.
+    /// How far this member's replay is behind the primary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lag_seconds: Option<u64>,
     pub volume_used_bytes: u64,
@@ -170,6 +185,9 @@ pub struct LiveStatus {
     /// From the primary of a database that has backups, in RFC 3339: the last moment that can be restored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restorable_until: Option<String>,
+    /// From a Postgres primary: its users' replication slots.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slots: Vec<crate::postgres::SlotStatus>,
 }
 
 #[cfg(test)]

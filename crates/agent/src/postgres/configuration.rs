@@ -9,7 +9,8 @@ use holdfast_protocol::postgres::Config;
 use tokio::process::Command;
 
 use super::control::{LIMITS, Limits};
-use super::settings::{self, Managed};
+use super::settings::overrides::{self, Overrides};
+use super::settings::{self, Environment, Managed};
 use super::{REPLICATION_ROLE, paths, replication_password};
 use crate::pod::Pod;
 use crate::{files, program};
@@ -25,21 +26,27 @@ pub struct Accepted {
 }
 
 impl Accepted {
-    pub async fn try_out(pod: &Pod, revision: &str, config: &Config, volume_bytes: u64) -> Result<Self> {
+    pub async fn try_out(pod: &Pod, revision: &str, config: &Config, environment: Environment) -> Result<Self> {
         let managed = Managed { data: paths::SCRATCH, ..Managed::default() };
         files::update(Path::new(paths::TRIAL_USER_CONFIG), &user_text(config))?;
-        let text = settings::main_file(pod, config, &managed, paths::TRIAL_USER_CONFIG, volume_bytes);
+        let text = settings::main_file(pod, config, &managed, paths::TRIAL_USER_CONFIG, environment);
         files::update(Path::new(paths::TRIAL_CONFIG), &text)?;
         show(paths::TRIAL_CONFIG, "port").await.map_err(in_the_users_terms)?;
         Ok(Self { revision: revision.into(), config: config.clone() })
     }
 
     /// Writes whichever files differ, and returns the stamp of them all.
-    pub fn write(&self, pod: &Pod, bundle: &Bundle<Config>, managed: &Managed, volume_bytes: u64) -> Result<String> {
-        let mut main = settings::main_file(pod, &self.config, managed, paths::USER_CONFIG, volume_bytes);
-        let mut others =
-            vec![(paths::USER_CONFIG, user_text(&self.config)), (paths::HBA, settings::hba_file(&self.config))];
-        if let Some(tls) = bundle.tls.as_ref().filter(|_| self.config.tls) {
+    pub fn write(
+        &self,
+        pod: &Pod,
+        bundle: &Bundle<Config>,
+        managed: &Managed,
+        environment: Environment,
+    ) -> Result<String> {
+        let mut main = settings::main_file(pod, &self.config, managed, paths::USER_CONFIG, environment);
+        let hba = settings::hba_file(&self.config, managed, environment.has_certificate);
+        let mut others = vec![(paths::USER_CONFIG, user_text(&self.config)), (paths::HBA, hba)];
+        if let Some(tls) = &bundle.tls {
             let key = tls.key.expose().to_owned();
             others.extend([
                 (paths::CERTIFICATE, tls.certificate.clone()),
@@ -59,16 +66,16 @@ impl Accepted {
         Ok(stamp)
     }
 
-    /// Says whether there was any to remove.
-    pub fn drop_managed_overrides(&self) -> Result<bool> {
+    /// Undoes `ALTER SYSTEM` where it contradicts us or the manifest. Returns whether it did, and what is left.
+    pub fn drop_managed_overrides(&self, bundle: &Bundle<Config>) -> Result<(bool, Overrides)> {
         let path = Path::new(paths::DATA).join("postgresql.auto.conf");
-        let Some(text) =
-            std::fs::read_to_string(&path).ok().and_then(|text| settings::without_managed(&text, &self.config))
-        else {
-            return Ok(false);
+        let text = std::fs::read_to_string(&path).unwrap_or_default();
+        let is_durable = bundle.adaptive_sync || self.config.synchronous.is_some();
+        let Some(text) = overrides::without_managed(&text, &self.config, is_durable) else {
+            return Ok((false, overrides::summarize(&text)));
         };
-        tracing::warn!("removing settings that failover depends on from postgresql.auto.conf");
-        files::store(&path, &text).map(|()| true)
+        tracing::warn!("undoing ALTER SYSTEM on settings that the manifest has, or that failover depends on");
+        files::store(&path, &text).map(|()| (true, overrides::summarize(&text)))
     }
 }
 

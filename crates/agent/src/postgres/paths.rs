@@ -3,10 +3,15 @@
 pub use holdfast_protocol::postgres::{DATA_DIR as DATA, VOLUME_DIR as VOLUME};
 
 pub const WAL: &str = "/var/pv/data/pg_wal";
+pub const REPLICATION_SLOTS: &str = "/var/pv/data/pg_replslot";
 pub const STANDBY_SIGNAL: &str = "/var/pv/data/standby.signal";
 
 pub const STATE: &str = "/var/pv/holdfast.state";
 pub const PROBE: &str = "/var/pv/holdfast.probe";
+/// The names of the primary's logical slots, one on each line.
+pub const SLOTS: &str = "/var/pv/holdfast.slots";
+/// Holds the `_init` files of unlogged relations, as `DATABASE.FILE`, while a primary begins a timeline.
+pub const UNLOGGED: &str = "/var/pv/holdfast.unlogged";
 /// Exists while `pg_rewind` may have left the data half changed.
 pub const REWINDING: &str = "/var/pv/holdfast.rewinding";
 /// New data is built here, and becomes [`DATA`] by a rename.

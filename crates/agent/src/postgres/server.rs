@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -17,27 +18,29 @@ use tokio::time::{sleep, timeout};
 
 use super::control::Control;
 use super::paths;
+use super::settings::USUAL_SEGMENT;
 use crate::processes::{self, Family};
-use crate::{files, program};
+use crate::{clock, files, program};
 
 const KEPT_LINES: usize = 6;
 const MAX_LINE: u64 = 4096;
 /// After its last checkpoint the server waits for its standbys, and one that has stalled would hold up the others.
 const FOR_STANDBYS: Duration = Duration::from_secs(1);
 const IMMEDIATE_STOP: Duration = Duration::from_millis(500);
+/// Longer than a connection to the primary takes to fail.
+const RECENT: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_millis(5);
 
 pub struct Server {
     child: Child,
     family: Family,
     log: JoinHandle<VecDeque<String>>,
+    receiver_error: Arc<Mutex<Option<(String, Duration)>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Starting,
-    /// It replays, and refuses clients.
-    Warm,
     Ready,
 }
 
@@ -59,17 +62,29 @@ impl Server {
         let mut command = Command::new("postgres");
         command.args(["-D", family.directory, "-c", &format!("config_file={}", paths::CONFIG)]).current_dir(data);
         command.args(settings.iter().flat_map(|setting| ["-c", setting]));
+        // The files for a new database are written before the size of its segments is known.
+        if family.directory == paths::SCRATCH {
+            let segment = Control::read(paths::SCRATCH).await?.segment_bytes;
+            let sizes = [("min", 2), ("max", 4)].map(|(end, count)| format!("--{end}_wal_size={}B", count * segment));
+            command.args(sizes.iter().filter(|_| segment > USUAL_SEGMENT));
+        }
         let child = command.stdin(Stdio::null()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true).spawn();
         let mut child = child.context("cannot run postgres; check that the image has it on PATH")?;
         let pipe = File::from(child.stderr.take().context("the server has no log")?.into_owned_fd()?);
-        Ok(Self { child, family, log: tokio::task::spawn_blocking(|| forward(pipe)) })
+        let receiver_error = Arc::default();
+        let shared = Arc::clone(&receiver_error);
+        Ok(Self { child, family, log: tokio::task::spawn_blocking(move || forward(pipe, &shared)), receiver_error })
+    }
+
+    /// What its WAL receiver has just said of a failure.
+    pub fn receiver_error(&self) -> Option<String> {
+        self.receiver_error.lock().ok()?.clone().filter(|(_, at)| clock::since(*at) < RECENT).map(|(error, _)| error)
     }
 
     pub fn phase(&self) -> Phase {
         let text = std::fs::read_to_string(Path::new(self.family.directory).join("postmaster.pid")).unwrap_or_default();
         match text.lines().nth(7).map(str::trim) {
             Some("ready") => Phase::Ready,
-            Some("standby") => Phase::Warm,
             _ => Phase::Starting,
         }
     }
@@ -120,6 +135,12 @@ impl Server {
         Some(program::complaint(lines.iter().map(String::as_str)).unwrap_or_else(|| format!("it ended with {status}")))
     }
 
+    /// Begins a clean stop, and ends these processes, which it would otherwise wait for.
+    pub fn dismiss(&self, senders: &[Pid]) {
+        self.signal(Signal::INT);
+        senders.iter().for_each(|pid| processes::send(*pid, Signal::TERM));
+    }
+
     /// Tries a clean stop for this long, and then stops at once.
     pub async fn stop(&mut self, patience: Duration) {
         if !patience.is_zero() {
@@ -157,13 +178,20 @@ pub async fn clear_out(family: Family) {
 }
 
 /// Copies the server's log to the container's, and returns the last lines that could explain an exit.
-fn forward(log: File) -> VecDeque<String> {
+fn forward(log: File, receiver_error: &Mutex<Option<(String, Duration)>>) -> VecDeque<String> {
+    const RECEIVER: [&str; 3] =
+        ["could not connect to the primary", "could not start WAL streaming", "from WAL stream"];
     // Every way of ending logs these, and so does each client that comes at a bad time.
     const NOISE: [&str; 3] = ["the database system is", "terminating", "could not connect to the primary"];
     let (mut log, mut line, mut kept) = (BufReader::new(log), Vec::new(), VecDeque::new());
     while (&mut log).take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
         let _ = std::io::stderr().write_all(&line);
         let text = String::from_utf8_lossy(&line);
+        if RECEIVER.iter().any(|mark| text.contains(mark))
+            && let Ok(mut last) = receiver_error.lock()
+        {
+            *last = program::complaint(text.lines()).map(|error| (error, clock::now()));
+        }
         let explains = ["FATAL:  ", "PANIC:  ", "was terminated by"].iter().any(|mark| text.contains(mark));
         if (explains || !text.contains(":  ")) && !text.starts_with('\t') && !NOISE.iter().any(|it| text.contains(it)) {
             kept.push_back(text.into_owned());

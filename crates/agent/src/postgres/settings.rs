@@ -1,19 +1,21 @@
 //! The text of the server's configuration files.
 
+pub mod overrides;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::net::IpAddr;
 
 use holdfast_plan::election::CommitRule;
-use holdfast_protocol::postgres::{
-    COMMIT_SETTING, ClientAuth, CommitLevel, Config, MANAGED_SETTINGS, PORT, SOCKET_DIR,
-};
+use holdfast_protocol::postgres::{COMMIT_SETTING, ClientAuth, CommitLevel, Config, PORT, SOCKET_DIR};
 
 use super::control::{LIMITS, Limits};
+use super::supervisor::HOLDS_BACK;
 use super::{REPLICATION_ROLE, paths};
 use crate::pod::Pod;
 
 const MIB: u64 = 1 << 20;
+pub const USUAL_SEGMENT: u64 = 16 * MIB;
 
 /// What the agent decides about a server, as opposed to the user.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,11 +23,34 @@ pub struct Managed {
     pub data: &'static str,
     /// A server that runs init scripts takes no connections from outside.
     pub private: bool,
+    /// It is the primary, or about to be.
+    pub leads: bool,
     /// Set on standbys too, so that it is in force from the first moment of a promotion.
     pub rule: CommitRule,
     pub upstream: Option<Upstream>,
     /// Values above the configured ones that this standby needs. Zero leaves a setting alone.
     pub raised: Limits,
+    /// The standbys that logical consumers must not overtake.
+    pub hold_behind: BTreeSet<u32>,
+    /// The primary must keep the catalog rows that this standby's copies of its logical slots need.
+    pub has_copies: bool,
+}
+
+impl Managed {
+    /// For the command line, as `ALTER SYSTEM` outranks any file.
+    pub fn raised_settings(&self) -> Vec<String> {
+        let raised = LIMITS.iter().zip(self.raised).filter(|(_, value)| *value > 0);
+        raised.map(|((name, _), value)| format!("{name}={value}")).collect()
+    }
+}
+
+/// What the settings have to fit. Zero stands for what is not known yet.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Environment {
+    pub volume_bytes: u64,
+    pub segment_bytes: u64,
+    pub major: u32,
+    pub has_certificate: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,8 +94,11 @@ pub const SLOT_PREFIX: &str = "holdfast_";
 pub const ARCHIVE_SLOT: &str = "holdfast_archive";
 
 /// Later lines win: what initdb chose, our defaults, the user's file, and what failover depends on.
-pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str, volume_bytes: u64) -> String {
-    let share = |percent: u64, least: u64, most: u64| (volume_bytes / MIB * percent / 100).clamp(least, most);
+pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str, environment: Environment) -> String {
+    let Environment { volume_bytes, segment_bytes, major, has_certificate } = environment;
+    let segment = (segment_bytes / MIB).max(USUAL_SEGMENT / MIB);
+    let share =
+        |percent: u64, segments: u64, most: u64| (volume_bytes / MIB * percent / 100).min(most).max(segments * segment);
     let megabytes = |count: u64| format!("{count}MB");
     let switch = |on: bool| String::from(if on { "on" } else { "off" });
     let commit_level = match config.synchronous.as_ref().map(|it| it.commit_level).unwrap_or_default() {
@@ -83,10 +111,10 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
     let mut lines = vec![
         ("include_if_exists", format!("{}/postgresql.conf", managed.data)),
         // The log must fit the volume, also while a standby is away.
-        ("max_wal_size", megabytes(share(20, 64, 1024))),
-        ("min_wal_size", megabytes(share(5, 32, 80))),
-        ("wal_keep_size", megabytes(share(10, 32, 1536))),
-        ("max_slot_wal_keep_size", megabytes(share(25, 64, i32::MAX as u64))),
+        ("max_wal_size", megabytes(share(20, 4, 1024))),
+        ("min_wal_size", megabytes(share(5, 2, 80))),
+        ("wal_keep_size", megabytes(share(10, 2, 1536))),
+        ("max_slot_wal_keep_size", megabytes(share(25, 4, i32::MAX as u64))),
         ("max_wal_senders", "20".into()),
         ("max_replication_slots", "20".into()),
         ("wal_sender_timeout", "20s".into()),
@@ -102,22 +130,29 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("full_page_writes", switch(true)),
         ("wal_log_hints", switch(true)),
         ("restart_after_crash", switch(false)),
-        ("hot_standby", switch(!config.warm_standby)),
+        // Even a warm standby answers its agent, and may hold logical slots.
+        ("hot_standby", switch(true)),
         ("recovery_target_timeline", "latest".into()),
         ("primary_conninfo", managed.upstream.map(|upstream| upstream.for_streaming(pod)).unwrap_or_default()),
         ("primary_slot_name", slot_name(pod.ordinal)),
         ("synchronous_standby_names", standby_names(pod, config, &managed.rule)),
-        ("ssl", switch(config.tls)),
+        ("ssl", switch(config.tls || has_certificate)),
     ];
     if config.synchronous.is_some() {
         lines.push((COMMIT_SETTING, commit_level.into()));
     }
-    if config.tls {
-        let files = [("ssl_cert_file", paths::CERTIFICATE), ("ssl_key_file", paths::KEY), ("ssl_ca_file", paths::CA)];
-        lines.extend(files.map(|(name, path)| (name, path.into())));
+    if config.tls || has_certificate {
+        lines.extend([("ssl_cert_file", paths::CERTIFICATE.into()), ("ssl_key_file", paths::KEY.into())]);
+        // With an authority the server asks for a certificate, and turns away a client that has another one.
+        lines.push(("ssl_ca_file", String::from(if config.tls { paths::CA } else { "" })));
     }
-    let raised = LIMITS.iter().zip(managed.raised).filter(|(_, value)| *value > 0);
-    lines.extend(raised.map(|((name, _), value)| (*name, value.to_string())));
+    if major >= HOLDS_BACK {
+        let slots: Vec<String> = managed.hold_behind.iter().map(|ordinal| slot_name(*ordinal)).collect();
+        lines.extend([("synchronized_standby_slots", slots.join(",")), ("sync_replication_slots", switch(false))]);
+    }
+    if managed.has_copies {
+        lines.push(("hot_standby_feedback", switch(true)));
+    }
     lines.into_iter().fold(String::new(), |mut text, (name, value)| {
         let _ = writeln!(text, "{name} = '{}'", value.replace('\\', "\\\\").replace('\'', "''"));
         text
@@ -135,41 +170,35 @@ fn standby_names(pod: &Pod, config: &Config, rule: &CommitRule) -> String {
     format!("{} {} ({})", if wanted.by_priority { "FIRST" } else { "ANY" }, rule.acks, names.join(", "))
 }
 
-pub fn hba_file(config: &Config) -> String {
+pub fn hba_file(config: &Config, managed: &Managed, has_certificate: bool) -> String {
     let host = if config.tls { "hostssl" } else { "host" };
     let method = match config.client_auth {
         ClientAuth::Md5 => "md5",
         ClientAuth::Scram => "scram-sha-256",
         ClientAuth::Cert => "cert",
     };
-    format!(
-        "local all all trust\nlocal replication all trust\n\
-         {host} replication,postgres {REPLICATION_ROLE} all scram-sha-256\n\
+    let mut text = String::from("local all all trust\nlocal replication all trust\n");
+    if config.warm_standby && !managed.leads {
+        return text + "host all,replication all all reject\n";
+    } else if has_certificate {
+        let _ = writeln!(text, "hostnossl all,replication {REPLICATION_ROLE} all reject");
+    }
+    text + &format!(
+        "{host} replication,postgres {REPLICATION_ROLE} all scram-sha-256\n\
          {host} all all all {method}\n{host} replication all all {method}\n"
     )
-}
-
-/// `ALTER SYSTEM` outranks every file, so managed settings are taken out of its own. `None` means that it has none.
-pub fn without_managed(auto_conf: &str, config: &Config) -> Option<String> {
-    let commit_level = config.synchronous.as_ref().map(|_| COMMIT_SETTING);
-    let managed: BTreeSet<&str> = MANAGED_SETTINGS.iter().copied().chain(commit_level).collect();
-    let is_managed = |line: &&str| {
-        let name = line.trim().split(['=', ' ', '\t']).next().unwrap_or_default();
-        managed.contains(name.to_ascii_lowercase().as_str())
-    };
-    let kept = auto_conf.split_inclusive('\n').filter(|line| !is_managed(line));
-    auto_conf.lines().any(|line| is_managed(&line)).then(|| kept.collect())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use holdfast_protocol::postgres::Synchronous;
+    use holdfast_protocol::postgres::{MANAGED_SETTINGS, Synchronous};
 
     #[test]
     fn the_users_file_outranks_our_defaults_but_no_managed_setting() {
         let config = Config { tls: true, ..Config::default() };
-        let text = main_file(&Pod::example(1), &config, &Managed::default(), "user.conf", 1 << 30);
+        let environment = Environment { volume_bytes: 1 << 30, major: 17, ..Environment::default() };
+        let text = main_file(&Pod::example(1), &config, &Managed::default(), "user.conf", environment);
         let (defaults, managed) = text.split_once("include = 'user.conf'\n").unwrap();
         assert!(defaults.contains("max_slot_wal_keep_size = '256MB'"), "{defaults}");
         let names: BTreeSet<&str> = managed.lines().filter_map(|line| line.split(' ').next()).collect();
@@ -179,7 +208,7 @@ mod tests {
 
     #[test]
     fn commits_wait_for_the_recorded_standbys_in_the_users_order() {
-        let rule = CommitRule { standbys: [0, 2, 3].into(), acks: 2 };
+        let rule = CommitRule { standbys: [0, 2, 3].into(), acks: 2, generation: 0 };
         let names = |synchronous| standby_names(&Pod::example(1), &Config { synchronous, ..Config::default() }, &rule);
         assert_eq!(names(None), r#"ANY 2 ("orders-0", "orders-2", "orders-3")"#);
         let first = Synchronous { by_priority: true, standbys: vec![3, 1, 0], ..Synchronous::default() };
@@ -196,30 +225,18 @@ mod tests {
     }
 
     #[test]
-    fn alter_system_keeps_all_but_managed_settings() {
-        let text = "# note\nwork_mem = '8MB'\nSynchronous_Standby_Names = ''\nssl_ciphers = 'HIGH'\n";
-        assert_eq!(
-            without_managed(text, &Config::default()).as_deref(),
-            Some("# note\nwork_mem = '8MB'\nssl_ciphers = 'HIGH'\n")
-        );
-        assert_eq!(without_managed("work_mem = '8MB'\n", &Config::default()), None);
+    fn the_wal_has_room_for_two_segments_of_any_size() {
+        let environment = Environment { volume_bytes: 1 << 30, segment_bytes: 256 << 20, ..Environment::default() };
+        let text = main_file(&Pod::example(1), &Config::default(), &Managed::default(), "user.conf", environment);
+        assert!(text.contains("max_wal_size = '1024MB'\nmin_wal_size = '512MB'"), "{text}");
     }
 
     #[test]
     fn only_the_manifest_sets_the_commit_level_of_a_synchronous_database() {
         for (synchronous, is_managed) in [(None, false), (Some(Synchronous::default()), true)] {
             let config = Config { synchronous, ..Config::default() };
-            let text = main_file(&Pod::example(1), &config, &Managed::default(), "user.conf", 0);
+            let text = main_file(&Pod::example(1), &config, &Managed::default(), "user.conf", Environment::default());
             assert_eq!(text.split_once("user.conf").unwrap().1.contains("synchronous_commit = 'on'"), is_managed);
-            assert_eq!(without_managed("synchronous_commit = 'off'\n", &config).is_some(), is_managed);
         }
-    }
-
-    #[test]
-    fn a_fuzzed_auto_conf_is_cleaned_in_one_go() {
-        holdfast_trials::fuzz_text(&["# note\nwork_mem = '8MB'\n PORT=1\r\nprimary_conninfo 'a'"], |text| {
-            let clean = |text: &str| without_managed(text, &Config::default());
-            clean(text).inspect(|cleaned| assert_eq!(clean(cleaned), None)).is_some()
-        });
     }
 }

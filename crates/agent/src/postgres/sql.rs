@@ -23,8 +23,12 @@ const DEADLINE: Duration = Duration::from_secs(5);
 const OPTIONS: &str = "-c synchronous_commit=local -c search_path=pg_catalog -c default_transaction_read_only=off \
     -c default_transaction_isolation=read\\ committed -c statement_timeout=0 -c lock_timeout=2s -c log_statement=none \
     -c log_min_error_statement=panic -c log_min_duration_statement=-1 -c log_duration=off";
-const REWIND_FUNCTIONS: &str = "pg_ls_dir(text, boolean, boolean), pg_stat_file(text, boolean), \
-    pg_read_binary_file(text), pg_read_binary_file(text, bigint, bigint, boolean)";
+const REWIND_FUNCTIONS: [&str; 4] = [
+    "pg_ls_dir(text, boolean, boolean)",
+    "pg_stat_file(text, boolean)",
+    "pg_read_binary_file(text)",
+    "pg_read_binary_file(text, bigint, bigint, boolean)",
+];
 
 pub struct Session {
     client: Client,
@@ -39,7 +43,14 @@ pub struct Probe {
     pub in_recovery: bool,
     pub stamp: String,
     pub pending_restart: Vec<String>,
+    /// Of a standby: how far it has replayed, whether that is paused, and how long the user has it hold each commit.
+    pub replayed: u64,
+    pub is_paused: bool,
+    pub apply_delay: Duration,
 }
+
+/// Each role's name, its right and the verifier of its password.
+pub struct ManagedRoles(Vec<(String, &'static str, String)>);
 
 /// What only a primary can say.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +58,8 @@ pub struct Replication {
     pub timeline: u32,
     pub offset: u64,
     pub checkpointed: bool,
+    /// Its `wal_level` allows logical slots.
+    pub is_logical: bool,
     pub limits: Limits,
     /// How far each streaming standby, by its name, has flushed and replayed.
     pub standbys: BTreeMap<String, (u64, u64)>,
@@ -61,8 +74,18 @@ impl Drop for Session {
 impl Session {
     /// Data that another operator made may have `username` as its only superuser.
     pub async fn open(username: &str) -> Result<Self> {
+        Self::open_first(&[(SUPERUSER, "postgres"), (username, "postgres"), (SUPERUSER, "template1")]).await
+    }
+
+    /// Another session, in the database with this OID.
+    pub async fn in_database(&self, oid: u32, username: &str) -> Result<Self> {
+        let [name] = self.row(&format!("SELECT datname FROM pg_database WHERE oid = {oid}")).await?;
+        Self::open_first(&[(SUPERUSER, &name), (username, &name)]).await
+    }
+
+    async fn open_first(logins: &[(&str, &str)]) -> Result<Self> {
         let mut refusal = None;
-        for (user, database) in [(SUPERUSER, "postgres"), (username, "postgres"), (SUPERUSER, "template1")] {
+        for &(user, database) in logins {
             let mut config = tokio_postgres::Config::new();
             config.host_path(SOCKET_DIR).port(PORT).user(user).dbname(database).options(OPTIONS);
             match timeout(DEADLINE, config.application_name("holdfast-agent").connect(NoTls)).await? {
@@ -105,25 +128,30 @@ impl Session {
     }
 
     pub async fn probe(&self) -> Result<Probe> {
-        let [in_recovery, stamp, pending] = self
+        let [in_recovery, stamp, pending, replayed, paused, delay] = self
             .row(&format!(
                 "SELECT pg_is_in_recovery(), current_setting('{STAMP_SETTING}', true), \
-                 (SELECT string_agg(name, ' ' ORDER BY name) FROM pg_settings WHERE pending_restart)"
+                 (SELECT string_agg(name, ' ' ORDER BY name) FROM pg_settings WHERE pending_restart), \
+                 pg_last_wal_replay_lsn(), CASE WHEN pg_is_in_recovery() THEN pg_is_wal_replay_paused() END, \
+                 extract(epoch FROM current_setting('recovery_min_apply_delay')::interval)::bigint"
             ))
             .await?;
         Ok(Probe {
             in_recovery: in_recovery == "t",
             stamp,
             pending_restart: pending.split_whitespace().map(Into::into).collect(),
+            replayed: parse_lsn(&replayed).unwrap_or(0),
+            is_paused: paused == "t",
+            apply_delay: Duration::from_secs(delay.parse().unwrap_or(0)),
         })
     }
 
     pub async fn replication(&self) -> Result<Replication> {
         let limits = LIMITS.map(|(name, _)| format!("current_setting('{name}')")).join(", ");
-        let [segment, offset, checkpoint_timeline, limits] = self
+        let [segment, offset, checkpoint_timeline, wal_level, limits] = self
             .row(&format!(
-                "SELECT pg_walfile_name(pg_current_wal_lsn()), pg_current_wal_lsn(), timeline_id, \
-                 concat_ws(' ', {limits}) FROM pg_control_checkpoint()"
+                "SELECT pg_walfile_name(pg_current_wal_lsn()), pg_current_wal_flush_lsn(), timeline_id, \
+                 current_setting('wal_level'), concat_ws(' ', {limits}) FROM pg_control_checkpoint()"
             ))
             .await?;
         let timeline = u32::from_str_radix(segment.get(..8).unwrap_or_default(), 16)?;
@@ -139,6 +167,7 @@ impl Session {
             timeline,
             offset: parse_lsn(&offset).context("unreadable log position")?,
             checkpointed: checkpoint_timeline == timeline.to_string(),
+            is_logical: wal_level == "logical",
             limits: limits.try_into().ok().context("unreadable limits")?,
             standbys: standbys.iter().filter_map(progress).collect(),
         })
@@ -156,7 +185,7 @@ impl Session {
             let (name, is_active, is_lost) = (&row[0], row[1] == "t", row[2] == "t");
             let is_ours = name == ARCHIVE_SLOT || name[SLOT_PREFIX.len()..].parse::<u32>().is_ok();
             if is_ours && !is_active && (is_lost || !missing.contains(name)) {
-                self.rows(&format!("SELECT pg_drop_replication_slot({})", escape_literal(name))).await?;
+                self.drop_slot(name).await?;
             } else {
                 missing.remove(name);
             }
@@ -167,23 +196,47 @@ impl Session {
         Ok(())
     }
 
+    pub async fn drop_slot(&self, name: &str) -> Result<()> {
+        self.rows(&format!("SELECT pg_drop_replication_slot({})", escape_literal(name))).await.map(drop)
+    }
+
+    /// Whether the roles are still as [`Self::set_roles`] left them.
+    pub async fn has_roles(&self, roles: &ManagedRoles) -> Result<bool> {
+        let is_intact = |(name, right, verifier): &(String, &str, String)| {
+            let column = if *right == "SUPERUSER" { "rolsuper" } else { "rolreplication" };
+            format!(
+                "EXISTS (SELECT FROM pg_authid WHERE rolname = {} AND rolpassword = {} AND {column} AND rolcanlogin \
+                 AND rolconnlimit = -1 AND coalesce(rolvaliduntil, 'infinity') = 'infinity' AND {})",
+                escape_literal(name),
+                escape_literal(verifier),
+                REWIND_FUNCTIONS.map(|it| format!("has_function_privilege(oid, '{it}', 'EXECUTE')")).join(" AND ")
+                    + " AND has_database_privilege(oid, current_database(), 'CONNECT')"
+            )
+        };
+        let [intact] =
+            self.row(&format!("SELECT {}", Vec::from_iter(roles.0.iter().map(is_intact)).join(" AND "))).await?;
+        Ok(intact == "t")
+    }
+
     /// Makes the superuser and the replication role match the bundle. The server sees verifiers, never passwords.
-    pub async fn set_roles(&self, bundle: &Bundle<Config>) -> Result<()> {
-        let replication = replication_password(bundle);
-        for (name, rights, password) in
+    pub async fn set_roles(&self, bundle: &Bundle<Config>) -> Result<ManagedRoles> {
+        let (replication, mut roles) = (replication_password(bundle), Vec::new());
+        for (name, right, password) in
             [(REPLICATION_ROLE, "REPLICATION", &replication), (bundle.username.as_str(), "SUPERUSER", &bundle.password)]
         {
             let password = password.clone();
             let verifier = tokio::task::spawn_blocking(move || scram_sha_256(password.expose().as_bytes())).await?;
             let found = self.rows(&format!("SELECT 1 FROM pg_roles WHERE rolname = {}", escape_literal(name))).await?;
             let verb = if found.is_empty() { "CREATE" } else { "ALTER" };
-            let (role, verifier) = (escape_identifier(name), escape_literal(&verifier));
-            self.rows(&format!("{verb} ROLE {role} LOGIN {rights} PASSWORD {verifier}")).await?;
+            let (role, password) = (escape_identifier(name), escape_literal(&verifier));
+            let unlimited = "CONNECTION LIMIT -1 VALID UNTIL 'infinity'";
+            self.rows(&format!("{verb} ROLE {role} LOGIN {right} {unlimited} PASSWORD {password}")).await?;
+            roles.push((name.to_owned(), right, verifier));
         }
-        if !self.rows("SELECT 1 FROM pg_database WHERE datname = 'postgres'").await?.is_empty() {
-            self.rows(&format!("GRANT CONNECT ON DATABASE postgres TO {REPLICATION_ROLE}")).await?;
-        }
-        self.rows(&format!("GRANT EXECUTE ON FUNCTION {REWIND_FUNCTIONS} TO {REPLICATION_ROLE}")).await.map(drop)
+        let [database] = self.row("SELECT quote_ident(current_database())").await?;
+        self.rows(&format!("GRANT CONNECT ON DATABASE {database} TO {REPLICATION_ROLE}")).await?;
+        self.rows(&format!("GRANT EXECUTE ON FUNCTION {} TO {REPLICATION_ROLE}", REWIND_FUNCTIONS.join(", "))).await?;
+        Ok(ManagedRoles(roles))
     }
 }
 

@@ -92,7 +92,7 @@ impl Elector {
                 let covered = listed(roster, &no_further);
                 let enough = match roster.acks as usize {
                     0 if record.released.is_some_and(|release| release.planned) => false,
-                    0 => !covered.is_subset(&record.lagging),
+                    0 => covered.intersection(&roster.holders).any(|id| !record.lagging.contains(id)),
                     acks => covered.intersection(&roster.holders).count() + acks >= roster.holders.len(),
                 };
                 if !enough {
@@ -118,9 +118,9 @@ impl Elector {
     fn deference(&self, record: &Record, mine: Position, orders: &Orders) -> Option<(Duration, Id)> {
         let successor = record.released.and_then(|release| release.successor).filter(|id| *id != self.id);
         let has_all = record.released.is_some_and(|release| release.position <= mine);
-        let rank = |id: Id| {
+        let rank = |id: Id, word: &Word| {
             let chosen = record.released.is_some_and(|release| release.successor == Some(id));
-            (chosen, id != record.primary, id < orders.replicas, Reverse(id))
+            (chosen, !word.unprepared, id != record.primary, id < orders.replicas, Reverse(id))
         };
         let peers = self.heard_since(Moment::ZERO).filter(|(_, heard)| heard.word.identity == Some(record.identity));
         let claims = peers.filter_map(|(id, heard)| {
@@ -129,7 +129,10 @@ impl Elector {
                 _ if id == record.primary && !heard.word.fit => None,
                 None => (!has_all).then_some(GRACE),
                 Some(theirs) if theirs > mine => Some(PATIENCE),
-                Some(theirs) => (theirs == mine && heard.word.fit && rank(id) > rank(self.id)).then_some(GRACE),
+                Some(theirs) => {
+                    let ranks_higher = rank(id, &heard.word) > rank(self.id, &self.word());
+                    (theirs == mine && heard.word.fit && ranks_higher).then_some(GRACE)
+                }
             };
             Some((time?, id))
         });

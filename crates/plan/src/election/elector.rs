@@ -29,6 +29,8 @@ pub struct Elector {
     pub(super) refused_since: Moment,
     pub(super) eligible_since: Option<Moment>,
     pub(super) tenure: Tenure,
+    /// How many rosters it has seen.
+    pub(super) generation: u64,
     pub(super) vacancy: Option<Vacancy>,
     pub(super) initializing: bool,
     pub(super) wait: Option<Wait>,
@@ -64,6 +66,7 @@ impl Elector {
             refused_since: now,
             eligible_since: None,
             tenure: Tenure::default(),
+            generation: 0,
             vacancy: None,
             initializing: false,
             wait: None,
@@ -191,6 +194,7 @@ impl Elector {
             claims: self.claims(),
             serving: leads && matches!(self.duty(), Duty::Lead { .. }),
             streaming: self.local.streaming.is_some() && self.local.streaming == term,
+            unprepared: self.local.unprepared,
             hears_primary: self.backed_at.is_some_and(|at| self.now < at + FRESH),
             writing: matches!(self.call, Some((_, LeaseCall::Swap { .. }))),
         }
@@ -302,6 +306,9 @@ impl Elector {
         if (known.identity, known.epoch) != (record.identity, record.epoch) {
             self.quiet_since = self.now;
             self.eligible_since = None;
+        }
+        if known.roster != record.roster && self.keeps(Safeguard::RuleGeneration) {
+            self.generation += 1;
         }
         self.record_since = self.now;
         self.vacancy = None;

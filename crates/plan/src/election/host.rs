@@ -42,6 +42,8 @@ pub struct Word {
     /// It accepts writes, and has the right to.
     pub serving: bool,
     pub streaming: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unprepared: bool,
     pub hears_primary: bool,
     /// It awaits the outcome of a write to the Lease.
     pub writing: bool,
@@ -61,6 +63,8 @@ pub struct Local {
     pub identity: Option<u64>,
     /// The member could serve as the primary.
     pub fit: bool,
+    /// It could, but a member that is as far should go first.
+    pub unprepared: bool,
     pub settled: Option<Settled>,
     /// The term of the primary whose log it is receiving.
     pub streaming: Option<u64>,
@@ -79,13 +83,16 @@ pub struct Settled {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Leading {
     pub term: u64,
+    /// When the server said all this.
+    pub at: Moment,
     /// The rule that every commit from now on obeys. Absent while it changes.
     pub rule: Option<CommitRule>,
+    /// How far it has flushed itself.
     pub offset: u64,
     /// How far each streaming standby has flushed.
     pub flushed: BTreeMap<Id, u64>,
-    /// The standbys that have much of that left to replay.
-    pub replaying: BTreeSet<Id>,
+    /// The standbys that should not take over yet, as when they have much of that left to replay.
+    pub unprepared: BTreeSet<Id>,
 }
 
 /// What the user wants.
@@ -93,6 +100,8 @@ pub struct Leading {
 pub struct Orders {
     pub replicas: u32,
     pub acks: u32,
+    /// With no standby to acknowledge them, commits go on once the record says that the primary is alone.
+    pub adaptive: bool,
     /// The members that should acknowledge commits. Empty means all.
     pub preferred: BTreeSet<Id>,
     /// Data that no member has is gone for good, so there is nothing to wait for.
@@ -114,7 +123,7 @@ pub enum HandOver {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Duty {
     /// Accept writes, marked with this term, until [`Elector::authority`](super::Elector::authority) ends. Each
-    /// commit waits as the roster's [`commit_rule`](super::Roster::commit_rule) says.
+    /// commit waits as [`Elector::commit_rule`](super::Elector::commit_rule) says.
     Lead { term: u64 },
     /// Replicate from the primary, giving up whatever it does not have.
     Follow { term: u64, primary: Id, identity: u64 },

@@ -1,7 +1,7 @@
 //! Who leads a replicated database, decided among its members with no write to the API server at rest.
 //!
 //! Each member runs one [`Elector`]. Its host feeds it messages, the state of the local server and the time, and then
-//! does what it says. Three arguments keep it safe:
+//! does what it says. Four arguments keep it safe:
 //!
 //! - **One primary.** A primary serves until [`FENCE`] after it last asked a majority for their backing, or last wrote
 //!   the Lease. A successor needs enough members to deny it that majority, each silent for [`PROMISE`] and durably
@@ -9,7 +9,10 @@
 //! - **No lost commit.** A synchronous commit is on `acks + 1` of the roster's holders. A successor must be at least as
 //!   far as so many detached holders that one of them has it.
 //! - **Changes overlap.** A roster stays in the record, and binds candidates, until the next one holds every commit.
+//! - **Alone on the record.** A primary that may commit without standbys first writes a roster in which it is the only
+//!   holder. A successor then needs the primary's whole log.
 
+mod attendance;
 mod candidate;
 mod elector;
 mod founding;
@@ -51,4 +54,6 @@ enum Safeguard {
     CommitOverlap,
     VolumeIdentity,
     FormerRosters,
+    AloneOnRecord,
+    RuleGeneration,
 }

@@ -4,7 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Elector, FENCE, HandOver, Id, Leading, MAX_LAG, Moment, Orders, Record, Release, Roster, Safeguard, Wait};
+use super::attendance::Attendance;
+use super::{
+    CommitRule, Elector, FENCE, HandOver, Id, Leading, MAX_LAG, Moment, Orders, Record, Release, Roster, Safeguard,
+    Wait,
+};
 
 /// The Lease is renewed when no more than this is left, which is after two rounds without a majority.
 const RENEW_WITH: Duration = Duration::from_secs(2);
@@ -17,10 +21,11 @@ pub(super) struct Tenure {
     pub backers: BTreeMap<Id, (Moment, u64)>,
     /// When the last successful write to the Lease was sent.
     pub renewed: Option<Moment>,
+    pub attendance: Attendance,
     leaving: Option<Leaving>,
     behind_since: BTreeMap<Id, Moment>,
-    /// The end of the log when this roster's rule took effect. Later commits obey it.
-    rule_start: Option<(Roster, u64)>,
+    /// The end of the log when this rule took effect. Later commits obey it.
+    rule_start: Option<(CommitRule, u64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,11 +42,22 @@ impl Elector {
         Some(if self.keeps(Safeguard::Fence) { until } else { Moment::MAX })
     }
 
+    /// What commits wait for while this member leads. A standby is ready to wait, whatever its primary does.
+    pub fn commit_rule(&self) -> CommitRule {
+        let Some(Record { roster, primary, .. }) = self.record() else { return CommitRule::default() };
+        let (holders, acks) = match roster.is_alone() && *primary != self.id {
+            true => (roster.volumes.keys().copied().collect(), 1),
+            false => (roster.holders.clone(), roster.acks),
+        };
+        let standbys = holders.into_iter().filter(|id| *id != self.id && acks > 0).collect();
+        CommitRule { standbys, acks, generation: self.generation }
+    }
+
     /// The standby that a primary would hand over to, on this order or because it has failed.
     pub fn successor(&self, order: Option<HandOver>, replicas: u32) -> Option<Id> {
         let record = self.record().filter(|record| self.is_primary(record))?;
         let flushed = |id| self.leading(record).and_then(|leading| leading.flushed.get(&id).copied());
-        let is_prompt = |id| self.leading(record).is_none_or(|leading| !leading.replaying.contains(&id));
+        let is_prompt = |id| self.leading(record).is_none_or(|leading| !leading.unprepared.contains(&id));
         self.heard_since(Moment::ZERO)
             .filter(|(id, heard)| heard.word.fit && self.counts(&record.roster, *id, heard.word.volume))
             .filter(|(id, heard)| heard.word.identity == Some(record.identity) && !record.lagging.contains(id))
@@ -133,14 +149,7 @@ impl Elector {
             .filter_map(|(id, _)| Some((*id, streaming(id)?)))
             .collect();
 
-        let mut volumes = next.roster.volumes.clone();
-        volumes.extend(&caught_up);
-        volumes.retain(|id, _| *id < orders.replicas || *id == self.id);
-        let wanted = Roster::new(volumes, self.id, orders.acks, &orders.preferred);
-        let can_commit = wanted.holders.iter().filter(|id| caught_up.contains_key(id)).count() >= wanted.acks as usize;
-        // Members that are on their way out stay until those that replace them can keep the promised durability.
-        let durable_enough = wanted.acks >= next.roster.acks.min(orders.acks).min(orders.replicas.saturating_sub(1));
-        if wanted != next.roster && can_commit && durable_enough {
+        if let Some(wanted) = self.next_roster(next, leading, &caught_up, orders).filter(|it| *it != next.roster) {
             let former = std::mem::replace(&mut next.roster, wanted);
             if !next.former.contains(&former) && self.keeps(Safeguard::FormerRosters) {
                 next.former.push(former);
@@ -161,14 +170,44 @@ impl Elector {
         }
     }
 
+    /// The roster to have, if the record may change to it now.
+    fn next_roster(
+        &mut self,
+        record: &Record,
+        leading: &Leading,
+        caught_up: &BTreeMap<Id, u64>,
+        orders: &Orders,
+    ) -> Option<Roster> {
+        let current = &record.roster;
+        let mut volumes = current.volumes.clone();
+        volumes.extend(caught_up);
+        volumes.retain(|id, _| *id < orders.replicas || *id == self.id);
+        let wanted = Roster::new(volumes, self.id, orders.acks, &orders.preferred);
+        let acknowledging = self.acknowledging(leading);
+        let is_deserted = self.is_deserted(current, leading, &acknowledging);
+        let helps = |id: &&Id| caught_up.contains_key(id) && (!orders.adaptive || acknowledging.contains(id));
+        let can_commit = wanted.holders.iter().filter(helps).count() >= wanted.acks as usize;
+        // Members that are on their way out stay until those that replace them can keep the promised durability.
+        let durable_enough = wanted.acks >= current.acks.min(orders.acks).min(orders.replicas.saturating_sub(1));
+        if can_commit && durable_enough {
+            return Some(wanted);
+        }
+        // Standbys that have challenged it can commit with redundancy, so yielding to them comes first.
+        let goes_alone = current.acks == 0 || (is_deserted && self.record().is_some_and(|it| !it.challenged));
+        (orders.adaptive && goes_alone).then(|| match self.keeps(Safeguard::AloneOnRecord) {
+            true => Roster::alone(wanted.volumes, self.id),
+            false => Roster::new(wanted.volumes, self.id, 0, &orders.preferred),
+        })
+    }
+
     fn roster_holds_every_commit(&mut self, roster: &Roster, leading: &Leading, volumes: &BTreeMap<Id, u64>) -> bool {
-        let rule = roster.commit_rule(self.id);
+        let rule = self.commit_rule();
         if leading.rule.as_ref() != Some(&rule) {
             self.tenure.rule_start = None;
             return false;
         }
-        self.tenure.rule_start.take_if(|(known, _)| known != roster);
-        let start = self.tenure.rule_start.get_or_insert_with(|| (roster.clone(), leading.offset)).1;
+        self.tenure.rule_start.take_if(|(known, _)| *known != rule);
+        let start = self.tenure.rule_start.get_or_insert_with(|| (rule.clone(), leading.offset)).1;
         let holds = |id: &&Id| {
             volumes.get(id).is_some_and(|volume| self.counts(roster, **id, *volume)) && leading.flushed[id] >= start
         };

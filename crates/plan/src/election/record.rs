@@ -61,7 +61,8 @@ pub struct Roster {
     pub volumes: BTreeMap<Id, u64>,
     /// The primary, and the members that may acknowledge its commits.
     pub holders: BTreeSet<Id>,
-    /// How many of them, besides the primary, have each commit. Zero is asynchronous.
+    /// How many of them, besides the primary, have each commit. Zero is asynchronous, unless the primary is the only
+    /// holder: then it commits alone, and nobody else can vouch for its commits.
     pub acks: u32,
 }
 
@@ -70,6 +71,8 @@ pub struct Roster {
 pub struct CommitRule {
     pub standbys: BTreeSet<Id>,
     pub acks: u32,
+    /// Rises with each roster, so that a rule which has come back is not taken for one that never went.
+    pub generation: u64,
 }
 
 /// The primary has stopped for good.
@@ -109,6 +112,11 @@ impl Record {
         self.rosters().flat_map(|roster| roster.volumes.keys().copied()).collect()
     }
 
+    /// There are standbys, but some commits may be on one member only, so no standby can replace a lost primary.
+    pub fn is_alone(&self) -> bool {
+        self.rosters().any(Roster::is_alone) && self.members().len() > 1
+    }
+
     pub(super) fn rosters(&self) -> impl Iterator<Item = &Roster> {
         std::iter::once(&self.roster).chain(&self.former)
     }
@@ -133,6 +141,9 @@ impl Record {
     pub(super) fn led_by(&self, id: Id, cause: Cause, unix_seconds: i64) -> Self {
         let mut next = Self { primary: id, released: None, ..self.next_epoch() };
         next.term = next.epoch;
+        if next.roster.is_alone() {
+            next.roster.holders.clear();
+        }
         next.roster.holders.insert(id);
         next.lagging.remove(&id);
         next.bypassed.remove(&id);
@@ -156,6 +167,14 @@ impl Roster {
         Self { volumes, holders, acks }
     }
 
+    pub(super) fn alone(volumes: BTreeMap<Id, u64>, primary: Id) -> Self {
+        Self { volumes, holders: [primary].into(), acks: 0 }
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.acks == 0 && self.holders.len() == 1
+    }
+
     pub(super) fn majority(&self) -> usize {
         self.volumes.len() / 2 + 1
     }
@@ -163,10 +182,5 @@ impl Roster {
     /// How many members leave the rest short of a majority.
     pub(super) fn denial(&self) -> usize {
         self.volumes.len() + 1 - self.majority()
-    }
-
-    pub fn commit_rule(&self, primary: Id) -> CommitRule {
-        let standbys = self.holders.iter().copied().filter(|id| *id != primary && self.acks > 0).collect();
-        CommitRule { standbys, acks: self.acks }
     }
 }

@@ -44,8 +44,8 @@ const RULES: [(&str, &str, &str); 9] = [
     ),
     (
         ".sslMode",
-        "!has(self.sslMode) || has(self.tls) == (self.sslMode != 'disable')",
-        "disable contradicts tls, and every other mode needs it; `tls: {}` uses Holdfast's own CA",
+        "!has(self.sslMode) || self.sslMode in ['allow', 'prefer'] || has(self.tls) == (self.sslMode != 'disable')",
+        "disable contradicts tls, and require or a stricter mode needs it; `tls: {}` uses Holdfast's own CA",
     ),
     (
         ".clientAuthMode",

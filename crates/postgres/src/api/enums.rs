@@ -22,7 +22,7 @@ choices! {
     pub enum StorageType { Durable, Ephemeral }
 
     #[derive(Default)]
-    pub enum DeletionPolicy { DoNotTerminate, Halt, #[default] Delete, WipeOut }
+    pub enum DeletionPolicy { DoNotTerminate, #[default] Halt, Delete, WipeOut }
 
     #[serde(rename_all = "lowercase")]
     pub enum ClientAuthMode { Md5, Scram, Cert }

@@ -15,9 +15,10 @@ sections! {
         pub version: String,
         /// The number of members: one primary, and standbys. Default 1.
         pub replicas: Option<i32>,
-        /// `Hot` standbys answer read-only queries, and `Warm` ones refuse all clients. Default `Hot`.
+        /// `Hot` standbys answer read-only queries, and `Warm` ones refuse all clients on the network. Default `Hot`.
         pub standby_mode: Option<StandbyMode>,
-        /// Whether commits wait for standbys. Default `Asynchronous`, where a failover can lose the latest commits.
+        /// Whether commits wait for standbys. Unset, they wait for one while there is one, and a failover loses none.
+        /// `Synchronous` commits always wait. `Asynchronous` ones never do, and a failover can lose the latest.
         pub streaming_mode: Option<StreamingMode>,
         /// What a commit waits for. Needs `streamingMode: Synchronous`.
         pub synchronous_replication_config: Option<SynchronousSpec>,
@@ -31,10 +32,10 @@ sections! {
         pub auth_secret: Option<AuthSecretSpec>,
         /// How TCP clients log in. `cert` needs `tls`. Default `md5`, and `scram` from Postgres 18.
         pub client_auth_mode: Option<ClientAuthMode>,
-        /// The libpq mode meant for clients. Every value but `disable` needs `tls`, and makes the server require TLS.
-        /// Default `verify-full` with `tls`, else `disable`.
+        /// The libpq mode meant for clients. `disable` turns TLS off, between members too. `require` and stricter modes
+        /// need `tls`. Default `verify-full` with `tls`, else `prefer`.
         pub ssl_mode: Option<SslMode>,
-        /// Turns TLS on. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates.
+        /// Makes the server require TLS, which it otherwise only offers. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates.
         pub tls: Option<TlsSpec>,
         /// Server settings, in the syntax of `postgresql.conf`.
         pub configuration: Option<ConfigurationSpec>,
@@ -51,7 +52,7 @@ sections! {
         /// Stops the database, and keeps its claims and Secrets. While halted, a deletion acts as under `Halt`.
         pub halted: bool,
         /// What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps
-        /// neither, and `DoNotTerminate` refuses the deletion. Default `Delete`.
+        /// neither, and `DoNotTerminate` refuses the deletion. Default `Halt`.
         pub deletion_policy: Option<DeletionPolicy>,
         /// `Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` is refused.
         pub mode: Option<String>,

@@ -6,7 +6,7 @@
 use holdfast_members::backups::Sources;
 use holdfast_members::certificates::unattended;
 use holdfast_members::secrets::{BundleSecret, Credentials, bundle_name};
-use holdfast_members::{Part, Published, observe, unmanaged_claims};
+use holdfast_members::{Part, Published, Refusal, observe, unmanaged_claims};
 use holdfast_protocol::postgres::Config;
 use holdfast_protocol::{Bundle, TlsFiles};
 use holdfast_runtime::Result;
@@ -86,7 +86,7 @@ impl Pass<'_> {
         if bundle.tls.is_none() && accepted.is_some() {
             support.drop_certificates(&self.identity.key).await?;
         }
-        // A warm standby takes no connections.
+        // A warm standby under an older agent takes no connections.
         if bundle.configs.values().any(|config| config.warm_standby) {
             self.sources = Sources::Primary;
         }
@@ -135,19 +135,25 @@ impl Pass<'_> {
         let requests =
             database.and_then(|database| render::certificate_requests(&self.identity, database, &credentials.username));
         let Some(requests) = requests else { return Ok(None) };
-        match self
-            .controller
-            .support
-            .keep_certificates(&self.turn.secrets, &self.identity, &requests, self.turn.now)
-            .await
-        {
-            Ok(certificates) => {
-                self.turn.look_again(certificates.recheck);
-                self.turn.outcome.warnings.extend(certificates.warning);
-                Ok(self.turn.accept(certificates.files))
-            }
-            Err(error) => self.turn.tolerate(Err(error)).map(|()| None),
-        }
+        let support = &self.controller.support;
+        let is_required = database.is_some_and(Database::requires_tls);
+        let refusal =
+            match support.keep_certificates(&self.turn.secrets, &self.identity, &requests, self.turn.now).await {
+                Ok(certificates) => {
+                    self.turn.look_again(certificates.recheck);
+                    self.turn.outcome.warnings.extend(certificates.warning);
+                    match certificates.files {
+                        Err(refusal) if !is_required => refusal,
+                        files => return Ok(self.turn.accept(files)),
+                    }
+                }
+                Err(error) if error.is_lasting() && !is_required => Refusal::from(&error),
+                Err(error) => return self.turn.tolerate(Err(error)).map(|()| None),
+            };
+        // TLS that the manifest did not ask for holds nothing up, as when a quota leaves no room for its Secrets.
+        let message = format!("{refusal}; or set spec.sslMode to disable, to do without TLS");
+        self.turn.outcome.warnings.push(Refusal::new(refusal.reason, message));
+        Ok(None)
     }
 
     /// A Service that the API server refuses is reported, and holds up no rollout.

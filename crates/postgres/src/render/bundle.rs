@@ -39,6 +39,11 @@ impl BundleParts<'_> {
             (None, Some(previous)) => (previous.replicas, previous.volume_bytes, previous.ephemeral),
             (None, None) => (observed.extents[0].wanted, 0, false),
         };
+        let (offers_tls, adaptive_sync) = match accepted {
+            Some((database, _)) => (database.tls.is_some(), !database.asynchronous),
+            None => previous.map_or((false, false), |previous| (previous.tls.is_some(), previous.adaptive_sync)),
+        };
+        let needs_tls = offers_tls || configs.values().any(|config| config.tls);
         Bundle {
             version: VERSION,
             digest: String::new(),
@@ -50,9 +55,10 @@ impl BundleParts<'_> {
             peer_key: previous.map_or_else(|| random_text(43), |previous| previous.peer_key.clone()),
             username: credentials.username.clone(),
             password: credentials.password.clone(),
-            tls: tls.or_else(|| previous?.tls.clone()).filter(|_| configs.values().any(|config| config.tls)),
+            tls: tls.or_else(|| previous?.tls.clone()).filter(|_| needs_tls),
             volume_bytes,
             ephemeral,
+            adaptive_sync,
             backups,
             configs,
         }

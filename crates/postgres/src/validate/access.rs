@@ -55,13 +55,14 @@ pub fn client_auth(spec: &PostgresSpec, version: Option<Version>, findings: &mut
 
 pub fn tls(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Option<Tls> {
     let Some(given) = &spec.tls else {
-        if spec.ssl_mode.is_some_and(|mode| mode != SslMode::Disable) {
-            findings.refuse("spec.sslMode", format!("every mode but disable needs certificates; {ADD_TLS}"));
+        if spec.ssl_mode > Some(SslMode::Prefer) {
+            findings.refuse("spec.sslMode", format!("this mode needs a server that requires TLS; {ADD_TLS}"));
         }
-        return None;
+        let [server, client] = ["server", "client"]
+            .map(|alias| Certificate { secret_name: format!("{name}-{alias}-cert"), ..Certificate::default() });
+        return (spec.ssl_mode != Some(SslMode::Disable)).then_some(Tls { required: false, server, client });
     };
-    let ssl_mode = spec.ssl_mode.unwrap_or(SslMode::VerifyFull);
-    if ssl_mode == SslMode::Disable {
+    if spec.ssl_mode == Some(SslMode::Disable) {
         findings.refuse("spec.sslMode", "disable contradicts spec.tls; remove one of the two");
     }
     check_aliases(given, findings);
@@ -79,7 +80,7 @@ pub fn tls(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Option<T
     if server.secret_name == client.secret_name {
         findings.refuse("spec.tls.certificates", "server and client share a secretName; give each its own");
     }
-    Some(Tls { ssl_mode, server, client })
+    Some(Tls { required: true, server, client })
 }
 
 /// No Secret may serve two purposes where one of them writes it.

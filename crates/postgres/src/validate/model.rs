@@ -12,9 +12,7 @@ use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaimSpec, PodSpec, 
 use serde::Serialize;
 
 use super::Version;
-use crate::api::spec::{
-    DeletionPolicy, IssuerRef, KeyEncoding, Metadata, MonitorAgent, ServiceAlias, SslMode, Subject,
-};
+use crate::api::spec::{DeletionPolicy, IssuerRef, KeyEncoding, Metadata, MonitorAgent, ServiceAlias, Subject};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Database {
@@ -26,6 +24,8 @@ pub struct Database {
     pub storage: Storage,
     pub warm_standby: bool,
     pub synchronous: Option<Synchronous>,
+    /// The manifest says that commits wait for nobody.
+    pub asynchronous: bool,
     pub force_failover_after_seconds: Option<u64>,
     pub auth_secret: AuthSecret,
     pub client_auth: ClientAuth,
@@ -39,6 +39,12 @@ pub struct Database {
     pub deletion_policy: DeletionPolicy,
     /// Fields that are set but not acted on.
     pub ignored: Vec<Finding>,
+}
+
+impl Database {
+    pub fn requires_tls(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.required)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,8 +64,8 @@ pub struct AuthSecret {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tls {
-    /// Never `Disable`.
-    pub ssl_mode: SslMode,
+    /// The manifest has `tls`. Otherwise members use it, and clients may.
+    pub required: bool,
     pub server: Certificate,
     pub client: Certificate,
 }

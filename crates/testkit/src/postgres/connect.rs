@@ -48,18 +48,22 @@ pub async fn connect_tcp(host: &str, port: u16, password: &str) -> Result<Client
 /// From a node's network, which reaches Services, and still reaches the node's own pods when it is isolated.
 pub(super) async fn connect_from_node(node: &str, ip: &str, password: &str) -> Result<Client> {
     ensure!(!ip.is_empty(), "there is no address yet");
-    let mut relay = Command::new("nsenter")
-        .args(["--net", "--target", &node_process(node)?, "busybox", "nc", ip, &PORT.to_string()])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()?;
-    let mut stream = tokio::io::join(relay.stdout.take().expect("piped"), relay.stdin.take().expect("piped"));
+    let open = || {
+        let mut relay = Command::new("nsenter")
+            .args(["--net", "--target", &node_process(node)?, "busybox", "nc", ip, &PORT.to_string()])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()?;
+        anyhow::Ok((tokio::io::join(relay.stdout.take().expect("piped"), relay.stdin.take().expect("piped")), relay))
+    };
+    let (mut stream, relay) = open()?;
     // A login may be slow, but this question is not: it tells a dead address from a busy server.
     stream.write_all(&SSL_REQUEST).await?;
     let answer = tokio::time::timeout(FIRST_ANSWER, stream.read_u8()).await.context("no answer")?;
-    ensure!(answer.context("refused")? == b'N', "the server offers TLS, which this client lacks");
+    // This client declines TLS, and a server that has agreed to it expects nothing else.
+    let (stream, relay) = if answer.context("refused")? == b'N' { (stream, relay) } else { open()? };
     log_in(stream, password, relay).await
 }
 

@@ -1,5 +1,7 @@
 //! Breaks real databases while clients record every acknowledged write.
 
+mod alone;
+mod drift;
 mod lab;
 mod links;
 mod matrix;

@@ -1,4 +1,4 @@
-//! Five faults in both streaming modes, with the operator scaled to zero.
+//! Six faults in each streaming mode, with the operator scaled to zero.
 
 use std::time::{Duration, Instant};
 
@@ -9,10 +9,11 @@ use serde_json::json;
 
 use crate::scene::{Mode, Scene, assert_no_failover};
 
-macro_rules! in_both_modes {
+macro_rules! in_each_mode {
     ($($scenario:ident),*) => {
-        in_both_modes!(@ synchronous, Synchronous, $($scenario),*);
-        in_both_modes!(@ asynchronous, Asynchronous, $($scenario),*);
+        in_each_mode!(@ default_mode, Default, $($scenario),*);
+        in_each_mode!(@ synchronous, Synchronous, $($scenario),*);
+        in_each_mode!(@ asynchronous, Asynchronous, $($scenario),*);
     };
     (@ $module:ident, $mode:ident, $($scenario:ident),*) => {
         mod $module {
@@ -28,9 +29,9 @@ macro_rules! in_both_modes {
     };
 }
 
-in_both_modes!(deleted_pod, power_cut, partition, frozen_pod, api_server_outage);
+in_each_mode!(deleted_pod, power_cut, cut_off_then_dead, partition, frozen_pod, api_server_outage);
 
-/// A primary that is asked to stop hands over, so neither mode loses anything.
+/// A primary that is asked to stop hands over, so no mode loses anything.
 async fn deleted_pod(lab: &Lab, mode: Mode) {
     let scene = Scene::without_operator(lab, mode.spec()).await;
     lab.delete_pod(&scene.primary.name).await;
@@ -46,6 +47,26 @@ async fn power_cut(lab: &Lab, mode: Mode) {
     lab.power_on(&old.node).await;
     let writes = scene.finish().await;
     writes.assert_one_primary_at_a_time();
+    check_losses(lab, mode, &writes, &old.name).await;
+}
+
+/// The primary's standbys get nothing for a few seconds, in which its clients still write. Then its node dies.
+async fn cut_off_then_dead(lab: &Lab, mode: Mode) {
+    let scene = Scene::without_operator(lab, mode.spec()).await;
+    let old = scene.primary.clone();
+    for standby in &scene.standbys {
+        lab.cut_link(&old.node, &standby.node).await;
+    }
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    lab.power_off(&old.node).await;
+    scene.wait_for_successor().await;
+    lab.power_on(&old.node).await;
+    for standby in &scene.standbys {
+        lab.heal_link(&old.node, &standby.node).await;
+    }
+    let writes = scene.finish().await;
+    writes.assert_one_primary_at_a_time();
+    assert_eq!(writes.lost.is_empty(), mode != Mode::Asynchronous, "{} writes were lost", writes.lost.len());
     check_losses(lab, mode, &writes, &old.name).await;
 }
 
@@ -82,7 +103,8 @@ async fn without_fencing_the_clients_catch_two_primaries() {
     let lab = Lab::exclusive("control").await;
     // Only debug builds of the agent read this variable.
     let env = json!([{"name": "HOLDFAST_UNSAFE_DISABLE_FENCING", "value": "1"}]);
-    let spec = json!({"podTemplate": {"spec": {"containers": [{"name": "postgres", "env": env}]}}});
+    let template = json!({"spec": {"containers": [{"name": "postgres", "env": env}]}});
+    let spec = json!({"streamingMode": "Asynchronous", "podTemplate": template});
     let scene = Scene::without_operator(&lab, spec).await;
     lab.isolate(&scene.primary.node).await;
     scene.wait_for_successor().await;
@@ -101,7 +123,7 @@ async fn frozen_pod(lab: &Lab, mode: Mode) {
     lab.thaw(&old.name).await;
     let writes = scene.finish().await;
     // An asynchronous primary may answer in the instant between waking and being stopped. That counts as a loss.
-    if mode == Mode::Synchronous {
+    if mode != Mode::Asynchronous {
         writes.assert_one_primary_at_a_time();
     }
     check_losses(lab, mode, &writes, &old.name).await;
@@ -119,9 +141,9 @@ async fn api_server_outage(lab: &Lab, mode: Mode) {
     assert_eq!(Database::named(lab, "db").incarnations().await, before);
 }
 
-/// Synchronous streaming loses nothing. Asynchronous streaming may lose the old primary's last writes, and says so.
+/// Only asynchronous streaming may lose the old primary's last writes, and says so.
 async fn check_losses(lab: &Lab, mode: Mode, writes: &Writes, old_primary: &str) {
-    if mode == Mode::Synchronous {
+    if mode != Mode::Asynchronous {
         return writes.assert_none_lost();
     }
     let Some(first_lost) = writes.lost.first() else { return };

@@ -86,7 +86,7 @@ async fn a_switchover_is_refused_while_its_standby_has_much_to_replay() {
     let db = Database::create(&lab, "db", serde_json::json!({"replicas": 2})).await;
     let (primary, standby) = (db.primary().await, db.standbys().await.remove(0));
 
-    standby.sql("select pg_wal_replay_pause()").await.unwrap();
+    lab.freeze_only(&standby.name, "startup").await;
     for _ in 0..6 {
         db.sql("select pg_logical_emit_message(true, 'test', ''), pg_switch_wal()").await;
     }
@@ -101,6 +101,6 @@ async fn a_switchover_is_refused_while_its_standby_has_much_to_replay() {
     let refusal = lab.holdfast(&["switchover", "db"]).await.failure();
     assert!(refusal.contains("caught up"), "{refusal}");
 
-    standby.sql("select pg_wal_replay_resume()").await.unwrap();
+    lab.thaw(&standby.name).await;
     wait_for("a switchover", async || lab.holdfast(&["switchover", "db"]).await.result()).await;
 }

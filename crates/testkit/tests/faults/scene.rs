@@ -6,13 +6,15 @@ use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
+    /// The manifest names none.
+    Default,
     Synchronous,
     Asynchronous,
 }
 
 impl Mode {
     pub fn spec(self) -> Value {
-        json!({"streamingMode": format!("{self:?}")})
+        if self == Self::Default { json!({}) } else { json!({"streamingMode": format!("{self:?}")}) }
     }
 }
 

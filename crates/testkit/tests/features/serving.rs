@@ -64,7 +64,10 @@ async fn a_users_secret_names_the_superuser_whatever_its_characters() {
         let answer = wait_for("a login", async || db.psql(&connection, PASSWORD, sql).await.result()).await;
         assert_eq!(answer, "Admin-1|t");
     }
-    assert_eq!(lab.names("secrets").await.unwrap(), ["secret/db-bundle", "secret/login"]);
+    assert_eq!(
+        lab.names("secrets").await.unwrap(),
+        ["db-bundle", "db-ca", "db-client-cert", "db-server-cert", "login"].map(|name| format!("secret/{name}"))
+    );
 }
 
 #[tokio::test]
@@ -109,7 +112,7 @@ async fn warm_standbys_refuse_clients_and_still_take_over() {
         .psql(&format!("host={} user=postgres", standby.ip), &db.password().await.unwrap(), "select 1")
         .await
         .failure();
-    assert!(refused.contains("Hot standby mode is disabled"), "{refused}");
+    assert!(refused.contains("pg_hba.conf rejects connection"), "{refused}");
 
     let old = db.primary().await.name;
     replace_pod(&db, &old).await;

@@ -3,24 +3,28 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use holdfast_plan::election::{MAX_LAG, Record, Succession, Wait};
+use holdfast_plan::election::{Record, Succession, Wait};
 use holdfast_protocol::postgres::{PRIMARY, STANDBY};
-use holdfast_protocol::{Answer, Handover, LiveStatus, Problem, Report, Role, reason};
+use holdfast_protocol::{Answer, Capability, Handover, LiveStatus, Problem, Report, Role, reason};
 
 use super::errands::Situation;
+use super::readiness::Readiness;
+use crate::clock::lasted;
 use crate::pod::Pod;
 use crate::postgres::supervisor::News;
 use crate::reporter::Publication;
 
 /// Elections and reconnections take moments. A wait is a problem only once it has lasted this long.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A standby restarts in less than this.
+const ALONE: Duration = Duration::from_secs(30);
 /// Waits that are shorter are not worth a write.
 const NOTEWORTHY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Account {
-    /// The standby has caught up since it started. It stays ready while a primary is being elected.
-    caught_up: bool,
+    pub readiness: Readiness,
+    alone_since: Option<Duration>,
     waiting_since: Option<Duration>,
     short_of_standbys_since: Option<Duration>,
 }
@@ -35,17 +39,11 @@ impl Account {
     ) -> LiveStatus {
         let Situation { now, pod, elector, observed, .. } = *situation;
         let (word, record) = (elector.status().word, elector.record());
-        let is_counted = record.is_some_and(|record| {
-            record.roster.volumes.get(&pod.ordinal) == Some(&word.volume) && !record.lagging.contains(&pod.ordinal)
-        });
-        let replayed = news.filter(|(news, _)| !news.replaying.contains(&pod.ordinal));
-        let lag = replayed.and_then(|(news, _)| Some(news.offset.saturating_sub(*news.flushed.get(&pod.ordinal)?)));
-        self.caught_up = observed.is_standby
-            && record.is_some_and(|record| !record.lagging.contains(&pod.ordinal))
-            && (self.caught_up || (is_counted && word.streaming && lag.is_some_and(|lag| lag <= MAX_LAG)));
+        self.readiness.update(situation, news);
 
         let mut report = Report {
             agent_version: crate::VERSION.into(),
+            capabilities: vec![Capability::AdaptiveSync, Capability::SlotFailover, Capability::OptionalTls],
             role: if word.serving {
                 Role::Primary
             } else if observed.is_standby {
@@ -59,7 +57,8 @@ impl Account {
             config: observed.config.clone(),
             pending_restart: observed.pending_restart.clone(),
             activity: observed.activity.clone(),
-            problem: observed.problem.clone(),
+            problem: observed.problem.clone().or_else(|| self.readiness.problem()),
+            warnings: observed.warnings.clone(),
             volume: observed.usage.state,
             bypassed: record.map(|record| record.bypassed.clone()).unwrap_or_default(),
             handovers: record.iter().flat_map(|record| &record.history).map(handover).collect(),
@@ -70,25 +69,26 @@ impl Account {
         let own_news = observed.news.as_ref().filter(|_| word.serving);
         match own_news.zip(record) {
             Some((news, record)) => self.add_standbys(&mut report, news, record, situation),
-            None => self.short_of_standbys_since = None,
+            None => (self.short_of_standbys_since, self.alone_since) = (None, None),
         }
         self.add_wait(&mut report, situation);
 
         let lags = own_news.into_iter().flat_map(|news| {
-            news.flushed.iter().map(|(ordinal, flushed)| (pod.name_of(*ordinal), news.offset.saturating_sub(*flushed)))
+            news.replayed.iter().map(|(ordinal, at)| (pod.name_of(*ordinal), news.offset.saturating_sub(*at)))
         });
         LiveStatus {
             report,
-            ready: word.serving || self.caught_up,
+            ready: word.serving || self.readiness.is_ready,
             position: observed.position.map(|position| position.offset),
             timeline: observed.position.map(|position| position.timeline),
             primary_position: own_news.or(news.map(|(news, _)| news)).map(|news| news.offset),
             seconds_since_primary: news.filter(|_| !word.serving).map(|(_, at)| now.saturating_sub(*at).as_secs()),
             lag_bytes: lags.collect(),
-            lag_seconds: None,
+            lag_seconds: self.readiness.replay_lag.map(|lag| lag.as_secs()),
             volume_used_bytes: observed.usage.used,
             volume_bytes: observed.usage.size(),
             restorable_until: None,
+            slots: observed.slots.clone(),
         }
     }
 
@@ -98,6 +98,10 @@ impl Account {
         report.streaming = news.flushed.keys().copied().filter(is_current).collect();
         // A stricter rule is claimed only once it is known to be in force.
         report.acks = record.former.iter().map(|former| former.acks).fold(record.roster.acks, u32::min);
+        if lasted(&mut self.alone_since, situation.is_adaptive && record.is_alone(), situation.now) > Some(ALONE) {
+            let message = "no standby has every commit, so failover would wait for this member; bring a standby back";
+            report.warnings.push(Problem::new(reason::PRIMARY_ALONE, message));
+        }
         let present = news.flushed.keys().filter(|id| record.roster.holders.contains(id)).count();
         if lasted(&mut self.short_of_standbys_since, present < record.roster.acks as usize, situation.now)
             > Some(PATIENCE)
@@ -169,10 +173,4 @@ fn handover(succession: &Succession) -> Handover {
     let Succession { unix_seconds, epoch, from, to, cause } = *succession;
     let time = jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().to_string();
     Handover { time, epoch, from, to, cause: format!("{cause:?}") }
-}
-
-/// For how long `holds` has been true.
-fn lasted(since: &mut Option<Duration>, holds: bool, now: Duration) -> Option<Duration> {
-    *since = holds.then(|| since.unwrap_or(now));
-    since.map(|since| now - since)
 }

@@ -22,6 +22,8 @@ pub struct Situation<'a> {
     pub now: Duration,
     pub pod: &'a Pod,
     pub replicas: u32,
+    /// Commits wait for a standby only while there is one.
+    pub is_adaptive: bool,
     pub elector: &'a Elector,
     pub observed: &'a Observed,
 }
@@ -172,7 +174,11 @@ impl Task {
         let ordered = self.ordered?;
         demands.hand_over = Some(order);
         if elector.durable().refused < record.epoch && now > ordered + TO_BEGIN {
-            return Some(Err("the standby or the API server is out of reach, so the primary serves on".into()));
+            let cause = match elector.successor(Some(order), situation.replicas) {
+                Some(_) => "the API server is out of reach",
+                None => "the standby is out of reach, behind, or lacks a copy of a logical slot",
+            };
+            return Some(Err(format!("{cause}, so the primary serves on")));
         }
         (now > ordered + TO_FINISH).then(|| Err("no standby has taken over yet".into()))
     }

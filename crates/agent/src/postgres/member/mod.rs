@@ -3,18 +3,20 @@
 mod account;
 mod errands;
 mod memory;
+mod readiness;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_plan::election::{Actions, Duty, Elector, LeaseOutcome, Orders, Reply, Status};
+use holdfast_plan::election::{Actions, Cause, Duty, Elector, LeaseOutcome, Orders, Reply, Status};
 use holdfast_protocol::{LiveStatus, VolumeState};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::supervisor::{News, Observed, Wishes};
+use super::supervisor::{News, Observed, StandbyState, Wishes};
 use crate::clock;
 use crate::cluster::Cluster;
 use crate::peers::Peers;
@@ -27,6 +29,8 @@ use errands::{Demands, Errands, Situation};
 pub use memory::Memory;
 
 const TICK: Duration = Duration::from_millis(100);
+/// A peer that has said nothing for this long is out of touch.
+const SILENCE: Duration = Duration::from_secs(5);
 /// Lets a control run show that the fault tests notice a primary that does not stop. Release builds ignore it.
 const NO_FENCING_VARIABLE: &str = "HOLDFAST_UNSAFE_DISABLE_FENCING";
 
@@ -44,6 +48,8 @@ struct Message<T> {
     election: T,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     news: Option<News>,
+    #[serde(default)]
+    standby: StandbyState,
 }
 
 enum Event {
@@ -66,6 +72,8 @@ struct Member {
     account: Account,
     /// The latest from another primary, and when it came.
     news: Option<(News, Duration)>,
+    /// What each peer last said, and when.
+    standbys: BTreeMap<u32, (StandbyState, Duration)>,
     is_unfenced: bool,
 }
 
@@ -83,6 +91,7 @@ pub async fn run(pod: Pod, cluster: Cluster, fence: Fence, memory: Memory, links
         errands: Errands::new(memory.stored.answer.clone()),
         account: Account::default(),
         news: None,
+        standbys: BTreeMap::new(),
         is_unfenced: cfg!(debug_assertions) && std::env::var_os(NO_FENCING_VARIABLE).is_some(),
         pod,
         cluster,
@@ -109,33 +118,36 @@ pub async fn run(pod: Pod, cluster: Cluster, fence: Fence, memory: Memory, links
 impl Member {
     fn handle(&mut self, event: Event) -> Result<()> {
         let now = clock::now();
-        let news = match event {
+        match event {
             Event::Asked(question, answer) => {
                 let reply = self.elector.answer(now, &question.election);
                 self.remember()?;
-                let _ = answer.send(Message { news: self.own_news(&reply.status), election: reply });
-                question.news
+                let _ = answer.send(self.message(reply.status.word.serving, reply));
+                self.hear(now, &question.election, question.news, question.standby);
             }
             Event::Replied(asked, answer) => {
                 self.elector.replied(now, asked, &answer.election);
-                answer.news
+                self.hear(now, &answer.election.status, answer.news, answer.standby);
             }
-            Event::Lease(outcome) => {
-                self.elector.lease_answered(now, outcome);
-                None
-            }
-        };
+            Event::Lease(outcome) => self.elector.lease_answered(now, outcome),
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, now: Duration, from: &Status, news: Option<News>, standby: StandbyState) {
         if let Some(news) = news.filter(|news| self.elector.record().is_some_and(|record| record.term == news.term)) {
             self.news = Some((news, now));
         }
-        Ok(())
+        self.standbys.insert(from.id, (StandbyState { streams: from.word.streaming, ..standby }, now));
     }
 
     fn decide(&mut self, is_told_to_stop: bool) -> Result<()> {
         self.take_up_mounts();
         let observed = self.links.observed.borrow_and_update().clone();
-        let (now, replicas) = (clock::now(), self.mounted.bundle.replicas);
-        let situation = Situation { now, pod: &self.pod, replicas, elector: &self.elector, observed: &observed };
+        let (now, replicas, is_adaptive) = (clock::now(), self.mounted.bundle.replicas, self.is_adaptive());
+        self.standbys.retain(|_, (_, at)| now < *at + SILENCE);
+        let situation =
+            Situation { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
         if is_told_to_stop {
             self.errands.depart(&situation);
         }
@@ -147,6 +159,7 @@ impl Member {
             local.fit = self.elector.status().word.claims;
         }
         local.fit &= !demands.leaving;
+        local.unprepared |= self.account.readiness.lags;
         let actions = self.elector.tick(now, jiff::Timestamp::now().as_second(), &local, &self.orders(&demands));
 
         // Nothing may follow from a decision before it is on disk, or before the watchdog has the deadline.
@@ -156,8 +169,11 @@ impl Member {
         self.wish(duty, demands);
         self.send(actions);
 
-        let situation = Situation { now, pod: &self.pod, replicas, elector: &self.elector, observed: &observed };
+        let situation =
+            Situation { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
         let mut live = self.account.give(&situation, self.news.as_ref(), self.errands.answer.as_ref());
+        // The server keeps a connection open for long after its standby has gone silent.
+        live.report.streaming.retain(|id| self.standbys.contains_key(id));
         self.links.backups.add_to(&mut live);
         set(&self.links.publication, account::publication(&live.report, &self.pod));
         self.links.live.send_replace(live);
@@ -175,11 +191,16 @@ impl Member {
         }
     }
 
+    fn is_adaptive(&self) -> bool {
+        self.mounted.bundle.adaptive_sync && self.mounted.config.synchronous.is_none()
+    }
+
     fn orders(&self, demands: &Demands) -> Orders {
         let Mounted { bundle, config, .. } = &*self.mounted;
         Orders {
             replicas: bundle.replicas,
-            acks: config.synchronous.as_ref().map_or(0, |it| it.acks),
+            acks: config.synchronous.as_ref().map_or(bundle.adaptive_sync.into(), |it| it.acks),
+            adaptive: self.is_adaptive(),
             preferred: config.synchronous.iter().flat_map(|it| it.standbys.iter().copied()).collect(),
             ephemeral: bundle.ephemeral,
             force_after: config.force_failover_after_seconds.map(Duration::from_secs),
@@ -207,7 +228,11 @@ impl Member {
         let members = record.into_iter().flat_map(|record| record.members()).chain(0..self.mounted.bundle.replicas);
         let wishes = Wishes {
             duty,
-            rule: record.map(|record| record.roster.commit_rule(ordinal)).unwrap_or_default(),
+            rule: self.elector.commit_rule(),
+            peers: self.standbys.iter().map(|(id, (standby, _))| (*id, standby.clone())).collect(),
+            after_failover: record.is_some_and(|record| {
+                record.history.last().is_some_and(|last| last.epoch == record.term && last.cause != Cause::Switchover)
+            }),
             standbys: members.filter(|other| *other != ordinal).collect(),
             news: self.news.as_ref().map(|(news, _)| news.clone()),
             checkpoint: demands.checkpoint,
@@ -220,7 +245,7 @@ impl Member {
     fn send(&self, actions: Actions) {
         let status = self.elector.status();
         for to in actions.ask {
-            let question = Message { news: self.own_news(&status), election: status.clone() };
+            let question = self.message(status.word.serving, status.clone());
             let (peers, events, asked) = (self.peers.clone(), self.events.clone(), clock::now());
             tokio::spawn(async move {
                 if let Ok(answer) = peers.ask(to, question).await {
@@ -241,8 +266,10 @@ impl Member {
         }
     }
 
-    fn own_news(&self, status: &Status) -> Option<News> {
-        self.links.observed.borrow().news.clone().filter(|_| status.word.serving)
+    fn message<T>(&self, is_serving: bool, election: T) -> Message<T> {
+        let observed = self.links.observed.borrow();
+        let standby = StandbyState { lags: self.account.readiness.lags, ..observed.standby.clone() };
+        Message { election, news: observed.news.clone().filter(|_| is_serving), standby }
     }
 }
 

@@ -8,14 +8,13 @@ use anyhow::{Context, Result};
 use holdfast_plan::election::{CommitRule, Leading, Position};
 
 use super::checkpoints::Checkpoints;
-use super::running::managed;
-use super::{News, Progress, Supervisor, Wishes};
+use super::roles::Roles;
+use super::{News, Progress, Supervisor, Wishes, unlogged};
 use crate::clock;
 use crate::postgres::control::{Control, Limits};
 use crate::postgres::data::{self, Data};
 use crate::postgres::history::{self, Timeline};
 use crate::postgres::server::Phase;
-use crate::postgres::sql::Session;
 use crate::postgres::{paths, wal};
 
 /// The agent's session shows a reload, but the processes that release commits take it up on their own.
@@ -35,8 +34,7 @@ pub struct Tenure {
     /// The start of the log, and when that was looked up.
     oldest: Option<(u64, Duration)>,
     rule_since: Option<(CommitRule, Duration)>,
-    /// The digest of the bundle whose passwords are set.
-    roles: String,
+    roles: Roles,
     checkpoints: Checkpoints,
     /// Commits skip their wait until the checkpointer has seen that there is one, which it may not for minutes.
     commits_wait: bool,
@@ -47,6 +45,11 @@ pub struct Tenure {
 impl Tenure {
     fn new(term: u64) -> Self {
         Self { term, ..Self::default() }
+    }
+
+    /// Call it with each rule that the server is given, however briefly.
+    pub fn note_rule(&mut self, rule: &CommitRule) {
+        self.commits_wait &= rule.acks > 0;
     }
 }
 
@@ -74,15 +77,16 @@ impl Supervisor {
         let may_be_behind =
             !self.has_run && (self.has_backups() || (!control.is_shut_down && !wishes.standbys.is_empty()));
         if position.term == term && !may_be_behind && !Path::new(paths::STANDBY_SIGNAL).exists() {
-            self.start(managed(wishes, None), Some(Tenure::new(term)), Limits::default()).await
+            self.start(self.managed(wishes, None), Some(Tenure::new(term)), Limits::default()).await
         } else {
             self.detach(wishes).await?;
-            self.start_standby(control, Limits::default(), managed(wishes, None)).await
+            self.start_standby(control, Limits::default(), self.managed(wishes, None)).await
         }
     }
 
     async fn promote(&mut self, term: u64, control: Control, wishes: &Wishes) -> Result<()> {
         self.begin("Promoting", "replaying the rest of the log");
+        self.forget_copies();
         self.detach(wishes).await?;
         let (position, _) = data::log_end(control).await?;
         let is_ready =
@@ -111,6 +115,7 @@ impl Supervisor {
         if probe.in_recovery {
             return Ok(Progress::UnderWay);
         }
+        unlogged::reveal()?;
         if self.running.as_ref().is_some_and(|running| running.managed.raised != Limits::default()) {
             self.begin("Restarting", "lowering limits that it had to keep as a standby");
             self.stop(true).await;
@@ -118,17 +123,24 @@ impl Supervisor {
         }
         // Standbys ask for their slots as soon as they hear of a primary, but clients must not wait on a failure.
         let slots = self.session()?.keep_slots(&wishes.standbys, self.has_backups()).await;
-        self.observe_primary(control, has_files).await?;
+        let logical = self.observe_primary(control, has_files, wishes).await?;
         self.observed.activity = None;
         self.publish();
         self.keep_checkpoints(wishes).await;
         self.keep_roles().await?;
         slots.context("keeping the standbys' slots")?;
-        let is_awaited = wishes.checkpoint && !self.observed.checkpointed;
+        logical.context("keeping the logical slots")?;
+        // Commits wait for a standby that has stopped until that is seen here, and for a new one to be counted.
+        let is_changing = self.observed.local.leading.as_ref().is_some_and(|leading| {
+            let is_leaving = |id| wishes.peers.get(id).is_some_and(|peer| !peer.streams);
+            leading.rule.is_none() || leading.flushed.keys().any(is_leaving)
+        });
+        let is_awaited = (wishes.checkpoint && !self.observed.checkpointed) || is_changing;
         Ok(if has_files && !is_awaited { Progress::Done } else { Progress::UnderWay })
     }
 
-    async fn observe_primary(&mut self, control: Control, has_files: bool) -> Result<()> {
+    /// Trouble with logical slots, the inner error, keeps no client waiting.
+    async fn observe_primary(&mut self, control: Control, has_files: bool, wishes: &Wishes) -> Result<Result<()>> {
         let state = self.session()?.replication().await?;
         let running = self.running.as_mut().context("the server is not running")?;
         let tenure = running.tenure.as_mut().context("the server is not the primary")?;
@@ -154,25 +166,38 @@ impl Supervisor {
         let rule = tenure.rule_since.clone().filter(in_force).map(|(rule, _)| rule);
         let standbys = || state.standbys.iter().filter_map(|(name, it)| Some((self.pod.ordinal_of(name)?, *it)));
         let flushed: BTreeMap<u32, u64> = standbys().map(|(id, (flushed, _))| (id, flushed)).collect();
+        let replayed: BTreeMap<u32, u64> = standbys().map(|(id, (_, replayed))| (id, replayed)).collect();
         let replaying: BTreeSet<u32> =
-            standbys().filter(|(_, (_, replayed))| replayed + MAX_BACKLOG < state.offset).map(|(id, _)| id).collect();
+            replayed.iter().filter(|(_, replayed)| *replayed + MAX_BACKLOG < state.offset).map(|(id, _)| *id).collect();
+        let (lineage, oldest) = (tenure.lineage.clone(), tenure.oldest.map_or(0, |(oldest, _)| oldest));
+
+        let logical = self.keep_logical_slots(&state, lineage.last().map_or(0, |last| last.start), wishes).await;
+        let mut unprepared = replaying.clone();
+        unprepared.extend(wishes.peers.iter().filter(|(_, peer)| peer.lags).map(|(id, _)| id));
+        // A request to switch over is not refused for want of copies, as it makes the standbys take them at once.
+        unprepared.extend(self.slots.lacking.iter().filter(|_| wishes.checkpoint));
         self.observed.is_standby = false;
         self.observed.position = Some(Position { term, timeline: state.timeline, offset: state.offset });
         self.observed.local.leading =
-            Some(Leading { term, rule, offset: state.offset, flushed: flushed.clone(), replaying: replaying.clone() });
+            Some(Leading { term, at: now, rule, offset: state.offset, flushed: flushed.clone(), unprepared });
         self.observed.news = Some(News {
             term,
             address: self.pod.address,
-            tls: self.accepted.as_ref().is_some_and(|accepted| accepted.config.tls),
-            lineage: tenure.lineage.clone(),
-            oldest: tenure.oldest.map_or(0, |(oldest, _)| oldest),
+            tls: self.mounted.bundle.tls.is_some(),
+            lineage,
+            oldest,
             offset: state.offset,
             flushed,
             replaying,
             limits: state.limits,
             checkpointed: state.checkpointed,
+            replayed,
+            slots: self.slots.originals.clone(),
+            restart_turn: self.slots.restart_turn,
+            handing_over: wishes.checkpoint,
+            overrides: Some(self.overrides.clone()),
         });
-        Ok(())
+        Ok(logical)
     }
 
     async fn keep_roles(&mut self) -> Result<()> {
@@ -180,11 +205,8 @@ impl Supervisor {
         let Some(super::Running { tenure: Some(tenure), session: Some(session), .. }) = &mut self.running else {
             return Ok(());
         };
-        if tenure.roles != bundle.digest {
-            session.set_roles(bundle).await.context("setting the passwords")?;
-            tenure.roles.clone_from(&bundle.digest);
-            self.observed.bundle.clone_from(&bundle.digest);
-        }
+        tenure.roles.ensure(session, bundle).await.context("setting the passwords")?;
+        self.observed.bundle.clone_from(&bundle.digest);
         Ok(())
     }
 
@@ -199,16 +221,12 @@ impl Supervisor {
         }
         tenure.stop_wished_at = wishes.checkpoint.then(|| tenure.stop_wished_at.unwrap_or_else(clock::now));
         self.observed.checkpointed = match tenure.stop_wished_at {
-            Some(wished) => tenure.checkpoints.since(wished, username).await,
+            Some(wished) => tenure.checkpoints.since(wished, username).await && self.slots.lacking.is_empty(),
             None => false,
         };
     }
 
     fn has_backups(&self) -> bool {
         self.mounted.bundle.backups.as_ref().is_some_and(|backups| backups.storage.is_some())
-    }
-
-    fn session(&self) -> Result<&Session> {
-        self.running.as_ref().and_then(|running| running.session.as_ref()).context("the agent has no session")
     }
 }

@@ -1,13 +1,17 @@
 //! What the member and the supervisor tell each other.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use holdfast_plan::election::{CommitRule, Duty, Local, Position};
 use holdfast_protocol::Problem;
+use holdfast_protocol::postgres::SlotStatus;
 use serde::{Deserialize, Serialize};
 
+use super::slots::Original;
 use crate::postgres::control::Limits;
 use crate::postgres::history::Timeline;
+use crate::postgres::settings::overrides::Overrides;
 use crate::volume::Usage;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +21,10 @@ pub struct Wishes {
     pub rule: CommitRule,
     /// The members that a primary keeps its log for.
     pub standbys: BTreeSet<u32>,
+    /// What the members that are in touch last said.
+    pub peers: BTreeMap<u32, StandbyState>,
+    /// This term began with the loss of a primary.
+    pub after_failover: bool,
     pub news: Option<News>,
     /// A stop is coming, which a checkpoint now makes quick.
     pub checkpoint: bool,
@@ -31,6 +39,8 @@ impl Default for Wishes {
             duty: Duty::Hold { refused: 0, gracefully: false },
             rule: CommitRule::default(),
             standbys: BTreeSet::new(),
+            peers: BTreeMap::new(),
+            after_failover: false,
             news: None,
             checkpoint: false,
             rebuild: None,
@@ -67,6 +77,33 @@ pub struct News {
     pub limits: Limits,
     /// It has had a checkpoint on its timeline, without which `pg_rewind` mistakes it for its predecessor.
     pub checkpointed: bool,
+    #[serde(default)]
+    pub replayed: BTreeMap<u32, u64>,
+    /// Its logical slots. Absent from an agent that does not tell them, as `overrides` is.
+    #[serde(default)]
+    pub slots: Option<Vec<Original>>,
+    /// The standby that may restart to take copies of them.
+    #[serde(default)]
+    pub restart_turn: Option<u32>,
+    /// It is about to stop, so the copies cannot wait.
+    #[serde(default)]
+    pub handing_over: bool,
+    #[serde(default)]
+    pub overrides: Option<Overrides>,
+}
+
+/// What a standby tells the primary.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StandbyState {
+    /// The logical slots that it has copies of.
+    pub copies: BTreeSet<String>,
+    pub wants_restart: bool,
+    /// Its replay is long behind.
+    pub lags: bool,
+    /// From its word in the election.
+    #[serde(skip)]
+    pub streams: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,9 +120,18 @@ pub struct Observed {
     pub pending_restart: Vec<String>,
     pub activity: Option<Problem>,
     pub problem: Option<Problem>,
+    pub warnings: Vec<Problem>,
+    /// Of a standby: how far it has replayed, and how long the user has it hold each commit.
+    pub replayed: u64,
+    pub apply_delay: Duration,
+    pub standby: StandbyState,
+    /// A standby has had a copy of each logical slot since it started, or is no longer expected to.
+    pub has_slots: bool,
+    /// Of a primary.
+    pub slots: Vec<SlotStatus>,
     pub usage: Usage,
     pub discarded_bytes: Option<u64>,
-    /// The checkpoint that was wished for is over.
+    /// The checkpoint that was wished for is over, and the standbys have their copies of the logical slots.
     pub checkpointed: bool,
     /// The id of the last request that got its copy.
     pub rebuilt: Option<String>,

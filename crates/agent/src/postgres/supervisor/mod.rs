@@ -6,9 +6,13 @@ mod checkpoints;
 mod founding;
 mod leading;
 mod messages;
+mod notices;
 mod rejoining;
+mod roles;
 mod running;
 mod setbacks;
+mod slots;
+mod unlogged;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,16 +25,20 @@ use tokio::sync::watch;
 use super::configuration::Accepted;
 use super::data::{self, Data};
 use super::paths;
-use super::settings::Managed;
+use super::settings::overrides::Overrides;
+use super::settings::{Environment, Managed};
 use crate::backup::restore::Pause;
 use crate::pod::Pod;
 use crate::postgres::{Mounted, Mounts};
 use crate::watchdog::Fence;
 use crate::{clock, volume};
-pub use messages::{News, Observed, Wishes};
+pub use messages::{News, Observed, StandbyState, Wishes};
+use notices::Notices;
 use rejoining::Rejoining;
 use running::Running;
 use setbacks::Setbacks;
+pub use slots::HOLDS_BACK;
+use slots::{Copies, Ledger, PrimarySlots};
 
 const AT_REST: Duration = Duration::from_secs(1);
 const UNDER_WAY: Duration = Duration::from_millis(10);
@@ -53,7 +61,16 @@ pub struct Supervisor {
     data: Data,
     /// The data has changed since it was inspected.
     data_is_stale: bool,
+    /// The data's major version.
+    major: u32,
     running: Option<Running>,
+    /// What `ALTER SYSTEM` has set on this member.
+    overrides: Overrides,
+    ledger: Ledger,
+    slots: PrimarySlots,
+    copies: Copies,
+    slot_warnings: Vec<Problem>,
+    notices: Notices,
     /// This agent has run a server on the data, so it knows where the data comes from.
     has_run: bool,
     rejoining: Rejoining,
@@ -81,7 +98,14 @@ impl Supervisor {
             refused: None,
             data: Data::Absent,
             data_is_stale: true,
+            major: 0,
             running: None,
+            overrides: Overrides::new(),
+            ledger: Ledger::open(),
+            slots: PrimarySlots::default(),
+            copies: Copies::default(),
+            slot_warnings: Vec::new(),
+            notices: Notices::default(),
             has_run: false,
             rejoining: Rejoining::default(),
             setbacks: Setbacks::default(),
@@ -157,6 +181,8 @@ impl Supervisor {
         if self.data_is_stale || matches!(self.data, Data::Unreadable(_)) {
             self.data = Data::inspect().await;
             self.data_is_stale = false;
+            let version = std::fs::read_to_string(std::path::Path::new(paths::DATA).join("PG_VERSION"));
+            self.major = version.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
         }
         self.consider_revision().await;
         if self.running.as_ref().is_none_or(|running| running.tenure.is_none()) {
@@ -169,7 +195,7 @@ impl Supervisor {
         if self.accepted.as_ref().is_some_and(|accepted| accepted.revision == *revision) {
             self.refused = None;
         } else if self.refused.as_ref().is_none_or(|(refused, at, _)| refused != revision || clock::since(*at) > HUNG) {
-            match Accepted::try_out(&self.pod, revision, config, self.volume_bytes()).await {
+            match Accepted::try_out(&self.pod, revision, config, self.environment()).await {
                 Ok(accepted) => {
                     (self.accepted, self.refused) = (Some(accepted), None);
                     self.setbacks.forgive();
@@ -223,13 +249,18 @@ impl Supervisor {
 
     fn write_files(&self, managed: &Managed) -> Result<String> {
         let accepted = self.accepted.as_ref().context("there is no usable configuration")?;
-        accepted.write(&self.pod, &self.mounted.bundle, managed, self.volume_bytes())
+        accepted.write(&self.pod, &self.mounted.bundle, managed, self.environment())
     }
 
-    /// A claim can be smaller than the file system that it is on.
-    fn volume_bytes(&self) -> u64 {
+    fn environment(&self) -> Environment {
+        // A claim can be smaller than the file system that it is on.
         let claimed = Some(self.mounted.bundle.volume_bytes).filter(|bytes| *bytes > 0);
-        claimed.unwrap_or(u64::MAX).min(self.observed.usage.size())
+        Environment {
+            volume_bytes: claimed.unwrap_or(u64::MAX).min(self.observed.usage.size()),
+            segment_bytes: if let Data::Whole(control) = self.data { control.segment_bytes } else { 0 },
+            major: self.major,
+            has_certificate: self.mounted.bundle.tls.is_some(),
+        }
     }
 
     fn begin(&mut self, reason: &str, message: &str) {
@@ -250,7 +281,9 @@ impl Supervisor {
             _ => None,
         };
         let refusal = self.refused.as_ref().map(|(_, _, problem)| problem);
-        let problems = [refusal, unreadable.as_ref(), self.rejoining.foreign.as_ref(), self.setbacks.problem.as_ref()];
+        let problems = [refusal, unreadable.as_ref(), self.rejoining.problem.as_ref(), self.setbacks.problem.as_ref()];
+        let warnings = self.notices.current().chain(&self.slot_warnings).chain(&self.rejoining.difference);
+        self.observed.warnings = warnings.cloned().collect();
         self.observed.problem = problems.into_iter().flatten().next().or(self.trouble.as_ref()).cloned();
         self.observed.local.identity = self.data.identity();
         self.observed.local.fit = self.accepted.is_some() && !hangs && !self.setbacks.are_too_many(now);

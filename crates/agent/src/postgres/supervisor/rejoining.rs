@@ -8,12 +8,11 @@ use holdfast_plan::election::Position;
 use holdfast_protocol::{Problem, reason};
 use tokio::process::Command;
 
-use super::running::managed;
-use super::{News, Progress, Supervisor, Wishes};
+use super::{News, Progress, Supervisor, Wishes, unlogged};
 use crate::postgres::control::{self, Control};
 use crate::postgres::data::{self, Data};
 use crate::postgres::history::{self, Rejoin};
-use crate::postgres::settings::{Upstream, slot_name};
+use crate::postgres::settings::{Upstream, overrides, slot_name};
 use crate::postgres::{configuration, paths};
 use crate::{clock, files, program};
 
@@ -27,12 +26,16 @@ pub struct Rejoining {
     /// The data was rewound, and no server has streamed on it yet.
     unproved: bool,
     needs_copy: bool,
-    pub foreign: Option<Problem>,
+    connecting_since: Option<Duration>,
+    /// Why it does not follow.
+    pub problem: Option<Problem>,
+    /// How its settings differ from the primary's.
+    pub difference: Option<Problem>,
 }
 
 impl Rejoining {
     pub fn leave(&mut self) {
-        (self.joined, self.needs_copy, self.foreign) = (None, false, None);
+        *self = Self { unproved: self.unproved, ..Self::default() };
     }
 
     pub fn server_failed(&mut self) {
@@ -42,14 +45,14 @@ impl Rejoining {
 
 impl Supervisor {
     pub(super) async fn follow(&mut self, term: u64, identity: u64, wishes: &Wishes) -> Result<Progress> {
-        if self.running.as_ref().is_some_and(|running| running.tenure.is_some()) {
+        if self.running.as_ref().is_some_and(|running| running.tenure.is_some()) || unlogged::are_hidden() {
             self.stop(false).await;
-            return Ok(Progress::UnderWay);
+            return unlogged::reveal().map(|()| Progress::UnderWay);
         }
         let Some(news) = wishes.news.as_ref().filter(|news| news.term == term) else { return Ok(Progress::UnderWay) };
         let upstream = Upstream { address: news.address, tls: news.tls };
         let is_rebuilding = wishes.rebuild.is_some() && wishes.rebuild != self.observed.rebuilt;
-        self.rejoining.foreign = None;
+        self.rejoining.problem = None;
         let control = match self.data {
             _ if is_rebuilding => return self.copy(upstream, wishes).await,
             Data::Absent => return self.copy(upstream, wishes).await,
@@ -63,7 +66,7 @@ impl Supervisor {
             if self.rejoining.joined.is_none_or(|(joined, _)| joined != term) {
                 self.detach(wishes).await?;
             }
-            if !self.join(control, news, upstream).await? {
+            if !self.join(control, news, upstream, wishes).await? {
                 return Ok(Progress::UnderWay);
             }
         }
@@ -71,7 +74,7 @@ impl Supervisor {
     }
 
     /// Says whether the data can follow as it is.
-    async fn join(&mut self, control: Control, news: &News, upstream: Upstream) -> Result<bool> {
+    async fn join(&mut self, control: Control, news: &News, upstream: Upstream, wishes: &Wishes) -> Result<bool> {
         let (position, lineage) = data::log_end(control).await?;
         self.observed.position = Some(position);
         match history::rejoin(&lineage, position, &news.lineage, news.oldest) {
@@ -90,11 +93,11 @@ impl Supervisor {
             Rejoin::Rewind(_) if self.rejoining.unproved => self.rejoining.needs_copy = true,
             Rejoin::Rewind(_) if !self.setbacks.may_retry(clock::now()) => {}
             Rejoin::Rewind(fork) => {
-                self.note_loss(position, fork);
+                self.note_loss(position, fork, wishes);
                 self.rewind(upstream).await?;
             }
             Rejoin::Copy(fork) => {
-                fork.into_iter().for_each(|fork| self.note_loss(position, fork));
+                fork.into_iter().for_each(|fork| self.note_loss(position, fork, wishes));
                 self.rejoining.needs_copy = true;
             }
         }
@@ -106,7 +109,8 @@ impl Supervisor {
         let Some(running) = &self.running else {
             if self.may_start() {
                 self.begin("Starting", "starting as a standby");
-                self.start_standby(control, news.limits, managed(wishes, Some(upstream))).await?;
+                news.slots.iter().try_for_each(|originals| self.ledger.prune(originals))?;
+                self.start_standby(control, news.limits, self.managed(wishes, Some(upstream))).await?;
             }
             return Ok(Progress::UnderWay);
         };
@@ -117,6 +121,10 @@ impl Supervisor {
         }
         let raised = running.managed.raised;
         let flushed = news.flushed.get(&self.pod.ordinal).filter(|_| !running.server.receivers().is_empty());
+        if clock::lasted(&mut self.rejoining.connecting_since, flushed.is_none(), clock::now()) > Some(RECHECK_AFTER) {
+            let failed = |cause| Problem::new(reason::REPLICATION_FAILED, format!("it does not stream: {cause}"));
+            self.rejoining.problem = running.server.receiver_error().map(failed);
+        }
         self.observed.local.streaming = flushed.map(|_| news.term);
         self.configure(wishes, Some(upstream))?;
         let Some(&offset) = flushed else {
@@ -133,14 +141,19 @@ impl Supervisor {
                 self.observed.pending_restart.push(name.into());
             }
         }
-        Ok(progress)
+        self.rejoining.difference =
+            news.overrides.as_ref().and_then(|theirs| overrides::difference(&self.overrides, theirs));
+        if self.observed.is_standby {
+            self.keep_copies(control, news, upstream).await?;
+        }
+        Ok(if self.running.is_some() { progress } else { Progress::UnderWay })
     }
 
     async fn rewind(&mut self, upstream: Upstream) -> Result<()> {
         self.begin("Rewinding", "undoing what the new primary does not have");
         self.stop(true).await;
         configuration::allow_replication(&self.mounted.bundle)?;
-        self.write_files(&managed(&Wishes::default(), None))?;
+        self.write_files(&self.managed(&Wishes::default(), None))?;
         // Once a rewind has begun the data counts as lost, so it must not fail for want of a connection.
         let mut trial = Command::new("psql");
         trial.args(["--no-psqlrc", "--no-password", "--command=SELECT pg_stat_file('PG_VERSION', false)", "--dbname"]);
@@ -208,13 +221,14 @@ impl Supervisor {
             "its volume holds another database's data, which is kept; to replace it, run: kubectl holdfast rebuild {}",
             self.pod.name()
         );
-        self.rejoining.foreign = Some(Problem::new(reason::FOREIGN_DATA, message));
+        self.rejoining.problem = Some(Problem::new(reason::FOREIGN_DATA, message));
         Progress::Done
     }
 
-    fn note_loss(&mut self, position: Position, fork: u64) {
+    fn note_loss(&mut self, position: Position, fork: u64, wishes: &Wishes) {
         let bytes = position.offset - fork;
         tracing::warn!("giving up {bytes} bytes of log that the new primary does not have");
         self.observed.discarded_bytes = Some(bytes);
+        self.suspect_consumers(wishes);
     }
 }

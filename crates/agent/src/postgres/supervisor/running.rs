@@ -8,8 +8,9 @@ use rustix::process::Signal;
 use tokio::time::error::Elapsed;
 
 use super::leading::Tenure;
-use super::{Duty, Progress, STABLE, Supervisor, Wishes};
-use crate::postgres::configuration::{self, Accepted};
+use super::slots::PrimarySlots;
+use super::{Duty, Progress, STABLE, Supervisor, Wishes, unlogged};
+use crate::postgres::configuration;
 use crate::postgres::control::{self, Control, Limits};
 use crate::postgres::server::{Phase, Server};
 use crate::postgres::settings::{Managed, Upstream};
@@ -39,8 +40,13 @@ pub struct Running {
 impl Supervisor {
     /// `needed` are the limits of the primary whose log the standby will replay.
     pub(super) async fn start_standby(&mut self, control: Control, needed: Limits, mut managed: Managed) -> Result<()> {
+        unlogged::reveal()?;
+        if managed.leads && control.is_shut_down && !std::path::Path::new(paths::STANDBY_SIGNAL).exists() {
+            unlogged::hide()?;
+        }
         data::mark_standby(managed.upstream.is_none())?;
         self.write_files(&managed)?;
+        self.drop_managed_overrides()?;
         let configured = configuration::configured_limits().await?;
         let limits = control::highest(configured, control::highest(control.limits, needed));
         managed.raised = std::array::from_fn(|at| if limits[at] > configured[at] { limits[at] } else { 0 });
@@ -49,10 +55,13 @@ impl Supervisor {
 
     pub(super) async fn start(&mut self, managed: Managed, tenure: Option<Tenure>, limits: Limits) -> Result<()> {
         data::abandon_scratch()?;
+        if tenure.is_some() {
+            unlogged::reveal()?;
+        }
         self.drop_managed_overrides()?;
         let stamp = self.write_files(&managed)?;
         self.fence.set_writable(tenure.is_some());
-        let server = Server::start(SERVER).await?;
+        let server = Server::start_with(SERVER, &managed.raised_settings()).await?;
         self.has_run = true;
         self.running =
             Some(Running { server, tenure, session: None, silent_since: None, limits, managed, stamp, up_since: None });
@@ -69,8 +78,12 @@ impl Supervisor {
 
     pub(super) async fn stop_within(&mut self, patience: Duration) {
         self.forget_server();
+        let senders = if patience.is_zero() { Vec::new() } else { self.logical_senders().await };
         if let Some(running) = &mut self.running {
             running.session = None;
+            if !senders.is_empty() {
+                running.server.dismiss(&senders);
+            }
             running.server.stop(patience).await;
             (self.running, self.data_is_stale) = (None, true);
         }
@@ -95,7 +108,10 @@ impl Supervisor {
     }
 
     fn forget_server(&mut self) {
+        self.forget_copies();
+        self.slots = PrimarySlots::default();
         let observed = &mut self.observed;
+        (observed.replayed, observed.slots) = (0, Vec::new());
         (observed.local.leading, observed.local.streaming, observed.news) = (None, None, None);
         (observed.is_standby, observed.checkpointed) = (false, false);
         observed.pending_restart.clear();
@@ -105,19 +121,40 @@ impl Supervisor {
     /// Reloads the server if any of its files has to change.
     pub(super) fn configure(&mut self, wishes: &Wishes, upstream: Option<Upstream>) -> Result<()> {
         let Some(running) = &self.running else { return Ok(()) };
-        let managed = Managed { raised: running.managed.raised, ..managed(wishes, upstream) };
+        let managed = Managed { raised: running.managed.raised, ..self.managed(wishes, upstream) };
         let stamp = self.write_files(&managed)?;
         let had_overrides = self.drop_managed_overrides().unwrap_or(false);
-        if let Some(running) = self.running.as_mut().filter(|running| running.stamp != stamp || had_overrides)
-            && running.server.reload()
+        if let Some(running) = &mut self.running
+            && ((running.stamp == stamp && !had_overrides) || running.server.reload())
         {
+            running.tenure.iter_mut().for_each(|tenure| tenure.note_rule(&managed.rule));
             (running.managed, running.stamp) = (managed, stamp);
         }
         Ok(())
     }
 
-    fn drop_managed_overrides(&self) -> Result<bool> {
-        self.accepted.as_ref().map_or(Ok(false), Accepted::drop_managed_overrides)
+    pub(super) fn managed(&self, wishes: &Wishes, upstream: Option<Upstream>) -> Managed {
+        let leads = matches!(wishes.duty, Duty::Lead { .. });
+        Managed {
+            data: paths::DATA,
+            leads,
+            rule: wishes.rule.clone(),
+            upstream,
+            hold_behind: self.slots.hold_behind.clone(),
+            has_copies: !leads && !self.ledger.names.is_empty(),
+            ..Managed::default()
+        }
+    }
+
+    pub(super) fn session(&self) -> Result<&Session> {
+        self.running.as_ref().and_then(|running| running.session.as_ref()).context("the agent has no session")
+    }
+
+    fn drop_managed_overrides(&mut self) -> Result<bool> {
+        let Some(accepted) = &self.accepted else { return Ok(false) };
+        let (dropped, left) = accepted.drop_managed_overrides(&self.mounted.bundle)?;
+        self.overrides = left;
+        Ok(dropped)
     }
 
     /// Returns once nothing more can reach the local log.
@@ -137,16 +174,16 @@ impl Supervisor {
 
     pub(super) async fn watch_standby(&mut self) -> Result<Progress> {
         let Some(running) = &self.running else { return Ok(Progress::Done) };
-        let phase = running.server.phase();
-        self.observed.is_standby = phase != Phase::Starting;
-        let has_files = match phase {
-            Phase::Starting => false,
-            Phase::Warm => {
-                self.note_loaded(Vec::new());
-                true
-            }
-            Phase::Ready => self.probe().await?.1,
-        };
+        self.observed.is_standby = running.server.phase() == Phase::Ready;
+        if !self.observed.is_standby {
+            return Ok(Progress::UnderWay);
+        }
+        let (probe, has_files) = self.probe().await?;
+        (self.observed.replayed, self.observed.apply_delay) = (probe.replayed, probe.apply_delay);
+        if probe.is_paused {
+            tracing::warn!("resuming replay, without which this standby would serve stale reads");
+            self.session()?.rows("SELECT pg_wal_replay_resume()").await?;
+        }
         Ok(if has_files { Progress::Done } else { Progress::UnderWay })
     }
 
@@ -178,8 +215,4 @@ impl Supervisor {
         self.observed.pending_restart = pending_restart;
         self.observed.config = self.accepted.as_ref().map(|it| it.revision.clone()).unwrap_or_default();
     }
-}
-
-pub fn managed(wishes: &Wishes, upstream: Option<Upstream>) -> Managed {
-    Managed { data: paths::DATA, rule: wishes.rule.clone(), upstream, ..Managed::default() }
 }

@@ -1,5 +1,7 @@
 //! A status for people.
 
+use holdfast_protocol::postgres::SlotStatus;
+
 use super::view::{MemberStatus, Status};
 use crate::archive::Archive;
 use crate::output::{size, table};
@@ -21,6 +23,10 @@ pub fn render(status: &Status) -> String {
     if !status.members.is_empty() {
         let header = ["MEMBER", "ROLE", "READY", "LAG", "VOLUME", "NODE", "NOTE"];
         sections.push(table(header, status.members.iter().map(row)));
+    }
+    if !status.slots.is_empty() {
+        let header = ["SLOT", "DATABASE", "STATE", "LAG", "KEEPS", "HEADROOM", "COPIES"];
+        sections.push(table(header, status.slots.iter().map(slot_row)));
     }
     if !status.failovers.is_empty() {
         let rows = status.failovers.iter().map(|it| [&it.time, &it.cause, &it.from, &it.to].map(String::clone));
@@ -87,6 +93,24 @@ fn row(member: &MemberStatus) -> [String; 7] {
         member.cluster.iter().map(|cluster| format!("{cluster}/")).chain([or_dash(member.node.clone())]).collect(),
         notes.join("; "),
     ]
+}
+
+fn slot_row(slot: &SlotStatus) -> [String; 7] {
+    let state = match () {
+        () if slot.invalidated => "invalidated",
+        () if slot.active => "active",
+        () => "idle",
+    };
+    [
+        slot.name.clone(),
+        slot.database.clone(),
+        state.into(),
+        slot.lag_bytes.map(size).unwrap_or_default(),
+        size(slot.retained_bytes),
+        slot.headroom_bytes.map(|bytes| size(bytes.try_into().unwrap_or(0))).unwrap_or_default(),
+        slot.copies.join(","),
+    ]
+    .map(|cell| if cell.is_empty() { "-".into() } else { cell })
 }
 
 #[cfg(test)]

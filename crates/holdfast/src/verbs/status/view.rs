@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_protocol::postgres::SlotStatus;
 use holdfast_protocol::{Problem, Role};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
@@ -36,6 +37,9 @@ pub struct Status {
     pub backups: Option<Archive>,
     pub step: Option<Step>,
     pub members: Vec<MemberStatus>,
+    /// The replication slots that users have made on a Postgres primary.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slots: Vec<SlotStatus>,
     /// Every recent change of primary, oldest first.
     pub failovers: Vec<Failover>,
     pub conditions: Vec<Condition>,
@@ -132,6 +136,7 @@ impl Status {
                 .chain(missing(roster.absent(), "absent"))
                 .chain(missing(roster.unseen(), "unseen"))
                 .collect(),
+            slots: primary.and_then(|primary| primary.live.as_ref()).map(|live| live.slots.clone()).unwrap_or_default(),
             failovers: failovers(roster),
             conditions,
             errors: roster.errors().chain(silences).collect(),

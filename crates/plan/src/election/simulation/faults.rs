@@ -8,10 +8,22 @@ use crate::election::*;
 
 const FAULTS_PER_RUN: usize = 24;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Modes {
+    /// Synchronous and asynchronous, starting with 1 to 5 members.
+    Explicit,
+    /// The default mode, starting with 2 to 5 members. An edit may make it synchronous for a while.
+    Default,
+}
+
 /// Runs one seed, and returns how many elections it saw.
-pub fn run(seed: u64, disabled: Option<Safeguard>) -> Result<u64, Violation> {
-    let mut world = World::new(seed, Orders::default(), disabled);
-    edit(&mut world, seed as Id % MAX_MEMBERS + 1);
+pub fn run(seed: u64, modes: Modes, disabled: Option<Safeguard>) -> Result<u64, Violation> {
+    let adaptive = modes == Modes::Default;
+    let replicas = if adaptive { seed as Id % (MAX_MEMBERS - 1) + 2 } else { seed as Id % MAX_MEMBERS + 1 };
+    let mut world = World::new(seed, Orders { replicas, acks: 1, adaptive, ..Orders::default() }, disabled);
+    if !adaptive {
+        edit(&mut world, replicas);
+    }
     let may_lose_volumes = world.rng.u8(..3) == 0;
     let may_edit = world.rng.bool();
     mend(&mut world);
@@ -79,7 +91,10 @@ fn edit(world: &mut World, replicas: u32) {
     let acks = if world.rng.u8(..4) == 0 || replicas == 1 { 0 } else { world.rng.u32(1..replicas) };
     let limited = world.rng.u8(..4) == 0;
     let preferred = (0..replicas).filter(|_| limited && world.rng.bool()).collect();
-    world.orders = Orders { replicas, acks, preferred, ..Orders::default() };
+    world.orders = match world.lossless && (acks == 0 || world.rng.bool()) {
+        true => Orders { replicas, acks: 1, adaptive: true, ..Orders::default() },
+        false => Orders { replicas, acks, preferred, ..Orders::default() },
+    };
 }
 
 /// As the operator does: a member goes only when no record counts it.
@@ -131,10 +146,15 @@ fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> 
     }
     let calls = world.lease_calls;
     world.run(Duration::from_secs(5))?;
-    let streaming = world.members.iter().filter_map(Member::local).filter(|local| local.streaming.is_some()).count();
+    let streaming = world
+        .members
+        .iter()
+        .filter_map(|member| member.local(world.time))
+        .filter(|local| local.streaming.is_some())
+        .count();
     let as_ordered = world.lease.as_ref().is_some_and(|record| {
         record.members() == (0..world.orders.replicas).collect()
-            && record.roster.acks == world.orders.acks
+            && record.roster.acks == world.orders.acks.min(world.orders.replicas - 1)
             && record.former.is_empty()
             && record.lagging.is_empty()
     });

@@ -118,7 +118,7 @@ impl Member {
         }
     }
 
-    pub fn local(&self) -> Option<Local> {
+    pub fn local(&self, now: Moment) -> Option<Local> {
         let process = self.process.as_ref()?;
         let offset = self.data.as_ref().map_or(0, |data| data.log.len() as u64);
         let mut local = Local {
@@ -132,6 +132,7 @@ impl Member {
             Server::Primary { term, rule, flushed, .. } => {
                 local.leading = Some(Leading {
                     term: *term,
+                    at: now,
                     rule: Some(rule.clone()),
                     offset,
                     flushed: flushed.clone(),

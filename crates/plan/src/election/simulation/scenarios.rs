@@ -6,7 +6,7 @@ use super::member::Member;
 use super::world::{API, STEP, Violation, World};
 use crate::election::*;
 
-fn seconds(count: u64) -> Duration {
+pub fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
@@ -16,7 +16,11 @@ fn database(replicas: u32, acks: u32) -> World {
 }
 
 fn database_without(safeguard: Option<Safeguard>, replicas: u32, acks: u32) -> World {
-    let mut world = World::new(1, Orders { replicas, acks, ..Orders::default() }, safeguard);
+    at_rest(Orders { replicas, acks, ..Orders::default() }, safeguard)
+}
+
+pub fn at_rest(orders: Orders, safeguard: Option<Safeguard>) -> World {
+    let (replicas, mut world) = (orders.replicas, World::new(1, orders, safeguard));
     world.members.iter_mut().for_each(|member| member.rate = 100);
     (0..replicas).for_each(|id| world.start(id));
     world.run(seconds(15)).unwrap();
@@ -24,11 +28,11 @@ fn database_without(safeguard: Option<Safeguard>, replicas: u32, acks: u32) -> W
     world
 }
 
-fn cut_off(world: &mut World, id: Id, from: impl IntoIterator<Item = Id>) {
+pub fn cut_off(world: &mut World, id: Id, from: impl IntoIterator<Item = Id>) {
     world.cut.extend(from.into_iter().flat_map(|other| [(id, other), (other, id)]));
 }
 
-fn time_until_led_by(world: &mut World, id: Id) -> Duration {
+pub fn time_until_led_by(world: &mut World, id: Id) -> Duration {
     let start = world.time;
     while world.primary() != Some(id) {
         assert!(world.time < start + seconds(60), "member {id} never took over: {:?}", world.lease);
@@ -37,7 +41,7 @@ fn time_until_led_by(world: &mut World, id: Id) -> Duration {
     world.time - start
 }
 
-fn stays_led_by(world: &mut World, id: Option<Id>, duration: Duration) {
+pub fn stays_led_by(world: &mut World, id: Option<Id>, duration: Duration) {
     let end = world.time + duration;
     while world.time < end {
         world.run(STEP).unwrap();
@@ -45,7 +49,7 @@ fn stays_led_by(world: &mut World, id: Option<Id>, duration: Duration) {
     }
 }
 
-fn process(world: &mut World, id: Id) -> &mut super::member::Process {
+pub fn process(world: &mut World, id: Id) -> &mut super::member::Process {
     world.members[id as usize].process.as_mut().unwrap()
 }
 

@@ -41,7 +41,9 @@ pub struct World {
     /// The longest that a message or a duty may take.
     pub slowness: Duration,
     pub disabled: Option<Safeguard>,
-    /// Synchronous commits that a client was told of, by their place in the log.
+    /// Asynchronous commits are never ordered, so every commit counts, whether it waited or not.
+    pub lossless: bool,
+    /// The commits that count and that a client was told of, by their place in the log.
     pub acknowledged: BTreeMap<usize, Entry>,
     /// The user has accepted a loss, so the guarantees are off.
     pub forced: bool,
@@ -57,6 +59,7 @@ impl World {
             rng,
             time: Duration::ZERO,
             members,
+            lossless: orders.adaptive,
             orders,
             lease: None,
             lease_calls: 0,
@@ -170,17 +173,14 @@ impl World {
         if let Some((_, duty, rule)) = process.task.take_if(|(due, ..)| *due <= self.time) {
             member.perform(duty, rule, fresh);
         }
-        let (Some(local), Some(process)) = (member.local(), &mut member.process) else { return };
+        let (Some(local), Some(process)) = (member.local(now), &mut member.process) else { return };
         let orders = Orders { hand_over: process.hand_over, force: process.force, ..self.orders.clone() };
         let actions = process.elector.tick(now, 0, &local, &orders);
         if member.durable != *process.elector.durable() {
             member.durable = process.elector.durable().clone();
         }
         process.deadline = process.elector.authority();
-        process.task.get_or_insert_with(|| {
-            let rule = process.elector.record().map(|record| record.roster.commit_rule(id));
-            (self.time + delay, process.elector.duty(), rule.unwrap_or_default())
-        });
+        process.task.get_or_insert_with(|| (self.time + delay, process.elector.duty(), process.elector.commit_rule()));
         let incarnation = process.incarnation;
         let requests: Vec<_> = actions.ask.into_iter().map(|to| (to, process.elector.status())).collect();
         for (to, status) in requests {
@@ -237,6 +237,8 @@ impl World {
         if let Some(Server::Primary { flushed, .. }) = source.process.as_mut().map(|it| &mut it.server) {
             match flush {
                 Some(offset) => flushed.insert(id, offset),
+                // A link that drops everything leaves the connection open.
+                None if !linked => None,
                 None => flushed.remove(&id),
             };
         }
@@ -257,7 +259,11 @@ impl World {
         let Server::Primary { term, rule, flushed, acknowledged } = &mut process.server else { return };
         let mut offsets: Vec<u64> = rule.standbys.iter().filter_map(|id| flushed.get(id).copied()).collect();
         offsets.sort_unstable_by(|a, b| b.cmp(a));
-        if let Some(&safe) = (rule.acks as usize).checked_sub(1).and_then(|last| offsets.get(last)) {
+        let safe = match rule.acks as usize {
+            0 => self.lossless.then_some(data.log.len() as u64),
+            acks => offsets.get(acks - 1).copied(),
+        };
+        if let Some(safe) = safe {
             self.acknowledged.extend((*acknowledged..safe as usize).map(|index| (index, data.log[index])));
             *acknowledged = (*acknowledged).max(safe as usize);
         }
@@ -268,7 +274,7 @@ impl World {
     }
 
     fn check(&mut self) -> Result<(), Violation> {
-        if self.forced || self.lease.as_ref().is_some_and(|record| record.roster.acks == 0) {
+        if self.forced || (!self.lossless && self.lease.as_ref().is_some_and(|record| record.roster.acks == 0)) {
             self.acknowledged.clear();
         }
         let awake = |member: &&Member| member.running().is_some_and(|process| !process.thawing);

@@ -4,7 +4,7 @@ use holdfast_protocol::postgres::{ClientAuth, CommitLevel, Synchronous};
 use serde_json::{Value, json};
 
 use super::{check, container, pod, synchronous};
-use crate::api::{DeletionPolicy, SslMode};
+use crate::api::DeletionPolicy;
 use crate::validate::Storage;
 
 fn ignored(fields: Value) -> Vec<String> {
@@ -15,7 +15,9 @@ fn ignored(fields: Value) -> Vec<String> {
 fn a_minimal_spec_takes_the_defaults() {
     let database = check(json!({})).unwrap();
     assert_eq!((database.replicas, database.warm_standby, database.synchronous), (1, false, None));
-    assert_eq!((database.deletion_policy, database.tls, database.ignored), (DeletionPolicy::Delete, None, vec![]));
+    assert_eq!((database.deletion_policy, database.ignored), (DeletionPolicy::Halt, vec![]));
+    assert!(!database.asynchronous && database.tls.is_some_and(|tls| !tls.required));
+    assert_eq!(check(json!({"sslMode": "disable"})).unwrap().tls, None);
     assert_eq!(database.auth_secret.name, "pg-auth");
     let Storage::Durable { claim, bytes } = database.storage else { panic!("not durable") };
     assert_eq!((claim.access_modes.unwrap(), bytes), (vec!["ReadWriteOnce".to_owned()], 1 << 30));
@@ -51,10 +53,7 @@ fn commits_wait_for_a_flush_unless_told_otherwise() {
 fn certificates_share_the_issuer_and_get_their_own_secrets() {
     let certificates = json!([{"alias": "client", "secretName": "mine", "duration": "2160h0m0s"}]);
     let tls = check(json!({"tls": {"issuerRef": {"name": "ca"}, "certificates": certificates}})).unwrap().tls.unwrap();
-    assert_eq!(
-        (tls.ssl_mode, &*tls.server.secret_name, &*tls.client.secret_name),
-        (SslMode::VerifyFull, "pg-server-cert", "mine")
-    );
+    assert_eq!((tls.required, &*tls.server.secret_name, &*tls.client.secret_name), (true, "pg-server-cert", "mine"));
     assert_eq!((&tls.server.issuer, tls.client.duration), (&tls.client.issuer, Some(Duration::from_hours(2160))));
     assert_eq!(tls.server.issuer.unwrap().api_group, "cert-manager.io");
     assert_eq!(check(json!({"tls": {}})).unwrap().tls.unwrap().server.issuer, None);

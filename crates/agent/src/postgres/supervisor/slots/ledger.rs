@@ -1,0 +1,46 @@
+//! The names of the primary's slots, as this member last knew them.
+//!
+//! They tell a copy, which goes with its original, from a slot that a user made on a standby. They also tell a new
+//! primary which slots it lacks.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Original;
+use crate::files;
+use crate::postgres::paths;
+use crate::postgres::settings::SLOT_PREFIX;
+
+#[derive(Default)]
+pub struct Ledger {
+    pub names: BTreeSet<String>,
+}
+
+impl Ledger {
+    pub fn open() -> Self {
+        Self { names: std::fs::read_to_string(paths::SLOTS).unwrap_or_default().lines().map(Into::into).collect() }
+    }
+
+    pub fn set(&mut self, names: BTreeSet<String>) -> Result<()> {
+        if names != self.names {
+            files::store(Path::new(paths::SLOTS), &names.iter().flat_map(|name| [name, "\n"]).collect::<String>())?;
+            self.names = names;
+        }
+        Ok(())
+    }
+
+    /// While the server is stopped: removes the copies whose originals are gone, which could keep it from starting.
+    pub fn prune(&mut self, originals: &[Original]) -> Result<()> {
+        let slots = Path::new(paths::REPLICATION_SLOTS);
+        let mut gone = self.names.clone();
+        if !Path::new(paths::STANDBY_SIGNAL).exists() {
+            // It was the primary, so none of its slots was made on a standby.
+            gone.extend(files::names(slots)?.into_iter().filter(|name| !name.starts_with(SLOT_PREFIX)));
+        }
+        gone.retain(|name| originals.iter().all(|original| original.name != *name));
+        gone.iter().try_for_each(|name| files::remove(&slots.join(name)))?;
+        self.set(originals.iter().map(|original| original.name.clone()).collect())
+    }
+}
