@@ -25,7 +25,7 @@ test: setup integrations ## Run the unit, simulation, API and golden tests, and 
 	scripts/aerospike-agent-test
 	scripts/lab-test api --skip disturbances:: --skip nonsense::
 	scripts/lab-test golden
-	scripts/lab-test faults --exact matrix::synchronous::partition
+	scripts/lab-test faults --exact matrix::default_mode::partition
 	scripts/lab-test mongodb --exact nodes::partition
 	scripts/lab-test aerospike stand_in::scaling real::scaling
 
@@ -35,7 +35,7 @@ soak: ## Run each simulation for a million steps (or STEPS), and the fuzz and pr
 	scripts/cargo-static test --no-fail-fast --lib --bins -- --quiet --nocapture simulation fuzz nonsense
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
-	scripts/lab-test api,golden,features,images,changes,faults,mongodb,clusters,aerospike,backups,release $$ONLY
+	scripts/lab-test api,golden,features,images,changes,faults,slots,mongodb,clusters,aerospike,backups,release $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
 	lab/lab install patroni s3 pgbackrest postgres

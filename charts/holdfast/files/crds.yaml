@@ -139,7 +139,7 @@ spec:
                     type: object
                 type: object
               deletionPolicy:
-                description: "What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps neither, and `DoNotTerminate` refuses the deletion. Default `Delete`."
+                description: "What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps neither, and `DoNotTerminate` refuses the deletion. Default `Halt`."
                 enum:
                 - DoNotTerminate
                 - Halt
@@ -374,8 +374,9 @@ spec:
                 type: array
               sslMode:
                 description: >-
-                  The libpq mode meant for clients. Every value but `disable` needs `tls`, and
-                  makes the server require TLS. Default `verify-full` with `tls`, else `disable`.
+                  The libpq mode meant for clients. `disable` turns TLS off, between members too.
+                  `require` and stricter modes need `tls`. Default `verify-full` with `tls`, else
+                  `prefer`.
                 enum:
                 - disable
                 - allow
@@ -385,7 +386,7 @@ spec:
                 - verify-full
                 type: string
               standbyMode:
-                description: "`Hot` standbys answer read-only queries, and `Warm` ones refuse all clients. Default `Hot`."
+                description: "`Hot` standbys answer read-only queries, and `Warm` ones refuse all clients on the network. Default `Hot`."
                 enum:
                 - Hot
                 - Warm
@@ -404,8 +405,9 @@ spec:
                 type: string
               streamingMode:
                 description: >-
-                  Whether commits wait for standbys. Default `Asynchronous`, where a failover can
-                  lose the latest commits.
+                  Whether commits wait for standbys. Unset, they wait for one while there is one,
+                  and a failover loses none. `Synchronous` commits always wait. `Asynchronous`
+                  ones never do, and a failover can lose the latest.
                 enum:
                 - Asynchronous
                 - Synchronous
@@ -445,7 +447,7 @@ spec:
                     type: boolean
                 type: object
               tls:
-                description: "Turns TLS on. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates."
+                description: "Makes the server require TLS, which it otherwise only offers. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates."
                 properties:
                   certificates:
                     description: Changes to single certificates, at most one entry for each alias.
@@ -595,8 +597,8 @@ spec:
               message: halting would destroy Ephemeral data; delete the database if you mean that
               rule: "!self.?halted.orValue(false) || self.?storageType.orValue('') != 'Ephemeral'"
             - fieldPath: .sslMode
-              message: "disable contradicts tls, and every other mode needs it; `tls: {}` uses Holdfast's own CA"
-              rule: "!has(self.sslMode) || has(self.tls) == (self.sslMode != 'disable')"
+              message: "disable contradicts tls, and require or a stricter mode needs it; `tls: {}` uses Holdfast's own CA"
+              rule: "!has(self.sslMode) || self.sslMode in ['allow', 'prefer'] || has(self.tls) == (self.sslMode != 'disable')"
             - fieldPath: .clientAuthMode
               message: "cert needs TLS; add tls with an issuerRef, or `tls: {}` for Holdfast's own CA"
               rule: has(self.tls) || self.?clientAuthMode.orValue('') != 'cert'

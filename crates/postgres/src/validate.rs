@@ -11,6 +11,7 @@ mod storage;
 mod tests;
 mod version;
 
+use holdfast_members::backups::POLICY_ANNOTATION;
 use holdfast_members::check_annotations;
 use holdfast_runtime::findings::Findings;
 pub use holdfast_runtime::findings::{Finding, Invalid};
@@ -80,6 +81,7 @@ fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
         tls,
         configuration,
         init_script,
+        may_restore: postgres.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(POLICY_ANNOTATION)),
         monitor,
         pod,
         services,

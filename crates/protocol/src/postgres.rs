@@ -12,6 +12,18 @@ pub const DATA_DIR: &str = "/var/pv/data";
 /// An `emptyDir`, where the official images' clients look for the socket.
 pub const SOCKET_DIR: &str = "/var/run/postgresql";
 pub const INIT_SCRIPTS_DIR: &str = "/var/initdb";
+/// Holds [`RequiredScripts`] as JSON, in a pod that starts without its init scripts because it may restore instead.
+pub const REQUIRED_SCRIPTS_VARIABLE: &str = "HOLDFAST_REQUIRED_SCRIPTS";
+
+/// What must be in [`INIT_SCRIPTS_DIR`] before a new database is made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RequiredScripts {
+    /// Such as `ConfigMap scripts`.
+    pub source: String,
+    /// Empty means any file.
+    pub files: Vec<String>,
+}
 
 /// Agents set this label on their own pods, and a new primary takes it off the old one.
 pub const ROLE_LABEL: &str = "kubedb.com/role";

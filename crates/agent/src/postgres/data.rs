@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use holdfast_plan::election::Position;
+use holdfast_plan::election::{Fork, Position};
 use tokio::process::Command;
 
 use super::control::Control;
@@ -70,6 +70,13 @@ pub async fn check_major(stored: &str) -> Result<()> {
 
 pub async fn log_end(control: Control) -> Result<(Position, Vec<Timeline>)> {
     tokio::task::spawn_blocking(move || wal::end(Path::new(paths::WAL), &control)).await?
+}
+
+pub fn last_fork(lineage: &[Timeline]) -> Fork {
+    match lineage {
+        [.., parent, last] => Fork { start: last.start, parent: parent.id, parent_start: parent.start },
+        _ => Fork::default(),
+    }
 }
 
 /// Makes the server start as a standby. One that is about to lead again keeps the log that the bucket lacks.

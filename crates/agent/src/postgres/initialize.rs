@@ -21,6 +21,7 @@ use crate::{files, program};
 
 /// The configuration files must already point at the scratch directory.
 pub async fn run(bundle: &Bundle<Config>) -> Result<()> {
+    scripts::ensure_present()?;
     let scratch = Path::new(paths::SCRATCH);
     let arguments = variable("POSTGRES_INITDB_ARGS")?.unwrap_or_default();
     let words = shell_words(&arguments).await.context("POSTGRES_INITDB_ARGS is not a list of shell words")?;

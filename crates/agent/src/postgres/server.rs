@@ -17,6 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::control::Control;
+use super::data::GROUP_ACCESS_FILE;
 use super::paths;
 use super::settings::USUAL_SEGMENT;
 use crate::processes::{self, Family};
@@ -54,7 +55,8 @@ impl Server {
         clear_out(family).await;
         let data = Path::new(family.directory);
         // The kubelet opens the directory to the pod's group on each mount, which the server refuses.
-        std::fs::set_permissions(data, Permissions::from_mode(0o700))
+        let mode = if data.join(GROUP_ACCESS_FILE).exists() { 0o750 } else { 0o700 };
+        std::fs::set_permissions(data, Permissions::from_mode(mode))
             .with_context(|| format!("{} must belong to the user that the pod runs as", data.display()))?;
         // The process ids in these come from an earlier container, and may be in use again.
         files::remove(&data.join("postmaster.pid"))?;

@@ -10,6 +10,7 @@ use holdfast_plan::election::CommitRule;
 use holdfast_protocol::postgres::{COMMIT_SETTING, ClientAuth, CommitLevel, Config, PORT, SOCKET_DIR};
 
 use super::control::{LIMITS, Limits};
+use super::data::INITDB_SETTINGS_FILE;
 use super::supervisor::HOLDS_BACK;
 use super::{REPLICATION_ROLE, paths};
 use crate::pod::Pod;
@@ -121,6 +122,7 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("wal_receiver_timeout", "20s".into()),
         ("wal_retrieve_retry_interval", "200ms".into()),
         ("password_encryption", "scram-sha-256".into()),
+        ("include_if_exists", format!("{}/{INITDB_SETTINGS_FILE}", managed.data)),
         ("include", user_file.into()),
         ("data_directory", managed.data.into()),
         ("hba_file", paths::HBA.into()),

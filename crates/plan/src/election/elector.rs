@@ -187,6 +187,7 @@ impl Elector {
         let leads = self.local.leading.as_ref().is_some_and(|leading| Some(leading.term) == term);
         Word {
             volume: self.durable.volume,
+            fork: self.local.fork,
             refused: self.durable.refused,
             identity: self.local.identity,
             position: self.position(),

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::host::Word;
 use super::{Cause, Elector, Id, Moment, Orders, PROMISE, Record, Roster, Wait};
 
@@ -18,10 +20,12 @@ impl Elector {
         let best = members.iter().max_by_key(|(id, word)| (word.position, std::cmp::Reverse(**id)));
         let best = best.map_or(self.id, |(id, _)| *id);
         if !orders.force {
-            if identities.len() > 1 || may_have_parted(&members) {
+            if identities.len() > 1 {
                 return self.wait(Wait::MixedData);
             } else if members.values().any(|word| word.identity.is_some() && word.position.is_none()) {
                 return self.wait(Wait::Position);
+            } else if members.values().any(|word| may_lack(&members[&best], word)) {
+                return self.wait(Wait::Diverged);
             } else if best != self.id {
                 return self.wait(Wait::BetterCandidate(best));
             }
@@ -127,11 +131,23 @@ impl Elector {
     }
 }
 
+/// How the timeline at the end of a member's log began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fork {
+    pub start: u64,
+    pub parent: u32,
+    pub parent_start: u64,
+}
+
 /// Data from before any election has no terms. There the highest timeline may be that of a standby that was promoted
-/// in vain, while the primary went on writing to a lower one.
-fn may_have_parted(members: &BTreeMap<Id, Word>) -> bool {
-    let positions = || members.values().filter_map(|word| word.position);
-    positions().all(|it| it.term == 0) && positions().map(|it| it.timeline).collect::<BTreeSet<_>>().len() > 1
+/// in vain, while the primary went on writing to another. So the furthest log must be seen to contain the others.
+fn may_lack(furthest: &Word, other: &Word) -> bool {
+    let Some((best, theirs)) = furthest.position.zip(other.position) else { return false };
+    let (fork, start) = (furthest.fork, other.fork.start);
+    let is_same = (theirs.timeline, start) == (best.timeline, fork.start);
+    let is_parent = (theirs.timeline, start) == (fork.parent, fork.parent_start) && theirs.offset <= fork.start;
+    best.term == 0 && !is_same && !is_parent
 }
 
 #[cfg(test)]
@@ -139,18 +155,23 @@ mod tests {
     use super::*;
     use crate::election::Position;
 
+    fn log(term: u64, timeline: u32, start: u64, offset: u64) -> Word {
+        let fork = Fork { start, parent: 2, parent_start: 100 };
+        Word { position: Some(Position { term, timeline, offset }), fork, ..Word::default() }
+    }
+
     #[test]
-    fn only_terms_order_different_timelines() {
-        for (case, logs, is_doubtful) in [
-            ("one timeline", [(0, 3, 900), (0, 3, 100)], false),
-            ("promoted in vain", [(0, 3, 900), (0, 4, 100)], true),
-            ("elected", [(0, 3, 900), (1, 4, 100)], false),
+    fn without_terms_the_furthest_log_must_contain_the_others() {
+        for (case, term, other, is_doubtful) in [
+            ("behind on the same timeline", 0, log(0, 3, 500, 600), false),
+            ("stopped before the promotion", 0, log(0, 2, 100, 500), false),
+            ("no data", 0, Word::default(), false),
+            ("wrote past the promotion", 0, log(0, 2, 100, 501), true),
+            ("promoted to the same number", 0, log(0, 3, 400, 600), true),
+            ("on a rival of the parent", 0, log(0, 2, 90, 200), true),
+            ("an election has decided", 1, log(0, 2, 100, 501), false),
         ] {
-            let word = |(term, timeline, offset)| Word {
-                position: Some(Position { term, timeline, offset }),
-                ..Word::default()
-            };
-            assert_eq!(may_have_parted(&(0..).zip(logs.map(word)).collect()), is_doubtful, "{case}");
+            assert_eq!(may_lack(&log(term, 3, 500, 900), &other), is_doubtful, "{case}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommitRule, Id, Moment, Position, Record, Version};
+use super::{CommitRule, Fork, Id, Moment, Position, Record, Version};
 
 /// Lives on the member's volume. The host stores it before it sends a message, calls the Lease or takes up a duty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,7 @@ pub struct Status {
 pub struct Word {
     pub volume: u64,
     pub refused: u64,
+    pub fork: Fork,
     pub identity: Option<u64>,
     /// Final for the refused epoch.
     pub position: Option<Position>,
@@ -59,6 +60,8 @@ pub struct Reply {
 /// The local server and its data.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Local {
+    /// Of the settled position.
+    pub fork: Fork,
     /// Absent while the volume holds no whole database.
     pub identity: Option<u64>,
     /// The member could serve as the primary.
@@ -181,6 +184,8 @@ pub enum Wait {
     Unfit,
     /// The members' volumes hold different databases.
     MixedData,
+    /// No election has ordered the members' logs, and the furthest may lack a part of another.
+    Diverged,
 }
 
 /// A reply, and when it was asked for.

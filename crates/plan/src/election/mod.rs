@@ -25,6 +25,7 @@ mod simulation;
 use std::time::Duration;
 
 pub use elector::Elector;
+pub use founding::Fork;
 pub use host::{
     Actions, Durable, Duty, HandOver, Leading, LeaseCall, LeaseOutcome, Local, Orders, Reply, Settled, Status, Wait,
 };

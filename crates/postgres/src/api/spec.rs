@@ -214,8 +214,8 @@ sections! {
     }
 
     pub struct InitSpec {
-        /// Any volume source, such as `configMap`, with an optional `scriptPath` inside it. Its `.sh`, `.sql` and
-        /// `.sql.gz` files run in order of name. `git` is refused.
+        /// Any volume source, such as `configMap`, with an optional `scriptPath` inside it. Its `.sh` and `.sql` files,
+        /// which may be compressed with gzip, xz or zstd, run in order of name. `git` is refused.
         pub script: Option<Embedded>,
         /// Declares that initialization is over, so that `script` is no longer mounted or run.
         pub initialized: bool,

@@ -1,18 +1,21 @@
 //! The pod template: the user's, with Holdfast's own parts and defaults added.
 
+mod scripts;
+
 use holdfast_members::Identity;
 use holdfast_members::marks::DATA_FORMAT;
 pub use holdfast_members::pod::METRICS_PORT;
 use holdfast_members::pod::{Assembly, Mounted, agent_volumes, mount, scratch, typed, volume};
 use holdfast_members::secrets::bundle_name;
 use holdfast_protocol::{layout, postgres};
-use k8s_openapi::api::core::v1::{Container, PodTemplateSpec, VolumeMount};
+use k8s_openapi::api::core::v1::{Container, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
+use self::scripts::Scripts;
 use super::DATA_VOLUME;
 use crate::Images;
-use crate::validate::{Database, InitScript, Storage};
+use crate::validate::{Database, Storage};
 
 pub const DATABASE_PORT: &str = "db";
 pub const PEER_PORT: &str = "peer";
@@ -22,14 +25,19 @@ pub fn template(identity: &Identity, database: &Database, images: &Images, initi
     let (labels, mut annotations) = (given.metadata.labels.clone(), given.metadata.annotations.clone());
     annotations.insert(DATA_FORMAT.into(), database.version.to_string());
     let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ObjectMeta::default() };
+    let (mut server, mut volumes) = (server(database, images), volumes(identity, database));
+    if let Some(Scripts { mounted, variable }) = Scripts::of(database, initialized) {
+        volumes.push(mounted);
+        server.env.get_or_insert_default().extend(variable);
+    }
     let assembly = Assembly {
         identity,
         images,
         engine: postgres::ENGINE,
         uid: database.version.uid(),
-        server: server(database, images),
+        server,
         installer: given.init.clone(),
-        volumes: volumes(identity, database, initialized),
+        volumes,
     };
     assembly.finish(PodTemplateSpec { metadata: Some(metadata), spec: Some(given.spec.clone()) })
 }
@@ -60,7 +68,7 @@ fn chosen_user(database: &Database) -> Option<i64> {
 }
 
 /// What the server mounts. A durable data volume comes from the StatefulSet's claim template instead.
-fn volumes(identity: &Identity, database: &Database, initialized: bool) -> Vec<Mounted> {
+fn volumes(identity: &Identity, database: &Database) -> Vec<Mounted> {
     let mut volumes = vec![match database.storage {
         Storage::Durable { .. } => (None, mount(DATA_VOLUME, postgres::VOLUME_DIR)),
         Storage::Ephemeral { bytes } => {
@@ -75,22 +83,5 @@ fn volumes(identity: &Identity, database: &Database, initialized: bool) -> Vec<M
         // A container's own 64 MiB is too little for parallel queries.
         volume("holdfast-shm", "/dev/shm", json!({"emptyDir": {"medium": "Memory"}})),
     ]);
-    let spent = initialized && matches!(database.storage, Storage::Durable { .. });
-    volumes.extend(database.init_script.as_ref().map(|script| init_scripts(script, spent)));
     volumes
-}
-
-/// Scripts that have run may be deleted, and that must not keep a member from starting.
-fn init_scripts(script: &InitScript, spent: bool) -> Mounted {
-    let mut volume = script.volume.clone();
-    if spent {
-        volume.config_map.iter_mut().for_each(|source| source.optional = Some(true));
-        volume.secret.iter_mut().for_each(|source| source.optional = Some(true));
-    }
-    let mount = VolumeMount {
-        read_only: Some(true),
-        sub_path: script.path.clone(),
-        ..mount(&volume.name, postgres::INIT_SCRIPTS_DIR)
-    };
-    (Some(volume), mount)
 }

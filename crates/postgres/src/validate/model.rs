@@ -32,6 +32,8 @@ pub struct Database {
     pub tls: Option<Tls>,
     pub configuration: Configuration,
     pub init_script: Option<InitScript>,
+    /// It names a backup policy, so its first data may come from a backup.
+    pub may_restore: bool,
     pub monitor: Option<Monitor>,
     pub pod: PodTemplate,
     pub services: BTreeMap<ServiceAlias, ServiceTemplate>,

@@ -93,3 +93,17 @@ async fn initdb_gets_its_arguments_as_from_a_shell() {
     crate::checks::replace_pod(&db, "db-0").await;
     assert_eq!(db.sql(SHOW).await, "C|LATIN1|pg_catalog.german|Asia/Tokyo");
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn no_default_of_ours_outranks_an_argument_of_initdb() {
+    const SHOW: &str = "select current_setting('max_wal_senders'), current_setting('data_directory_mode'), \
+                        current_setting('work_mem')";
+    let lab = Lab::shared("initdb-settings").await;
+    let template = with_env(&[("POSTGRES_INITDB_ARGS", "--allow-group-access -c max_wal_senders=33 -c work_mem=5MB")]);
+    let configuration = json!({"inline": {"user.conf": "work_mem = 6MB"}});
+    let spec = json!({"replicas": 2, "podTemplate": template, "configuration": configuration});
+    let db = Database::create(&lab, "db", spec).await;
+    assert_eq!(db.sql(SHOW).await, "33|0750|6MB");
+    db.wait_alike(SHOW).await;
+}

@@ -86,7 +86,7 @@ async fn a_standby_that_was_promoted_in_vain_does_not_outrank_the_last_primary()
     let lab = Lab::shared("kubedb-timelines").await;
     let steps = r#"pg_ctl promote -D /pv/1/data; sql 0 "insert into notes values ('last')""#;
     let db = take_over(&lab, steps).await;
-    crate::wait_problem(&db, "promote --accept-data-loss").await;
+    crate::wait_problem(&db, "WAL has diverged").await;
     assert!(db.members().await.unwrap().iter().all(|member| !member.primary));
 
     lab.holdfast(&["promote", "db", "--to=db-0", "--accept-data-loss"]).await.success();

@@ -7,6 +7,7 @@ mod collations;
 mod entry_point;
 mod kubedb;
 mod lab;
+mod restores;
 mod users;
 
 use anyhow::{Context, ensure};

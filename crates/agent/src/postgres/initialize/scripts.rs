@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use holdfast_protocol::Bundle;
-use holdfast_protocol::postgres::{Config, INIT_SCRIPTS_DIR, SOCKET_DIR};
+use holdfast_protocol::postgres::{Config, INIT_SCRIPTS_DIR, REQUIRED_SCRIPTS_VARIABLE, RequiredScripts, SOCKET_DIR};
 use tokio::process::Command;
 
 use super::shell_words;
@@ -18,6 +18,21 @@ const RUNNER: &str = "/opt/holdfast/init.sh";
 /// The runner keeps the position of the current script here.
 const PROGRESS: &str = "/opt/holdfast/init.progress";
 const ERRORS: &str = "/opt/holdfast/init.errors";
+
+/// The kubelet does not wait for the scripts of a database that might have been restored instead.
+pub fn ensure_present() -> Result<()> {
+    let Ok(required) = std::env::var(REQUIRED_SCRIPTS_VARIABLE) else { return Ok(()) };
+    let (RequiredScripts { source, files }, directory) =
+        (serde_json::from_str(&required)?, Path::new(INIT_SCRIPTS_DIR));
+    // The kubelet's own entries begin with two dots.
+    let has_any = files::names(directory)?.iter().any(|name| !name.starts_with(".."));
+    ensure!(
+        has_any && files.iter().all(|file| directory.join(file).exists()),
+        "spec.init.script: {source} is missing or lacks the scripts, and there is no backup to restore; \
+         create it, or mark it `optional: true`"
+    );
+    Ok(())
+}
 
 pub async fn run(bundle: &Bundle<Config>, database: &str, initdb_arguments: &str) -> Result<()> {
     let scripts = list().await?;

@@ -122,7 +122,7 @@ impl Account {
         let mut explanation = explain(wait, situation.pod);
         let needs_a_person = match wait {
             Wait::Members(_) => situation.elector.record().is_some(),
-            Wait::Votes(_) | Wait::Commits(_) | Wait::NoData | Wait::MixedData => true,
+            Wait::Votes(_) | Wait::Commits(_) | Wait::NoData | Wait::MixedData | Wait::Diverged => true,
             _ => false,
         };
         if needs_a_person && waited > Some(PATIENCE) {
@@ -165,6 +165,9 @@ pub fn explain(wait: &Wait, pod: &Pod) -> Problem {
         Wait::NoData => ("WaitingForData", "there is no primary, and its volume lacks this database's data".into()),
         Wait::Unfit => ("WaitingForServer", "its server fails, or its volume is full, so it cannot take over".into()),
         Wait::MixedData => ("WaitingForDecision", "the members' volumes hold different databases".into()),
+        Wait::Diverged => {
+            ("WaitingForDecision", "the members' WAL has diverged; name the last primary with --to".into())
+        }
     };
     Problem::new(reason, message)
 }

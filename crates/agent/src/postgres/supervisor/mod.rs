@@ -221,7 +221,8 @@ impl Supervisor {
         if self.observed.local.settled.is_none_or(|settled| settled.refused != refused)
             && let Data::Whole(control) = self.data
         {
-            let (position, _) = data::log_end(control).await?;
+            let (position, lineage) = data::log_end(control).await?;
+            self.observed.local.fork = data::last_fork(&lineage);
             // After a rewind the data is not whole until more of the log has come.
             if position.offset >= control.consistent_at {
                 tracing::info!("detached at {position:?}");

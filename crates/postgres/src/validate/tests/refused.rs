@@ -60,7 +60,7 @@ fn commits_that_could_never_finish() {
     let after = |wait: &str| json!({"replication": {"forceFailoverAcceptingDataLossAfter": wait}});
     assert_refused([
         (json!({"streamingMode": "Synchronous"}), "spec.streamingMode", "wait for ever"),
-        (json!({"synchronousReplicationConfig": {}}), "Config", "streaming is asynchronous"),
+        (json!({"synchronousReplicationConfig": {}}), "Config", "applies only where"),
         (synchronous(json!({"numSyncReplicas": 3})), "numSyncReplicas", "use 1 to 2"),
         (synchronous(json!({"numSyncReplicas": 0})), "numSyncReplicas", "use 1 to 2"),
         (synchronous(json!({"standbyNames": ["pg-3"]})), "standbyNames[0]", "pg-0 to pg-2"),
