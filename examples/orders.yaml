@@ -1,4 +1,4 @@
-# Three members. Each commit waits for a standby, so a failover loses none.
+# Three members. Each commit waits for a standby, so a failover loses none. Deleting it keeps its volumes.
 apiVersion: kubedb.com/v1
 kind: Postgres
 metadata:
@@ -6,7 +6,6 @@ metadata:
 spec:
   version: "17.4"
   replicas: 3
-  streamingMode: Synchronous
   storage:
     accessModes: [ReadWriteOnce]
     resources:
@@ -18,4 +17,3 @@ spec:
         - name: postgres
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-  deletionPolicy: Halt # deleting the resource keeps the volumes and the password

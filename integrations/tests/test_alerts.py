@@ -107,6 +107,18 @@ CASES: dict[str, tuple[Series, list[str]]] = {
     ),
     "Aerospike migrates": ({of(pod, "holdfast_member_ready"): turns(1, 0) for pod in ["as-0", "as-1"]}, []),
     "an Aerospike node is down": ({of("as-1", "aerospike_node_up"): turns(1, 0)}, ["MemberDown shop as-1"]),
+    "a slot nears its cap": (
+        {of("pg-0", "holdfast_member_warning", 'reason="SlotNearLimit"'): always(1)},
+        ["MemberWarning shop pg-0 SlotNearLimit"],
+    ),
+    "Postgres has no primary, so its standby has no lag": (
+        {of("pg-0", "holdfast_member_primary"): turns(1, 0), of("pg-1", "holdfast_member_lag_seconds"): turns(0, None)},
+        ["DatabaseDown shop pg"],
+    ),
+    "a Postgres standby does not replay": (
+        {of("pg-1", "holdfast_member_lag_seconds"): turns(0, 90)},
+        ["StandbyLagging shop pg-1"],
+    ),
     "two primaries": ({of("pg-1", "holdfast_member_primary"): turns(0, 1)}, ["SeveralPrimaries shop pg"]),
     "commits wait": ({of("pg-0", "holdfast_member_commits_blocked"): turns(0, 1)}, ["CommitsBlocked shop pg"]),
     "a standby restarts": ({of("pg-1", "holdfast_member_ready"): turns(1, 0, 5)}, []),

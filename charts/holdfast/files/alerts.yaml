@@ -50,6 +50,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent of {{ $labels.namespace }}/{{ $labels.pod }} reports an error."
+      - alert: HoldfastMemberWarning
+        expr: group by (cluster, namespace, engine, database, pod, reason) (holdfast_member_warning{database!=""} == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent of {{ $labels.namespace }}/{{ $labels.pod }} warns of {{ $labels.reason }}."
       - alert: HoldfastStandbyLagging
         expr: |
           group by (cluster, namespace, engine, database, pod) (

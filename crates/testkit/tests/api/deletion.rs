@@ -15,8 +15,9 @@ async fn each_policy_keeps_what_it_promises() {
     let (lab, _operator) = start("policies").await;
     lab.put_secret("users-own", json!({"password": "secret"})).await;
     for (name, spec) in [
-        ("halt", json!({"deletionPolicy": "Halt"})),
-        ("delete", json!({})),
+        ("halt", json!({"deletionPolicy": "Halt", "sslMode": "disable"})),
+        ("unset", json!({})),
+        ("delete", json!({"deletionPolicy": "Delete", "sslMode": "disable"})),
         ("wipe", json!({"deletionPolicy": "WipeOut", "tls": {}})),
         ("wipe-own", json!({"deletionPolicy": "WipeOut", "authSecret": {"name": "users-own"}})),
     ] {
@@ -25,8 +26,10 @@ async fn each_policy_keeps_what_it_promises() {
         delete(&create(&lab, name, spec).await).await;
     }
     wait_names(&lab, &format!("{RUNNING},leases"), &[]).await;
-    wait_names(&lab, "persistentvolumeclaims", &["data-halt-0", "data-halt-1"]).await;
-    wait_names(&lab, "secrets", &["delete-auth", "halt-auth", "halt-bundle", "users-own"]).await;
+    wait_names(&lab, "persistentvolumeclaims", &["data-halt-0", "data-halt-1", "data-unset-0", "data-unset-1"]).await;
+    let unset = ["unset-auth", "unset-bundle", "unset-ca", "unset-client-cert", "unset-server-cert"];
+    wait_names(&lab, "secrets", &[&["delete-auth", "halt-auth", "halt-bundle"], &unset[..], &["users-own"]].concat())
+        .await;
 }
 
 #[tokio::test]

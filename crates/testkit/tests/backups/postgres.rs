@@ -214,3 +214,36 @@ async fn the_schedule_takes_copies_and_retention_leaves_what_the_window_needs() 
     assert_eq!(copy.sql(ROWS).await, db.sql(ROWS).await);
     assert_eq!(copy.sql("select subenabled from pg_subscription").await, "f");
 }
+
+/// With backups, each start of the agent begins a timeline, which only a standby can do.
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_lone_member_keeps_unlogged_tables_and_slots_through_a_clean_restart_and_empties_the_tables_in_a_crash() {
+    let lab = Lab::shared("pg-unlogged").await;
+    Bucket::start(&lab).await.apply_policy(&lab, json!({})).await;
+    let configuration = json!({"inline": {"user.conf": "wal_level = logical"}});
+    let spec = json!({"version": "18.3", "replicas": 1, "standbyMode": "Warm", "configuration": configuration});
+    let db = create(&lab, "db", spec).await;
+    db.sql("create unlogged table cache (id serial primary key); insert into cache default values").await;
+    db.sql("select pg_create_logical_replication_slot('cdc', 'pgoutput')").await;
+    let state = "select (select count(*) from cache), count(*) from pg_replication_slots where slot_name = 'cdc'";
+    let wait_state = async |want: &str, before: String| {
+        wait_for("the server to be back", async || {
+            let primary = db.try_primary().await?;
+            ensure!(primary.sql("select pg_postmaster_start_time(), pg_is_in_recovery()").await? != before);
+            ensure!(primary.sql("select pg_is_in_recovery()").await? == "f");
+            Ok(())
+        })
+        .await;
+        db.wait_ready().await;
+        assert_eq!(db.sql(state).await, want);
+    };
+    let started = async || db.sql("select pg_postmaster_start_time(), pg_is_in_recovery()").await;
+
+    let before = started().await;
+    lab.delete_pod("db-0").await;
+    wait_state("1|1", before).await;
+    let before = started().await;
+    lab.crash("db-0", "checkpointer").await;
+    wait_state("0|1", before).await;
+}

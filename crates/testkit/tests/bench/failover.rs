@@ -1,5 +1,7 @@
 //! How long writes stop when the primary changes, what the agents cost, and whether load alone causes a failover.
 
+mod cost;
+
 use std::time::Duration;
 
 use holdfast_testkit::postgres::{Database, SERVICE_CLIENT, Via};
@@ -23,8 +25,7 @@ enum Event {
 
 /// On the same disk as Patroni's, with real fsync.
 async fn database(lab: &Lab) -> Database<'_> {
-    Database::create_spread(lab, "db", json!({"streamingMode": "Synchronous", "storage": {"storageClassName": "disk"}}))
-        .await
+    Database::create_spread(lab, "db", json!({"storage": {"storageClassName": "disk"}})).await
 }
 
 /// Spreads the rounds over a system's polling period, so that they do not all strike at one point of it.

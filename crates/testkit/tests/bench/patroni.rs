@@ -1,4 +1,4 @@
-//! Three Patroni members and their etcd on the lab's loopback, with default timings and synchronous mode.
+//! Three Patroni members and their etcd on the lab's loopback, with default timings, synchronous mode and TLS.
 
 use std::fs::{self, File};
 use std::os::unix::fs::chown;
@@ -14,7 +14,7 @@ use tokio_postgres::Client;
 
 const HOST: &str = "127.0.0.1";
 const ETCD: &str = "127.0.0.1:23790";
-const PASSWORD: &str = "benchmark";
+pub const PASSWORD: &str = "benchmark";
 const NOBODY: u32 = 65534;
 const MEMBERS: [u16; 3] = [0, 1, 2];
 
@@ -57,11 +57,17 @@ fn configuration(dir: &Path, tools: &Path, member: u16) -> Value {
             "data_dir": dir.join(name(member)),
             "bin_dir": tools,
             "pgpass": dir.join(format!("pgpass-{member}")),
-            "pg_hba": ["host all all 127.0.0.1/32 md5", "host replication all 127.0.0.1/32 md5"],
-            "parameters": {"unix_socket_directories": dir, "password_encryption": "md5"},
+            "pg_hba": ["host all all 127.0.0.1/32 md5", "hostssl replication all 127.0.0.1/32 md5"],
+            "parameters": {
+                "unix_socket_directories": dir,
+                "password_encryption": "md5",
+                "ssl": "on",
+                "ssl_cert_file": dir.join("server.crt"),
+                "ssl_key_file": dir.join("server.key"),
+            },
             "authentication": {
                 "superuser": {"username": "postgres", "password": PASSWORD},
-                "replication": {"username": "replicator", "password": PASSWORD},
+                "replication": {"username": "replicator", "password": PASSWORD, "sslmode": "require"},
             },
         },
     })
@@ -74,6 +80,11 @@ impl Patroni {
         assert!(tools.join("patroni").exists(), "Patroni is missing: run `lab/lab install patroni`");
         fs::create_dir(&dir).unwrap();
         chown(&dir, Some(NOBODY), Some(NOBODY)).unwrap();
+        let [certificate, key] = ["server.crt", "server.key"].map(|name| dir.join(name).display().to_string());
+        let request =
+            "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=patroni".split(' ');
+        run(&Vec::from_iter(request.chain(["-out", &certificate, "-keyout", &key])), "").await.success();
+        chown(&key, Some(NOBODY), Some(NOBODY)).unwrap();
         let (url, mut etcd) = (format!("http://{ETCD}"), Command::new("etcd"));
         // Without fsync, like the etcd under the lab's API server.
         etcd.arg("--unsafe-no-fsync").arg("--data-dir").arg(dir.join("etcd"));
@@ -140,6 +151,16 @@ impl Patroni {
             Ok((leader, standby))
         })
         .await
+    }
+
+    /// The host and the port of the leader.
+    pub async fn address(&self) -> (String, u16) {
+        (HOST.into(), 15432 + self.wait_healthy().await.0)
+    }
+
+    /// A program of the same build of Postgres that the lab's images hold.
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.tools.join(name)
     }
 
     pub fn record(&self) -> Recording {

@@ -31,11 +31,14 @@ async fn another_databases_roles_are_put_back_and_a_standbys_error_is_shown() {
     db.wait_alike("table notes").await;
     wait_for("a login", async || db.sql_via("db", "table notes").await).await;
 
-    // The agent leaves a role's own settings alone, and this one turns every sender away.
-    db.sql("alter role holdfast_replication set session_preload_libraries = 'absent'").await;
+    // The agent leaves these alone, and no client accepts so old a protocol.
+    for end in ["min", "max"] {
+        db.sql(&format!("alter system set ssl_{end}_protocol_version = 'TLSv1'")).await;
+    }
+    db.sql("select pg_reload_conf()").await;
     db.sql("select pg_terminate_backend(pid) from pg_stat_replication").await;
     let message = wait_problem(&db, &standby, "ReplicationFailed").await;
-    assert!(message.contains("absent"), "{message}");
+    assert!(message.contains("could not connect") && message.contains("SSL"), "{message}");
 }
 
 #[tokio::test]

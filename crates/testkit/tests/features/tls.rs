@@ -106,15 +106,30 @@ async fn an_issuers_new_certificate_reaches_running_members_and_a_deleted_one() 
 
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
-async fn tls_goes_on_and_off_without_a_restart() {
-    const ENCRYPTED: &str = "select ssl from pg_stat_ssl where pid = pg_backend_pid()";
+async fn tls_is_offered_by_default_and_goes_on_and_off_without_a_restart() {
+    const ENCRYPTED: &str = "select bool_and(ssl) filter (where pid = pg_backend_pid()), \
+                             bool_and(ssl) filter (where pid in (select pid from pg_stat_replication)) from pg_stat_ssl";
     let lab = Lab::shared("tls-switch").await;
     let db = Database::create(&lab, "db", json!({"replicas": 2, "streamingMode": "Synchronous"})).await;
-    let before = db.incarnations().await;
-    for (tls, want) in [(json!({}), "t"), (json!(null), "f")] {
-        db.edit(json!({"tls": tls})).await;
+    let (before, password) = (db.incarnations().await, db.password().await.unwrap());
+    hand_over(&db, "db-client-cert").await;
+    for (spec, verified, plain) in [
+        (json!({}), Some("t|t"), Some("f|t")),
+        (json!({"tls": {}}), Some("t|t"), None),
+        (json!({"tls": null, "sslMode": "disable"}), None, Some("f|f")),
+        (json!({"sslMode": "prefer"}), Some("t|t"), Some("f|t")),
+    ] {
+        db.edit(spec.clone()).await;
         db.wait_ready().await;
-        wait_answer(&db, "db", &format!("create table {want} (); {ENCRYPTED}"), want).await;
+        wait_for(&format!("{spec} to be in force"), async || {
+            for (client, want) in [(VERIFIED, verified), ("user=postgres sslmode=disable", plain)] {
+                let got = db.psql(&format!("host=db {client}"), &password, ENCRYPTED).await.result();
+                ensure!(got.as_deref().ok() == want, "{client} gets {got:?}");
+            }
+            Ok(())
+        })
+        .await;
+        db.sql("create table notes (); drop table notes").await;
     }
     assert_eq!(db.incarnations().await, before);
 }
