@@ -1,5 +1,5 @@
 use holdfast_testkit::Lab;
-use holdfast_testkit::aerospike::{Cluster, Server, Writer};
+use holdfast_testkit::aerospike::{Cluster, Server, Writer, manifest};
 use serde_json::{Value, json};
 
 use crate::named;
@@ -20,6 +20,9 @@ pub async fn full_cluster(server: Server) {
 
     // Each node has about 8 MiB, which would become 12.
     cluster.change(stopping_at(2, 3)).await;
+    let smaller = manifest("c", &server.current(&lab).await.image, stopping_at(2, 2)).to_string();
+    let foreseen = lab.holdfast_with_input(&["plan", "-f", "-"], &smaller).await.failure();
+    assert!(foreseen.contains("would need about"), "{foreseen}");
     cluster.edit(json!({"size": 2})).await;
     cluster.wait_said("Stalled", "for the data of namespace test, and stops writes at 11 MiB").await;
 

@@ -1,5 +1,5 @@
 use anyhow::ensure;
-use holdfast_testkit::aerospike::{Cluster, Server, Writer};
+use holdfast_testkit::aerospike::{Cluster, Server, Writer, manifest};
 use holdfast_testkit::{Lab, wait_for};
 use serde_json::{Value, json};
 
@@ -38,6 +38,9 @@ pub async fn deleted_records(server: Server) {
     let missing = async || [Writer::missing(&cluster, &deleted).await, Writer::missing(&cluster, &kept).await];
     Writer::delete(&cluster, &deleted).await;
     cluster.wait_said("Degraded", "a restart will read them back").await;
+    let unchanged = manifest("c", &server.current(&lab).await.image, spec.clone()).to_string();
+    let foreseen = lab.holdfast_with_input(&["plan", "-f", "-"], &unchanged).await.success();
+    assert!(foreseen.contains("brings back records that were deleted"), "{foreseen}");
 
     spec["aerospikeConfig"]["namespaces"][0]["storage-engine"]["cold-start-empty"] = true.into();
     cluster.change(spec).await;
