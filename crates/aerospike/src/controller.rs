@@ -108,7 +108,6 @@ impl Pass<'_> {
         let observed = self.turn.outcome.observed.take();
         let observed = observed.unwrap_or_else(|| observe(&self.wanted(None).parts(&self.racks), self.turn.now));
         let turn = &mut self.turn;
-        turn.outcome.warnings.extend(status::warnings(&observed));
         turn.outcome.unfinished = status::writes_stopped(&observed);
         (turn.outcome.started, turn.outcome.size_field) = (turn.has_finalizer(), "its size in spec.storage.volumes");
         let (status, phase) = status::summarize(&turn.object, self.bundle.as_ref(), &turn.outcome, &observed, turn.now);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use holdfast_members::status::{Outcome, Summary, condition};
 use holdfast_members::{Member, Observed, Refusal, selector_text};
 use holdfast_protocol::Capability;
-use holdfast_protocol::aerospike::{self as protocol, Bundle, placeholder, reason};
+use holdfast_protocol::aerospike::{self as protocol, Bundle, placeholder};
 use holdfast_runtime::crd::sections;
 use holdfast_runtime::shorten;
 use jiff::Timestamp;
@@ -174,16 +174,4 @@ pub(crate) fn unguarded_cold_start(cluster: &Cluster, observed: &Observed) -> Op
         observed.members.iter().find(is_old)?.name
     );
     Some(Refusal::new("ColdStartUnguarded", message))
-}
-
-/// What the agents report of servers that keep serving. Each kind is told once.
-pub(crate) fn warnings(observed: &Observed) -> impl Iterator<Item = Refusal> {
-    [reason::DEAD_PARTITIONS, reason::CHANGE_REFUSED, reason::DATA_KEPT, reason::FILE_KEPT].into_iter().filter_map(
-        |reason| {
-            let mut problems =
-                observed.members.iter().filter_map(|member| Some((member, member.report()?.problem.as_ref()?)));
-            let (member, problem) = problems.find(|(_, problem)| problem.reason == reason)?;
-            Some(Refusal::new(reason, format!("{}: {}", member.name, shorten(&problem.message, 1024))))
-        },
-    )
 }

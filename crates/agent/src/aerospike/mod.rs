@@ -36,7 +36,6 @@ use anyhow::{Context, Result};
 use holdfast_protocol::LiveStatus;
 use holdfast_protocol::aerospike::{Bundle, HOST_IP_VARIABLE};
 use holdfast_protocol::layout::{AGENT_IN_POD, TOOLS_DIR};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::watch;
 
 use crate::cluster::Cluster;
@@ -75,9 +74,6 @@ pub async fn run() -> Result<()> {
         tools: TOOLS_DIR.into(),
         server: vec!["asd".into()],
     };
-    // The server refuses to start with fewer open files than proto-fd-max, and container runtimes begin with 1024.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).context("raising the limit of open files")?;
 
     let (live, mut statuses) = watch::channel(LiveStatus::default());
     let (dialer, dialers) = watch::channel(None);
