@@ -4,8 +4,9 @@ mod stores;
 
 use std::time::Duration;
 
+use anyhow::ensure;
 use holdfast_testkit::mongodb::{FIRST_RELEASE, OpsManager, ReplicaSet, SECOND_RELEASE};
-use holdfast_testkit::{Lab, true_condition};
+use holdfast_testkit::{Lab, true_condition, wait_for};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
 
@@ -117,11 +118,22 @@ async fn a_new_one_is_closed_until_its_own_resource_has_made_the_first_user() {
     assert_eq!(json!([policy["policyTypes"], policy["ingress"]]), json!([["Ingress"], null]));
     assert!(lab.names("services").await.unwrap().iter().all(|name| !name.contains("new-svc")));
 
-    println!("A resource that points at it makes its user at home, even where no NetworkPolicy is enforced");
     let address = lab.object("pod", "new-0").await.unwrap()["status"]["podIP"].take();
+    let probe = format!("nc -w 2 {} 8080 -e true && echo open || echo closed", address.as_str().unwrap());
+    let wait_port = async |want: &str| {
+        wait_for(&format!("the port to be {want} to another pod"), async || {
+            ensure!(lab.kubectl(&["exec", "new-db-0", "--", "sh", "-c", &probe]).await.result()? == want);
+            Ok(())
+        })
+        .await
+    };
+    wait_port("closed").await;
+
+    println!("A resource that points at it makes its user at home, even where another policy lets it through");
     let everyone = json!({"podSelector": {}, "ingress": [{}]});
     let open = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open"}, "spec": everyone});
     lab.apply(&open.to_string()).await;
+    wait_port("open").await;
     let mut pointing = small.clone();
     pointing["opsManagerURL"] = format!("http://{}:8080", address.as_str().unwrap()).into();
     other.apply(&pointing).await;
