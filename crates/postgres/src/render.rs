@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 
 use holdfast_members::secrets::{CredentialSource, value_of};
 use holdfast_members::{Children, Desired, GroupId, Identity, Marks, Refusal, Revision, Target};
-use holdfast_protocol::Sensitive;
 use holdfast_protocol::postgres::{Config, ENGINE};
+use holdfast_protocol::{Capability, Sensitive};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -124,6 +124,18 @@ pub(crate) fn desired(postgres: &Postgres, identity: &Identity, images: &Images,
         target,
         peers: None,
     }
+}
+
+/// What the first release's agents do without.
+pub(crate) fn features(database: &Database) -> Vec<(Capability, &'static str)> {
+    let has_standbys = database.replicas > 1;
+    let is_adaptive = database.synchronous.is_none() && !database.asynchronous;
+    let features = [
+        (has_standbys && is_adaptive, Capability::AdaptiveSync, "commits that a failover cannot lose"),
+        (has_standbys, Capability::SlotFailover, "logical slots that follow the primary"),
+        (database.tls.is_some() && !database.requires_tls(), Capability::OptionalTls, "TLS"),
+    ];
+    features.into_iter().filter_map(|(is_wanted, capability, words)| is_wanted.then_some((capability, words))).collect()
 }
 
 pub(crate) fn credential_source(database: &Database) -> CredentialSource<'_> {

@@ -49,6 +49,13 @@ const SUPERUSER: &str = "postgres";
 const REPLICATION_ROLE: &str = "holdfast_replication";
 const LAST_REPORT: Duration = Duration::from_millis(500);
 
+impl Mounted {
+    /// Commits wait for a standby only while there is one.
+    fn is_adaptive(&self) -> bool {
+        self.bundle.adaptive_sync && self.config.synchronous.is_none()
+    }
+}
+
 fn replication_password(bundle: &Bundle<Config>) -> Sensitive {
     peers::derive(&bundle.peer_key, REPLICATION_ROLE)
 }

@@ -52,6 +52,7 @@ pub struct Environment {
     pub segment_bytes: u64,
     pub major: u32,
     pub has_certificate: bool,
+    pub has_initdb_settings: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +97,7 @@ pub const ARCHIVE_SLOT: &str = "holdfast_archive";
 
 /// Later lines win: what initdb chose, our defaults, the user's file, and what failover depends on.
 pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str, environment: Environment) -> String {
-    let Environment { volume_bytes, segment_bytes, major, has_certificate } = environment;
+    let Environment { volume_bytes, segment_bytes, major, has_certificate, has_initdb_settings } = environment;
     let segment = (segment_bytes / MIB).max(USUAL_SEGMENT / MIB);
     let share =
         |percent: u64, segments: u64, most: u64| (volume_bytes / MIB * percent / 100).min(most).max(segments * segment);
@@ -122,7 +123,12 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("wal_receiver_timeout", "20s".into()),
         ("wal_retrieve_retry_interval", "200ms".into()),
         ("password_encryption", "scram-sha-256".into()),
-        ("include_if_exists", format!("{}/{INITDB_SETTINGS_FILE}", managed.data)),
+    ];
+    // Each of the server's processes would log a missing file at each reload.
+    if has_initdb_settings || managed.private {
+        lines.push(("include_if_exists", format!("{}/{INITDB_SETTINGS_FILE}", managed.data)));
+    }
+    lines.extend([
         ("include", user_file.into()),
         ("data_directory", managed.data.into()),
         ("hba_file", paths::HBA.into()),
@@ -139,7 +145,7 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("primary_slot_name", slot_name(pod.ordinal)),
         ("synchronous_standby_names", standby_names(pod, config, &managed.rule)),
         ("ssl", switch(config.tls || has_certificate)),
-    ];
+    ]);
     if config.synchronous.is_some() {
         lines.push((COMMIT_SETTING, commit_level.into()));
     }

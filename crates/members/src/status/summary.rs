@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use holdfast_protocol::backup::MAX_LAG_SECONDS;
 use holdfast_protocol::backup::reason::{RESTORE_FAILED, RESTORING};
-use holdfast_protocol::{Problem, Role, VolumeState, reason};
+use holdfast_protocol::{Capability, Problem, Role, VolumeState, reason};
 use holdfast_runtime::findings::Finding;
 use holdfast_runtime::{Conditions, shorten};
 use jiff::Timestamp;
@@ -31,6 +31,8 @@ pub struct Outcome {
     /// What is amiss without holding anything up.
     pub warnings: Vec<Refusal>,
     pub ignored: Vec<Finding>,
+    /// What the manifest calls for, and only an agent that has this capability gives.
+    pub features: Vec<(Capability, &'static str)>,
     /// Where the manifest gives the size of a member's volume.
     pub size_field: &'static str,
     /// Set if the members were observed against a target.
@@ -207,10 +209,7 @@ fn notices(conditions: &mut Conditions, outcome: &Outcome, observed: &Observed) 
     if let Some(message) = observed.waiting_drain() {
         conditions.set(DRAIN_WAITING, true, "MemberNotReady", &message);
     }
-    if !observed.outdated_agents.is_empty() {
-        let pods = observed.outdated_agents.join(", ");
-        let message =
-            format!("{pods} will get the current agent at the next restart; `kubectl holdfast restart` does it now");
+    if let Some(message) = outdated_agents(outcome, observed) {
         conditions.set(AGENTS_OUTDATED, true, AGENTS_OUTDATED, &message);
     }
     if !outcome.ignored.is_empty() {
@@ -226,6 +225,25 @@ fn warnings(member: &Member) -> impl Iterator<Item = (String, String)> {
     problem
         .chain(reported)
         .map(|it| (one_word(&it.reason), format!("{}: {}", member.name, shorten(&it.message, LONGEST_REPORTED))))
+}
+
+/// An image's name can be used again, so an agent that lacks a capability is outdated whatever its pod says.
+fn outdated_agents(outcome: &Outcome, observed: &Observed) -> Option<String> {
+    let mut pods: BTreeSet<&str> = observed.outdated_agents.iter().map(String::as_str).collect();
+    let mut waiting = Vec::new();
+    for (capability, feature) in &outcome.features {
+        let lacks = |member: &&Member| member.report().is_some_and(|it| !it.capabilities.contains(capability));
+        let lacking: Vec<&str> = observed.members.iter().filter(lacks).map(|member| &*member.name).collect();
+        waiting.extend((!lacking.is_empty()).then_some(*feature));
+        pods.extend(lacking);
+    }
+    let names = Vec::from_iter(pods).join(", ");
+    let mut message =
+        format!("{names} will get the current agent at the next restart; `kubectl holdfast restart` does it now");
+    if !waiting.is_empty() {
+        message += &format!(". These wait for it: {}", waiting.join("; "));
+    }
+    (!names.is_empty()).then_some(message)
 }
 
 fn sentences(items: &[impl ToString]) -> String {

@@ -21,6 +21,7 @@ impl Pass<'_> {
         let mut wanted = None;
         if let Some(database) = &database {
             self.turn.outcome.ignored.clone_from(&database.ignored);
+            self.turn.outcome.features = render::features(database);
             self.auth_secret = Some(database.auth_secret.name.clone());
             if !database.halted {
                 wanted = self.wanted(database).await?;

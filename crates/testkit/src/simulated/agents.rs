@@ -66,6 +66,7 @@ impl Member {
             bundle: bundle.into(),
             config: self.config.clone(),
             answer: self.request.as_ref().map(answer),
+            capabilities: if self.engine == postgres::ENGINE { postgres::CAPABILITIES.into() } else { Vec::new() },
             ..Report::default()
         }
     }

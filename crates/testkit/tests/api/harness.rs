@@ -205,6 +205,7 @@ async fn play_members(db: &Database<'_>) -> Result<()> {
         }
         let (role, label) = if ordinal == 0 { (Role::Primary, "primary") } else { (Role::Standby, "standby") };
         let report = Report {
+            capabilities: holdfast_protocol::postgres::CAPABILITIES.into(),
             role,
             bundle: bundle.digest.clone(),
             config: member.pod.annotations()[CONFIG_ANNOTATION].clone(),

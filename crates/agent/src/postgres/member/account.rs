@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use holdfast_plan::election::{Record, Succession, Wait};
-use holdfast_protocol::postgres::{PRIMARY, STANDBY};
-use holdfast_protocol::{Answer, Capability, Handover, LiveStatus, Problem, Report, Role, reason};
+use holdfast_protocol::postgres::{CAPABILITIES, PRIMARY, STANDBY};
+use holdfast_protocol::{Answer, Handover, LiveStatus, Problem, Report, Role, reason};
 
 use super::errands::Situation;
 use super::readiness::Readiness;
@@ -43,7 +43,7 @@ impl Account {
 
         let mut report = Report {
             agent_version: crate::VERSION.into(),
-            capabilities: vec![Capability::AdaptiveSync, Capability::SlotFailover, Capability::OptionalTls],
+            capabilities: CAPABILITIES.into(),
             role: if word.serving {
                 Role::Primary
             } else if observed.is_standby {

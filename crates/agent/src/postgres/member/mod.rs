@@ -144,7 +144,7 @@ impl Member {
     fn decide(&mut self, is_told_to_stop: bool) -> Result<()> {
         self.take_up_mounts();
         let observed = self.links.observed.borrow_and_update().clone();
-        let (now, replicas, is_adaptive) = (clock::now(), self.mounted.bundle.replicas, self.is_adaptive());
+        let (now, replicas, is_adaptive) = (clock::now(), self.mounted.bundle.replicas, self.mounted.is_adaptive());
         self.standbys.retain(|_, (_, at)| now < *at + SILENCE);
         let situation =
             Situation { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
@@ -191,16 +191,12 @@ impl Member {
         }
     }
 
-    fn is_adaptive(&self) -> bool {
-        self.mounted.bundle.adaptive_sync && self.mounted.config.synchronous.is_none()
-    }
-
     fn orders(&self, demands: &Demands) -> Orders {
         let Mounted { bundle, config, .. } = &*self.mounted;
         Orders {
             replicas: bundle.replicas,
             acks: config.synchronous.as_ref().map_or(bundle.adaptive_sync.into(), |it| it.acks),
-            adaptive: self.is_adaptive(),
+            adaptive: self.mounted.is_adaptive(),
             preferred: config.synchronous.iter().flat_map(|it| it.standbys.iter().copied()).collect(),
             ephemeral: bundle.ephemeral,
             force_after: config.force_failover_after_seconds.map(Duration::from_secs),

@@ -19,6 +19,8 @@ use crate::postgres::{paths, wal};
 
 /// The agent's session shows a reload, but the processes that release commits take it up on their own.
 const RULE_SETTLES: Duration = Duration::from_secs(1);
+/// A new primary that gets no standby has gone on alone within this time.
+const GOING_ALONE: Duration = Duration::from_secs(5);
 /// A member that left before these takes a fresh copy.
 const TIMELINES_TOLD: usize = 32;
 /// A standby with more than this left to replay would keep clients waiting if it were promoted.
@@ -216,7 +218,12 @@ impl Supervisor {
         if let Some((rule, since)) = &tenure.rule_since {
             let for_rewinds = self.observed.news.as_ref().is_some_and(|news| !news.checkpointed);
             let for_commits = rule.acks > 0 && !tenure.commits_wait;
-            let is_done = (for_rewinds || for_commits) && tenure.checkpoints.since(*since, username).await;
+            // The checkpointer lets waiting commits go when the primary goes on alone, but not during such a checkpoint.
+            let is_deserted = self.observed.news.as_ref().is_some_and(|news| news.flushed.is_empty());
+            let settles = if rule.acks == 0 { RULE_SETTLES } else { GOING_ALONE };
+            let may_go_alone = self.mounted.is_adaptive() && is_deserted && clock::since(*since) < settles;
+            let is_done =
+                (for_rewinds || for_commits) && !may_go_alone && tenure.checkpoints.since(*since, username).await;
             tenure.commits_wait = rule.acks > 0 && (tenure.commits_wait || is_done);
         }
         tenure.stop_wished_at = wishes.checkpoint.then(|| tenure.stop_wished_at.unwrap_or_else(clock::now));

@@ -14,6 +14,7 @@ mod setbacks;
 mod slots;
 mod unlogged;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -181,7 +182,7 @@ impl Supervisor {
         if self.data_is_stale || matches!(self.data, Data::Unreadable(_)) {
             self.data = Data::inspect().await;
             self.data_is_stale = false;
-            let version = std::fs::read_to_string(std::path::Path::new(paths::DATA).join("PG_VERSION"));
+            let version = std::fs::read_to_string(Path::new(paths::DATA).join("PG_VERSION"));
             self.major = version.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
         }
         self.consider_revision().await;
@@ -261,6 +262,7 @@ impl Supervisor {
             segment_bytes: if let Data::Whole(control) = self.data { control.segment_bytes } else { 0 },
             major: self.major,
             has_certificate: self.mounted.bundle.tls.is_some(),
+            has_initdb_settings: Path::new(paths::DATA).join(data::INITDB_SETTINGS_FILE).exists(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Starting, configuring, watching and stopping the server, in either role.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -41,7 +42,7 @@ impl Supervisor {
     /// `needed` are the limits of the primary whose log the standby will replay.
     pub(super) async fn start_standby(&mut self, control: Control, needed: Limits, mut managed: Managed) -> Result<()> {
         unlogged::reveal()?;
-        if managed.leads && control.is_shut_down && !std::path::Path::new(paths::STANDBY_SIGNAL).exists() {
+        if managed.leads && control.is_shut_down && !Path::new(paths::STANDBY_SIGNAL).exists() {
             unlogged::hide()?;
         }
         data::mark_standby(managed.upstream.is_none())?;

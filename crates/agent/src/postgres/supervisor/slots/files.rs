@@ -99,10 +99,8 @@ async fn fetch_older_wal(primary: &str, control: Control, lineage: &[Timeline], 
     let (scratch, first) = (Path::new(paths::SCRATCH), from / size);
     data::clear_scratch().await?;
     std::fs::create_dir(scratch)?;
-    // pg_receivewal starts after the last segment that it finds, on that segment's timeline.
-    let (timeline, _) = wal::parse_segment(&name(first)?, size).context("unreadable segment name")?;
-    let before = wal::segment_name(&[Timeline { id: timeline, start: 0, term: 0 }], first.saturating_sub(1), size);
-    File::create(scratch.join(before.unwrap_or_default()))?.set_len(size)?;
+    // pg_receivewal starts with the unfinished segment that it finds.
+    File::create(scratch.join(name(first)? + ".partial"))?;
     let mut receive = Command::new("pg_receivewal");
     receive.args(["--directory", paths::SCRATCH, "--dbname", primary, "--no-password", "--no-loop"]);
     program::run(receive.args(["--endpos", &lsn_text(oldest)])).await?;
