@@ -10,6 +10,16 @@ use crate::{NEWEST, OLDEST, logical, switch_over, wait_copies};
 
 const LOGICAL_SLOTS: &str = "select slot_name from pg_replication_slots where slot_type = 'logical' order by 1";
 
+async fn wait_active(db: &Database<'_>) {
+    wait_for("both consumers to stream", async || {
+        let query = "select slot_name from pg_replication_slots join pg_stat_replication on pid = active_pid \
+                     where slot_type = 'logical' and state = 'streaming' order by 1";
+        ensure!(db.try_primary().await?.sql(query).await? == "orders\ntail");
+        Ok(())
+    })
+    .await;
+}
+
 /// The primary's Service is opened on every node, and the consumers try each in turn.
 async fn through_maintenance_and_a_lost_node(lab: &Lab, version: &str) {
     let mut spec = logical(version);
@@ -20,12 +30,7 @@ async fn through_maintenance_and_a_lost_node(lab: &Lab, version: &str) {
     let nodes = lab.kubectl(&["get", "nodes", addresses]).await.success().replace(' ', ",");
     let before = db.incarnations().await;
     let consumers = Consumers::start(&db, &format!("{nodes} port={port}")).await;
-    wait_for("both slots", async || {
-        ensure!(db.try_primary().await?.sql(LOGICAL_SLOTS).await? == "orders\ntail");
-        ensure!(db.try_primary().await?.sql("select bool_and(active) from pg_replication_slots").await? == "t");
-        Ok(())
-    })
-    .await;
+    wait_active(&db).await;
     let recording = db.record(Via::Sockets).await;
     wait_copies(&db, &["orders", "tail"]).await;
     assert_eq!(db.incarnations().await == before, version == NEWEST, "only an old server needs a restart for a copy");
@@ -42,18 +47,14 @@ async fn through_maintenance_and_a_lost_node(lab: &Lab, version: &str) {
     db.wait_ready().await;
     consumers.wait_complete(&db).await;
 
-    // Cut off first, the primary has commits that wait, which a consumer can read unless it is held back.
-    let (lost, standbys) = (db.primary().await, db.standbys().await);
-    for standby in &standbys {
-        lab.cut_link(&lost.node, &standby.node).await;
-    }
+    // With its standbys' senders frozen, the primary has commits that wait. A consumer reads them unless it is held back.
+    let lost = db.primary().await;
+    wait_active(&db).await;
+    lab.freeze_only(&lost.name, "walsender holdfast_replication").await;
     tokio::time::sleep(Duration::from_secs(2)).await;
     lab.power_off(&lost.node).await;
     recording.wait_for_write("a write on a successor", |ack| *ack.client != lost.name).await;
     lab.power_on(&lost.node).await;
-    for standby in &standbys {
-        lab.heal_link(&lost.node, &standby.node).await;
-    }
     db.wait_members().await;
     wait_copies(&db, &["orders", "tail"]).await;
     recording.finish(&db).await.assert_safe();
@@ -62,6 +63,7 @@ async fn through_maintenance_and_a_lost_node(lab: &Lab, version: &str) {
     if version == NEWEST {
         assert!(undone.is_empty(), "{undone:?}");
     } else {
+        assert!(!undone.is_empty(), "the consumers never got ahead, so the run proves nothing of that");
         db.wait_said("Degraded", "had read WAL that the last failover undid").await;
     }
 }

@@ -151,7 +151,7 @@ impl Supervisor {
 /// One that fails holds up no other.
 async fn take(steps: Vec<Step>, username: String) -> Result<()> {
     let session = Session::open(&username).await?;
-    let mut outcome = Ok(());
+    let (mut outcome, began) = (Ok(()), clock::now());
     for step in steps {
         let taken = async {
             let (statement, original) = match &step {
@@ -165,10 +165,14 @@ async fn take(steps: Vec<Step>, username: String) -> Result<()> {
                     (format!("SELECT pg_copy_logical_replication_slot('{draft}', {name}, false)"), original)
                 }
             };
-            session.in_database(original.database, &username).await?.execute(&statement).await
+            let session = session.in_database(original.database, &username).await?;
+            session.execute("SET log_min_messages = fatal").await?;
+            session.execute(&statement).await
         };
         outcome = outcome.and(taken.await);
     }
+    // Each advance reads the WAL since the oldest open transaction again, which must not take up a whole core.
+    tokio::time::sleep((clock::since(began) * 4).min(DRAFT_PATIENCE)).await;
     outcome
 }
 
