@@ -97,7 +97,7 @@ async fn an_orphaning_deletion_leaves_the_members_for_the_next_manifest() {
     .await;
     operator.restart();
     wait_names(&lab, "postgreses", &[]).await;
-    let db = create(&lab, "db", json!({})).await;
+    let db = create(&lab, "db", json!({"deletionPolicy": "Delete"})).await;
     assert_eq!(pod_uids(&db).await, pods);
     delete(&db).await;
     wait_names(&lab, &format!("{RUNNING},persistentvolumeclaims"), &[]).await;
@@ -107,7 +107,7 @@ async fn an_orphaning_deletion_leaves_the_members_for_the_next_manifest() {
 #[ignore = "needs the lab: make test"]
 async fn claims_outlast_the_last_pod_and_an_invalid_spec_can_be_deleted() {
     let (lab, _operator) = start("order").await;
-    let db = create(&lab, "db", json!({"replicas": 1})).await;
+    let db = create(&lab, "db", json!({"replicas": 1, "deletionPolicy": "Delete"})).await;
     let hold = async |finalizers: &str| {
         let patch = format!(r#"{{"metadata": {{"finalizers": {finalizers}}}}}"#);
         lab.kubectl(&["patch", "pod", "db-0", "--type=merge", "-p", &patch]).await.success();

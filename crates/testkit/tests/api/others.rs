@@ -92,10 +92,10 @@ async fn a_claim_that_was_there_first_is_used_but_not_deleted_until_it_is_handed
     let claim =
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data-db-0"}, "spec": spec});
     lab.apply(&claim.to_string()).await;
-    delete(&create(&lab, "db", json!({"replicas": 1})).await).await;
+    delete(&create(&lab, "db", json!({"replicas": 1, "deletionPolicy": "Delete"})).await).await;
     assert!(lab.object("pvc", "data-db-0").await.unwrap()["metadata"]["deletionTimestamp"].is_null());
 
-    let db = create(&lab, "db", json!({"replicas": 1})).await;
+    let db = create(&lab, "db", json!({"replicas": 1, "deletionPolicy": "Delete"})).await;
     let message = wait_reason(&db, "Degraded", "ClaimsNotManaged").await;
     lab.kubectl(&message.split_once("kubectl ").unwrap().1.split(' ').collect::<Vec<_>>()).await.success();
     delete(&db).await;

@@ -110,7 +110,7 @@ async fn the_bundle_keeps_its_certificate_while_any_member_uses_tls() {
         let plan = lab.holdfast_with_input(&["plan", "-f", "-"], &proposed).await.success();
         assert_eq!(plan.contains("a new certificate at once"), changes, "{plan}");
     }
-    db.edit(json!({"tls": null})).await;
+    db.edit(json!({"tls": null, "sslMode": "disable"})).await;
     db.wait_condition("Reconciling", "True").await;
     let midway = bundle(&db).await.unwrap();
     assert!(midway.tls.is_some() && midway.configs.len() == 2);
