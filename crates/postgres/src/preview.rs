@@ -12,6 +12,7 @@ use kube::{Api, Client};
 
 use crate::api::Postgres;
 use crate::controller::foreign;
+use crate::validate::Database;
 use crate::{Images, render};
 
 #[derive(Clone, Debug)]
@@ -67,6 +68,7 @@ pub async fn preview(
     if in_use.zip(credentials.as_ref()).is_some_and(|(in_use, new)| in_use.password != new.password) {
         notes.push("the superuser's password changes at once, with no restart".into());
     }
+    notes.extend(stored.bundle.iter().flat_map(|bundle| changes_at_once(bundle, &database)).map(String::from));
 
     let username =
         credentials.as_ref().map_or(render::credential_source(&database).default_username, |it| &it.username);
@@ -78,6 +80,7 @@ pub async fn preview(
         let asked =
             live.and_then(|live| render::certificate_requests(&identity, &render::validated(&live).ok()?, username));
         match files {
+            Err(refusal) if !database.requires_tls() => notes.push(refusal.message),
             Err(refusal) if refusal.temporary => notes.push(format!("every step waits for a certificate: {refusal}")),
             Err(refusal) => return Ok(Err(refusal)),
             Ok(files)
@@ -95,6 +98,20 @@ pub async fn preview(
         notes,
         halted: false,
     }))
+}
+
+/// What the bundle itself carries, rather than a configuration that is rolled out.
+fn changes_at_once(bundle: &Bundle<Config>, database: &Database) -> impl Iterator<Item = &'static str> {
+    let changes = [
+        (
+            bundle.adaptive_sync && database.asynchronous,
+            "commits stop waiting for a standby, so a failover can lose some",
+        ),
+        (!bundle.adaptive_sync && !database.asynchronous, "commits begin to wait for a standby"),
+        (bundle.tls.is_some() && database.tls.is_none(), "TLS goes off, between members too"),
+        (bundle.tls.is_none() && database.tls.is_some(), "TLS goes on, with no restart"),
+    ];
+    changes.into_iter().filter_map(|(applies, words)| applies.then_some(words))
 }
 
 async fn certificates(

@@ -110,6 +110,10 @@ async fn the_bundle_keeps_its_certificate_while_any_member_uses_tls() {
         let plan = lab.holdfast_with_input(&["plan", "-f", "-"], &proposed).await.success();
         assert_eq!(plan.contains("a new certificate at once"), changes, "{plan}");
     }
+    let bare =
+        holdfast_testkit::postgres::manifest("db", json!({"sslMode": "disable", "streamingMode": "Asynchronous"}));
+    let plan = lab.holdfast_with_input(&["plan", "-f", "-"], &bare.to_string()).await.success();
+    assert!(plan.contains("TLS goes off") && plan.contains("a failover can lose some"), "{plan}");
     db.edit(json!({"tls": null, "sslMode": "disable"})).await;
     db.wait_condition("Reconciling", "True").await;
     let midway = bundle(&db).await.unwrap();

@@ -21,9 +21,9 @@ async fn delete(db: &Database<'_>, kept: &[&str]) {
 
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
-async fn the_latest_primarys_data_survives_halting_and_the_halt_policy() {
+async fn the_latest_primarys_data_survives_halting_and_a_deletion() {
     let lab = Lab::shared("halt").await;
-    let spec = json!({"deletionPolicy": "Halt"});
+    let spec = json!({"sslMode": "disable"});
     let db = Database::create(&lab, "db", spec.clone()).await;
     // So that starting the first member as the primary would not do.
     replace_pod(&db, &db.primary().await.name).await;
@@ -48,7 +48,8 @@ async fn the_latest_primarys_data_survives_halting_and_the_halt_policy() {
 #[ignore = "needs the lab: make e2e"]
 async fn delete_keeps_only_the_password_and_wipe_out_nothing() {
     let lab = Lab::shared("delete").await;
-    let db = Database::create(&lab, "db", json!({"replicas": 1})).await;
+    let db =
+        Database::create(&lab, "db", json!({"replicas": 1, "deletionPolicy": "Delete", "sslMode": "disable"})).await;
     db.sql("create table notes ()").await;
     let password = db.password().await.unwrap();
     delete(&db, &["secret/db-auth"]).await;
