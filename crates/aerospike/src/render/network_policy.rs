@@ -37,20 +37,27 @@ pub fn isolation(
     let was_isolated = bundle.is_some_and(|bundle| bundle.isolated);
     // The edit that turns security on takes a rollout to reach every server.
     let is_being_secured = was_isolated && running.any(|config| !config.text.lines().any(|it| it == "security {"));
-    if cluster.is_published() || cluster.clients == Clients::Anyone || is_secured && !is_being_secured {
+    if cluster.clients == Clients::Anyone || is_secured && !is_being_secured {
         return Isolation::default();
     }
     let is_new = racks.values().all(|children| children.set.is_none() && children.pods.is_empty());
-    let is_isolated = was_isolated || is_new || cluster.clients != Clients::Unstated;
+    let is_isolated = !cluster.is_published() && (was_isolated || is_new || cluster.clients != Clients::Unstated);
     // Policies add up, so ours could open what an administrator has closed.
     let is_selected = |labels: BTreeMap<String, String>| others.iter().any(|selector| selector.matches(&labels));
     if pod_labels(identity, cluster).any(is_selected) {
         return Isolation { is_isolated, ..Isolation::default() };
     }
     let open = || {
+        // Clients that come through a node's port cannot be told apart by namespace.
+        let first = match cluster.is_published() {
+            true => {
+                "make every address in spec.aerospikeNetworkPolicy `pod`, with no hostNetwork or load balancer, and "
+            }
+            false => "",
+        };
         let message = format!(
-            "any pod in any namespace can read, erase and reconfigure this cluster; list its clients' namespaces in the \
-             annotation {CLIENTS_ANNOTATION}, leave that empty for this namespace alone, or write * for all"
+            "any pod in any namespace can read, erase and reconfigure this cluster; {first}list its clients' namespaces \
+             in the annotation {CLIENTS_ANNOTATION}, leave that empty for this namespace alone, or write * for all"
         );
         Refusal::new("OpenToAllNamespaces", message)
     };
