@@ -12,6 +12,8 @@ pub const PROBE: &str = "/var/pv/holdfast.probe";
 pub const SLOTS: &str = "/var/pv/holdfast.slots";
 /// Holds the `_init` files of unlogged relations, as `DATABASE.FILE`, while a primary begins a timeline.
 pub const UNLOGGED: &str = "/var/pv/holdfast.unlogged";
+/// Exists from then until the unlogged GiST indexes are built anew.
+pub const REINDEX: &str = "/var/pv/holdfast.reindex";
 /// Exists while `pg_rewind` may have left the data half changed.
 pub const REWINDING: &str = "/var/pv/holdfast.rewinding";
 /// New data is built here, and becomes [`DATA`] by a rename.

@@ -202,20 +202,22 @@ impl Session {
 
     /// Whether the roles are still as [`Self::set_roles`] left them.
     pub async fn has_roles(&self, roles: &ManagedRoles) -> Result<bool> {
-        let is_intact = |(name, right, verifier): &(String, &str, String)| {
-            let column = if *right == "SUPERUSER" { "rolsuper" } else { "rolreplication" };
-            format!(
-                "EXISTS (SELECT FROM pg_authid WHERE rolname = {} AND rolpassword = {} AND {column} AND rolcanlogin \
-                 AND rolconnlimit = -1 AND coalesce(rolvaliduntil, 'infinity') = 'infinity' AND {})",
+        let may_rewind = REWIND_FUNCTIONS.map(|it| format!("has_function_privilege(oid, '{it}', 'EXECUTE')"));
+        for (name, right, verifier) in &roles.0 {
+            // Any monitoring role can read the text of a query, so the verifier is compared here.
+            let query = format!(
+                "SELECT rolpassword FROM pg_authid WHERE rolname = {} AND {} AND rolcanlogin AND rolconnlimit = -1 \
+                 AND coalesce(rolvaliduntil, 'infinity') = 'infinity' AND {} \
+                 AND has_database_privilege(oid, current_database(), 'CONNECT')",
                 escape_literal(name),
-                escape_literal(verifier),
-                REWIND_FUNCTIONS.map(|it| format!("has_function_privilege(oid, '{it}', 'EXECUTE')")).join(" AND ")
-                    + " AND has_database_privilege(oid, current_database(), 'CONNECT')"
-            )
-        };
-        let [intact] =
-            self.row(&format!("SELECT {}", Vec::from_iter(roles.0.iter().map(is_intact)).join(" AND "))).await?;
-        Ok(intact == "t")
+                if *right == "SUPERUSER" { "rolsuper" } else { "rolreplication" },
+                may_rewind.join(" AND ")
+            );
+            if self.rows(&query).await?.concat() != [verifier.as_str()] {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Makes the superuser and the replication role match the bundle. The server sees verifiers, never passwords.

@@ -225,6 +225,9 @@ async fn a_lone_member_keeps_unlogged_tables_and_slots_through_a_clean_restart_a
     let spec = json!({"version": "18.3", "replicas": 1, "standbyMode": "Warm", "configuration": configuration});
     let db = create(&lab, "db", spec).await;
     db.sql("create unlogged table cache (id serial primary key); insert into cache default values").await;
+    db.sql("create index places on cache using gist (point(id, id))").await;
+    let index = async || db.sql("select pg_relation_filenode('places')").await;
+    let built = index().await;
     db.sql("select pg_create_logical_replication_slot('cdc', 'pgoutput')").await;
     let state = "select (select count(*) from cache), count(*) from pg_replication_slots where slot_name = 'cdc'";
     let wait_state = async |want: &str, before: String| {
@@ -243,6 +246,7 @@ async fn a_lone_member_keeps_unlogged_tables_and_slots_through_a_clean_restart_a
     let before = started().await;
     lab.delete_pod("db-0").await;
     wait_state("1|1", before).await;
+    assert_ne!(index().await, built, "the GiST index has pages from before the recovery");
     let before = started().await;
     lab.crash("db-0", "checkpointer").await;
     wait_state("0|1", before).await;

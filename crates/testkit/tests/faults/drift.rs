@@ -31,6 +31,9 @@ async fn another_databases_roles_are_put_back_and_a_standbys_error_is_shown() {
     db.wait_alike("table notes").await;
     wait_for("a login", async || db.sql_via("db", "table notes").await).await;
 
+    let leaks = "select count(*) from pg_stat_activity where query ~ 'SCRAM-SHA-256[$]'";
+    assert_eq!(db.sql(leaks).await, "0");
+
     // The agent leaves these alone, and no client accepts so old a protocol.
     for end in ["min", "max"] {
         db.sql(&format!("alter system set ssl_{end}_protocol_version = 'TLSv1'")).await;

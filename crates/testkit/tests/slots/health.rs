@@ -1,8 +1,8 @@
-use holdfast_testkit::Lab;
 use holdfast_testkit::postgres::Database;
+use holdfast_testkit::{Lab, wait_for};
 use serde_json::json;
 
-use crate::NEWEST;
+use crate::{NEWEST, OLDEST};
 
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
@@ -33,4 +33,24 @@ async fn a_forgotten_slot_is_reported_before_it_is_invalidated() {
     db.wait_said("Degraded", "SlotInvalidated").await;
     db.sql("select pg_drop_replication_slot('forgotten')").await;
     db.wait_cleared("Degraded").await;
+}
+
+/// `ALTER SYSTEM` reaches one member, and a standby with a logical slot and a lower `wal_level` could not start.
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_standby_that_cannot_have_a_copy_serves_on_and_the_loss_of_the_slot_is_reported() {
+    let lab = Lab::shared("no-copy").await;
+    let db = Database::create(&lab, "db", json!({"version": OLDEST, "replicas": 2})).await;
+    let (primary, standby) = (db.primary().await, db.standbys().await.remove(0));
+    lab.holdfast(&["pause", "db"]).await.success();
+    db.sql("alter system set wal_level = logical").await;
+    lab.crash(&primary.name, "checkpointer").await;
+    let create = "select pg_create_logical_replication_slot('cdc', 'pgoutput')";
+    wait_for("a logical slot", async || primary.sql(create).await).await;
+    db.wait_said("Degraded", "its wal_level is not logical").await;
+    assert!(db.member(&standby.name).await.unwrap().ready);
+
+    lab.delete_pod(&primary.name).await;
+    db.wait_said("Degraded", "it took over without a copy of the slot cdc").await;
+    db.wait_said("Degraded", "its successor lacks the slot cdc").await;
 }

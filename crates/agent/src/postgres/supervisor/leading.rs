@@ -21,6 +21,8 @@ use crate::postgres::{paths, wal};
 const RULE_SETTLES: Duration = Duration::from_secs(1);
 /// A new primary that gets no standby has gone on alone within this time.
 const GOING_ALONE: Duration = Duration::from_secs(5);
+/// A hand-over waits this long for every standby to have the logical slots, and then for one.
+const COPYING: Duration = Duration::from_secs(10);
 /// A member that left before these takes a fresh copy.
 const TIMELINES_TOLD: usize = 32;
 /// A standby with more than this left to replay would keep clients waiting if it were promoted.
@@ -123,6 +125,7 @@ impl Supervisor {
             self.stop(true).await;
             return Ok(Progress::UnderWay);
         }
+        let reindexed = unlogged::reindex(self.session()?, &self.mounted.bundle.username).await;
         // Standbys ask for their slots as soon as they hear of a primary, but clients must not wait on a failure.
         let slots = self.session()?.keep_slots(&wishes.standbys, self.has_backups()).await;
         let logical = self.observe_primary(control, has_files, wishes).await?;
@@ -131,6 +134,7 @@ impl Supervisor {
         self.keep_checkpoints(wishes).await;
         self.keep_roles().await?;
         slots.context("keeping the standbys' slots")?;
+        reindexed.context("rebuilding the indexes of unlogged tables")?;
         logical.context("keeping the logical slots")?;
         // Commits wait for a standby that has stopped until that is seen here, and for a new one to be counted.
         let is_changing = self.observed.local.leading.as_ref().is_some_and(|leading| {
@@ -228,7 +232,12 @@ impl Supervisor {
         }
         tenure.stop_wished_at = wishes.checkpoint.then(|| tenure.stop_wished_at.unwrap_or_else(clock::now));
         self.observed.checkpointed = match tenure.stop_wished_at {
-            Some(wished) => tenure.checkpoints.since(wished, username).await && self.slots.lacking.is_empty(),
+            Some(wished) => {
+                let mut streaming = self.observed.news.iter().flat_map(|news| news.flushed.keys());
+                let has_successor = streaming.any(|id| !self.slots.lacking.contains(id));
+                let has_copies = self.slots.lacking.is_empty() || (has_successor && clock::since(wished) > COPYING);
+                tenure.checkpoints.since(wished, username).await && has_copies
+            }
             None => false,
         };
     }

@@ -50,6 +50,7 @@ impl Supervisor {
             return unlogged::reveal().map(|()| Progress::UnderWay);
         }
         let Some(news) = wishes.news.as_ref().filter(|news| news.term == term) else { return Ok(Progress::UnderWay) };
+        news.slots.iter().try_for_each(|originals| self.note_orphans(originals))?;
         let upstream = Upstream { address: news.address, tls: news.tls };
         let is_rebuilding = wishes.rebuild.is_some() && wishes.rebuild != self.observed.rebuilt;
         self.rejoining.problem = None;

@@ -103,6 +103,7 @@ impl Supervisor {
         if !was_fenced {
             self.setbacks.add(clock::now(), Problem::new(reason::SERVER_FAILED, cause));
             self.rejoining.server_failed();
+            self.copies.server_failed();
         }
         self.under_way = None;
         self.stop(false).await;

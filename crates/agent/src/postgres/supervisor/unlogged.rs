@@ -9,12 +9,14 @@ use anyhow::Result;
 
 use crate::files;
 use crate::postgres::paths;
+use crate::postgres::sql::Session;
 
 pub fn hide() -> Result<()> {
     let (base, hidden) = (Path::new(paths::DATA).join("base"), Path::new(paths::UNLOGGED));
     for database in files::names(&base)?.into_iter().filter(|name| name.parse::<u32>().is_ok()) {
         for name in files::names(&base.join(&database))?.into_iter().filter(|name| name.ends_with("_init")) {
             if !are_hidden() {
+                files::store(Path::new(paths::REINDEX), "")?;
                 std::fs::create_dir(hidden)?;
                 files::sync_parent(hidden)?;
             }
@@ -43,4 +45,21 @@ pub fn reveal() -> Result<()> {
     }
     moved.values().try_for_each(|path| files::sync_parent(path))?;
     files::remove(hidden)
+}
+
+/// A recovery restarts the counter that stamps the pages of unlogged GiST indexes, which misleads those that were kept.
+pub async fn reindex(session: &Session, username: &str) -> Result<()> {
+    const DATABASES: &str = "SELECT oid FROM pg_database WHERE datallowconn AND datconnlimit <> -2";
+    const INDEXES: &str = "SELECT c.oid::regclass FROM pg_class c JOIN pg_am a ON a.oid = relam \
+                           WHERE relpersistence = 'u' AND relkind = 'i' AND amname = 'gist'";
+    if !Path::new(paths::REINDEX).exists() {
+        return Ok(());
+    }
+    for database in session.rows(DATABASES).await? {
+        let session = session.in_database(database[0].parse()?, username).await?;
+        for index in session.rows(INDEXES).await? {
+            session.execute(&format!("REINDEX INDEX {}", index[0])).await?;
+        }
+    }
+    files::remove(Path::new(paths::REINDEX))
 }

@@ -11,7 +11,7 @@ use tokio::process::Command;
 use super::Original;
 use crate::postgres::control::{Control, lsn_text};
 use crate::postgres::history::Timeline;
-use crate::postgres::{data, paths, wal};
+use crate::postgres::{paths, wal};
 use crate::{files, program};
 
 const MAGIC: u32 = 0x0105_1CA1;
@@ -64,9 +64,32 @@ impl SlotFiles {
         Some(all).filter(|all| !all.states.is_empty())
     }
 
+    /// A standby that is newer than a consumer's place lacks the WAL in between. This brings it to the scratch
+    /// directory, where a second call goes on from the first. Returns the names of those segments.
+    pub async fn download_wal(&self, primary: &str, control: Control, lineage: &[Timeline]) -> Result<Vec<String>> {
+        let (size, oldest) = (control.segment_bytes, wal::oldest(Path::new(paths::WAL), &control)?);
+        let names = (self.restart / size..oldest / size).map(|number| wal::segment_name(lineage, number, size));
+        let names: Vec<String> = names.collect::<Option<_>>().context("the slot is older than the known timelines")?;
+        let Some(first) = names.first() else { return Ok(names) };
+        if !Path::new(paths::SCRATCH).exists() {
+            std::fs::create_dir(paths::SCRATCH)?;
+            // pg_receivewal starts with the unfinished segment that it finds.
+            File::create(Path::new(paths::SCRATCH).join(format!("{first}.partial")))?;
+        }
+        if names.iter().any(|name| !Path::new(paths::SCRATCH).join(name).exists()) {
+            let mut receive = Command::new("pg_receivewal");
+            receive.args(["--directory", paths::SCRATCH, "--dbname", primary, "--no-password", "--no-loop"]);
+            program::run(receive.args(["--endpos", &lsn_text(oldest)])).await?;
+        }
+        Ok(names)
+    }
+
     /// The server must be stopped. A slot appears last and by a rename, so it never lacks what it needs.
-    pub async fn install(&self, primary: &str, control: Control, lineage: &[Timeline]) -> Result<()> {
-        fetch_older_wal(primary, control, lineage, self.restart).await?;
+    pub fn install(&self, segments: &[String]) -> Result<()> {
+        // Newest first, so that the WAL has no hole whenever this ends.
+        for name in segments.iter().rev() {
+            files::rename(&Path::new(paths::SCRATCH).join(name), &Path::new(paths::WAL).join(name))?;
+        }
         for (name, content) in &self.snapshots {
             let path = Path::new(paths::DATA).join(SNAPSHOTS).join(name);
             files::rename(&write(path.with_added_extension("tmp"), content)?, &path)?;
@@ -87,28 +110,6 @@ impl SlotFiles {
 fn write(path: PathBuf, content: &[u8]) -> Result<PathBuf> {
     let written = File::create(&path).and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all()));
     written.with_context(|| format!("writing {}", path.display())).map(|()| path)
-}
-
-/// A standby that is newer than a consumer's place lacks the WAL in between.
-async fn fetch_older_wal(primary: &str, control: Control, lineage: &[Timeline], from: u64) -> Result<()> {
-    let (size, oldest) = (control.segment_bytes, wal::oldest(Path::new(paths::WAL), &control)?);
-    if from >= oldest {
-        return Ok(());
-    }
-    let name = |number| wal::segment_name(lineage, number, size).context("the slot is older than the known timelines");
-    let (scratch, first) = (Path::new(paths::SCRATCH), from / size);
-    data::clear_scratch().await?;
-    std::fs::create_dir(scratch)?;
-    // pg_receivewal starts with the unfinished segment that it finds.
-    File::create(scratch.join(name(first)? + ".partial"))?;
-    let mut receive = Command::new("pg_receivewal");
-    receive.args(["--directory", paths::SCRATCH, "--dbname", primary, "--no-password", "--no-loop"]);
-    program::run(receive.args(["--endpos", &lsn_text(oldest)])).await?;
-    // Newest first, so that the WAL has no hole whenever this ends.
-    for number in (first..oldest / size).rev() {
-        files::rename(&scratch.join(name(number)?), &Path::new(paths::WAL).join(name(number)?))?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

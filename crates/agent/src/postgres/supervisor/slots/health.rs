@@ -45,6 +45,15 @@ pub fn lost<'a>(names: impl Iterator<Item = &'a String>) -> Option<Problem> {
     })
 }
 
+pub fn orphaned<'a>(names: impl Iterator<Item = &'a String>) -> Option<Problem> {
+    about(names, |names| {
+        let message = format!(
+            "its successor lacks {names}, which it had as the primary; unless you dropped that, its consumer has a gap"
+        );
+        Problem::new(reason::SLOT_LOST, message)
+    })
+}
+
 /// No event of this timeline lies in `skipped`, so a consumer that resumes there has come from the old one.
 pub fn ahead(slots: &[Slot], skipped: &Range<u64>) -> Option<Problem> {
     let is_ahead = |slot: &&Slot| slot.resumed_at.is_some_and(|at| skipped.contains(&at));

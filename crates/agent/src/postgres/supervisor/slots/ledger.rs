@@ -35,12 +35,18 @@ impl Ledger {
     pub fn prune(&mut self, originals: &[Original]) -> Result<()> {
         let slots = Path::new(paths::REPLICATION_SLOTS);
         let mut gone = self.names.clone();
-        if !Path::new(paths::STANDBY_SIGNAL).exists() {
-            // It was the primary, so none of its slots was made on a standby.
-            gone.extend(files::names(slots)?.into_iter().filter(|name| !name.starts_with(SLOT_PREFIX)));
-        }
+        gone.extend(held_as_primary()?);
         gone.retain(|name| originals.iter().all(|original| original.name != *name));
         gone.iter().try_for_each(|name| files::remove(&slots.join(name)))?;
         self.set(originals.iter().map(|original| original.name.clone()).collect())
     }
+}
+
+/// The users' slots in data that a primary left. Data that has been a standby's since has none.
+pub fn held_as_primary() -> Result<Vec<String>> {
+    if Path::new(paths::STANDBY_SIGNAL).exists() {
+        return Ok(Vec::new());
+    }
+    let names = files::names(Path::new(paths::REPLICATION_SLOTS))?;
+    Ok(names.into_iter().filter(|name| !name.starts_with(SLOT_PREFIX)).collect())
 }

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::list::{Slot, list};
 use super::plan::is_draft;
-use super::{CREATES_ON_STANDBY, HOLDS_BACK, MOST_SLOTS, Original, health};
+use super::{CREATES_ON_STANDBY, HOLDS_BACK, MOST_SLOTS, Original, health, ledger};
 use crate::postgres::REPLICATION_ROLE;
 use crate::postgres::control::parse_lsn;
 use crate::postgres::sql::{Replication, Session};
@@ -32,7 +32,7 @@ const LISTING_SENDERS: Duration = Duration::from_millis(500);
 pub struct PrimarySlots {
     /// Absent until they have been listed.
     pub originals: Option<Vec<Original>>,
-    /// The streaming standbys that lack a copy.
+    /// The standbys that lack a copy, and stream or are restarting for it.
     pub lacking: BTreeSet<u32>,
     pub restart_turn: Option<u32>,
     /// The standbys that consumers are held behind.
@@ -70,6 +70,7 @@ impl Supervisor {
         let needed = || originals.iter().map(|original| &original.name).filter(|name| !Slot::is_table_sync(name));
         let own = &mut self.slots;
         own.lacking = streaming.iter().copied().filter(|id| needed().any(|name| !has_copy(id, name))).collect();
+        own.lacking.extend(wishes.peers.iter().filter(|(_, peer)| peer.wants_restart).map(|(id, _)| id));
         own.restart_turn = restart_turn(own.restart_turn, &wishes.peers);
         own.hold_behind = if state.is_logical { hold_behind(&wishes.rule, &streaming) } else { BTreeSet::new() };
 
@@ -125,6 +126,14 @@ impl Supervisor {
         rows.await.iter().flatten().filter_map(|row| Pid::from_raw(row[0].parse().ok()?)).collect()
     }
 
+    /// A former primary may have slots that its successor never heard of, and is about to give them up.
+    pub(in crate::postgres::supervisor) fn note_orphans(&mut self, originals: &[Original]) -> Result<()> {
+        let is_orphan = |name: &&String| !Slot::is_table_sync(name) && originals.iter().all(|it| it.name != **name);
+        let orphaned = health::orphaned(ledger::held_as_primary()?.iter().filter(is_orphan));
+        orphaned.into_iter().for_each(|notice| self.notices.add_once(notice));
+        Ok(())
+    }
+
     /// The member gives up WAL, which its consumers may have read unless the server held them back.
     pub(in crate::postgres::supervisor) fn suspect_consumers(&mut self, wishes: &Wishes) {
         if self.major < HOLDS_BACK || wishes.rule.acks == 0 {
@@ -158,7 +167,7 @@ async fn mark_for_failover(session: &Session, slot: &Slot) -> Result<()> {
     timeout(MARKING, async { tokio::try_join!(program::run(&mut psql), disconnect) }).await?.map(drop)
 }
 
-/// Standbys restart one at a time, so that commits always have one to wait for.
+/// Standbys restart one at a time, so that commits have one to wait for if there are several.
 fn restart_turn(current: Option<u32>, peers: &BTreeMap<u32, StandbyState>) -> Option<u32> {
     let asking = || peers.iter().filter(|(_, peer)| peer.wants_restart).map(|(id, _)| *id);
     asking().find(|id| Some(*id) == current).or_else(|| asking().next())

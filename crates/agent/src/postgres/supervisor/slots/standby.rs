@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use holdfast_protocol::{Problem, reason};
 use postgres_protocol::escape::escape_literal;
 use tokio::task::JoinSet;
@@ -14,6 +14,7 @@ use super::plan::{Plan, Step, draft_name, plan};
 use super::{CREATES_ON_STANDBY, Original, health};
 use crate::clock;
 use crate::postgres::control::{Control, lsn_text};
+use crate::postgres::data;
 use crate::postgres::settings::Upstream;
 use crate::postgres::sql::Session;
 use crate::postgres::supervisor::{News, Supervisor};
@@ -43,7 +44,13 @@ pub struct Copies {
 impl Copies {
     /// The server has stopped, or is about to lead.
     fn interrupt(&mut self) {
-        *self = Self { tried_at: self.tried_at, is_restarting: self.is_restarting, ..Self::default() };
+        let Self { tried_at, is_restarting, .. } = *self;
+        *self = Self { tried_at, is_restarting, is_settled: is_restarting, ..Self::default() };
+    }
+
+    /// The other standbys must not wait for one that cannot start.
+    pub fn server_failed(&mut self) {
+        self.is_restarting = false;
     }
 
     fn collect(&mut self) {
@@ -117,6 +124,7 @@ impl Supervisor {
         } else if let Err(error) = self.restart_with(&needed, control, news, upstream).await {
             self.copies.tried_at = Some(clock::now());
             self.copies.note(Err(error));
+            data::abandon_scratch()?;
         }
         Ok(())
     }
@@ -131,10 +139,19 @@ impl Supervisor {
             self.copies.fetched = Some(fetched);
             return Ok(());
         }
+        let room = "SELECT current_setting('wal_level') = 'logical', \
+                    current_setting('max_replication_slots')::int - count(*) FROM pg_replication_slots";
+        let [is_logical, room] = self.session()?.row(room).await?;
+        ensure!(is_logical == "t", "its wal_level is not logical; set that in spec.configuration");
+        ensure!(room.parse::<usize>()? >= slots.len(), "it has too few slots; raise max_replication_slots");
+        data::clear_scratch().await?;
+        fetched.download_wal(&primary, control, &news.lineage).await?;
+
         self.begin("Restarting", "taking copies of the primary's logical slots");
         self.copies.is_restarting = true;
         self.stop(true).await;
-        fetched.install(&primary, control, &news.lineage).await?;
+        // The last restartpoint may have removed more.
+        fetched.install(&fetched.download_wal(&primary, control, &news.lineage).await?)?;
         self.copies.tried_at = Some(clock::now());
         Ok(())
     }
