@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::checks::replace_pod;
 use crate::{shell, trixie, wait_problem, with_env};
 
-const FORGET: &str = "rm /var/pv/data/holdfast.{libc,collation}";
+const FORGET: &str = "rm -f /var/pv/data/holdfast.{libc,collation}";
 
 /// Does what the refusal says.
 async fn accept(db: &Database<'_>, refusal: &str) {
@@ -50,7 +50,7 @@ async fn a_backup_without_a_note_is_judged_by_the_collations_of_its_indexes() {
     let as_from_an_older_icu = async |db: &Database| {
         db.sql(r#"create table words (word text collate "de-x-icu" primary key)"#).await;
         db.sql("update pg_collation set collversion = '153.14' where collname = 'de-x-icu'").await;
-        shell(&lab, "db-0", "rm /var/pv/data/holdfast.collation").await;
+        shell(&lab, "db-0", "rm -f /var/pv/data/holdfast.collation").await;
     };
     let copy = restore_on_trixie(&lab, &trixie(&lab).await, as_from_an_older_icu).await;
     wait_problem(&copy, r#"has version 153.14 of the collation "de-x-icu""#).await;

@@ -107,3 +107,15 @@ async fn no_default_of_ours_outranks_an_argument_of_initdb() {
     assert_eq!(db.sql(SHOW).await, "33|0750|6MB");
     db.wait_alike(SHOW).await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn large_wal_segments_and_no_checksums_replicate_and_fail_over() {
+    let lab = Lab::shared("segments").await;
+    let template = with_env(&[("POSTGRES_INITDB_ARGS", "--wal-segsize=64 --no-data-checksums")]);
+    let db = Database::create(&lab, "db", json!({"version": "18.3", "replicas": 2, "podTemplate": template})).await;
+    db.sql("create table notes as select 'kept'; select pg_switch_wal()").await;
+    crate::checks::replace_pod(&db, &db.primary().await.name).await;
+    let show = "select *, current_setting('wal_segment_size'), current_setting('data_checksums') from notes";
+    assert_eq!(db.sql(show).await, "kept|64MB|off");
+}
