@@ -89,7 +89,8 @@ lab_load_folder() {
   write_archive "$work/image.tar"
   for n in $(nodes); do
     node_init "$n" >/dev/null
-    ctr -a "$dir/node$n/containerd.sock" -n k8s.io images import "$work/image.tar" >/dev/null
+    # Of two imports of one name at once, containerd refuses the second.
+    flock "$dir/import.lock" ctr -a "$dir/node$n/containerd.sock" -n k8s.io images import "$work/image.tar" >/dev/null
   done
   rm -r "$work"
 }
