@@ -41,7 +41,7 @@ async fn another_databases_roles_are_put_back_and_a_standbys_error_is_shown() {
     db.sql("select pg_reload_conf()").await;
     db.sql("select pg_terminate_backend(pid) from pg_stat_replication").await;
     let message = wait_problem(&db, &standby, "ReplicationFailed").await;
-    assert!(message.contains("could not connect") && message.contains("SSL"), "{message}");
+    assert!(message.contains("could not connect to the primary server"), "{message}");
 }
 
 #[tokio::test]
