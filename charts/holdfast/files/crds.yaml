@@ -176,7 +176,8 @@ spec:
                   script:
                     description: >-
                       Any volume source, such as `configMap`, with an optional `scriptPath` inside
-                      it. Its `.sh`, `.sql` and `.sql.gz` files run in order of name. `git` is refused.
+                      it. Its `.sh` and `.sql` files, which may be compressed with gzip, xz or zstd, run
+                      in order of name. `git` is refused.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   waitForInitialRestore:
