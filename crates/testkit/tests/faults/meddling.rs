@@ -64,8 +64,8 @@ async fn data_that_another_c_library_sorted_is_kept_and_not_served() {
     let standby = db.standbys().await.remove(0).name;
     assert_eq!(shell(&lab, &standby, "cat /var/pv/data/holdfast.libc").await.trim(), "glibc");
 
-    // Every image in the lab has glibc, so the data is made to claim the other.
-    shell(&lab, &standby, "echo musl >/var/pv/data/holdfast.libc && touch /var/pv/data/kept").await;
+    // Every image in the lab has glibc, so the data is made to claim the other, in the first release's note.
+    shell(&lab, &standby, "cd /var/pv/data && echo musl >holdfast.libc && rm holdfast.collation && touch kept").await;
     lab.crash(&standby, "checkpointer").await;
     wait_for("the refusal", async || {
         let problem = db.member(&standby).await?.report.problem;
