@@ -1,4 +1,4 @@
-//! Three Patroni members and their etcd on the lab's loopback, with default timings, synchronous mode and TLS.
+//! Three Patroni members and their etcd in the lab, with default timings, synchronous mode and TLS.
 
 use std::fs::{self, File};
 use std::os::unix::fs::chown;
@@ -12,16 +12,24 @@ use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 use tokio_postgres::Client;
 
-const HOST: &str = "127.0.0.1";
-const ETCD: &str = "127.0.0.1:23790";
+/// The lab's own address, which pods reach too.
+const ETCD: &str = "10.200.0.1:23790";
 pub const PASSWORD: &str = "benchmark";
 const NOBODY: u32 = 65534;
 const MEMBERS: [u16; 3] = [0, 1, 2];
+
+/// Where a member listens, and a process whose network it shares.
+#[derive(Clone)]
+pub struct Host {
+    pub address: String,
+    pub process: u32,
+}
 
 /// Everything stops when this is dropped.
 pub struct Patroni {
     dir: PathBuf,
     tools: PathBuf,
+    hosts: [Host; 3],
     _etcd: Child,
     members: [Option<Child>; 3],
 }
@@ -30,8 +38,8 @@ fn name(member: u16) -> String {
     format!("patroni-{member}")
 }
 
-async fn connect(member: u16) -> Result<Client> {
-    connect_tcp(HOST, 15432 + member, PASSWORD).await
+async fn connect(address: String, member: u16) -> Result<Client> {
+    connect_tcp(&address, 15432 + member, PASSWORD).await
 }
 
 fn spawn(command: &mut Command, log: &str) -> Child {
@@ -39,8 +47,8 @@ fn spawn(command: &mut Command, log: &str) -> Child {
     command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).kill_on_drop(true).spawn().unwrap()
 }
 
-fn configuration(dir: &Path, tools: &Path, member: u16) -> Value {
-    let (rest, postgres) = (format!("{HOST}:{}", 18008 + member), format!("{HOST}:{}", 15432 + member));
+fn configuration(dir: &Path, tools: &Path, host: &str, member: u16) -> Value {
+    let (rest, postgres) = (format!("{host}:{}", 18008 + member), format!("{host}:{}", 15432 + member));
     json!({
         "scope": "bench",
         "name": name(member),
@@ -57,7 +65,7 @@ fn configuration(dir: &Path, tools: &Path, member: u16) -> Value {
             "data_dir": dir.join(name(member)),
             "bin_dir": tools,
             "pgpass": dir.join(format!("pgpass-{member}")),
-            "pg_hba": ["host all all 127.0.0.1/32 md5", "hostssl replication all 127.0.0.1/32 md5"],
+            "pg_hba": ["host all all all md5", "hostssl replication all all md5"],
             "parameters": {
                 "unix_socket_directories": dir,
                 "password_encryption": "md5",
@@ -74,7 +82,12 @@ fn configuration(dir: &Path, tools: &Path, member: u16) -> Value {
 }
 
 impl Patroni {
+    /// On the lab's loopback, where no node's fault reaches it.
     pub async fn start() -> Self {
+        Self::start_on(MEMBERS.map(|_| Host { address: "127.0.0.1".into(), process: std::process::id() })).await
+    }
+
+    pub async fn start_on(hosts: [Host; 3]) -> Self {
         let dir = Lab::dir().join("patroni");
         let tools = Path::new(&std::env::var("LAB_TOOLS").expect("the lab sets LAB_TOOLS")).join("patroni/bin");
         assert!(tools.join("patroni").exists(), "Patroni is missing: run `lab/lab install patroni`");
@@ -90,15 +103,20 @@ impl Patroni {
         etcd.arg("--unsafe-no-fsync").arg("--data-dir").arg(dir.join("etcd"));
         etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
         etcd.args(["--listen-peer-urls", "http://127.0.0.1:23800"]);
-        let mut patroni = Self { _etcd: spawn(&mut etcd, "patroni-etcd"), members: Default::default(), dir, tools };
+        let mut patroni =
+            Self { _etcd: spawn(&mut etcd, "patroni-etcd"), members: Default::default(), dir, tools, hosts };
         for member in MEMBERS {
-            let text = configuration(&patroni.dir, &patroni.tools, member).to_string();
+            let text = configuration(&patroni.dir, &patroni.tools, &patroni.host(member), member).to_string();
             fs::write(patroni.configuration_path(member), text).unwrap();
             patroni.start_member(member);
         }
         let (leader, _) = patroni.wait_healthy().await;
-        query(&connect(leader).await.unwrap(), CREATE_TABLE).await.unwrap();
+        query(&connect(patroni.host(leader), leader).await.unwrap(), CREATE_TABLE).await.unwrap();
         patroni
+    }
+
+    fn host(&self, member: u16) -> String {
+        self.hosts[usize::from(member)].address.clone()
     }
 
     fn configuration_path(&self, member: u16) -> String {
@@ -107,7 +125,8 @@ impl Patroni {
 
     /// In a PID namespace of its own, as in a pod, so that all its processes can be killed at once.
     pub fn start_member(&mut self, member: u16) {
-        let mut command = Command::new("unshare");
+        let mut command = Command::new("nsenter");
+        command.args(["--net", "--target", &self.hosts[usize::from(member)].process.to_string(), "unshare"]);
         command.args(["--pid", "--fork", "--kill-child", "--mount-proc"]);
         // The shell stays root, because a change of user would cancel the signal that --kill-child arranges.
         command.args(["sh", "-c", r#""$@" & wait"#, "sh", "setpriv", "--clear-groups"]);
@@ -147,7 +166,10 @@ impl Patroni {
             let (leader, standby) = (with_role("Leader")?, with_role("Sync Standby")?);
             // Patroni's list lags behind the servers.
             let streams = "select count(*) from pg_stat_replication where state = 'streaming'";
-            ensure!(query(&connect(leader).await?, streams).await? == "2", "a standby is not connected");
+            ensure!(
+                query(&connect(self.host(leader), leader).await?, streams).await? == "2",
+                "a standby is not connected"
+            );
             Ok((leader, standby))
         })
         .await
@@ -155,7 +177,8 @@ impl Patroni {
 
     /// The host and the port of the leader.
     pub async fn address(&self) -> (String, u16) {
-        (HOST.into(), 15432 + self.wait_healthy().await.0)
+        let (leader, _) = self.wait_healthy().await;
+        (self.host(leader), 15432 + leader)
     }
 
     /// A program of the same build of Postgres that the lab's images hold.
@@ -166,7 +189,8 @@ impl Patroni {
     pub fn record(&self) -> Recording {
         let mut recording = Recording::default();
         for member in MEMBERS {
-            recording.add_member_client(&name(member), move || connect(member));
+            let host = self.host(member);
+            recording.add_member_client(&name(member), move || connect(host.clone(), member));
         }
         recording
     }
@@ -174,7 +198,7 @@ impl Patroni {
     pub async fn finish(&self, recording: Recording) -> Writes {
         let primary = async || {
             for member in MEMBERS {
-                if let Ok(client) = connect(member).await
+                if let Ok(client) = connect(self.host(member), member).await
                     && query(&client, "select pg_is_in_recovery()").await? == "f"
                 {
                     return Ok(client);

@@ -8,7 +8,7 @@ use holdfast_testkit::postgres::Database;
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::patroni::{self, Patroni};
+use crate::patroni::{self, Host, Patroni};
 
 const SCALE: &str = "--scale=20";
 const CLIENTS: [u32; 2] = [1, 8];
@@ -53,7 +53,12 @@ async fn of_the_defaults() {
     let default = Database::create_spread(&lab, "default", json!({"storage": storage})).await;
     let spec = json!({"storage": storage, "streamingMode": "Asynchronous", "sslMode": "disable"});
     let bare = Database::create_spread(&lab, "bare", spec).await;
-    let patroni = Patroni::start().await;
+    // In the same pods' networks, so that its packets take the same way from node to node.
+    let mut hosts = Vec::new();
+    for member in bare.members().await.expect("the members") {
+        hosts.push(Host { address: member.ip, process: lab.processes(&member.name, "holdfast-agent").await[0] });
+    }
+    let patroni = Patroni::start_on(hosts.try_into().ok().expect("three members")).await;
     let (address, password) = (patroni.address().await, patroni::PASSWORD.into());
     let servers = [
         Server::of("Holdfast's defaults", &default, "require").await,
