@@ -118,7 +118,7 @@ async fn a_consumer_that_is_away_finds_its_events_on_a_warm_member_that_came_lat
     }
 }
 
-/// A server that is stopped by force while it waits for such a consumer leaves no clean shutdown behind.
+/// A shutdown that waits for such a consumer ends only by force, or when its sender times out.
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
 async fn a_consumer_that_confirms_nothing_does_not_hold_up_a_switchover() {
@@ -135,6 +135,6 @@ async fn a_consumer_that_confirms_nothing_does_not_hold_up_a_switchover() {
     db.sql("create table notes as select 1").await;
     switch_over(&db).await;
     let log = lab.kubectl(&["logs", &old.name]).await.success();
-    assert!(!log.contains("immediate shutdown"), "{log}");
+    assert!(!log.contains("immediate shutdown") && !log.contains("replication timeout"), "{log}");
     assert_eq!(db.sql(LOGICAL_SLOTS).await, "cdc");
 }
