@@ -1,4 +1,6 @@
-"""Opens a history that was downloaded from a bucket, without Holdfast. docs/backup-format.md has the steps after it.
+"""Opens a history that was downloaded from a bucket, without Holdfast.
+
+docs/guides/restore-without-holdfast.md has the steps after it.
 
     python3 unpack_backup.py HISTORY OUTPUT [KEY_FILE]
 

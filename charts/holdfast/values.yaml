@@ -99,7 +99,7 @@ metrics:
     ruleLabels: {}
     # The names of alerts to leave out.
     disabled: []
-    # Where your copy of docs/runbook.md is served. Each alert then links to its entry.
+    # Where your copy of docs/guides/runbook.md is served. Each alert then links to its entry.
     runbookUrl: ""
   # A ConfigMap with files/dashboard.json, for Grafana's sidecar.
   dashboard:

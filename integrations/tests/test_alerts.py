@@ -226,5 +226,5 @@ class Alerts(unittest.TestCase):
         self.assertEqual(fired, {rule["alert"] for rule in rules()})
 
     def test_the_runbook_has_an_entry_for_each_alert(self) -> None:
-        entries = re.findall(r"^### (\w+)\n\n(\w+)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+        entries = re.findall(r"^### (\w+)\n\n(\w+)", (ROOT / "docs/guides/runbook.md").read_text(), re.MULTILINE)
         self.assertEqual(entries, [(rule["alert"], rule["labels"]["severity"].capitalize()) for rule in rules()])

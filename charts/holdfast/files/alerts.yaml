@@ -1,4 +1,4 @@
-# Prometheus rules for Holdfast. docs/runbook.md has an entry for each alert.
+# Prometheus rules for Holdfast. docs/guides/runbook.md has an entry for each alert.
 #
 # A member's series must have the labels namespace, pod, engine and database, as the chart's PodMonitor gives them.
 # Those without `database` are passed over, so that a second scrape of the same member does not count twice.

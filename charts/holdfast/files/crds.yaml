@@ -4241,7 +4241,7 @@ spec:
               safeHandoff:
                 description: >-
                   Moves an object only after its owner has let go or lost its Lease. The pods
-                  must follow the protocol in docs/sharding.md. `{}` turns it on.
+                  must follow the protocol in docs/reference/shard-protocol.md. `{}` turns it on.
                 properties:
                   graceSeconds:
                     description: "How long objects wait for their shard after its Lease has run out. It should cover a pod's restart. Default: 45."

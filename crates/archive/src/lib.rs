@@ -1,7 +1,7 @@
 //! Backups in a bucket, for any engine: base copies, and a log of bytes between positions.
 //!
-//! `docs/backup-format.md` describes the objects. What can be restored and what may be deleted are pure functions of
-//! a [`Catalog`].
+//! `docs/reference/backup-format.md` describes the objects. What can be restored and what may be deleted are pure
+//! functions of a [`Catalog`].
 
 mod bucket;
 mod catalog;

@@ -1,4 +1,4 @@
-//! A sharded operator that greets each of its ConfigMaps every ten seconds. docs/sharding.md shows how to run it.
+//! A sharded operator that greets each of its ConfigMaps every ten seconds. To run it, see docs/guides/sharding.md.
 //!
 //! Usage: greeter CONFIGURATION POD
 

@@ -3,7 +3,7 @@
 //! A `ShardConfiguration` with `spec.safeHandoff` gives each pod an index and labels each object with one.
 //! [`Shard::run`] holds that index's Lease, and runs the controller once for each unbroken [`Term`]. The controller
 //! watches [`Term::selector`] and wraps each reconcile in [`Term::guard`]. See `examples/greeter.rs`, and
-//! `docs/sharding.md` for the protocol.
+//! `docs/reference/shard-protocol.md` for the protocol.
 
 mod lease;
 pub mod names;

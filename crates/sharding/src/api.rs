@@ -32,7 +32,7 @@ pub struct Spec {
     #[serde(default)]
     pub resources: Vec<Resources>,
     /// Moves an object only after its owner has let go or lost its Lease. The pods must follow the protocol in
-    /// docs/sharding.md. `{}` turns it on.
+    /// docs/reference/shard-protocol.md. `{}` turns it on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub safe_handoff: Option<SafeHandoff>,
 }

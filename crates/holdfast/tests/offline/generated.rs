@@ -54,7 +54,7 @@ fn the_reference_describes_every_field() {
             section(part, &schema["properties"][part], &mut page);
         }
     }
-    assert_current("docs/reference.md", &page);
+    assert_current("docs/reference/fields.md", &page);
 }
 
 fn text(value: &Value) -> &str {

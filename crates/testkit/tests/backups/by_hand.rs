@@ -1,4 +1,4 @@
-//! The steps in docs/backup-format.md, with no part of Holdfast but the script.
+//! The steps in docs/guides/restore-without-holdfast.md, with no part of Holdfast but the script.
 
 use holdfast_testkit::backups::{Bucket, ENCRYPTION_KEY};
 use holdfast_testkit::{Lab, run};

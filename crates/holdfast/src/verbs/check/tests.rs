@@ -1,4 +1,4 @@
-//! The limits of `docs/limits.md` that a manifest can reach. Aerospike's larger ones are with its own refusals.
+//! The limits of `docs/reference/limits.md` that a manifest can reach. Aerospike's crate tests its larger ones.
 
 use serde_json::{Value, json};
 
