@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use holdfast_plan::rollout::Revision;
 use holdfast_protocol::layout::{
-    AGENT_IN_POD, CONFIG_ANNOTATION, COPY_ANNOTATION, COPY_FILE, REPORT_ANNOTATION, REQUEST_ANNOTATION,
+    AGENT_IN_POD, CONFIG_ANNOTATION, COPY_ANNOTATION, REPORT_ANNOTATION, REQUEST_ANNOTATION,
 };
 use holdfast_protocol::{Problem, Report, Request};
 use holdfast_runtime::quantity::bytes;
@@ -50,8 +50,6 @@ pub struct PodView {
     pub request: Option<Request>,
     /// The id of the base copy that it has been ordered to take.
     pub copy: Option<String>,
-    /// Such an order reaches its agent. A pod that was made before there were backups lacks the file for it.
-    pub takes_copies: bool,
     pub agent_image: Option<String>,
     pub data_format: Option<String>,
     pub restart: Option<String>,
@@ -82,8 +80,6 @@ impl From<&Pod> for PodView {
         let unschedulable = condition("PodScheduled")
             .filter(|scheduled| scheduled.reason.as_deref() == Some(UNSCHEDULABLE))
             .map(|scheduled| Problem::new(UNSCHEDULABLE, scheduled.message.clone().unwrap_or_default()));
-        let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
-        let mut files = volumes.filter_map(|volume| volume.downward_api.as_ref()?.items.as_ref()).flatten();
         let apart = pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.pod_anti_affinity.as_ref());
         let preferences = apart.and_then(|apart| apart.preferred_during_scheduling_ignored_during_execution.as_ref());
         let ready = condition("Ready");
@@ -110,7 +106,6 @@ impl From<&Pod> for PodView {
             report: json_annotation(meta, REPORT_ANNOTATION),
             request: json_annotation(meta, REQUEST_ANNOTATION),
             copy: annotation(meta, COPY_ANNOTATION),
-            takes_copies: files.any(|file| file.path == COPY_FILE),
             agent_image: annotation(meta, marks::AGENT_IMAGE),
             data_format: annotation(meta, marks::DATA_FORMAT),
             restart: annotation(meta, marks::RESTART),

@@ -20,7 +20,6 @@ const LONGEST_MESSAGE: usize = 1024;
 
 /// One database, as its backups see it.
 pub struct Scene<'a> {
-    pub name: &'a str,
     pub members: &'a [Member],
     pub sources: Sources,
     /// Why it has no backups at all.
@@ -35,16 +34,6 @@ impl Scene<'_> {
 
     pub fn archive(&self) -> Option<&Archive> {
         self.primary()?.report()?.archive.as_deref()
-    }
-
-    /// What to say of the members whose agents predate backups. After a failover, any of them has to ship the log.
-    pub fn outdated(&self) -> Option<String> {
-        let pods = self.members.iter().filter_map(|member| member.pod.as_deref());
-        let pods =
-            pods.filter(|pod| !pod.takes_copies && pod.report.as_ref().is_none_or(|it| it.role != Role::Arbiter));
-        let pods = pods.map(|pod| pod.name.as_str()).collect::<Vec<_>>().join(", ");
-        let remedy = format!("run: kubectl holdfast restart {}", self.name);
-        (!pods.is_empty()).then(|| format!("the agent in {pods} is too old to take backups; {remedy}"))
     }
 
     /// The next status of each of these Backups, which are oldest first. At most one runs.
@@ -75,17 +64,10 @@ impl Scene<'_> {
     /// `unlucky` are the members whose copies have failed since the last good one, latest first.
     fn start(&self, unlucky: &[&str]) -> BackupStatus {
         let Some(primary) = self.primary() else { return waiting("waiting for a ready primary") };
-        let is_able = |member: &Member| member.pod.as_ref().is_some_and(|pod| pod.takes_copies);
-        if let Some(message) = self.outdated().filter(|_| !is_able(primary) && !primary.unseen) {
-            return failed(&BackupStatus::default(), &message, self.now);
-        }
         let Some(archive) = self.archive() else {
             return waiting(&format!("waiting for {} to start shipping the log", primary.name));
         };
-        let standbys = self
-            .members
-            .iter()
-            .filter(|member| self.sources != Sources::Primary && is_able(member) && member.is_healthy());
+        let standbys = self.members.iter().filter(|member| self.sources != Sources::Primary && member.is_healthy());
         // One with another bundle may have another path or key.
         let standbys = standbys.filter(|member| {
             let reports = member.report().zip(primary.report());

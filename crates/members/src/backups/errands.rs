@@ -64,7 +64,7 @@ impl<K: Kind> Turn<'_, K> {
                 )
             }),
         };
-        let scene = Scene { name: key.name(), members: &observed.members, sources, objection, now: self.now };
+        let scene = Scene { members: &observed.members, sources, objection, now: self.now };
 
         let mut records = catalog.records(&key);
         let mut result = self.follow(catalog, &scene, &mut records).await;

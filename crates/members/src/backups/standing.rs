@@ -142,8 +142,6 @@ pub(super) fn trouble(
     status: &BackupsStatus,
     last: Option<&Record>,
 ) -> Option<Problem> {
-    let is_primary_able = scene.primary().and_then(|primary| primary.pod.as_ref()).is_none_or(|pod| pod.takes_copies);
-    let outdated = scene.outdated().map(|message| Problem::new("AgentTooOld", message));
     let failure = last.filter(|last| last.status.phase == Phase::Failed).map(|Record { name, status, .. }| {
         Problem::new("BackupFailed", format!("Backup {name} failed, and will be tried again: {}", status.message))
     });
@@ -168,5 +166,5 @@ pub(super) fn trouble(
             Some(Problem::new(NO_ARCHIVE, format!("{} has yet to say what the bucket holds", primary.name)))
         }
     };
-    refused.or(outdated.clone().filter(|_| !is_primary_able)).or(reported).or(failure).or(outdated).or(wait)
+    refused.or(reported).or(failure).or(wait)
 }

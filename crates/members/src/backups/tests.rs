@@ -35,8 +35,8 @@ fn members() -> Vec<Member> {
         let (name, primary) = (format!("db-{number}"), number == 0);
         let role = if primary { Role::Primary } else { Role::Standby };
         let report = Some(Report { role, archive: primary.then(|| archive().into()), ..Report::default() });
-        let (uid, ready, running, takes_copies) = (format!("uid-{number}"), true, true, true);
-        let pod = PodView { name: name.clone(), uid, ready, running, takes_copies, report, ..PodView::default() };
+        let uid = format!("uid-{number}");
+        let pod = PodView { name: name.clone(), uid, ready: true, running: true, report, ..PodView::default() };
         Member { name, number, primary, pod: Some(pod.into()), health: Some(Health::Healthy), ..Member::default() }
     };
     (0..3).map(member).collect()
@@ -51,7 +51,7 @@ fn report(member: &mut Member) -> &mut Report {
 }
 
 fn scene(members: &[Member]) -> Scene<'_> {
-    Scene { name: "db", members, sources: Sources::Any, objection: None, now: at(0) }
+    Scene { members, sources: Sources::Any, objection: None, now: at(0) }
 }
 
 /// A Backup on `db-1` that began and, if its phase says so, ended so many seconds from now.

@@ -18,14 +18,12 @@ fn says(members: &mut [Member], id: &str, outcome: Outcome) {
 
 #[test]
 fn a_standby_takes_the_copy_if_one_can() {
-    let cases: [(&str, Change, &str); 9] = [
+    let cases: [(&str, Change, &str); 7] = [
         ("healthy", |_| {}, "Running db-1"),
         ("behind", |it| it[1].health = Some(Health::Recovering), "Running db-2"),
         ("arbiter", |it| report(&mut it[1]).role = Role::Arbiter, "Running db-2"),
         ("other settings", |it| report(&mut it[1]).bundle = "old".into(), "Running db-2"),
         ("passive", |it| it[1..].iter_mut().for_each(|it| report(it).passive = true), "Running db-0"),
-        ("old standbys", |it| it[1..].iter_mut().for_each(|it| pod(it).takes_copies = false), "Running db-0"),
-        ("old primary", |it| pod(&mut it[0]).takes_copies = false, "Failed  the agent in db-0 is too old"),
         ("no primary", |it| it[0].health = Some(Health::Failing), "Pending  waiting for a ready primary"),
         ("no log yet", |it| report(&mut it[0]).archive = None, "Pending  waiting for db-0 to start shipping"),
     ];

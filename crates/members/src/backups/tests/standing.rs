@@ -16,7 +16,7 @@ fn seen(before: &BackupsStatus, members: &[Member], now: i64) -> BackupsStatus {
 
 #[test]
 fn the_condition_is_true_only_while_the_window_follows_the_present() {
-    let cases: [(Change, Option<&str>); 9] = [
+    let cases: [(Change, Option<&str>); 7] = [
         (|_| {}, None),
         (|it| reported(it).problem = Some(Problem::new("PathShared", "")), Some("PathShared")),
         (|it| reported(it).end = Some(stamp(at(-99))), Some("ArchiveBehind")),
@@ -24,8 +24,6 @@ fn the_condition_is_true_only_while_the_window_follows_the_present() {
         (|it| reported(it).start = None, Some("WaitingForAgent")),
         (|it| report(&mut it[0]).archive = None, Some("WaitingForAgent")),
         (|it| it[0].health = Some(Health::Failing), Some("WaitingForPrimary")),
-        (|it| pod(&mut it[0]).takes_copies = false, Some("AgentTooOld")),
-        (|it| pod(&mut it[2]).takes_copies = false, Some("AgentTooOld")),
     ];
     let healthy = seen(&BackupsStatus::default(), &members(), -100);
     for (change, want) in cases {

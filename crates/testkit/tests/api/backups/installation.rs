@@ -30,35 +30,6 @@ async fn databases_run_without_the_kinds_and_take_them_up_when_they_come() {
 
 #[tokio::test]
 #[ignore = "needs the lab: make test"]
-async fn a_pod_from_before_backups_is_named_and_not_waited_for() {
-    let (lab, mut operator) = start("backup-old-pod").await;
-    let db = backed_up(&lab, "db").await;
-    operator.stop();
-    let mut set = lab.object("statefulset", "db").await.unwrap();
-    for volume in set["spec"]["template"]["spec"]["volumes"].as_array_mut().unwrap() {
-        if let Some(Value::Array(files)) = volume.pointer_mut("/downwardAPI/items") {
-            files.retain(|file| file["path"] != "copy");
-        }
-    }
-    let patch = json!({"spec": {"template": set["spec"]["template"]}}).to_string();
-    lab.kubectl(&["patch", "statefulset", "db", "--type=merge", "-p", &patch]).await.success();
-    wait_for("the StatefulSet controller to see it", async || {
-        let set = lab.object("statefulset", "db").await?;
-        ensure!(set["status"]["observedGeneration"] == set["metadata"]["generation"]);
-        Ok(())
-    })
-    .await;
-    lab.kubectl(&["delete", "pod", "db-0"]).await.success();
-    wait_for("its new pod", async || db.member("db-0").await).await;
-    operator.restart();
-    settle(&db).await;
-    assert!(wait_backed_up(&db, "AgentTooOld").await.0.contains("kubectl holdfast restart"));
-    lab.apply(&backup("one", "db")).await;
-    wait_status(&lab, "one", "Failed", "the agent in db-0 is too old").await;
-}
-
-#[tokio::test]
-#[ignore = "needs the lab: make test"]
 async fn only_the_databases_shard_touches_its_backups() {
     const NAME: &str = "backup-shards";
     let lab = Lab::exclusive(NAME).await;
