@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_log_gives_a_short_complaint_or_none() {
-        holdfast_trials::fuzz_text(&["1 LOG:  unknown parameter\n1 FATAL:  file contains errors\n"], |text| {
+        holdfast_test_support::fuzz_text(&["1 LOG:  unknown parameter\n1 FATAL:  file contains errors\n"], |text| {
             complaint(text.lines()).inspect(|complaint| assert!(complaint.chars().count() <= MAX_MESSAGE)).is_some()
         });
     }

@@ -103,7 +103,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("state");
         StateFile::open::<String>(&path).unwrap().unwrap().0.store(&"kept").unwrap();
-        holdfast_trials::fuzz(&[&std::fs::read(&path).unwrap()[SLOT..][..40]], |slot| {
+        holdfast_test_support::fuzz(&[&std::fs::read(&path).unwrap()[SLOT..][..40]], |slot| {
             decode(slot).inspect(|found| assert_eq!(*found, (1, &b"\"kept\""[..]))).is_some()
         });
     }

@@ -154,7 +154,7 @@ mod tests {
         let content = b"some rows, some rows, some rows".repeat(9);
         for key in [None, Some(key("k"))] {
             let sealed = seal("a", &content, key.as_ref()).unwrap();
-            holdfast_trials::fuzz_within(MAX_OBJECT, &[&sealed], |bytes| {
+            holdfast_test_support::fuzz_within(MAX_OBJECT, &[&sealed], |bytes| {
                 assert!(open("a", bytes.into(), key.as_ref()).ok().is_none_or(|opened| opened == content));
                 // With its checksum mended, the damage reaches the cipher and the decompressor.
                 let mut mended = bytes.to_vec();

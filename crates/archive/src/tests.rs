@@ -119,7 +119,7 @@ fn only_a_name_that_we_would_write_is_a_chunk() {
 
 #[test]
 fn a_fuzzed_name_is_refused_or_is_its_chunks() {
-    holdfast_trials::fuzz_text(&[chunk(1, 16, 4096, 1_800_000_000).name()], |name| {
+    holdfast_test_support::fuzz_text(&[chunk(1, 16, 4096, 1_800_000_000).name()], |name| {
         Chunk::parse(name).inspect(|chunk| assert!(chunk.name() == name && chunk.start < chunk.end)).is_some()
     });
 }
@@ -127,7 +127,7 @@ fn a_fuzzed_name_is_refused_or_is_its_chunks() {
 #[test]
 fn fuzzed_heads_and_manifests_give_no_plan_with_a_gap() {
     let sample = serde_json::to_vec(&(head(&[(1, 0), (2, 25)], 40, 9), copy(1, 5, 15, 2))).unwrap();
-    holdfast_trials::fuzz(&[sample], |bytes| {
+    holdfast_test_support::fuzz(&[sample], |bytes| {
         let Ok((head, copy)) = serde_json::from_slice(bytes) else { return false };
         let chunks = vec![chunk(1, 0, 10, 1), chunk(1, 10, 30, 3), chunk(2, 25, 40, 9)];
         let catalog = Catalog { head: Some(head), chunks, copies: vec![copy], ..Catalog::default() };

@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_amount_is_written_as_it_is_read() {
-        holdfast_trials::fuzz_text(&["50%", "3"], |text| {
+        holdfast_test_support::fuzz_text(&["50%", "3"], |text| {
             let Some(amount) = Amount::read(&IntOrString::String(text.into())) else { return false };
             let limit = Limit::MinAvailable(amount);
             assert_eq!(Amount::read(&serde_json::from_value(limit.field().1).unwrap()), Some(amount));

@@ -177,10 +177,13 @@ mod tests {
 
     #[test]
     fn a_fuzzed_selector_is_read_again_as_it_is_written() {
-        holdfast_trials::fuzz_text(&["app=web,tier==a,x!=y", "app in (api,web),tier,!other,b notin (c)"], |text| {
-            let Some(selector) = Selector::parse(text) else { return false };
-            assert_eq!(Selector::parse(&selector.to_string()), Some(selector));
-            true
-        });
+        holdfast_test_support::fuzz_text(
+            &["app=web,tier==a,x!=y", "app in (api,web),tier,!other,b notin (c)"],
+            |text| {
+                let Some(selector) = Selector::parse(text) else { return false };
+                assert_eq!(Selector::parse(&selector.to_string()), Some(selector));
+                true
+            },
+        );
     }
 }

@@ -131,7 +131,7 @@ mod tests {
     #[test]
     fn a_fuzzed_window_has_a_next_change() {
         let now = "2026-03-29T00:59Z".parse().unwrap();
-        holdfast_trials::fuzz_text(&["02:15-02:45 Europe/Berlin", "23:00-1:00"], |text| {
+        holdfast_test_support::fuzz_text(&["02:15-02:45 Europe/Berlin", "23:00-1:00"], |text| {
             Window::parse(text).inspect(|window| assert!(Phase::of([window], now).until > Some(now))).is_ok()
         });
     }

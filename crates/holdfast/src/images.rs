@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn a_fuzzed_pin_reads_the_same_again() {
         let digest = format!("17.4-alpine=sha256:{}", "0".repeat(64));
-        holdfast_trials::fuzz_text(&[&*digest, "17.4=registry.example.com:5000/pg:17"], |text| {
+        holdfast_test_support::fuzz_text(&[&*digest, "17.4=registry.example.com:5000/pg:17"], |text| {
             let Ok((version, image)) = parse_postgres_image(text) else { return false };
             assert_eq!(parse_postgres_image(&format!("{version}={image}")), Ok((version, image)));
             true

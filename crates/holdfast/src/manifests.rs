@@ -235,7 +235,7 @@ mod tests {
         let list = "kind: List\nitems:\n- &a {apiVersion: kubedb.com/v1, kind: Postgres, x: [1.5, ~]}\n- <<: *a\n---\n";
         let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let samples = [CLEAN.as_bytes(), list.as_bytes(), &utf16, br#"{"apiVersion": "v1", "kind": "A"} []"#];
-        holdfast_trials::fuzz_within(32 << 20, &samples, |bytes| {
+        holdfast_test_support::fuzz_within(32 << 20, &samples, |bytes| {
             let Ok(objects) = read(bytes) else { return false };
             // JSON does not keep every digit of a huge number.
             let again = read(format!("{} []", json!(objects)).as_bytes()).unwrap();

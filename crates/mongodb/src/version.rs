@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_version_prints_as_it_was_written() {
-        holdfast_trials::fuzz_text(&["8.0.23", "4.4.0-ubi8", "7.3.1"], |text| {
+        holdfast_test_support::fuzz_text(&["8.0.23", "4.4.0-ubi8", "7.3.1"], |text| {
             let Ok(version) = text.parse::<Version>() else { return false };
             assert!(version.to_string() == text && version.opens(version.series.previous()));
             true

@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_time_reads_back_as_it_is_printed() {
-        holdfast_trials::fuzz_text(&SAME_MOMENT, |text| {
+        holdfast_test_support::fuzz_text(&SAME_MOMENT, |text| {
             parse(text).inspect(|moment| assert_eq!(parse(&moment.to_string()), Ok(*moment))).is_ok()
         });
     }

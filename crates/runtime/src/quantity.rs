@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_quantity_equals_its_value_in_thousandths() {
-        holdfast_trials::fuzz_text(&["1.5Gi", "500m", "12e2", "+.5E-3", "8Ei"], |text| {
+        holdfast_test_support::fuzz_text(&["1.5Gi", "500m", "12e2", "+.5E-3", "8Ei"], |text| {
             let Some(value) = thousandths(text) else { return false };
             assert_eq!((thousandths(&format!("{value}m")), bytes(&format!("{value}m"))), (Some(value), bytes(text)));
             true

@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_duration_is_read_or_named() {
-        holdfast_trials::fuzz_text(&["1h30m", "1.5s", "2562047h", "100ms"], |text| {
+        holdfast_test_support::fuzz_text(&["1h30m", "1.5s", "2562047h", "100ms"], |text| {
             let mut findings = Findings::default();
             let duration = findings.duration("wait", text);
             assert_eq!(duration.is_none(), findings.errors.len() == 1);
@@ -123,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_name_or_key_holds_only_what_kubernetes_allows() {
-        holdfast_trials::fuzz_text(&["db-1", "app.kubernetes.io/Part_of", "a.b"], |text| {
+        holdfast_test_support::fuzz_text(&["db-1", "app.kubernetes.io/Part_of", "a.b"], |text| {
             let is_valid = is_key(text) || is_dns_subdomain(text);
             assert!(!is_dns_label(text) || is_dns_subdomain(text) && is_key(text));
             assert!(

@@ -242,16 +242,20 @@ mod tests {
 
     #[test]
     fn nonsense_is_refused_or_gives_labels_that_fit() {
-        holdfast_trials::try_manifests(holdfast_testkit::nonsense::of_kind("ShardConfiguration"), |manifest| {
-            let (name, mut findings) = (manifest["metadata"]["name"].as_str().unwrap(), Findings::default());
-            check(name, manifest["spec"].clone(), &mut findings);
-            if let Some(error) = findings.errors.first() {
-                return Err(error.to_string());
-            }
-            let read: ShardConfiguration = serde_json::from_value(manifest.clone()).expect("the manager reads it too");
-            assert_eq!(read.spec.mistake(name), None);
-            let [owner, next] = [holdfast_shard::names::owner_label(name), holdfast_shard::names::next_label(name)];
-            Ok(json!({"metadata": {"labels": {owner: "0", next: "1"}}, "spec": read.spec}))
-        });
+        holdfast_test_support::try_manifests(
+            holdfast_test_support::nonsense::of_kind("ShardConfiguration"),
+            |manifest| {
+                let (name, mut findings) = (manifest["metadata"]["name"].as_str().unwrap(), Findings::default());
+                check(name, manifest["spec"].clone(), &mut findings);
+                if let Some(error) = findings.errors.first() {
+                    return Err(error.to_string());
+                }
+                let read: ShardConfiguration =
+                    serde_json::from_value(manifest.clone()).expect("the manager reads it too");
+                assert_eq!(read.spec.mistake(name), None);
+                let [owner, next] = [holdfast_shard::names::owner_label(name), holdfast_shard::names::next_label(name)];
+                Ok(json!({"metadata": {"labels": {owner: "0", next: "1"}}, "spec": read.spec}))
+            },
+        );
     }
 }

@@ -13,7 +13,6 @@ mod faults;
 mod lab;
 mod member;
 pub mod mongodb;
-pub mod nonsense;
 mod objects;
 pub mod postgres;
 mod resource;

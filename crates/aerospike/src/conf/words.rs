@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_value_stays_on_its_line_and_reads_the_same_again() {
-        holdfast_trials::fuzz_text(
+        holdfast_test_support::fuzz_text(
             &["/dev/a:/dev/b", "[2001:db8::1]:3000:name", "test:set", "uid=$${_DNE}{un}"],
             |given| {
                 let is_accepted = |shape| {

@@ -1,5 +1,5 @@
 use holdfast_members::{foresee, observe};
-use holdfast_testkit::nonsense::{in_empty_cluster, of_kind};
+use holdfast_test_support::nonsense::{in_empty_cluster, of_kind};
 use jiff::Timestamp;
 
 use super::*;
@@ -7,7 +7,7 @@ use crate::render::{bundle, services, shape};
 
 #[test]
 fn a_manifest_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
-    holdfast_trials::try_manifests(of_kind("AerospikeCluster"), |manifest| {
+    holdfast_test_support::try_manifests(of_kind("AerospikeCluster"), |manifest| {
         reconcile(&serde_json::from_value(manifest.clone()).unwrap())
     });
 }

@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_image_is_refused_or_has_a_release() {
-        holdfast_trials::fuzz_text(&["registry.example.com:5000/aerospike:ee-8.1.2.0_1@sha256:ab"], |name| {
+        holdfast_test_support::fuzz_text(&["registry.example.com:5000/aerospike:ee-8.1.2.0_1@sha256:ab"], |name| {
             let mut findings = Findings::default();
             let image = image(name, &ObjectMeta::default(), &mut findings).filter(|_| findings.errors.is_empty());
             assert_eq!(image.is_none(), !findings.errors.is_empty());

@@ -271,7 +271,7 @@ mod tests {
     fn a_fuzzed_record_is_refused_or_survives_the_wire() {
         let privileges = privilege_list(&["read.a.b", "sys-admin"].map(Into::into).into()).unwrap();
         let sample = encode(command::QUERY_ROLES, &vec![(field::ROLE, b"r".into()), (field::PRIVILEGES, privileges)]);
-        holdfast_trials::fuzz(&[sample], |mut bytes| {
+        holdfast_test_support::fuzz(&[sample], |mut bytes| {
             let Ok((_, fields)) = record(&mut bytes) else { return false };
             assert_eq!(record(&mut &encode(0, &fields)[..]).unwrap().1, fields);
             find(&fields, field::PRIVILEGES).is_some_and(|list| read_privileges(list).is_ok())

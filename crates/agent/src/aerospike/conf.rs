@@ -173,7 +173,7 @@ mod tests {
         let sample = "service {\n node-id {{node-id}} # x\n}\nnetwork {\n heartbeat {\n  {{seeds}}\n  port 1\n }\n}\n\
                   namespace a {\n strong-consistency true\n}\n";
         let member = Member { node_id: "1a2".into(), ..Member::default() };
-        holdfast_trials::fuzz_text(&[sample], |text| {
+        holdfast_test_support::fuzz_text(&[sample], |text| {
             let Ok(filled) = fill(text, &member, ip(1), None) else { return false };
             let conf = Section::parse(&filled);
             assert!(seeded(&filled, &conf, &[ip(7)].into()).lines().all(|line| !line.ends_with(placeholder::SEEDS)));
@@ -183,7 +183,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_complaint_is_a_part_of_its_line() {
-        holdfast_trials::fuzz_text(&["GMT: CRITICAL (config): (cfg.c:1658) unknown name"], |line| {
+        holdfast_test_support::fuzz_text(&["GMT: CRITICAL (config): (cfg.c:1658) unknown name"], |line| {
             complaint(line).inspect(|complaint| assert!(line.contains(complaint))).is_some()
         });
     }

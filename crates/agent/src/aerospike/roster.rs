@@ -108,7 +108,7 @@ mod tests {
     fn a_fuzzed_roster_is_set_only_to_nodes_that_were_observed() {
         let members = [0, 1, 2].map(|n| Member { node_id: format!("0a{n}"), ..Member::default() });
         let figures = "dead_partitions=0;unavailable_partitions=0;replication-factor=2";
-        holdfast_trials::fuzz_text(&["roster=M1|A0@1,A1@2:observed_nodes=M1|A2@1,A1@2,A0@1"], |roster| {
+        holdfast_test_support::fuzz_text(&["roster=M1|A0@1,A1@2:observed_nodes=M1|A2@1,A1@2,A0@1"], |roster| {
             let Verdict::Set(list) = judge(&members, roster, figures) else { return false };
             let observed = List::parse(Pairs::split(roster, ':').get("observed_nodes").unwrap());
             assert!(List::parse(&list).nodes.is_subset(&observed.nodes));

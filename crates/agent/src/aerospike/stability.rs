@@ -141,7 +141,7 @@ mod tests {
         let members = [Member { pod: "a".into(), node_id: "0a1".into(), ..Member::default() }];
         let sample = "cluster_size=1;cluster_key=AB;objects=5;migrate_partitions_remaining=0;cluster_integrity=true;\
                   migrate_allowed=true";
-        holdfast_trials::fuzz_text(&[sample], |statistics| {
+        holdfast_test_support::fuzz_text(&[sample], |statistics| {
             let Ok(sighting) = Sighting::read(&members[0], "A1", statistics) else { return false };
             let (node, _) = judge("a", &members, &[("a".into(), sighting.clone())].into());
             assert!(sighting.migrating == 0 || !node.stable && node.migrating > 0);

@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_use_is_never_understated() {
-        holdfast_trials::fuzz_text(&[SAMPLE], |reply| {
+        holdfast_test_support::fuzz_text(&[SAMPLE], |reply| {
             let Some(fill) = read(reply, None).fills.remove("data") else { return false };
             assert!(fill.used >= Pairs::new(reply).number("data_used_bytes").unwrap_or(0));
             true

@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn a_fuzzed_reply_is_refused_or_answers_the_command() {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        holdfast_trials::fuzz_within(2 * MAX_FRAME, &[b"\x02\x01\0\0\0\0\0\x11node\tA0\nbuild\t8.1"], |reply| {
+        holdfast_test_support::fuzz_within(2 * MAX_FRAME, &[b"\x02\x01\0\0\0\0\0\x11node\tA0\nbuild\t8.1"], |reply| {
             let mut connection =
                 Connection::new(tokio::io::join(std::io::Cursor::new(reply.to_vec()), tokio::io::sink()));
             let answer = runtime.block_on(connection.info(["node"]));

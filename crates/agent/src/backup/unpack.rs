@@ -149,7 +149,7 @@ mod tests {
         let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let data = directory.path().join("data");
         // The header is made here, as no mutation of one would get past its checksum.
-        holdfast_trials::fuzz_within(2 * WRITE_BYTES as u64, &["0base/1", "5./base/x"], |bytes| {
+        holdfast_test_support::fuzz_within(2 * WRITE_BYTES as u64, &["0base/1", "5./base/x"], |bytes| {
             let Some((kind, name)) = bytes.split_first().filter(|(_, name)| name.len() <= 100) else { return false };
             let Some(name) = str::from_utf8(name).ok().filter(|name| !name.starts_with('/')) else { return false };
             let outcome = unpack(&archive(name, EntryType::new(*kind), b"rows")[..], &data);

@@ -101,7 +101,7 @@ mod tests {
         let sample = limits
             + "Database system identifier:   7590\nDatabase cluster state:   shut down\nLatest checkpoint's TimeLineID: 2\n\
            Minimum recovery ending location: 1/2F\nBytes per WAL segment: 16777216\nWAL block size: 8192\n";
-        holdfast_trials::fuzz_text(&[sample], |text| {
+        holdfast_test_support::fuzz_text(&[sample], |text| {
             let Ok(control) = Control::parse(text) else { return false };
             assert!((1024..=65536).contains(&control.page_bytes) && control.segment_bytes >= control.page_bytes);
             assert_eq!(parse_lsn(&lsn_text(control.consistent_at)), Some(control.consistent_at));

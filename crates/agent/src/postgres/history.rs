@@ -148,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_history_is_refused_or_continues_itself() {
-        holdfast_trials::fuzz_text(&["1\t0/10\tno target\n\n# holdfast term 4\n2\t1/20\tno target\n"], |text| {
+        holdfast_test_support::fuzz_text(&["1\t0/10\tno target\n\n# holdfast term 4\n2\t1/20\tno target\n"], |text| {
             let Some(lineage) = parse(text, 3) else { return false };
             assert_eq!(lineage.last().unwrap().id, 3);
             assert_eq!(parse(&format!("{text}\n{TERM_MARK}9\n"), 3).as_ref(), Some(&lineage));

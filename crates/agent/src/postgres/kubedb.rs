@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_file_is_set_aside_only_once() {
-        holdfast_trials::fuzz_text(&[LEFT], |text| {
+        holdfast_test_support::fuzz_text(&[LEFT], |text| {
             kept_settings(text).inspect(|kept| assert_eq!(kept_settings(kept), None)).is_some()
         });
     }

@@ -89,13 +89,13 @@ impl World {
 #[test]
 fn every_moment_in_a_window_gives_exactly_its_writes_and_retention_keeps_each_after_the_cutoff() {
     let (mut restored, mut deleted) = (0, 0);
-    let runs = holdfast_trials::simulate(300, |seed| {
+    let runs = holdfast_test_support::simulate(300, |seed| {
         let (mut random, head) = (fastrand::Rng::with_seed(seed), head(&[(1, 0)], 0, 0));
         let (heads, catalog) = (vec![head.clone()], Catalog::default());
         let mut world =
             World { now: 0, writes: Vec::new(), head, heads, catalog, contents: Vec::new(), copied: Vec::new() };
         for now in 1..80 {
-            holdfast_trials::step();
+            holdfast_test_support::step();
             world.now = now;
             match random.u8(..40) {
                 0..20 => world.writes.push((world.head.branch(), now)),

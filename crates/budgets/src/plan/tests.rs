@@ -108,7 +108,7 @@ fn a_report_keeps_only_the_workloads_that_have_a_policy_a_class_or_a_budget() {
 /// A policy with a mistake is still acted on, so every one is planned.
 #[test]
 fn nonsense_comes_to_budgets_that_are_written_once() {
-    holdfast_trials::try_manifests(holdfast_testkit::nonsense::of_kind("PDBPolicy"), |policy| {
+    holdfast_test_support::try_manifests(holdfast_test_support::nonsense::of_kind("PDBPolicy"), |policy| {
         let settings = Settings { trusted: vec!["*".into()], ..Settings::default() };
         let policy = Arc::new(Policy::read(&from_value(policy.clone()).unwrap(), &settings));
         let labels = || json!({"metadata": {"labels": {"tier": "frontend"}}});

@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_kind_is_mistaken_for_one_kind_at_most() {
-        holdfast_trials::fuzz_text(&["kubedb.com/v1 Postgres", "mongodb.com/v1 MongoDBCommunity"], |text| {
+        holdfast_test_support::fuzz_text(&["kubedb.com/v1 Postgres", "mongodb.com/v1 MongoDBCommunity"], |text| {
             let (version, kind) = text.split_once(' ').unwrap_or((text, ""));
             let meant =
                 Engine::ALL.iter().filter(|engine| of(version, kind, &engine.resource()) == Some(Meant)).count();

@@ -130,10 +130,13 @@ mod tests {
 
     #[test]
     fn a_fuzzed_endpoint_holds_no_login_and_a_retention_is_in_range() {
-        holdfast_trials::fuzz_text(&["https://s3.example.com:9000/a", "http://[2001:db8::1]", "14d", "2w"], |text| {
-            assert!(!is_endpoint(text) || !text.contains(['@', '?', '#', ' ']));
-            assert!(seconds(text).is_none_or(|seconds| (1..=LONGEST_RETENTION).contains(&seconds)));
-            is_endpoint(text) || seconds(text).is_some()
-        });
+        holdfast_test_support::fuzz_text(
+            &["https://s3.example.com:9000/a", "http://[2001:db8::1]", "14d", "2w"],
+            |text| {
+                assert!(!is_endpoint(text) || !text.contains(['@', '?', '#', ' ']));
+                assert!(seconds(text).is_none_or(|seconds| (1..=LONGEST_RETENTION).contains(&seconds)));
+                is_endpoint(text) || seconds(text).is_some()
+            },
+        );
     }
 }

@@ -149,7 +149,7 @@ fn a_cluster_wide_issuer_is_a_danger_only_where_certificates_log_in() {
 fn fuzzed_pem_is_refused_or_reads_the_same_again() {
     let secret = issue(&authority().0, &requests(None).server);
     for key in ["tls.crt", "tls.key"] {
-        holdfast_trials::fuzz(&[value_of(&secret, key).unwrap()], |bytes| {
+        holdfast_test_support::fuzz(&[value_of(&secret, key).unwrap()], |bytes| {
             let Ok(material) = Material::read(&with(&secret, key, bytes)) else { return false };
             let tidied = with(
                 &with(&secret, "tls.crt", material.certificate.as_bytes()),

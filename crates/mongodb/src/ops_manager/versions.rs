@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_version_may_follow_itself() {
-        holdfast_trials::fuzz_text(&["8.0.26", "9.0.0-rc1"], |text| {
+        holdfast_test_support::fuzz_text(&["8.0.26", "9.0.0-rc1"], |text| {
             let Some(version) = text.parse::<Version>().ok().filter(|version| version.major >= 8) else { return false };
             assert_eq!(check_change(&version, Series(8, 0), Some(&version), None, "record"), Ok(()));
             true

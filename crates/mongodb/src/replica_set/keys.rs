@@ -100,7 +100,7 @@ mod tests {
     #[test]
     fn a_fuzzed_keyfile_reads_the_same_again() {
         let read = |text: &str| parse(&Secret { data: data([(KEY, text)]), ..Secret::default() }).ok();
-        holdfast_trials::fuzz_text(&["\u{feff}abc+/=\r\ndef\n"], |text| {
+        holdfast_test_support::fuzz_text(&["\u{feff}abc+/=\r\ndef\n"], |text| {
             read(text).inspect(|key| assert_eq!(read(key.expose()).as_ref(), Some(key))).is_some()
         });
     }

@@ -78,7 +78,7 @@ impl<E: Engine> Run<E> {
     }
 
     fn tick(&mut self) -> Result<(), String> {
-        holdfast_trials::step();
+        holdfast_test_support::step();
         self.kubernetes.progress(&mut self.rng);
         self.engine.progress(&mut self.kubernetes, &mut self.rng)?;
         if self.rng.bool() {

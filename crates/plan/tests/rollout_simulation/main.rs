@@ -10,7 +10,7 @@ mod stateful_set;
 use cluster::{BAD_IMAGE, BAD_SETTING, Cluster, FATAL_SETTING, LATE_SETTING, Spec, Template, is_bad};
 use fastrand::Rng;
 use holdfast_plan::rollout::{Action, Claim, Config, Health, Next, Revision, Step, forecast, next};
-use holdfast_trials::simulate;
+use holdfast_test_support::simulate;
 use operator::{Operator, Sabotage};
 
 /// Many times what the longest rollout needs.
@@ -35,7 +35,7 @@ impl Run {
     }
 
     fn tick(&mut self) -> Result<(), String> {
-        holdfast_trials::step();
+        holdfast_test_support::step();
         self.cluster.progress(&mut self.rng);
         self.operator.watch(&self.cluster);
         if self.rng.bool() { self.operator.reconcile(&mut self.cluster, &mut self.rng) } else { Ok(()) }

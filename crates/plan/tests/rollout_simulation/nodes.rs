@@ -1,7 +1,7 @@
 //! Drains, and nodes that go with their volumes. Each member has a node of its own, which is named by its ordinal.
 
 use holdfast_plan::rollout::{Action, Health};
-use holdfast_trials::simulate;
+use holdfast_test_support::simulate;
 
 use crate::operator::Sabotage;
 use crate::{PATIENCE, RUNS, Run};

@@ -150,7 +150,7 @@ mod tests {
     #[test]
     fn a_fuzzed_setting_is_the_same_after_other_lines() {
         let samples = ["shared_buffers = 1GB # more", r"Cluster_Name 'a''b\'#c'"];
-        holdfast_trials::fuzz_text(&samples, |text| {
+        holdfast_test_support::fuzz_text(&samples, |text| {
             let (found, later) = (restart_settings(17, text), format!("work_mem = '\n{text}"));
             assert_eq!(restart_settings(17, &later), found);
             !found.is_empty()

@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn fuzzed_settings_are_refused_or_become_whole_lines() {
-        holdfast_trials::fuzz(&["\u{feff}work_mem = '8MB' # more\r\nport 1\rsynchronous_commit=off"], |bytes| {
+        holdfast_test_support::fuzz(&["\u{feff}work_mem = '8MB' # more\r\nport 1\rsynchronous_commit=off"], |bytes| {
             let mut findings = Findings::default();
             let text = settings("conf", bytes, true, &mut findings);
             assert!(!text.contains(['\r', '\0']) && (text.is_empty() || text.ends_with('\n')));

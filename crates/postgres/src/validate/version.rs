@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_version_parses_back() {
-        holdfast_trials::fuzz_text(&["17.4", "18.0-bookworm"], |text| {
+        holdfast_test_support::fuzz_text(&["17.4", "18.0-bookworm"], |text| {
             text.parse::<Version>().inspect(|version| assert_eq!(version.to_string().parse(), Ok(*version))).is_ok()
         });
     }

@@ -149,7 +149,7 @@ fn simulate(seed: u64, safe: bool) -> Result<(), String> {
     let mut processes: Vec<_> = (0..5).map(|index| Process { index, ..Process::default() }).collect();
     let mut in_flight = VecDeque::new();
     for second in 0..600 {
-        holdfast_trials::step();
+        holdfast_test_support::step();
         let (now, victim) = (start + Duration::from_secs(second), rng.usize(..5));
         let fresh = Process { index: victim as Index, ..Process::default() };
         match if second < 300 { rng.u8(..60) } else { u8::MAX } {
@@ -197,7 +197,7 @@ fn simulate(seed: u64, safe: bool) -> Result<(), String> {
 
 #[test]
 fn only_its_owner_ever_works_on_an_object_and_every_move_ends() {
-    holdfast_trials::simulate(200, |seed| simulate(seed, true));
+    holdfast_test_support::simulate(200, |seed| simulate(seed, true));
 }
 
 #[test]

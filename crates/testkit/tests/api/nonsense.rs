@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::ensure;
+use holdfast_test_support::nonsense;
 use holdfast_testkit::simulated::{Simulation, Specimen};
-use holdfast_testkit::{Lab, nonsense, wait_for};
+use holdfast_testkit::{Lab, wait_for};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};

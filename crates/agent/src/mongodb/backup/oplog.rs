@@ -160,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_chunk_is_refused_or_only_moves_forward() {
-        holdfast_trials::fuzz(&[chunk(&[(5, 1, 10), (6, 1, 11), (7, 2, 13)])], |chunk| {
+        holdfast_test_support::fuzz(&[chunk(&[(5, 1, 10), (6, 1, 11), (7, 2, 13)])], |chunk| {
             picked(None, 3, chunk).inspect(|positions| assert!(positions.is_sorted_by(|one, next| one < next))).is_ok()
         });
     }

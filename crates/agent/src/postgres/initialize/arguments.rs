@@ -69,7 +69,7 @@ mod tests {
 
     #[test]
     fn fuzzed_arguments_are_the_same_when_read_again() {
-        holdfast_trials::fuzz_text(&["-c a=b --set=c=d -X /wal --waldir=/wal -k"], |text| {
+        holdfast_test_support::fuzz_text(&["-c a=b --set=c=d -X /wal --waldir=/wal -k"], |text| {
             let arguments = read(text);
             assert_eq!(Arguments::from(arguments.words.clone()), arguments);
             !arguments.settings.is_empty()

@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_auto_conf_is_cleaned_in_one_go() {
-        holdfast_trials::fuzz_text(&["# note\nwork_mem = '8MB'\n PORT=1\r\nprimary_conninfo 'a'"], |text| {
+        holdfast_test_support::fuzz_text(&["# note\nwork_mem = '8MB'\n PORT=1\r\nprimary_conninfo 'a'"], |text| {
             let clean = |text: &str| without_managed(text, &Config::default(), true);
             assert!(summarize(text).len() <= MOST_COMPARED);
             clean(text).inspect(|cleaned| assert_eq!(clean(cleaned), None)).is_some()

@@ -210,7 +210,7 @@ mod tests {
             page_bytes,
             limits,
         };
-        holdfast_trials::fuzz(&[sample], |bytes| {
+        holdfast_test_support::fuzz(&[sample], |bytes| {
             let pages = |address: u64, page: &mut [u8]| {
                 let found = bytes.get(address as usize..).and_then(|rest| rest.get(..PAGE));
                 found.map(|found| page.copy_from_slice(found)).is_some()
@@ -231,7 +231,7 @@ mod tests {
     fn a_fuzzed_commit_has_a_time_or_none() {
         let sample =
             [&[0; 16][..], &[0x10, TRANSACTIONS], &[0; 6], &[253, 0, 0, 252, 0, 0, 0, 0, 255, 24], &[7; 24]].concat();
-        holdfast_trials::fuzz(&[sample], |opening| {
+        holdfast_test_support::fuzz(&[sample], |opening| {
             opening.len() >= RECORD_HEADER && Record { end: 0, opening }.transaction_time().is_some()
         });
     }

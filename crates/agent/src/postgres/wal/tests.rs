@@ -158,7 +158,7 @@ fn a_promotion_carries_the_announced_term_onto_its_timeline() {
 
 #[test]
 fn a_fuzzed_segment_name_is_refused_or_is_its_segments() {
-    holdfast_trials::fuzz_text(&["00000002000000010000002F", "00000002FFFFFFFF000000FF"], |name| {
+    holdfast_test_support::fuzz_text(&["00000002000000010000002F", "00000002FFFFFFFF000000FF"], |name| {
         let Some((id, number)) = parse_segment(name, 16 << 20) else { return false };
         assert_eq!(segment_name(&[Timeline { id, start: 0, term: 0 }], number, 16 << 20).as_deref(), Some(name));
         true

@@ -168,7 +168,7 @@ contexts: [{name: legacy, context: {cluster: east, user: shared}}]
     fn a_fuzzed_kubeconfig_loses_a_context_and_reads_the_same_again() {
         let sample =
             "clusters: [{name: c, cluster: {server: s}}]\nusers:\ncontexts: [{name: a, context: {cluster: c}}]";
-        holdfast_trials::fuzz_within(32 << 20, &[sample], |bytes| {
+        holdfast_test_support::fuzz_within(32 << 20, &[sample], |bytes| {
             let Some(mut config) = Kubeconfig::parse(bytes) else { return false };
             config.remove("a");
             assert_eq!(config.server_of("a"), None);

@@ -1,6 +1,6 @@
 use holdfast_runtime::findings::{Findings, Invalid};
-use holdfast_testkit::nonsense::of_kind;
-use holdfast_trials::{fuzz_text, try_manifests};
+use holdfast_test_support::nonsense::of_kind;
+use holdfast_test_support::{fuzz_text, try_manifests};
 use kube::core::ObjectMeta;
 use serde_json::json;
 

@@ -125,7 +125,7 @@ fn services_follow_the_connectivity_and_the_backup() {
 
 #[test]
 fn nonsense_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
-    holdfast_trials::try_manifests(holdfast_testkit::nonsense::of_kind("MongoDBOpsManager"), |manifest| {
+    holdfast_test_support::try_manifests(holdfast_test_support::nonsense::of_kind("MongoDBOpsManager"), |manifest| {
         let resource: MongoDbOpsManager = serde_json::from_value(manifest.clone()).unwrap();
         let installation = &validate(&resource.metadata, resource.spec.to_value()).map_err(|it| it.to_string())?;
         let (version, files, images) = (&installation.version, &Files::default(), &Images::default());

@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_fuzzed_url_has_no_user_path_or_query() {
-        holdfast_trials::fuzz_text(&["https://om.example.com:8443/", "http://[2001:db8::1]"], |text| {
+        holdfast_test_support::fuzz_text(&["https://om.example.com:8443/", "http://[2001:db8::1]"], |text| {
             let Some(url) = url(text, &mut Findings::default()) else { return false };
             assert!(!url.split_once("://").unwrap().1.contains(['@', '/', '?', '#']));
             true

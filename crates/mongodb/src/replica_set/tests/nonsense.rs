@@ -1,12 +1,12 @@
 use holdfast_members::foresee;
 use holdfast_runtime::findings::Invalid;
-use holdfast_testkit::nonsense::{in_empty_cluster, of_kind};
+use holdfast_test_support::nonsense::{in_empty_cluster, of_kind};
 
 use super::*;
 
 #[test]
 fn a_manifest_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
-    holdfast_trials::try_manifests(of_kind("MongoDBCommunity"), |manifest| {
+    holdfast_test_support::try_manifests(of_kind("MongoDBCommunity"), |manifest| {
         let resource: MongoDbCommunity = serde_json::from_value(manifest.clone()).unwrap();
         let mut findings = Findings::default();
         let wanted = crate::community::validate(&resource, &mut findings);

@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn fuzzed_options_are_the_same_nested_and_flat() {
         let sample = r#"{"net.tls": {"mode": "a"}, "net": {"port": 1}, "setParameter": {"a.b": {"c": 1}}, "x.y": [1]}"#;
-        holdfast_trials::fuzz(&[sample], |bytes| {
+        holdfast_test_support::fuzz(&[sample], |bytes| {
             let (Ok(given), mut findings) = (serde_json::from_slice(bytes), Findings::default()) else { return false };
             let flat = flatten("", &given, &mut findings);
             let again = flatten("", &nest(flat.clone()), &mut Findings::default());

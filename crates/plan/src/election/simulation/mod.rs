@@ -12,7 +12,7 @@ use world::Violation;
 
 fn simulate(modes: Modes) {
     let mut elections = 0;
-    let runs = holdfast_trials::simulate(400, |seed| {
+    let runs = holdfast_test_support::simulate(400, |seed| {
         faults::run(seed, modes, None).map(|count| elections += count).map_err(|fault| format!("{fault:?}"))
     });
     assert!(elections > runs, "only {elections} elections: the faults are too gentle to prove anything");

@@ -85,7 +85,7 @@ impl World {
     pub fn run(&mut self, duration: Duration) -> Result<(), Violation> {
         let end = self.time + duration;
         while self.time < end {
-            holdfast_trials::step();
+            holdfast_test_support::step();
             self.time += STEP;
             self.deliver();
             for id in 0..MAX_MEMBERS {

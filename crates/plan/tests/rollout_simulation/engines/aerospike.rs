@@ -192,7 +192,7 @@ impl Engine for Cluster {
 
 #[test]
 fn no_step_takes_the_last_copy_of_a_partition_and_every_run_ends_as_a_fresh_create_would() {
-    holdfast_trials::simulate(RUNS, |seed| survive_chaos::<Cluster>(seed, None));
+    holdfast_test_support::simulate(RUNS, |seed| survive_chaos::<Cluster>(seed, None));
 }
 
 #[test]

@@ -295,7 +295,7 @@ impl Engine for ReplicaSet {
 
 #[test]
 fn a_replica_set_keeps_its_voters_and_ends_as_a_fresh_create_would() {
-    holdfast_trials::simulate(RUNS, |seed| survive_chaos::<ReplicaSet>(seed, None));
+    holdfast_test_support::simulate(RUNS, |seed| survive_chaos::<ReplicaSet>(seed, None));
 }
 
 #[test]

@@ -1,14 +1,14 @@
 use holdfast_members::certificates::decide;
 use holdfast_members::secrets::Credentials;
 use holdfast_members::{Part, foresee, observe};
-use holdfast_testkit::nonsense::{in_empty_cluster, of_kind};
+use holdfast_test_support::nonsense::{in_empty_cluster, of_kind};
 use jiff::Timestamp;
 
 use super::*;
 
 #[test]
 fn a_manifest_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
-    holdfast_trials::try_manifests(of_kind("Postgres"), |manifest| {
+    holdfast_test_support::try_manifests(of_kind("Postgres"), |manifest| {
         reconcile(&serde_json::from_value(manifest.clone()).unwrap()).map_err(|refusal| refusal.message)
     });
 }

@@ -125,7 +125,7 @@ mod tests {
         let sample = format!("slot|cdc|{}\nsnapshot|0-7.snap|00ff\nsnapshot|0-1.snap|\n", hex::encode(state));
         let files = SlotFiles::parse(&sample).unwrap();
         assert_eq!((files.restart, files.confirmed, files.snapshots.len()), (7, 9, 1));
-        holdfast_trials::fuzz_text(&[sample], |text| {
+        holdfast_test_support::fuzz_text(&[sample], |text| {
             let Some(files) = SlotFiles::parse(text) else { return false };
             let mut names = files.states.iter().chain(&files.snapshots);
             assert!(names.all(|(name, _)| Path::new(name).file_name().is_some_and(|last| last == name.as_str())));

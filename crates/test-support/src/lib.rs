@@ -9,6 +9,7 @@
 
 mod fuzzing;
 mod manifests;
+pub mod nonsense;
 mod simulation;
 
 use std::time::Instant;

@@ -1,8 +1,9 @@
-//! Seeded manifests that fit a CRD's schema and mean nothing. Nothing here needs the lab.
+//! Seeded manifests that fit a CRD's schema and mean nothing.
 //!
 //! The CRD's CEL rules are not followed, so an API server refuses a few of them. Every host in them is reserved for
 //! examples. They have no namespace, and each seed gives another name.
 
+#[cfg(feature = "empty-cluster")]
 mod empty_cluster;
 mod values;
 mod words;
@@ -10,6 +11,7 @@ mod words;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+#[cfg(feature = "empty-cluster")]
 pub use self::empty_cluster::in_empty_cluster;
 use self::values::Generator;
 
