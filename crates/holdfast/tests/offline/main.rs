@@ -5,6 +5,7 @@ mod check;
 mod explain;
 mod generated;
 mod images;
+mod manual;
 mod render;
 
 use std::path::{Path, PathBuf};
