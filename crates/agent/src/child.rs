@@ -2,29 +2,41 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, PipeReader, Read, Write};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal};
 use tokio::process::Command;
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::{clock, processes};
+use crate::processes;
 
 const KEPT_COMPLAINTS: usize = 3;
 const MAX_LINE: u64 = 64 * 1024;
 const MAX_MESSAGE: usize = 600;
 const LAST_LINES: Duration = Duration::from_millis(500);
-const FIRST_DELAY: Duration = Duration::from_millis(500);
-const LONGEST_DELAY: Duration = Duration::from_secs(15);
-/// A failure that comes this long after the last attempt is a new one.
-const FORGIVEN_AFTER: Duration = Duration::from_secs(60);
 
 /// What a line of the log says that could explain an exit, without time stamps or secrets.
 pub type Complaint = fn(&str) -> Option<String>;
+
+/// How a server ended.
+pub struct Exit {
+    pub status: ExitStatus,
+    /// From its log. A server that was killed, or crashed, gives none.
+    pub cause: Option<String>,
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.cause {
+            Some(cause) => formatter.write_str(cause),
+            None => write!(formatter, "it ended with {}", self.status),
+        }
+    }
+}
 
 /// Killed when dropped.
 pub struct Child {
@@ -50,13 +62,13 @@ impl Child {
     }
 
     /// If it has ended, says why.
-    pub async fn failure(&mut self) -> Option<String> {
+    pub async fn failure(&mut self) -> Option<Exit> {
         let status = self.process.try_wait().ok()??;
         let complaints = match self.complaints.take() {
             Some(complaints) => timeout(LAST_LINES, complaints).await.ok().and_then(Result::ok).unwrap_or_default(),
             None => VecDeque::new(),
         };
-        Some(summary(complaints.into()).unwrap_or_else(|| format!("it ended with {status}")))
+        Some(Exit { status, cause: summary(complaints.into()) })
     }
 
     pub fn has_succeeded(&mut self) -> bool {
@@ -109,36 +121,6 @@ fn conceal(line: &mut [u8], field: &str) {
     }
 }
 
-/// Spaces out the attempts to start a server that keeps failing.
-#[derive(Default)]
-pub struct Backoff {
-    delay: Duration,
-    due: Duration,
-}
-
-impl Backoff {
-    pub fn fail(&mut self) {
-        let is_new = clock::since(self.due) > FORGIVEN_AFTER;
-        self.delay = if is_new { FIRST_DELAY } else { (self.delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY) };
-        self.due = clock::now() + self.delay;
-    }
-
-    pub fn is_due(&self) -> bool {
-        clock::now() >= self.due
-    }
-}
-
-/// Listens from now on. The future ends when the pod is told to stop.
-pub fn termination() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,7 +130,7 @@ mod tests {
         command.args(["-c", script]);
         let mut child = Child::start(command, |line| line.strip_prefix("bad: ").map(Into::into), &["key"]).unwrap();
         child.ended().await;
-        child.failure().await.unwrap()
+        child.failure().await.unwrap().to_string()
     }
 
     #[tokio::test]

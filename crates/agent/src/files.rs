@@ -1,8 +1,8 @@
 //! File operations that leave no half-done state behind.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -13,6 +13,12 @@ pub fn update(path: &Path, content: &str) -> Result<bool> {
         return Ok(false);
     }
     write(path, content, false).map(|()| true)
+}
+
+/// Like [`update`], and repairs the mode if the kubelet has opened the file to the pod's group, which servers refuse.
+pub fn write_private(path: &Path, content: &str) -> Result<()> {
+    update(path, content)?;
+    fs::set_permissions(path, Permissions::from_mode(0o400)).with_context(|| format!("protecting {}", path.display()))
 }
 
 /// Replaces a file so that the change survives a power cut.

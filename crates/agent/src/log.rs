@@ -1,67 +1,41 @@
 //! The agent's log. A container's log can stall, and neither pings nor fencing may wait for it.
 
-use std::io::{self, Write};
-use std::sync::mpsc::{self, SyncSender};
+use std::io::Write;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use tracing::{Level, Subscriber};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+/// Further lines are dropped.
 const WAITING_LINES: usize = 256;
 const LAST_LINES: Duration = Duration::from_millis(200);
 
-enum Entry {
-    Line(Vec<u8>),
-    Flush(SyncSender<()>),
-}
-
-/// Drops lines when too many are waiting.
-#[derive(Clone)]
-pub struct Log(SyncSender<Entry>);
+pub struct Log(WorkerGuard);
 
 impl Log {
     pub fn start() -> Self {
-        let (sender, entries) = mpsc::sync_channel(WAITING_LINES);
-        std::thread::spawn(move || {
-            for entry in entries {
-                match entry {
-                    Entry::Line(line) => drop(io::stderr().write_all(&line)),
-                    Entry::Flush(done) => drop(done),
-                }
-            }
-        });
-        let log = Self(sender);
-        log.clone().subscriber().init();
+        let (log, subscriber) = Self::to(std::io::stderr());
+        subscriber.init();
         log
     }
 
-    fn subscriber(self) -> impl Subscriber {
+    fn to(output: impl Write + Send + 'static) -> (Self, impl Subscriber) {
+        let (writer, guard) =
+            NonBlockingBuilder::default().lossy(true).buffered_lines_limit(WAITING_LINES).finish(output);
         // The bucket's client logs each of its retries without naming the bucket. Whoever called it logs the outcome.
         let targets = Targets::new().with_default(Level::INFO).with_target("object_store", Level::WARN);
-        tracing_subscriber::fmt()
-            .with_writer(move || self.clone())
-            .with_ansi(false)
-            .with_target(false)
-            .finish()
-            .with(targets)
+        let subscriber = tracing_subscriber::fmt().with_writer(writer).with_ansi(false).with_target(false).finish();
+        (Self(guard), subscriber.with(targets))
     }
 
+    /// Flushes on another thread: when the queue is full the guard prints to stdout, which may have stalled too.
     pub fn finish(self) {
-        let (done, written) = mpsc::sync_channel(0);
-        let _ = self.0.try_send(Entry::Flush(done));
-        let _ = written.recv_timeout(LAST_LINES);
-    }
-}
-
-impl Write for Log {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let _ = self.0.try_send(Entry::Line(line.to_vec()));
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        let (done, flushed) = mpsc::channel::<()>();
+        std::thread::spawn(move || drop((self.0, done)));
+        let _ = flushed.recv_timeout(LAST_LINES);
     }
 }
 
@@ -81,16 +55,29 @@ mod tests {
         let (bucket, credentials) = ("vault".into(), Some(Default::default()));
         let storage = Storage { endpoint: Some(endpoint.clone()), bucket, credentials, ..Storage::default() };
 
-        let (sender, entries) = mpsc::sync_channel(WAITING_LINES);
-        let _logging = Log(sender).subscriber().set_default();
+        let (reader, writer) = std::io::pipe().unwrap();
+        let (log, subscriber) = Log::to(writer);
+        let _logging = subscriber.set_default();
         let error = Bucket::open(&storage, Duration::from_secs(1)).unwrap().get("head").await.unwrap_err();
         tracing::warn!("{error:#}");
-        let lines = entries.try_iter().filter_map(|entry| match entry {
-            Entry::Line(line) => String::from_utf8(line).ok(),
-            Entry::Flush(_) => None,
-        });
-        let lines: Vec<_> = lines.collect();
+        log.finish();
+        let text = std::io::read_to_string(reader).unwrap();
+        let lines: Vec<_> = text.lines().collect();
         let named = format!("the bucket vault at {endpoint} is out of reach");
         assert!(lines.len() == 1 && lines[0].contains(&named), "{lines:?}");
+    }
+
+    #[test]
+    fn a_stalled_log_holds_up_neither_a_line_nor_the_exit() {
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        let (log, subscriber) = Log::to(writer);
+        let _logging = subscriber.set_default();
+        // Far more than the pipe and the queue hold together.
+        let sent = 10 * WAITING_LINES;
+        (0..sent).for_each(|number| tracing::warn!("{number:4000}"));
+        log.finish();
+        let mut start = [0; 100];
+        std::io::Read::read_exact(&mut reader, &mut start).unwrap();
+        assert!(String::from_utf8_lossy(&start).contains("WARN"));
     }
 }

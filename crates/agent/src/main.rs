@@ -1,6 +1,8 @@
 //! The supervisor inside database pods. The top level is shared, and each engine has a module.
 
 mod aerospike;
+mod agent;
+mod backoff;
 mod backup;
 mod child;
 mod clock;
@@ -18,6 +20,8 @@ mod postgres;
 mod processes;
 mod program;
 mod reporter;
+mod request;
+mod shutdown;
 mod state_file;
 mod status;
 mod volume;
@@ -27,13 +31,12 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use holdfast_protocol::aerospike::ENGINE as AEROSPIKE;
-use holdfast_protocol::mongodb::ENGINE as MONGODB;
-use holdfast_protocol::postgres::ENGINE as POSTGRES;
+use anyhow::{Context, Result, anyhow};
+
+use agent::Engine;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const USAGE: &str = "usage: holdfast-agent install DIRECTORY | postgres | mongodb | aerospike | --version";
+const ENGINES: [Engine; 3] = [postgres::AGENT, mongodb::AGENT, aerospike::AGENT];
 
 fn main() -> ExitCode {
     // An agent that had lost one of its tasks would go on as if it were whole. The kubelet starts a new one.
@@ -57,20 +60,25 @@ fn run() -> Result<ExitCode> {
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--version"] => writeln!(std::io::stdout(), "holdfast-agent {VERSION}").map_err(Into::into),
         ["install", directory] => install(Path::new(directory)),
-        [AEROSPIKE] => return runtime.block_on(watchdog::run(AEROSPIKE, None, &[])),
-        [AEROSPIKE, watchdog::GUARDED] => runtime.block_on(aerospike::run()),
-        [POSTGRES] => {
-            return runtime.block_on(watchdog::run(POSTGRES, Some(postgres::SERVER), postgres::CLIENT_VARIABLES));
-        }
-        [POSTGRES, watchdog::GUARDED] => runtime.block_on(postgres::run()),
         [postgres::FETCH, name, destination] => return Ok(postgres::fetch(name, destination)),
-        [MONGODB] => return runtime.block_on(watchdog::run(MONGODB, None, &[])),
-        [MONGODB, watchdog::GUARDED] => runtime.block_on(mongodb::run()),
-        _ => bail!(USAGE),
+        [name] => {
+            let Engine { fenced, hidden_variables, .. } = engine(name)?;
+            return runtime.block_on(watchdog::run(name, fenced, hidden_variables));
+        }
+        [name, watchdog::GUARDED] => runtime.block_on((engine(name)?.run)()),
+        _ => Err(usage()),
     };
     // A thread that is stuck on a dead disk must not keep the pod from ending.
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn engine(name: &str) -> Result<Engine> {
+    ENGINES.into_iter().find(|engine| engine.name == name).ok_or_else(usage)
+}
+
+fn usage() -> anyhow::Error {
+    anyhow!("usage: holdfast-agent install DIRECTORY | {} | --version", ENGINES.map(|engine| engine.name).join(" | "))
 }
 
 fn install(directory: &Path) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_protocol::postgres::SlotStatus;
@@ -25,8 +26,8 @@ const SLOT_GAUGES: [SlotGauge; 5] = [
 ];
 
 /// The server's metrics as last rendered.
-#[derive(Default)]
-pub struct Cache(Mutex<Option<(Duration, String)>>);
+#[derive(Clone, Default)]
+pub struct Cache(Arc<Mutex<Option<(Duration, String)>>>);
 
 impl Cache {
     /// Awaits `fresh` only if the kept text is too old.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -39,6 +40,13 @@ impl Family {
         let members = self.members();
         members.iter().for_each(|pid| send(*pid, signal));
         !members.is_empty()
+    }
+
+    /// Returns once none is left. Postgres's backends outlive a postmaster that was killed, and may still commit.
+    pub async fn kill_all(self) {
+        while self.signal(Signal::KILL) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::{ExitStatus, Output, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::Command;
 
@@ -14,6 +14,21 @@ use crate::files;
 
 const MAX_MESSAGE: usize = 600;
 const LAST_ERRORS: u64 = 64 << 10;
+
+/// The program ran and failed, as opposed to one that could not be started.
+#[derive(Debug)]
+pub struct Failed {
+    program: String,
+    pub cause: String,
+}
+
+impl std::fmt::Display for Failed {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}: {}", self.program, self.cause)
+    }
+}
+
+impl std::error::Error for Failed {}
 
 /// Ends whatever the program forked if the caller stops waiting.
 struct Group(Option<Pid>);
@@ -54,10 +69,12 @@ async fn wait_for(command: &mut Command) -> Result<Output> {
     Ok(output)
 }
 
-fn check(command: &Command, status: ExitStatus, errors: &[u8]) -> Result<()> {
-    let cause = || complaint(String::from_utf8_lossy(errors).lines()).unwrap_or_else(|| status.to_string());
-    ensure!(status.success(), "{}: {}", name(command), cause());
-    Ok(())
+pub fn check(command: &Command, status: ExitStatus, errors: &[u8]) -> Result<()> {
+    if status.success() {
+        return Ok(());
+    }
+    let cause = complaint(String::from_utf8_lossy(errors).lines()).unwrap_or_else(|| status.to_string());
+    Err(Failed { program: name(command), cause }.into())
 }
 
 fn name(command: &Command) -> String {

@@ -1,12 +1,12 @@
 //! Keeps the pod's role label and report up to date, writing only when they change.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use holdfast_protocol::Report;
+
 use holdfast_protocol::layout::REPORT_ANNOTATION;
+use holdfast_protocol::{LiveStatus, Report, Role};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -17,45 +17,56 @@ const RETRY: Duration = Duration::from_millis(500);
 /// A change of role is written at once. Other changes are gathered for this long.
 const GATHER: Duration = Duration::from_millis(300);
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Publication {
-    pub report: Report,
-    pub role: Option<&'static str>,
-    /// Members that must not carry the same role: a deposed primary may be unable to remove its own label.
-    pub rivals: BTreeSet<u32>,
+pub struct RoleLabel {
+    pub key: &'static str,
+    /// A role that is not listed has no label.
+    pub values: &'static [(Role, &'static str)],
+    /// The primary first takes its label off the other members, as a deposed one may be unable to remove its own.
+    pub is_exclusive: bool,
 }
 
-/// Ends once the sender is gone and its last publication is written.
-pub async fn run(cluster: Cluster, label: &'static str, mut wanted: watch::Receiver<Publication>) {
-    let mut written: Option<Publication> = None;
+impl RoleLabel {
+    pub const NONE: Self = Self { key: "holdfast.dev/role", values: &[], is_exclusive: false };
+
+    fn value(&self, report: &Report) -> Option<&'static str> {
+        self.values.iter().find(|(role, _)| *role == report.role).map(|(_, value)| *value)
+    }
+}
+
+/// Ends once the sender is gone and its last report is written.
+pub async fn run(cluster: Cluster, ordinal: u32, label: RoleLabel, mut status: watch::Receiver<LiveStatus>) {
+    let mut written: Option<Report> = None;
     loop {
-        let publication = wanted.borrow_and_update().clone();
-        if written.as_ref() != Some(&publication) {
-            let is_new_role = written.as_ref().is_none_or(|written| written.role != publication.role);
-            if let Err(error) = write(&cluster, label, &publication, is_new_role).await {
+        let report = status.borrow_and_update().report.clone();
+        let role = label.value(&report);
+        if written.as_ref() != Some(&report) {
+            let is_new_role = written.as_ref().is_none_or(|written| label.value(written) != role);
+            let rivals =
+                report.members.iter().copied().filter(|id| label.is_exclusive && is_new_role && *id != ordinal);
+            if let Err(error) = write(&cluster, &label, &report, rivals.collect()).await {
                 tracing::warn!("cannot update the pod's role and report: {error:#}");
                 written = None;
                 sleep(RETRY).await;
                 continue;
             }
         }
-        let (role, gathered) = (publication.role, Instant::now() + GATHER);
-        written = Some(publication);
-        if wanted.changed().await.is_err() {
+        let gathered = Instant::now() + GATHER;
+        if status.wait_for(|next| next.report != report).await.is_err() {
             return;
         }
+        written = Some(report);
         tokio::select! {
             () = sleep_until(gathered) => {}
-            _ = wanted.wait_for(|next| next.role != role) => {}
+            _ = status.wait_for(|next| label.value(&next.report) != role) => {}
         }
     }
 }
 
-async fn write(cluster: &Cluster, label: &str, publication: &Publication, is_new_role: bool) -> Result<()> {
-    if let Some(role) = publication.role.filter(|_| is_new_role) {
-        try_join_all(publication.rivals.iter().map(|rival| cluster.strip_label(*rival, label, role))).await?;
+async fn write(cluster: &Cluster, label: &RoleLabel, report: &Report, rivals: Vec<u32>) -> Result<()> {
+    let role = label.value(report);
+    if let Some(role) = role {
+        try_join_all(rivals.into_iter().map(|rival| cluster.strip_label(rival, label.key, role))).await?;
     }
-    let report = serde_json::to_string(&publication.report)?;
-    let metadata = json!({ "labels": { label: publication.role }, "annotations": { REPORT_ANNOTATION: report } });
-    cluster.patch_own_metadata(metadata).await
+    let annotations = json!({ REPORT_ANNOTATION: serde_json::to_string(report)? });
+    cluster.patch_own_metadata(json!({ "labels": { label.key: role }, "annotations": annotations })).await
 }

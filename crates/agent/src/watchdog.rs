@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::clock;
 use crate::processes::{self, Family};
+use crate::shutdown::Shutdown;
 
 /// The argument that tells the agent that its standard input leads to a watchdog.
 pub const GUARDED: &str = "--guarded";
@@ -20,11 +21,10 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 /// How long a server may take to obey SIGQUIT.
 const KILL_AFTER: Duration = Duration::from_millis(500);
 
-/// `server` is for an engine that needs fencing. Any other server ends with the container.
-/// `hidden` are the container's variables that the agent and its server must not inherit.
+/// The arguments are those of an [`Engine`](crate::agent::Engine).
 pub async fn run(engine: &str, server: Option<Family>, hidden: &[&str]) -> Result<ExitCode> {
-    let [mut terminate, mut interrupt, mut child_ended] =
-        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::child())?];
+    let mut shutdown = Shutdown::listen()?;
+    let mut child_ended = signal(SignalKind::child())?;
     process::set_child_subreaper(Some(process::getpid()))?;
     raise_open_files();
     let (socket, agents_end) = UnixDatagram::pair()?;
@@ -41,8 +41,7 @@ pub async fn run(engine: &str, server: Option<Family>, hidden: &[&str]) -> Resul
     checks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            _ = terminate.recv() => processes::send(agent, Signal::TERM),
-            _ = interrupt.recv() => processes::send(agent, Signal::TERM),
+            () = shutdown.requested() => processes::send(agent, Signal::TERM),
             _ = child_ended.recv() => {}
             _ = checks.tick(), if guard.is_some() => {}
         }

@@ -29,27 +29,22 @@ mod wire;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use holdfast_protocol::LiveStatus;
-use holdfast_protocol::aerospike::{Bundle, HOST_IP_VARIABLE};
+
+use holdfast_protocol::aerospike::{Bundle, ENGINE, HOST_IP_VARIABLE};
 use holdfast_protocol::layout::{AGENT_IN_POD, TOOLS_DIR};
 use tokio::sync::watch;
 
-use crate::cluster::Cluster;
+use crate::agent::{Agent, Engine};
 use crate::metrics::Cache;
-use crate::pod::Pod;
-use crate::reporter::{self, Publication};
-use crate::{child, mounts, status};
+use crate::mounts;
+use crate::reporter::RoleLabel;
 
 type Mounted = mounts::Mounted<Bundle>;
 type Mounts = mounts::Mounts<Bundle>;
 
-/// No member has a role, so no pod gets this.
-const ROLE_LABEL: &str = "holdfast.dev/role";
-const LAST_REPORT: Duration = Duration::from_millis(500);
+pub const AGENT: Engine = Engine { name: ENGINE, fenced: None, hidden_variables: &[], run: || Box::pin(run()) };
 
 /// Where this member runs.
 struct Place {
@@ -62,9 +57,9 @@ struct Place {
     server: Vec<String>,
 }
 
-pub async fn run() -> Result<()> {
-    let mut termination = std::pin::pin!(child::termination()?);
-    let pod = Pod::from_environment()?;
+async fn run() -> Result<()> {
+    let mut agent = Agent::new()?;
+    let pod = agent.pod.clone();
     let host = std::env::var(HOST_IP_VARIABLE).ok().and_then(|text| text.parse().ok());
     let place = Place {
         pod: pod.name(),
@@ -75,32 +70,23 @@ pub async fn run() -> Result<()> {
         server: vec!["asd".into()],
     };
 
-    let (live, mut statuses) = watch::channel(LiveStatus::default());
     let (dialer, dialers) = watch::channel(None);
-    let (cache, address) = (Arc::new(Cache::default()), pod.address);
-    status::serve(statuses.clone(), move || {
-        let (cache, dialer) = (cache.clone(), dialers.borrow().clone());
-        async move { cache.get(metrics::render(dialer, address)).await }
-    })
-    .await?;
-    let cluster = Cluster::new(pod);
-    let (publication, publications) = watch::channel(Publication::default());
-    let reporting = tokio::spawn(reporter::run(cluster.clone(), ROLE_LABEL, publications));
-    tokio::spawn(async move {
-        while statuses.changed().await.is_ok() {
-            publication.send_modify(|publication| publication.report = statuses.borrow().report.clone());
-        }
-    });
-
-    let mounts = tokio::select! {
-        mounts = mounts::watch::<Bundle>() => mounts,
-        () = &mut termination => return Ok(()),
+    let cache = Cache::default();
+    let metrics = move || {
+        let cache = cache.clone();
+        let dialer = dialers.borrow().clone();
+        async move { cache.get(metrics::render(dialer, pod.address)).await }
     };
+    agent.serve(RoleLabel::NONE, metrics).await?;
+    let Some(mounts) = agent.shutdown.or_complete(mounts::watch::<Bundle>()).await else { return Ok(()) };
     // The agent was installed before any other container of the pod ran.
     let since = std::fs::metadata(AGENT_IN_POD).and_then(|it| it.modified()).context(AGENT_IN_POD)?;
     let spared = clearing::Spared { mounts: clearing::mount_points()?, since };
-    let volumes = first_use::Volumes { claims: cluster, pod: place.pod.clone(), notes: TOOLS_DIR.into(), spared };
-    supervisor::Supervisor::new(place, mounts, volumes, live, dialer).run(termination).await;
-    let _ = tokio::time::timeout(LAST_REPORT, reporting).await;
+    let volumes =
+        first_use::Volumes { claims: agent.cluster.clone(), pod: place.pod.clone(), notes: TOOLS_DIR.into(), spared };
+    supervisor::Supervisor::new(place, mounts, volumes, agent.status.clone(), dialer)
+        .run(agent.shutdown.requested())
+        .await;
+    agent.finish().await;
     Ok(())
 }

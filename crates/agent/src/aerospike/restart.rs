@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use holdfast_protocol::aerospike::Member;
 use holdfast_protocol::{Action, Request};
 
-use super::Mounted;
 use super::stability::Sighting;
 
-/// The id and the batch of the request for a restart, if there is one. Any server that starts after it fulfils it.
-pub fn request(mounted: &Mounted) -> Option<(&String, &[String])> {
-    match &mounted.request {
-        Some(Request { id, action: Action::RestartServer { batch } }) => Some((id, batch)),
+/// The pods that are asked together, if this is a request for a restart. Any server that starts after it fulfils it.
+pub fn batch(request: &Request) -> Option<&[String]> {
+    match &request.action {
+        Action::RestartServer { batch } => Some(batch),
         _ => None,
     }
 }

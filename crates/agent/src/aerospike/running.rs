@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use holdfast_protocol::aerospike::reason::WAITING;
 use holdfast_protocol::aerospike::{Member, Node, Usage};
-use holdfast_protocol::{Answer, Outcome, Problem, Report, Role, reason};
+use holdfast_protocol::{Problem, Report, Role, reason};
 use jiff::Timestamp;
 
 use super::cold_start::StableStop;
@@ -22,6 +22,7 @@ use super::reload::Loaded;
 use super::stability::Sighting;
 use super::{Mounted, Place, access, restart, stability, usage};
 use crate::clock;
+use crate::request::LastRequest;
 
 const COMMUNITY: &str = "Aerospike Community Edition";
 
@@ -43,7 +44,7 @@ pub struct Running {
     tidied: String,
     acted_on: String,
     /// The request for a restart that this server fulfils.
-    fulfilled: Option<String>,
+    fulfilled: LastRequest,
     /// A restart is asked for, and the last look found it safe.
     pub is_due_to_stop: bool,
     pub started: Duration,
@@ -64,7 +65,7 @@ impl Running {
     pub fn new(mounted: Arc<Mounted>, conf: Section, member: Member, seeds: BTreeSet<IpAddr>) -> Self {
         Self {
             loaded: Loaded::new(&mounted.revision, &mounted.config),
-            fulfilled: restart::request(&mounted).map(|(id, _)| id.clone()),
+            fulfilled: LastRequest::done(mounted.request.as_ref().filter(|it| restart::batch(it).is_some())),
             is_due_to_stop: false,
             dialer: Dialer { conf: Arc::new(conf), mounted },
             member,
@@ -96,7 +97,7 @@ impl Running {
         if nodes.own().is_stranger {
             access::enrol(&dialer, place.address).await?;
         }
-        let asked = restart::request(&dialer.mounted).filter(|(id, _)| Some(*id) != self.fulfilled.as_ref());
+        let asked = self.fulfilled.pending(dialer.mounted.request.as_ref()).and_then(restart::batch);
         // The configuration that comes with a request is for the next server.
         if asked.is_none() {
             self.loaded.follow(&dialer, nodes).await?;
@@ -126,7 +127,7 @@ impl Running {
         pending_restart.extend(self.has_moved(place).then(|| "access addresses".into()));
         let refusal = self.loaded.refusal().map(|message| Problem::new(reason::CONFIG_REFUSED, message));
         let stable = obstacle.is_none();
-        if let Some((_, batch)) = asked {
+        if let Some(batch) = asked {
             match self.can_start(place) {
                 Ok(()) => self.is_due_to_stop = restart::is_spared(batch, &bundle.members, &seen, stable),
                 Err(error) => obstacle = Some(Problem::new(WAITING, error.to_string())),
@@ -137,7 +138,7 @@ impl Running {
         let deletes = usage::fleeting_deletes(&dialer.conf, &figures).filter(|_| edition == COMMUNITY);
         Ok(Report {
             warnings: self.warnings.iter().cloned().chain(self.drift.warning.clone()).chain(deletes).collect(),
-            answer: self.fulfilled.clone().map(|id| Answer { id, outcome: Outcome::Done, message: String::new() }),
+            answer: self.fulfilled.answer(),
             role: Role::Standby,
             bundle: self.acted_on.clone(),
             config: self.loaded.revision.clone(),

@@ -20,7 +20,8 @@ use super::first_use::{Claims, Volumes};
 use super::nodes::Nodes;
 use super::running::Running;
 use super::{Mounted, Mounts, Place, quiesce, reuse};
-use crate::child::{Backoff, Child};
+use crate::backoff::CrashBackoff;
+use crate::child::Child;
 use crate::{clock, files};
 
 const STARTING: &str = "Starting";
@@ -49,9 +50,9 @@ pub struct Supervisor<C> {
     /// For the metrics.
     dialer: watch::Sender<Option<Dialer>>,
     server: Option<(Child, Running)>,
-    backoff: Backoff,
-    /// The revision that last failed, and why. It is reported until a server answers.
-    failure: Option<(String, Problem)>,
+    /// Its problem is reported until a server answers, or the revision changes.
+    backoff: CrashBackoff,
+    failed_revision: String,
     /// The last revision on which a server has answered.
     proved: String,
     reached: Duration,
@@ -76,8 +77,8 @@ impl<C: Claims> Supervisor<C> {
             live,
             dialer,
             server: None,
-            backoff: Backoff::default(),
-            failure: None,
+            backoff: CrashBackoff::default(),
+            failed_revision: String::new(),
             proved: String::new(),
             reached: clock::now(),
             reviewed: clock::now(),
@@ -152,12 +153,12 @@ impl<C: Claims> Supervisor<C> {
                 if let Err(error) = cold_start::forget(&cold_start::record_path(&mounted.config, &self.place.tools)) {
                     report.warnings.push(Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
                 }
-                (self.failure, self.proved, self.reached) = (None, revision, clock::now());
+                (self.backoff.problem, self.proved, self.reached) = (None, revision, clock::now());
                 report
             }
             Some(Err(error)) if dial::is_closed(&error) => {
                 self.reached = clock::now();
-                self.failure.take_if(|_| clock::since(running.started) > PAST_FAILURE_AFTER);
+                self.backoff.problem.take_if(|_| clock::since(running.started) > PAST_FAILURE_AFTER);
                 starting()
             }
             Some(Err(error)) => {
@@ -167,9 +168,10 @@ impl<C: Claims> Supervisor<C> {
                 Report { problem, ..waiting("Unreachable", &message) }
             }
             None => {
-                let message = child.failure().await.unwrap_or_default();
-                // Without a word from the server, it was killed or it crashed.
-                let is_refusal = !running.has_answered && revision != self.proved && !message.starts_with("it ended");
+                let exit = child.failure().await;
+                let has_crashed = exit.as_ref().is_some_and(|exit| exit.cause.is_none());
+                let is_refusal = !running.has_answered && revision != self.proved && !has_crashed;
+                let message = exit.map(|exit| exit.to_string()).unwrap_or_default();
                 let reason = if is_refusal { reason::CONFIG_REFUSED } else { reason::SERVER_FAILED };
                 if has_stores(running) {
                     record_stop(running, &self.place);
@@ -181,10 +183,10 @@ impl<C: Claims> Supervisor<C> {
     }
 
     async fn start(&mut self, mounted: &Arc<Mounted>) -> Report {
-        if self.failure.take_if(|(revision, _)| *revision != mounted.revision).is_some() {
-            self.backoff = Backoff::default();
+        if self.backoff.problem.take_if(|_| self.failed_revision != mounted.revision).is_some() {
+            self.backoff.reset();
         }
-        if !self.backoff.is_due() {
+        if !self.backoff.is_due(clock::now()) {
             return Report::default();
         }
         let Some(member) = mounted.bundle.members.iter().find(|member| member.pod == self.place.pod) else {
@@ -264,15 +266,14 @@ impl<C: Claims> Supervisor<C> {
     }
 
     fn fail(&mut self, revision: &str, problem: Problem) -> Report {
-        tracing::warn!("{}: {}", problem.reason, problem.message);
-        self.failure = Some((revision.into(), problem));
-        self.backoff.fail();
+        self.failed_revision = revision.into();
+        self.backoff.fail(clock::now(), problem);
         Report::default()
     }
 
     fn publish(&self, mut report: Report) {
         let mounted = self.mounts.borrow().clone();
-        let failure = self.failure.clone().filter(|(failed, _)| *failed == mounted.revision).map(|(_, why)| why);
+        let failure = self.backoff.problem.clone().filter(|_| self.failed_revision == mounted.revision);
         // Otherwise each new attempt would be two writes.
         report.activity.take_if(|activity| failure.is_some() && activity.reason == STARTING);
         report.problem = match (failure.or(report.problem.take()), self.volumes.doubt(&mounted.config.volumes)) {

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use holdfast_protocol::mongodb::reason::TOO_STALE;
-use holdfast_protocol::mongodb::{ARBITER, Bundle, Member, PRIMARY, SECONDARY};
+use holdfast_protocol::mongodb::{Bundle, Member};
 use holdfast_protocol::{Handover, LiveStatus, Problem, Report, Role, reason};
 
 use super::feature_version::FeatureVersion;
 use super::standing::Standing;
 use super::view::{Peer, State, View};
-use crate::reporter::Publication;
 
 /// The part of the status that comes from a server that answers.
 pub fn give(view: &View, standing: &Standing, bundle: &Bundle, pod: &str, now: Duration) -> LiveStatus {
@@ -95,16 +94,6 @@ pub fn handover(view: &View, bundle: &Bundle, from: &str) -> Option<Handover> {
     let (from, to) = (listed(bundle, from)?.number, listed(bundle, &view.own()?.host)?.number);
     let time = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap_or_default().to_string();
     (from != to).then(|| Handover { time, epoch: view.term, from, to, cause: cause.into() })
-}
-
-pub fn publication(report: &Report) -> Publication {
-    let role = match report.role {
-        Role::Primary => Some(PRIMARY),
-        Role::Standby => Some(SECONDARY),
-        Role::Arbiter => Some(ARBITER),
-        Role::Down => None,
-    };
-    Publication { report: report.clone(), role, ..Publication::default() }
 }
 
 fn listed<'a>(bundle: &'a Bundle, host: &str) -> Option<&'a Member> {

@@ -8,8 +8,8 @@ use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
 use holdfast_protocol::{Problem, reason};
 
 use super::job::Chore;
-use super::server::Version;
 use super::session::{Failure, Session};
+use super::version::Version;
 use super::view::{State, View};
 use super::{Mounted, configuration, feature_version, recency, succession, users};
 use crate::{child, clock};
@@ -99,13 +99,17 @@ impl Duties {
         let founding = self.founding.get_or_insert_with(|| Founding { since: clock::now(), chore: Chore::default() });
         let (session, mounted, state) = (situation.session.clone(), mounted.clone(), view.state);
         founding.chore.tend(state, || async move {
+            // Even a refusal may pass, as names appear in DNS.
             let outcome = match state {
                 State::Unconfigured => {
-                    configuration::initiate(&session, &mounted.bundle).await.map_err(|it| it.to_string())
+                    configuration::initiate(&session, &mounted.bundle).await.map_err(|failure| match failure {
+                        Failure::Refused { message, .. } => Failure::Transient(message),
+                        failure => failure,
+                    })
                 }
-                _ => succession::elect(&session).await.map(drop).map_err(|error| error.to_string()),
+                _ => succession::elect(&session).await.map(drop).map_err(|error| Failure::Transient(error.to_string())),
             };
-            outcome.map(|()| Vec::new()).map_err(Failure::Transient)
+            outcome.map(|()| Vec::new())
         });
     }
 
@@ -118,9 +122,8 @@ impl Duties {
     pub fn problem(&self) -> Option<Problem> {
         if let Some(founding) = self.founding.as_ref().filter(|it| clock::since(it.since) > FOUNDING_PATIENCE) {
             // A member that is not there yet has a status of its own to say why.
-            let objection =
-                founding.chore.setback.as_ref().filter(|it| !it.contains("not all proposed set members"))?;
-            return Some(Problem::new(reason::INITIALIZATION_FAILED, objection));
+            let objection = founding.chore.setback.as_ref().filter(|it| !matches!(it, Failure::NodeNotFound(_)))?;
+            return Some(Problem::new(reason::INITIALIZATION_FAILED, objection.to_string()));
         }
         let leading = self.leading.as_ref()?;
         let stranger = leading.is_stranger.then(|| {
@@ -153,9 +156,14 @@ impl Leading {
         match next.clone() {
             Next::Reconfigure(seats) => self.members.tend((current.version(), next), || {
                 let current = current.clone();
+                let health = situation.set.health.clone();
                 async move {
                     let votes: Vec<_> = seats.iter().map(|seat| (&seat.host, seat.votes, seat.priority)).collect();
-                    tracing::info!("changing the members, their votes and priorities to {votes:?}");
+                    tracing::info!(
+                        version = current.version(),
+                        ?health,
+                        "changing the members, their votes and priorities to {votes:?}"
+                    );
                     match current.replace(&session, &seats).await {
                         Err(Failure::Refused { message, .. }) => Ok(vec![format!("the members: {message}")]),
                         outcome => outcome.map(|()| Vec::new()),

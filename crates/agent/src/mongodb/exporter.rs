@@ -27,7 +27,7 @@ pub struct Exporter {
     pub mounts: Mounts,
     pub live: watch::Receiver<LiveStatus>,
     pub session: watch::Receiver<Option<Session>>,
-    pub cache: Arc<Cache>,
+    pub cache: Cache,
     pub backups: Handle,
 }
 
@@ -116,7 +116,7 @@ mod tests {
             mounts,
             live: watch::channel(LiveStatus::default()).1,
             session,
-            cache: Arc::default(),
+            cache: Cache::default(),
         }
     }
 

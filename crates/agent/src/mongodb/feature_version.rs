@@ -5,8 +5,8 @@ use std::time::Duration;
 use holdfast_protocol::mongodb::FORMAT_SEPARATOR;
 use mongodb::bson::doc;
 
-use super::server::Version;
 use super::session::{Failure, Session};
+use super::version::Version;
 
 /// A change may rewrite collections. One that is cut short is taken up again.
 const DEADLINE: Duration = Duration::from_secs(3600);

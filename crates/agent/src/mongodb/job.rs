@@ -46,7 +46,7 @@ pub struct Chore<K> {
     /// What the server refused in the last whole run.
     pub refusals: Vec<String>,
     /// Why the last run did not get to its end.
-    pub setback: Option<String>,
+    pub setback: Option<Failure>,
 }
 
 impl<K> Default for Chore<K> {
@@ -76,11 +76,11 @@ impl<K: PartialEq> Chore<K> {
             Err(Failure::Refused { message, .. }) => {
                 (self.refusals, self.is_done, self.setback) = (vec![message], true, None)
             }
-            Err(Failure::Transient(message)) => {
-                if self.setback.as_ref() != Some(&message) {
-                    tracing::info!("trying again after: {message}");
+            Err(failure) => {
+                if self.setback.as_ref() != Some(&failure) {
+                    tracing::info!("trying again after: {failure}");
                 }
-                (self.setback, self.due) = (Some(message), clock::now() + RETRY);
+                (self.setback, self.due) = (Some(failure), clock::now() + RETRY);
             }
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
-use holdfast_protocol::{Answer, LiveStatus, Outcome, Problem, reason};
+use holdfast_protocol::{LiveStatus, Problem, reason};
 use tokio::sync::watch;
 
 use super::backup::{Filling, Link};
@@ -20,10 +20,10 @@ use super::server::Server;
 use super::session::Session;
 use super::view::State;
 use super::{Mounted, Mounts, Site, account, data, exporter};
+use crate::backoff::CrashBackoff;
 use crate::backup::Handle;
-use crate::child::Backoff;
 use crate::clock;
-use crate::reporter::Publication;
+
 use crate::volume::Usage;
 
 const AT_REST: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ const KEPT_HANDOVERS: usize = 10;
 pub struct Links {
     pub mounts: Mounts,
     pub live: watch::Sender<LiveStatus>,
-    pub publication: watch::Sender<Publication>,
+
     /// For metrics and backups.
     pub session: watch::Sender<Option<Session>>,
     pub backups: Handle,
@@ -50,9 +50,8 @@ struct Member {
     /// Absent until the volume can be used.
     memory: Option<Memory>,
     running: Option<Running>,
-    backoff: Backoff,
-    /// Why the last server ended or did not start, until one answers.
-    failure: Option<String>,
+    /// Its problem says why the last server ended or did not start, until one answers.
+    backoff: CrashBackoff,
     duties: Duties,
     filling: Filling,
     errand: Option<Job<Result<String>>>,
@@ -76,8 +75,7 @@ pub async fn run(site: Site, pod: String, links: Links, termination: impl Future
         mounted,
         memory: None,
         running: None,
-        backoff: Backoff::default(),
-        failure: None,
+        backoff: CrashBackoff::default(),
         duties: Duties::default(),
         filling: Filling::default(),
         errand: None,
@@ -105,16 +103,15 @@ pub async fn run(site: Site, pod: String, links: Links, termination: impl Future
 impl Member {
     fn take(&mut self, mounted: Arc<Mounted>) {
         // It may mend what the server failed on.
-        (self.backoff, self.last_change) = (Backoff::default(), clock::now());
+        self.backoff.reset();
+        self.last_change = clock::now();
         self.metrics_objection = exporter::objection(&mounted.bundle);
         self.mounted = mounted;
     }
 
     async fn turn(&mut self) {
         if let Err(error) = self.supervise().await {
-            tracing::error!("the server does not run: {error:#}");
-            self.failure = Some(format!("{error:#}"));
-            self.backoff.fail();
+            self.backoff.fail(clock::now(), Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
         }
         let is_applied = match &mut self.running {
             Some(running) => running.look(&self.site, &self.mounted.bundle).await,
@@ -158,7 +155,7 @@ impl Member {
             self.filling.build(&self.site, &self.mounted.config);
             return Ok(());
         }
-        if self.running.is_some() || !self.backoff.is_due() {
+        if self.running.is_some() || !self.backoff.is_due(clock::now()) {
             return Ok(());
         }
         let directory = PathBuf::from(&self.mounted.config.data_dir);
@@ -170,10 +167,10 @@ impl Member {
             tracing::warn!("emptying {} for a fresh copy", directory.display());
             tokio::task::spawn_blocking(move || data::empty(&directory)).await??;
             memory.change(|stored| stored.rebuild = Some(Rebuild::Copying))?;
-            self.failure = None;
+            self.backoff.problem = None;
         }
         if self.is_disabled() {
-            self.failure = None;
+            self.backoff.problem = None;
         } else {
             self.links.source.set_stopping(false);
             self.running = Some(Running::new(Server::start(&self.site, self.mounted.clone()).await?));
@@ -208,10 +205,10 @@ impl Member {
         let Some(memory) = &mut self.memory else { return Ok(()) };
         let situation = self.running.as_ref().and_then(|running| running.situation(&self.mounted, &self.pod));
         if situation.is_some() {
-            self.failure = None;
+            self.backoff.problem = None;
         }
         let is_ready = self.running.as_ref().is_some_and(Running::is_ready);
-        let is_open = memory.get().answer.as_ref().is_some_and(|answer| answer.outcome == Outcome::Running);
+        let is_open = memory.get().request.is_running();
         let verdict = match (Job::collect(&mut self.errand), memory.get().rebuild) {
             (Some(verdict), _) => Some(verdict),
             (None, Some(Rebuild::Copying)) if is_ready => Some(Ok(format!("{} has a fresh copy", self.pod))),
@@ -223,25 +220,26 @@ impl Member {
         }
 
         // A server that is starting, or slow for a moment, is waited for.
-        let is_hopeless = self.failure.is_some() || self.running.as_ref().is_none_or(|it| it.silence().is_some());
+        let is_hopeless =
+            self.backoff.problem.is_some() || self.running.as_ref().is_none_or(|it| it.silence().is_some());
         let is_free = self.errand.is_none() && memory.get().rebuild != Some(Rebuild::Emptying);
-        let last_id = memory.get().answer.as_ref().map(|answer| &answer.id);
-        let request = self.mounted.request.as_ref().filter(|request| Some(&request.id) != last_id);
+        let request = memory.get().request.pending(self.mounted.request.as_ref());
         let is_awaited = request.is_some();
         if let Some(request) = request
             && (situation.is_some() || is_hopeless)
             && is_free
             && !self.duties.is_reconfiguring()
         {
-            tracing::info!("request {:?}: {:?}", request.id, request.action);
-            let answer = Answer { id: request.id.clone(), outcome: Outcome::Running, message: String::new() };
-            memory.change(|stored| (stored.answer, stored.rebuild) = (Some(answer), None))?;
+            memory.change(|stored| {
+                stored.request.accept(request);
+                stored.rebuild = None;
+            })?;
             match requests::begin(&request.action, situation.as_ref()) {
                 _ if is_disabled => conclude(memory, Err(anyhow!("{} is disabled", self.pod)))?,
                 Ok(Errand::Job(job)) => self.errand = Some(job),
                 Ok(Errand::Rebuild) => {
                     memory.change(|stored| stored.rebuild = Some(Rebuild::Emptying))?;
-                    self.backoff = Backoff::default();
+                    self.backoff.reset();
                 }
                 Err(refusal) => conclude(memory, Err(refusal))?,
             }
@@ -267,33 +265,29 @@ impl Member {
         let waits_to_lead = report.role == holdfast_protocol::Role::Primary && self.duties.led != bundle.digest;
         report.bundle.clone_from(if waits_to_lead { &self.duties.led } else { &self.applied });
         if let Some(stored) = self.memory.as_ref().map(Memory::get) {
-            (report.answer, report.handovers) = (stored.answer.clone(), stored.handovers.clone());
+            (report.answer, report.handovers) = (stored.request.answer(), stored.handovers.clone());
         }
         let disabled = self.is_disabled().then(|| Problem::new("Disabled", "the manifest keeps its server stopped"));
         let backups = self.filling.activity().or(self.links.source.activity());
         report.activity = disabled.or(backups).or(activity).or(self.duties.activity()).or(report.activity.take());
-        if let Some(failure) = &self.failure {
+        if let Some(problem) = &self.backoff.problem {
             // Each new attempt would otherwise be a write.
-            (report.activity, report.problem) = (None, Some(Problem::new(reason::SERVER_FAILED, failure)));
+            (report.activity, report.problem) = (None, Some(problem.clone()));
         }
         let metrics = self.metrics_objection.as_ref().map(|objection| Problem::new(CHANGE_REFUSED, objection));
         report.problem = report.problem.take().or(self.filling.problem()).or(self.duties.problem()).or(metrics);
 
-        let publication = account::publication(report);
-        if *self.links.publication.borrow() != publication {
+        if self.links.live.borrow().report != *report {
             self.last_change = clock::now();
-            self.links.publication.send_replace(publication);
         }
         self.links.live.send_replace(status);
     }
 }
 
 fn conclude(memory: &mut Memory, verdict: Result<String>) -> Result<()> {
-    let (outcome, message) = verdict.map_or_else(|it| (Outcome::Failed, format!("{it:#}")), |it| (Outcome::Done, it));
-    tracing::info!("the request has ended: {outcome:?}: {message}");
     memory.change(|stored| {
         stored.rebuild = None;
-        stored.answer = stored.answer.take().map(|answer| Answer { outcome, message, ..answer });
+        stored.request.finish(verdict.map_err(|error| format!("{error:#}")));
     })
 }
 

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use holdfast_protocol::{Answer, Handover, Outcome};
+use holdfast_protocol::Handover;
 use serde::{Deserialize, Serialize};
 
+use crate::request::LastRequest;
 use crate::state_file::StateFile;
 
 /// In the data directory.
@@ -14,8 +15,8 @@ pub const FILE: &str = "holdfast.state";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Remembered {
-    /// To the last request, which must not be carried out twice.
-    pub answer: Option<Answer>,
+    #[serde(rename = "answer")]
+    pub request: LastRequest,
     pub rebuild: Option<Rebuild>,
     /// Those that made this member the primary.
     pub handovers: Vec<Handover>,
@@ -38,9 +39,9 @@ impl Memory {
         std::fs::create_dir_all(data).with_context(|| format!("making {}", data.display()))?;
         let (file, stored) = StateFile::open(&data.join(FILE))?.context("another pod still uses the volume")?;
         let mut stored: Remembered = stored.unwrap_or_default();
-        let was_cut_short = |answer: &&mut Answer| answer.outcome == Outcome::Running && stored.rebuild.is_none();
-        if let Some(answer) = stored.answer.as_mut().filter(was_cut_short) {
-            (answer.outcome, answer.message) = (Outcome::Failed, "the agent restarted before it had finished".into());
+        // A rebuild goes on after a restart.
+        if stored.rebuild.is_none() {
+            stored.request.fail_if_interrupted();
         }
         Ok(Self { file, stored })
     }

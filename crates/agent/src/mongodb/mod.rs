@@ -26,29 +26,32 @@ mod succession;
 mod tests;
 mod tls;
 mod users;
+mod version;
 mod view;
 
 use std::path::{Path, PathBuf};
-use std::pin::pin;
-use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_protocol::LiveStatus;
+use holdfast_protocol::Role;
 use holdfast_protocol::layout::TOOLS_DIR;
-use holdfast_protocol::mongodb::{Bundle, ENGINE, JOURNAL_DIR, ROLE_LABEL};
+use holdfast_protocol::mongodb::{ARBITER, Bundle, ENGINE, JOURNAL_DIR, PRIMARY, ROLE_LABEL, SECONDARY};
 use tokio::sync::watch;
 
+use crate::agent::{Agent, Engine};
 use crate::backup::Wanted;
-use crate::cluster::Cluster;
-use crate::pod::Pod;
-use crate::reporter::{self, Publication};
-use crate::{child, mounts, status};
+use crate::mounts;
+use crate::reporter::RoleLabel;
 use exporter::Exporter;
 
 type Mounted = mounts::Mounted<Bundle>;
 type Mounts = mounts::Mounts<Bundle>;
 
-const LAST_REPORT: Duration = Duration::from_millis(500);
+pub const AGENT: Engine = Engine { name: ENGINE, fenced: None, hidden_variables: &[], run: || Box::pin(run()) };
+const ROLES: RoleLabel = RoleLabel {
+    key: ROLE_LABEL,
+    values: &[(Role::Primary, PRIMARY), (Role::Standby, SECONDARY), (Role::Arbiter, ARBITER)],
+    is_exclusive: false,
+};
 
 /// What surrounds the server, apart from its data.
 #[derive(Clone)]
@@ -84,35 +87,28 @@ impl Site {
     }
 }
 
-pub async fn run() -> Result<()> {
-    let pod = Pod::from_environment()?;
-    let mut termination = pin!(child::termination()?);
-    let mounts = tokio::select! {
-        mounts = mounts::watch::<Bundle>() => mounts,
-        () = &mut termination => return Ok(()),
-    };
-    let (live, session) = (watch::Sender::new(LiveStatus::default()), watch::Sender::new(None));
+async fn run() -> Result<()> {
+    let mut agent = Agent::new()?;
+    let Some(mounts) = agent.shutdown.or_complete(mounts::watch::<Bundle>()).await else { return Ok(()) };
+    let session = watch::Sender::new(None);
     let source = backup::Link::new(mounts.clone(), session.subscribe());
     let wanted = Wanted::follow(mounts.clone(), |bundle| &bundle.backups);
     let backups = crate::backup::start(wanted, source.clone(), source.clone());
     let exporter = Exporter {
         backups: backups.clone(),
         mounts: mounts.clone(),
-        live: live.subscribe(),
+        live: agent.status.subscribe(),
         session: session.subscribe(),
         cache: Default::default(),
     };
     let metrics_port = mounts.borrow().config.metrics_port;
     let unprotected = exporter.clone();
-    status::serve(live.subscribe(), move || unprotected.clone().unprotected()).await?;
+    agent.serve(ROLES, move || unprotected.clone().unprotected()).await?;
     if let Some(port) = metrics_port {
         exporter.serve(port).await?;
     }
-    let (publication, published) = watch::channel(Publication::default());
-    let reporting = tokio::spawn(reporter::run(Cluster::new(pod.clone()), ROLE_LABEL, published));
-
-    let links = member::Links { mounts, live, publication, session, backups, source };
-    member::run(Site::in_pod(pod.address.is_ipv6()), pod.name(), links, termination).await;
-    let _ = tokio::time::timeout(LAST_REPORT, reporting).await;
+    let links = member::Links { mounts, live: agent.status.clone(), session, backups, source };
+    member::run(Site::in_pod(agent.pod.address.is_ipv6()), agent.pod.name(), links, agent.shutdown.requested()).await;
+    agent.finish().await;
     Ok(())
 }

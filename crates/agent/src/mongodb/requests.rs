@@ -8,6 +8,7 @@ use super::duties::Situation;
 use super::job::Job;
 use super::view::State;
 use super::{configuration, succession};
+use crate::request;
 
 pub enum Errand {
     /// Ends with what to tell the user.
@@ -71,9 +72,7 @@ pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
             ensure!(cannot_tell || view.primary().is_some(), "{pod} reaches no primary to copy from");
             return Ok(Errand::Rebuild);
         }
-        Action::RestartServer { .. } | Action::Unknown => {
-            bail!("this agent does not know the request; restart the pod for a later agent")
-        }
+        Action::RestartServer { .. } | Action::Unknown => bail!(request::UNSUPPORTED),
     };
     Ok(Errand::Job(job))
 }

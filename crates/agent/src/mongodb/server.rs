@@ -1,9 +1,9 @@
 //! The running server, and what it was started with.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::net::Ipv4Addr;
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,14 +19,11 @@ use super::backup::adoption;
 use super::drift::Drift;
 use super::session::Session;
 use super::tls::Tls;
+use super::version::{self, Version};
 use super::{Mounted, Site, data, settings};
 use crate::child::{self, Child};
-use crate::{files, program};
+use crate::files::write_private;
 
-/// Major and minor.
-pub type Version = (u32, u32);
-
-const TO_TELL_VERSION: Duration = Duration::from_secs(30);
 const TO_CONNECT: Duration = Duration::from_secs(1);
 const LOG_TAIL: u64 = 256 * 1024;
 /// A server logs a slow write in full, and the agent sets a user's SCRAM keys with one.
@@ -47,7 +44,7 @@ pub struct Server {
 impl Server {
     pub async fn start(site: &Site, mounted: Arc<Mounted>) -> Result<Self> {
         let Mounted { bundle, config, .. } = &*mounted;
-        let version = version(site).await?;
+        let version = version::read(site).await?;
         let (data, journal) = (PathBuf::from(&config.data_dir), config.separate_journal.then(|| site.journal.clone()));
         let prepare = move || {
             adoption::settle(&data)?;
@@ -98,30 +95,19 @@ impl Server {
 
     /// If the server has ended, says why.
     pub async fn failure(&mut self) -> Option<String> {
-        let on_output = self.child.failure().await?;
-        Some(self.log.as_ref().and_then(|(path, start)| complaint_in_file(path, *start)).unwrap_or(on_output))
+        let exit = self.child.failure().await?;
+        Some(
+            self.log
+                .as_ref()
+                .and_then(|(path, start)| complaint_in_file(path, *start))
+                .unwrap_or_else(|| exit.to_string()),
+        )
     }
-}
-
-/// Also mends the mode of a file that the kubelet has opened to the pod's group, which the server refuses.
-pub fn write_private(path: &Path, content: &str) -> Result<()> {
-    files::update(path, content)?;
-    fs::set_permissions(path, Permissions::from_mode(0o400)).with_context(|| format!("protecting {}", path.display()))
 }
 
 /// A server ignores white space in its keys.
 fn keys(bundle: &Bundle) -> Vec<Sensitive> {
     bundle.keys.iter().map(|key| Sensitive::new(key.expose().split_whitespace().collect::<String>())).collect()
-}
-
-async fn version(site: &Site) -> Result<Version> {
-    let mut command = Command::new(&site.program);
-    let output = tokio::time::timeout(TO_TELL_VERSION, program::run(command.arg("--version"))).await;
-    let output = output.context("mongod --version did not end")??;
-    let mut parts = output.split_once("db version v").map_or("", |it| it.1).split('.').map(|part| part.parse().ok());
-    let version = parts.next().flatten().zip(parts.next().flatten()).context("mongod --version names no version")?;
-    ensure!(version >= (4, 4), "the image has MongoDB {}.{}; use 4.4 or later", version.0, version.1);
-    Ok(version)
 }
 
 pub fn complaint_in_file(path: &Path, start: u64) -> Option<String> {

@@ -21,9 +21,9 @@ const WRITE: Duration = Duration::from_secs(10);
 /// One for each of the member's jobs. At rest, one is in use.
 const CONNECTIONS: u32 = 8;
 const MAX_MESSAGE: usize = 400;
+const NODE_NOT_FOUND: i64 = 74;
 /// The server's codes for an election, a shutdown, a peer that is away, a time limit or a change under way.
-const PASSING: [i64; 19] =
-    [6, 7, 24, 46, 50, 64, 74, 89, 91, 109, 117, 189, 262, 308, 10107, 11600, 11601, 11602, 13435];
+const PASSING: [i64; 18] = [6, 7, 24, 46, 50, 64, 89, 91, 109, 117, 189, 262, 308, 10107, 11600, 11601, 11602, 13435];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Failure {
@@ -32,19 +32,25 @@ pub enum Failure {
         code: i64,
         message: String,
     },
+    /// Another member did not answer the server. It passes, like `Transient`.
+    NodeNotFound(String),
     Transient(String),
 }
 
 impl Failure {
     fn of(code: i64, message: &str) -> Self {
         let message = message.chars().take(MAX_MESSAGE).collect();
-        if PASSING.contains(&code) { Self::Transient(message) } else { Self::Refused { code, message } }
+        match code {
+            NODE_NOT_FOUND => Self::NodeNotFound(message),
+            _ if PASSING.contains(&code) => Self::Transient(message),
+            _ => Self::Refused { code, message },
+        }
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Refused { message, .. } | Self::Transient(message)) = self;
+        let (Self::Refused { message, .. } | Self::NodeNotFound(message) | Self::Transient(message)) = self;
         formatter.write_str(message)
     }
 }

@@ -6,7 +6,7 @@ use holdfast_protocol::mongodb::{Bundle, Config};
 use serde_json::{Map, Value, json};
 
 use super::Site;
-use super::server::Version;
+use super::version::Version;
 
 /// A server that is told to stop waits this long for its clients to go elsewhere. Its own default is 15 s.
 const QUIESCE_MILLIS: u32 = 300;

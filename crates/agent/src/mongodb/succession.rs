@@ -30,6 +30,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// A server that steps down stops writes, waits until a majority and one electable member hold them all, and has that
 /// member stand at once. It cannot be told which, so no other is left electable. The next primary undoes that.
 pub async fn switch_over(session: &Session, configuration: &Configuration, set: &Set, to: &Seat) -> Result<String> {
+    tracing::info!(health = ?set.health, version = configuration.version(), "switching over to {}", to.host);
     let seats = set.favouring(to);
     let stepped_down = async {
         if seats != set.seats {
@@ -99,7 +100,7 @@ pub async fn recover(session: &Session, view: &View, set: &Set, survivors: &[Str
     let news = watch(session, TO_HEAR_EVERYONE, is_news).await;
     ensure!(news.is_none(), "another member has just answered, so nothing was forced; check the status again");
     let seats = set.recovery(&survivors.iter().map(String::as_str).collect());
-    tracing::warn!("forcing a configuration in which only the survivors vote");
+    tracing::warn!(members = ?view.peers, ?survivors, "forcing a configuration in which only the survivors vote");
     view.configuration.force(session, &seats).await.context("the server refused the survivors' configuration")?;
     elect(session).await
 }

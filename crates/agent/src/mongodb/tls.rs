@@ -8,9 +8,10 @@ use holdfast_protocol::mongodb::{Bundle, TlsMode};
 use mongodb::bson::doc;
 
 use super::Site;
-use super::server::{Version, write_private};
 use super::session::{Failure, Session, text};
+use super::version::Version;
 use crate::clock;
+use crate::files::write_private;
 
 const ROTATES_FROM: Version = (5, 0);
 /// A certificate may be refused only because it is not valid yet.

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use holdfast_archive::{Branch, CopyWriter, Extent, PART_BYTES};
 use holdfast_protocol::postgres::{ENGINE, PORT, SOCKET_DIR};
 use jiff::{SignedDuration, Timestamp};
@@ -21,10 +21,10 @@ use tokio::sync::watch;
 
 use super::control::{self, Control, lsn_text, parse_lsn};
 use super::history::{self, Timeline};
+use super::messages::Observed;
 use super::settings::ARCHIVE_SLOT;
 use super::sql::Session;
-use super::supervisor::Observed;
-use super::{Mounts, REPLICATION_ROLE, data, paths, wal};
+use super::{Mounts, REPLICATION_ROLE, paths, wal};
 use crate::backup::{Identity, Piece, Source, Tip};
 use crate::{peers, program};
 
@@ -73,7 +73,7 @@ impl Postgres {
     /// A primary that has stopped for good still has its last seconds to ship.
     async fn last_tip(&self) -> Result<Option<Tip>> {
         let Some(led) = &self.led else { return Ok(None) };
-        let (position, lineage) = data::log_end(Control::read(paths::DATA).await?).await?;
+        let (position, lineage) = wal::read_end(Control::read(paths::DATA).await?).await?;
         let tip = Tip { branches: branches(&lineage), position: position.offset, time: led.at };
         Ok(Some(tip).filter(|_| lineage == led.lineage))
     }
@@ -163,7 +163,7 @@ impl Source for Postgres {
         self.session = None;
         let (end, control) = (parse_lsn(&end).context("unreadable log position")?, Control::read(paths::DATA).await?);
         let start = start_in(&label).context("the copy does not begin with its label")?;
-        let (_, lineage) = data::log_end(control).await?;
+        let (_, lineage) = wal::read_end(control).await?;
         let branch =
             branches(&lineage).into_iter().rfind(|branch| branch.start < end).context("the log has no timeline")?;
         // The server reads the first page of each segment that it opens.
@@ -192,11 +192,7 @@ async fn stream_base_backup(sink: &mut CopyWriter) -> Result<Vec<u8>> {
     };
     let ended = async {
         let ended = child.wait_with_output().await?;
-        if !ended.status.success() {
-            let complaint = program::complaint(String::from_utf8_lossy(&ended.stderr).lines());
-            bail!("pg_basebackup: {}", complaint.unwrap_or_else(|| ended.status.to_string()));
-        }
-        Ok(())
+        program::check(&command, ended.status, &ended.stderr)
     };
     let (first, ()) = tokio::try_join!(stream, ended)?;
     ensure!(!first.is_empty(), "pg_basebackup gave nothing");

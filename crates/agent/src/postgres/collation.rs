@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 
 use super::control::Control;
 use super::image::{self, Libraries};
-use super::{data, paths};
+use super::{paths, wal};
 use crate::files;
 use catalog::Collation;
 
@@ -50,7 +50,7 @@ pub async fn adopt() -> Result<()> {
     let control = Control::read(directory).await?;
     // It has just come from a primary, and cannot be opened before more WAL does.
     if Path::new(directory).join("backup_label").exists()
-        || data::log_end(control).await?.0.offset < control.consistent_at
+        || wal::read_end(control).await?.0.offset < control.consistent_at
     {
         return Ok(());
     }

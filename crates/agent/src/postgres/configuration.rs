@@ -104,9 +104,9 @@ async fn show(file: &str, setting: &str) -> Result<String> {
 }
 
 fn in_the_users_terms(error: anyhow::Error) -> anyhow::Error {
-    match error.to_string().strip_prefix("postgres: ") {
-        Some(complaint) => {
-            let complaint = complaint.trim_end_matches('.').replace(paths::TRIAL_USER_CONFIG, "user.conf");
+    match error.downcast_ref::<program::Failed>() {
+        Some(failed) => {
+            let complaint = failed.cause.trim_end_matches('.').replace(paths::TRIAL_USER_CONFIG, "user.conf");
             anyhow!("postgres: {complaint}; correct spec.configuration or its Secret, or revert the edit")
         }
         None => error,

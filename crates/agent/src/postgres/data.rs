@@ -3,25 +3,23 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use holdfast_plan::election::{Fork, Position};
+use holdfast_plan::election::Fork;
 use tokio::process::Command;
 
 use super::control::Control;
 use super::history::{self, Timeline};
 use super::settings::{ARCHIVE_SLOT, SLOT_PREFIX};
-use super::{collation, kubedb, paths, wal};
+use super::{collation, kubedb, paths};
 use crate::{clock, files, program};
-
-/// In a data directory: the settings that were given to initdb, which outrank our defaults.
-pub const INITDB_SETTINGS_FILE: &str = "holdfast.initdb.conf";
-/// In a data directory that its group may read. The kubelet changes the modes, so they cannot tell.
-pub const GROUP_ACCESS_FILE: &str = "holdfast.group-access";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Data {
     /// There is none, or only what an interrupted rewind left.
     Absent,
-    Whole(Control),
+    Whole {
+        control: Control,
+        major: u32,
+    },
     /// There is something that cannot be read. It is kept.
     Unreadable(String),
 }
@@ -34,31 +32,38 @@ impl Data {
         {
             return Self::Absent;
         }
-        Self::open().await.map_or_else(|error| Self::Unreadable(format!("{error:#}")), Self::Whole)
+        Self::open().await.unwrap_or_else(|error| Self::Unreadable(format!("{error:#}")))
     }
 
-    async fn open() -> Result<Control> {
-        check_image(paths::DATA).await?;
+    async fn open() -> Result<Self> {
+        let major = check_image(paths::DATA).await?;
         collation::adopt().await?;
         kubedb::set_aside_settings(paths::DATA)?;
-        Control::read(paths::DATA).await
+        Ok(Self::Whole { control: Control::read(paths::DATA).await?, major })
+    }
+
+    /// Zero unless the data can be used.
+    pub fn major(&self) -> u32 {
+        if let Self::Whole { major, .. } = self { *major } else { 0 }
     }
 
     /// Unreadable data belongs to no database that we know, which keeps it from being replaced or taken for none.
     pub fn identity(&self) -> Option<u64> {
         match self {
             Self::Absent => None,
-            Self::Whole(control) => Some(control.identity),
+            Self::Whole { control, .. } => Some(control.identity),
             Self::Unreadable(_) => Some(0),
         }
     }
 }
 
-pub async fn check_image(directory: &str) -> Result<()> {
+/// Returns the data's major version, if the image can run it.
+pub async fn check_image(directory: &str) -> Result<u32> {
     let stored = std::fs::read_to_string(Path::new(directory).join("PG_VERSION"));
     let stored = stored.with_context(|| format!("{directory} is not a data directory that this user can read"))?;
     check_major(stored.trim()).await?;
-    collation::check_note(directory).await
+    collation::check_note(directory).await?;
+    Ok(stored.trim().parse()?)
 }
 
 pub async fn check_major(stored: &str) -> Result<()> {
@@ -66,10 +71,6 @@ pub async fn check_major(stored: &str) -> Result<()> {
     let major = version.split(|it: char| !it.is_ascii_digit()).find(|part| !part.is_empty()).unwrap_or_default();
     ensure!(major == stored, "the data is of Postgres {stored}, but the image has Postgres {major}");
     Ok(())
-}
-
-pub async fn log_end(control: Control) -> Result<(Position, Vec<Timeline>)> {
-    tokio::task::spawn_blocking(move || wal::end(Path::new(paths::WAL), &control)).await?
 }
 
 pub fn last_fork(lineage: &[Timeline]) -> Fork {
@@ -111,7 +112,7 @@ pub fn forget_timelines(timelines: &[u32]) -> Result<()> {
 
 /// Removes what an earlier attempt left, so that the scratch directory can be used.
 pub async fn clear_scratch() -> Result<()> {
-    super::server::clear_out(super::SCRATCH_SERVER).await;
+    super::SCRATCH_SERVER.kill_all().await;
     throw_away(paths::SCRATCH)?;
     empty_trash().await
 }

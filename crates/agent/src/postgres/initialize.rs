@@ -16,7 +16,7 @@ use tokio::process::Command;
 use self::arguments::Arguments;
 use super::server::Server;
 use super::sql::Session;
-use super::{SCRATCH_SERVER, SUPERUSER, collation, data, paths};
+use super::{SCRATCH_SERVER, SUPERUSER, collation, paths};
 use crate::{files, program};
 
 /// The configuration files must already point at the scratch directory.
@@ -48,10 +48,10 @@ async fn initdb(directory: &Path, arguments: &Arguments) -> Result<()> {
 
     let chosen = arguments.chosen_settings(&std::fs::read_to_string(directory.join("postgresql.conf"))?);
     if !chosen.is_empty() {
-        files::store(&directory.join(data::INITDB_SETTINGS_FILE), &chosen)?;
+        files::store(&directory.join(paths::INITDB_SETTINGS_FILE), &chosen)?;
     }
     if std::fs::metadata(directory)?.permissions().mode() & 0o040 != 0 {
-        files::store(&directory.join(data::GROUP_ACCESS_FILE), "")?;
+        files::store(&directory.join(paths::GROUP_ACCESS_FILE), "")?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::settings::name_in;
 use crate::files;
 
 /// Outside the data directory, so that no copy or backup has the superuser's password that is in it.
@@ -35,9 +36,11 @@ pub fn set_aside_settings(directory: &str) -> Result<()> {
 
 /// `None` means that the file is not KubeDB's.
 fn kept_settings(text: &str) -> Option<String> {
-    let name = |line: &str| line.trim_start().split(['=', ' ', '\t']).next().unwrap_or_default().to_ascii_lowercase();
-    let is_kubedbs = text.lines().any(|line| name(line) == "include_if_exists" && line.contains(MARK));
-    is_kubedbs.then(|| text.split_inclusive('\n').filter(|line| KEPT.contains(&name(line).as_str())).collect())
+    let is_kubedbs =
+        text.lines().any(|line| name_in(line).as_deref() == Some("include_if_exists") && line.contains(MARK));
+    is_kubedbs.then(|| {
+        text.split_inclusive('\n').filter(|line| name_in(line).is_some_and(|name| KEPT.contains(&&*name))).collect()
+    })
 }
 
 #[cfg(test)]

@@ -21,6 +21,11 @@ pub const SCRATCH: &str = "/var/pv/holdfast.scratch";
 /// Data that is given up moves here by a rename, and is then deleted at leisure.
 pub const TRASH: &str = "/var/pv/holdfast.trash";
 
+/// In a data directory: the settings that were given to initdb, which outrank our defaults.
+pub const INITDB_SETTINGS_FILE: &str = "holdfast.initdb.conf";
+/// In a data directory that its group may read. The kubelet changes the modes, so they cannot tell.
+pub const GROUP_ACCESS_FILE: &str = "holdfast.group-access";
+
 pub const CONFIG: &str = "/opt/holdfast/postgresql.conf";
 pub const USER_CONFIG: &str = "/opt/holdfast/user.conf";
 pub const TRIAL_CONFIG: &str = "/opt/holdfast/trial.conf";

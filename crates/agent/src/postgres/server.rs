@@ -17,9 +17,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::control::Control;
-use super::data::GROUP_ACCESS_FILE;
-use super::paths;
+use super::paths::{self, GROUP_ACCESS_FILE};
 use super::settings::USUAL_SEGMENT;
+use crate::child::Exit;
 use crate::processes::{self, Family};
 use crate::{clock, files, program};
 
@@ -30,7 +30,6 @@ const FOR_STANDBYS: Duration = Duration::from_secs(1);
 const IMMEDIATE_STOP: Duration = Duration::from_millis(500);
 /// Longer than a connection to the primary takes to fail.
 const RECENT: Duration = Duration::from_secs(8);
-const POLL: Duration = Duration::from_millis(5);
 
 pub struct Server {
     child: Child,
@@ -52,7 +51,7 @@ impl Server {
 
     /// Each setting is `name=value`.
     pub async fn start_with(family: Family, settings: &[String]) -> Result<Self> {
-        clear_out(family).await;
+        family.kill_all().await;
         let data = Path::new(family.directory);
         // The kubelet opens the directory to the pod's group on each mount, which the server refuses.
         let mode = if data.join(GROUP_ACCESS_FILE).exists() { 0o750 } else { 0o700 };
@@ -132,9 +131,9 @@ impl Server {
     /// If the server has ended, clears up after it and says why it did.
     pub async fn failure(&mut self) -> Option<String> {
         let status = self.child.try_wait().ok()??;
-        clear_out(self.family).await;
+        self.family.kill_all().await;
         let lines = timeout(IMMEDIATE_STOP, &mut self.log).await.ok().and_then(Result::ok).unwrap_or_default();
-        Some(program::complaint(lines.iter().map(String::as_str)).unwrap_or_else(|| format!("it ended with {status}")))
+        Some(Exit { status, cause: program::complaint(lines.iter().map(String::as_str)) }.to_string())
     }
 
     /// Begins a clean stop, and ends these processes, which it would otherwise wait for.
@@ -162,20 +161,13 @@ impl Server {
         }
         self.family.signal(Signal::QUIT);
         let _ = timeout(IMMEDIATE_STOP, self.child.wait()).await;
-        clear_out(self.family).await;
+        self.family.kill_all().await;
     }
 
     fn signal(&self, signal: Signal) {
         if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
             processes::send(pid, signal);
         }
-    }
-}
-
-/// Backends outlive a postmaster that was killed, and may still commit.
-pub async fn clear_out(family: Family) {
-    while family.signal(Signal::KILL) {
-        sleep(POLL).await;
     }
 }
 

@@ -10,13 +10,15 @@ use holdfast_plan::election::CommitRule;
 use holdfast_protocol::postgres::{COMMIT_SETTING, ClientAuth, CommitLevel, Config, PORT, SOCKET_DIR};
 
 use super::control::{LIMITS, Limits};
-use super::data::INITDB_SETTINGS_FILE;
-use super::supervisor::HOLDS_BACK;
+use super::paths::INITDB_SETTINGS_FILE;
 use super::{REPLICATION_ROLE, paths};
 use crate::pod::Pod;
 
 const MIB: u64 = 1 << 20;
 pub const USUAL_SEGMENT: u64 = 16 * MIB;
+
+/// From this version a primary can hold consumers behind its standbys.
+pub const HOLDS_BACK: u32 = 17;
 
 /// What the agent decides about a server, as opposed to the user.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -85,6 +87,12 @@ impl Upstream {
             paths::PASSWORD,
         )
     }
+}
+
+/// The setting that a line of a configuration file gives, in lower case.
+pub fn name_in(line: &str) -> Option<String> {
+    let name = line.trim().split(['=', ' ', '\t', '\'']).next()?;
+    (!name.is_empty() && !name.starts_with('#')).then(|| name.to_ascii_lowercase())
 }
 
 pub fn slot_name(ordinal: u32) -> String {

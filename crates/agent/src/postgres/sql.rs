@@ -1,6 +1,6 @@
 //! The agent's session with its own server, over the Unix socket.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -15,7 +15,7 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
 use super::configuration::STAMP_SETTING;
 use super::control::{LIMITS, Limits, parse_lsn};
-use super::settings::{ARCHIVE_SLOT, SLOT_PREFIX, slot_name};
+use super::settings::SLOT_PREFIX;
 use super::{REPLICATION_ROLE, SUPERUSER, replication_password};
 
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -171,29 +171,6 @@ impl Session {
             limits: limits.try_into().ok().context("unreadable limits")?,
             standbys: standbys.iter().filter_map(progress).collect(),
         })
-    }
-
-    /// Gives each of these standbys, and backups, a slot that can be used, and removes our other slots.
-    pub async fn keep_slots(&self, standbys: &BTreeSet<u32>, has_backups: bool) -> Result<()> {
-        let mut missing: BTreeSet<String> = standbys.iter().map(|ordinal| slot_name(*ordinal)).collect();
-        missing.extend(has_backups.then(|| ARCHIVE_SLOT.into()));
-        let query = format!(
-            "SELECT slot_name, active, wal_status IS NULL OR wal_status = 'lost' FROM pg_replication_slots \
-             WHERE starts_with(slot_name, '{SLOT_PREFIX}')"
-        );
-        for row in self.rows(&query).await? {
-            let (name, is_active, is_lost) = (&row[0], row[1] == "t", row[2] == "t");
-            let is_ours = name == ARCHIVE_SLOT || name[SLOT_PREFIX.len()..].parse::<u32>().is_ok();
-            if is_ours && !is_active && (is_lost || !missing.contains(name)) {
-                self.drop_slot(name).await?;
-            } else {
-                missing.remove(name);
-            }
-        }
-        for name in missing {
-            self.rows(&format!("SELECT pg_create_physical_replication_slot({}, true)", escape_literal(&name))).await?;
-        }
-        Ok(())
     }
 
     pub async fn drop_slot(&self, name: &str) -> Result<()> {

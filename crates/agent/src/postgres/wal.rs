@@ -13,8 +13,14 @@ use holdfast_plan::election::Position;
 
 use super::control::Control;
 use super::history::{self, Timeline};
+use super::paths;
 use crate::files;
 pub use records::Log;
+
+/// The [`end`] of the data directory's own WAL.
+pub async fn read_end(control: Control) -> Result<(Position, Vec<Timeline>)> {
+    tokio::task::spawn_blocking(move || end(Path::new(paths::WAL), &control)).await?
+}
 
 /// The end of the log, and the lineage of its timeline.
 pub fn end(wal: &Path, control: &Control) -> Result<(Position, Vec<Timeline>)> {

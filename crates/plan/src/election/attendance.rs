@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Elector, Id, Leading, Moment, PROMISE, Roster};
+use super::{Id, Leading, Moment, PROMISE, Roster, Word};
 
 /// A standby that answers pings, but has flushed nothing more for this long, acknowledges nothing.
 const STALLED: Duration = Duration::from_secs(5);
@@ -26,32 +26,38 @@ pub(super) struct Attendance {
     deserted_since: Option<Moment>,
 }
 
-impl Elector {
-    /// The standbys that a commit may hope to hear from.
-    pub(super) fn acknowledging(&mut self, leading: &Leading) -> BTreeSet<Id> {
-        let attendance = &mut self.tenure.attendance;
-        attendance.progress.retain(|id, _| leading.flushed.contains_key(id));
-        attendance.has_had_standby |= !leading.flushed.is_empty();
+impl Attendance {
+    /// The standbys that a commit may hope to hear from. `heard` are the peers that have answered lately.
+    pub(super) fn acknowledging(&mut self, leading: &Leading, heard: &BTreeMap<Id, Word>) -> BTreeSet<Id> {
+        self.progress.retain(|id, _| leading.flushed.contains_key(id));
+        self.has_had_standby |= !leading.flushed.is_empty();
         for (&id, &flushed) in &leading.flushed {
-            let known = attendance.progress.entry(id).or_insert((flushed, leading.at));
+            let known = self.progress.entry(id).or_insert((flushed, leading.at));
             if flushed != known.0 || flushed >= leading.offset {
                 *known = (flushed, leading.at);
             }
         }
-        let is_awaited = |id, since| leading.at < since + if self.heard(id).is_some() { STALLED } else { CUT_OFF };
-        let progress = self.tenure.attendance.progress.iter();
+        let is_awaited = |id, since| leading.at < since + if heard.contains_key(&id) { STALLED } else { CUT_OFF };
+        let progress = self.progress.iter();
         progress.filter(|(id, (_, since))| is_awaited(**id, *since)).map(|(id, _)| *id).collect()
     }
 
     /// Whether commits under this roster have waited long enough for nobody.
-    pub(super) fn is_deserted(&mut self, roster: &Roster, leading: &Leading, acknowledging: &BTreeSet<Id>) -> bool {
-        if !acknowledging.is_disjoint(&roster.holders) || self.now > leading.at + LOOK_LAPSES {
-            self.tenure.attendance.deserted_since = None;
+    pub(super) fn is_deserted(
+        &mut self,
+        now: Moment,
+        roster: &Roster,
+        leading: &Leading,
+        acknowledging: &BTreeSet<Id>,
+        heard: &BTreeMap<Id, Word>,
+    ) -> bool {
+        if !acknowledging.is_disjoint(&roster.holders) || now > leading.at + LOOK_LAPSES {
+            self.deserted_since = None;
             return false;
         }
-        let may_connect = |id: &Id| self.heard(*id).is_some_and(|it| it.word.fit && it.word.identity.is_some());
-        let is_expected = !self.tenure.attendance.has_had_standby && roster.holders.iter().any(may_connect);
-        let since = *self.tenure.attendance.deserted_since.get_or_insert(self.now);
-        self.now >= since + if is_expected { CONNECTING } else { RECONNECTING }
+        let may_connect = |id: &Id| heard.get(id).is_some_and(|it| it.fit && it.identity.is_some());
+        let is_expected = !self.has_had_standby && roster.holders.iter().any(may_connect);
+        let since = *self.deserted_since.get_or_insert(now);
+        now >= since + if is_expected { CONNECTING } else { RECONNECTING }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::host::{Heard, Word};
-use super::primary::Tenure;
+use super::tenure::Tenure;
 use super::{
     Actions, Durable, Duty, FRESH, Id, LeaseCall, LeaseOutcome, Local, Moment, Orders, PING, PROMISE, Position, Record,
     Reply, Roster, Safeguard, Status, Version, Wait,
@@ -180,6 +180,12 @@ impl Elector {
     pub fn status(&self) -> Status {
         let word = self.word();
         Status { id: self.id, word, record: self.durable.record.clone() }
+    }
+
+    /// This member and the peers that have answered lately. With the record, it is what each decision rests on.
+    pub fn member_states(&self) -> BTreeMap<Id, Word> {
+        let peers = self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.word));
+        peers.chain([(self.id, self.word())]).collect()
     }
 
     pub(super) fn word(&self) -> Word {

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use super::host::Word;
 use super::{Cause, Elector, Id, Moment, Orders, PROMISE, Record, Roster, Wait};
 
@@ -12,7 +10,7 @@ impl Elector {
     pub(super) fn found(&mut self, orders: &Orders) -> Option<Record> {
         let Some(vacancy) = self.vacancy else { return self.wait(Wait::Lease) };
         let members = match self.roll_call((0..orders.replicas).collect(), vacancy.since) {
-            _ if orders.force => self.present(),
+            _ if orders.force => self.member_states(),
             Ok(members) => members,
             Err(missing) => return self.wait(Wait::Members(missing)),
         };
@@ -69,7 +67,7 @@ impl Elector {
         let identity = self.own_data()?;
         let cause = if identity == record.identity { Cause::Forced } else { Cause::Reinitialized };
         let mut next = Record { identity, ..record.led_by(self.id, cause, unix_seconds) };
-        next.roster.volumes.extend(self.present().iter().map(|(id, word)| (*id, word.volume)));
+        next.roster.volumes.extend(self.member_states().iter().map(|(id, word)| (*id, word.volume)));
         next.bypass_standbys();
         Some(self.as_sole_holder(next))
     }
@@ -77,7 +75,7 @@ impl Elector {
     fn loss_is_accepted(&self, record: &Record, orders: &Orders) -> bool {
         let everyone = record.members().into_iter().chain(0..orders.replicas).collect();
         let nothing_to_wait_for = orders.ephemeral && self.roll_call(everyone, self.refused_since).is_ok();
-        let others: Vec<(Id, Word)> = self.present().into_iter().filter(|(id, _)| *id != self.id).collect();
+        let others: Vec<(Id, Word)> = self.member_states().into_iter().filter(|(id, _)| *id != self.id).collect();
         let mut with_data = others.iter().filter(|(_, word)| word.identity == Some(record.identity));
         match self.position().filter(|_| self.local.identity == Some(record.identity)) {
             Some(mine) => {
@@ -111,11 +109,6 @@ impl Elector {
         record
     }
 
-    fn present(&self) -> BTreeMap<Id, Word> {
-        let peers = self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.word));
-        peers.chain([(self.id, self.word())]).collect()
-    }
-
     /// Every member's word, or the members that have not given one. A write under way may yet make it untrue.
     fn roll_call(&self, mut wanted: BTreeSet<Id>, since: Moment) -> Result<BTreeMap<Id, Word>, BTreeSet<Id>> {
         let peers = self.heard_since(since).filter(|(_, heard)| !heard.word.writing);
@@ -131,15 +124,6 @@ impl Elector {
     }
 }
 
-/// How the timeline at the end of a member's log began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Fork {
-    pub start: u64,
-    pub parent: u32,
-    pub parent_start: u64,
-}
-
 /// Data from before any election has no terms. There the highest timeline may be that of a standby that was promoted
 /// in vain, while the primary went on writing to another. So the furthest log must be seen to contain the others.
 fn may_lack(furthest: &Word, other: &Word) -> bool {
@@ -153,7 +137,7 @@ fn may_lack(furthest: &Word, other: &Word) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::election::Position;
+    use crate::election::{Fork, Position};
 
     fn log(term: u64, timeline: u32, start: u64, offset: u64) -> Word {
         let fork = Fork { start, parent: 2, parent_start: 100 };

@@ -21,15 +21,17 @@ mod primary;
 mod record;
 #[cfg(test)]
 mod simulation;
+mod tenure;
 
 use std::time::Duration;
 
 pub use elector::Elector;
-pub use founding::Fork;
+
 pub use host::{
     Actions, Durable, Duty, HandOver, Leading, LeaseCall, LeaseOutcome, Local, Orders, Reply, Settled, Status, Wait,
+    Word,
 };
-pub use record::{Cause, CommitRule, Position, Record, Release, Roster, Succession, Version};
+pub use record::{Cause, CommitRule, Fork, Position, Record, Release, Roster, Succession, Version};
 
 /// A member's ordinal.
 pub type Id = u32;

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::attendance::Attendance;
+use super::host::Word;
+use super::tenure::Leaving;
 use super::{
     CommitRule, Elector, FENCE, HandOver, Id, Leading, MAX_LAG, Moment, Orders, Record, Release, Roster, Safeguard,
     Wait,
@@ -13,26 +14,6 @@ use super::{
 /// The Lease is renewed when no more than this is left, which is after two rounds without a majority.
 const RENEW_WITH: Duration = Duration::from_secs(2);
 const LAGGING_AFTER: Duration = Duration::from_secs(10);
-
-/// What the primary remembers during one term.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Tenure {
-    /// When each backer was last asked, and its volume.
-    pub backers: BTreeMap<Id, (Moment, u64)>,
-    /// When the last successful write to the Lease was sent.
-    pub renewed: Option<Moment>,
-    pub attendance: Attendance,
-    leaving: Option<Leaving>,
-    behind_since: BTreeMap<Id, Moment>,
-    /// The end of the log when this rule took effect. Later commits obey it.
-    rule_start: Option<(CommitRule, u64)>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Leaving {
-    successor: Option<Id>,
-    planned: bool,
-}
 
 impl Elector {
     /// Until when the local server may accept writes. A lone member may for ever.
@@ -183,8 +164,9 @@ impl Elector {
         volumes.extend(caught_up);
         volumes.retain(|id, _| *id < orders.replicas || *id == self.id);
         let wanted = Roster::new(volumes, self.id, orders.acks, &orders.preferred);
-        let acknowledging = self.acknowledging(leading);
-        let is_deserted = self.is_deserted(current, leading, &acknowledging);
+        let heard: BTreeMap<Id, Word> = self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.word)).collect();
+        let acknowledging = self.tenure.attendance.acknowledging(leading, &heard);
+        let is_deserted = self.tenure.attendance.is_deserted(self.now, current, leading, &acknowledging, &heard);
         let helps = |id: &&Id| caught_up.contains_key(id) && (!orders.adaptive || acknowledging.contains(id));
         let can_commit = wanted.holders.iter().filter(helps).count() >= wanted.acks as usize;
         // Members that are on their way out stay until those that replace them can keep the promised durability.

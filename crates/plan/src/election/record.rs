@@ -18,6 +18,15 @@ pub struct Position {
     pub offset: u64,
 }
 
+/// How the timeline at the end of a member's log began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fork {
+    pub start: u64,
+    pub parent: u32,
+    pub parent_start: u64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {

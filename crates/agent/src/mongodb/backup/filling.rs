@@ -15,8 +15,8 @@ use crate::clock;
 use crate::mongodb::Site;
 use crate::mongodb::duties::Situation;
 use crate::mongodb::job::Job;
-use crate::mongodb::server::Version;
 use crate::mongodb::session::{Session, integer};
+use crate::mongodb::version::Version;
 
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 

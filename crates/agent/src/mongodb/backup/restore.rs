@@ -11,7 +11,7 @@ use super::replay::Replay;
 use super::{Descent, adoption, renewal};
 use crate::backup::restore::Restoration;
 use crate::files;
-use crate::mongodb::server::Version;
+use crate::mongodb::version::Version;
 use crate::mongodb::{Site, configuration};
 
 /// A server opens the files of a running one only if both are of one series.

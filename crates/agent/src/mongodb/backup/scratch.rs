@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::child::Child;
-use crate::files;
+use crate::files::{self, write_private};
 use crate::mongodb::Site;
-use crate::mongodb::server::{self, write_private};
+use crate::mongodb::server;
 
 const POLL: Duration = Duration::from_millis(100);
 /// It writes all that it has replayed before it ends.
@@ -51,7 +51,7 @@ impl Scratch {
         let mut child = Child::start(command, server::complaint, &[])?;
         loop {
             if let Some(failure) = child.failure().await {
-                bail!("mongod failed: {}", server::complaint_in_file(&log, 0).unwrap_or(failure));
+                bail!("mongod failed: {}", server::complaint_in_file(&log, 0).unwrap_or(failure.to_string()));
             }
             if tokio::net::UnixStream::connect(&socket).await.is_ok() {
                 let client = Client::with_options(options.clone())?;

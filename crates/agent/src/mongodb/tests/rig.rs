@@ -100,12 +100,11 @@ impl Rig {
     pub fn start(&mut self, number: u32, major: u32) {
         let site = self.site(number, major);
         let mounts = watch::Sender::new(self.mounted(number, None));
-        let (live, publication, session): (_, _, watch::Sender<_>) =
-            (watch::Sender::default(), watch::Sender::default(), watch::Sender::default());
+        let live = watch::Sender::default();
+        let session = watch::Sender::default();
         let source = Link::new(mounts.subscribe(), session.subscribe());
         let backups = crate::backup::start(watch::Sender::default().subscribe(), source.clone(), source.clone());
-        let links =
-            member::Links { mounts: mounts.subscribe(), live, publication, session, backups, source: source.clone() };
+        let links = member::Links { mounts: mounts.subscribe(), live, session, backups, source: source.clone() };
         let (live, session, (terminate, terminated)) =
             (links.live.subscribe(), links.session.subscribe(), oneshot::channel());
         let termination = async { terminated.await.unwrap_or_default() };

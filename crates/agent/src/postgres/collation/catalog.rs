@@ -10,14 +10,14 @@ use holdfast_protocol::layout::{BUNDLE_DIR, BUNDLE_KEY};
 use holdfast_protocol::postgres::{Config, PORT, SOCKET_DIR};
 use postgres_protocol::escape::escape_literal;
 use serde::Deserialize;
-use tokio::process::Command;
+
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use crate::postgres::control::{Control, LIMITS};
 use crate::postgres::server::Server;
 use crate::postgres::sql::Session;
-use crate::postgres::{SERVER, image, paths};
+use crate::postgres::{SERVER, image, paths, psql};
 use crate::{files, program};
 
 const HBA: &str = "/opt/holdfast/collation-hba.conf";
@@ -57,8 +57,7 @@ pub async fn read(username: &str) -> Result<Vec<Collation>> {
     let mut collations = Vec::new();
     // A limit of -2 marks a database that is half dropped.
     for row in session.rows("SELECT datname FROM pg_database WHERE datallowconn AND datconnlimit <> -2").await? {
-        let mut psql = Command::new("psql");
-        psql.args(["-XAtw", "--host", SOCKET_DIR, "--port", &PORT.to_string(), "--command", &query]);
+        let mut psql = psql::command(&psql::local(), &query);
         psql.envs([("PGUSER", &user), ("PGDATABASE", &row[0])]).env("PGCLIENTENCODING", "UTF8");
         psql.env("PGOPTIONS", "-c search_path=pg_catalog -c statement_timeout=0");
         collations.extend(serde_json::from_str::<Vec<Collation>>(&program::run(&mut psql).await?)?);

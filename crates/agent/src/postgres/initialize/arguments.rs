@@ -1,5 +1,7 @@
 //! The user's arguments for initdb.
 
+use crate::postgres::settings::name_in;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Arguments {
     /// Without a directory for the WAL: only the data volume outlives the pod, and standbys would have none.
@@ -15,7 +17,7 @@ impl From<Vec<String>> for Arguments {
             if let Some(directory) = value_of(["-X", "--waldir"], &word, &mut words) {
                 tracing::warn!("keeping the WAL with the data, and not in {directory}");
             } else if let Some(setting) = value_of(["-c", "--set"], &word, &mut words) {
-                arguments.settings.push(name_in(&setting));
+                arguments.settings.extend(name_in(&setting));
                 arguments.words.push(format!("--set={setting}"));
             } else {
                 arguments.words.push(word);
@@ -28,7 +30,9 @@ impl From<Vec<String>> for Arguments {
 impl Arguments {
     /// The lines of initdb's `postgresql.conf` that the user asked for.
     pub fn chosen_settings(&self, file: &str) -> String {
-        file.split_inclusive('\n').filter(|line| self.settings.contains(&name_in(line))).collect()
+        file.split_inclusive('\n')
+            .filter(|line| name_in(line).is_some_and(|name| self.settings.contains(&name)))
+            .collect()
     }
 }
 
@@ -38,10 +42,6 @@ fn value_of([short, long]: [&str; 2], word: &str, rest: &mut impl Iterator<Item 
         return rest.next();
     }
     word.strip_prefix(short).or_else(|| word.strip_prefix(long)?.strip_prefix('=')).map(Into::into)
-}
-
-fn name_in(setting: &str) -> String {
-    setting.split('=').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
 #[cfg(test)]

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use holdfast_plan::election::{Record, Succession, Wait};
-use holdfast_protocol::postgres::{CAPABILITIES, PRIMARY, STANDBY};
+use holdfast_protocol::postgres::CAPABILITIES;
 use holdfast_protocol::{Answer, Handover, LiveStatus, Problem, Report, Role, reason};
 
-use super::errands::Situation;
 use super::readiness::Readiness;
+use super::situation::Situation;
 use crate::clock::lasted;
 use crate::pod::Pod;
-use crate::postgres::supervisor::News;
-use crate::reporter::Publication;
+use crate::postgres::messages::News;
 
 /// Elections and reconnections take moments. A wait is a problem only once it has lasted this long.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -35,7 +34,7 @@ impl Account {
         &mut self,
         situation: &Situation,
         news: Option<&(News, Duration)>,
-        answer: Option<&Answer>,
+        answer: Option<Answer>,
     ) -> LiveStatus {
         let Situation { now, pod, elector, observed, .. } = *situation;
         let (word, record) = (elector.status().word, elector.record());
@@ -63,7 +62,7 @@ impl Account {
             bypassed: record.map(|record| record.bypassed.clone()).unwrap_or_default(),
             handovers: record.iter().flat_map(|record| &record.history).map(handover).collect(),
             discarded_bytes: observed.discarded_bytes,
-            answer: answer.cloned(),
+            answer,
             ..Report::default()
         };
         let own_news = observed.news.as_ref().filter(|_| word.serving);
@@ -132,16 +131,6 @@ impl Account {
             report.activity.get_or_insert(explanation);
         }
     }
-}
-
-pub fn publication(report: &Report, pod: &Pod) -> Publication {
-    let role = match report.role {
-        Role::Primary => Some(PRIMARY),
-        Role::Standby => Some(STANDBY),
-        Role::Down | Role::Arbiter => None,
-    };
-    let rivals = report.members.iter().copied().filter(|ordinal| *ordinal != pod.ordinal).collect();
-    Publication { report: report.clone(), role, rivals }
 }
 
 pub fn explain(wait: &Wait, pod: &Pod) -> Problem {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use holdfast_plan::election::{Duty, Elector, HandOver};
-use holdfast_protocol::{Action, Answer, Outcome, Request};
+use holdfast_plan::election::{Duty, HandOver};
+use holdfast_protocol::{Action, Request};
 
 use super::account::explain;
-use crate::pod::Pod;
-use crate::postgres::supervisor::Observed;
+use super::situation::Situation;
+use crate::request::{self, LastRequest};
 
 /// How long the checkpoint before a hand-over may take. Clients write meanwhile.
 const PREPARATION: Duration = Duration::from_secs(60);
@@ -17,16 +17,6 @@ const TO_BEGIN: Duration = Duration::from_secs(3);
 const TO_FINISH: Duration = Duration::from_secs(60);
 /// After releasing the Lease, a leaving primary stays this long to tell its peers.
 const FAREWELL: Duration = Duration::from_secs(1);
-
-pub struct Situation<'a> {
-    pub now: Duration,
-    pub pod: &'a Pod,
-    pub replicas: u32,
-    /// Commits wait for a standby only while there is one.
-    pub is_adaptive: bool,
-    pub elector: &'a Elector,
-    pub observed: &'a Observed,
-}
 
 /// What the errands ask of the elector and the supervisor.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,7 +32,7 @@ pub struct Demands {
 
 #[derive(Default)]
 pub struct Errands {
-    pub answer: Option<Answer>,
+    pub last: LastRequest,
     task: Option<Task>,
     departure: Option<Task>,
 }
@@ -59,11 +49,9 @@ struct Task {
 type Verdict = Option<Result<String, String>>;
 
 impl Errands {
-    pub fn new(mut answer: Option<Answer>) -> Self {
-        if let Some(answer) = answer.as_mut().filter(|answer| answer.outcome == Outcome::Running) {
-            (answer.outcome, answer.message) = (Outcome::Failed, "the agent restarted before it had finished".into());
-        }
-        Self { answer, ..Self::default() }
+    pub fn new(mut last: LastRequest) -> Self {
+        last.fail_if_interrupted();
+        Self { last, ..Self::default() }
     }
 
     pub fn depart(&mut self, situation: &Situation) {
@@ -85,9 +73,8 @@ impl Errands {
             demands.leaving = demands.exit || departure.ordered.is_some();
             return demands;
         }
-        if let Some(request) = request.filter(|it| self.answer.as_ref().is_none_or(|answer| answer.id != it.id)) {
-            tracing::info!("request {:?}: {:?}", request.id, request.action);
-            self.answer = Some(Answer { id: request.id.clone(), outcome: Outcome::Running, message: String::new() });
+        if let Some(request) = self.last.pending(request) {
+            self.last.accept(request);
             self.task = Some(Task::new(request.action.clone(), situation));
             if let Some(objection) = objection(&request.action, situation) {
                 self.finish(Err(objection));
@@ -98,7 +85,7 @@ impl Errands {
             Action::Switchover { to } => task.hand_over(HandOver::To(to), situation, &mut demands),
             Action::Promote => task.promote(situation, &mut demands),
             _ => {
-                demands.rebuild = self.answer.as_ref().map(|answer| answer.id.clone());
+                demands.rebuild = self.last.answer().map(|answer| answer.id);
                 task.rebuild(situation, &demands)
             }
         };
@@ -107,12 +94,8 @@ impl Errands {
     }
 
     fn finish(&mut self, verdict: Result<String, String>) {
-        tracing::info!("the request has ended: {verdict:?}");
         self.task = None;
-        if let Some(answer) = &mut self.answer {
-            (answer.outcome, answer.message) =
-                verdict.map_or_else(|it| (Outcome::Failed, it), |it| (Outcome::Done, it));
-        }
+        self.last.finish(verdict);
     }
 }
 
@@ -132,9 +115,7 @@ fn objection(action: &Action, situation: &Situation) -> Option<String> {
             Some("there is no primary to copy from".into())
         }
         Action::Recover { .. } => Some("Postgres has no such command; use `promote`".into()),
-        Action::RestartServer { .. } | Action::Unknown => {
-            Some("this agent does not know that request; restart the pod for a later one".into())
-        }
+        Action::RestartServer { .. } | Action::Unknown => Some(request::UNSUPPORTED.into()),
         _ => None,
     }
 }

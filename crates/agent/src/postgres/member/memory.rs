@@ -5,19 +5,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use holdfast_plan::election::Durable;
-use holdfast_protocol::Answer;
+
 use serde::{Deserialize, Serialize};
 
 use crate::peers;
 use crate::postgres::paths;
+use crate::request::LastRequest;
 use crate::state_file::StateFile;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Remembered {
     pub election: Durable,
-    /// To the last request, which must not be carried out twice.
-    pub answer: Option<Answer>,
+    #[serde(rename = "answer")]
+    pub request: LastRequest,
 }
 
 pub struct Memory {
@@ -38,7 +39,7 @@ impl Memory {
             Some(stored) => stored,
             None => {
                 let election = Durable { volume: peers::random()?, ..Durable::default() };
-                let blank = Remembered { election, answer: None };
+                let blank = Remembered { election, request: LastRequest::default() };
                 file.store(&blank).map(|()| blank)?
             }
         };
@@ -46,7 +47,7 @@ impl Memory {
     }
 
     /// Blocks on purpose: a member whose disk is dead must fall silent.
-    pub fn keep(&mut self, election: &Durable, is_primary: bool, answer: Option<&Answer>) -> Result<()> {
+    pub fn keep(&mut self, election: &Durable, is_primary: bool, request: &LastRequest) -> Result<()> {
         // The primary must not wait for a busy disk over a renewal, or over a standby that the same load left behind.
         if let (Some(stored), Some(current)) = (&mut self.stored.election.record, &election.record) {
             stored.serial = current.serial;
@@ -54,8 +55,8 @@ impl Memory {
                 stored.lagging.clone_from(&current.lagging);
             }
         }
-        if self.stored.election != *election || self.stored.answer.as_ref() != answer {
-            self.stored = Remembered { election: election.clone(), answer: answer.cloned() };
+        if self.stored.election != *election || self.stored.request != *request {
+            self.stored = Remembered { election: election.clone(), request: request.clone() };
             self.file.store(&self.stored)?;
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! Runs the elector: feeds it messages and observations, and carries out what it says in the order that safety needs.
 
 mod account;
+mod decision_log;
 mod errands;
 mod memory;
 mod readiness;
+mod situation;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,20 +15,23 @@ use anyhow::Result;
 use holdfast_plan::election::{Actions, Cause, Duty, Elector, LeaseOutcome, Orders, Reply, Status};
 use holdfast_protocol::{LiveStatus, VolumeState};
 use serde::{Deserialize, Serialize};
-use tokio::signal::unix::{SignalKind, signal};
+
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::supervisor::{News, Observed, StandbyState, Wishes};
+use super::messages::{News, Observed, StandbyState, Wishes};
+use crate::agent::Agent;
 use crate::clock;
 use crate::cluster::Cluster;
 use crate::peers::Peers;
 use crate::pod::Pod;
 use crate::postgres::{Mounted, Mounts};
-use crate::reporter::Publication;
+
 use crate::watchdog::Fence;
 use account::Account;
-use errands::{Demands, Errands, Situation};
+use decision_log::DecisionLog;
+use errands::{Demands, Errands};
 pub use memory::Memory;
+use situation::Situation;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A peer that has said nothing for this long is out of touch.
@@ -38,7 +43,7 @@ pub struct Links {
     pub mounts: Mounts,
     pub observed: watch::Receiver<Observed>,
     pub wishes: watch::Sender<Wishes>,
-    pub publication: watch::Sender<Publication>,
+
     pub live: watch::Sender<LiveStatus>,
     pub backups: crate::backup::Handle,
 }
@@ -70,6 +75,7 @@ struct Member {
     elector: Elector,
     errands: Errands,
     account: Account,
+    decisions: DecisionLog,
     /// The latest from another primary, and when it came.
     news: Option<(News, Duration)>,
     /// What each peer last said, and when.
@@ -78,23 +84,25 @@ struct Member {
 }
 
 /// Returns once the supervisor has stopped the server for the pod's end.
-pub async fn run(pod: Pod, cluster: Cluster, fence: Fence, memory: Memory, links: Links) -> Result<()> {
+pub async fn run(agent: &mut Agent, fence: Fence, memory: Memory, links: Links) -> Result<()> {
+    let pod = agent.pod.clone();
     let (events, mut inbox) = mpsc::unbounded_channel();
     let mounted = links.mounts.borrow().clone();
     let peers = Peers::new(pod.clone())?;
     peers.configure(&mounted.bundle.peer_key, &mounted.bundle.peer_service);
     let asked = events.clone();
     peers.serve(move |question, answer| drop(asked.send(Event::Asked(question, answer)))).await?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+
     let mut member = Member {
         elector: Elector::new(pod.ordinal, memory.stored.election.clone(), clock::now()),
-        errands: Errands::new(memory.stored.answer.clone()),
+        errands: Errands::new(memory.stored.request.clone()),
         account: Account::default(),
+        decisions: DecisionLog::default(),
         news: None,
         standbys: BTreeMap::new(),
         is_unfenced: cfg!(debug_assertions) && std::env::var_os(NO_FENCING_VARIABLE).is_some(),
         pod,
-        cluster,
+        cluster: agent.cluster.clone(),
         peers,
         fence,
         memory,
@@ -108,8 +116,7 @@ pub async fn run(pod: Pod, cluster: Cluster, fence: Fence, memory: Memory, links
         tokio::select! {
             Some(event) = inbox.recv() => member.handle(event)?,
             changed = member.links.observed.changed() => if changed.is_err() { return member.decide(true) },
-            _ = terminate.recv() => is_told_to_stop = true,
-            _ = interrupt.recv() => is_told_to_stop = true,
+            () = agent.shutdown.requested() => is_told_to_stop = true,
             () = tokio::time::sleep(TICK) => {}
         }
     }
@@ -167,15 +174,18 @@ impl Member {
         let (duty, authority) = self.duty_and_authority(&observed);
         self.fence.set_authority(authority);
         self.wish(duty, demands);
+        if let Some(line) = self.decisions.describe(&self.elector, &actions) {
+            tracing::info!("{line}");
+        }
         self.send(actions);
 
         let situation =
             Situation { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
-        let mut live = self.account.give(&situation, self.news.as_ref(), self.errands.answer.as_ref());
+        let mut live = self.account.give(&situation, self.news.as_ref(), self.errands.last.answer());
         // The server keeps a connection open for long after its standby has gone silent.
         live.report.streaming.retain(|id| self.standbys.contains_key(id));
         self.links.backups.add_to(&mut live);
-        set(&self.links.publication, account::publication(&live.report, &self.pod));
+
         self.links.live.send_replace(live);
         Ok(())
     }
@@ -207,7 +217,7 @@ impl Member {
 
     fn remember(&mut self) -> Result<()> {
         let is_primary = self.elector.authority().is_some();
-        self.memory.keep(self.elector.durable(), is_primary, self.errands.answer.as_ref())
+        self.memory.keep(self.elector.durable(), is_primary, &self.errands.last)
     }
 
     fn duty_and_authority(&self, observed: &Observed) -> (Duty, Option<Duration>) {
@@ -235,7 +245,7 @@ impl Member {
             rebuild: demands.rebuild,
             exit: demands.exit || self.links.wishes.borrow().exit,
         };
-        set(&self.links.wishes, wishes);
+        self.links.wishes.send_if_modified(|known| std::mem::replace(known, wishes) != *known);
     }
 
     fn send(&self, actions: Actions) {
@@ -267,8 +277,4 @@ impl Member {
         let standby = StandbyState { lags: self.account.readiness.lags, ..observed.standby.clone() };
         Message { election, news: observed.news.clone().filter(|_| is_serving), standby }
     }
-}
-
-fn set<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
-    channel.send_if_modified(|known| std::mem::replace(known, value) != *known);
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use holdfast_plan::election::MAX_LAG;
 use holdfast_protocol::{Problem, reason};
 
-use super::errands::Situation;
-use crate::postgres::supervisor::News;
+use super::situation::Situation;
+use crate::postgres::messages::News;
 
 /// Longer than replay waits for a conflicting query by default.
 const MAX_REPLAY_LAG: Duration = Duration::from_secs(45);

@@ -5,16 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use holdfast_protocol::postgres::{COMMIT_SETTING, Config, MANAGED_SETTINGS};
 use holdfast_protocol::{Problem, reason};
 
+use super::name_in;
+
 /// As many as fit into a message between agents.
 const MOST_COMPARED: usize = 50;
 
 /// A checksum of each value, by the setting's name.
 pub type Overrides = BTreeMap<String, u32>;
-
-fn name_in(line: &str) -> Option<String> {
-    let name = line.trim().split(['=', ' ', '\t', '\'']).next()?;
-    (!name.is_empty() && !name.starts_with('#')).then(|| name.to_ascii_lowercase())
-}
 
 /// The file without what failover depends on and what the manifest sets. `None` means that it has none of those.
 pub fn without_managed(auto_conf: &str, config: &Config, is_durable: bool) -> Option<String> {

@@ -38,7 +38,7 @@ impl Supervisor {
                 return self.finish_scratch(restored.map(drop), RESTORE_FAILED);
             }
         }
-        self.setbacks.problem.take_if(|problem| problem.reason == RESTORE_FAILED);
+        self.backoff.problem.take_if(|problem| problem.reason == RESTORE_FAILED);
         self.begin("Initializing", "running initdb and the init scripts");
         let outcome = initialize::run(&self.mounted.bundle).await;
         self.finish_scratch(outcome, reason::INITIALIZATION_FAILED)

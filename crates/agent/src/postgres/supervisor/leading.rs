@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use holdfast_plan::election::{CommitRule, Leading, Position};
 
-use super::checkpoints::Checkpoints;
-use super::roles::Roles;
-use super::{News, Progress, Supervisor, Wishes, unlogged};
+use super::running::{Running, session};
+use super::tenure::Tenure;
+use super::{Progress, Supervisor, unlogged};
 use crate::clock;
 use crate::postgres::control::{Control, Limits};
-use crate::postgres::data::{self, Data};
-use crate::postgres::history::{self, Timeline};
+use crate::postgres::data::Data;
+use crate::postgres::history;
+use crate::postgres::messages::{News, Wishes};
 use crate::postgres::server::Phase;
+use crate::postgres::slots::{self, Primary, Slot};
+use crate::postgres::sql::Replication;
 use crate::postgres::{paths, wal};
 
 /// The agent's session shows a reload, but the processes that release commits take it up on their own.
@@ -31,37 +34,11 @@ const MAX_BACKLOG: u64 = 64 << 20;
 const OBSERVATION_LAPSES: Duration = Duration::from_secs(30);
 const LIST_LOG_EVERY: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
-pub struct Tenure {
-    term: u64,
-    lineage: Vec<Timeline>,
-    /// The start of the log, and when that was looked up.
-    oldest: Option<(u64, Duration)>,
-    rule_since: Option<(CommitRule, Duration)>,
-    roles: Roles,
-    checkpoints: Checkpoints,
-    /// Commits skip their wait until the checkpointer has seen that there is one, which it may not for minutes.
-    commits_wait: bool,
-    stop_wished_at: Option<Duration>,
-    observed_at: Duration,
-}
-
-impl Tenure {
-    fn new(term: u64) -> Self {
-        Self { term, ..Self::default() }
-    }
-
-    /// Call it with each rule that the server is given, however briefly.
-    pub fn note_rule(&mut self, rule: &CommitRule) {
-        self.commits_wait &= rule.acks > 0;
-    }
-}
-
 impl Supervisor {
     pub(super) async fn lead(&mut self, term: u64, wishes: &Wishes) -> Result<Progress> {
         self.rejoining.leave();
         self.observed.local.streaming = None;
-        let Data::Whole(control) = self.data else { return Ok(Progress::UnderWay) };
+        let Data::Whole { control, .. } = self.data else { return Ok(Progress::UnderWay) };
         match self.running.as_ref().map(|running| running.tenure.as_ref().map(|tenure| tenure.term)) {
             None if self.may_start() => self.start_to_lead(term, control, wishes).await?,
             None => {}
@@ -75,7 +52,7 @@ impl Supervisor {
     /// Each term writes on a timeline of its own, and only a standby can begin one.
     async fn start_to_lead(&mut self, term: u64, control: Control, wishes: &Wishes) -> Result<()> {
         self.begin("Starting", "starting as the primary");
-        let (position, _) = data::log_end(control).await?;
+        let (position, _) = wal::read_end(control).await?;
         // A volume from a snapshot may be behind its standbys. On a new timeline they notice, and on the old one they
         // would go on from a log that the primary has rewritten. So would the bucket.
         let may_be_behind =
@@ -92,9 +69,8 @@ impl Supervisor {
         self.begin("Promoting", "replaying the rest of the log");
         self.forget_copies();
         self.detach(wishes).await?;
-        let (position, _) = data::log_end(control).await?;
-        let is_ready =
-            |running: &&mut super::Running| running.managed.rule == wishes.rule && running.server.is_replaying();
+        let (position, _) = wal::read_end(control).await?;
+        let is_ready = |running: &&mut Running| running.managed.rule == wishes.rule && running.server.is_replaying();
         if let Some(running) = self.running.as_mut().filter(is_ready) {
             history::announce(Path::new(paths::WAL), position.timeline, term)?;
             self.fence.set_writable(true);
@@ -127,13 +103,17 @@ impl Supervisor {
         }
         let reindexed = unlogged::reindex(self.session()?, &self.mounted.bundle.username).await;
         // Standbys ask for their slots as soon as they hear of a primary, but clients must not wait on a failure.
-        let slots = self.session()?.keep_slots(&wishes.standbys, self.has_backups()).await;
-        let logical = self.observe_primary(control, has_files, wishes).await?;
+        let listed = slots::list(self.session()?).await;
+        let physical = match &listed {
+            Ok(listed) => slots::ensure_physical(self.session()?, listed, &wishes.standbys, self.has_backups()).await,
+            Err(error) => Err(anyhow!("{error:#}")),
+        };
+        let logical = self.observe_primary(control, listed, has_files, wishes).await?;
         self.observed.activity = None;
         self.publish();
         self.keep_checkpoints(wishes).await;
         self.keep_roles().await?;
-        slots.context("keeping the standbys' slots")?;
+        physical.context("keeping the standbys' slots")?;
         reindexed.context("rebuilding the indexes of unlogged tables")?;
         logical.context("keeping the logical slots")?;
         // Commits wait for a standby that has stopped until that is seen here, and for a new one to be counted.
@@ -146,7 +126,13 @@ impl Supervisor {
     }
 
     /// Trouble with logical slots, the inner error, keeps no client waiting.
-    async fn observe_primary(&mut self, control: Control, has_files: bool, wishes: &Wishes) -> Result<Result<()>> {
+    async fn observe_primary(
+        &mut self,
+        control: Control,
+        listed: Result<Vec<Slot>>,
+        has_files: bool,
+        wishes: &Wishes,
+    ) -> Result<Result<()>> {
         let state = self.session()?.replication().await?;
         let running = self.running.as_mut().context("the server is not running")?;
         let tenure = running.tenure.as_mut().context("the server is not the primary")?;
@@ -177,7 +163,8 @@ impl Supervisor {
             replayed.iter().filter(|(_, replayed)| *replayed + MAX_BACKLOG < state.offset).map(|(id, _)| *id).collect();
         let (lineage, oldest) = (tenure.lineage.clone(), tenure.oldest.map_or(0, |(oldest, _)| oldest));
 
-        let logical = self.keep_logical_slots(&state, lineage.last().map_or(0, |last| last.start), wishes).await;
+        let logical =
+            self.keep_logical_slots(&state, listed, lineage.last().map_or(0, |last| last.start), wishes).await;
         let mut unprepared = replaying.clone();
         unprepared.extend(wishes.peers.iter().filter(|(_, peer)| peer.lags).map(|(id, _)| id));
         // A request to switch over is not refused for want of copies, as it makes the standbys take them at once.
@@ -206,9 +193,29 @@ impl Supervisor {
         Ok(logical)
     }
 
+    /// `start` is where the timeline began.
+    async fn keep_logical_slots(
+        &mut self,
+        state: &Replication,
+        listed: Result<Vec<Slot>>,
+        start: u64,
+        wishes: &Wishes,
+    ) -> Result<()> {
+        let first_segment = start..start + self.environment().segment_bytes;
+        let primary =
+            Primary { pod: &self.pod.clone(), wishes, state, slots: &listed?, major: self.data.major(), first_segment };
+        self.slots.record(session(&self.running)?, &primary, &mut self.ledger, &mut self.notices).await?;
+        self.slot_warnings = self.slots.plan(&primary, clock::now());
+        self.observed.slots = primary.statuses();
+        if self.running.as_ref().is_some_and(|running| running.managed.hold_behind != self.slots.hold_behind) {
+            self.configure(wishes, None)?;
+        }
+        self.slots.apply(self.session()?, &primary).await
+    }
+
     async fn keep_roles(&mut self) -> Result<()> {
         let bundle = &self.mounted.bundle;
-        let Some(super::Running { tenure: Some(tenure), session: Some(session), .. }) = &mut self.running else {
+        let Some(Running { tenure: Some(tenure), session: Some(session), .. }) = &mut self.running else {
             return Ok(());
         };
         tenure.roles.ensure(session, bundle).await.context("setting the passwords")?;

@@ -5,13 +5,11 @@
 mod checkpoints;
 mod founding;
 mod leading;
-mod messages;
-mod notices;
+
 mod rejoining;
 mod roles;
 mod running;
-mod setbacks;
-mod slots;
+mod tenure;
 mod unlogged;
 
 use std::path::Path;
@@ -25,21 +23,20 @@ use tokio::sync::watch;
 
 use super::configuration::Accepted;
 use super::data::{self, Data};
-use super::paths;
+use super::messages::{Observed, Wishes};
 use super::settings::overrides::Overrides;
 use super::settings::{Environment, Managed};
+use super::slots::{Copies, Ledger, Notices, PrimarySlots};
+use super::{paths, wal};
+use crate::backoff::CrashBackoff;
 use crate::backup::restore::Pause;
 use crate::pod::Pod;
 use crate::postgres::{Mounted, Mounts};
 use crate::watchdog::Fence;
 use crate::{clock, volume};
-pub use messages::{News, Observed, StandbyState, Wishes};
-use notices::Notices;
+
 use rejoining::Rejoining;
 use running::Running;
-use setbacks::Setbacks;
-pub use slots::HOLDS_BACK;
-use slots::{Copies, Ledger, PrimarySlots};
 
 const AT_REST: Duration = Duration::from_secs(1);
 const UNDER_WAY: Duration = Duration::from_millis(10);
@@ -62,8 +59,7 @@ pub struct Supervisor {
     data: Data,
     /// The data has changed since it was inspected.
     data_is_stale: bool,
-    /// The data's major version.
-    major: u32,
+
     running: Option<Running>,
     /// What `ALTER SYSTEM` has set on this member.
     overrides: Overrides,
@@ -75,7 +71,7 @@ pub struct Supervisor {
     /// This agent has run a server on the data, so it knows where the data comes from.
     has_run: bool,
     rejoining: Rejoining,
-    setbacks: Setbacks,
+    backoff: CrashBackoff,
     restore_pause: Pause,
     /// What went wrong in the last step, if that did not count as a setback.
     trouble: Option<Problem>,
@@ -99,7 +95,7 @@ impl Supervisor {
             refused: None,
             data: Data::Absent,
             data_is_stale: true,
-            major: 0,
+
             running: None,
             overrides: Overrides::new(),
             ledger: Ledger::open(),
@@ -109,7 +105,7 @@ impl Supervisor {
             notices: Notices::default(),
             has_run: false,
             rejoining: Rejoining::default(),
-            setbacks: Setbacks::default(),
+            backoff: CrashBackoff::eager(),
             restore_pause: Pause::default(),
             trouble: None,
             under_way: None,
@@ -176,14 +172,12 @@ impl Supervisor {
         let was_full = self.observed.usage.state == VolumeState::Full;
         self.observed.usage.measure(paths::VOLUME);
         if was_full && self.observed.usage.state != VolumeState::Full {
-            self.setbacks.forgive();
+            self.backoff.reset();
         }
         self.notice_exit(wishes).await;
         if self.data_is_stale || matches!(self.data, Data::Unreadable(_)) {
             self.data = Data::inspect().await;
             self.data_is_stale = false;
-            let version = std::fs::read_to_string(Path::new(paths::DATA).join("PG_VERSION"));
-            self.major = version.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0);
         }
         self.consider_revision().await;
         if self.running.as_ref().is_none_or(|running| running.tenure.is_none()) {
@@ -199,7 +193,7 @@ impl Supervisor {
             match Accepted::try_out(&self.pod, revision, config, self.environment()).await {
                 Ok(accepted) => {
                     (self.accepted, self.refused) = (Some(accepted), None);
-                    self.setbacks.forgive();
+                    self.backoff.reset();
                 }
                 Err(error) => {
                     tracing::warn!("configuration {revision} is refused: {error:#}");
@@ -220,9 +214,9 @@ impl Supervisor {
         }
         self.detach(wishes).await?;
         if self.observed.local.settled.is_none_or(|settled| settled.refused != refused)
-            && let Data::Whole(control) = self.data
+            && let Data::Whole { control, .. } = self.data
         {
-            let (position, lineage) = data::log_end(control).await?;
+            let (position, lineage) = wal::read_end(control).await?;
             self.observed.local.fork = data::last_fork(&lineage);
             // After a rewind the data is not whole until more of the log has come.
             if position.offset >= control.consistent_at {
@@ -241,9 +235,9 @@ impl Supervisor {
             Ok(()) => {
                 self.data_is_stale = true;
                 data::adopt_scratch()?;
-                self.setbacks = Setbacks::default();
+                self.backoff = CrashBackoff::eager();
             }
-            Err(error) => self.setbacks.add(clock::now(), Problem::new(failure, format!("{error:#}"))),
+            Err(error) => self.backoff.fail(clock::now(), Problem::new(failure, format!("{error:#}"))),
         }
         self.under_way = None;
         Ok(Progress::UnderWay)
@@ -259,16 +253,16 @@ impl Supervisor {
         let claimed = Some(self.mounted.bundle.volume_bytes).filter(|bytes| *bytes > 0);
         Environment {
             volume_bytes: claimed.unwrap_or(u64::MAX).min(self.observed.usage.size()),
-            segment_bytes: if let Data::Whole(control) = self.data { control.segment_bytes } else { 0 },
-            major: self.major,
+            segment_bytes: if let Data::Whole { control, .. } = self.data { control.segment_bytes } else { 0 },
+            major: self.data.major(),
             has_certificate: self.mounted.bundle.tls.is_some(),
-            has_initdb_settings: Path::new(paths::DATA).join(data::INITDB_SETTINGS_FILE).exists(),
+            has_initdb_settings: Path::new(paths::DATA).join(paths::INITDB_SETTINGS_FILE).exists(),
         }
     }
 
     fn begin(&mut self, reason: &str, message: &str) {
         let activity = Some(Problem::new(reason, message));
-        if self.observed.activity != activity && self.setbacks.problem.is_none() {
+        if self.observed.activity != activity && self.backoff.problem.is_none() {
             tracing::info!("{reason}: {message}");
             (self.observed.activity, self.under_way) = (activity, None);
         }
@@ -284,12 +278,12 @@ impl Supervisor {
             _ => None,
         };
         let refusal = self.refused.as_ref().map(|(_, _, problem)| problem);
-        let problems = [refusal, unreadable.as_ref(), self.rejoining.problem.as_ref(), self.setbacks.problem.as_ref()];
+        let problems = [refusal, unreadable.as_ref(), self.rejoining.problem.as_ref(), self.backoff.problem.as_ref()];
         let warnings = self.notices.current().chain(&self.slot_warnings).chain(&self.rejoining.difference);
         self.observed.warnings = warnings.cloned().collect();
         self.observed.problem = problems.into_iter().flatten().next().or(self.trouble.as_ref()).cloned();
         self.observed.local.identity = self.data.identity();
-        self.observed.local.fit = self.accepted.is_some() && !hangs && !self.setbacks.are_too_many(now);
+        self.observed.local.fit = self.accepted.is_some() && !hangs && !self.backoff.is_crash_looping(now);
         self.publisher.send_if_modified(|known| std::mem::replace(known, self.observed.clone()) != *known);
     }
 }

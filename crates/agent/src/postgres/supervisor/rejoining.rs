@@ -8,12 +8,14 @@ use holdfast_plan::election::Position;
 use holdfast_protocol::{Problem, reason};
 use tokio::process::Command;
 
-use super::{News, Progress, Supervisor, Wishes, unlogged};
+use super::running::session;
+use super::{Progress, Supervisor, unlogged};
 use crate::postgres::control::{self, Control};
 use crate::postgres::data::{self, Data};
 use crate::postgres::history::{self, Rejoin};
+use crate::postgres::messages::{News, Original, Wishes};
 use crate::postgres::settings::{Upstream, overrides, slot_name};
-use crate::postgres::{configuration, paths};
+use crate::postgres::{configuration, paths, psql, slots, wal};
 use crate::{clock, files, program};
 
 /// A standby that has not streamed for this long compares its log with the primary's again.
@@ -50,14 +52,14 @@ impl Supervisor {
             return unlogged::reveal().map(|()| Progress::UnderWay);
         }
         let Some(news) = wishes.news.as_ref().filter(|news| news.term == term) else { return Ok(Progress::UnderWay) };
-        news.slots.iter().try_for_each(|originals| self.note_orphans(originals))?;
+        news.slots.iter().try_for_each(|originals| slots::note_orphans(originals, &mut self.notices))?;
         let upstream = Upstream { address: news.address, tls: news.tls };
         let is_rebuilding = wishes.rebuild.is_some() && wishes.rebuild != self.observed.rebuilt;
         self.rejoining.problem = None;
         let control = match self.data {
             _ if is_rebuilding => return self.copy(upstream, wishes).await,
             Data::Absent => return self.copy(upstream, wishes).await,
-            Data::Whole(control) if control.identity == identity => control,
+            Data::Whole { control, .. } if control.identity == identity => control,
             _ => return Ok(self.keep_foreign_data().await),
         };
         if self.rejoining.needs_copy {
@@ -76,7 +78,7 @@ impl Supervisor {
 
     /// Says whether the data can follow as it is.
     async fn join(&mut self, control: Control, news: &News, upstream: Upstream, wishes: &Wishes) -> Result<bool> {
-        let (position, lineage) = data::log_end(control).await?;
+        let (position, lineage) = wal::read_end(control).await?;
         self.observed.position = Some(position);
         match history::rejoin(&lineage, position, &news.lineage, news.oldest) {
             Rejoin::Follow => {
@@ -92,7 +94,7 @@ impl Supervisor {
             Rejoin::Rewind(_) if !news.checkpointed => self.begin("Rewinding", "waiting for the primary's checkpoint"),
             // pg_rewind goes by what was replayed, and does nothing about log that was only received.
             Rejoin::Rewind(_) if self.rejoining.unproved => self.rejoining.needs_copy = true,
-            Rejoin::Rewind(_) if !self.setbacks.may_retry(clock::now()) => {}
+            Rejoin::Rewind(_) if !self.backoff.is_due(clock::now()) => {}
             Rejoin::Rewind(fork) => {
                 self.note_loss(position, fork, wishes);
                 self.rewind(upstream).await?;
@@ -150,17 +152,53 @@ impl Supervisor {
         Ok(if self.running.is_some() { progress } else { Progress::UnderWay })
     }
 
+    /// Keeps copies of the primary's logical slots. It may stop the server.
+    async fn keep_copies(&mut self, control: Control, news: &News, upstream: Upstream) -> Result<()> {
+        let local = slots::list(self.session()?).await?;
+        let username = &self.mounted.bundle.username;
+        let needed =
+            self.copies.ensure(&local, news, self.data.major(), username, &mut self.ledger, &mut self.observed);
+        self.slot_warnings = self.copies.warnings(&local, self.observed.replayed);
+        let Some(needed) = needed?.filter(|_| news.restart_turn == Some(self.pod.ordinal)) else {
+            self.copies.cancel_restart();
+            return Ok(());
+        };
+        if let Err(error) = self.restart_with(&needed, control, news, upstream).await {
+            self.copies.finish_restart(Some(error));
+            data::abandon_scratch()?;
+        }
+        Ok(())
+    }
+
+    async fn restart_with(&mut self, slots: &[Original], control: Control, news: &News, from: Upstream) -> Result<()> {
+        let primary = from.for_copying(&self.pod);
+        let preparing = self.copies.prepare_restart(
+            session(&self.running)?,
+            slots,
+            &primary,
+            control,
+            news,
+            self.observed.replayed,
+        );
+        let Some(files) = preparing.await? else { return Ok(()) };
+        self.begin("Restarting", "taking copies of the primary's logical slots");
+        self.stop(true).await;
+        // The last restartpoint may have removed more.
+        files.install(&files.download_wal(&primary, control, &news.lineage).await?)?;
+        self.copies.finish_restart(None);
+        Ok(())
+    }
+
     async fn rewind(&mut self, upstream: Upstream) -> Result<()> {
         self.begin("Rewinding", "undoing what the new primary does not have");
         self.stop(true).await;
         configuration::allow_replication(&self.mounted.bundle)?;
         self.write_files(&self.managed(&Wishes::default(), None))?;
         // Once a rewind has begun the data counts as lost, so it must not fail for want of a connection.
-        let mut trial = Command::new("psql");
-        trial.args(["--no-psqlrc", "--no-password", "--command=SELECT pg_stat_file('PG_VERSION', false)", "--dbname"]);
-        if let Err(error) = program::run(trial.arg(upstream.for_copying(&self.pod))).await {
-            self.setbacks.add(clock::now(), Problem::new(reason::COPY_FAILED, format!("cannot rewind: {error:#}")));
-            self.rejoining.needs_copy = self.setbacks.are_too_many(clock::now());
+        let mut trial = psql::command(&upstream.for_copying(&self.pod), "SELECT pg_stat_file('PG_VERSION', false)");
+        if let Err(error) = program::run(&mut trial).await {
+            self.backoff.fail(clock::now(), Problem::new(reason::COPY_FAILED, format!("cannot rewind: {error:#}")));
+            self.rejoining.needs_copy = self.backoff.is_crash_looping(clock::now());
             return Ok(());
         }
         let mut rewind = Command::new("pg_rewind");
@@ -185,7 +223,7 @@ impl Supervisor {
     }
 
     async fn copy(&mut self, upstream: Upstream, wishes: &Wishes) -> Result<Progress> {
-        if !self.setbacks.may_retry(clock::now()) {
+        if !self.backoff.is_due(clock::now()) {
             return Ok(Progress::UnderWay);
         }
         self.begin("Copying", "taking a copy of the primary's data");
@@ -230,6 +268,6 @@ impl Supervisor {
         let bytes = position.offset - fork;
         tracing::warn!("giving up {bytes} bytes of log that the new primary does not have");
         self.observed.discarded_bytes = Some(bytes);
-        self.suspect_consumers(wishes);
+        self.notices.add(slots::suspect_consumers(self.data.major(), &wishes.rule, &self.ledger));
     }
 }

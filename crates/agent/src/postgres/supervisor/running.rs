@@ -4,17 +4,19 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use holdfast_plan::election::Duty;
 use holdfast_protocol::{Problem, reason};
 use rustix::process::Signal;
 use tokio::time::error::Elapsed;
 
-use super::leading::Tenure;
-use super::slots::PrimarySlots;
-use super::{Duty, Progress, STABLE, Supervisor, Wishes, unlogged};
+use super::tenure::Tenure;
+use super::{Progress, STABLE, Supervisor, unlogged};
 use crate::postgres::configuration;
 use crate::postgres::control::{self, Control, Limits};
+use crate::postgres::messages::Wishes;
 use crate::postgres::server::{Phase, Server};
 use crate::postgres::settings::{Managed, Upstream};
+use crate::postgres::slots::{self, PrimarySlots};
 use crate::postgres::sql::{Probe, Session};
 use crate::postgres::{SERVER, data, paths};
 use crate::{clock, processes};
@@ -36,6 +38,10 @@ pub struct Running {
     pub stamp: String,
     /// Since when it has been past its recovery from a crash.
     up_since: Option<Duration>,
+}
+
+pub fn session(running: &Option<Running>) -> Result<&Session> {
+    running.as_ref().and_then(|running| running.session.as_ref()).context("the agent has no session")
 }
 
 impl Supervisor {
@@ -70,7 +76,7 @@ impl Supervisor {
     }
 
     pub(super) fn may_start(&self) -> bool {
-        self.accepted.is_some() && self.setbacks.may_retry(clock::now())
+        self.accepted.is_some() && self.backoff.is_due(clock::now())
     }
 
     pub(super) async fn stop(&mut self, cleanly: bool) {
@@ -79,7 +85,10 @@ impl Supervisor {
 
     pub(super) async fn stop_within(&mut self, patience: Duration) {
         self.forget_server();
-        let senders = if patience.is_zero() { Vec::new() } else { self.logical_senders().await };
+        let senders = match self.session() {
+            Ok(session) if !patience.is_zero() => slots::logical_senders(session).await,
+            _ => Vec::new(),
+        };
         if let Some(running) = &mut self.running {
             running.session = None;
             if !senders.is_empty() {
@@ -96,17 +105,22 @@ impl Supervisor {
         if running.server.phase() != Phase::Starting
             && clock::since(*running.up_since.get_or_insert_with(clock::now)) > STABLE
         {
-            self.setbacks.forgive();
+            self.backoff.reset();
         }
         let was_fenced = running.tenure.is_some() && !matches!(wishes.duty, Duty::Lead { .. });
         let Some(cause) = running.server.failure().await else { return };
         if !was_fenced {
-            self.setbacks.add(clock::now(), Problem::new(reason::SERVER_FAILED, cause));
+            self.backoff.fail(clock::now(), Problem::new(reason::SERVER_FAILED, cause));
             self.rejoining.server_failed();
             self.copies.server_failed();
         }
         self.under_way = None;
         self.stop(false).await;
+    }
+
+    pub(super) fn forget_copies(&mut self) {
+        self.copies.interrupt(&mut self.observed);
+        self.slot_warnings.clear();
     }
 
     fn forget_server(&mut self) {
@@ -149,7 +163,7 @@ impl Supervisor {
     }
 
     pub(super) fn session(&self) -> Result<&Session> {
-        self.running.as_ref().and_then(|running| running.session.as_ref()).context("the agent has no session")
+        session(&self.running)
     }
 
     fn drop_managed_overrides(&mut self) -> Result<bool> {
@@ -213,7 +227,7 @@ impl Supervisor {
     }
 
     fn note_loaded(&mut self, pending_restart: Vec<String>) {
-        self.setbacks.problem = None;
+        self.backoff.problem = None;
         self.observed.pending_restart = pending_restart;
         self.observed.config = self.accepted.as_ref().map(|it| it.revision.clone()).unwrap_or_default();
     }

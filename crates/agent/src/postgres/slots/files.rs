@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use postgres_protocol::escape::escape_literal;
 use tokio::process::Command;
 
-use super::Original;
 use crate::postgres::control::{Control, lsn_text};
 use crate::postgres::history::Timeline;
-use crate::postgres::{paths, wal};
+use crate::postgres::messages::Original;
+use crate::postgres::{paths, psql, wal};
 use crate::{files, program};
 
 const MAGIC: u32 = 0x0105_1CA1;
@@ -39,9 +39,7 @@ impl SlotFiles {
              SELECT 'snapshot', name, encode(pg_read_binary_file('{SNAPSHOTS}/' || name, 0, 100000000, true), 'hex') \
              FROM pg_ls_dir('{SNAPSHOTS}', true, false) name WHERE name ~ '^[0-9A-F]+-[0-9A-F]+[.]snap$'"
         );
-        let mut psql = Command::new("psql");
-        psql.args(["--no-psqlrc", "--no-password", "--no-align", "--tuples-only", "--command", &query]);
-        Self::parse(&program::run(psql.args(["--dbname", primary])).await?).context("unreadable slot files")
+        Self::parse(&program::run(&mut psql::command(primary, &query)).await?).context("unreadable slot files")
     }
 
     fn parse(text: &str) -> Option<Self> {

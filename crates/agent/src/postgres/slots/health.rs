@@ -55,9 +55,9 @@ pub fn orphaned<'a>(names: impl Iterator<Item = &'a String>) -> Option<Problem> 
 }
 
 /// No event of this timeline lies in `skipped`, so a consumer that resumes there has come from the old one.
-pub fn ahead(slots: &[Slot], skipped: &Range<u64>) -> Option<Problem> {
+pub fn ahead<'a>(slots: impl Iterator<Item = &'a Slot>, skipped: &Range<u64>) -> Option<Problem> {
     let is_ahead = |slot: &&Slot| slot.resumed_at.is_some_and(|at| skipped.contains(&at));
-    about(slots.iter().filter(is_ahead).map(|slot| &slot.name), |names| undone(names, "had"))
+    about(slots.filter(is_ahead).map(|slot| &slot.name), |names| undone(names, "had"))
 }
 
 pub fn maybe_ahead<'a>(names: impl Iterator<Item = &'a String>) -> Option<Problem> {

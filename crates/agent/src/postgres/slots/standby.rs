@@ -9,15 +9,16 @@ use postgres_protocol::escape::escape_literal;
 use tokio::task::JoinSet;
 
 use super::files::SlotFiles;
-use super::list::{Slot, list};
+use super::ledger::Ledger;
+use super::list::Slot;
 use super::plan::{Plan, Step, draft_name, plan};
-use super::{CREATES_ON_STANDBY, Original, health};
+use super::{CREATES_ON_STANDBY, health};
 use crate::clock;
 use crate::postgres::control::{Control, lsn_text};
 use crate::postgres::data;
-use crate::postgres::settings::Upstream;
+
+use crate::postgres::messages::{News, Observed, Original};
 use crate::postgres::sql::Session;
-use crate::postgres::supervisor::{News, Supervisor};
 
 /// Slots that are made together should cost one restart, and those that go again at once none.
 const GATHERING: Duration = Duration::from_secs(3);
@@ -43,9 +44,12 @@ pub struct Copies {
 
 impl Copies {
     /// The server has stopped, or is about to lead.
-    fn interrupt(&mut self) {
+    pub fn interrupt(&mut self, observed: &mut Observed) {
         let Self { tried_at, is_restarting, .. } = *self;
         *self = Self { tried_at, is_restarting, is_settled: is_restarting, ..Self::default() };
+        observed.standby.copies.clear();
+        observed.has_slots = false;
+        observed.standby.wants_restart = is_restarting;
     }
 
     /// The other standbys must not wait for one that cannot start.
@@ -67,101 +71,103 @@ impl Copies {
         }
         self.failure = failure;
     }
-}
 
-impl Supervisor {
-    /// Call it while the standby streams. It may stop the server.
-    pub(in crate::postgres::supervisor) async fn keep_copies(
+    /// Call it while the standby streams. Returns the slots that it wants to restart for, if any.
+    pub fn ensure(
         &mut self,
-        control: Control,
+        local: &[Slot],
         news: &News,
-        upstream: Upstream,
-    ) -> Result<()> {
+        major: u32,
+        username: &str,
+        ledger: &mut Ledger,
+        observed: &mut Observed,
+    ) -> Result<Option<Vec<Original>>> {
         let originals = news.slots.as_deref().unwrap_or_default();
-        let local = list(self.session()?).await?;
-        self.slot_warnings = health::of_slots(&local, self.observed.replayed);
-        self.copies.collect();
+        self.collect();
         // A primary with an older agent tells of no slots, which says nothing about them.
-        let known = if news.slots.is_some() { self.ledger.names.clone() } else { BTreeSet::new() };
-        let Plan { steps, lacking, undrafted } = plan(originals, &local, &known, self.observed.replayed);
+        let known = if news.slots.is_some() { ledger.names.clone() } else { BTreeSet::new() };
+        let Plan { steps, lacking, undrafted } = plan(originals, local, &known, observed.replayed);
         if news.slots.is_some() {
             let left = known.into_iter().filter(|name| local.iter().any(|slot| slot.name == *name));
-            self.ledger.set(originals.iter().map(|original| original.name.clone()).chain(left).collect())?;
+            ledger.set(originals.iter().map(|original| original.name.clone()).chain(left).collect())?;
         }
         let copied = originals.iter().filter(|original| !lacking.contains(original));
-        self.observed.standby.copies = copied.map(|original| original.name.clone()).collect();
+        observed.standby.copies = copied.map(|original| original.name.clone()).collect();
 
-        let (username, copies) = (&self.mounted.bundle.username, &mut self.copies);
-        if copies.stepping.is_empty() && !steps.is_empty() {
-            copies.stepping.spawn(take(steps, username.clone()));
+        if self.stepping.is_empty() && !steps.is_empty() {
+            self.stepping.spawn(take(steps, username.into()));
         }
-        let can_draft = self.major >= CREATES_ON_STANDBY;
-        if let Some(original) = undrafted.filter(|_| can_draft && copies.is_settled && copies.drafting.is_empty()) {
-            copies.drafting.spawn(make_draft(original, username.clone()));
+        let can_draft = major >= CREATES_ON_STANDBY;
+        if let Some(original) = undrafted.filter(|_| can_draft && self.is_settled && self.drafting.is_empty()) {
+            self.drafting.spawn(make_draft(original, username.into()));
         }
 
         let needed: Vec<Original> = lacking.into_iter().filter(|it| !Slot::is_table_sync(&it.name)).collect();
-        let lacked = clock::lasted(&mut copies.lacking_since, !needed.is_empty(), clock::now());
-        copies.is_settled |= lacked.is_none_or(|lacked| lacked > RETRY);
-        copies.is_restarting = false;
+        let lacked = clock::lasted(&mut self.lacking_since, !needed.is_empty(), clock::now());
+        self.is_settled |= lacked.is_none_or(|lacked| lacked > RETRY);
+        self.is_restarting = false;
         if lacked.is_none() {
-            copies.tried_at = None;
+            self.tried_at = None;
         }
-        if let Some(cause) = copies.failure.as_ref().filter(|_| copies.tried_at.is_some() || lacked.is_none()) {
-            let message = format!("it cannot keep its copies of the primary's logical slots: {cause}");
-            self.slot_warnings.push(Problem::new(reason::SLOT_NOT_REPLICATED, message));
-        }
-        (self.observed.local.unprepared, self.observed.has_slots) = (lacked.is_some(), copies.is_settled);
+        observed.local.unprepared = lacked.is_some();
+        observed.has_slots = self.is_settled;
+
         let patience = match () {
-            () if news.handing_over || !copies.is_settled => Duration::ZERO,
+            () if news.handing_over || !self.is_settled => Duration::ZERO,
             () if can_draft && needed.iter().all(|original| !original.two_phase) => DRAFT_PATIENCE,
             () => GATHERING,
         };
-        let is_due = lacked >= Some(patience) && copies.tried_at.is_none_or(|at| clock::since(at) > RETRY);
-        self.observed.standby.wants_restart = is_due;
-        if !is_due || news.restart_turn != Some(self.pod.ordinal) {
-            copies.fetched = None;
-        } else if let Err(error) = self.restart_with(&needed, control, news, upstream).await {
-            self.copies.tried_at = Some(clock::now());
-            self.copies.note(Err(error));
-            data::abandon_scratch()?;
-        }
-        Ok(())
+        let is_due = lacked >= Some(patience) && self.tried_at.is_none_or(|at| clock::since(at) > RETRY);
+        observed.standby.wants_restart = is_due;
+        Ok(is_due.then_some(needed))
     }
 
-    async fn restart_with(&mut self, slots: &[Original], control: Control, news: &News, from: Upstream) -> Result<()> {
-        let primary = from.for_copying(&self.pod);
-        let fetched = match self.copies.fetched.take() {
+    pub fn warnings(&self, local: &[Slot], replayed: u64) -> Vec<Problem> {
+        let mut warnings = health::of_slots(local, replayed);
+        if let Some(cause) = self.failure.as_ref().filter(|_| self.tried_at.is_some() || self.lacking_since.is_none()) {
+            let message = format!("it cannot keep its copies of the primary's logical slots: {cause}");
+            warnings.push(Problem::new(reason::SLOT_NOT_REPLICATED, message));
+        }
+        warnings
+    }
+
+    /// Downloads what a restart installs. `None` means that replay has yet to reach the slots' positions.
+    pub async fn prepare_restart(
+        &mut self,
+        session: &Session,
+        slots: &[Original],
+        primary: &str,
+        control: Control,
+        news: &News,
+        replayed: u64,
+    ) -> Result<Option<SlotFiles>> {
+        let fetched = match self.fetched.take() {
             Some(fetched) => fetched,
-            None => SlotFiles::fetch(&primary, slots).await?,
+            None => SlotFiles::fetch(primary, slots).await?,
         };
-        if self.observed.replayed < fetched.confirmed {
-            self.copies.fetched = Some(fetched);
-            return Ok(());
+        if replayed < fetched.confirmed {
+            self.fetched = Some(fetched);
+            return Ok(None);
         }
         let room = "SELECT current_setting('wal_level') = 'logical', \
                     current_setting('max_replication_slots')::int - count(*) FROM pg_replication_slots";
-        let [is_logical, room] = self.session()?.row(room).await?;
+        let [is_logical, room] = session.row(room).await?;
         ensure!(is_logical == "t", "its wal_level is not logical; set that in spec.configuration");
         ensure!(room.parse::<usize>()? >= slots.len(), "it has too few slots; raise max_replication_slots");
         data::clear_scratch().await?;
-        fetched.download_wal(&primary, control, &news.lineage).await?;
-
-        self.begin("Restarting", "taking copies of the primary's logical slots");
-        self.copies.is_restarting = true;
-        self.stop(true).await;
-        // The last restartpoint may have removed more.
-        fetched.install(&fetched.download_wal(&primary, control, &news.lineage).await?)?;
-        self.copies.tried_at = Some(clock::now());
-        Ok(())
+        fetched.download_wal(primary, control, &news.lineage).await?;
+        self.is_restarting = true;
+        Ok(Some(fetched))
     }
 
-    pub(in crate::postgres::supervisor) fn forget_copies(&mut self) {
-        self.copies.interrupt();
-        self.observed.standby.copies.clear();
-        self.observed.has_slots = false;
-        self.observed.standby.wants_restart = self.copies.is_restarting;
-        self.slot_warnings.clear();
+    pub fn cancel_restart(&mut self) {
+        self.fetched = None;
+    }
+
+    /// The next attempt waits, whether this one worked or not.
+    pub fn finish_restart(&mut self, error: Option<anyhow::Error>) {
+        self.tried_at = Some(clock::now());
+        error.into_iter().for_each(|error| self.note(Err(error)));
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Original;
 use super::list::Slot;
+use crate::postgres::messages::Original;
 use crate::postgres::settings::SLOT_PREFIX;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

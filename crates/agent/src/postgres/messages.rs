@@ -8,7 +8,6 @@ use holdfast_protocol::Problem;
 use holdfast_protocol::postgres::SlotStatus;
 use serde::{Deserialize, Serialize};
 
-use super::slots::Original;
 use crate::postgres::control::Limits;
 use crate::postgres::history::Timeline;
 use crate::postgres::settings::overrides::Overrides;
@@ -90,6 +89,18 @@ pub struct News {
     pub handing_over: bool,
     #[serde(default)]
     pub overrides: Option<Overrides>,
+}
+
+/// What a primary tells its standbys of a logical slot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Original {
+    pub name: String,
+    /// Its database's OID, which a rename leaves alone.
+    pub database: u32,
+    pub plugin: String,
+    pub two_phase: bool,
+    pub confirmed: u64,
 }
 
 /// What a standby tells the primary.

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::Original;
 use crate::postgres::control::parse_lsn;
+use crate::postgres::messages::Original;
 use crate::postgres::settings::SLOT_PREFIX;
 use crate::postgres::sql::{Row, Session};
 

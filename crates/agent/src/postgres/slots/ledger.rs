@@ -8,8 +8,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Original;
 use crate::files;
+use crate::postgres::messages::Original;
 use crate::postgres::paths;
 use crate::postgres::settings::SLOT_PREFIX;
 
