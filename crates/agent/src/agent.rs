@@ -12,12 +12,12 @@ use holdfast_protocol::LiveStatus;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::cluster::Cluster;
+use crate::api_client::ApiClient;
 use crate::pod::Pod;
-use crate::processes::Family;
+use crate::processes::Processes;
 use crate::reporter::{self, RoleLabel};
 use crate::shutdown::Shutdown;
-use crate::status;
+use crate::status_server;
 
 const LAST_REPORT: Duration = Duration::from_millis(500);
 
@@ -25,7 +25,7 @@ pub struct Engine {
     /// The agent's first argument.
     pub name: &'static str,
     /// The processes that the watchdog fences. Any other server ends with the container.
-    pub fenced: Option<Family>,
+    pub fenced: Option<Processes>,
     /// The container's variables that the agent and its server must not inherit.
     pub hidden_variables: &'static [&'static str],
     pub run: fn() -> LocalBoxFuture<'static, Result<()>>,
@@ -33,7 +33,7 @@ pub struct Engine {
 
 pub struct Agent {
     pub pod: Pod,
-    pub cluster: Cluster,
+    pub api: ApiClient,
     pub shutdown: Shutdown,
     pub status: watch::Sender<LiveStatus>,
     reporter: Option<JoinHandle<()>>,
@@ -43,7 +43,7 @@ impl Agent {
     pub fn new() -> Result<Self> {
         let shutdown = Shutdown::listen()?;
         let pod = Pod::from_environment()?;
-        Ok(Self { cluster: Cluster::new(pod.clone()), pod, shutdown, status: watch::Sender::default(), reporter: None })
+        Ok(Self { api: ApiClient::new(pod.clone()), pod, shutdown, status: watch::Sender::default(), reporter: None })
     }
 
     /// Opens the status port, and starts writing the report and the role label to the pod.
@@ -55,8 +55,8 @@ impl Agent {
     where
         F: Future<Output = String> + Send + 'static,
     {
-        status::serve(self.status.subscribe(), server_metrics).await?;
-        let reporter = reporter::run(self.cluster.clone(), self.pod.ordinal, label, self.status.subscribe());
+        status_server::serve(self.status.subscribe(), server_metrics).await?;
+        let reporter = reporter::run(self.api.clone(), self.pod.ordinal, label, self.status.subscribe());
         self.reporter = Some(tokio::spawn(reporter));
         Ok(())
     }

@@ -8,19 +8,18 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal};
 use tokio::process::Command;
-
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::processes;
 
-const KEPT_COMPLAINTS: usize = 3;
+const KEPT_ERRORS: usize = 3;
 const MAX_LINE: u64 = 64 * 1024;
 const MAX_MESSAGE: usize = 600;
 const LAST_LINES: Duration = Duration::from_millis(500);
 
 /// What a line of the log says that could explain an exit, without time stamps or secrets.
-pub type Complaint = fn(&str) -> Option<String>;
+pub type ErrorParser = fn(&str) -> Option<String>;
 
 /// How a server ended.
 pub struct Exit {
@@ -41,20 +40,20 @@ impl std::fmt::Display for Exit {
 /// Killed when dropped.
 pub struct Child {
     process: tokio::process::Child,
-    complaints: Option<oneshot::Receiver<VecDeque<String>>>,
+    errors: Option<oneshot::Receiver<VecDeque<String>>>,
 }
 
 impl Child {
     /// Both of its outputs go to the container's log, without the values of the fields named in `secrets`.
-    pub fn start(mut command: Command, complaint: Complaint, secrets: &'static [&'static str]) -> Result<Self> {
+    pub fn start(mut command: Command, error_message: ErrorParser, secrets: &'static [&'static str]) -> Result<Self> {
         let name = command.as_std().get_program().to_string_lossy().into_owned();
         let (log, output) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0).kill_on_drop(true);
         let process =
             command.spawn().with_context(|| format!("cannot run {name}; check that the image has it on PATH"))?;
-        let (sender, complaints) = oneshot::channel();
-        std::thread::spawn(move || sender.send(forward(log, complaint, secrets)));
-        Ok(Self { process, complaints: Some(complaints) })
+        let (sender, errors) = oneshot::channel();
+        std::thread::spawn(move || sender.send(forward(log, error_message, secrets)));
+        Ok(Self { process, errors: Some(errors) })
     }
 
     pub async fn ended(&mut self) {
@@ -64,46 +63,46 @@ impl Child {
     /// If it has ended, says why.
     pub async fn failure(&mut self) -> Option<Exit> {
         let status = self.process.try_wait().ok()??;
-        let complaints = match self.complaints.take() {
-            Some(complaints) => timeout(LAST_LINES, complaints).await.ok().and_then(Result::ok).unwrap_or_default(),
+        let errors = match self.errors.take() {
+            Some(errors) => timeout(LAST_LINES, errors).await.ok().and_then(Result::ok).unwrap_or_default(),
             None => VecDeque::new(),
         };
-        Some(Exit { status, cause: summary(complaints.into()) })
+        Some(Exit { status, cause: summary(errors.into()) })
     }
 
     pub fn has_succeeded(&mut self) -> bool {
         self.process.try_wait().ok().flatten().is_some_and(|status| status.success())
     }
 
-    /// Asks for a clean stop, and kills it if that takes longer than `patience`.
-    pub async fn stop(&mut self, patience: Duration) {
+    /// Asks for a clean stop, and kills it if that takes longer than `time_limit`.
+    pub async fn stop(&mut self, time_limit: Duration) {
         if let Some(pid) = self.process.id().and_then(|id| Pid::from_raw(id as i32)) {
             processes::send(pid, Signal::TERM);
         }
-        if timeout(patience, self.ended()).await.is_err() {
+        if timeout(time_limit, self.ended()).await.is_err() {
             let _ = self.process.kill().await;
         }
-        if let Some(complaints) = self.complaints.take() {
-            let _ = timeout(LAST_LINES, complaints).await;
+        if let Some(errors) = self.errors.take() {
+            let _ = timeout(LAST_LINES, errors).await;
         }
     }
 }
 
-pub fn summary(complaints: Vec<String>) -> Option<String> {
-    (!complaints.is_empty()).then(|| complaints.join("; ").chars().take(MAX_MESSAGE).collect())
+pub fn summary(errors: Vec<String>) -> Option<String> {
+    (!errors.is_empty()).then(|| errors.join("; ").chars().take(MAX_MESSAGE).collect())
 }
 
-fn forward(log: PipeReader, complaint: Complaint, secrets: &[&str]) -> VecDeque<String> {
+fn forward(log: PipeReader, error_message: ErrorParser, secrets: &[&str]) -> VecDeque<String> {
     let (mut log, mut line, mut kept) = (BufReader::new(log), Vec::new(), VecDeque::new());
     let mut is_whole = true;
     while (&mut log).take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
         secrets.iter().for_each(|field| conceal(&mut line, field));
         let _ = std::io::stdout().write_all(&line);
         // The rest of a long line could be taken for anything.
-        let said = is_whole.then(|| complaint(String::from_utf8_lossy(&line).trim_end())).flatten();
+        let said = is_whole.then(|| error_message(String::from_utf8_lossy(&line).trim_end())).flatten();
         if let Some(said) = said.filter(|said| !kept.contains(said)) {
             kept.push_back(said);
-            kept.drain(..kept.len().saturating_sub(KEPT_COMPLAINTS));
+            kept.drain(..kept.len().saturating_sub(KEPT_ERRORS));
         }
         is_whole = line.ends_with(b"\n");
         line.clear();
@@ -134,7 +133,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_exit_is_explained_by_the_last_complaints_on_either_output() {
+    async fn an_exit_is_explained_by_the_last_errors_on_either_output() {
         assert_eq!(failure_of("echo bad: a; echo fine; echo bad: b >&2; echo bad: a").await, "a; b");
         assert_eq!(failure_of("exit 3").await, "it ended with exit status: 3");
     }

@@ -2,11 +2,11 @@
 
 mod aerospike;
 mod agent;
+mod api_client;
 mod backoff;
 mod backup;
 mod child;
 mod clock;
-mod cluster;
 mod crypto;
 mod files;
 mod http;
@@ -23,7 +23,7 @@ mod reporter;
 mod request;
 mod shutdown;
 mod state_file;
-mod status;
+mod status_server;
 mod volume;
 mod watchdog;
 

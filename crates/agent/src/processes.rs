@@ -8,12 +8,12 @@ use rustix::process::{Pid, Signal, kill_process};
 
 /// The processes of one program that work in one directory.
 #[derive(Clone, Copy, Debug)]
-pub struct Family {
+pub struct Processes {
     pub program: &'static str,
     pub directory: &'static str,
 }
 
-impl Family {
+impl Processes {
     pub fn members(self) -> Vec<Pid> {
         let directory = fs::canonicalize(self.directory).unwrap_or_else(|_| self.directory.into());
         let belongs = |process: &Path| {

@@ -41,7 +41,7 @@ impl Drop for Group {
     }
 }
 
-/// Returns the program's output, or fails with its complaint.
+/// Returns the program's output, or fails with its error message.
 pub async fn run(command: &mut Command) -> Result<String> {
     let output = wait_for(command.stdout(Stdio::piped()).stderr(Stdio::piped())).await?;
     check(command, output.status, &output.stderr)?;
@@ -73,7 +73,7 @@ pub fn check(command: &Command, status: ExitStatus, errors: &[u8]) -> Result<()>
     if status.success() {
         return Ok(());
     }
-    let cause = complaint(String::from_utf8_lossy(errors).lines()).unwrap_or_else(|| status.to_string());
+    let cause = error_message(String::from_utf8_lossy(errors).lines()).unwrap_or_else(|| status.to_string());
     Err(Failed { program: name(command), cause }.into())
 }
 
@@ -83,7 +83,7 @@ fn name(command: &Command) -> String {
 
 /// The lines that say what went wrong, without time stamps, which would make a report differ on each attempt, and
 /// without the statements that caused it, which may hold secrets.
-pub fn complaint<'a>(lines: impl Iterator<Item = &'a str>) -> Option<String> {
+pub fn error_message<'a>(lines: impl Iterator<Item = &'a str>) -> Option<String> {
     const SEVERE: [&str; 4] = ["FATAL:  ", "PANIC:  ", "ERROR:  ", "error: "];
     let lines: Vec<&str> = lines.filter(|line| !line.trim().is_empty()).collect();
     let after = |line: &&'a str, marks: &[&str]| marks.iter().find_map(|mark| Some(line.split_once(mark)?.1.trim()));
@@ -103,7 +103,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_complaint_keeps_the_cause_and_nothing_else() {
+    fn an_error_message_keeps_the_cause_and_nothing_else() {
         for (output, wanted) in [
             ("12:00 [7] LOG:  starting\n12:00 [7] FATAL:  could not access file \"x\"", "could not access file \"x\""),
             ("1 LOG:  unknown parameter \"x\"\n1 FATAL:  file \"f\" contains errors", "unknown parameter \"x\""),
@@ -111,14 +111,16 @@ mod tests {
             ("psql:a.sql:1: ERROR:  no such role\nLINE 1: ALTER ROLE a PASSWORD 'hunter2'", "no such role"),
             ("working\ngzip: a.gz: not in gzip format\n\n", "gzip: a.gz: not in gzip format"),
         ] {
-            assert_eq!(complaint(output.lines()).as_deref(), Some(wanted));
+            assert_eq!(error_message(output.lines()).as_deref(), Some(wanted));
         }
     }
 
     #[test]
-    fn a_fuzzed_log_gives_a_short_complaint_or_none() {
+    fn a_fuzzed_log_gives_a_short_error_message_or_none() {
         holdfast_test_support::fuzz_text(&["1 LOG:  unknown parameter\n1 FATAL:  file contains errors\n"], |text| {
-            complaint(text.lines()).inspect(|complaint| assert!(complaint.chars().count() <= MAX_MESSAGE)).is_some()
+            error_message(text.lines())
+                .inspect(|error_message| assert!(error_message.chars().count() <= MAX_MESSAGE))
+                .is_some()
         });
     }
 }

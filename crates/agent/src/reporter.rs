@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-
 use holdfast_protocol::layout::REPORT_ANNOTATION;
 use holdfast_protocol::{LiveStatus, Report, Role};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::cluster::Cluster;
+use crate::api_client::ApiClient;
 
 const RETRY: Duration = Duration::from_millis(500);
 /// A change of role is written at once. Other changes are gathered for this long.
@@ -34,7 +33,7 @@ impl RoleLabel {
 }
 
 /// Ends once the sender is gone and its last report is written.
-pub async fn run(cluster: Cluster, ordinal: u32, label: RoleLabel, mut status: watch::Receiver<LiveStatus>) {
+pub async fn run(api: ApiClient, ordinal: u32, label: RoleLabel, mut status: watch::Receiver<LiveStatus>) {
     let mut written: Option<Report> = None;
     loop {
         let report = status.borrow_and_update().report.clone();
@@ -43,7 +42,7 @@ pub async fn run(cluster: Cluster, ordinal: u32, label: RoleLabel, mut status: w
             let is_new_role = written.as_ref().is_none_or(|written| label.value(written) != role);
             let rivals =
                 report.members.iter().copied().filter(|id| label.is_exclusive && is_new_role && *id != ordinal);
-            if let Err(error) = write(&cluster, &label, &report, rivals.collect()).await {
+            if let Err(error) = write(&api, &label, &report, rivals.collect()).await {
                 tracing::warn!("cannot update the pod's role and report: {error:#}");
                 written = None;
                 sleep(RETRY).await;
@@ -62,11 +61,11 @@ pub async fn run(cluster: Cluster, ordinal: u32, label: RoleLabel, mut status: w
     }
 }
 
-async fn write(cluster: &Cluster, label: &RoleLabel, report: &Report, rivals: Vec<u32>) -> Result<()> {
+async fn write(api: &ApiClient, label: &RoleLabel, report: &Report, rivals: Vec<u32>) -> Result<()> {
     let role = label.value(report);
     if let Some(role) = role {
-        try_join_all(rivals.into_iter().map(|rival| cluster.strip_label(rival, label.key, role))).await?;
+        try_join_all(rivals.into_iter().map(|rival| api.strip_label(rival, label.key, role))).await?;
     }
     let annotations = json!({ REPORT_ANNOTATION: serde_json::to_string(report)? });
-    cluster.patch_own_metadata(json!({ "labels": { label.key: role }, "annotations": annotations })).await
+    api.patch_own_metadata(json!({ "labels": { label.key: role }, "annotations": annotations })).await
 }

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::clock;
 
-/// Less than a server needs for its next log segments.
+/// Less than a server needs for its next WAL segments.
 const FULL_BELOW: u64 = 32 << 20;
 const NEARLY_FULL_PERCENT: u64 = 85;
 /// A state ends only this far past its threshold, so that a report does not flap.

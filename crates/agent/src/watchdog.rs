@@ -12,7 +12,7 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::clock;
-use crate::processes::{self, Family};
+use crate::processes::{self, Processes};
 use crate::shutdown::Shutdown;
 
 /// The argument that tells the agent that its standard input leads to a watchdog.
@@ -22,7 +22,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 const KILL_AFTER: Duration = Duration::from_millis(500);
 
 /// The arguments are those of an [`Engine`](crate::agent::Engine).
-pub async fn run(engine: &str, server: Option<Family>, hidden: &[&str]) -> Result<ExitCode> {
+pub async fn run(engine: &str, server: Option<Processes>, hidden: &[&str]) -> Result<ExitCode> {
     let mut shutdown = Shutdown::listen()?;
     let mut child_ended = signal(SignalKind::child())?;
     process::set_child_subreaper(Some(process::getpid()))?;
@@ -73,13 +73,13 @@ fn raise_open_files() {
 
 /// Stops the server once the deadline has passed. The watchdog and the agent each have one.
 struct Guard {
-    server: Family,
+    server: Processes,
     deadline: Duration,
     expired_at: Option<Duration>,
 }
 
 impl Guard {
-    fn new(server: Family) -> Self {
+    fn new(server: Processes) -> Self {
         Self { server, deadline: Duration::MAX, expired_at: None }
     }
 
@@ -92,7 +92,7 @@ impl Guard {
         let is_first = self.expired_at.is_none();
         let overdue = now >= *self.expired_at.get_or_insert(now) + KILL_AFTER;
         if self.server.signal(if overdue { Signal::KILL } else { Signal::QUIT }) && is_first {
-            tracing::warn!("stopping the server at once: its right to accept writes has ended");
+            tracing::warn!("stopping the server at once: it may no longer accept writes");
         }
     }
 }
@@ -106,15 +106,15 @@ struct FenceState {
     socket: UnixDatagram,
     sent: Duration,
     writable: bool,
-    authority: Option<Duration>,
+    writable_until: Option<Duration>,
 }
 
 impl Fence {
-    pub fn connect(server: Family) -> Result<Self> {
+    pub fn connect(server: Processes) -> Result<Self> {
         let socket = UnixDatagram::from(std::io::stdin().as_fd().try_clone_to_owned()?);
         socket.set_nonblocking(true).context("the agent must be started by its watchdog")?;
         let guard = Guard::new(server);
-        let state = FenceState { sent: guard.deadline, guard, socket, writable: false, authority: None };
+        let state = FenceState { sent: guard.deadline, guard, socket, writable: false, writable_until: None };
         Ok(Self(Arc::new(Mutex::new(state))))
     }
 
@@ -123,14 +123,14 @@ impl Fence {
         self.change(|state| state.writable = writable);
     }
 
-    pub fn set_authority(&self, until: Option<Duration>) {
-        self.change(|state| state.authority = until);
+    pub fn set_writable_until(&self, until: Option<Duration>) {
+        self.change(|state| state.writable_until = until);
     }
 
     fn change(&self, change: impl FnOnce(&mut FenceState)) {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         change(&mut state);
-        let deadline = if state.writable { state.authority.unwrap_or_default() } else { Duration::MAX };
+        let deadline = if state.writable { state.writable_until.unwrap_or_default() } else { Duration::MAX };
         let millis = u64::try_from(deadline.as_millis()).unwrap_or(u64::MAX);
         if deadline != state.sent && state.socket.send(&millis.to_le_bytes()).is_ok() {
             state.sent = deadline;

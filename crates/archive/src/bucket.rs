@@ -45,12 +45,16 @@ pub struct Entry {
 }
 
 impl Bucket {
-    /// A request that fails is repeated for as long as `patience`.
-    pub fn open(storage: &Storage, patience: Duration) -> Result<Self> {
-        Self::open_with(storage, patience, |name| std::env::var(name).ok())
+    /// A request that fails is repeated for as long as `time_limit`.
+    pub fn open(storage: &Storage, time_limit: Duration) -> Result<Self> {
+        Self::open_with(storage, time_limit, |name| std::env::var(name).ok())
     }
 
-    pub fn open_with(storage: &Storage, patience: Duration, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    pub fn open_with(
+        storage: &Storage,
+        time_limit: Duration,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
         #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider is written in C")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // The client finds out only when it signs a request, and panics.
@@ -62,7 +66,7 @@ impl Bucket {
             .with_client_options(client_options(storage)?)
             .with_bucket_name(&storage.bucket)
             .with_region(&storage.region)
-            .with_retry(RetryConfig { backoff, max_retries: 1000, retry_timeout: patience })
+            .with_retry(RetryConfig { backoff, max_retries: 1000, retry_timeout: time_limit })
             // Each object has a checksum of its own, but without TLS only the signature shows that it is ours.
             .with_unsigned_payload(!is_plain_http(storage))
             // Some stores lack the call for many objects.
@@ -158,12 +162,12 @@ fn is_plain_http(storage: &Storage) -> bool {
 }
 
 fn client_options(storage: &Storage) -> Result<ClientOptions> {
-    // Database images often carry no authorities.
+    // Database images often carry no CAs.
     let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|der| Certificate::from_der(der));
-    let mut authorities: Vec<Certificate> = public.collect::<Result<_, _>>()?;
+    let mut roots: Vec<Certificate> = public.collect::<Result<_, _>>()?;
     if let Some(pem) = &storage.ca {
         let private = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
-        authorities.extend(private.context("the bucket's CA holds no certificate in PEM; correct its Secret")?);
+        roots.extend(private.context("the bucket's CA holds no certificate in PEM; correct its Secret")?);
     }
     let options = ClientOptions::new()
         .with_allow_http(is_plain_http(storage))
@@ -171,10 +175,10 @@ fn client_options(storage: &Storage) -> Result<ClientOptions> {
         .with_timeout(REQUEST)
         .with_dns_resolver(Arc::new(Resolver))
         .with_no_system_certificates(true);
-    Ok(authorities.into_iter().fold(options, ClientOptions::with_root_certificate))
+    Ok(roots.into_iter().fold(options, ClientOptions::with_root_certificate))
 }
 
-/// Without one the client would ask the node's metadata service, and act with the node's rights.
+/// Without one the client would ask the node's metadata service, and act with the node's permissions.
 fn workload_identity(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<(AmazonS3ConfigKey, String)>> {
     let complete = |pair: [(&str, AmazonS3ConfigKey); 2]| {
         pair.into_iter().map(|(name, key)| Some((key, variable(name)?))).collect::<Option<Vec<_>>>()

@@ -12,14 +12,14 @@ pub struct Catalog {
     /// Sorted.
     pub chunks: Vec<Chunk>,
     /// Oldest first.
-    pub copies: Vec<Manifest>,
+    pub base_backups: Vec<Manifest>,
     /// Copies without a manifest, and when each was last written to.
     pub unfinished: Vec<(String, Timestamp)>,
     /// The same for those that were whole once, with what is wrong.
     pub damaged: Vec<(String, Timestamp, String)>,
 }
 
-/// The log between two gaps.
+/// The WAL or oplog between two gaps.
 #[derive(Clone, Debug, PartialEq)]
 struct Run {
     start: u64,
@@ -36,11 +36,11 @@ pub struct Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct RecoveryWindow {
     pub start: Timestamp,
     pub end: Timestamp,
-    /// No gap lies between it and the head, so it grows as the log is shipped. Right after the first copy its end may
-    /// still precede its start.
+    /// No gap lies between it and the head, so it grows as the WAL or oplog is archived. Right after the first base
+    /// backup its end may still precede its start.
     pub is_open: bool,
 }
 
@@ -48,9 +48,9 @@ pub struct Window {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub copy: Manifest,
-    /// Those that the log takes up to `end`.
+    /// Those that the WAL or oplog takes up to `end`.
     pub branches: Vec<Branch>,
-    /// In order, with no gap. They may overlap, and the first may start before the copy does.
+    /// In order, with no gap. They may overlap, and the first may start before the base backup does.
     pub steps: Vec<Step>,
     pub end: u64,
     /// The server stops before the first write after this. Absent means at `end`.
@@ -58,7 +58,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Leaves out the log after `end`.
+    /// Leaves out the WAL or oplog after `end`.
     pub fn cut(&mut self, end: u64) {
         self.branches.retain(|branch| branch.start < end || branch.id == self.copy.extent.branch);
         let needed = self.steps.partition_point(|step| step.end < end) + 1;
@@ -91,19 +91,19 @@ pub fn resume(heads: &[Head], branches: &[Branch]) -> Option<Head> {
 
 impl Catalog {
     /// Oldest first.
-    pub fn windows(&self) -> Vec<Window> {
+    pub fn windows(&self) -> Vec<RecoveryWindow> {
         let window = |run: &Run| {
-            let start = self.copies_in(run).next()?.finished;
+            let start = self.base_backups_in(run).next()?.finished;
             let is_open = self.head.as_ref().is_some_and(|head| run.end >= head.end);
-            (is_open || start <= run.time).then_some(Window { start, end: run.time, is_open })
+            (is_open || start <= run.time).then_some(RecoveryWindow { start, end: run.time, is_open })
         };
         self.runs().iter().filter_map(window).collect()
     }
 
     /// Oldest first.
-    pub fn usable_copies(&self) -> Vec<&Manifest> {
+    pub fn usable_base_backups(&self) -> Vec<&Manifest> {
         let runs = self.runs();
-        self.copies.iter().filter(|copy| runs.iter().any(|run| self.is_in(run, copy))).collect()
+        self.base_backups.iter().filter(|copy| runs.iter().any(|run| self.is_in(run, copy))).collect()
     }
 
     /// Without a target, it refuses to stop short of what is known to have been written.
@@ -116,7 +116,7 @@ impl Catalog {
             ensure!(stray.is_none(), "the object {HEADS}/{:016x} is missing", stray.map_or(0, |chunk| chunk.branch));
             return self.plan_along_head(None);
         };
-        // Writes that a takeover undid were there at that time, and the primary of that time shipped them.
+        // Writes that a takeover undid were there at that time, and the primary of that time archived them.
         let witness = heads().filter(|head| head.time >= time).min_by_key(|head| head.time);
         let was_undone = |old: &&Head| {
             let left = self.head.as_ref().and_then(|head| left_at(&head.branches, old.branch()));
@@ -131,7 +131,8 @@ impl Catalog {
     fn plan_along_head(&self, target: Option<Timestamp>) -> Result<Plan> {
         let (runs, windows) = (self.runs(), self.windows());
         let choice = runs.iter().rev().find_map(|run| {
-            let copy = self.copies_in(run).filter(|copy| target.is_none_or(|target| copy.finished <= target)).last()?;
+            let copy =
+                self.base_backups_in(run).filter(|copy| target.is_none_or(|target| copy.finished <= target)).last()?;
             let reaches = match target {
                 Some(target) => target <= run.time,
                 None => Some(run) == runs.last(),
@@ -142,10 +143,10 @@ impl Catalog {
             let spans: Vec<String> = windows.iter().map(|it| format!("{} to {}", it.start, it.end)).collect();
             let damage: String = self.damaged.iter().map(|(_, _, how)| format!("; {how}")).collect();
             match target {
-                _ if spans.is_empty() => bail!("no base copy has the log that it needs{damage}"),
+                _ if spans.is_empty() => bail!("no base backup has the WAL or oplog that it needs{damage}"),
                 Some(target) => bail!("{target} cannot be restored, only {}{damage}", spans.join(" and ")),
                 None => bail!(
-                    "the latest moment lies after a gap in the log; only {} can be restored{damage}",
+                    "the latest moment lies after a gap in the WAL or oplog; only {} can be restored{damage}",
                     spans.join(" and ")
                 ),
             }
@@ -158,8 +159,8 @@ impl Catalog {
         Ok(plan)
     }
 
-    fn copies_in<'a>(&'a self, run: &Run) -> impl Iterator<Item = &'a Manifest> {
-        self.copies.iter().filter(move |copy| self.is_in(run, copy))
+    fn base_backups_in<'a>(&'a self, run: &Run) -> impl Iterator<Item = &'a Manifest> {
+        self.base_backups.iter().filter(move |copy| self.is_in(run, copy))
     }
 
     fn is_in(&self, run: &Run, copy: &Manifest) -> bool {

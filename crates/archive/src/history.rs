@@ -1,4 +1,4 @@
-//! The folder of one life of one database.
+//! The folder of one incarnation of one database.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::bucket::Bucket;
 use crate::catalog::{Catalog, newest};
 use crate::model::{
-    COPIES, Chunk, HEADS, Head, LOG, MANIFEST, Manifest, ORIGIN, Origin, PART, SECRETS, in_copy, left_at,
+    BASE_BACKUPS, Chunk, HEADS, Head, LOG, MANIFEST, Manifest, ORIGIN, Origin, PART, SECRETS, in_base_backup, left_at,
 };
 use crate::seal::{self, Key};
 
@@ -39,7 +39,7 @@ impl std::fmt::Display for Damaged {
 impl std::error::Error for Damaged {}
 
 #[derive(Default)]
-struct CopyFolder {
+struct BaseBackupFolder {
     parts: u64,
     has_secrets: bool,
     has_manifest: bool,
@@ -48,12 +48,12 @@ struct CopyFolder {
 
 impl History {
     /// Another key begins another history, so that one key opens all of each.
-    pub fn of(bucket: Bucket, path: &str, life: &str, key: Option<Key>) -> Self {
-        Self { bucket, path: path.into(), id: id_of(life, key.as_ref()), key }
+    pub fn of(bucket: Bucket, path: &str, incarnation: &str, key: Option<Key>) -> Self {
+        Self { bucket, path: path.into(), id: id_of(incarnation, key.as_ref()), key }
     }
 
-    pub fn is_of(&self, life: &str) -> bool {
-        self.id == id_of(life, self.key.as_ref())
+    pub fn is_of(&self, incarnation: &str) -> bool {
+        self.id == id_of(incarnation, self.key.as_ref())
     }
 
     /// The same folder, through the same client.
@@ -106,7 +106,7 @@ impl History {
     }
 
     /// Puts the origin there unless one can be read, and returns the one that stands.
-    pub async fn keep_origin(&self, origin: Origin) -> Result<Origin> {
+    pub async fn ensure_origin(&self, origin: Origin) -> Result<Origin> {
         match self.record(ORIGIN).await {
             Ok(Some(found)) => Ok(found),
             Err(error) if !error.is::<Damaged>() => Err(error),
@@ -114,21 +114,21 @@ impl History {
         }
     }
 
-    /// The ids of the base copies that have been begun.
-    pub async fn copies(&self) -> Result<Vec<String>> {
-        self.bucket.folders(&self.locate(COPIES)).await
+    /// The ids of the base backups that have been begun.
+    pub async fn base_backups(&self) -> Result<Vec<String>> {
+        self.bucket.folders(&self.locate(BASE_BACKUPS)).await
     }
 
-    /// With each unbroken row of chunks as one, so that years of log take no more memory than a day's.
+    /// With each unbroken row of chunks as one, so that years of WAL or oplog take no more memory than a day's.
     pub async fn catalog(&self) -> Result<Catalog> {
         self.catalog_with(|_| false).await
     }
 
-    /// The chunks that are `wanted` stand as they are in the bucket. The log is read last, so that it has all that the
-    /// head and the manifests promise.
+    /// The chunks that are `wanted` stand as they are in the bucket. The WAL or oplog is read last, so that it has all
+    /// that the head and the manifests promise.
     pub async fn catalog_with(&self, mut wanted: impl FnMut(&Chunk) -> bool) -> Result<Catalog> {
-        let mut folders: BTreeMap<String, CopyFolder> = BTreeMap::new();
-        let mut entries = self.bucket.list(&self.locate(COPIES))?;
+        let mut folders: BTreeMap<String, BaseBackupFolder> = BTreeMap::new();
+        let mut entries = self.bucket.list(&self.locate(BASE_BACKUPS))?;
         while let Some(entry) = entries.try_next().await? {
             let Some((id, file)) = entry.name.split_once('/') else { continue };
             let folder = folders.entry(id.into()).or_default();
@@ -140,12 +140,12 @@ impl History {
         let mut catalog = Catalog::default();
         for (id, folder) in folders {
             match self.manifest(&id, &folder).await {
-                Ok(Some(manifest)) => catalog.copies.push(manifest),
+                Ok(Some(manifest)) => catalog.base_backups.push(manifest),
                 Ok(None) => catalog.unfinished.push((id, folder.written)),
                 Err(error) => catalog.damaged.push((id, folder.written, error.downcast::<Damaged>()?.0)),
             }
         }
-        catalog.copies.sort_by_key(|copy| copy.finished);
+        catalog.base_backups.sort_by_key(|copy| copy.finished);
         let heads = self.heads().await?;
         catalog.head = newest(&heads).cloned();
         catalog.old_heads = heads.into_iter().filter(|head| Some(head) != catalog.head.as_ref()).collect();
@@ -166,8 +166,8 @@ impl History {
         Ok(catalog)
     }
 
-    async fn manifest(&self, id: &str, folder: &CopyFolder) -> Result<Option<Manifest>> {
-        let name = in_copy(id, MANIFEST);
+    async fn manifest(&self, id: &str, folder: &BaseBackupFolder) -> Result<Option<Manifest>> {
+        let name = in_base_backup(id, MANIFEST);
         let manifest = if folder.has_manifest { self.record::<Manifest>(&name).await? } else { None };
         match manifest {
             Some(it) if folder.parts < it.parts || (it.secrets.is_some() && !folder.has_secrets) => {
@@ -182,16 +182,16 @@ impl History {
         deletions.buffered(AT_ONCE).try_collect().await
     }
 
-    /// The manifest goes first, so that half a copy is never taken for a whole one.
-    pub async fn delete_copy(&self, id: &str) -> Result<()> {
-        self.delete([in_copy(id, MANIFEST)]).await?;
-        self.delete_under(&format!("{COPIES}/{id}")).await
+    /// The manifest goes first, so that half a base backup is never taken for a whole one.
+    pub async fn delete_base_backup(&self, id: &str) -> Result<()> {
+        self.delete([in_base_backup(id, MANIFEST)]).await?;
+        self.delete_under(&format!("{BASE_BACKUPS}/{id}")).await
     }
 
     /// The origin goes last, so that a deletion that is cut short is taken up again.
     pub async fn delete_all(&self) -> Result<()> {
-        for id in self.copies().await? {
-            self.delete_copy(&id).await?;
+        for id in self.base_backups().await? {
+            self.delete_base_backup(&id).await?;
         }
         self.delete_under(LOG).await?;
         self.delete_under(HEADS).await?;
@@ -227,8 +227,8 @@ impl History {
     }
 }
 
-fn id_of(life: &str, key: Option<&Key>) -> String {
-    let seed = format!("{life}\n{}", key.map(Key::id).unwrap_or_default());
+fn id_of(incarnation: &str, key: Option<&Key>) -> String {
+    let seed = format!("{incarnation}\n{}", key.map(Key::id).unwrap_or_default());
     hex::encode(&ring::digest::digest(&ring::digest::SHA256, seed.as_bytes()).as_ref()[..8])
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub const ORIGIN: &str = "history";
 pub const HEADS: &str = "heads";
 pub const LOG: &str = "log";
-pub const COPIES: &str = "copies";
+pub const BASE_BACKUPS: &str = "copies";
 pub const STARTED: &str = "started";
 pub const MANIFEST: &str = "manifest";
 pub const SECRETS: &str = "secrets";
@@ -26,19 +26,19 @@ pub struct Origin {
     pub restore: Restore,
 }
 
-/// A stretch of the log that one primary wrote.
+/// The part of the WAL or oplog that one primary wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Branch {
     pub id: u64,
     pub start: u64,
 }
 
-/// How far a primary has shipped its log. Each branch has its own, so a deposed primary overwrites nothing.
+/// How far a primary has archived its WAL or oplog. Each branch has its own, so a deposed primary overwrites nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     /// Oldest first, and its own last.
     pub branches: Vec<Branch>,
-    /// The log from here to `end` was shipped without a break.
+    /// The WAL or oplog from here to `end` was archived without a break.
     pub since: u64,
     pub end: u64,
     /// Every write that was acknowledged before this is before `end`.
@@ -54,18 +54,18 @@ pub struct Chunk {
     pub time: Timestamp,
 }
 
-/// What a base copy needs of the log.
+/// What a base backup needs of the WAL or oplog.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extent {
     pub start: u64,
-    /// The data is whole once the log has been replayed to here, on `branch`.
+    /// The data is whole once the WAL or oplog has been replayed to here, on `branch`.
     pub end: u64,
     pub branch: u64,
     /// The server's version.
     pub server: String,
 }
 
-/// Written last, once the bucket has all that the copy needs.
+/// Written last, once the bucket has all that the base backup needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
@@ -90,19 +90,19 @@ impl Head {
         format!("{HEADS}/{:016x}", self.branch())
     }
 
-    /// Whether the copy's log has been shipped.
+    /// Whether the base backup's WAL or oplog has been archived.
     pub fn covers(&self, extent: &Extent) -> bool {
         self.since <= extent.start && extent.end <= self.end && is_on(&self.branches, extent)
     }
 }
 
-/// Where the log leaves this branch, if it takes it at all.
+/// Where the WAL or oplog leaves this branch, if it takes it at all.
 pub fn left_at(branches: &[Branch], id: u64) -> Option<u64> {
     let at = branches.iter().position(|branch| branch.id == id)?;
     Some(branches.get(at + 1).map_or(u64::MAX, |next| next.start))
 }
 
-/// A copy is useless if it holds writes that a failover undid.
+/// A base backup is useless if it holds writes that a failover undid.
 pub fn is_on(branches: &[Branch], extent: &Extent) -> bool {
     left_at(branches, extent.branch).is_some_and(|left| extent.end <= left)
 }
@@ -121,10 +121,10 @@ impl Chunk {
     }
 }
 
-pub fn in_copy(id: &str, file: &str) -> String {
-    format!("{COPIES}/{id}/{file}")
+pub fn in_base_backup(id: &str, file: &str) -> String {
+    format!("{BASE_BACKUPS}/{id}/{file}")
 }
 
 pub fn part_name(id: &str, number: u64) -> String {
-    in_copy(id, &format!("{PART}{number:08}"))
+    in_base_backup(id, &format!("{PART}{number:08}"))
 }

@@ -156,12 +156,12 @@ mod tests {
             let sealed = seal("a", &content, key.as_ref()).unwrap();
             holdfast_test_support::fuzz_within(MAX_OBJECT, &[&sealed], |bytes| {
                 assert!(open("a", bytes.into(), key.as_ref()).ok().is_none_or(|opened| opened == content));
-                // With its checksum mended, the damage reaches the cipher and the decompressor.
-                let mut mended = bytes.to_vec();
-                if mended.len() > HEADER {
-                    mended[CHECKSUM_AT..SALT_AT].copy_from_slice(&checksum("a", bytes));
+                // With its checksum repaired, the damage reaches the cipher and the decompressor.
+                let mut repaired = bytes.to_vec();
+                if repaired.len() > HEADER {
+                    repaired[CHECKSUM_AT..SALT_AT].copy_from_slice(&checksum("a", bytes));
                 }
-                let opened = open("a", mended, key.as_ref());
+                let opened = open("a", repaired, key.as_ref());
                 opened.inspect(|opened| assert!(key.is_none() || *opened == content)).is_ok()
             });
         }

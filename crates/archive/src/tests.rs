@@ -33,8 +33,8 @@ fn spans(catalog: &Catalog) -> Vec<(i64, i64, bool)> {
 
 #[test]
 fn an_idle_database_can_be_restored_up_to_its_heads_time() {
-    let (chunks, copies) = (vec![chunk(1, 0, 10, 5)], vec![copy(1, 0, 8, 4)]);
-    let catalog = Catalog { head: Some(head(&[(1, 0)], 10, 900)), chunks, copies, ..Catalog::default() };
+    let (chunks, base_backups) = (vec![chunk(1, 0, 10, 5)], vec![copy(1, 0, 8, 4)]);
+    let catalog = Catalog { head: Some(head(&[(1, 0)], 10, 900)), chunks, base_backups, ..Catalog::default() };
     assert_eq!(spans(&catalog), [(4, 900, true)]);
     assert_eq!(catalog.plan(Some(at(900))).unwrap().end, 10);
     for outside in [3, 901] {
@@ -46,12 +46,16 @@ fn an_idle_database_can_be_restored_up_to_its_heads_time() {
 #[test]
 fn a_gap_closes_the_window_and_the_latest_moment_is_refused_until_a_new_copy() {
     let chunks = vec![chunk(1, 0, 10, 5), chunk(1, 20, 30, 50)];
-    let mut catalog =
-        Catalog { head: Some(head(&[(1, 0)], 30, 60)), chunks, copies: vec![copy(1, 0, 8, 4)], ..Catalog::default() };
+    let mut catalog = Catalog {
+        head: Some(head(&[(1, 0)], 30, 60)),
+        chunks,
+        base_backups: vec![copy(1, 0, 8, 4)],
+        ..Catalog::default()
+    };
     assert_eq!(spans(&catalog), [(4, 5, false)]);
     assert!(catalog.plan(None).unwrap_err().to_string().contains("after a gap"));
     assert!(catalog.plan(Some(at(5))).is_ok() && catalog.plan(Some(at(6))).is_err());
-    catalog.copies.push(copy(1, 22, 25, 40));
+    catalog.base_backups.push(copy(1, 22, 25, 40));
     assert_eq!(spans(&catalog), [(4, 5, false), (40, 60, true)]);
     catalog.chunks.pop();
     assert!(catalog.plan(None).is_err(), "the head promises a chunk that is gone");
@@ -60,9 +64,9 @@ fn a_gap_closes_the_window_and_the_latest_moment_is_refused_until_a_new_copy() {
 #[test]
 fn what_a_failover_undid_is_never_restored() {
     let chunks = vec![chunk(1, 0, 20, 10), chunk(2, 15, 18, 30), chunk(1, 20, 25, 12)];
-    let copies = vec![copy(1, 0, 5, 4), copy(1, 10, 19, 11)];
+    let base_backups = vec![copy(1, 0, 5, 4), copy(1, 10, 19, 11)];
     let heads = [head(&[(1, 0)], 25, 99), head(&[(1, 0), (2, 15)], 18, 30)];
-    let catalog = Catalog { head: newest(&heads).cloned(), chunks, copies, ..Catalog::default() };
+    let catalog = Catalog { head: newest(&heads).cloned(), chunks, base_backups, ..Catalog::default() };
     let plan = catalog.plan(None).unwrap();
     assert_eq!(plan.copy.id, "at-4");
     assert_eq!(plan.steps.iter().map(|step| (step.chunk.branch, step.end)).collect::<Vec<_>>(), [(1, 15), (2, 18)]);
@@ -72,8 +76,13 @@ fn what_a_failover_undid_is_never_restored() {
 fn a_moment_before_a_lossy_takeover_has_the_writes_that_it_lost() {
     let (old, new) = (head(&[(1, 0)], 25, 50), head(&[(1, 0), (2, 15)], 18, 90));
     let chunks = vec![chunk(1, 0, 20, 10), chunk(2, 15, 18, 70), chunk(1, 20, 25, 40)];
-    let mut catalog =
-        Catalog { head: Some(new), old_heads: vec![old], chunks, copies: vec![copy(1, 0, 5, 4)], ..Catalog::default() };
+    let mut catalog = Catalog {
+        head: Some(new),
+        old_heads: vec![old],
+        chunks,
+        base_backups: vec![copy(1, 0, 5, 4)],
+        ..Catalog::default()
+    };
     assert_eq!([45, 60].map(|second| catalog.plan(Some(at(second))).unwrap().end), [25, 18]);
     catalog.head = catalog.old_heads.pop();
     assert!(catalog.plan(None).unwrap_err().to_string().contains("heads/0000000000000002 is missing"));
@@ -85,7 +94,7 @@ fn a_new_primary_ships_from_where_the_bucket_and_its_own_log_part() {
     for (case, heads, wanted) in [
         ("nothing yet", vec![], None),
         ("the old primary was behind", vec![head(&[(1, 0)], 40, 1)], Some(40)),
-        ("it shipped what was undone", vec![head(&[(1, 0)], 70, 1)], Some(50)),
+        ("it archived what was undone", vec![head(&[(1, 0)], 70, 1)], Some(50)),
         ("a rival left earlier", vec![head(&[(1, 0), (2, 30)], 90, 1)], Some(30)),
         ("its own head", vec![head(&[(1, 0)], 70, 1), head(&[(1, 0), (3, 50)], 60, 2)], Some(60)),
         ("the bucket began after they parted", vec![Head { since: 55, ..head(&[(1, 0)], 70, 1) }], None),
@@ -99,11 +108,11 @@ fn the_only_copy_outlives_its_retention_and_a_running_one_is_left_alone() {
     let catalog = Catalog {
         head: Some(head(&[(1, 0)], 30, 99_000)),
         chunks: vec![chunk(1, 0, 10, 1), chunk(1, 10, 30, 9)],
-        copies: vec![copy(1, 12, 14, 5)],
+        base_backups: vec![copy(1, 12, 14, 5)],
         unfinished: vec![("dead".into(), at(10)), ("running".into(), at(98_000))],
         ..Catalog::default()
     };
-    let wanted = Expired { copies: vec!["dead".into()], chunks: vec![chunk(1, 0, 10, 1)], heads: Vec::new() };
+    let wanted = Expired { base_backups: vec!["dead".into()], chunks: vec![chunk(1, 0, 10, 1)], heads: Vec::new() };
     assert_eq!(expired(&catalog, at(90_000), at(99_000)), wanted);
 }
 
@@ -130,9 +139,9 @@ fn fuzzed_heads_and_manifests_give_no_plan_with_a_gap() {
     holdfast_test_support::fuzz(&[sample], |bytes| {
         let Ok((head, copy)) = serde_json::from_slice(bytes) else { return false };
         let chunks = vec![chunk(1, 0, 10, 1), chunk(1, 10, 30, 3), chunk(2, 25, 40, 9)];
-        let catalog = Catalog { head: Some(head), chunks, copies: vec![copy], ..Catalog::default() };
-        let kept = catalog.usable_copies().pop().map(|copy| copy.id.clone());
-        assert!(kept.is_none_or(|kept| !expired(&catalog, at(5), at(10)).copies.contains(&kept)));
+        let catalog = Catalog { head: Some(head), chunks, base_backups: vec![copy], ..Catalog::default() };
+        let kept = catalog.usable_base_backups().pop().map(|copy| copy.id.clone());
+        assert!(kept.is_none_or(|kept| !expired(&catalog, at(5), at(10)).base_backups.contains(&kept)));
         let plans = [None, Some(at(3))].map(|target| catalog.plan(target));
         assert!(plans.iter().flatten().all(|plan| plan.steps.windows(2).all(|it| it[1].chunk.start <= it[0].end)));
         plans[0].is_ok()

@@ -32,7 +32,7 @@ impl Seat {
     }
 
     /// Without what a server would refuse.
-    fn lawful(mut self) -> Self {
+    fn normalized(mut self) -> Self {
         if self.arbiter {
             self.votes = true;
             self.tags.clear();
@@ -103,13 +103,13 @@ impl Set {
     }
 
     /// How many voters answer, and how many there are.
-    pub fn turnout(&self) -> (usize, usize) {
+    pub fn answering_voters(&self) -> (usize, usize) {
         (voters(&self.seats).filter(|seat| self.health(seat) != Health::Down).count(), voters(&self.seats).count())
     }
 
     /// A majority answers, and one of them may stand. During a switchover, only two members may.
     pub fn can_elect(&self) -> bool {
-        let (answering, voters) = self.turnout();
+        let (answering, voters) = self.answering_voters();
         answering * 2 > voters && self.seats.iter().any(|seat| seat.is_electable() && self.health(seat) != Health::Down)
     }
 
@@ -138,7 +138,7 @@ impl Set {
 }
 
 /// The one member that may start the set unasked.
-pub fn founder(listed: &[Listed]) -> Option<String> {
+pub fn bootstrap_member(listed: &[Listed]) -> Option<String> {
     wanted(listed).find(Seat::is_electable).map(|seat| seat.host)
 }
 
@@ -153,7 +153,7 @@ pub fn founding(listed: &[Listed]) -> Vec<Seat> {
 }
 
 fn wanted(listed: &[Listed]) -> impl Iterator<Item = Seat> {
-    listed.iter().filter(|member| member.wanted).map(|member| member.seat.clone().lawful())
+    listed.iter().filter(|member| member.wanted).map(|member| member.seat.clone().normalized())
 }
 
 fn voters(seats: &[Seat]) -> impl Iterator<Item = &Seat> {

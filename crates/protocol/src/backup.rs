@@ -1,5 +1,5 @@
-//! Backups. Only agents reach the bucket: the primary's ships the log and expires what is old, and any member's takes
-//! a base copy when its pod is [annotated](crate::layout::COPY_ANNOTATION). Times are in RFC 3339.
+//! Backups. Only agents reach the bucket: the primary's archives the WAL or oplog and expires what is old, and any
+//! member's takes a base backup when its pod is [annotated](crate::layout::COPY_ANNOTATION). Times are in RFC 3339.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Outcome, Problem, Sensitive};
 
-/// While [`Archive::end`] is absent, the window ends at most this long ago.
+/// While [`Archive::end`] is absent, the recovery window ends at most this long ago.
 pub const MAX_LAG_SECONDS: u64 = 60;
 /// In [`Restore::from`], this sets a history's id apart from the path.
 pub const HISTORY_SEPARATOR: char = '@';
@@ -26,7 +26,7 @@ pub struct Backups {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<Sensitive>,
     pub restore: Restore,
-    /// What the data is useless without, by name. Each base copy carries it, and only ever encrypted.
+    /// What the data is useless without, by name. Each base backup carries it, and only ever encrypted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<String, Sensitive>,
 }
@@ -42,7 +42,7 @@ pub struct Storage {
     /// Absent means the pod's workload identity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials: Option<Credentials>,
-    /// PEM text, trusted beside the public authorities.
+    /// PEM text, trusted beside the public CAs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca: Option<String>,
 }
@@ -73,14 +73,15 @@ pub struct Restore {
 #[serde(rename_all = "camelCase", default)]
 pub struct Archive {
     pub history: String,
-    /// The first moment of the newest window. Absent means that nothing can be restored, or that it is not known yet.
+    /// The first moment of the newest recovery window. Absent means that nothing can be restored, or that it is not
+    /// known yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<String>,
-    /// The window's last moment, once that stands still or is over [`MAX_LAG_SECONDS`] ago. A time that moved would
-    /// be a write at rest.
+    /// The recovery window's last moment, once that stands still or is over [`MAX_LAG_SECONDS`] ago. A time that moved
+    /// would be a write at rest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<String>,
-    /// The log is being shipped, and no base copy leads into it.
+    /// The WAL or oplog is being archived, and no base backup leads into it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_copy: bool,
     /// Base copies that finished before this are gone.
@@ -90,7 +91,8 @@ pub struct Archive {
     pub problem: Option<Problem>,
 }
 
-/// How an order for a base copy stands. It is `Done` only once the bucket also has the log that the copy needs.
+/// How an order for a base backup stands. It is `Done` only once the bucket also has the WAL or oplog that the base
+/// backup needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CopyState {
@@ -102,7 +104,7 @@ pub struct CopyState {
     pub started: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished: Option<String>,
-    /// Before compression. While the copy runs, it moves every few seconds.
+    /// Before compression. While the base backup runs, it moves every few seconds.
     #[serde(default)]
     pub bytes: u64,
     #[serde(default)]
@@ -110,18 +112,19 @@ pub struct CopyState {
 }
 
 pub mod reason {
-    /// In [`Archive::problem`](super::Archive): the bucket is out of reach or refuses, or the server gives no log.
+    /// In [`Archive::problem`](super::Archive): the bucket is out of reach or refuses, or the server gives no WAL or
+    /// oplog.
     pub const ARCHIVING_FAILED: &str = "ArchivingFailed";
-    /// The same: a stretch of the log is lost, and no base copy follows it yet.
+    /// The same: part of the WAL or oplog is lost, and no base backup follows it yet.
     pub const LOG_GAP: &str = "LogGap";
-    /// The same: the log is shipped, but the bucket cannot be listed or nothing in it deleted.
+    /// The same: the WAL or oplog is archived, but the bucket cannot be listed or nothing in it deleted.
     pub const UPKEEP_FAILED: &str = "UpkeepFailed";
-    /// The same: a base copy has lost an object.
+    /// The same: a base backup has lost an object.
     pub const COPY_DAMAGED: &str = "CopyDamaged";
     /// The same: another database keeps backups in this path. Both are whole, but a restore has to name one.
     pub const PATH_SHARED: &str = "PathShared";
     /// In `Report::activity`, with the progress as its message.
     pub const RESTORING: &str = "Restoring";
-    /// In `Report::problem`: the database has no data, and neither restores nor starts empty until this is mended.
+    /// In `Report::problem`: the database has no data, and neither restores nor starts empty until this is repaired.
     pub const RESTORE_FAILED: &str = "RestoreFailed";
 }

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::backup::Backups;
+use crate::{Sensitive, TlsFiles};
 
 /// What the bundles of all engines have in common.
 pub trait Bundled: Serialize + DeserializeOwned {
@@ -78,47 +78,4 @@ pub struct Bundle<C> {
     pub backups: Option<Backups>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.
     pub configs: BTreeMap<String, C>,
-}
-
-/// PEM text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct TlsFiles {
-    pub certificate: String,
-    pub key: Sensitive,
-    /// The authorities that client certificates are checked against.
-    pub ca: String,
-}
-
-/// Text that must not reach a log: it has no `Display`, and `Debug` hides it.
-#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Sensitive(String);
-
-impl Sensitive {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Sensitive {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("<hidden>")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn debug_output_hides_secrets() {
-        let tls = TlsFiles { certificate: "public".into(), key: Sensitive::new("hunter2"), ca: String::new() };
-        let text = format!("{tls:?}");
-        assert!(text.contains("public") && !text.contains("hunter2"), "{text}");
-    }
 }

@@ -23,7 +23,7 @@ pub const COPY_FILE: &str = "copy";
 pub const CONFIG_ANNOTATION: &str = "holdfast.dev/config";
 /// Holds a [`Request`](crate::Request) as JSON.
 pub const REQUEST_ANNOTATION: &str = "holdfast.dev/request";
-/// Orders a base copy from this member, by the id that the copy is to have. Removing it calls the copy off.
+/// Orders a base backup from this member, by the id that it is to have. Removing this cancels it.
 pub const COPY_ANNOTATION: &str = "holdfast.dev/copy";
 /// Holds the agent's [`Report`](crate::Report) as JSON.
 pub const REPORT_ANNOTATION: &str = "holdfast.dev/report";

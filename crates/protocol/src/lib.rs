@@ -19,13 +19,17 @@ mod capability;
 pub mod layout;
 pub mod mongodb;
 pub mod postgres;
+mod problem;
 mod report;
 mod request;
+mod secrets;
 
-pub use bundle::{Bundle, Bundled, Sensitive, TlsFiles};
+pub use bundle::{Bundle, Bundled};
 pub use capability::Capability;
-pub use report::{Handover, LiveStatus, Problem, Report, Role, VolumeState, reason};
+pub use problem::Problem;
+pub use report::{Handover, LiveStatus, Report, Role, VolumeState, reason};
 pub use request::{Action, Answer, Outcome, Request};
+pub use secrets::{Sensitive, TlsFiles};
 
 /// The version of these messages. An agent keeps its current bundle when offered one of a higher version.
 pub const VERSION: u32 = 1;

@@ -35,7 +35,7 @@ pub struct Bundle {
     pub serial: i64,
     /// The replica set's name.
     pub set: String,
-    /// Every member that exists or is wanted. The first that is wanted and electable founds the set.
+    /// Every member that exists or is wanted. The first that is wanted and electable bootstraps the set.
     pub members: Vec<Member>,
     /// The set has existed, so no agent may start one unasked.
     pub founded: bool,

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Capability, aerospike, backup};
+use crate::{Answer, Capability, Problem, aerospike, backup};
 
 /// A member's state. It holds nothing that changes at rest, because each change is a write to the API server.
 ///
@@ -62,7 +62,7 @@ pub struct Report {
     /// The latest changes of primary, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub handovers: Vec<Handover>,
-    /// Bytes of log that only this member held, and gave up when it last rejoined.
+    /// Bytes of WAL or oplog that only this member held, and gave up when it last rejoined.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub discarded_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +73,7 @@ pub struct Report {
     /// From the primary of a database that has backups.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archive: Option<Box<backup::Archive>>,
-    /// From a member whose pod holds an order for a base copy.
+    /// From a member whose pod holds an order for a base backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<Box<backup::CopyState>>,
     /// From the members of a restored MongoDB set, while the bundle has no [secrets](backup::Backups::secrets): the
@@ -105,19 +105,6 @@ pub enum VolumeState {
     #[default]
     #[serde(other)]
     Fine,
-}
-
-/// A CamelCase reason and a sentence for people.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problem {
-    pub reason: String,
-    pub message: String,
-}
-
-impl Problem {
-    pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into() }
-    }
 }
 
 /// The values of `Report::problem.reason`, and of its warnings.

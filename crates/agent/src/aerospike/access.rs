@@ -17,7 +17,7 @@ const CERTIFICATE_ONLY_SINCE: [u32; 2] = [8, 1];
 const NO_PASSWORD: &str = "nopassword";
 
 /// Makes the agents' own user, as the first user may do little else. A node needs it even to be told of its peers.
-pub async fn enrol(dialer: &Dialer, address: IpAddr) -> Result<()> {
+pub async fn create_agent_user(dialer: &Dialer, address: IpAddr) -> Result<()> {
     let mut session = Session { connection: dialer.dial(address).await?, dialer, address, refused: Vec::new() };
     let password = dialer.mounted.bundle.access.as_ref().map(|access| access.agent_password.clone());
     let user = User { name: AGENT_USER.into(), password, roles: AGENT_ROLES.map(Into::into).into() };

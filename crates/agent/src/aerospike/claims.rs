@@ -8,13 +8,13 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use super::first_use::{Claim, Claims};
-use crate::cluster::{Cluster, FIELD_MANAGER};
+use crate::api_client::{ApiClient, FIELD_MANAGER};
 
 fn claims(client: Client) -> Api<PersistentVolumeClaim> {
     Api::default_namespaced(client)
 }
 
-impl Claims for Cluster {
+impl Claims for ApiClient {
     async fn read(&self, name: &str) -> Result<Claim> {
         let metadata = self.with_client(async |client| Ok(claims(client).get(name).await?.metadata)).await?;
         let mut annotations = metadata.annotations.unwrap_or_default();
@@ -35,8 +35,8 @@ impl Claims for Cluster {
     }
 }
 
-async fn annotate(cluster: &Cluster, name: &str, uid: &str, annotations: Value) -> Result<()> {
+async fn annotate(api: &ApiClient, name: &str, uid: &str, annotations: Value) -> Result<()> {
     let patch = Patch::Merge(json!({ "metadata": { "uid": uid, "annotations": annotations } }));
     let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    cluster.with_client(async |client| Ok(claims(client).patch(name, &params, &patch).await.map(drop)?)).await
+    api.with_client(async |client| Ok(claims(client).patch(name, &params, &patch).await.map(drop)?)).await
 }

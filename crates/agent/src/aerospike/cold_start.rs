@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::conf::Section;
-use super::stability::Sighting;
+use super::stability::NodeState;
 use super::wire::Pairs;
 use crate::files;
 
@@ -51,14 +51,14 @@ impl StableStop {
     pub fn new(
         at: Timestamp,
         pod: &str,
-        seen: &BTreeMap<String, Sighting>,
+        seen: &BTreeMap<String, NodeState>,
         figures: &BTreeMap<String, String>,
     ) -> Self {
         let others = seen.iter().filter(|(other, _)| *other != pod);
         let is_replicated = |reply: &str| Pairs::new(reply).number("effective_replication_factor") >= Some(2);
         Self {
             at,
-            uptimes: others.map(|(other, sighting)| (other.clone(), sighting.uptime)).collect(),
+            uptimes: others.map(|(other, node_state)| (other.clone(), node_state.uptime)).collect(),
             replicated: figures
                 .iter()
                 .filter(|(_, reply)| is_replicated(reply))
@@ -68,7 +68,7 @@ impl StableStop {
     }
 
     /// How long to wait until every node is old enough for a restart to show.
-    pub fn unripe_for(&self) -> Duration {
+    pub fn time_until_valid(&self) -> Duration {
         Duration::from_secs(self.uptimes.values().min().map_or(0, |least| LEAST_UPTIME.saturating_sub(*least)))
     }
 
@@ -119,10 +119,10 @@ fn is_blank(path: &str) -> bool {
 pub fn doubt(
     stop: Option<&StableStop>,
     namespace: &str,
-    seen: &BTreeMap<String, Sighting>,
+    seen: &BTreeMap<String, NodeState>,
     now: Timestamp,
 ) -> Option<Doubt> {
-    let Some(stop) = stop.filter(|stop| stop.at <= now && stop.unripe_for().is_zero()) else {
+    let Some(stop) = stop.filter(|stop| stop.at <= now && stop.time_until_valid().is_zero()) else {
         return Some(Doubt::UnstableStop);
     };
     if stop.uptimes.is_empty() || !stop.replicated.contains(namespace) {
@@ -172,8 +172,8 @@ pub fn keeping(text: &str, namespaces: &[&str]) -> String {
 mod tests {
     use super::*;
 
-    fn nodes(uptimes: &[(&str, u64)]) -> BTreeMap<String, Sighting> {
-        uptimes.iter().map(|&(pod, uptime)| (pod.into(), Sighting { uptime, ..Sighting::default() })).collect()
+    fn nodes(uptimes: &[(&str, u64)]) -> BTreeMap<String, NodeState> {
+        uptimes.iter().map(|&(pod, uptime)| (pod.into(), NodeState { uptime, ..NodeState::default() })).collect()
     }
 
     fn second(second: i64) -> Timestamp {

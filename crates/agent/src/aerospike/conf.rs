@@ -123,7 +123,7 @@ pub fn seeded(text: &str, conf: &Section, seeds: &BTreeSet<IpAddr>) -> String {
 }
 
 /// The words of a fatal line of the server's log, without its time and its place in the source.
-pub fn complaint(line: &str) -> Option<String> {
+pub fn error_message(line: &str) -> Option<String> {
     let (_, rest) = [": CRITICAL (", ": FAILED ASSERTION ("].iter().find_map(|mark| line.split_once(mark))?;
     Some(rest.split_once("): (")?.1.split_once(") ")?.1.trim().to_owned())
 }
@@ -162,10 +162,10 @@ mod tests {
     }
 
     #[test]
-    fn only_a_fatal_line_is_a_complaint() {
+    fn only_a_fatal_line_is_an_error_message() {
         let fatal = "Dec 25 2026 10:00:00 GMT: CRITICAL (config): (cfg.c:1658) line 11 :: unknown name 'x'";
-        assert_eq!(complaint(fatal).unwrap(), "line 11 :: unknown name 'x'");
-        assert_eq!(complaint(&fatal.replace("CRITICAL", "WARNING")), None);
+        assert_eq!(error_message(fatal).unwrap(), "line 11 :: unknown name 'x'");
+        assert_eq!(error_message(&fatal.replace("CRITICAL", "WARNING")), None);
     }
 
     #[test]
@@ -182,9 +182,9 @@ mod tests {
     }
 
     #[test]
-    fn a_fuzzed_complaint_is_a_part_of_its_line() {
+    fn a_fuzzed_error_message_is_a_part_of_its_line() {
         holdfast_test_support::fuzz_text(&["GMT: CRITICAL (config): (cfg.c:1658) unknown name"], |line| {
-            complaint(line).inspect(|complaint| assert!(line.contains(complaint))).is_some()
+            error_message(line).inspect(|error_message| assert!(line.contains(error_message))).is_some()
         });
     }
 }

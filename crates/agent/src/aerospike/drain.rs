@@ -43,7 +43,7 @@ impl Drain {
 
     /// Quiesces this node if it is to leave, and undoes that if it no longer is. `figures` are by namespace.
     /// Says whether it is to leave and its partitions belong to others, who have them once the cluster is stable.
-    pub async fn tend(
+    pub async fn ensure(
         &mut self,
         dialer: &Dialer,
         nodes: &mut Nodes,

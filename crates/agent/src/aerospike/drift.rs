@@ -1,7 +1,7 @@
 //! Notices settings that somebody has changed on the running server.
 //!
-//! One that the manifest gives is put back. Any other is only reported, as it may be somebody's first aid. The measure is
-//! what the server itself said after it took the manifest, so that units and defaults need not be known here.
+//! One that the manifest gives is put back. Any other is only reported, as it may be somebody's first aid. The measure
+//! is what the server itself said after it took the manifest, so that units and defaults need not be known here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -54,7 +54,7 @@ pub struct Drift {
 
 impl Drift {
     /// `taken` are the manifest's settings that the server has. `spared` is a key that the agent itself overrides.
-    pub async fn tend(
+    pub async fn ensure(
         &mut self,
         dialer: &Dialer,
         nodes: &mut Nodes,
@@ -80,7 +80,7 @@ impl Drift {
         Ok(())
     }
 
-    /// Takes the server's word for what is new, and for what the manifest has changed.
+    /// Trusts the server on what is new, and on what the manifest has changed.
     fn learn(&mut self, taken: &Commands, found: &Values) {
         let changed = taken.iter().filter(|(command, value)| self.taken.get(*command) != Some(value));
         for setting in changed.filter_map(|(command, _)| Setting::of_command(command)) {

@@ -6,10 +6,10 @@ mod claims;
 mod clearing;
 mod cold_start;
 mod conf;
+mod coordinator;
 mod dial;
 mod drain;
 mod drift;
-mod duties;
 mod first_use;
 mod metrics;
 mod nodes;
@@ -47,7 +47,7 @@ type Mounts = mounts::Mounts<Bundle>;
 pub const AGENT: Engine = Engine { name: ENGINE, fenced: None, hidden_variables: &[], run: || Box::pin(run()) };
 
 /// Where this member runs.
-struct Place {
+struct Environment {
     pod: String,
     namespace: String,
     address: IpAddr,
@@ -61,7 +61,7 @@ async fn run() -> Result<()> {
     let mut agent = Agent::new()?;
     let pod = agent.pod.clone();
     let host = std::env::var(HOST_IP_VARIABLE).ok().and_then(|text| text.parse().ok());
-    let place = Place {
+    let environment = Environment {
         pod: pod.name(),
         namespace: pod.namespace.clone(),
         address: pod.address,
@@ -83,8 +83,8 @@ async fn run() -> Result<()> {
     let since = std::fs::metadata(AGENT_IN_POD).and_then(|it| it.modified()).context(AGENT_IN_POD)?;
     let spared = clearing::Spared { mounts: clearing::mount_points()?, since };
     let volumes =
-        first_use::Volumes { claims: agent.cluster.clone(), pod: place.pod.clone(), notes: TOOLS_DIR.into(), spared };
-    supervisor::Supervisor::new(place, mounts, volumes, agent.status.clone(), dialer)
+        first_use::Volumes { claims: agent.api.clone(), pod: environment.pod.clone(), notes: TOOLS_DIR.into(), spared };
+    supervisor::Supervisor::new(environment, mounts, volumes, agent.status.clone(), dialer)
         .run(agent.shutdown.requested())
         .await;
     agent.finish().await;

@@ -10,7 +10,7 @@ use hickory_resolver::TokioResolver;
 use holdfast_protocol::aerospike::{AGENT_USER, Member};
 
 use super::dial::Dialer;
-use super::stability::Sighting;
+use super::stability::NodeState;
 use super::wire::Connection;
 
 pub struct Nodes {
@@ -49,9 +49,9 @@ impl Link {
         Ok(values)
     }
 
-    async fn sight(&mut self, dialer: &Dialer, member: &Member) -> Result<Sighting> {
+    async fn query(&mut self, dialer: &Dialer, member: &Member) -> Result<NodeState> {
         let [node, statistics] = self.info(dialer, ["node", "statistics"]).await?;
-        Sighting::read(member, &node, &statistics).inspect_err(|_| self.connection = None)
+        NodeState::read(member, &node, &statistics).inspect_err(|_| self.connection = None)
     }
 }
 
@@ -90,17 +90,17 @@ impl Nodes {
         .await;
     }
 
-    pub async fn sight_own(&mut self, dialer: &Dialer, member: &Member) -> Result<Sighting> {
-        self.own.sight(dialer, member).await
+    pub async fn query_own(&mut self, dialer: &Dialer, member: &Member) -> Result<NodeState> {
+        self.own.query(dialer, member).await
     }
 
     /// What the other members say, by pod. Those that do not answer are left out.
-    pub async fn sight_others(&mut self, dialer: &Dialer) -> BTreeMap<String, Sighting> {
+    pub async fn query_others(&mut self, dialer: &Dialer) -> BTreeMap<String, NodeState> {
         let members = &dialer.mounted.bundle.members;
         self.locate(members).await;
         let asking = self.others.iter_mut().map(|(pod, link)| async move {
             let member = members.iter().find(|member| member.pod == *pod)?;
-            Some((pod.clone(), link.sight(dialer, member).await.ok()?))
+            Some((pod.clone(), link.query(dialer, member).await.ok()?))
         });
         join_all(asking).await.into_iter().flatten().collect()
     }

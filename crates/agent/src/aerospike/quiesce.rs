@@ -11,7 +11,7 @@ use super::dial::Dialer;
 use super::nodes::Nodes;
 use super::wire::{Pairs, is_error};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// Clients read the partition map once a second.
 const QUIET: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(250);
@@ -19,7 +19,7 @@ const TRAFFIC: [&str; 4] =
     ["client_read_success", "client_write_success", "client_proxy_complete", "batch_sub_proxy_complete"];
 
 pub async fn hand_over(dialer: &Dialer, nodes: &mut Nodes) {
-    match timeout(PATIENCE, quiesce(dialer, nodes)).await {
+    match timeout(TIMEOUT, quiesce(dialer, nodes)).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => tracing::warn!("stopping without a quiesce: {error:#}"),
         Err(_) => tracing::warn!("stopping although clients may still use this node"),
@@ -28,7 +28,7 @@ pub async fn hand_over(dialer: &Dialer, nodes: &mut Nodes) {
 
 async fn quiesce(dialer: &Dialer, nodes: &mut Nodes) -> Result<()> {
     // With nobody to take over, as when the whole cluster stops, there is no point.
-    if nodes.sight_others(dialer).await.is_empty() || is_error(&nodes.own().info(dialer, ["quiesce:"]).await?[0]) {
+    if nodes.query_others(dialer).await.is_empty() || is_error(&nodes.own().info(dialer, ["quiesce:"]).await?[0]) {
         return Ok(());
     }
     nodes.recluster(dialer).await;
@@ -46,7 +46,7 @@ async fn quiesce(dialer: &Dialer, nodes: &mut Nodes) -> Result<()> {
         }
         // A principal that was busy with another change has ignored us, or all the others are leaving too.
         if !is_quiesced && round % 12 == 0 {
-            if nodes.sight_others(dialer).await.is_empty() {
+            if nodes.query_others(dialer).await.is_empty() {
                 return Ok(());
             }
             nodes.recluster(dialer).await;

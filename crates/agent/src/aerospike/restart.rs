@@ -1,11 +1,11 @@
-//! A restart of the server inside its pod. The operator asks, but its word may be a minute old, so the agent looks again.
+//! A restart of the server inside its pod. The operator's request may be a minute old, so the agent checks again.
 
 use std::collections::BTreeMap;
 
 use holdfast_protocol::aerospike::Member;
 use holdfast_protocol::{Action, Request};
 
-use super::stability::Sighting;
+use super::stability::NodeState;
 
 /// The pods that are asked together, if this is a request for a restart. Any server that starts after it fulfils it.
 pub fn batch(request: &Request) -> Option<&[String]> {
@@ -16,7 +16,7 @@ pub fn batch(request: &Request) -> Option<&[String]> {
 }
 
 /// The first of a batch to stop ends the cluster's stability, so the rest need only see that no other node is down.
-pub fn is_spared(batch: &[String], members: &[Member], seen: &BTreeMap<String, Sighting>, stable: bool) -> bool {
+pub fn is_spared(batch: &[String], members: &[Member], seen: &BTreeMap<String, NodeState>, stable: bool) -> bool {
     let mut others = members.iter().filter(|member| !batch.contains(&member.pod));
     let has_joined = |member: &Member| seen.get(&member.pod).is_some_and(|it| it.size > 1);
     stable || members.len() == 1 || batch.len() > 1 && others.all(has_joined)
@@ -37,7 +37,7 @@ mod tests {
         ] {
             let pods = |letters: &str| letters.chars().map(String::from).collect::<Vec<_>>();
             let listed: Vec<_> = pods(members).into_iter().map(|pod| Member { pod, ..Member::default() }).collect();
-            let seen = pods(up).into_iter().map(|pod| (pod, Sighting { size: 2, ..Sighting::default() })).collect();
+            let seen = pods(up).into_iter().map(|pod| (pod, NodeState { size: 2, ..NodeState::default() })).collect();
             assert_eq!(is_spared(&pods(batch), &listed, &seen, stable), want, "{batch} of {members}, with {up} up");
         }
     }

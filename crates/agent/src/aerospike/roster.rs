@@ -45,7 +45,7 @@ fn id(node: &str) -> &str {
 }
 
 /// From the replies to `roster:` and `namespace/`. It holds only while all members agree and nothing migrates.
-pub fn judge(members: &[Member], roster: &str, statistics: &str) -> Verdict {
+pub fn evaluate(members: &[Member], roster: &str, statistics: &str) -> Verdict {
     let (lists, statistics) = (Pairs::split(roster, ':'), Pairs::new(statistics));
     let figures = ["dead_partitions", "unavailable_partitions", "replication-factor"].map(|it| statistics.number(it));
     let ([Some(current), Some(observed)], [Some(dead), Some(unavailable), Some(copies)]) =
@@ -99,9 +99,9 @@ mod tests {
             let member = |n| Member { node_id: format!("0a{n}"), off_roster: n < off, ..Member::default() };
             let lists = format!("roster={roster}:pending_roster={roster}:observed_nodes={observed}");
             let figures = format!("dead_partitions={dead};unavailable_partitions={unavailable};replication-factor=2");
-            assert_eq!(judge(&[0, 1, 2, 3].map(member), &lists, &figures), verdict, "{case}");
+            assert_eq!(evaluate(&[0, 1, 2, 3].map(member), &lists, &figures), verdict, "{case}");
         }
-        assert!(matches!(judge(&[], "ERROR:25:enterprise only", ""), Verdict::Blocked(_)));
+        assert!(matches!(evaluate(&[], "ERROR:25:enterprise only", ""), Verdict::Blocked(_)));
     }
 
     #[test]
@@ -109,7 +109,7 @@ mod tests {
         let members = [0, 1, 2].map(|n| Member { node_id: format!("0a{n}"), ..Member::default() });
         let figures = "dead_partitions=0;unavailable_partitions=0;replication-factor=2";
         holdfast_test_support::fuzz_text(&["roster=M1|A0@1,A1@2:observed_nodes=M1|A2@1,A1@2,A0@1"], |roster| {
-            let Verdict::Set(list) = judge(&members, roster, figures) else { return false };
+            let Verdict::Set(list) = evaluate(&members, roster, figures) else { return false };
             let observed = List::parse(Pairs::split(roster, ':').get("observed_nodes").unwrap());
             assert!(List::parse(&list).nodes.is_subset(&observed.nodes));
             true

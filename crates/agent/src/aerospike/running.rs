@@ -13,14 +13,14 @@ use jiff::Timestamp;
 
 use super::cold_start::StableStop;
 use super::conf::{self, Section};
+use super::coordinator::Coordinator;
 use super::dial::Dialer;
 use super::drain::{Drain, FILL_DELAY};
 use super::drift::Drift;
-use super::duties::Duties;
 use super::nodes::Nodes;
 use super::reload::Loaded;
-use super::stability::Sighting;
-use super::{Mounted, Place, access, restart, stability, usage};
+use super::stability::NodeState;
+use super::{Environment, Mounted, access, restart, stability, usage};
 use crate::clock;
 use crate::request::LastRequest;
 
@@ -32,7 +32,7 @@ pub struct Running {
     member: Member,
     seeds: BTreeSet<IpAddr>,
     loaded: Loaded,
-    duties: Duties,
+    coordinator: Coordinator,
     drift: Drift,
     drain: Drain,
     usage: BTreeMap<String, Usage>,
@@ -52,11 +52,11 @@ pub struct Running {
 }
 
 /// What the servers say at one moment.
-struct Survey {
+struct ClusterState {
     /// This node's, by namespace.
     figures: BTreeMap<String, String>,
     /// By pod.
-    seen: BTreeMap<String, Sighting>,
+    seen: BTreeMap<String, NodeState>,
     node: Node,
     obstacle: Option<Problem>,
 }
@@ -70,7 +70,7 @@ impl Running {
             dialer: Dialer { conf: Arc::new(conf), mounted },
             member,
             seeds,
-            duties: Duties::default(),
+            coordinator: Coordinator::default(),
             drift: Drift::default(),
             drain: Drain::default(),
             usage: BTreeMap::new(),
@@ -89,34 +89,34 @@ impl Running {
     }
 
     /// One round of asking and tending. Fails if our own server does not answer.
-    pub async fn look(&mut self, place: &Place, nodes: &mut Nodes) -> Result<Report> {
+    pub async fn observe(&mut self, environment: &Environment, nodes: &mut Nodes) -> Result<Report> {
         let dialer = self.dialer.clone();
         let bundle = &dialer.mounted.bundle;
         let [build, edition] = nodes.own().info(&dialer, ["build", "edition"]).await?;
         self.has_answered = true;
         if nodes.own().is_stranger {
-            access::enrol(&dialer, place.address).await?;
+            access::create_agent_user(&dialer, environment.address).await?;
         }
         let asked = self.fulfilled.pending(dialer.mounted.request.as_ref()).and_then(restart::batch);
         // The configuration that comes with a request is for the next server.
         if asked.is_none() {
             self.loaded.follow(&dialer, nodes).await?;
         }
-        self.drift.tend(&dialer, nodes, &self.loaded.live, self.drain.is_hurrying.then_some(FILL_DELAY)).await?;
+        self.drift.ensure(&dialer, nodes, &self.loaded.live, self.drain.is_hurrying.then_some(FILL_DELAY)).await?;
 
-        let Survey { figures, seen, node, mut obstacle } = self.survey(place, nodes).await?;
+        let ClusterState { figures, seen, node, mut obstacle } = self.query_cluster(environment, nodes).await?;
         self.reseed(nodes).await?;
         self.drain.hurry(&dialer, nodes, obstacle.is_none()).await?;
-        let listed = bundle.members.iter().find(|member| member.pod == place.pod).unwrap_or(&self.member);
-        let has_handed_over = self.drain.tend(&dialer, nodes, listed, &figures).await?;
+        let listed = bundle.members.iter().find(|member| member.pod == environment.pod).unwrap_or(&self.member);
+        let has_handed_over = self.drain.ensure(&dialer, nodes, listed, &figures).await?;
         if obstacle.is_none() {
-            obstacle = self.duties.tend_rosters(&dialer, nodes, &node).await?;
+            obstacle = self.coordinator.ensure_rosters(&dialer, nodes, &node).await?;
         }
         if obstacle.is_none() && self.tidied != node.key {
             nodes.own().info(&dialer, ["services-alumni-reset"]).await?;
             self.tidied.clone_from(&node.key);
         }
-        if self.duties.tend_access(&dialer, place.address, &node) {
+        if self.coordinator.ensure_access(&dialer, environment.address, &node) {
             self.acted_on.clone_from(&bundle.digest);
         } else if self.acted_on == bundle.digest {
             // It has just become the coordinator.
@@ -124,18 +124,18 @@ impl Running {
         }
 
         let mut pending_restart = self.loaded.pending_restart.clone();
-        pending_restart.extend(self.has_moved(place).then(|| "access addresses".into()));
+        pending_restart.extend(self.has_moved(environment).then(|| "access addresses".into()));
         let refusal = self.loaded.refusal().map(|message| Problem::new(reason::CONFIG_REFUSED, message));
         let stable = obstacle.is_none();
         if let Some(batch) = asked {
-            match self.can_start(place) {
+            match self.can_start(environment) {
                 Ok(()) => self.is_due_to_stop = restart::is_spared(batch, &bundle.members, &seen, stable),
                 Err(error) => obstacle = Some(Problem::new(WAITING, error.to_string())),
             }
         }
         let usage = |(name, reply): (&String, &String)| (name.clone(), usage::read(reply, self.usage.get(name)));
         self.usage = figures.iter().map(usage).collect();
-        let deletes = usage::fleeting_deletes(&dialer.conf, &figures).filter(|_| edition == COMMUNITY);
+        let deletes = usage::non_durable_deletes(&dialer.conf, &figures).filter(|_| edition == COMMUNITY);
         Ok(Report {
             warnings: self.warnings.iter().cloned().chain(self.drift.warning.clone()).chain(deletes).collect(),
             answer: self.fulfilled.answer(),
@@ -143,7 +143,7 @@ impl Running {
             bundle: self.acted_on.clone(),
             config: self.loaded.revision.clone(),
             pending_restart,
-            problem: refusal.or_else(|| self.duties.problem()),
+            problem: refusal.or_else(|| self.coordinator.problem()),
             node: Some(Node {
                 build,
                 edition,
@@ -158,7 +158,7 @@ impl Running {
         })
     }
 
-    async fn survey(&mut self, place: &Place, nodes: &mut Nodes) -> Result<Survey> {
+    async fn query_cluster(&mut self, environment: &Environment, nodes: &mut Nodes) -> Result<ClusterState> {
         self.stable_stop = None;
         let (dialer, at, mut figures) = (&self.dialer, Timestamp::now(), BTreeMap::new());
         // First, so that a quiesce in them is older than the migrations that are seen next.
@@ -166,35 +166,35 @@ impl Running {
             let [reply] = nodes.own().info(dialer, [&format!("namespace/{}", namespace.name)]).await?;
             figures.insert(namespace.name.clone(), reply);
         }
-        let mut seen = nodes.sight_others(dialer).await;
-        seen.insert(place.pod.clone(), nodes.sight_own(dialer, &self.member).await?);
-        let (node, obstacle) = stability::judge(&place.pod, &dialer.mounted.bundle.members, &seen);
-        self.stable_stop = obstacle.is_none().then(|| StableStop::new(at, &place.pod, &seen, &figures));
-        Ok(Survey { figures, seen, node, obstacle })
+        let mut seen = nodes.query_others(dialer).await;
+        seen.insert(environment.pod.clone(), nodes.query_own(dialer, &self.member).await?);
+        let (node, obstacle) = stability::evaluate(&environment.pod, &dialer.mounted.bundle.members, &seen);
+        self.stable_stop = obstacle.is_none().then(|| StableStop::new(at, &environment.pod, &seen, &figures));
+        Ok(ClusterState { figures, seen, node, obstacle })
     }
 
     /// Brings `stable_stop` up to date for a stop that is about to happen.
-    pub async fn last_look(&mut self, place: &Place, nodes: &mut Nodes) -> Result<()> {
-        self.survey(place, nodes).await?;
-        if let Some(wait) = self.stable_stop.as_ref().map(StableStop::unripe_for).filter(|wait| !wait.is_zero()) {
+    pub async fn observe_before_stop(&mut self, environment: &Environment, nodes: &mut Nodes) -> Result<()> {
+        self.query_cluster(environment, nodes).await?;
+        if let Some(wait) = self.stable_stop.as_ref().map(StableStop::time_until_valid).filter(|wait| !wait.is_zero()) {
             tokio::time::sleep(wait).await;
-            self.survey(place, nodes).await?;
+            self.query_cluster(environment, nodes).await?;
         }
         Ok(())
     }
 
     /// Fails while a new server would have to wait for the operator.
-    fn can_start(&self, place: &Place) -> Result<()> {
+    fn can_start(&self, environment: &Environment) -> Result<()> {
         let Mounted { bundle, config, .. } = &*self.dialer.mounted;
-        let member = bundle.members.iter().find(|member| member.pod == place.pod).unwrap_or(&self.member);
-        conf::fill(&config.text, member, place.address, place.host).map(drop)
+        let member = bundle.members.iter().find(|member| member.pod == environment.pod).unwrap_or(&self.member);
+        conf::fill(&config.text, member, environment.address, environment.host).map(drop)
     }
 
     /// The server would now be started with other values for its placeholders.
-    fn has_moved(&self, place: &Place) -> bool {
+    fn has_moved(&self, environment: &Environment) -> bool {
         let Mounted { bundle, config, .. } = &*self.dialer.mounted;
-        let fill = |member| conf::fill(&config.text, member, place.address, place.host).ok();
-        let now = bundle.members.iter().find(|member| member.pod == place.pod).filter(|now| **now != self.member);
+        let fill = |member| conf::fill(&config.text, member, environment.address, environment.host).ok();
+        let now = bundle.members.iter().find(|member| member.pod == environment.pod).filter(|now| **now != self.member);
         now.and_then(fill).zip(fill(&self.member)).is_some_and(|(now, then)| now != then)
     }
 

@@ -17,7 +17,7 @@ const MAX_NAMED: usize = 5;
 
 /// One node's own view.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sighting {
+pub struct NodeState {
     /// Empty unless it is in a cluster.
     pub key: String,
     pub size: u32,
@@ -29,7 +29,7 @@ pub struct Sighting {
     pub uptime: u64,
 }
 
-impl Sighting {
+impl NodeState {
     pub fn read(member: &Member, node: &str, statistics: &str) -> Result<Self> {
         ensure!(is_same_node(node, &member.node_id), "node {node} answers in place of {}", member.node_id);
         let pairs = Pairs::new(statistics);
@@ -51,13 +51,13 @@ pub fn is_same_node(one: &str, other: &str) -> bool {
 }
 
 /// This node's part of the report, and what keeps the cluster from being stable. `seen` is by pod.
-pub fn judge(pod: &str, members: &[Member], seen: &BTreeMap<String, Sighting>) -> (Node, Option<Problem>) {
+pub fn evaluate(pod: &str, members: &[Member], seen: &BTreeMap<String, NodeState>) -> (Node, Option<Problem>) {
     let own = seen.get(pod).cloned().unwrap_or_default();
     let pods = || members.iter().map(|member| &member.pod);
-    let named = |is: &dyn Fn(Option<&Sighting>) -> bool| -> Vec<String> {
+    let named = |is: &dyn Fn(Option<&NodeState>) -> bool| -> Vec<String> {
         pods().filter(|pod| is(seen.get(*pod))).take(MAX_NAMED).cloned().collect()
     };
-    let is_with_us = |other: &Sighting| !own.key.is_empty() && other.key == own.key && other.size == own.size;
+    let is_with_us = |other: &NodeState| !own.key.is_empty() && other.key == own.key && other.size == own.size;
     let silent = named(&|other| other.is_none());
     let apart = named(&|other| other.is_some_and(|other| !is_with_us(other)));
     let obstacle = if !silent.is_empty() {
@@ -91,31 +91,35 @@ pub fn judge(pod: &str, members: &[Member], seen: &BTreeMap<String, Sighting>) -
 mod tests {
     use super::*;
 
-    fn sighting(key: &str, size: u32, migrating: u64) -> Option<Sighting> {
-        Some(Sighting { key: key.into(), size, balanced: !key.is_empty(), migrating, objects: 1, uptime: 9 })
+    fn node_state(key: &str, size: u32, migrating: u64) -> Option<NodeState> {
+        Some(NodeState { key: key.into(), size, balanced: !key.is_empty(), migrating, objects: 1, uptime: 9 })
     }
 
-    fn judged(pod: &str, sightings: [Option<Sighting>; 3]) -> (Node, Option<Problem>) {
+    fn evaluated(pod: &str, node_states: [Option<NodeState>; 3]) -> (Node, Option<Problem>) {
         let members = ["a", "b", "c"].map(|pod| Member { pod: pod.into(), ..Member::default() });
-        let seen = members.iter().zip(sightings).filter_map(|(member, it)| Some((member.pod.clone(), it?)));
-        judge(pod, &members, &seen.collect())
+        let seen = members.iter().zip(node_states).filter_map(|(member, it)| Some((member.pod.clone(), it?)));
+        evaluate(pod, &members, &seen.collect())
     }
 
     #[test]
     fn a_cluster_is_stable_only_if_every_node_says_so() {
-        let (fine, large) = (|| sighting("K", 3, 0), || sighting("K", 4, 0));
-        let unbalanced = fine().map(|it| Sighting { balanced: false, ..it });
-        for (case, sightings, obstacle) in [
+        let (fine, large) = (|| node_state("K", 3, 0), || node_state("K", 4, 0));
+        let unbalanced = fine().map(|it| NodeState { balanced: false, ..it });
+        for (case, node_states, obstacle) in [
             ("at rest", [fine(), fine(), fine()], None),
             ("survivors have yet to notice a stop", [fine(), None, fine()], Some("no answer from b")),
-            ("the port is open, no more", [fine(), sighting("", 0, 0), fine()], Some("not in this node's cluster: b")),
-            ("a cluster of one", [fine(), fine(), sighting("L", 1, 0)], Some("not in this node's cluster: c")),
-            ("we have yet to join", [sighting("", 0, 0), fine(), fine()], Some("this node is not in the cluster")),
+            (
+                "the port is open, no more",
+                [fine(), node_state("", 0, 0), fine()],
+                Some("not in this node's cluster: b"),
+            ),
+            ("a cluster of one", [fine(), fine(), node_state("L", 1, 0)], Some("not in this node's cluster: c")),
+            ("we have yet to join", [node_state("", 0, 0), fine(), fine()], Some("this node is not in the cluster")),
             ("a removed node lingers", [large(), large(), large()], Some("the cluster has 4 nodes, and should have 3")),
-            ("another finishes later", [fine(), fine(), sighting("K", 3, 1)], Some("partitions are migrating")),
+            ("another finishes later", [fine(), fine(), node_state("K", 3, 1)], Some("partitions are migrating")),
             ("another is rebalancing", [fine(), unbalanced, fine()], Some("partitions are migrating")),
         ] {
-            let (node, found) = judged("a", sightings);
+            let (node, found) = evaluated("a", node_states);
             assert_eq!(found.as_ref().map(|it| &*it.message), obstacle, "{case}");
             assert_eq!(node.stable, obstacle.is_none(), "{case}");
         }
@@ -123,17 +127,17 @@ mod tests {
 
     #[test]
     fn the_first_member_of_a_majority_coordinates() {
-        let split = || [sighting("L", 1, 0), sighting("K", 2, 9), sighting("K", 2, 0)];
-        assert_eq!(["a", "b", "c"].map(|pod| judged(pod, split()).0.coordinator), [false, true, false]);
+        let split = || [node_state("L", 1, 0), node_state("K", 2, 9), node_state("K", 2, 0)];
+        assert_eq!(["a", "b", "c"].map(|pod| evaluated(pod, split()).0.coordinator), [false, true, false]);
     }
 
     #[test]
     fn a_stranger_at_a_members_address_is_not_that_member() {
         let member = Member { node_id: "0a1".into(), ..Member::default() };
         let statistics = "cluster_size=0;cluster_key=0;objects=0;migrate_partitions_remaining=0";
-        assert_eq!(Sighting::read(&member, "A1", statistics).unwrap(), Sighting::default());
-        assert!(Sighting::read(&member, "A10", statistics).is_err());
-        assert!(Sighting::read(&member, "A1", "ERROR:4:no").is_err());
+        assert_eq!(NodeState::read(&member, "A1", statistics).unwrap(), NodeState::default());
+        assert!(NodeState::read(&member, "A10", statistics).is_err());
+        assert!(NodeState::read(&member, "A1", "ERROR:4:no").is_err());
     }
 
     #[test]
@@ -142,9 +146,9 @@ mod tests {
         let sample = "cluster_size=1;cluster_key=AB;objects=5;migrate_partitions_remaining=0;cluster_integrity=true;\
                   migrate_allowed=true";
         holdfast_test_support::fuzz_text(&[sample], |statistics| {
-            let Ok(sighting) = Sighting::read(&members[0], "A1", statistics) else { return false };
-            let (node, _) = judge("a", &members, &[("a".into(), sighting.clone())].into());
-            assert!(sighting.migrating == 0 || !node.stable && node.migrating > 0);
+            let Ok(node_state) = NodeState::read(&members[0], "A1", statistics) else { return false };
+            let (node, _) = evaluate("a", &members, &[("a".into(), node_state.clone())].into());
+            assert!(node_state.migrating == 0 || !node.stable && node.migrating > 0);
             node.stable
         });
     }

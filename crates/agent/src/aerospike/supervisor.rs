@@ -19,7 +19,7 @@ use super::dial::{self, Dialer};
 use super::first_use::{Claims, Volumes};
 use super::nodes::Nodes;
 use super::running::Running;
-use super::{Mounted, Mounts, Place, quiesce, reuse};
+use super::{Environment, Mounted, Mounts, quiesce, reuse};
 use crate::backoff::CrashBackoff;
 use crate::child::Child;
 use crate::{clock, files};
@@ -35,14 +35,14 @@ const UNREACHABLE_AFTER: Duration = Duration::from_secs(15);
 /// Reading a large device takes hours, during which the last failure is old news.
 const PAST_FAILURE_AFTER: Duration = Duration::from_secs(60);
 /// A clean stop writes out what the server has buffered. The pod's grace period is the real limit.
-const STOP_PATIENCE: Duration = Duration::from_secs(3600);
+const STOP_TIMEOUT: Duration = Duration::from_secs(3600);
 /// No grace period ends a stop inside the pod.
-const RESTART_PATIENCE: Duration = Duration::from_secs(600);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a start waits for a node's answer, before it keeps what `cold-start-empty` would erase.
-const PEER_PATIENCE: Duration = Duration::from_secs(20);
+const PEER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Supervisor<C> {
-    place: Place,
+    environment: Environment,
     mounts: Mounts,
     volumes: Volumes<C>,
     nodes: Nodes,
@@ -63,15 +63,15 @@ pub struct Supervisor<C> {
 
 impl<C: Claims> Supervisor<C> {
     pub fn new(
-        place: Place,
+        environment: Environment,
         mounts: Mounts,
         volumes: Volumes<C>,
         live: watch::Sender<LiveStatus>,
         dialer: watch::Sender<Option<Dialer>>,
     ) -> Self {
         Self {
-            nodes: Nodes::new(&place.pod, place.address),
-            place,
+            nodes: Nodes::new(&environment.pod, environment.address),
+            environment,
             mounts,
             volumes,
             live,
@@ -91,21 +91,22 @@ impl<C: Claims> Supervisor<C> {
             () = termination => {}
             () = self.supervise() => {}
         }
-        self.stop("the pod is ending", STOP_PATIENCE).await;
+        self.stop("the pod is ending", STOP_TIMEOUT).await;
     }
 
-    async fn stop(&mut self, why: &str, patience: Duration) {
+    async fn stop(&mut self, why: &str, time_limit: Duration) {
         tracing::info!("stopping: {why}");
         self.publish(waiting("Stopping", why));
         // It stays in place meanwhile, as the pod's end may cut a restart short, and must not kill it.
         if let Some((child, running)) = &mut self.server {
             if running.has_answered {
-                if has_stores(running) && running.last_look(&self.place, &mut self.nodes).await.is_ok() {
-                    record_stop(running, &self.place);
+                if has_stores(running) && running.observe_before_stop(&self.environment, &mut self.nodes).await.is_ok()
+                {
+                    record_stop(running, &self.environment);
                 }
                 quiesce::hand_over(&running.dialer, &mut self.nodes).await;
             }
-            child.stop(patience).await;
+            child.stop(time_limit).await;
         }
         self.server = None;
     }
@@ -115,7 +116,7 @@ impl<C: Claims> Supervisor<C> {
             let mounted = self.mounts.borrow_and_update().clone();
             let report = if self.server.is_some() { self.watch(&mounted).await } else { self.start(&mounted).await };
             if self.server.as_ref().is_some_and(|(_, running)| running.is_due_to_stop) {
-                self.stop("the server is restarting inside its pod", RESTART_PATIENCE).await;
+                self.stop("the server is restarting inside its pod", RESTART_TIMEOUT).await;
                 continue;
             }
             self.publish(report);
@@ -145,12 +146,14 @@ impl<C: Claims> Supervisor<C> {
         let outcome = tokio::select! {
             biased;
             () = child.ended() => None,
-            outcome = running.look(&self.place, &mut self.nodes) => Some(outcome),
+            outcome = running.observe(&self.environment, &mut self.nodes) => Some(outcome),
         };
         let revision = running.revision().to_owned();
         match outcome {
             Some(Ok(mut report)) => {
-                if let Err(error) = cold_start::forget(&cold_start::record_path(&mounted.config, &self.place.tools)) {
+                if let Err(error) =
+                    cold_start::forget(&cold_start::record_path(&mounted.config, &self.environment.tools))
+                {
                     report.warnings.push(Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
                 }
                 (self.backoff.problem, self.proved, self.reached) = (None, revision, clock::now());
@@ -174,7 +177,7 @@ impl<C: Claims> Supervisor<C> {
                 let message = exit.map(|exit| exit.to_string()).unwrap_or_default();
                 let reason = if is_refusal { reason::CONFIG_REFUSED } else { reason::SERVER_FAILED };
                 if has_stores(running) {
-                    record_stop(running, &self.place);
+                    record_stop(running, &self.environment);
                 }
                 self.server = None;
                 self.fail(&revision, Problem::new(reason, message))
@@ -189,18 +192,18 @@ impl<C: Claims> Supervisor<C> {
         if !self.backoff.is_due(clock::now()) {
             return Report::default();
         }
-        let Some(member) = mounted.bundle.members.iter().find(|member| member.pod == self.place.pod) else {
+        let Some(member) = mounted.bundle.members.iter().find(|member| member.pod == self.environment.pod) else {
             return waiting(WAITING, "the operator has yet to list this pod as a member");
         };
         // A copy of the pod and its Secret, as a restore into another namespace makes, would join the original cluster.
-        if let Some(theirs) = member.namespace().filter(|theirs| *theirs != self.place.namespace) {
+        if let Some(theirs) = member.namespace().filter(|theirs| *theirs != self.environment.namespace) {
             let message = format!(
                 "the list of members is that of a cluster in the namespace {theirs}; the operator writes this one's once \
                  the AerospikeCluster is here too"
             );
             return waiting(WAITING, &message);
         }
-        let text = match conf::fill(&mounted.config.text, member, self.place.address, self.place.host) {
+        let text = match conf::fill(&mounted.config.text, member, self.environment.address, self.environment.host) {
             Ok(text) => text,
             Err(error) => return waiting(WAITING, &error.to_string()),
         };
@@ -223,7 +226,7 @@ impl<C: Claims> Supervisor<C> {
         let conf = Section::parse(&text);
         let doubts = self.doubts(&conf, mounted).await;
         if let Some((_, Doubt::Silent(pod))) = doubts.iter().find(|(_, doubt)| matches!(doubt, Doubt::Silent(_)))
-            && clock::since(*self.asking_since.get_or_insert_with(clock::now)) < PEER_PATIENCE
+            && clock::since(*self.asking_since.get_or_insert_with(clock::now)) < PEER_TIMEOUT
         {
             return waiting(STARTING, &format!("asking {pod} whether this node may start empty"));
         }
@@ -248,8 +251,8 @@ impl<C: Claims> Supervisor<C> {
         if namespaces.is_empty() {
             return Vec::new();
         }
-        let stop = StableStop::read(&cold_start::record_path(&mounted.config, &self.place.tools));
-        let seen = self.nodes.sight_others(&Dialer { conf: Arc::new(conf.clone()), mounted: mounted.clone() }).await;
+        let stop = StableStop::read(&cold_start::record_path(&mounted.config, &self.environment.tools));
+        let seen = self.nodes.query_others(&Dialer { conf: Arc::new(conf.clone()), mounted: mounted.clone() }).await;
         let doubt = |name: &str| Some((name.into(), cold_start::doubt(stop.as_ref(), name, &seen, Timestamp::now())?));
         namespaces.into_iter().filter_map(doubt).collect()
     }
@@ -258,11 +261,11 @@ impl<C: Claims> Supervisor<C> {
         for directory in conf.directories() {
             std::fs::create_dir_all(&directory).with_context(|| format!("making {}", directory.display()))?;
         }
-        let file = self.place.tools.join("aerospike.conf");
+        let file = self.environment.tools.join("aerospike.conf");
         files::update(&file, text)?;
-        let mut command = Command::new(&self.place.server[0]);
-        command.args(&self.place.server[1..]).arg("--foreground").arg("--config-file").arg(file);
-        Child::start(command, conf::complaint, &[])
+        let mut command = Command::new(&self.environment.server[0]);
+        command.args(&self.environment.server[1..]).arg("--foreground").arg("--config-file").arg(file);
+        Child::start(command, conf::error_message, &[])
     }
 
     fn fail(&mut self, revision: &str, problem: Problem) -> Report {
@@ -300,8 +303,8 @@ fn has_stores(running: &Running) -> bool {
 }
 
 /// Also without `cold-start-empty`, which the edit behind this stop may be adding.
-fn record_stop(running: &Running, place: &Place) {
-    let path = cold_start::record_path(&running.dialer.mounted.config, &place.tools);
+fn record_stop(running: &Running, environment: &Environment) {
+    let path = cold_start::record_path(&running.dialer.mounted.config, &environment.tools);
     if let Some(Err(error)) = running.stable_stop.as_ref().map(|stop| stop.write(&path)) {
         tracing::warn!("the next start will keep this node's records: {error:#}");
     }

@@ -31,9 +31,9 @@ pub async fn secure(stream: TcpStream, conf: &Section, given: Option<&TlsFiles>)
     };
 
     let mut roots = RootCertStore::empty();
-    let authorities = pem(given.map(|it| &*it.ca), "ca-file")?;
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authorities.as_bytes()).flatten());
-    ensure!(!roots.is_empty(), "no authority's certificate was found for {name}");
+    let ca = pem(given.map(|it| &*it.ca), "ca-file")?;
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten());
+    ensure!(!roots.is_empty(), "no CA's certificate was found for {name}");
     let provider = crate::crypto::provider();
     let verifier = Verifier { roots, name: name.into(), algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;

@@ -42,7 +42,7 @@ fn coarse(used: u64, limit: u64, reported: Option<u64>) -> u64 {
 }
 
 /// For Community Edition, where a delete only drops the record from the index. `figures` are by namespace.
-pub fn fleeting_deletes(conf: &Section, figures: &BTreeMap<String, String>) -> Option<Problem> {
+pub fn non_durable_deletes(conf: &Section, figures: &BTreeMap<String, String>) -> Option<Problem> {
     let has_deleted = |name: &String| {
         let pairs = figures.get(name).map(|reply| Pairs::new(reply));
         pairs.is_some_and(|pairs| pairs.iter().any(|(key, count)| key.ends_with("_delete_success") && count != "0"))

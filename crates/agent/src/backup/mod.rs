@@ -1,12 +1,12 @@
 //! Backups, for any engine that has a [`Source`]. They run on a thread of their own, so that neither a slow bucket nor
-//! a large copy delays an election.
+//! a large base backup delays an election.
 
-mod account;
-mod copier;
-mod keeper;
+mod archiver;
+mod base_backup;
 pub mod restore;
-mod shipper;
+mod retention;
 mod source;
+mod status;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -23,21 +23,21 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::mounts::Mounts;
-use account::Account;
 pub use source::{Identity, Piece, Source, Tip};
+use status::BackupStatus;
 
-/// How long a stop waits for the last of the log to be shipped.
+/// How long a stop waits for the last of the WAL or oplog to be archived.
 const FLUSH: Duration = Duration::from_secs(5);
 
 /// What the operator asks for.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wanted {
+pub struct DesiredBackups {
     pub backups: Option<Backups>,
-    /// The id of a base copy to take.
+    /// The id of a base backup to take.
     pub copy: Option<String>,
 }
 
-impl Wanted {
+impl DesiredBackups {
     pub fn follow<B: Bundled<Config: Send + Sync> + Send + Sync + 'static>(
         mut mounts: Mounts<B>,
         backups: fn(&B) -> &Option<Backups>,
@@ -64,17 +64,17 @@ impl Wanted {
 
 #[derive(Clone)]
 pub struct Handle {
-    wanted: watch::Receiver<Wanted>,
-    account: watch::Receiver<Account>,
+    wanted: watch::Receiver<DesiredBackups>,
+    status: watch::Receiver<BackupStatus>,
     flushes: mpsc::Sender<oneshot::Sender<()>>,
 }
 
 /// How a history is reached. Tests put a bucket in memory here.
 type Opener = dyn Fn(&Backups, Duration) -> Result<Bucket> + Send;
 
-/// The two sources are for the log and for base copies.
-pub fn start<S: Source>(wanted: watch::Receiver<Wanted>, log: S, copies: S) -> Handle {
-    let (handle, work) = prepare(wanted, log, copies, Box::new(open_bucket));
+/// The two sources are for the WAL or oplog and for base backups.
+pub fn start<S: Source>(wanted: watch::Receiver<DesiredBackups>, log: S, base_backups: S) -> Handle {
+    let (handle, work) = prepare(wanted, log, base_backups, Box::new(open_bucket));
     std::thread::spawn(move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime.block_on(work()),
         Err(error) => tracing::error!("backups cannot start: {error}"),
@@ -83,30 +83,34 @@ pub fn start<S: Source>(wanted: watch::Receiver<Wanted>, log: S, copies: S) -> H
 }
 
 fn prepare<S: Source>(
-    wanted: watch::Receiver<Wanted>,
+    wanted: watch::Receiver<DesiredBackups>,
     log: S,
-    copies: S,
+    base_backups: S,
     open: Box<Opener>,
 ) -> (Handle, impl AsyncFnOnce() + Send) {
-    let (account, (flushes, flush_requests)) = (watch::Sender::default(), mpsc::channel(2));
-    let handle = Handle { wanted: wanted.clone(), account: account.subscribe(), flushes: flushes.clone() };
+    let (status, (flushes, flush_requests)) = (watch::Sender::default(), mpsc::channel(2));
+    let handle = Handle { wanted: wanted.clone(), status: status.subscribe(), flushes: flushes.clone() };
     let work = async move || {
-        let shared = Shared { wanted, account, open, flushes };
-        tokio::join!(shipper::run(&shared, log, flush_requests), keeper::run(&shared), copier::run(&shared, copies));
+        let shared = Shared { wanted, status, open, flushes };
+        tokio::join!(
+            archiver::run(&shared, log, flush_requests),
+            retention::run(&shared),
+            base_backup::run(&shared, base_backups)
+        );
     };
     (handle, work)
 }
 
 impl Handle {
     pub fn add_to(&self, live: &mut LiveStatus) {
-        self.account.borrow().add_to(live, Timestamp::now());
+        self.status.borrow().add_to(live, Timestamp::now());
     }
 
     pub fn metrics(&self, text: &mut String) {
-        self.account.borrow().metrics(text, Timestamp::now());
+        self.status.borrow().metrics(text, Timestamp::now());
     }
 
-    /// Ships what is left of the log, if this member has any to ship and the bucket is quick.
+    /// Archives what is left of the WAL or oplog, if this member has any to archive and the bucket is quick.
     pub async fn flush(&self) {
         if self.wanted.borrow().usable().is_some() {
             flush(&self.flushes).await;
@@ -122,31 +126,31 @@ async fn flush(flushes: &mpsc::Sender<oneshot::Sender<()>>) {
 }
 
 struct Shared {
-    wanted: watch::Receiver<Wanted>,
-    account: watch::Sender<Account>,
+    wanted: watch::Receiver<DesiredBackups>,
+    status: watch::Sender<BackupStatus>,
     open: Box<Opener>,
     flushes: mpsc::Sender<oneshot::Sender<()>>,
 }
 
 impl Shared {
-    fn history(&self, backups: &Backups, identity: &Identity, patience: Duration) -> Result<History> {
+    fn history(&self, backups: &Backups, identity: &Identity, time_limit: Duration) -> Result<History> {
         let key = backups.key.as_ref().map(Key::new);
-        Ok(History::of((self.open)(backups, patience)?, &backups.path, &identity.life, key))
+        Ok(History::of((self.open)(backups, time_limit)?, &backups.path, &identity.incarnation, key))
     }
 }
 
-/// Tells whether a copy has the secrets as they are now.
+/// Tells whether a base backup has the secrets as they are now.
 fn secrets_digest(backups: &Backups) -> Option<String> {
     let key = Key::new(backups.key.as_ref().filter(|_| !backups.secrets.is_empty())?);
     Some(key.digest(&serde_json::to_vec(&backups.secrets).ok()?))
 }
 
-fn open_bucket(backups: &Backups, patience: Duration) -> Result<Bucket> {
+fn open_bucket(backups: &Backups, time_limit: Duration) -> Result<Bucket> {
     let storage = backups.storage.as_ref().context(
-        "its backup policy cannot be used, so nobody can tell whether it has backups to restore; mend the \
+        "its backup policy cannot be used, so nobody can tell whether it has backups to restore; repair the \
          BackupPolicy, or remove the annotation holdfast.dev/backup-policy",
     )?;
-    Bucket::open(storage, patience)
+    Bucket::open(storage, time_limit)
 }
 
 /// Runs `work` afresh for each value that `select` gives.

@@ -1,7 +1,7 @@
 //! What backups need of an engine.
 
 use anyhow::Result;
-use holdfast_archive::{Branch, CopyWriter, Extent};
+use holdfast_archive::{BaseBackupWriter, Branch, Extent};
 use jiff::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,10 +9,10 @@ pub struct Identity {
     /// It survives a restore.
     pub lineage: String,
     /// The same on all members of one database, and on no other. A restore changes it.
-    pub life: String,
+    pub incarnation: String,
 }
 
-/// The end of a primary's log.
+/// The end of a primary's WAL or oplog.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tip {
     /// Oldest first. The first starts at zero.
@@ -37,22 +37,23 @@ pub trait Source: Send + 'static {
     /// `None` unless this member is the primary. It is asked every second.
     async fn tip(&mut self) -> Result<Option<Tip>>;
 
-    /// Where a log that starts now begins. No later base copy may need an earlier position.
+    /// Where an archive that starts now begins. No later base backup may need an earlier position.
     async fn begin(&mut self) -> Result<u64>;
 
-    /// Whether so much log is waiting that it should be shipped now, and not with the next ten seconds'.
+    /// Whether so much WAL or oplog is waiting that it should be archived now, and not with the next ten seconds'.
     fn is_much(&self, _from: u64, _to: u64) -> bool {
         false
     }
 
-    /// The log after `from`, up to `to` at most and of about `limit` bytes. `None` if the server no longer has it.
+    /// The WAL or oplog after `from`, up to `to` at most and of about `limit` bytes. `None` if the server no longer has
+    /// it.
     async fn read(&mut self, from: u64, to: u64, limit: usize) -> Result<Option<Piece>>;
 
-    /// The bucket has the log up to here.
+    /// The bucket has the WAL or oplog up to here.
     async fn release(&mut self, _position: u64) -> Result<()> {
         Ok(())
     }
 
     /// Writes the data as a tar stream of folders and plain files.
-    async fn copy(&mut self, sink: &mut CopyWriter) -> Result<Extent>;
+    async fn copy(&mut self, sink: &mut BaseBackupWriter) -> Result<Extent>;
 }

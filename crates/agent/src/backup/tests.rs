@@ -1,15 +1,15 @@
-//! The shared loops, on a log in memory. The lab's `backups` suite has the real servers and a real bucket.
+//! The shared loops, on a server in memory. The lab's `backups` suite has the real servers and a real bucket.
 
 use std::sync::{Arc, Mutex};
 
-use holdfast_archive::{Branch, CopyWriter, Extent, STARTED, in_copy};
+use holdfast_archive::{BaseBackupWriter, Branch, Extent, STARTED, in_base_backup};
 use holdfast_protocol::Outcome;
 use holdfast_protocol::backup::{Storage, reason};
 
-use super::account::{Shipping, Survey};
+use super::status::{Archiving, Inventory};
 use super::*;
 
-/// The start and the end of the log that the server has.
+/// The start and the end of the WAL or oplog that the server has.
 #[derive(Clone, Default)]
 struct Server(Arc<Mutex<(u64, u64)>>);
 
@@ -17,7 +17,7 @@ impl Source for Server {
     const ENGINE: &str = "test";
 
     async fn identity(&mut self) -> Result<Option<Identity>> {
-        Ok(Some(Identity { lineage: "lineage".into(), life: "life".into() }))
+        Ok(Some(Identity { lineage: "lineage".into(), incarnation: "life".into() }))
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {
@@ -36,7 +36,7 @@ impl Source for Server {
         Ok((from >= self.0.lock().unwrap().0).then(|| Piece { end: to, bytes: vec![0; (to - from) as usize] }))
     }
 
-    async fn copy(&mut self, sink: &mut CopyWriter) -> Result<Extent> {
+    async fn copy(&mut self, sink: &mut BaseBackupWriter) -> Result<Extent> {
         sink.write(b"data").await?;
         let (start, end) = *self.0.lock().unwrap();
         Ok(Extent { start, end, branch: 1, server: String::new() })
@@ -61,7 +61,7 @@ async fn a_gap_is_reported_until_a_copy_follows_it_and_an_interrupted_copy_is_a_
     let (server, bucket) = (Server(Arc::new(Mutex::new((0, 10)))), Bucket::in_memory());
     let backups =
         Backups { storage: Some(Storage::default()), path: "db".into(), keep_seconds: 999, ..Backups::default() };
-    let wanted = watch::Sender::new(Wanted { backups: Some(backups), copy: None });
+    let wanted = watch::Sender::new(DesiredBackups { backups: Some(backups), copy: None });
     let history = History::of(bucket.clone(), "db", "life", None);
     let (handle, work) =
         prepare(wanted.subscribe(), server.clone(), server.clone(), Box::new(move |_, _| Ok(bucket.clone())));
@@ -75,8 +75,8 @@ async fn a_gap_is_reported_until_a_copy_follows_it_and_an_interrupted_copy_is_a_
     };
     let scene = async {
         assert_eq!(archive(|it| it.needs_copy).await.problem, None);
-        history.put_record(&in_copy("cut", STARTED), &Timestamp::now()).await.unwrap();
-        assert_eq!(copy("cut").await.message, "the agent restarted during the copy");
+        history.put_record(&in_base_backup("cut", STARTED), &Timestamp::now()).await.unwrap();
+        assert_eq!(copy("cut").await.message, "the agent restarted during the base backup");
         assert_eq!(copy("../up").await.outcome, Outcome::Failed);
         let done = copy("first").await;
         assert_eq!((done.outcome, done.bytes), (Outcome::Done, 4));
@@ -95,14 +95,17 @@ async fn a_gap_is_reported_until_a_copy_follows_it_and_an_interrupted_copy_is_a_
 }
 
 #[test]
-fn a_window_that_stops_following_gets_its_end_even_if_the_shipper_hangs() {
+fn a_window_that_stops_following_gets_its_end_even_if_the_archiver_hangs() {
     let at = |second| Timestamp::from_second(second).unwrap();
-    let window = Some(holdfast_archive::Window { start: at(10), end: at(20), is_open: true });
-    let shipping =
-        Shipping { until: at(100), survey: Some(Survey { window, ..Survey::default() }), ..Shipping::default() };
+    let window = Some(holdfast_archive::RecoveryWindow { start: at(10), end: at(20), is_open: true });
+    let archiving = Archiving {
+        until: at(100),
+        inventory: Some(Inventory { window, ..Inventory::default() }),
+        ..Archiving::default()
+    };
     let archive = |now| {
         let mut live = LiveStatus::default();
-        Account { shipping: Some(shipping.clone()), ..Account::default() }.add_to(&mut live, at(now));
+        BackupStatus { archiving: Some(archiving.clone()), ..BackupStatus::default() }.add_to(&mut live, at(now));
         live.report.archive.unwrap()
     };
     assert_eq!(archive(110), archive(140), "it would be a write at rest");

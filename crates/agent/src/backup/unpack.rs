@@ -47,8 +47,8 @@ impl Unpacker {
 
     fn join(&mut self) -> Result<()> {
         self.parts = None;
-        let thread = self.thread.take().context("the copy is unpacked already")?;
-        thread.join().map_err(|_| anyhow!("it panicked"))?.context("unpacking the base copy")
+        let thread = self.thread.take().context("the base backup is unpacked already")?;
+        thread.join().map_err(|_| anyhow!("it panicked"))?.context("unpacking the base backup")
     }
 }
 

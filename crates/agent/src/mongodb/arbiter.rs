@@ -20,13 +20,13 @@ pub fn is_unauthorized(error: &Error) -> bool {
 }
 
 /// A client with one connection, because a login is a conversation and holds for its own connection only.
-pub struct Line {
+pub struct ArbiterClient {
     options: ClientOptions,
     key: Sensitive,
     client: OnceCell<Mutex<Client>>,
 }
 
-impl Line {
+impl ArbiterClient {
     pub fn new(mut options: ClientOptions, key: Sensitive) -> Self {
         (options.credential, options.max_pool_size) = (None, Some(1));
         Self { options, key, client: OnceCell::new() }

@@ -90,7 +90,7 @@ impl Configuration {
     }
 }
 
-/// A set gets it when it is founded, and keeps it.
+/// A set gets it when it is bootstrapped, and keeps it.
 pub fn set_id(configuration: &Document) -> Option<String> {
     Some(configuration.get_document("settings").ok()?.get_object_id("replicaSetId").ok()?.to_hex())
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use ring::rand::{SystemRandom, generate};
 
-use super::memory;
+use super::state;
 use crate::files;
 
 /// The storage engine's own files begin with this, in the data directory and in the journal.
@@ -87,13 +87,13 @@ fn pair(data: &Path, journal: &Path) -> Result<()> {
     [theirs, ours].iter().try_for_each(|path| files::store(path, &token))
 }
 
-/// Leaves only the agent's memory. [`place_journal`] then clears a journal that lies elsewhere.
+/// Leaves only the agent's state file. [`place_journal`] then clears a journal that lies elsewhere.
 pub fn empty(data: &Path) -> Result<()> {
-    empty_but(data, memory::FILE)
+    empty_but(data, state::FILE)
 }
 
 pub fn empty_but(data: &Path, kept: &str) -> Result<()> {
-    for name in files::names(data)?.iter().filter(|name| ![kept, memory::FILE, "lost+found"].contains(&name.as_str())) {
+    for name in files::names(data)?.iter().filter(|name| ![kept, state::FILE, "lost+found"].contains(&name.as_str())) {
         let path = data.join(name);
         // A mount point can be emptied, but not removed.
         files::remove(&path).or_else(|error| match files::names(&path) {
@@ -101,7 +101,7 @@ pub fn empty_but(data: &Path, kept: &str) -> Result<()> {
             _ => Err(error),
         })?;
     }
-    files::sync_parent(&data.join(memory::FILE))
+    files::sync_parent(&data.join(state::FILE))
 }
 
 fn journal_files(journal: &Path) -> Result<Vec<String>> {
@@ -168,9 +168,9 @@ mod tests {
     fn data_is_not_opened_without_its_journal() {
         let data = tempfile::tempdir().unwrap();
         symlink(data.path().join("absent"), data.path().join("journal")).unwrap();
-        ["WiredTiger.wt", memory::FILE].iter().try_for_each(|name| fs::write(data.path().join(name), "")).unwrap();
+        ["WiredTiger.wt", state::FILE].iter().try_for_each(|name| fs::write(data.path().join(name), "")).unwrap();
         assert!(place_journal(data.path(), None).unwrap_err().to_string().contains("not mounted"));
         empty(data.path()).and_then(|()| place_journal(data.path(), None)).unwrap();
-        assert_eq!(files::names(data.path()).unwrap(), [memory::FILE]);
+        assert_eq!(files::names(data.path()).unwrap(), [state::FILE]);
     }
 }

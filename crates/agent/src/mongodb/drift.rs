@@ -1,4 +1,4 @@
-//! Keeps the settings in force equal to those that the server was started with, which anyone with the right can change.
+//! Keeps the settings in force equal to those that the server was started with, which an administrator can change.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -7,7 +7,7 @@ use holdfast_protocol::Problem;
 use mongodb::bson::{Bson, Document, doc};
 use serde_json::Value;
 
-use super::job::Chore;
+use super::job::RecurringJob;
 use super::session::{Failure, Session, documents, integer};
 use super::view::State;
 use crate::child;
@@ -40,7 +40,7 @@ enum Setting {
 /// For one run of the server.
 pub struct Drift {
     started: Arc<Started>,
-    chore: Chore<bool>,
+    job: RecurringJob<bool>,
 }
 
 struct Started {
@@ -62,12 +62,12 @@ impl Drift {
             .map(|(name, setting)| (name.to_owned(), setting));
         let settings = parameters.chain(options).map(|(name, setting)| (name, setting, OnceLock::new())).collect();
         let oplog_megabytes = given(OPLOG_SIZE).and_then(|size| size.as_i64().or_else(|| size.as_str()?.parse().ok()));
-        Self { started: Arc::new(Started { settings, oplog_megabytes }), chore: Chore::default() }
+        Self { started: Arc::new(Started { settings, oplog_megabytes }), job: RecurringJob::default() }
     }
 
-    pub fn tend(&mut self, session: &Session, state: State) {
+    pub fn ensure(&mut self, session: &Session, state: State) {
         let has_oplog = matches!(state, State::Primary | State::Secondary);
-        self.chore.tend(has_oplog, || {
+        self.job.ensure(has_oplog, || {
             let (session, started) = (session.clone(), self.started.clone());
             async move { started.repair(&session, has_oplog).await }
         });
@@ -75,7 +75,7 @@ impl Drift {
 
     /// The differences that could not be repaired.
     pub fn warning(&self) -> Option<Problem> {
-        child::summary(self.chore.refusals.clone()).map(|message| Problem::new("SettingNotInForce", message))
+        child::summary(self.job.refusals.clone()).map(|message| Problem::new("SettingNotInForce", message))
     }
 }
 

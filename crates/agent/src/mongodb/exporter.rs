@@ -70,7 +70,7 @@ impl Exporter {
 }
 
 /// Why the bundle's metrics cannot be served.
-pub fn objection(bundle: &Bundle) -> Option<String> {
+pub fn tls_error(bundle: &Bundle) -> Option<String> {
     let error = acceptor(bundle.metrics.as_ref()?.tls.as_ref()?).err()?;
     Some(format!("the certificate for metrics: {error:#}"))
 }
@@ -103,14 +103,14 @@ mod tests {
     use http_body_util::BodyExt;
 
     use super::super::Mounted;
-    use super::super::backup::Link;
+    use super::super::backup::BackupSource;
     use super::*;
 
     fn exporter(metrics: Option<Metrics>) -> Exporter {
         let bundle = Bundle { metrics, ..Bundle::default() };
         let mounted = Mounted { bundle, revision: String::new(), config: Default::default(), request: None };
         let (mounts, session) = (watch::channel(Arc::new(mounted)).1, watch::channel(None).1);
-        let source = Link::new(mounts.clone(), session.clone());
+        let source = BackupSource::new(mounts.clone(), session.clone());
         Exporter {
             backups: crate::backup::start(watch::Sender::default().subscribe(), source.clone(), source),
             mounts,

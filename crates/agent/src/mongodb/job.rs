@@ -1,4 +1,4 @@
-//! Slow work that the member's loop starts, and looks at again on a later turn.
+//! Slow work that the member's loop starts, and checks in a later step.
 
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ impl<T> Drop for Job<T> {
 }
 
 /// A job that is done for each new `K`, soon again after a passing failure, and otherwise now and then.
-pub struct Chore<K> {
+pub struct RecurringJob<K> {
     job: Option<Job<Result<Vec<String>, Failure>>>,
     key: Option<K>,
     is_done: bool,
@@ -46,17 +46,17 @@ pub struct Chore<K> {
     /// What the server refused in the last whole run.
     pub refusals: Vec<String>,
     /// Why the last run did not get to its end.
-    pub setback: Option<Failure>,
+    pub last_failure: Option<Failure>,
 }
 
-impl<K> Default for Chore<K> {
+impl<K> Default for RecurringJob<K> {
     fn default() -> Self {
-        Self { job: None, key: None, is_done: false, due: Duration::ZERO, refusals: Vec::new(), setback: None }
+        Self { job: None, key: None, is_done: false, due: Duration::ZERO, refusals: Vec::new(), last_failure: None }
     }
 }
 
-impl<K: PartialEq> Chore<K> {
-    pub fn tend<F>(&mut self, key: K, work: impl FnOnce() -> F)
+impl<K: PartialEq> RecurringJob<K> {
+    pub fn ensure<F>(&mut self, key: K, work: impl FnOnce() -> F)
     where
         F: Future<Output = Result<Vec<String>, Failure>> + Send + 'static,
     {
@@ -72,15 +72,15 @@ impl<K: PartialEq> Chore<K> {
         let Some(outcome) = Job::collect(&mut self.job) else { return };
         self.due = clock::now() + RECHECK;
         match outcome {
-            Ok(refusals) => (self.refusals, self.is_done, self.setback) = (refusals, true, None),
+            Ok(refusals) => (self.refusals, self.is_done, self.last_failure) = (refusals, true, None),
             Err(Failure::Refused { message, .. }) => {
-                (self.refusals, self.is_done, self.setback) = (vec![message], true, None)
+                (self.refusals, self.is_done, self.last_failure) = (vec![message], true, None)
             }
             Err(failure) => {
-                if self.setback.as_ref() != Some(&failure) {
+                if self.last_failure.as_ref() != Some(&failure) {
                     tracing::info!("trying again after: {failure}");
                 }
-                (self.setback, self.due) = (Some(failure), clock::now() + RETRY);
+                (self.last_failure, self.due) = (Some(failure), clock::now() + RETRY);
             }
         }
     }

@@ -1,27 +1,27 @@
 //! MongoDB replica sets. The servers replicate and elect by themselves. Each agent talks to its own server alone, and
 //! decides from what that reports, so it can be restarted at any point.
 
-mod account;
 mod arbiter;
 mod backup;
+mod bundle_serial;
 mod configuration;
 mod data;
 mod drift;
-mod duties;
 mod exporter;
 mod feature_version;
+mod health;
 mod job;
 mod member;
-mod memory;
 mod metrics;
-mod recency;
+mod report;
 mod requests;
 mod running;
 mod server;
 mod session;
 mod settings;
-mod standing;
-mod succession;
+mod state;
+mod switchover;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -38,7 +38,7 @@ use holdfast_protocol::mongodb::{ARBITER, Bundle, ENGINE, JOURNAL_DIR, PRIMARY, 
 use tokio::sync::watch;
 
 use crate::agent::{Agent, Engine};
-use crate::backup::Wanted;
+use crate::backup::DesiredBackups;
 use crate::mounts;
 use crate::reporter::RoleLabel;
 use exporter::Exporter;
@@ -55,7 +55,7 @@ const ROLES: RoleLabel = RoleLabel {
 
 /// What surrounds the server, apart from its data.
 #[derive(Clone)]
-struct Site {
+struct Environment {
     program: PathBuf,
     /// For the files that the agent renders.
     files: PathBuf,
@@ -64,7 +64,7 @@ struct Site {
     ipv6: bool,
 }
 
-impl Site {
+impl Environment {
     fn in_pod(ipv6: bool) -> Self {
         let files = Path::new(TOOLS_DIR).join(ENGINE);
         Self { program: "mongod".into(), files, journal: JOURNAL_DIR.into(), bind: "*", ipv6 }
@@ -82,7 +82,7 @@ impl Site {
         self.files.join("server.pem")
     }
 
-    fn authority_file(&self) -> PathBuf {
+    fn ca_file(&self) -> PathBuf {
         self.files.join("ca.crt")
     }
 }
@@ -91,8 +91,8 @@ async fn run() -> Result<()> {
     let mut agent = Agent::new()?;
     let Some(mounts) = agent.shutdown.or_complete(mounts::watch::<Bundle>()).await else { return Ok(()) };
     let session = watch::Sender::new(None);
-    let source = backup::Link::new(mounts.clone(), session.subscribe());
-    let wanted = Wanted::follow(mounts.clone(), |bundle| &bundle.backups);
+    let source = backup::BackupSource::new(mounts.clone(), session.subscribe());
+    let wanted = DesiredBackups::follow(mounts.clone(), |bundle| &bundle.backups);
     let backups = crate::backup::start(wanted, source.clone(), source.clone());
     let exporter = Exporter {
         backups: backups.clone(),
@@ -108,7 +108,8 @@ async fn run() -> Result<()> {
         exporter.serve(port).await?;
     }
     let links = member::Links { mounts, live: agent.status.clone(), session, backups, source };
-    member::run(Site::in_pod(agent.pod.address.is_ipv6()), agent.pod.name(), links, agent.shutdown.requested()).await;
+    member::run(Environment::in_pod(agent.pod.address.is_ipv6()), agent.pod.name(), links, agent.shutdown.requested())
+        .await;
     agent.finish().await;
     Ok(())
 }

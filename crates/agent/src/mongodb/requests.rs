@@ -4,28 +4,28 @@ use anyhow::{Context, Result, bail, ensure};
 use holdfast_protocol::Action;
 use holdfast_protocol::mongodb::Bundle;
 
-use super::duties::Situation;
 use super::job::Job;
+use super::tasks::Inputs;
 use super::view::State;
-use super::{configuration, succession};
+use super::{configuration, switchover};
 use crate::request;
 
-pub enum Errand {
+pub enum RequestWork {
     /// Ends with what to tell the user.
     Job(Job<Result<String>>),
     /// It needs the server stopped, so the member does it itself.
     Rebuild,
 }
 
-/// `situation` is absent if the server fails to start, or does not answer. An error is a refusal.
-pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
-    let Some(situation) = situation else {
+/// `inputs` is absent if the server fails to start, or does not answer. An error is a refusal.
+pub fn begin(action: &Action, inputs: Option<&Inputs>) -> Result<RequestWork> {
+    let Some(inputs) = inputs else {
         ensure!(*action == Action::Rebuild, "this member's server is not running");
-        return Ok(Errand::Rebuild);
+        return Ok(RequestWork::Rebuild);
     };
-    let Situation { view, pod, .. } = *situation;
-    let (session, mounted, set) = (situation.session.clone(), situation.mounted.clone(), situation.set.clone());
-    let bundle = &situation.mounted.bundle;
+    let Inputs { view, pod, .. } = *inputs;
+    let (session, mounted, set) = (inputs.session.clone(), inputs.mounted.clone(), inputs.set.clone());
+    let bundle = &inputs.mounted.bundle;
     let job = match action {
         Action::Switchover { to } => {
             ensure!(view.state == State::Primary, "{pod} is not the primary");
@@ -38,7 +38,7 @@ pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
             })?;
             let current = view.configuration.clone();
             Job::start(async move {
-                let host = succession::switch_over(&session, &current, &set, &successor).await?;
+                let host = switchover::switch_over(&session, &current, &set, &successor).await?;
                 let primary = pod_of(&mounted.bundle, &host);
                 ensure!(
                     host == successor.host,
@@ -50,7 +50,7 @@ pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
         Action::Promote if view.state == State::Unconfigured => Job::start(async move {
             let initiated = configuration::initiate(&session, &mounted.bundle).await;
             initiated.context("a new replica set needs every member running and empty")?;
-            let host = succession::elect(&session).await?;
+            let host = switchover::elect(&session).await?;
             Ok(format!("{} is the primary of a new, empty replica set", pod_of(&mounted.bundle, &host)))
         }),
         Action::Promote => bail!(
@@ -61,7 +61,7 @@ pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
             let survivors = survivors.iter().map(|number| host_of(bundle, *number)).collect::<Result<Vec<_>>>()?;
             let view = view.clone();
             Job::start(async move {
-                let host = succession::recover(&session, &view, &set, &survivors).await?;
+                let host = switchover::recover(&session, &view, &set, &survivors).await?;
                 Ok(format!("{} is the primary", pod_of(&mounted.bundle, &host)))
             })
         }
@@ -70,11 +70,11 @@ pub fn begin(action: &Action, situation: Option<&Situation>) -> Result<Errand> {
             // A server outside the configuration hears from nobody, and the plugin has looked for a primary.
             let cannot_tell = matches!(view.state, State::Unconfigured | State::Removed);
             ensure!(cannot_tell || view.primary().is_some(), "{pod} reaches no primary to copy from");
-            return Ok(Errand::Rebuild);
+            return Ok(RequestWork::Rebuild);
         }
         Action::RestartServer { .. } | Action::Unknown => bail!(request::UNSUPPORTED),
     };
-    Ok(Errand::Job(job))
+    Ok(RequestWork::Job(job))
 }
 
 fn host_of(bundle: &Bundle, number: u32) -> Result<String> {

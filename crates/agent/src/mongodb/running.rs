@@ -7,14 +7,14 @@ use holdfast_protocol::mongodb::Bundle;
 use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
 use holdfast_protocol::{LiveStatus, Problem, reason};
 
-use super::backup::Descent;
-use super::duties::Situation;
+use super::backup::RestoreOrigin;
+use super::health::HealthTracker;
 use super::server::Server;
 use super::session::{Failure, Session};
-use super::standing::Standing;
+use super::tasks::Inputs;
 use super::tls::Tls;
 use super::view::{State, View};
-use super::{Mounted, Site, account, succession};
+use super::{Environment, Mounted, report, switchover};
 use crate::clock;
 
 /// A busy server may miss a look. After this long without an answer, what it last said no longer counts.
@@ -26,20 +26,27 @@ pub struct Running {
     pub server: Server,
     session: Option<Session>,
     view: Option<View>,
-    standing: Standing,
+    tracker: HealthTracker,
     /// Read once, before the server is first reported as holding data.
-    descent: Option<Option<Descent>>,
+    restore_origin: Option<Option<RestoreOrigin>>,
     /// Since when it has listened without answering, and the latest error.
     unanswered: Option<(Duration, String)>,
 }
 
 impl Running {
     pub fn new(server: Server) -> Self {
-        Self { server, session: None, view: None, standing: Standing::default(), descent: None, unanswered: None }
+        Self {
+            server,
+            session: None,
+            view: None,
+            tracker: HealthTracker::default(),
+            restore_origin: None,
+            unanswered: None,
+        }
     }
 
     /// Asks the server how it is, and gives it the bundle's TLS. Says whether both worked.
-    pub async fn look(&mut self, site: &Site, bundle: &Bundle) -> bool {
+    pub async fn observe(&mut self, environment: &Environment, bundle: &Bundle) -> bool {
         if self.session.is_none() {
             self.session = self.server.connect().await;
         }
@@ -47,15 +54,15 @@ impl Running {
         let asked = clock::now();
         let read = async {
             let view = View::read(session, self.view.as_ref()).await?;
-            if self.descent.is_none() && matches!(view.state, State::Primary | State::Secondary) {
-                self.descent = Some(Descent::read(session).await?);
+            if self.restore_origin.is_none() && matches!(view.state, State::Primary | State::Secondary) {
+                self.restore_origin = Some(RestoreOrigin::read(session).await?);
             }
             Ok::<_, Failure>(view)
         };
         match read.await {
             Ok(view) => {
-                self.standing.observe(&view, clock::now());
-                self.server.drift.tend(session, view.state);
+                self.tracker.observe(&view, clock::now());
+                self.server.drift.ensure(session, view.state);
                 (self.view, self.unanswered) = (Some(view), None);
             }
             // A hung server fails in several ways by turns, and each new wording would be a write.
@@ -67,7 +74,7 @@ impl Running {
             }
         }
         let Some(tls) = &mut self.server.tls else { return true };
-        let applied = tls.apply(site, session, bundle, self.server.version).await;
+        let applied = tls.apply(environment, session, bundle, self.server.version).await;
         applied.inspect_err(|error| tracing::warn!("cannot change the server's TLS: {error:#}")).is_ok()
     }
 
@@ -76,14 +83,14 @@ impl Running {
     }
 
     /// Only from a look that has just worked, as decisions rest on it.
-    pub fn situation<'a>(&'a self, mounted: &'a Arc<Mounted>, pod: &'a str) -> Option<Situation<'a>> {
+    pub fn inputs<'a>(&'a self, mounted: &'a Arc<Mounted>, pod: &'a str) -> Option<Inputs<'a>> {
         let (session, view) = (self.session.as_ref()?, self.view.as_ref().filter(|_| self.unanswered.is_none())?);
-        let set = self.standing.set(view, &mounted.bundle);
-        Some(Situation { session, version: self.server.version, view, set, mounted, pod })
+        let set = self.tracker.set(view, &mounted.bundle);
+        Some(Inputs { session, version: self.server.version, view, set, mounted, pod })
     }
 
     pub fn is_ready(&self) -> bool {
-        self.standing.is_ready()
+        self.tracker.is_ready()
     }
 
     /// Why a server that once answered has not for long. One that is starting listens while it still recovers.
@@ -94,13 +101,13 @@ impl Running {
 
     pub fn status(&self, mounted: &Mounted, pod: &str) -> LiveStatus {
         let mut status = match self.view.as_ref().filter(|_| self.silence().is_none()) {
-            Some(view) => account::give(view, &self.standing, &mounted.bundle, pod, clock::now()),
+            Some(view) => report::build(view, &self.tracker, &mounted.bundle, pod, clock::now()),
             None => LiveStatus::default(),
         };
         let report = &mut status.report;
         // The operator puts the secrets into the bundle once it has them back.
         let lacks_secrets = mounted.bundle.backups.as_ref().is_none_or(|backups| backups.secrets.is_empty());
-        report.restored = self.descent.iter().flatten().find(|_| lacks_secrets).map(|it| it.secrets.clone());
+        report.restored = self.restore_origin.iter().flatten().find(|_| lacks_secrets).map(|it| it.secrets.clone());
         if self.view.is_some() {
             report.config.clone_from(&self.server.started_with.revision);
             report.pending_restart = self.server.pending_restart(mounted);
@@ -118,7 +125,7 @@ impl Running {
 
     pub async fn hand_over(&self) {
         if let Some(session) = &self.session {
-            succession::leave(session).await;
+            switchover::leave(session).await;
         }
     }
 

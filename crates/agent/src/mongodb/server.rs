@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::net::Ipv4Addr;
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,12 +14,12 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::process::Command;
 
-use super::backup::adoption;
+use super::backup::install;
 use super::drift::Drift;
 use super::session::Session;
 use super::tls::Tls;
 use super::version::{self, Version};
-use super::{Mounted, Site, data, settings};
+use super::{Environment, Mounted, data, settings};
 use crate::child::{self, Child};
 use crate::files::write_private;
 
@@ -42,33 +41,34 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(site: &Site, mounted: Arc<Mounted>) -> Result<Self> {
+    pub async fn start(environment: &Environment, mounted: Arc<Mounted>) -> Result<Self> {
         let Mounted { bundle, config, .. } = &*mounted;
-        let version = version::read(site).await?;
-        let (data, journal) = (PathBuf::from(&config.data_dir), config.separate_journal.then(|| site.journal.clone()));
+        let version = version::read(environment).await?;
+        let (data, journal) =
+            (PathBuf::from(&config.data_dir), config.separate_journal.then(|| environment.journal.clone()));
         let prepare = move || {
-            adoption::settle(&data)?;
+            install::settle(&data)?;
             data::place_journal(&data, journal.as_deref())?;
-            adoption::was_restored(&data)
+            install::was_restored(&data)
         };
         let was_restored = tokio::task::spawn_blocking(prepare).await??;
 
-        fs::create_dir_all(&site.files).with_context(|| format!("making {}", site.files.display()))?;
+        fs::create_dir_all(&environment.files).with_context(|| format!("making {}", environment.files.display()))?;
         ensure!(!bundle.keys.is_empty(), "the operator has sent no key for the members to know each other by");
         let list: String = keys(bundle).iter().map(|key| format!("- {}\n", Value::from(key.expose()))).collect();
-        write_private(&site.key_file(), &list)?;
-        let tls = config.tls.then(|| Tls::install(site, bundle)).transpose()?;
-        let settings = settings::render(site, bundle, config, version);
-        write_private(&site.settings_file(), &format!("{settings:#}"))?;
+        write_private(&environment.key_file(), &list)?;
+        let tls = config.tls.then(|| Tls::install(environment, bundle)).transpose()?;
+        let settings = settings::render(environment, bundle, config, version);
+        write_private(&environment.settings_file(), &format!("{settings:#}"))?;
 
         let log = settings["systemLog"]["path"].as_str().map(PathBuf::from).map(|path| {
             let appends = settings["systemLog"]["logAppend"] == true;
             let length = fs::metadata(&path).ok().filter(|_| appends).map_or(0, |file| file.len());
             (path, length)
         });
-        let mut command = Command::new(&site.program);
-        command.arg("--config").arg(site.settings_file());
-        let child = Child::start(command, complaint, &SECRET_FIELDS)?;
+        let mut command = Command::new(&environment.program);
+        command.arg("--config").arg(environment.settings_file());
+        let child = Child::start(command, error_message, &SECRET_FIELDS)?;
         Ok(Self { child, version, started_with: mounted, tls, drift: Drift::new(&settings), was_restored, log })
     }
 
@@ -97,10 +97,7 @@ impl Server {
     pub async fn failure(&mut self) -> Option<String> {
         let exit = self.child.failure().await?;
         Some(
-            self.log
-                .as_ref()
-                .and_then(|(path, start)| complaint_in_file(path, *start))
-                .unwrap_or_else(|| exit.to_string()),
+            self.log.as_ref().and_then(|(path, start)| error_in_file(path, *start)).unwrap_or_else(|| exit.to_string()),
         )
     }
 }
@@ -110,17 +107,17 @@ fn keys(bundle: &Bundle) -> Vec<Sensitive> {
     bundle.keys.iter().map(|key| Sensitive::new(key.expose().split_whitespace().collect::<String>())).collect()
 }
 
-pub fn complaint_in_file(path: &Path, start: u64) -> Option<String> {
+pub fn error_in_file(path: &Path, start: u64) -> Option<String> {
     let (mut file, mut tail) = (File::open(path).ok()?, Vec::new());
     file.seek(SeekFrom::Start(start.max(file.metadata().ok()?.len().saturating_sub(LOG_TAIL)))).ok()?;
     file.take(LOG_TAIL).read_to_end(&mut tail).ok()?;
     let tail = String::from_utf8_lossy(&tail);
-    let last = tail.lines().rev().filter(|line| line.starts_with("{\"t\":")).find_map(complaint);
+    let last = tail.lines().rev().filter(|line| line.starts_with("{\"t\":")).find_map(error_message);
     child::summary(last.into_iter().collect())
 }
 
 /// Of a log entry's attributes, only the error is taken: others may hold a command, a time or an address in memory.
-pub fn complaint(line: &str) -> Option<String> {
+pub fn error_message(line: &str) -> Option<String> {
     const NOISE: [&str; 5] = ["Fatal assertion", "aborting after", "Writing fatal message", "BACKTRACE", "Frame"];
     if !line.starts_with('{') {
         // Before it has a log, the server objects to its options in plain text.
@@ -143,7 +140,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_complaint_keeps_the_cause_and_nothing_else() {
+    fn an_error_message_keeps_the_cause_and_nothing_else() {
         for (line, want) in [
             ("Unrecognized option: foo", Some("Unrecognized option: foo")),
             ("try 'mongod --help' for more information", None),
@@ -152,7 +149,7 @@ mod tests {
             (r#"{"t":1,"s":"F","msg":"Fatal assertion","attr":{"msgid":1}}"#, None),
             (r#"{"t":1,"s":"I","msg":"Slow query"}"#, None),
         ] {
-            assert_eq!(complaint(line).as_deref(), want);
+            assert_eq!(error_message(line).as_deref(), want);
         }
     }
 }

@@ -13,7 +13,7 @@ use mongodb::options::{AuthMechanism, ClientOptions, Credential, ReadConcern, Se
 use mongodb::{Client, Collection, Cursor};
 use tokio::time::timeout;
 
-use super::arbiter::{Line, is_unauthorized};
+use super::arbiter::{ArbiterClient, is_unauthorized};
 
 const QUICK: Duration = Duration::from_secs(3);
 const OPLOG: Duration = Duration::from_secs(60);
@@ -71,7 +71,7 @@ impl From<Error> for Failure {
 #[derive(Clone)]
 pub struct Session {
     client: Client,
-    arbiter: Arc<Line>,
+    arbiter: Arc<ArbiterClient>,
 }
 
 impl Session {
@@ -93,7 +93,10 @@ impl Session {
         options.max_idle_time = Some(Duration::from_secs(120));
         options.server_selection_timeout = Some(Duration::from_secs(2));
         (options.retry_reads, options.retry_writes) = (Some(false), Some(false));
-        Ok(Self { client: Client::with_options(options.clone())?, arbiter: Arc::new(Line::new(options, key.clone())) })
+        Ok(Self {
+            client: Client::with_options(options.clone())?,
+            arbiter: Arc::new(ArbiterClient::new(options, key.clone())),
+        })
     }
 
     pub async fn ask(&self, command: Document) -> Result<Document, Failure> {

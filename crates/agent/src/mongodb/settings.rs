@@ -5,7 +5,7 @@ use std::path::Path;
 use holdfast_protocol::mongodb::{Bundle, Config};
 use serde_json::{Map, Value, json};
 
-use super::Site;
+use super::Environment;
 use super::version::Version;
 
 /// A server that is told to stop waits this long for its clients to go elsewhere. Its own default is 15 s.
@@ -24,7 +24,7 @@ const OVERRULED: [&str; 9] = [
 ];
 
 /// JSON, which the server reads as YAML, so that no value can turn into a setting.
-pub fn render(site: &Site, bundle: &Bundle, config: &Config, version: Version) -> Value {
+pub fn render(environment: &Environment, bundle: &Bundle, config: &Config, version: Version) -> Value {
     let mut settings = Settings(config.settings.clone());
     if let Some(Value::Object(by_old_name)) = settings.take("net.ssl") {
         by_old_name.into_iter().for_each(|(name, value)| settings.suggest(&format!("net.tls.{name}"), value));
@@ -32,13 +32,13 @@ pub fn render(site: &Site, bundle: &Bundle, config: &Config, version: Version) -
     for path in OVERRULED {
         settings.take(path);
     }
-    settings.set("net.bindIp", site.bind.into());
+    settings.set("net.bindIp", environment.bind.into());
     settings.set("net.port", config.port.into());
     settings.set("storage.dbPath", config.data_dir.as_str().into());
     settings.set("replication.replSetName", bundle.set.as_str().into());
-    settings.set("security.keyFile", name(&site.key_file()));
+    settings.set("security.keyFile", name(&environment.key_file()));
     settings.suggest("net.unixDomainSocket.enabled", false.into());
-    if site.ipv6 {
+    if environment.ipv6 {
         settings.set("net.ipv6", true.into());
     }
     if !config.mechanisms.is_empty() {
@@ -53,14 +53,14 @@ pub fn render(site: &Site, bundle: &Bundle, config: &Config, version: Version) -
     match bundle.tls.as_ref().filter(|_| config.tls) {
         Some(files) => {
             settings.set("net.tls.mode", json!(bundle.tls_mode));
-            settings.set("net.tls.certificateKeyFile", name(&site.certificate_file()));
+            settings.set("net.tls.certificateKeyFile", name(&environment.certificate_file()));
             settings.set("net.tls.allowConnectionsWithoutCertificates", true.into());
             // Members know each other by the key, so a certificate that is only good for servers will do.
             settings.suggest("setParameter.tlsWithholdClientCertificate", true.into());
             if files.ca.is_empty() {
                 settings.set("setParameter.tlsUseSystemCA", true.into());
             } else {
-                settings.set("net.tls.CAFile", name(&site.authority_file()));
+                settings.set("net.tls.CAFile", name(&environment.ca_file()));
             }
         }
         None => drop(settings.take("net.tls")),
@@ -113,7 +113,7 @@ mod tests {
         let files = TlsFiles { certificate: "c".into(), key: Sensitive::new("k"), ca: "a".into() };
         let bundle = Bundle { set: "orders".into(), tls: Some(files), ..Bundle::default() };
         let config = Config { settings: settings.as_object().unwrap().clone(), port: 1, tls, ..Config::default() };
-        render(&Site::in_pod(false), &bundle, &config, version)
+        render(&Environment::in_pod(false), &bundle, &config, version)
     }
 
     #[test]

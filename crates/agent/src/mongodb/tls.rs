@@ -7,7 +7,7 @@ use holdfast_protocol::TlsFiles;
 use holdfast_protocol::mongodb::{Bundle, TlsMode};
 use mongodb::bson::doc;
 
-use super::Site;
+use super::Environment;
 use super::session::{Failure, Session, text};
 use super::version::Version;
 use crate::clock;
@@ -26,22 +26,28 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn install(site: &Site, bundle: &Bundle) -> Result<Self> {
+    pub fn install(environment: &Environment, bundle: &Bundle) -> Result<Self> {
         let files = bundle.tls.clone().context("TLS is on, but the operator has sent no certificate")?;
-        write(site, &files)?;
+        write(environment, &files)?;
         Ok(Self { files, mode: bundle.tls_mode, refused: None })
     }
 
     /// Makes the changes that need no restart. After an error, it is to be called again.
-    pub async fn apply(&mut self, site: &Site, session: &Session, bundle: &Bundle, version: Version) -> Result<()> {
+    pub async fn apply(
+        &mut self,
+        environment: &Environment,
+        session: &Session,
+        bundle: &Bundle,
+        version: Version,
+    ) -> Result<()> {
         let new = bundle.tls.as_ref().filter(|files| **files != self.files && self.can_rotate(files, version));
         let stands = |(files, at, _): &(TlsFiles, Duration, String)| Some(files) == new && clock::since(*at) < RETRY;
         if let Some(files) = new.filter(|_| !self.refused.as_ref().is_some_and(stands)) {
-            write(site, files)?;
+            write(environment, files)?;
             match session.ask(doc! { "rotateCertificates": 1 }).await {
                 Ok(_) => (self.files, self.refused) = (files.clone(), None),
                 Err(Failure::Refused { message, .. }) => {
-                    write(site, &self.files)?;
+                    write(environment, &self.files)?;
                     self.refused = Some((files.clone(), clock::now(), message));
                 }
                 Err(failure) => return Err(failure.into()),
@@ -75,13 +81,16 @@ impl Tls {
         settings.into_iter().filter_map(|(is_pending, name)| is_pending.then_some(name)).collect()
     }
 
-    /// Whether there is a file of authorities at all is a setting.
+    /// Whether there is a file of CAs at all is a setting.
     fn can_rotate(&self, files: &TlsFiles, version: Version) -> bool {
         version >= ROTATES_FROM && files.ca.is_empty() == self.files.ca.is_empty()
     }
 }
 
-fn write(site: &Site, files: &TlsFiles) -> Result<()> {
-    write_private(&site.certificate_file(), &format!("{}\n{}\n", files.certificate.trim(), files.key.expose().trim()))?;
-    write_private(&site.authority_file(), &files.ca)
+fn write(environment: &Environment, files: &TlsFiles) -> Result<()> {
+    write_private(
+        &environment.certificate_file(),
+        &format!("{}\n{}\n", files.certificate.trim(), files.key.expose().trim()),
+    )?;
+    write_private(&environment.ca_file(), &files.ca)
 }

@@ -108,15 +108,15 @@ async fn put_credentials(session: &Session, user: &User, stored: Option<&Documen
     session.write("admin", doc! { "update": "system.users", "updates": [update] }).await.map(drop)
 }
 
-async fn change(session: &Session, verb: &str, name: &Name, fields: Document) -> Result<(), Failure> {
+async fn change(session: &Session, command_name: &str, name: &Name, fields: Document) -> Result<(), Failure> {
     // The driver would fail on these before the server could refuse them.
     if name.db.is_empty() || name.db.contains('\0') {
         return Err(unsendable("that is not the name of a database".into()));
     }
-    let mut command = doc! { verb: &name.name };
+    let mut command = doc! { command_name: &name.name };
     command.extend(fields);
     session.write(&name.db, command).await?;
-    tracing::info!("{verb} {:?} in {:?}", name.name, name.db);
+    tracing::info!("{command_name} {:?} in {:?}", name.name, name.db);
     Ok(())
 }
 

@@ -1,18 +1,18 @@
 //! Postgres as a source of backups.
 //!
-//! The log is read from `pg_wal` as it is flushed, and a slot keeps it there. So turning backups on needs no restart,
+//! The WAL is read from `pg_wal` as it is flushed, and a slot keeps it there. So turning backups on needs no restart,
 //! an idle database fills no segments, and `archive_command` stays the user's.
 
+mod recovery_target;
 pub mod replay;
 mod segments;
-mod stop;
 
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use holdfast_archive::{Branch, CopyWriter, Extent, PART_BYTES};
+use holdfast_archive::{BaseBackupWriter, Branch, Extent, PART_BYTES};
 use holdfast_protocol::postgres::{ENGINE, PORT, SOCKET_DIR};
 use jiff::{SignedDuration, Timestamp};
 use tokio::io::AsyncReadExt;
@@ -21,7 +21,7 @@ use tokio::sync::watch;
 
 use super::control::{self, Control, lsn_text, parse_lsn};
 use super::history::{self, Timeline};
-use super::messages::Observed;
+use super::messages::ObservedState;
 use super::settings::ARCHIVE_SLOT;
 use super::sql::Session;
 use super::{Mounts, REPLICATION_ROLE, paths, wal};
@@ -36,20 +36,20 @@ const READ_BYTES: usize = 256 << 10;
 
 pub struct Postgres {
     mounts: Mounts,
-    observed: watch::Receiver<Observed>,
+    observed: watch::Receiver<ObservedState>,
     session: Option<Session>,
     /// From when this member was last seen to be the primary.
-    led: Option<Led>,
+    led: Option<LastPrimaryWal>,
 }
 
-struct Led {
+struct LastPrimaryWal {
     lineage: Vec<Timeline>,
     segment_bytes: u64,
     at: Timestamp,
 }
 
 impl Postgres {
-    pub fn new(mounts: Mounts, observed: watch::Receiver<Observed>) -> Self {
+    pub fn new(mounts: Mounts, observed: watch::Receiver<ObservedState>) -> Self {
         Self { mounts, observed, session: None, led: None }
     }
 
@@ -62,7 +62,7 @@ impl Postgres {
         Ok(self.session.insert(session))
     }
 
-    fn led(&self) -> Result<&Led> {
+    fn led(&self) -> Result<&LastPrimaryWal> {
         self.led.as_ref().context("this member is not the primary")
     }
 
@@ -70,7 +70,7 @@ impl Postgres {
         self.observed.has_changed().is_err()
     }
 
-    /// A primary that has stopped for good still has its last seconds to ship.
+    /// A primary that has stopped for good still has its last seconds to archive.
     async fn last_tip(&self) -> Result<Option<Tip>> {
         let Some(led) = &self.led else { return Ok(None) };
         let (position, lineage) = wal::read_end(Control::read(paths::DATA).await?).await?;
@@ -84,14 +84,14 @@ impl Source for Postgres {
 
     async fn identity(&mut self) -> Result<Option<Identity>> {
         let Some(identity) = self.observed.borrow().local.identity.filter(|id| *id != 0) else { return Ok(None) };
-        let system = identity ^ control::life(paths::DATA)?;
+        let system = identity ^ control::restore_id(paths::DATA)?;
         // A clone of the volumes has the same files, but another key.
         let own = peers::derive(&self.mounts.borrow().bundle.peer_key, "history");
-        Ok(Some(Identity { lineage: system.to_string(), life: format!("{identity} {}", own.expose()) }))
+        Ok(Some(Identity { lineage: system.to_string(), incarnation: format!("{identity} {}", own.expose()) }))
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {
-        let (serves, follows) = (self.observed.borrow().news.is_some(), self.observed.borrow().is_standby);
+        let (serves, follows) = (self.observed.borrow().primary_state.is_some(), self.observed.borrow().is_standby);
         if follows {
             self.led = None;
         }
@@ -107,9 +107,9 @@ impl Source for Postgres {
         let [position, segment, segment_bytes] = self.session().await?.row(query).await?;
         let timeline = u32::from_str_radix(segment.get(..8).unwrap_or_default(), 16)?;
         let lineage = history::lineage(Path::new(paths::WAL), timeline)?;
-        let position = parse_lsn(&position).context("unreadable log position")?;
+        let position = parse_lsn(&position).context("unreadable LSN")?;
         let tip = Tip { branches: branches(&lineage), position, time: at - UNFLUSHED };
-        self.led = Some(Led { lineage, segment_bytes: segment_bytes.parse()?, at });
+        self.led = Some(LastPrimaryWal { lineage, segment_bytes: segment_bytes.parse()?, at });
         Ok(Some(tip))
     }
 
@@ -129,10 +129,10 @@ impl Source for Postgres {
     }
 
     async fn read(&mut self, from: u64, to: u64, limit: usize) -> Result<Option<Piece>> {
-        let Led { lineage, segment_bytes, .. } = self.led()?;
+        let LastPrimaryWal { lineage, segment_bytes, .. } = self.led()?;
         let end = to.min((from + 1).next_multiple_of((limit as u64).min(*segment_bytes)));
         let name =
-            wal::segment_name(lineage, from / segment_bytes, *segment_bytes).context("the log has no timeline")?;
+            wal::segment_name(lineage, from / segment_bytes, *segment_bytes).context("the WAL has no timeline")?;
         let (path, offset) = (Path::new(paths::WAL).join(name), from % segment_bytes);
         let reading = tokio::task::spawn_blocking(move || {
             let mut bytes = vec![0; (end - from) as usize];
@@ -140,7 +140,7 @@ impl Source for Postgres {
             // The server renames a segment before it writes over it.
             if path.try_exists()? { outcome.map(|()| Some(Piece { end, bytes })) } else { Ok(None) }
         });
-        reading.await?.context("reading the log")
+        reading.await?.context("reading the WAL")
     }
 
     async fn release(&mut self, position: u64) -> Result<()> {
@@ -155,24 +155,24 @@ impl Source for Postgres {
         self.session().await?.rows(&query).await.map(drop)
     }
 
-    async fn copy(&mut self, sink: &mut CopyWriter) -> Result<Extent> {
+    async fn copy(&mut self, sink: &mut BaseBackupWriter) -> Result<Extent> {
         let label = stream_base_backup(sink).await?;
         let query = "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END, \
                      split_part(current_setting('server_version'), ' ', 1)";
         let [end, server] = self.session().await?.row(query).await?;
         self.session = None;
-        let (end, control) = (parse_lsn(&end).context("unreadable log position")?, Control::read(paths::DATA).await?);
+        let (end, control) = (parse_lsn(&end).context("unreadable LSN")?, Control::read(paths::DATA).await?);
         let start = start_in(&label).context("the copy does not begin with its label")?;
         let (_, lineage) = wal::read_end(control).await?;
         let branch =
-            branches(&lineage).into_iter().rfind(|branch| branch.start < end).context("the log has no timeline")?;
+            branches(&lineage).into_iter().rfind(|branch| branch.start < end).context("the WAL has no timeline")?;
         // The server reads the first page of each segment that it opens.
         Ok(Extent { start: start - start % control.segment_bytes, end, branch: branch.id, server })
     }
 }
 
 /// Returns the first bytes of the stream.
-async fn stream_base_backup(sink: &mut CopyWriter) -> Result<Vec<u8>> {
+async fn stream_base_backup(sink: &mut BaseBackupWriter) -> Result<Vec<u8>> {
     let mut command = Command::new("pg_basebackup");
     command.args(["--host", SOCKET_DIR, "--port", &PORT.to_string(), "--username", REPLICATION_ROLE, "--no-password"]);
     command.args(["--pgdata=-", "--format=tar", "--wal-method=none", "--checkpoint=fast", "--no-manifest"]);

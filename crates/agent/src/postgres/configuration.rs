@@ -18,7 +18,7 @@ use crate::{files, program};
 /// A custom setting whose value changes with any of the files, so that a session can tell that it has them.
 pub const STAMP_SETTING: &str = "holdfast.files";
 
-/// A revision that the server has parsed without complaint.
+/// A revision that the server has parsed without errors.
 #[derive(Clone, Debug)]
 pub struct Accepted {
     pub revision: String,
@@ -26,7 +26,7 @@ pub struct Accepted {
 }
 
 impl Accepted {
-    pub async fn try_out(pod: &Pod, revision: &str, config: &Config, environment: Environment) -> Result<Self> {
+    pub async fn validate(pod: &Pod, revision: &str, config: &Config, environment: Environment) -> Result<Self> {
         let managed = Managed { data: paths::SCRATCH, ..Managed::default() };
         files::update(Path::new(paths::TRIAL_USER_CONFIG), &user_text(config))?;
         let text = settings::main_file(pod, config, &managed, paths::TRIAL_USER_CONFIG, environment);
@@ -106,8 +106,8 @@ async fn show(file: &str, setting: &str) -> Result<String> {
 fn in_the_users_terms(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref::<program::Failed>() {
         Some(failed) => {
-            let complaint = failed.cause.trim_end_matches('.').replace(paths::TRIAL_USER_CONFIG, "user.conf");
-            anyhow!("postgres: {complaint}; correct spec.configuration or its Secret, or revert the edit")
+            let error_message = failed.cause.trim_end_matches('.').replace(paths::TRIAL_USER_CONFIG, "user.conf");
+            anyhow!("postgres: {error_message}; correct spec.configuration or its Secret, or revert the edit")
         }
         None => error,
     }

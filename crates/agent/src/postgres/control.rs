@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use crate::program;
 
-pub const LIFE_FILE: &str = "holdfast.life";
+pub const RESTORE_ID_FILE: &str = "holdfast.life";
 
 /// A hot standby replays only while each of these is at least as high as on its primary.
 /// Each has its name as a setting, and in the control file.
@@ -29,11 +29,11 @@ pub fn highest(one: Limits, other: Limits) -> Limits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Control {
-    /// The system identifier, mixed with the [`life`] of data that was restored, which is another database.
+    /// The system identifier, mixed with the [`restore_id`] of data that was restored, which is another database.
     pub identity: u64,
     pub is_shut_down: bool,
     pub checkpoint_timeline: u32,
-    /// The data is whole only once the log has been replayed this far.
+    /// The data is whole only once the WAL has been replayed this far.
     pub consistent_at: u64,
     pub segment_bytes: u64,
     pub page_bytes: u64,
@@ -44,7 +44,7 @@ impl Control {
     pub async fn read(directory: &str) -> Result<Self> {
         let control =
             Self::parse(&program::run(Command::new("pg_controldata").arg(directory).env("LC_ALL", "C")).await?)?;
-        Ok(Self { identity: control.identity ^ life(directory)?, ..control })
+        Ok(Self { identity: control.identity ^ restore_id(directory)?, ..control })
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -66,7 +66,7 @@ impl Control {
             identity: number("Database system identifier")?,
             is_shut_down: field("Database cluster state")? == "shut down",
             checkpoint_timeline: number("Latest checkpoint's TimeLineID")?.try_into()?,
-            consistent_at: parse_lsn(field("Minimum recovery ending location")?).context("unreadable log position")?,
+            consistent_at: parse_lsn(field("Minimum recovery ending location")?).context("unreadable LSN")?,
             segment_bytes: size("Bytes per WAL segment", 20..=30)?,
             page_bytes: size("WAL block size", 10..=16)?,
             limits,
@@ -75,10 +75,10 @@ impl Control {
 }
 
 /// The random number that a restore left in the data directory, or else zero.
-pub fn life(directory: &str) -> Result<u64> {
-    match std::fs::read_to_string(Path::new(directory).join(LIFE_FILE)) {
+pub fn restore_id(directory: &str) -> Result<u64> {
+    match std::fs::read_to_string(Path::new(directory).join(RESTORE_ID_FILE)) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(0),
-        text => text?.trim().parse().with_context(|| format!("{LIFE_FILE} is damaged")),
+        text => text?.trim().parse().with_context(|| format!("{RESTORE_ID_FILE} is damaged")),
     }
 }
 

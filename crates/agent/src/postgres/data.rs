@@ -80,12 +80,12 @@ pub fn last_fork(lineage: &[Timeline]) -> Fork {
     }
 }
 
-/// Makes the server start as a standby. One that is about to lead again keeps the log that the bucket lacks.
+/// Makes the server start as a standby. One that is about to lead again keeps the WAL that the bucket lacks.
 pub fn mark_standby(will_lead: bool) -> Result<()> {
     if !Path::new(paths::STANDBY_SIGNAL).exists() {
         files::store(Path::new(paths::STANDBY_SIGNAL), "")?;
     }
-    // Slots from its time as the primary would keep the log for ever.
+    // Slots from its time as the primary would keep the WAL for ever.
     let slots = Path::new(paths::DATA).join("pg_replslot");
     let ours = files::names(&slots)?.into_iter().filter(|name| name.starts_with(SLOT_PREFIX));
     ours.filter(|name| !will_lead || name != ARCHIVE_SLOT).try_for_each(|name| files::remove(&slots.join(name)))
@@ -136,7 +136,7 @@ pub fn adopt_scratch() -> Result<()> {
     files::rename(Path::new(paths::SCRATCH), Path::new(paths::DATA))
 }
 
-/// A deletion cannot be called off once it runs, so it only ever works on a name that nothing else will have.
+/// A deletion cannot be cancelled once it runs, so it only ever works on a name that nothing else will have.
 fn throw_away(directory: &str) -> Result<()> {
     if !Path::new(directory).exists() {
         return Ok(());

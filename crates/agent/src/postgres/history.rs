@@ -1,7 +1,7 @@
 //! Timeline histories, and what they say about a member's way back to the primary.
 //!
 //! Two members that cannot see each other may both promote to the same timeline number, so numbers do not order
-//! logs. Before it promotes, a member therefore adds a comment with its term to the history of its timeline. Postgres
+//! WALs. Before it promotes, a member therefore adds a comment with its term to the history of its timeline. Postgres
 //! copies that file into the new timeline's history and appends the switch, so no standby sees one without the other.
 
 use std::path::{Path, PathBuf};
@@ -27,9 +27,9 @@ pub struct Timeline {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejoin {
     Follow,
-    /// Undo its log from this offset on.
+    /// Undo its WAL from this offset on.
     Rewind(u64),
-    /// Rewinding cannot work. The offset is where the logs part, if they share anything.
+    /// Rewinding cannot work. The offset is where the WALs part, if they share anything.
     Copy(Option<u64>),
 }
 
@@ -138,7 +138,7 @@ mod tests {
             ("wrote past the switch", &[(1, 0, 0), (2, 100, 1)], 250, 0, Rejoin::Rewind(200)),
             ("promoted in vain", &[(1, 0, 0), (2, 100, 1), (3, 180, 2)], 190, 0, Rejoin::Rewind(180)),
             ("same number, other term", &[(1, 0, 0), (2, 100, 1), (4, 200, 3)], 210, 0, Rejoin::Copy(Some(200))),
-            ("the log is gone", &[(1, 0, 0), (2, 100, 1)], 150, 160, Rejoin::Copy(None)),
+            ("the WAL is gone", &[(1, 0, 0), (2, 100, 1)], 150, 160, Rejoin::Copy(None)),
             ("nothing shared", &[(7, 50, 0)], 60, 0, Rejoin::Copy(None)),
         ] {
             let position = Position { offset, ..Position::default() };

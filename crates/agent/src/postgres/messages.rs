@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use holdfast_plan::election::{CommitRule, Duty, Local, Position};
+use holdfast_plan::election::{CommitRule, Duty, LocalState, Position};
 use holdfast_protocol::Problem;
 use holdfast_protocol::postgres::SlotStatus;
 use serde::{Deserialize, Serialize};
@@ -14,17 +14,17 @@ use crate::postgres::settings::overrides::Overrides;
 use crate::volume::Usage;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wishes {
+pub struct DesiredState {
     pub duty: Duty,
     /// What commits would wait for if this member led.
     pub rule: CommitRule,
-    /// The members that a primary keeps its log for.
+    /// The members that a primary keeps its WAL for.
     pub standbys: BTreeSet<u32>,
     /// What the members that are in touch last said.
     pub peers: BTreeMap<u32, StandbyState>,
     /// This term began with the loss of a primary.
     pub after_failover: bool,
-    pub news: Option<News>,
+    pub primary_state: Option<PrimaryState>,
     /// A stop is coming, which a checkpoint now makes quick.
     pub checkpoint: bool,
     /// The id of a request for a fresh copy.
@@ -32,7 +32,7 @@ pub struct Wishes {
     pub exit: bool,
 }
 
-impl Default for Wishes {
+impl Default for DesiredState {
     fn default() -> Self {
         Self {
             duty: Duty::Hold { refused: 0, gracefully: false },
@@ -40,7 +40,7 @@ impl Default for Wishes {
             standbys: BTreeSet::new(),
             peers: BTreeMap::new(),
             after_failover: false,
-            news: None,
+            primary_state: None,
             checkpoint: false,
             rebuild: None,
             exit: false,
@@ -48,9 +48,9 @@ impl Default for Wishes {
     }
 }
 
-impl Wishes {
+impl DesiredState {
     /// Whether work that was begun for `earlier` should be dropped.
-    pub fn overrule(&self, earlier: &Self) -> bool {
+    pub fn supersedes(&self, earlier: &Self) -> bool {
         self.exit
             || match (&earlier.duty, &self.duty) {
                 // Init scripts may run for longer than every peer stays in touch, and harm nobody.
@@ -62,13 +62,13 @@ impl Wishes {
 
 /// What a serving primary tells its peers. Agents of different releases exchange it, so new fields need defaults.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct News {
+pub struct PrimaryState {
     pub term: u64,
     pub address: std::net::IpAddr,
     pub tls: bool,
     /// Its latest timelines, oldest first.
     pub lineage: Vec<Timeline>,
-    /// The start and the end of the log that it has.
+    /// The start and the end of the WAL that it has.
     pub oldest: u64,
     pub offset: u64,
     pub flushed: BTreeMap<u32, u64>,
@@ -80,7 +80,7 @@ pub struct News {
     pub replayed: BTreeMap<u32, u64>,
     /// Its logical slots. Absent from an agent that does not tell them, as `overrides` is.
     #[serde(default)]
-    pub slots: Option<Vec<Original>>,
+    pub slots: Option<Vec<LogicalSlot>>,
     /// The standby that may restart to take copies of them.
     #[serde(default)]
     pub restart_turn: Option<u32>,
@@ -94,7 +94,7 @@ pub struct News {
 /// What a primary tells its standbys of a logical slot.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Original {
+pub struct LogicalSlot {
     pub name: String,
     /// Its database's OID, which a rename leaves alone.
     pub database: u32,
@@ -112,19 +112,19 @@ pub struct StandbyState {
     pub wants_restart: bool,
     /// Its replay is long behind.
     pub lags: bool,
-    /// From its word in the election.
+    /// From its state in the election.
     #[serde(skip)]
     pub streams: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Observed {
-    pub local: Local,
+pub struct ObservedState {
+    pub local: LocalState,
     /// The server runs in recovery, and has finished starting.
     pub is_standby: bool,
     /// Of a primary.
-    pub news: Option<News>,
-    /// The last known end of the local log.
+    pub primary_state: Option<PrimaryState>,
+    /// The last known end of the local WAL.
     pub position: Option<Position>,
     pub bundle: String,
     pub config: String,
@@ -142,7 +142,7 @@ pub struct Observed {
     pub slots: Vec<SlotStatus>,
     pub usage: Usage,
     pub discarded_bytes: Option<u64>,
-    /// The checkpoint that was wished for is over, and the standbys have their copies of the logical slots.
+    /// The checkpoint that was requested is over, and the standbys have their copies of the logical slots.
     pub checkpointed: bool,
     /// The id of the last request that got its copy.
     pub rebuilt: Option<String>,

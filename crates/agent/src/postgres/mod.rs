@@ -28,10 +28,10 @@ use holdfast_protocol::{Bundle, Role, Sensitive};
 use tokio::sync::watch;
 
 use crate::agent::{Agent, Engine};
-use crate::backup::Wanted;
+use crate::backup::DesiredBackups;
 use crate::metrics::Cache;
 
-use crate::processes::Family;
+use crate::processes::Processes;
 use crate::reporter::RoleLabel;
 use crate::watchdog::Fence;
 use crate::{mounts, peers};
@@ -44,11 +44,11 @@ pub const AGENT: Engine =
     Engine { name: ENGINE, fenced: Some(SERVER), hidden_variables: CLIENT_VARIABLES, run: || Box::pin(run()) };
 const ROLES: RoleLabel =
     RoleLabel { key: ROLE_LABEL, values: &[(Role::Primary, PRIMARY), (Role::Standby, STANDBY)], is_exclusive: true };
-const SERVER: Family = Family { program: "postgres", directory: paths::DATA };
+const SERVER: Processes = Processes { program: "postgres", directory: paths::DATA };
 /// Users set these for their own `psql`, and libpq would apply them to replication too.
 const CLIENT_VARIABLES: &[&str] =
     &["PGPASSWORD", "PGSERVICE", "PGOPTIONS", "PGHOSTADDR", "PGPORT", "PGSSLROOTCERT", "PGTARGETSESSIONATTRS"];
-const SCRATCH_SERVER: Family = Family { program: "postgres", directory: paths::SCRATCH };
+const SCRATCH_SERVER: Processes = Processes { program: "postgres", directory: paths::SCRATCH };
 const SUPERUSER: &str = "postgres";
 const REPLICATION_ROLE: &str = "holdfast_replication";
 
@@ -69,15 +69,16 @@ async fn run() -> Result<()> {
     let fence = Fence::connect(SERVER)?;
     let opening = async {
         let mounts = mounts::watch::<Bundle<Config>>().await;
-        let memory = member::Memory::open().await?;
+        let state_store = member::StateStore::open().await?;
         let supervisor = supervisor::Supervisor::new(agent.pod.clone(), fence.clone(), mounts.clone()).await;
-        anyhow::Ok((mounts, memory, supervisor))
+        anyhow::Ok((mounts, state_store, supervisor))
     };
     let Some(opened) = agent.shutdown.or_complete(opening).await else { return Ok(()) };
-    let (mounts, memory, (supervisor, observed)) = opened?;
+    let (mounts, state_store, (supervisor, observed)) = opened?;
 
-    let [log, copies] = [(); 2].map(|()| backup::Postgres::new(mounts.clone(), observed.clone()));
-    let backups = crate::backup::start(Wanted::follow(mounts.clone(), |bundle| &bundle.backups), log, copies);
+    let [log, base_backups] = [(); 2].map(|()| backup::Postgres::new(mounts.clone(), observed.clone()));
+    let backups =
+        crate::backup::start(DesiredBackups::follow(mounts.clone(), |bundle| &bundle.backups), log, base_backups);
     let sources = (Cache::default(), mounts.clone(), backups.clone());
     let metrics = move || {
         let (cache, mounts, backups) = sources.clone();
@@ -91,11 +92,11 @@ async fn run() -> Result<()> {
     agent.serve(ROLES, metrics).await?;
 
     // It has a thread of its own, as it waits for the disk.
-    let (wishes, wishes_receiver) = watch::channel(messages::Wishes::default());
+    let (desired, desired_receiver) = watch::channel(messages::DesiredState::default());
     let runtime = tokio::runtime::Handle::current();
-    let supervising = tokio::task::spawn_blocking(move || runtime.block_on(supervisor.run(wishes_receiver)));
-    let links = member::Links { mounts, observed, wishes, live: agent.status.clone(), backups: backups.clone() };
-    member::run(&mut agent, fence, memory, links).await?;
+    let supervising = tokio::task::spawn_blocking(move || runtime.block_on(supervisor.run(desired_receiver)));
+    let links = member::Links { mounts, observed, desired, live: agent.status.clone(), backups: backups.clone() };
+    member::run(&mut agent, fence, state_store, links).await?;
     supervising.await?;
     tokio::join!(agent.finish(), backups.flush());
     Ok(())

@@ -20,7 +20,7 @@ use super::control::Control;
 use super::paths::{self, GROUP_ACCESS_FILE};
 use super::settings::USUAL_SEGMENT;
 use crate::child::Exit;
-use crate::processes::{self, Family};
+use crate::processes::{self, Processes};
 use crate::{clock, files, program};
 
 const KEPT_LINES: usize = 6;
@@ -33,7 +33,7 @@ const RECENT: Duration = Duration::from_secs(8);
 
 pub struct Server {
     child: Child,
-    family: Family,
+    family: Processes,
     log: JoinHandle<VecDeque<String>>,
     receiver_error: Arc<Mutex<Option<(String, Duration)>>>,
 }
@@ -45,12 +45,12 @@ pub enum Phase {
 }
 
 impl Server {
-    pub async fn start(family: Family) -> Result<Self> {
+    pub async fn start(family: Processes) -> Result<Self> {
         Self::start_with(family, &[]).await
     }
 
     /// Each setting is `name=value`.
-    pub async fn start_with(family: Family, settings: &[String]) -> Result<Self> {
+    pub async fn start_with(family: Processes, settings: &[String]) -> Result<Self> {
         family.kill_all().await;
         let data = Path::new(family.directory);
         // The kubelet opens the directory to the pod's group on each mount, which the server refuses.
@@ -133,7 +133,7 @@ impl Server {
         let status = self.child.try_wait().ok()??;
         self.family.kill_all().await;
         let lines = timeout(IMMEDIATE_STOP, &mut self.log).await.ok().and_then(Result::ok).unwrap_or_default();
-        Some(Exit { status, cause: program::complaint(lines.iter().map(String::as_str)) }.to_string())
+        Some(Exit { status, cause: program::error_message(lines.iter().map(String::as_str)) }.to_string())
     }
 
     /// Begins a clean stop, and ends these processes, which it would otherwise wait for.
@@ -143,8 +143,8 @@ impl Server {
     }
 
     /// Tries a clean stop for this long, and then stops at once.
-    pub async fn stop(&mut self, patience: Duration) {
-        if !patience.is_zero() {
+    pub async fn stop(&mut self, time_limit: Duration) {
+        if !time_limit.is_zero() {
             self.signal(Signal::INT);
             let directory = self.family.directory;
             let checkpointed = async {
@@ -156,7 +156,7 @@ impl Server {
             };
             tokio::select! {
                 _ = self.child.wait() => {}
-                _ = timeout(patience, checkpointed) => {}
+                _ = timeout(time_limit, checkpointed) => {}
             }
         }
         self.family.signal(Signal::QUIT);
@@ -184,7 +184,7 @@ fn forward(log: File, receiver_error: &Mutex<Option<(String, Duration)>>) -> Vec
         if RECEIVER.iter().any(|mark| text.contains(mark))
             && let Ok(mut last) = receiver_error.lock()
         {
-            *last = program::complaint(text.lines()).map(|error| (error, clock::now()));
+            *last = program::error_message(text.lines()).map(|error| (error, clock::now()));
         }
         let explains = ["FATAL:  ", "PANIC:  ", "was terminated by"].iter().any(|mark| text.contains(mark));
         if (explains || !text.contains(":  ")) && !text.starts_with('\t') && !NOISE.iter().any(|it| text.contains(it)) {

@@ -100,7 +100,7 @@ pub fn slot_name(ordinal: u32) -> String {
 }
 
 pub const SLOT_PREFIX: &str = "holdfast_";
-/// Keeps the log until the bucket has it.
+/// Keeps the WAL until the bucket has it.
 pub const ARCHIVE_SLOT: &str = "holdfast_archive";
 
 /// Later lines win: what initdb chose, our defaults, the user's file, and what failover depends on.
@@ -120,7 +120,7 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
     };
     let mut lines = vec![
         ("include_if_exists", format!("{}/postgresql.conf", managed.data)),
-        // The log must fit the volume, also while a standby is away.
+        // The WAL must fit the volume, also while a standby is away.
         ("max_wal_size", megabytes(share(20, 4, 1024))),
         ("min_wal_size", megabytes(share(5, 2, 80))),
         ("wal_keep_size", megabytes(share(10, 2, 1536))),
@@ -159,7 +159,7 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
     }
     if config.tls || has_certificate {
         lines.extend([("ssl_cert_file", paths::CERTIFICATE.into()), ("ssl_key_file", paths::KEY.into())]);
-        // With an authority the server asks for a certificate, and turns away a client that has another one.
+        // With a CA the server asks for a certificate, and turns away a client that has another one.
         lines.push(("ssl_ca_file", String::from(if config.tls { paths::CA } else { "" })));
     }
     if major >= HOLDS_BACK {

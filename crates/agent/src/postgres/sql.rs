@@ -49,7 +49,7 @@ pub struct Probe {
     pub apply_delay: Duration,
 }
 
-/// Each role's name, its right and the verifier of its password.
+/// Each role's name, its privilege and the verifier of its password.
 pub struct ManagedRoles(Vec<(String, &'static str, String)>);
 
 /// What only a primary can say.
@@ -165,7 +165,7 @@ impl Session {
         let progress = |row: &Row| Some((row[0].clone(), (parse_lsn(&row[1])?, parse_lsn(&row[2]).unwrap_or(0))));
         Ok(Replication {
             timeline,
-            offset: parse_lsn(&offset).context("unreadable log position")?,
+            offset: parse_lsn(&offset).context("unreadable LSN")?,
             checkpointed: checkpoint_timeline == timeline.to_string(),
             is_logical: wal_level == "logical",
             limits: limits.try_into().ok().context("unreadable limits")?,
@@ -180,14 +180,14 @@ impl Session {
     /// Whether the roles are still as [`Self::set_roles`] left them.
     pub async fn has_roles(&self, roles: &ManagedRoles) -> Result<bool> {
         let may_rewind = REWIND_FUNCTIONS.map(|it| format!("has_function_privilege(oid, '{it}', 'EXECUTE')"));
-        for (name, right, verifier) in &roles.0 {
+        for (name, privilege, verifier) in &roles.0 {
             // Any monitoring role can read the text of a query, so the verifier is compared here.
             let query = format!(
                 "SELECT rolpassword FROM pg_authid WHERE rolname = {} AND {} AND rolcanlogin AND rolconnlimit = -1 \
                  AND coalesce(rolvaliduntil, 'infinity') = 'infinity' AND {} \
                  AND has_database_privilege(oid, current_database(), 'CONNECT')",
                 escape_literal(name),
-                if *right == "SUPERUSER" { "rolsuper" } else { "rolreplication" },
+                if *privilege == "SUPERUSER" { "rolsuper" } else { "rolreplication" },
                 may_rewind.join(" AND ")
             );
             if self.rows(&query).await?.concat() != [verifier.as_str()] {
@@ -200,17 +200,17 @@ impl Session {
     /// Makes the superuser and the replication role match the bundle. The server sees verifiers, never passwords.
     pub async fn set_roles(&self, bundle: &Bundle<Config>) -> Result<ManagedRoles> {
         let (replication, mut roles) = (replication_password(bundle), Vec::new());
-        for (name, right, password) in
+        for (name, privilege, password) in
             [(REPLICATION_ROLE, "REPLICATION", &replication), (bundle.username.as_str(), "SUPERUSER", &bundle.password)]
         {
             let password = password.clone();
             let verifier = tokio::task::spawn_blocking(move || scram_sha_256(password.expose().as_bytes())).await?;
             let found = self.rows(&format!("SELECT 1 FROM pg_roles WHERE rolname = {}", escape_literal(name))).await?;
-            let verb = if found.is_empty() { "CREATE" } else { "ALTER" };
+            let command = if found.is_empty() { "CREATE" } else { "ALTER" };
             let (role, password) = (escape_identifier(name), escape_literal(&verifier));
             let unlimited = "CONNECTION LIMIT -1 VALID UNTIL 'infinity'";
-            self.rows(&format!("{verb} ROLE {role} LOGIN {right} {unlimited} PASSWORD {password}")).await?;
-            roles.push((name.to_owned(), right, verifier));
+            self.rows(&format!("{command} ROLE {role} LOGIN {privilege} {unlimited} PASSWORD {password}")).await?;
+            roles.push((name.to_owned(), privilege, verifier));
         }
         let [database] = self.row("SELECT quote_ident(current_database())").await?;
         self.rows(&format!("GRANT CONNECT ON DATABASE {database} TO {REPLICATION_ROLE}")).await?;

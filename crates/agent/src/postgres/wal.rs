@@ -1,4 +1,4 @@
-//! Finds the end of the valid log on disk.
+//! Finds the end of the valid WAL on disk.
 //!
 //! The server cannot be asked: it may be stopped or refuse SQL, and it forgets what it received when it restarts.
 
@@ -15,19 +15,19 @@ use super::control::Control;
 use super::history::{self, Timeline};
 use super::paths;
 use crate::files;
-pub use records::Log;
+pub use records::WalReader;
 
 /// The [`end`] of the data directory's own WAL.
 pub async fn read_end(control: Control) -> Result<(Position, Vec<Timeline>)> {
     tokio::task::spawn_blocking(move || end(Path::new(paths::WAL), &control)).await?
 }
 
-/// The end of the log, and the lineage of its timeline.
+/// The end of the WAL, and the lineage of its timeline.
 pub fn end(wal: &Path, control: &Control) -> Result<(Position, Vec<Timeline>)> {
     let newest = history::known(wal)?.into_iter().fold(control.checkpoint_timeline, u32::max);
     let mut lineage = history::lineage(wal, newest)?;
     let segments = segments(wal, control)?;
-    // A standby fetches a timeline's history before it has the log up to the switch.
+    // A standby fetches a timeline's history before it has the WAL up to the switch.
     while let Some(&timeline) = lineage.last() {
         let own = segments.iter().filter(|(id, _)| *id == timeline.id).map(|(_, number)| *number);
         if let Some(offset) = end_of(wal, control, &lineage, own.collect()).filter(|offset| *offset > timeline.start) {
@@ -35,7 +35,7 @@ pub fn end(wal: &Path, control: &Control) -> Result<(Position, Vec<Timeline>)> {
         }
         lineage.pop();
     }
-    None.context("the data directory holds no valid write-ahead log")
+    None.context("the data directory holds no valid WAL")
 }
 
 /// The offset at which the oldest segment starts.
@@ -65,7 +65,7 @@ pub fn segment_name(lineage: &[Timeline], number: u64, size: u64) -> Option<Stri
 /// `segments` are those of the lineage's last timeline.
 fn end_of(wal: &Path, control: &Control, lineage: &[Timeline], segments: Vec<u64>) -> Option<u64> {
     let (size, mut open) = (control.segment_bytes, None::<(u64, File)>);
-    let mut log = Log::new(control, |address, page: &mut [u8]| {
+    let mut log = WalReader::new(control, |address, page: &mut [u8]| {
         let number = address / size;
         if open.as_ref().is_none_or(|(open, _)| *open != number) {
             open =

@@ -9,7 +9,7 @@ async fn live(bucket: &Bucket, name: &str, (first, last): (i64, i64), origin: Or
     let (head, copy) = (head(&[(1, 0)], 0, last), copy(1, 0, 0, first));
     history.put_record(ORIGIN, &Origin { engine: "postgres".into(), created: at(first), ..origin }).await.unwrap();
     history.put_record(&head.name(), &head).await.unwrap();
-    history.put_record(&in_copy(&copy.id, MANIFEST), &copy).await.unwrap();
+    history.put_record(&in_base_backup(&copy.id, MANIFEST), &copy).await.unwrap();
     history
 }
 
@@ -35,7 +35,7 @@ async fn only_a_database_that_asks_for_nothing_and_has_no_backup_starts_empty() 
     let history = live(&bucket, "a", (100, 200), Origin::default()).await;
     assert_eq!(chosen(&bucket, &asking(None, None)).await, history.id);
     assert!(choose(&bucket, "mongodb", &asking(None, None)).await.is_err());
-    for name in [in_copy("at-100", MANIFEST), "heads/0000000000000001".into(), ORIGIN.into()] {
+    for name in [in_base_backup("at-100", MANIFEST), "heads/0000000000000001".into(), ORIGIN.into()] {
         bucket.put(&history.locate(&name), b"rubbish".into()).await.unwrap();
         let answer = chosen(&bucket, &asking(None, None)).await;
         assert!(answer.contains("is corrupt") && answer.contains(&history.locate("")), "{name}: {answer}");
@@ -43,7 +43,7 @@ async fn only_a_database_that_asks_for_nothing_and_has_no_backup_starts_empty() 
 }
 
 #[tokio::test]
-async fn a_later_life_takes_the_place_of_one_that_had_ended_and_of_no_other() {
+async fn a_later_incarnation_takes_the_place_of_one_that_had_ended_and_of_no_other() {
     let bucket = Bucket::in_memory();
     let first = live(&bucket, "a", (100, 200), Origin::default()).await;
     let second = live(&bucket, "b", (300, 900), Origin::default()).await;
@@ -69,10 +69,10 @@ async fn a_restore_that_was_left_in_git_does_not_undo_what_came_after_it() {
 }
 
 #[tokio::test]
-async fn a_life_that_never_got_its_copy_is_not_passed_over_in_silence() {
+async fn an_incarnation_that_never_got_its_base_backup_is_not_passed_over_in_silence() {
     let bucket = Bucket::in_memory();
-    live(&bucket, "b", (300, 900), Origin::default()).await.delete_copy("at-300").await.unwrap();
-    assert!(chosen(&bucket, &asking(None, None)).await.contains("no base copy"));
+    live(&bucket, "b", (300, 900), Origin::default()).await.delete_base_backup("at-300").await.unwrap();
+    assert!(chosen(&bucket, &asking(None, None)).await.contains("no base backup"));
     let first = live(&bucket, "a", (100, 200), Origin::default()).await;
     assert!(chosen(&bucket, &asking(None, None)).await.contains("name one"));
     assert_eq!(chosen(&bucket, &asking(None, Some(150))).await, first.id);

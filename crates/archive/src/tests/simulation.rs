@@ -1,8 +1,8 @@
-//! Primaries write, ship, lose their log and fail over, while copies are taken and expire.
+//! Primaries write, archive, lose their log and fail over, while base backups are taken and expire.
 
 use super::*;
 
-/// One byte of the log for each write: the branch that made it, and when.
+/// One byte of the WAL or oplog for each write: the branch that made it, and when.
 type Writes = Vec<(u64, i64)>;
 
 struct World {
@@ -57,7 +57,7 @@ impl World {
         let branch = self.writes[..end].last().map_or(1, |(branch, _)| *branch);
         let copy = copy(branch, end.saturating_sub(2) as u64, end as u64, self.now);
         self.copied.push((copy.id.clone(), self.writes[..end].to_vec()));
-        self.catalog.copies.push(copy);
+        self.catalog.base_backups.push(copy);
     }
 
     fn restore(&self, second: i64) -> Option<Writes> {
@@ -113,7 +113,7 @@ fn every_moment_in_a_window_gives_exactly_its_writes_and_retention_keeps_each_af
         let gone = expired(&world.catalog, at(cutoff), at(world.now));
         deleted += gone.chunks.len();
         let had_latest = world.catalog.plan(None).is_ok();
-        world.catalog.copies.retain(|copy| !gone.copies.contains(&copy.id));
+        world.catalog.base_backups.retain(|copy| !gone.base_backups.contains(&copy.id));
         world.catalog.chunks.retain(|chunk| !gone.chunks.contains(chunk));
         let after = world.restorable();
         before.retain(|second| *second >= cutoff && !after.contains(second));

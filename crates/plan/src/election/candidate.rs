@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::host::Word;
-use super::{Cause, Elector, Id, Moment, Orders, PROMISE, Position, Record, Roster, Safeguard, Wait};
+use super::host::PeerState;
+use super::{Cause, Elector, Id, Intent, Moment, PROMISE, Position, Record, Roster, Safeguard, Wait};
 
 /// How long a candidate waits for a peer that is as good, or that has yet to say how far it is.
 const GRACE: Duration = Duration::from_millis(1500);
 /// How long it waits for one that is further.
-const PATIENCE: Duration = Duration::from_secs(10);
+const WAIT_FOR_FURTHER: Duration = Duration::from_secs(10);
 
 impl Elector {
-    pub(super) fn campaign(&mut self, record: &Record, orders: &Orders, unix_seconds: i64) -> Option<Record> {
-        let verdict = match self.vacancy {
+    pub(super) fn campaign(&mut self, record: &Record, intent: &Intent, unix_seconds: i64) -> Option<Record> {
+        let verdict = match self.lost_record {
             Some(_) => match self.restore(record) {
                 Some(restored) => return Some(restored),
                 None => Err(self.wait.take().unwrap_or(Wait::Lease)),
@@ -26,7 +26,7 @@ impl Elector {
             Err(wait) => {
                 self.eligible_since = None;
                 self.wait = Some(wait);
-                return self.force(record, orders, unix_seconds);
+                return self.force(record, intent, unix_seconds);
             }
         };
         if record.released.is_none() && self.now < self.record_since + PROMISE && self.keeps(Safeguard::LeaseAge) {
@@ -37,8 +37,9 @@ impl Elector {
             return (stuck && !record.challenged).then(|| Record { challenged: true, ..record.next() });
         }
         let waited = self.now.saturating_sub(*self.eligible_since.get_or_insert(self.now));
-        let deference = self.deference(record, position, orders).filter(|(time, _)| waited < *time && !orders.force);
-        if let Some((_, id)) = deference {
+        let preferred_candidate =
+            self.preferred_candidate(record, position, intent).filter(|(time, _)| waited < *time && !intent.force);
+        if let Some((_, id)) = preferred_candidate {
             self.wait = Some(Wait::BetterCandidate(id));
             return None;
         }
@@ -50,13 +51,13 @@ impl Elector {
     }
 
     /// The members, this one included, that will never again back or follow the record's epoch.
-    fn refusers(&self, record: &Record) -> BTreeMap<Id, Word> {
+    fn refusers(&self, record: &Record) -> BTreeMap<Id, PeerState> {
         let since = if record.released.is_some() { self.record_since } else { Moment::ZERO };
         self.heard_since(since)
             .filter(|(_, heard)| heard.knows == Some((record.identity, record.epoch)))
-            .map(|(id, heard)| (id, heard.word))
-            .chain([(self.id, self.word())])
-            .filter(|(_, word)| word.refused >= record.epoch)
+            .map(|(id, heard)| (id, heard.state))
+            .chain([(self.id, self.state())])
+            .filter(|(_, state)| state.refused >= record.epoch)
             .collect()
     }
 
@@ -66,8 +67,8 @@ impl Elector {
         }
         let mine = self.position().ok_or(Wait::Position)?;
         let refusers = self.refusers(record);
-        let listed = |roster: &Roster, wanted: &dyn Fn(&Word) -> bool| -> BTreeSet<Id> {
-            let listed = refusers.iter().filter(|(id, word)| self.counts(roster, **id, word.volume) && wanted(word));
+        let listed = |roster: &Roster, wanted: &dyn Fn(&PeerState) -> bool| -> BTreeSet<Id> {
+            let listed = refusers.iter().filter(|(id, state)| self.counts(roster, **id, state.volume) && wanted(state));
             listed.map(|(id, _)| *id).collect()
         };
         let others = |roster: &Roster, known: &BTreeSet<Id>| {
@@ -77,14 +78,14 @@ impl Elector {
         if record.released.is_none() && self.keeps(Safeguard::DenialQuorum) {
             for roster in record.rosters() {
                 let deniers = listed(roster, &|_| true);
-                if deniers.len() < roster.denial() {
+                if deniers.len() < roster.denial_quorum() {
                     return Err(Wait::Votes(others(roster, &deniers)));
                 }
             }
         }
 
         let no_further =
-            |word: &Word| word.identity == Some(record.identity) && word.position.is_some_and(|at| at <= mine);
+            |state: &PeerState| state.identity == Some(record.identity) && state.position.is_some_and(|at| at <= mine);
         let holds_primarys_log = record.released.is_some_and(|release| release.position <= mine)
             || listed(&record.roster, &no_further).contains(&record.primary);
         if !holds_primarys_log && self.keeps(Safeguard::CommitOverlap) {
@@ -109,29 +110,29 @@ impl Elector {
     pub(super) fn further_peer(&self, record: &Record, mine: Position) -> Option<Id> {
         self.refusers(record)
             .into_iter()
-            .filter(|(_, word)| word.fit && word.identity == Some(record.identity) && word.position > Some(mine))
-            .max_by_key(|(_, word)| word.position)
+            .filter(|(_, state)| state.fit && state.identity == Some(record.identity) && state.position > Some(mine))
+            .max_by_key(|(_, state)| state.position)
             .map(|(id, _)| id)
     }
 
     /// The longest that another member deserves to go first, and which one. Safety does not depend on it.
-    fn deference(&self, record: &Record, mine: Position, orders: &Orders) -> Option<(Duration, Id)> {
+    fn preferred_candidate(&self, record: &Record, mine: Position, intent: &Intent) -> Option<(Duration, Id)> {
         let successor = record.released.and_then(|release| release.successor).filter(|id| *id != self.id);
         let has_all = record.released.is_some_and(|release| release.position <= mine);
-        let rank = |id: Id, word: &Word| {
+        let rank = |id: Id, state: &PeerState| {
             let chosen = record.released.is_some_and(|release| release.successor == Some(id));
-            (chosen, !word.unprepared, id != record.primary, id < orders.replicas, Reverse(id))
+            (chosen, !state.unprepared, id != record.primary, id < intent.replicas, Reverse(id))
         };
-        let peers = self.heard_since(Moment::ZERO).filter(|(_, heard)| heard.word.identity == Some(record.identity));
+        let peers = self.heard_since(Moment::ZERO).filter(|(_, heard)| heard.state.identity == Some(record.identity));
         let claims = peers.filter_map(|(id, heard)| {
-            let position = heard.word.position.filter(|_| heard.word.refused >= record.epoch);
+            let position = heard.state.position.filter(|_| heard.state.refused >= record.epoch);
             let time = match position {
-                _ if id == record.primary && !heard.word.fit => None,
+                _ if id == record.primary && !heard.state.fit => None,
                 None => (!has_all).then_some(GRACE),
-                Some(theirs) if theirs > mine => Some(PATIENCE),
+                Some(theirs) if theirs > mine => Some(WAIT_FOR_FURTHER),
                 Some(theirs) => {
-                    let ranks_higher = rank(id, &heard.word) > rank(self.id, &self.word());
-                    (theirs == mine && heard.word.fit && ranks_higher).then_some(GRACE)
+                    let ranks_higher = rank(id, &heard.state) > rank(self.id, &self.state());
+                    (theirs == mine && heard.state.fit && ranks_higher).then_some(GRACE)
                 }
             };
             Some((time?, id))

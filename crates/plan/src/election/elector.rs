@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::host::{Heard, Word};
-use super::tenure::Tenure;
+use super::host::{PeerReply, PeerState};
+use super::leadership::Leadership;
 use super::{
-    Actions, Durable, Duty, FRESH, Id, LeaseCall, LeaseOutcome, Local, Moment, Orders, PING, PROMISE, Position, Record,
-    Reply, Roster, Safeguard, Status, Version, Wait,
+    Actions, Durable, Duty, FRESH, Id, Intent, LeaseCall, LeaseOutcome, LocalState, Moment, PING, PROMISE, Position,
+    Record, Reply, Roster, Safeguard, Status, Version, Wait,
 };
 
 /// Peers are asked this often for a while after each change, so that an election takes round trips and not seconds.
@@ -22,19 +22,19 @@ pub struct Elector {
     pub(super) id: Id,
     pub(super) durable: Durable,
     pub(super) now: Moment,
-    pub(super) local: Local,
+    pub(super) local: LocalState,
     pub(super) record_since: Moment,
     /// The last time that it backed a primary, heard of a new epoch, or started and so forgot both.
     pub(super) quiet_since: Moment,
     pub(super) refused_since: Moment,
     pub(super) eligible_since: Option<Moment>,
-    pub(super) tenure: Tenure,
+    pub(super) leadership: Leadership,
     /// How many rosters it has seen.
     pub(super) generation: u64,
-    pub(super) vacancy: Option<Vacancy>,
+    pub(super) lost_record: Option<LostRecord>,
     pub(super) initializing: bool,
     pub(super) wait: Option<Wait>,
-    peers: BTreeMap<Id, Heard>,
+    peers: BTreeMap<Id, PeerReply>,
     backed_at: Option<Moment>,
     /// The term whose primary it has seen serving.
     following: Option<u64>,
@@ -49,7 +49,7 @@ pub struct Elector {
 
 /// The Lease holds less than this member knows: it was deleted, or restored from a backup.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Vacancy {
+pub(super) struct LostRecord {
     pub since: Moment,
     pub stored: Option<Version>,
 }
@@ -60,14 +60,14 @@ impl Elector {
             id,
             durable,
             now,
-            local: Local::default(),
+            local: LocalState::default(),
             record_since: now,
             quiet_since: now,
             refused_since: now,
             eligible_since: None,
-            tenure: Tenure::default(),
+            leadership: Leadership::default(),
             generation: 0,
-            vacancy: None,
+            lost_record: None,
             initializing: false,
             wait: None,
             peers: BTreeMap::new(),
@@ -84,27 +84,27 @@ impl Elector {
     }
 
     /// Call it after every event, and often in between.
-    pub fn tick(&mut self, now: Moment, unix_seconds: i64, local: &Local, orders: &Orders) -> Actions {
+    pub fn tick(&mut self, now: Moment, unix_seconds: i64, local: &LocalState, intent: &Intent) -> Actions {
         self.now = now;
         self.local.clone_from(local);
         self.initializing = false;
         self.wait = None;
         let write = match self.durable.record.clone() {
-            None => self.found(orders),
+            None => self.bootstrap(intent),
             Some(record) if self.is_primary(&record) && local.identity == Some(record.identity) => {
-                self.govern(&record, orders)
+                self.decide_as_primary(&record, intent)
             }
-            Some(record) => self.stand_by(&record, orders, unix_seconds),
+            Some(record) => self.decide_as_standby(&record, intent, unix_seconds),
         };
-        let lease = self.call_lease(write, orders);
-        Actions { ask: self.peers_to_ask(orders), lease }
+        let lease = self.call_lease(write, intent);
+        Actions { ask: self.peers_to_ask(intent), lease }
     }
 
     /// A request may have been delayed for any time, so only its record and its claim are taken from it.
     pub fn answer(&mut self, now: Moment, request: &Status) -> Reply {
         self.now = now;
         self.hear_of(request.record.as_ref());
-        let claimed = request.record.as_ref().filter(|_| request.word.claims).map(|it| (it.identity, it.epoch));
+        let claimed = request.record.as_ref().filter(|_| request.state.claims).map(|it| (it.identity, it.epoch));
         let backs = self
             .record()
             .filter(|record| claimed == Some((record.identity, record.epoch)) && !self.has_refused(record))
@@ -118,15 +118,15 @@ impl Elector {
 
     pub fn replied(&mut self, now: Moment, asked: Moment, reply: &Reply) {
         self.now = now;
-        let Status { id, word, record } = &reply.status;
+        let Status { id, state, record } = &reply.status;
         self.hear_of(record.as_ref());
         if *id == self.id || self.peers.get(id).is_some_and(|heard| heard.asked > asked) {
             return;
         }
         let knows = record.as_ref().map(|record| (record.identity, record.epoch));
-        self.peers.insert(*id, Heard { asked, word: *word, knows });
+        self.peers.insert(*id, PeerReply { asked, state: *state, knows });
         if self.record().is_some_and(|record| reply.backs.is_some_and(|epoch| epoch >= record.term)) {
-            self.tenure.backers.insert(*id, (asked, word.volume));
+            self.leadership.backers.insert(*id, (asked, state.volume));
         }
     }
 
@@ -138,7 +138,7 @@ impl Elector {
                 let version = record.version();
                 self.see_stored(sent, Some(*record));
                 if self.record().is_some_and(|record| record.version() == version && self.is_primary(record)) {
-                    self.tenure.renewed = Some(sent);
+                    self.leadership.renewed = Some(sent);
                 }
             }
             (LeaseOutcome::Found(stored), _) => self.see_stored(sent, stored.map(|record| *record)),
@@ -165,11 +165,11 @@ impl Elector {
 
     pub fn duty(&self) -> Duty {
         let hold = |gracefully| Duty::Hold { refused: self.durable.refused, gracefully };
-        let entitled = self.authority().is_some_and(|until| self.now < until);
+        let may_write = self.writable_until().is_some_and(|until| self.now < until);
         match self.record() {
             _ if self.initializing => Duty::Initialize,
-            Some(record) if self.has_refused(record) => hold(entitled),
-            Some(record) if entitled => Duty::Lead { term: record.term },
+            Some(record) if self.has_refused(record) => hold(may_write),
+            Some(record) if may_write => Duty::Lead { term: record.term },
             Some(record) if self.following == Some(record.term) => {
                 Duty::Follow { term: record.term, primary: record.primary, identity: record.identity }
             }
@@ -178,20 +178,20 @@ impl Elector {
     }
 
     pub fn status(&self) -> Status {
-        let word = self.word();
-        Status { id: self.id, word, record: self.durable.record.clone() }
+        let state = self.state();
+        Status { id: self.id, state, record: self.durable.record.clone() }
     }
 
     /// This member and the peers that have answered lately. With the record, it is what each decision rests on.
-    pub fn member_states(&self) -> BTreeMap<Id, Word> {
-        let peers = self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.word));
-        peers.chain([(self.id, self.word())]).collect()
+    pub fn member_states(&self) -> BTreeMap<Id, PeerState> {
+        let peers = self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.state));
+        peers.chain([(self.id, self.state())]).collect()
     }
 
-    pub(super) fn word(&self) -> Word {
+    pub(super) fn state(&self) -> PeerState {
         let term = self.record().map(|record| record.term);
         let leads = self.local.leading.as_ref().is_some_and(|leading| Some(leading.term) == term);
-        Word {
+        PeerState {
             volume: self.durable.volume,
             fork: self.local.fork,
             refused: self.durable.refused,
@@ -244,12 +244,12 @@ impl Elector {
     }
 
     /// The peers that answered a question asked no earlier than `since`, and recently.
-    pub(super) fn heard_since(&self, since: Moment) -> impl Iterator<Item = (Id, &Heard)> {
-        let fresh = move |heard: &Heard| heard.asked >= since && self.now < heard.asked + FRESH;
+    pub(super) fn heard_since(&self, since: Moment) -> impl Iterator<Item = (Id, &PeerReply)> {
+        let fresh = move |heard: &PeerReply| heard.asked >= since && self.now < heard.asked + FRESH;
         self.peers.iter().filter(move |(_, heard)| fresh(heard)).map(|(id, heard)| (*id, heard))
     }
 
-    pub(super) fn heard(&self, id: Id) -> Option<&Heard> {
+    pub(super) fn heard(&self, id: Id) -> Option<&PeerReply> {
         self.peers.get(&id).filter(|heard| self.now < heard.asked + FRESH)
     }
 
@@ -257,16 +257,16 @@ impl Elector {
         self.quiet_since + if self.keeps(Safeguard::Promise) { PROMISE } else { PING * 2 }
     }
 
-    fn stand_by(&mut self, record: &Record, orders: &Orders, unix_seconds: i64) -> Option<Record> {
+    fn decide_as_standby(&mut self, record: &Record, intent: &Intent, unix_seconds: i64) -> Option<Record> {
         if record.released.is_some() || (self.now >= self.promised_until() && self.sees_lease()) {
             self.refuse(record);
         }
         if self.has_refused(record) {
-            return self.campaign(record, orders, unix_seconds);
+            return self.campaign(record, intent, unix_seconds);
         }
         self.eligible_since = None;
         // A member on a new volume must not acknowledge commits for a primary that its old volume helped to depose.
-        let serving = |heard: &Heard| heard.word.serving && heard.knows == Some((record.identity, record.epoch));
+        let serving = |heard: &PeerReply| heard.state.serving && heard.knows == Some((record.identity, record.epoch));
         if self.heard(record.primary).is_some_and(serving) {
             self.following = Some(record.term);
         }
@@ -289,13 +289,14 @@ impl Elector {
         self.lease_in_doubt = false;
         let version = stored.as_ref().map(Record::version);
         match (stored, self.record()) {
-            (Some(stored), Some(known)) if stored == *known => self.vacancy = None,
+            (Some(stored), Some(known)) if stored == *known => self.lost_record = None,
             (Some(stored), known) if known.is_none_or(|known| !known.supersedes(&stored)) => self.adopt(stored),
-            // A peer's news overtook the answer.
+            // A peer's later record overtook the answer.
             _ if self.record().is_some() && self.record_since >= sent => self.lease_in_doubt = true,
             _ => {
-                let since = self.vacancy.filter(|known| known.stored == version).map_or(self.now, |known| known.since);
-                self.vacancy = Some(Vacancy { since, stored: version });
+                let since =
+                    self.lost_record.filter(|known| known.stored == version).map_or(self.now, |known| known.since);
+                self.lost_record = Some(LostRecord { since, stored: version });
                 self.call_after = self.now + LEASE_RETRY;
             }
         }
@@ -307,7 +308,7 @@ impl Elector {
             self.durable.refused = 0;
         }
         if (known.identity, known.term) != (record.identity, record.term) {
-            self.tenure = Tenure::default();
+            self.leadership = Leadership::default();
             self.following = None;
         }
         if (known.identity, known.epoch) != (record.identity, record.epoch) {
@@ -318,31 +319,32 @@ impl Elector {
             self.generation += 1;
         }
         self.record_since = self.now;
-        self.vacancy = None;
+        self.lost_record = None;
         self.durable.record = Some(record);
     }
 
-    fn call_lease(&mut self, write: Option<Record>, orders: &Orders) -> Option<LeaseCall> {
+    fn call_lease(&mut self, write: Option<Record>, intent: &Intent) -> Option<LeaseCall> {
         if self.call.is_some() || self.now < self.call_after {
             return None;
         }
         let call = match write {
             Some(record) => {
-                let expected = self.vacancy.map_or(self.record().map(Record::version), |vacancy| vacancy.stored);
+                let expected =
+                    self.lost_record.map_or(self.record().map(Record::version), |lost_record| lost_record.stored);
                 LeaseCall::Swap { expected, record: Box::new(record) }
             }
-            None if self.should_read(orders) => LeaseCall::Read,
+            None if self.should_read(intent) => LeaseCall::Read,
             None => return None,
         };
         self.call = Some((self.now, call.clone()));
         Some(call)
     }
 
-    fn should_read(&self, orders: &Orders) -> bool {
+    fn should_read(&self, intent: &Intent) -> bool {
         let every = match self.record() {
             _ if self.lease_in_doubt => return true,
             Some(record) if self.claims() => {
-                if self.wants_out(record, orders) {
+                if self.should_step_down(record, intent) {
                     PING
                 } else if record.roster.volumes.keys().any(|id| *id != self.id && self.heard(*id).is_none()) {
                     // A member out of reach may have challenged it, or been promoted by force.
@@ -357,15 +359,15 @@ impl Elector {
         self.lease_seen.is_none_or(|at| self.now >= at + every)
     }
 
-    fn peers_to_ask(&mut self, orders: &Orders) -> BTreeSet<Id> {
+    fn peers_to_ask(&mut self, intent: &Intent) -> BTreeSet<Id> {
         let mut status = self.status();
-        status.word.writing = false;
+        status.state.writing = false;
         let changed = self.asked.as_ref().is_none_or(|(_, told)| *told != status);
         if changed {
             self.changed_at = self.now;
         }
         let duty = self.duty();
-        let at_ease = matches!(duty, Duty::Follow { .. }) && status.word.hears_primary;
+        let at_ease = matches!(duty, Duty::Follow { .. }) && status.state.hears_primary;
         let hurried = !matches!(duty, Duty::Lead { .. }) && self.now < self.changed_at + HURRY;
         let every = if hurried { HURRIED_PING } else { PING };
         if !changed && (at_ease || self.asked.as_ref().is_some_and(|(at, _)| self.now < *at + every)) {
@@ -373,6 +375,6 @@ impl Elector {
         }
         self.asked = Some((self.now, status));
         let members = self.record().map(Record::members).unwrap_or_default();
-        (0..orders.replicas).chain(members).filter(|id| *id != self.id).collect()
+        (0..intent.replicas).chain(members).filter(|id| *id != self.id).collect()
     }
 }

@@ -24,13 +24,13 @@ pub struct Durable {
 pub struct Status {
     pub id: Id,
     #[serde(flatten)]
-    pub word: Word,
+    pub state: PeerState,
     pub record: Option<Record>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Word {
+pub struct PeerState {
     pub volume: u64,
     pub refused: u64,
     pub fork: Fork,
@@ -40,7 +40,7 @@ pub struct Word {
     pub fit: bool,
     /// It is the primary of its record, and asks for backing.
     pub claims: bool,
-    /// It accepts writes, and has the right to.
+    /// It accepts writes, and is allowed to.
     pub serving: bool,
     pub streaming: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -59,7 +59,7 @@ pub struct Reply {
 
 /// The local server and its data.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Local {
+pub struct LocalState {
     /// Of the settled position.
     pub fork: Fork,
     /// Absent while the volume holds no whole database.
@@ -100,7 +100,7 @@ pub struct Leading {
 
 /// What the user wants.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Orders {
+pub struct Intent {
     pub replicas: u32,
     pub acks: u32,
     /// With no standby to acknowledge them, commits go on once the record says that the primary is alone.
@@ -125,7 +125,7 @@ pub enum HandOver {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Duty {
-    /// Accept writes, marked with this term, until [`Elector::authority`](super::Elector::authority) ends. Each
+    /// Accept writes, marked with this term, until [`Elector::writable_until`](super::Elector::authority) ends. Each
     /// commit waits as [`Elector::commit_rule`](super::Elector::commit_rule) says.
     Lead { term: u64 },
     /// Replicate from the primary, giving up whatever it does not have.
@@ -190,9 +190,9 @@ pub enum Wait {
 
 /// A reply, and when it was asked for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Heard {
+pub(super) struct PeerReply {
     pub asked: Moment,
-    pub word: Word,
+    pub state: PeerState,
     /// The identity and epoch of the peer's record.
     pub knows: Option<(u64, u64)>,
 }

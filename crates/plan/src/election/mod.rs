@@ -2,8 +2,7 @@
 //!
 //! Each member runs one [`Elector`]. Its host feeds it messages, the state of the local server and the time, and then
 //! does what it says. Four arguments keep it safe:
-//!
-//! - **One primary.** A primary serves until [`FENCE`] after it last asked a majority for their backing, or last wrote
+//! - **No split brain.** A primary serves until [`FENCE`] after it last asked a quorum for its backing, or last wrote
 //!   the Lease. A successor needs enough members to deny it that majority, each silent for [`PROMISE`] and durably
 //!   refusing its epoch, and a Lease that stood still for as long. A primary that has stopped releases the Lease.
 //! - **No lost commit.** A synchronous commit is on `acks + 1` of the roster's holders. A successor must be at least as
@@ -12,26 +11,25 @@
 //! - **Alone on the record.** A primary that may commit without standbys first writes a roster in which it is the only
 //!   holder. A successor then needs the primary's whole log.
 
-mod attendance;
+mod ack_tracker;
+mod bootstrap;
 mod candidate;
 mod elector;
-mod founding;
 mod host;
+mod leadership;
 mod primary;
 mod record;
 #[cfg(test)]
 mod simulation;
-mod tenure;
 
 use std::time::Duration;
 
 pub use elector::Elector;
-
 pub use host::{
-    Actions, Durable, Duty, HandOver, Leading, LeaseCall, LeaseOutcome, Local, Orders, Reply, Settled, Status, Wait,
-    Word,
+    Actions, Durable, Duty, HandOver, Intent, Leading, LeaseCall, LeaseOutcome, LocalState, PeerState, Reply, Settled,
+    Status, Wait,
 };
-pub use record::{Cause, CommitRule, Fork, Position, Record, Release, Roster, Succession, Version};
+pub use record::{Cause, CommitRule, Fork, Position, PrimaryChange, Record, Release, Roster, Version};
 
 /// A member's ordinal.
 pub type Id = u32;

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::host::Word;
-use super::tenure::Leaving;
+use super::host::PeerState;
+use super::leadership::Leaving;
 use super::{
-    CommitRule, Elector, FENCE, HandOver, Id, Leading, MAX_LAG, Moment, Orders, Record, Release, Roster, Safeguard,
+    CommitRule, Elector, FENCE, HandOver, Id, Intent, Leading, MAX_LAG, Moment, Record, Release, Roster, Safeguard,
     Wait,
 };
 
@@ -17,9 +17,9 @@ const LAGGING_AFTER: Duration = Duration::from_secs(10);
 
 impl Elector {
     /// Until when the local server may accept writes. A lone member may for ever.
-    pub fn authority(&self) -> Option<Moment> {
+    pub fn writable_until(&self) -> Option<Moment> {
         let record = self.record().filter(|_| self.claims())?;
-        let until = self.backed_until(record).max(self.tenure.renewed.map(|sent| sent + FENCE))?;
+        let until = self.backed_until(record).max(self.leadership.renewed.map(|sent| sent + FENCE))?;
         Some(if self.keeps(Safeguard::Fence) { until } else { Moment::MAX })
     }
 
@@ -40,8 +40,8 @@ impl Elector {
         let flushed = |id| self.leading(record).and_then(|leading| leading.flushed.get(&id).copied());
         let is_prompt = |id| self.leading(record).is_none_or(|leading| !leading.unprepared.contains(&id));
         self.heard_since(Moment::ZERO)
-            .filter(|(id, heard)| heard.word.fit && self.counts(&record.roster, *id, heard.word.volume))
-            .filter(|(id, heard)| heard.word.identity == Some(record.identity) && !record.lagging.contains(id))
+            .filter(|(id, heard)| heard.state.fit && self.counts(&record.roster, *id, heard.state.volume))
+            .filter(|(id, heard)| heard.state.identity == Some(record.identity) && !record.lagging.contains(id))
             .map(|(id, _)| id)
             // Nobody streams from a server that has failed.
             .filter(|id| self.leading(record).is_none() || flushed(*id).is_some())
@@ -54,48 +54,48 @@ impl Elector {
 
     pub(super) fn claims(&self) -> bool {
         self.record().is_some_and(|record| {
-            let stopping = self.tenure.leaving.is_some() && self.position().is_none();
+            let stopping = self.leadership.leaving.is_some() && self.position().is_none();
             let has_data = self.local.identity == Some(record.identity);
             self.is_primary(record) && has_data && (!self.has_refused(record) || stopping)
         })
     }
 
-    pub(super) fn wants_out(&self, record: &Record, orders: &Orders) -> bool {
-        let has_reason = orders.hand_over.is_some() || !self.local.fit;
-        (has_reason && self.successor(orders.hand_over, orders.replicas).is_some())
-            || orders.hand_over == Some(HandOver::Leaving)
+    pub(super) fn should_step_down(&self, record: &Record, intent: &Intent) -> bool {
+        let has_reason = intent.hand_over.is_some() || !self.local.fit;
+        (has_reason && self.successor(intent.hand_over, intent.replicas).is_some())
+            || intent.hand_over == Some(HandOver::Leaving)
             || self.is_outvoted(record)
     }
 
-    pub(super) fn govern(&mut self, record: &Record, orders: &Orders) -> Option<Record> {
-        let entitled = self.authority().is_some_and(|until| self.now < until);
-        if !entitled {
+    pub(super) fn decide_as_primary(&mut self, record: &Record, intent: &Intent) -> Option<Record> {
+        let may_write = self.writable_until().is_some_and(|until| self.now < until);
+        if !may_write {
             self.wait = Some(Wait::Lease);
         }
-        if self.vacancy.is_some() {
-            // While it has authority nobody else can have been elected, so its record is the last one.
-            return if entitled && !self.has_refused(record) {
+        if self.lost_record.is_some() {
+            // While it may write nobody else can have been elected, so its record is the last one.
+            return if may_write && !self.has_refused(record) {
                 Some(record.next_epoch())
             } else {
                 self.restore(record)
             };
         }
-        if !self.has_refused(record) && self.wants_out(record, orders) && self.sees_lease() {
-            let successor = self.successor(orders.hand_over, orders.replicas);
-            self.tenure.leaving = Some(Leaving { successor, planned: orders.hand_over.is_some() });
+        if !self.has_refused(record) && self.should_step_down(record, intent) && self.sees_lease() {
+            let successor = self.successor(intent.hand_over, intent.replicas);
+            self.leadership.leaving = Some(Leaving { successor, planned: intent.hand_over.is_some() });
             self.refuse(record);
         }
-        let expiring = self.authority().is_none_or(|until| until <= self.now + RENEW_WITH);
+        let expiring = self.writable_until().is_none_or(|until| until <= self.now + RENEW_WITH);
         if self.has_refused(record) {
-            let Some(position) = self.position() else { return (entitled && expiring).then(|| record.next()) };
+            let Some(position) = self.position() else { return (may_write && expiring).then(|| record.next()) };
             let Leaving { successor, planned } =
-                self.tenure.leaving.unwrap_or(Leaving { successor: None, planned: false });
+                self.leadership.leaving.unwrap_or(Leaving { successor: None, planned: false });
             return Some(Record { released: Some(Release { position, successor, planned }), ..record.next() });
         }
         let mut next =
             if record.challenged || self.hears_refusal(record) { record.next_epoch() } else { record.next() };
         if let Some(leading) = self.leading(record).cloned() {
-            self.review_members(&mut next, &leading, orders);
+            self.review_members(&mut next, &leading, intent);
         }
         (expiring || next != record.next()).then_some(next)
     }
@@ -106,7 +106,8 @@ impl Elector {
 
     fn backed_until(&self, record: &Record) -> Option<Moment> {
         let Some(others) = record.roster.majority().checked_sub(2) else { return Some(Moment::MAX) };
-        let counted = self.tenure.backers.iter().filter(|(id, (_, volume))| self.counts(&record.roster, **id, *volume));
+        let counted =
+            self.leadership.backers.iter().filter(|(id, (_, volume))| self.counts(&record.roster, **id, *volume));
         let mut asked: Vec<Moment> = counted.map(|(_, (asked, _))| *asked).collect();
         asked.sort_unstable_by_key(|asked| Reverse(*asked));
         asked.get(others).map(|asked| *asked + FENCE)
@@ -114,7 +115,8 @@ impl Elector {
 
     fn hears_refusal(&self, record: &Record) -> bool {
         let this_epoch = Some((record.identity, record.epoch));
-        self.heard_since(Moment::ZERO).any(|(_, heard)| heard.knows == this_epoch && heard.word.refused >= record.epoch)
+        self.heard_since(Moment::ZERO)
+            .any(|(_, heard)| heard.knows == this_epoch && heard.state.refused >= record.epoch)
     }
 
     /// Its commits wait for standbys that have turned away, and that it cannot reach to win back.
@@ -123,29 +125,29 @@ impl Elector {
         record.challenged && record.roster.acks > 0 && !backed && !self.hears_refusal(record)
     }
 
-    fn review_members(&mut self, next: &mut Record, leading: &Leading, orders: &Orders) {
-        let streaming = |id: &Id| self.heard(*id).filter(|heard| heard.word.streaming).map(|heard| heard.word.volume);
+    fn review_members(&mut self, next: &mut Record, leading: &Leading, intent: &Intent) {
+        let streaming = |id: &Id| self.heard(*id).filter(|heard| heard.state.streaming).map(|heard| heard.state.volume);
         let caught_up: BTreeMap<Id, u64> = (leading.flushed.iter())
             .filter(|(_, flushed)| leading.offset.saturating_sub(**flushed) <= MAX_LAG)
             .filter_map(|(id, _)| Some((*id, streaming(id)?)))
             .collect();
 
-        if let Some(wanted) = self.next_roster(next, leading, &caught_up, orders).filter(|it| *it != next.roster) {
+        if let Some(wanted) = self.next_roster(next, leading, &caught_up, intent).filter(|it| *it != next.roster) {
             let former = std::mem::replace(&mut next.roster, wanted);
             if !next.former.contains(&former) && self.keeps(Safeguard::FormerRosters) {
                 next.former.push(former);
             }
-            self.tenure.rule_start = None;
+            self.leadership.rule_start = None;
         } else if !next.former.is_empty() && self.roster_holds_every_commit(&next.roster, leading, &caught_up) {
             next.former.clear();
         }
 
         let behind: BTreeSet<Id> = next.members().into_iter().filter(|id| !caught_up.contains_key(id)).collect();
-        self.tenure.behind_since.retain(|id, _| behind.contains(id));
+        self.leadership.behind_since.retain(|id, _| behind.contains(id));
         next.lagging.retain(|id| behind.contains(id));
         next.bypassed.retain(|id| !caught_up.contains_key(id));
         for id in behind.into_iter().filter(|id| *id != self.id) {
-            if self.now >= *self.tenure.behind_since.entry(id).or_insert(self.now) + LAGGING_AFTER {
+            if self.now >= *self.leadership.behind_since.entry(id).or_insert(self.now) + LAGGING_AFTER {
                 next.lagging.insert(id);
             }
         }
@@ -157,39 +159,40 @@ impl Elector {
         record: &Record,
         leading: &Leading,
         caught_up: &BTreeMap<Id, u64>,
-        orders: &Orders,
+        intent: &Intent,
     ) -> Option<Roster> {
         let current = &record.roster;
         let mut volumes = current.volumes.clone();
         volumes.extend(caught_up);
-        volumes.retain(|id, _| *id < orders.replicas || *id == self.id);
-        let wanted = Roster::new(volumes, self.id, orders.acks, &orders.preferred);
-        let heard: BTreeMap<Id, Word> = self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.word)).collect();
-        let acknowledging = self.tenure.attendance.acknowledging(leading, &heard);
-        let is_deserted = self.tenure.attendance.is_deserted(self.now, current, leading, &acknowledging, &heard);
-        let helps = |id: &&Id| caught_up.contains_key(id) && (!orders.adaptive || acknowledging.contains(id));
+        volumes.retain(|id, _| *id < intent.replicas || *id == self.id);
+        let wanted = Roster::new(volumes, self.id, intent.acks, &intent.preferred);
+        let heard: BTreeMap<Id, PeerState> =
+            self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.state)).collect();
+        let acknowledging = self.leadership.ack_tracker.acknowledging(leading, &heard);
+        let lacks_acks = self.leadership.ack_tracker.lacks_acks(self.now, current, leading, &acknowledging, &heard);
+        let helps = |id: &&Id| caught_up.contains_key(id) && (!intent.adaptive || acknowledging.contains(id));
         let can_commit = wanted.holders.iter().filter(helps).count() >= wanted.acks as usize;
         // Members that are on their way out stay until those that replace them can keep the promised durability.
-        let durable_enough = wanted.acks >= current.acks.min(orders.acks).min(orders.replicas.saturating_sub(1));
+        let durable_enough = wanted.acks >= current.acks.min(intent.acks).min(intent.replicas.saturating_sub(1));
         if can_commit && durable_enough {
             return Some(wanted);
         }
         // Standbys that have challenged it can commit with redundancy, so yielding to them comes first.
-        let goes_alone = current.acks == 0 || (is_deserted && self.record().is_some_and(|it| !it.challenged));
-        (orders.adaptive && goes_alone).then(|| match self.keeps(Safeguard::AloneOnRecord) {
+        let goes_alone = current.acks == 0 || (lacks_acks && self.record().is_some_and(|it| !it.challenged));
+        (intent.adaptive && goes_alone).then(|| match self.keeps(Safeguard::AloneOnRecord) {
             true => Roster::alone(wanted.volumes, self.id),
-            false => Roster::new(wanted.volumes, self.id, 0, &orders.preferred),
+            false => Roster::new(wanted.volumes, self.id, 0, &intent.preferred),
         })
     }
 
     fn roster_holds_every_commit(&mut self, roster: &Roster, leading: &Leading, volumes: &BTreeMap<Id, u64>) -> bool {
         let rule = self.commit_rule();
         if leading.rule.as_ref() != Some(&rule) {
-            self.tenure.rule_start = None;
+            self.leadership.rule_start = None;
             return false;
         }
-        self.tenure.rule_start.take_if(|(known, _)| *known != rule);
-        let start = self.tenure.rule_start.get_or_insert_with(|| (rule.clone(), leading.offset)).1;
+        self.leadership.rule_start.take_if(|(known, _)| *known != rule);
+        let start = self.leadership.rule_start.get_or_insert_with(|| (rule.clone(), leading.offset)).1;
         let holds = |id: &&Id| {
             volumes.get(id).is_some_and(|volume| self.counts(roster, **id, *volume)) && leading.flushed[id] >= start
         };

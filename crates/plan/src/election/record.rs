@@ -53,7 +53,7 @@ pub struct Record {
     pub released: Option<Release>,
     /// A standby that cannot reach the primary asks it to yield, or to show that it is alive.
     pub challenged: bool,
-    pub history: Vec<Succession>,
+    pub history: Vec<PrimaryChange>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,8 @@ pub struct Version {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Roster {
-    /// Each member's volume. A member on another volume has forgotten its commits and its word, so it does not count.
+    /// Each member's volume. A member on another volume has forgotten its commits and its promises, so it does not
+    /// count.
     pub volumes: BTreeMap<Id, u64>,
     /// The primary, and the members that may acknowledge its commits.
     pub holders: BTreeSet<Id>,
@@ -94,7 +95,7 @@ pub struct Release {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Succession {
+pub struct PrimaryChange {
     pub unix_seconds: i64,
     pub epoch: u64,
     pub from: Id,
@@ -157,7 +158,7 @@ impl Record {
         next.lagging.remove(&id);
         next.bypassed.remove(&id);
         if id != self.primary || matches!(cause, Cause::Forced | Cause::Reinitialized) {
-            next.history.push(Succession { unix_seconds, epoch: next.epoch, from: self.primary, to: id, cause });
+            next.history.push(PrimaryChange { unix_seconds, epoch: next.epoch, from: self.primary, to: id, cause });
             next.history.drain(..next.history.len().saturating_sub(HISTORY_LENGTH));
         }
         next
@@ -188,8 +189,8 @@ impl Roster {
         self.volumes.len() / 2 + 1
     }
 
-    /// How many members leave the rest short of a majority.
-    pub(super) fn denial(&self) -> usize {
+    /// How many members must refuse a primary to deny it a quorum.
+    pub(super) fn denial_quorum(&self) -> usize {
         self.volumes.len() + 1 - self.majority()
     }
 }

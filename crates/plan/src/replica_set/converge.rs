@@ -25,7 +25,7 @@ pub fn next(set: &Set) -> Next {
         return Next::HandOver(successor);
     }
     let mut taken = set.seats.iter().map(|seat| seat.id).collect();
-    let retouched = retouch(set, own, &mut taken);
+    let retouched = change_all_but_votes(set, own, &mut taken);
     let changes = vote_changes(set, &retouched, &mut taken);
     let seats = changes.into_iter().chain([retouched]).find(|seats| is_safe(set, seats));
     match seats.map(|seats| align_horizons(set, seats)) {
@@ -36,14 +36,14 @@ pub fn next(set: &Set) -> Next {
 }
 
 /// Makes every change that leaves the votes alone.
-fn retouch(set: &Set, own: &Seat, taken: &mut BTreeSet<u32>) -> Vec<Seat> {
+fn change_all_but_votes(set: &Set, own: &Seat, taken: &mut BTreeSet<u32>) -> Vec<Seat> {
     let mut seats = Vec::new();
     for seat in &set.seats {
         match set.goal(seat) {
             Some(goal) => {
                 let priority = if seat == own && !goal.is_electable() { seat.priority } else { goal.priority };
                 let bypassed = seat.bypassed && (goal.votes || !set.is_healthy(seat));
-                seats.push(Seat { id: seat.id, votes: seat.votes, priority, bypassed, ..goal }.lawful());
+                seats.push(Seat { id: seat.id, votes: seat.votes, priority, bypassed, ..goal }.normalized());
             }
             // A leaver with a higher priority would keep taking over.
             None if seat.votes => seats.push(Seat { priority: seat.priority.min(own.priority), ..seat.clone() }),
@@ -51,7 +51,7 @@ fn retouch(set: &Set, own: &Seat, taken: &mut BTreeSet<u32>) -> Vec<Seat> {
         }
     }
     for goal in newcomers(set).filter(|goal| !goal.arbiter).take(MAX_SEATS.saturating_sub(seats.len())) {
-        seats.push(Seat { id: claim_id(goal.id, taken), votes: false, ..goal }.lawful());
+        seats.push(Seat { id: claim_id(goal.id, taken), votes: false, ..goal }.normalized());
     }
     seats
 }

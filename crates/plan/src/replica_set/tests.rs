@@ -9,7 +9,7 @@ fn seat(word: &str) -> Seat {
     let number = word.trim_end_matches(|mark: char| !mark.is_ascii_digit()).parse().unwrap();
     let (arbiter, votes, bypassed) = (word.contains('a'), !word.contains('n'), word.contains('b'));
     let priority = if word.contains('p') { 0.0 } else { 1.0 };
-    Seat { id: number, host: host(number), arbiter, votes, priority, bypassed, ..Seat::default() }.lawful()
+    Seat { id: number, host: host(number), arbiter, votes, priority, bypassed, ..Seat::default() }.normalized()
 }
 
 fn seats(words: &str) -> Vec<Seat> {
@@ -67,14 +67,14 @@ fn the_primary_takes_one_safe_step() {
 #[test]
 fn the_first_configuration_names_everyone_with_an_id_that_fits() {
     let listed = set("0", "1000p 1001 0 2- 100a").listed;
-    assert_eq!(founder(&listed), Some(host(1001)));
+    assert_eq!(bootstrap_member(&listed), Some(host(1001)));
     assert_eq!(founding(&listed).iter().map(|seat| seat.id).collect::<Vec<_>>(), [1, 2, 0, 100]);
 }
 
 #[test]
 fn a_recovery_leaves_the_vote_to_the_survivors() {
     let set = set("3 4n 0! 1! 2! 100a!", "0");
-    assert_eq!(set.turnout(), (1, 5));
+    assert_eq!(set.answering_voters(), (1, 5));
     assert_eq!(set.recovery(&["m4"].into()), seats("3 4 0nb 1nb 2nb"));
 }
 
@@ -122,7 +122,7 @@ fn check(set: &Set, new: &[Seat], seed: u64) {
     assert!(new.iter().any(|seat| seat.host == set.me && seat.is_electable()), "seed {seed}");
     assert_eq!(new.iter().map(|seat| seat.id).collect::<BTreeSet<_>>().len(), new.len(), "seed {seed}");
     for seat in new {
-        assert!(seat.id <= MAX_ID && *seat == seat.clone().lawful(), "seed {seed}");
+        assert!(seat.id <= MAX_ID && *seat == seat.clone().normalized(), "seed {seed}");
         assert!(seat.horizons.keys().eq(new[0].horizons.keys()), "seed {seed}");
         assert!(set.seats.iter().all(|old| (old.id == seat.id) == (old.host == seat.host)), "seed {seed}");
         assert!(!seat.votes || seat.arbiter || before.contains(&seat.host) || set.is_healthy(seat), "seed {seed}");
@@ -130,11 +130,12 @@ fn check(set: &Set, new: &[Seat], seed: u64) {
 }
 
 #[test]
-fn any_list_is_reached_by_lawful_steps_once_members_are_healthy() {
+fn any_list_is_reached_by_valid_steps_once_members_are_healthy() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
         let listed = random_list(&mut random);
-        let mut set = Set { me: founder(&listed).unwrap(), seats: founding(&listed), listed, health: BTreeMap::new() };
+        let mut set =
+            Set { me: bootstrap_member(&listed).unwrap(), seats: founding(&listed), listed, health: BTreeMap::new() };
         for step in 0..80 {
             let is_stormy = step < 40;
             if is_stormy && step % 8 == 0 {

@@ -37,7 +37,7 @@ against_both!(
 const KEYS: std::ops::Range<u32> = 0..300;
 
 async fn waiting_for_the_agents_keeps_every_record(server: Vec<String>) {
-    let mut cluster = Cluster::new(server, config(""));
+    let mut cluster = ApiClient::new(server, config(""));
     cluster.grow(2).await;
     records::write(&mut cluster.dial(0).await, KEYS).await;
     cluster.grow(3).await;
@@ -68,7 +68,7 @@ async fn waiting_for_the_agents_keeps_every_record(server: Vec<String>) {
 
 /// The control: it shows that the test above can fail, and that no agent would have allowed this.
 async fn waiting_for_the_port_loses_records(server: Vec<String>) {
-    let mut cluster = Cluster::new(server, config("migrate-sleep 1000000"));
+    let mut cluster = ApiClient::new(server, config("migrate-sleep 1000000"));
     cluster.bundle.configs.insert("quick".into(), config(""));
     cluster.grow(3).await;
     records::write(&mut cluster.dial(0).await, KEYS).await;
@@ -86,7 +86,7 @@ async fn settings_change_live_and_a_refusal_is_undone_by_a_revert(server: Vec<St
         let command = |key| format!("set-config:context=namespace;namespace=test;{key}");
         Config { live: settings.iter().map(|(key, value)| (command(key), (*value).into())).collect(), ..config("") }
     };
-    let mut cluster = Cluster::new(server, config(""));
+    let mut cluster = ApiClient::new(server, config(""));
     cluster.bundle.configs.extend([
         // The server takes the first only after the second.
         ("b".into(), with(&[("default-ttl", "3600"), ("nsup-period", "120")])),
@@ -118,7 +118,7 @@ async fn settings_change_live_and_a_refusal_is_undone_by_a_revert(server: Vec<St
 }
 
 async fn a_refused_start_shows_the_servers_words(server: Vec<String>) {
-    let mut cluster = Cluster::new(server, config(""));
+    let mut cluster = ApiClient::new(server, config(""));
     cluster.list(1);
     cluster.bundle.configs.extend([("typo".into(), config("no-such-key 1")), ("rack".into(), config("rack-id 1"))]);
     cluster.start(0, "typo");
@@ -136,7 +136,7 @@ async fn a_refused_start_shows_the_servers_words(server: Vec<String>) {
 }
 
 async fn a_restart_inside_the_pod_waits_for_a_stable_cluster_and_happens_once(server: Vec<String>) {
-    let mut cluster = Cluster::new(server, config(""));
+    let mut cluster = ApiClient::new(server, config(""));
     cluster.bundle.configs.insert("b".into(), config("nsup-period 77"));
     cluster.grow(2).await;
     records::write(&mut cluster.dial(0).await, KEYS).await;
@@ -161,7 +161,7 @@ async fn a_volume_is_cleared_for_its_first_server_only(server: Vec<String>) {
         config.volumes[0].init = init;
         config
     };
-    let mut cluster = Cluster::new(server, on_disk(InitMethod::DeleteFiles));
+    let mut cluster = ApiClient::new(server, on_disk(InitMethod::DeleteFiles));
     cluster.bundle.configs.insert("none".into(), on_disk(InitMethod::None));
     std::fs::write(cluster.home(0).join("test.dat"), vec![7; 1 << 20]).unwrap();
     cluster.grow(1).await;
@@ -179,7 +179,7 @@ async fn a_volume_is_cleared_for_its_first_server_only(server: Vec<String>) {
 }
 
 async fn deletes_are_warned_of_and_survive_a_rollout_that_adds_cold_start_empty(server: Vec<String>) {
-    let mut cluster = Cluster::new(server, on_file(""));
+    let mut cluster = ApiClient::new(server, on_file(""));
     cluster.bundle.configs.insert("empty".into(), on_file("cold-start-empty true"));
     cluster.grow(2).await;
     records::write(&mut cluster.dial(0).await, KEYS).await;
@@ -205,7 +205,7 @@ async fn deletes_are_warned_of_and_survive_a_rollout_that_adds_cold_start_empty(
 }
 
 async fn cold_start_empty_erases_nothing_when_every_node_stops(server: Vec<String>) {
-    let mut cluster = Cluster::new(server, on_file("cold-start-empty true"));
+    let mut cluster = ApiClient::new(server, on_file("cold-start-empty true"));
     cluster.grow(2).await;
     records::write(&mut cluster.dial(0).await, KEYS).await;
     assert_eq!(cluster.report(0).warnings, []);
@@ -220,7 +220,7 @@ async fn cold_start_empty_erases_nothing_when_every_node_stops(server: Vec<Strin
 }
 
 async fn a_full_namespace_is_reported(server: Vec<String>) {
-    let mut cluster = Cluster::new(server, on_file(""));
+    let mut cluster = ApiClient::new(server, on_file(""));
     cluster.grow(1).await;
     records::write_large(&mut cluster.dial(0).await, 0..40).await;
     let usage = || cluster.report(0).node.unwrap().namespaces["test"].clone();
@@ -238,7 +238,7 @@ async fn a_setting_changed_by_hand_is_put_back_or_reported(server: Vec<String>) 
     let given = on_file("defrag-sleep 7");
     let given =
         Config { text: given.text.replace("replication-factor 2", "nsup-period 2m"), live: live("2m"), ..given };
-    let mut cluster = Cluster::new(server, given.clone());
+    let mut cluster = ApiClient::new(server, given.clone());
     cluster.bundle.configs.insert("b".into(), Config { live: live("1h"), ..given });
     cluster.grow(2).await;
     cluster.assign(0, "b");
@@ -259,7 +259,7 @@ async fn a_setting_changed_by_hand_is_put_back_or_reported(server: Vec<String>) 
 
 #[tokio::test]
 async fn a_copy_of_another_namespaces_bundle_starts_no_server() {
-    let mut cluster = Cluster::new(stand_in("community"), config(""));
+    let mut cluster = ApiClient::new(stand_in("community"), config(""));
     cluster.list(1);
     cluster.bundle.members[0].host = "lab-0-0.lab.production.svc".into();
     cluster.start(0, "a");
@@ -273,7 +273,7 @@ async fn a_copy_of_another_namespaces_bundle_starts_no_server() {
 
 #[tokio::test]
 async fn nodes_that_start_with_stale_seeds_are_told_of_each_other() {
-    let mut cluster = Cluster::new(stand_in("community"), config(""));
+    let mut cluster = ApiClient::new(stand_in("community"), config(""));
     cluster.list(2);
     let nowhere = cluster.address(9).to_string();
     cluster.bundle.members.iter_mut().for_each(|member| member.host.clone_from(&nowhere));

@@ -27,14 +27,14 @@ fn access() -> Access {
     Access { agent_password: Sensitive::new("agent"), users, roles: vec![role], ..Access::default() }
 }
 
-fn secured() -> Cluster {
+fn secured() -> ApiClient {
     let text = config("").text + "security {\nenable-quotas true\n}\n";
-    let mut cluster = Cluster::new(stand_in("enterprise"), Config { text, ..Config::default() });
+    let mut cluster = ApiClient::new(stand_in("enterprise"), Config { text, ..Config::default() });
     cluster.bundle.access = Some(access());
     cluster
 }
 
-impl Cluster {
+impl ApiClient {
     async fn log_in(&self, user: &str, password: &str) -> Option<Connection> {
         let mut connection = self.dialer(0).open(self.address(0)).await.unwrap();
         (connection.log_in(user, &Sensitive::new(password)).await.unwrap() == admin::OK).then_some(connection)
@@ -129,7 +129,7 @@ print(json.dumps({
     assert_eq!(seen, wanted);
 }
 
-/// A certificate with this common name and these alternative names, from an authority of its own.
+/// A certificate with this common name and these alternative names, from a CA of its own.
 fn certificate(common_name: &str, alternatives: &[&str]) -> TlsFiles {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -140,13 +140,13 @@ fn certificate(common_name: &str, alternatives: &[&str]) -> TlsFiles {
     TlsFiles { certificate, key: Sensitive::new(key.serialize_pem()), ca: authority.pem() }
 }
 
-fn with_tls(files: &TlsFiles, ports: &[u16]) -> Cluster {
+fn with_tls(files: &TlsFiles, ports: &[u16]) -> ApiClient {
     let section = "tls lab.db {\nca-file @DIR@/../ca\ncert-file @DIR@/../cert\nkey-file @DIR@/../key\n}";
     let mut text = config("").text.replace("@NETWORK@", section);
     for port in ports {
         text = text.replace(&format!("port {port}"), &format!("tls-name lab.db\ntls-port {port}"));
     }
-    let cluster = Cluster::new(stand_in("enterprise"), Config { text, ..Config::default() });
+    let cluster = ApiClient::new(stand_in("enterprise"), Config { text, ..Config::default() });
     for (name, pem) in [("ca", &*files.ca), ("cert", &files.certificate), ("key", files.key.expose())] {
         std::fs::write(cluster.directory.path().join(name), pem).unwrap();
     }
@@ -186,7 +186,7 @@ async fn a_servers_name_may_be_its_common_name_but_must_be_there() {
 
 #[tokio::test]
 async fn the_roster_follows_the_members_and_a_node_is_quiesced_before_it_stops() {
-    let mut cluster = Cluster::new(stand_in("enterprise"), config("strong-consistency true\nrack-id 1"));
+    let mut cluster = ApiClient::new(stand_in("enterprise"), config("strong-consistency true\nrack-id 1"));
     cluster.grow(2).await;
     assert_eq!(cluster.roster().await, "A0@1,A1@1");
     records::write(&mut cluster.dial(0).await, 0..100).await;
@@ -218,10 +218,10 @@ async fn a_leaving_node_hands_over_its_records_with_no_delay_and_a_revert_undoes
     const DELAY: &str = "migrate-fill-delay";
     let text = config("").text.replace("proto-fd-max", &format!("{DELAY} 3600\nproto-fd-max"));
     let live = [(format!("set-config:context=service;{DELAY}"), "3600".into())].into();
-    let mut cluster = Cluster::new(stand_in("enterprise"), Config { text, live, ..Config::default() });
+    let mut cluster = ApiClient::new(stand_in("enterprise"), Config { text, live, ..Config::default() });
     cluster.grow(3).await;
     records::write(&mut cluster.dial(0).await, 0..100).await;
-    let is_drained = |cluster: &Cluster| cluster.report(2).node.is_some_and(|node| node.drained);
+    let is_drained = |cluster: &ApiClient| cluster.report(2).node.is_some_and(|node| node.drained);
 
     for leaving in [true, false, true] {
         cluster.bundle.members[2].leaving = leaving;
@@ -253,7 +253,8 @@ async fn writes_reach_another_cluster_and_the_backlog_is_a_metric() {
          namespace test {{\n}}\n}}\n}}\n",
         destination.address(0)
     );
-    let mut source = Cluster::new(stand_in("enterprise"), Config { text: config("").text + &xdr, ..Config::default() });
+    let mut source =
+        ApiClient::new(stand_in("enterprise"), Config { text: config("").text + &xdr, ..Config::default() });
     std::fs::write(source.home(0).join("password"), "two\n").unwrap();
     source.grow(1).await;
     records::write(&mut source.dial(0).await, 0..10).await;

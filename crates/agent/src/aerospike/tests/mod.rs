@@ -24,7 +24,7 @@ use super::first_use::Volumes;
 use super::first_use::tests::FakeClaims;
 use super::supervisor::Supervisor;
 use super::wire::{Connection, Pairs};
-use super::{Mounted, Place};
+use super::{Environment, Mounted};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const SERVICE_PORT: u16 = 23000;
@@ -103,7 +103,7 @@ struct Pod {
     thread: JoinHandle<()>,
 }
 
-struct Cluster {
+struct ApiClient {
     server: Vec<String>,
     bundle: Bundle,
     pods: BTreeMap<u8, Pod>,
@@ -113,7 +113,7 @@ struct Cluster {
     directory: TempDir,
 }
 
-impl Drop for Cluster {
+impl Drop for ApiClient {
     fn drop(&mut self) {
         for Pod { ending, thread, .. } in std::mem::take(&mut self.pods).into_values() {
             drop(ending);
@@ -122,7 +122,7 @@ impl Drop for Cluster {
     }
 }
 
-impl Cluster {
+impl ApiClient {
     /// The configuration is that of revision `a`.
     fn new(server: Vec<String>, config: Config) -> Self {
         static SUBNETS: AtomicU8 = AtomicU8::new(0);
@@ -204,7 +204,7 @@ impl Cluster {
         let claims = self.claims.entry(number).or_insert_with(|| FakeClaims::new(true)).clone();
         let spared = Spared { mounts: Vec::new(), since: SystemTime::now() };
         let volumes = Volumes { claims, pod: pod.clone(), notes: tools.clone(), spared };
-        let place = Place {
+        let environment = Environment {
             pod,
             namespace: "shop".into(),
             address: self.address(number),
@@ -217,7 +217,7 @@ impl Cluster {
         let (ending, ended) = oneshot::channel();
         let running = async move || {
             let (terminate, termination) = oneshot::channel();
-            let supervisor = Supervisor::new(place, mounted, volumes, status, watch::channel(None).0);
+            let supervisor = Supervisor::new(environment, mounted, volumes, status, watch::channel(None).0);
             let killed = async {
                 if ended.await.is_ok() {
                     let _ = terminate.send(());

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::oplog::OpTime;
 use super::progress::Progress;
-use super::{Burden, Link};
+use super::{BackupSource, LockCost};
 use crate::mongodb::configuration::Configuration;
 use crate::mongodb::session::{Failure, Session};
 use crate::mongodb::view::State;
@@ -24,20 +24,20 @@ const UNANSWERED_FOR: Duration = Duration::from_secs(5);
 const TO_LOCK: Duration = Duration::from_secs(24 * 3600);
 const TO_UNLOCK: Duration = Duration::from_secs(30);
 
-/// What the set was like when the copy began.
-pub struct Terms {
+/// What the set was like when the base backup began.
+pub struct LockConditions {
     pub progress: Progress,
     pub configuration: Configuration,
     /// How far the member may fall behind, and still find its place in the others' oplogs.
     pub slack_seconds: u64,
 }
 
-impl Terms {
-    pub fn burden(&self) -> Burden {
+impl LockConditions {
+    pub fn lock_cost(&self) -> LockCost {
         match self.progress.state {
-            State::Primary => Burden::AllWrites,
-            _ if self.progress.can_be_spared(&self.configuration) => Burden::Lag,
-            _ => Burden::MajorityWrites,
+            State::Primary => LockCost::AllWrites,
+            _ if self.progress.can_be_spared(&self.configuration) => LockCost::Lag,
+            _ => LockCost::MajorityWrites,
         }
     }
 
@@ -49,7 +49,7 @@ impl Terms {
         }
         // A locked member that learns of a new configuration stops asking, so this notices that too.
         let primary = now.primary().context("the primary is silent or is changing the configuration")?;
-        let is_needed = self.burden() == Burden::Lag && !now.can_be_spared(&self.configuration);
+        let is_needed = self.lock_cost() == LockCost::Lag && !now.can_be_spared(&self.configuration);
         ensure!(!is_needed, "another member is down, so majority writes need this one");
         let lag = primary.applied.position.saturating_sub(now.applied.position) >> 32;
         ensure!(lag <= self.slack_seconds, "the oplog would soon move past this member; enlarge the oplog");
@@ -57,7 +57,7 @@ impl Terms {
     }
 }
 
-/// A task of its own holds the lock, so it is released however the copy ends. It also ends with the server.
+/// A task of its own holds the lock, so it is released however the base backup ends. It also ends with the server.
 pub struct Lock {
     release: oneshot::Sender<()>,
     holder: JoinHandle<Result<()>>,
@@ -65,16 +65,16 @@ pub struct Lock {
 
 impl Lock {
     /// Also gives the last entry that the files hold for certain.
-    pub async fn take(link: Link, session: Session, terms: Terms) -> Result<(Self, OpTime)> {
+    pub async fn take(link: BackupSource, session: Session, conditions: LockConditions) -> Result<(Self, OpTime)> {
         let ((release, released), (taken, top)) = (oneshot::channel(), oneshot::channel());
         let holder = tokio::spawn(async move {
             let _turn = link.shared.turn.lock().await;
-            link.shared.burden.send_replace(Some(terms.burden()));
-            let held = hold(&link, &session, &terms, taken, released).await;
-            if terms.progress.state != State::Primary {
+            link.shared.lock_cost.send_replace(Some(conditions.lock_cost()));
+            let held = hold(&link, &session, &conditions, taken, released).await;
+            if conditions.progress.state != State::Primary {
                 let _ = session.ask(doc! { "replSetFreeze": 0 }).await;
             }
-            link.shared.burden.send_replace(None);
+            link.shared.lock_cost.send_replace(None);
             held
         });
         match top.await {
@@ -95,13 +95,13 @@ impl Lock {
 }
 
 async fn hold(
-    link: &Link,
+    link: &BackupSource,
     session: &Session,
-    terms: &Terms,
+    conditions: &LockConditions,
     taken: oneshot::Sender<OpTime>,
     released: oneshot::Receiver<()>,
 ) -> Result<()> {
-    abstain(session, terms).await?;
+    abstain(session, conditions).await?;
     let locked = session.run("admin", doc! { "fsync": 1, "lock": true }, TO_LOCK).await;
     if let Err(Failure::Refused { message, .. }) = &locked {
         bail!("the server refused to lock its files: {message}");
@@ -111,7 +111,7 @@ async fn hold(
         let _ = taken.send(Progress::read(session).await?.applied);
         tokio::select! {
             _ = released => Ok(()),
-            cause = guard(link, session, terms) => Err(cause.context("the copy gave way")),
+            cause = guard(link, session, conditions) => Err(cause.context("the base backup gave way")),
         }
     };
     let guarded = guarded.await;
@@ -119,37 +119,37 @@ async fn hold(
     guarded.and(unlocked)
 }
 
-async fn abstain(session: &Session, terms: &Terms) -> Result<()> {
-    if terms.progress.state != State::Primary {
+async fn abstain(session: &Session, conditions: &LockConditions) -> Result<()> {
+    if conditions.progress.state != State::Primary {
         session.ask(doc! { "replSetFreeze": ABSTAIN_SECONDS }).await?;
     }
     Ok(())
 }
 
 /// Ends with why the lock must go.
-async fn guard(link: &Link, session: &Session, terms: &Terms) -> anyhow::Error {
+async fn guard(link: &BackupSource, session: &Session, conditions: &LockConditions) -> anyhow::Error {
     let mut answered = Instant::now();
     loop {
         if *link.shared.is_stopping.borrow() {
             return anyhow::anyhow!("the server is stopping");
         }
-        match Progress::read(session).await.map(|now| terms.check(&now)) {
+        match Progress::read(session).await.map(|now| conditions.check(&now)) {
             Ok(Ok(())) => answered = Instant::now(),
             Ok(Err(cause)) => return cause,
             Err(silence) if answered.elapsed() > UNANSWERED_FOR => return silence,
             Err(_) => {}
         }
-        let _ = abstain(session, terms).await;
+        let _ = abstain(session, conditions).await;
         sleep(CHECK_EVERY).await;
     }
 }
 
-/// A server that restarted meanwhile refuses, and that tells the copy that its files have moved.
-async fn unlock(link: &Link) -> Result<()> {
+/// A server that restarted meanwhile refuses, and that tells the base backup that its files have moved.
+async fn unlock(link: &BackupSource) -> Result<()> {
     loop {
         match link.session()?.run("admin", doc! { "fsyncUnlock": 1 }, TO_UNLOCK).await {
             Err(Failure::Transient(message)) => tracing::warn!("cannot unlock the server yet: {message}"),
-            outcome => return outcome.map(drop).context("the server lost its lock during the copy"),
+            outcome => return outcome.map(drop).context("the server lost its lock during the base backup"),
         }
         sleep(CHECK_EVERY).await;
     }
@@ -165,8 +165,8 @@ mod tests {
     fn the_lock_gives_way_when_the_set_needs_the_member() {
         let (primary, secondary) = ((Primary, Some(99)), (Secondary, Some(99)));
         let (progress, configuration) = set(Secondary, &[primary, secondary]);
-        let terms = Terms { progress: progress.clone(), configuration, slack_seconds: 600 };
-        assert!(terms.check(&progress).is_ok());
+        let conditions = LockConditions { progress: progress.clone(), configuration, slack_seconds: 600 };
+        assert!(conditions.check(&progress).is_ok());
         let mut behind = progress.clone();
         behind.others[0].applied.position = 601 << 32;
         for (now, words) in [
@@ -176,7 +176,7 @@ mod tests {
             (set(Secondary, &[primary, (Unreachable, None)]).0, "majority writes"),
             (behind, "enlarge"),
         ] {
-            assert!(terms.check(&now).unwrap_err().to_string().contains(words), "{words}");
+            assert!(conditions.check(&now).unwrap_err().to_string().contains(words), "{words}");
         }
     }
 }

@@ -1,16 +1,16 @@
-//! MongoDB's side of backups. A base copy is the files of a locked server, and the log is the oplog as far as a
+//! MongoDB's side of backups. A base backup is the files of a locked server, and the oplog is archived as far as a
 //! majority has it. A restore lets the server replay the one onto the other.
 
-pub mod adoption;
-mod copy;
-mod descent;
-mod filling;
+mod base_backup;
+mod cleanup;
+pub mod install;
 mod lock;
 mod oplog;
 mod progress;
-mod renewal;
 mod replay;
 pub mod restore;
+mod restore_origin;
+mod restorer;
 mod scratch;
 mod source;
 
@@ -23,15 +23,15 @@ use tokio::sync::{Mutex, watch};
 
 use super::Mounts;
 use super::session::Session;
-pub use descent::Descent;
-pub use filling::Filling;
+pub use restore_origin::RestoreOrigin;
+pub use restorer::Restorer;
 
-/// No failover undoes what is shipped, so the log never forks.
+/// No failover undoes what is archived, so the oplog never forks.
 const BRANCH: Branch = Branch { id: 0, start: 0 };
 
 /// The member's server, as backups see it from their own thread.
 #[derive(Clone)]
-pub struct Link {
+pub struct BackupSource {
     mounts: Mounts,
     sessions: watch::Receiver<Option<Session>>,
     shared: Arc<Shared>,
@@ -40,21 +40,21 @@ pub struct Link {
 #[derive(Default)]
 struct Shared {
     /// Present while the server is locked.
-    burden: watch::Sender<Option<Burden>>,
+    lock_cost: watch::Sender<Option<LockCost>>,
     is_stopping: watch::Sender<bool>,
-    /// A copy that was called off may still be unlocking.
+    /// A base backup that was cancelled may still be unlocking.
     turn: Mutex<()>,
 }
 
 /// What a lock on this member costs the set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Burden {
+enum LockCost {
     Lag,
     MajorityWrites,
     AllWrites,
 }
 
-impl Link {
+impl BackupSource {
     pub fn new(mounts: Mounts, sessions: watch::Receiver<Option<Session>>) -> Self {
         Self { mounts, sessions, shared: Arc::default() }
     }
@@ -69,10 +69,10 @@ impl Link {
     }
 
     pub fn activity(&self) -> Option<Problem> {
-        let cost = match (*self.shared.burden.borrow())? {
-            Burden::Lag => "it falls behind the primary",
-            Burden::MajorityWrites => "majority writes wait, as no other secondary can stand in",
-            Burden::AllWrites => "all writes wait, as it is the primary",
+        let cost = match (*self.shared.lock_cost.borrow())? {
+            LockCost::Lag => "it falls behind the primary",
+            LockCost::MajorityWrites => "majority writes wait, as no other secondary can stand in",
+            LockCost::AllWrites => "all writes wait, as it is the primary",
         };
         Some(Problem::new("Locked", format!("its files are being copied for a backup, and meanwhile {cost}")))
     }

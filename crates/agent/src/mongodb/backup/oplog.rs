@@ -80,15 +80,15 @@ pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = Result<Entry<'_>>> {
     })
 }
 
-/// Picks from overlapping chunks the entries that follow a base copy, up to a time.
-pub struct Sequel {
+/// Picks from overlapping chunks the entries that follow a base backup, up to a time.
+pub struct EntrySelector {
     pub last: OpTime,
     /// In milliseconds.
     target: Option<i64>,
     pub has_arrived: bool,
 }
 
-impl Sequel {
+impl EntrySelector {
     pub fn new(last: OpTime, target: Option<jiff::Timestamp>) -> Self {
         Self { last, target: target.map(|time| time.as_millisecond()), has_arrived: false }
     }
@@ -131,12 +131,12 @@ mod tests {
 
     fn picked(target: Option<i64>, start: u64, chunk: &[u8]) -> Result<Vec<u64>> {
         let target = target.map(|millis| jiff::Timestamp::from_millisecond(millis).unwrap());
-        let picked = Sequel::new(OpTime { position: 5, term: 1 }, target).pick(start, chunk)?;
+        let picked = EntrySelector::new(OpTime { position: 5, term: 1 }, target).pick(start, chunk)?;
         Ok(picked.iter().map(|entry| entry.optime.position).collect())
     }
 
     #[test]
-    fn the_sequel_begins_after_the_copy_and_ends_before_the_first_later_write() {
+    fn replay_begins_after_the_base_backup_and_ends_before_the_first_later_write() {
         let log = chunk(&[(4, 1, 10), (5, 1, 10), (6, 1, 11), (7, 2, 13), (8, 2, 12)]);
         assert_eq!(picked(None, 3, &log).unwrap(), [6, 7, 8]);
         assert_eq!(picked(Some(12), 3, &log).unwrap(), [6]);
@@ -149,7 +149,7 @@ mod tests {
         let whole = chunk(&[(6, 1, 0)]);
         for (case, start, chunk) in [
             ("another term", 3, chunk(&[(5, 2, 0), (6, 2, 0)])),
-            ("the copy's last entry was undone", 3, chunk(&[(4, 1, 0), (6, 2, 0)])),
+            ("the base backup's last entry was undone", 3, chunk(&[(4, 1, 0), (6, 2, 0)])),
             ("a hole", 6, chunk(&[(7, 1, 0)])),
             ("cut short", 5, whole[..whole.len() - 1].to_vec()),
             ("no length", 5, vec![0; 4]),

@@ -1,5 +1,5 @@
-//! Brings a base copy forward. The archived entries are put into its oplog, and the server applies them as it would
-//! after a crash. That is done in rounds, so that the volume never holds much of the log.
+//! Brings a base backup forward. The archived entries are put into its oplog, and the server applies them as it would
+//! after a crash. That is done in rounds, so that the volume never holds much of the oplog.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, raw
 
 use super::oplog::{self, Entry, OpTime};
 use super::scratch::{Mode, Scratch};
-use crate::mongodb::Site;
+use crate::mongodb::Environment;
 use crate::mongodb::session::{documents, text};
 
 /// Each round starts the server twice.
@@ -25,7 +25,7 @@ const APPLIED: &str = "replset.minvalid";
 const TRUNCATION: &str = "replset.oplogTruncateAfterPoint";
 
 pub struct Replay<'a> {
-    site: &'a Site,
+    environment: &'a Environment,
     config: &'a Config,
     data: &'a Path,
     /// The replica set's configuration when it was copied.
@@ -42,19 +42,19 @@ struct Round {
 }
 
 impl<'a> Replay<'a> {
-    /// Makes the copy whole at `end`, and drops whatever its oplog holds beyond that.
-    pub async fn begin(site: &'a Site, config: &'a Config, data: &'a Path, end: u64) -> Result<Self> {
-        let server = Scratch::start(site, config, data, Mode::Edit).await?;
+    /// Makes the base backup whole at `end`, and drops whatever its oplog holds beyond that.
+    pub async fn begin(environment: &'a Environment, config: &'a Config, data: &'a Path, end: u64) -> Result<Self> {
+        let server = Scratch::start(environment, config, data, Mode::Edit).await?;
         let local = server.local();
         let origin = local.collection::<Document>(CONFIGURATION).find_one(doc! {}).await?;
-        let origin = origin.context("the base copy is not of a replica set")?;
+        let origin = origin.context("the base backup is not of a replica set")?;
         let applied = Entry::read(&last_entry(&local, end).await?)?.optime;
-        ensure!(applied.position == end, "the base copy's oplog does not reach its end");
+        ensure!(applied.position == end, "the base backup's oplog does not reach its end");
         let point = doc! { "_id": "oplogTruncateAfterPoint", "oplogTruncateAfterPoint": oplog::timestamp(end) };
         replace_all(&local, TRUNCATION, point).await?;
         server.stop().await?;
-        Scratch::start(site, config, data, Mode::Replay).await?.stop().await?;
-        Ok(Self { site, config, data, origin, applied, round: None })
+        Scratch::start(environment, config, data, Mode::Replay).await?.stop().await?;
+        Ok(Self { environment, config, data, origin, applied, round: None })
     }
 
     pub async fn append(&mut self, mut entries: &[Entry<'_>]) -> Result<()> {
@@ -92,7 +92,7 @@ impl<'a> Replay<'a> {
     }
 
     async fn reopen(&self) -> Result<Scratch> {
-        let server = Scratch::start(self.site, self.config, self.data, Mode::Edit).await?;
+        let server = Scratch::start(self.environment, self.config, self.data, Mode::Edit).await?;
         let marks = server.local().collection::<Document>(APPLIED).find_one(doc! {}).await?;
         // A server that had nothing to apply leaves no mark.
         let reached = marks.and_then(|marks| OpTime::at(&marks, "begin")).unwrap_or(self.applied);
@@ -117,7 +117,7 @@ impl<'a> Replay<'a> {
 
     async fn close_round(&mut self, round: Round) -> Result<()> {
         round.server.stop().await?;
-        Scratch::start(self.site, self.config, self.data, Mode::Replay).await?.stop().await?;
+        Scratch::start(self.environment, self.config, self.data, Mode::Replay).await?.stop().await?;
         self.applied = round.last;
         Ok(())
     }
@@ -126,7 +126,7 @@ impl<'a> Replay<'a> {
 /// It reads backwards, as a forward read would wait for a replica set to make new entries visible.
 async fn last_entry(local: &Database, up_to: u64) -> Result<RawDocumentBuf> {
     let (entries, filter) = (local.collection(oplog::COLLECTION), doc! { "ts": { "$lte": oplog::timestamp(up_to) } });
-    entries.find_one(filter).sort(doc! { "$natural": -1 }).await?.context("the base copy's oplog is empty")
+    entries.find_one(filter).sort(doc! { "$natural": -1 }).await?.context("the base backup's oplog is empty")
 }
 
 async fn replace_all(local: &Database, collection: &str, document: Document) -> Result<()> {

@@ -6,13 +6,13 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use holdfast_protocol::mongodb::Config;
 
-use super::oplog::Sequel;
+use super::oplog::EntrySelector;
 use super::replay::Replay;
-use super::{Descent, adoption, renewal};
+use super::{RestoreOrigin, cleanup, install};
 use crate::backup::restore::Restoration;
 use crate::files;
 use crate::mongodb::version::Version;
-use crate::mongodb::{Site, configuration};
+use crate::mongodb::{Environment, configuration};
 
 /// A server opens the files of a running one only if both are of one series.
 pub fn check_series(copied_by: &str, (major, minor): Version) -> Result<()> {
@@ -25,17 +25,22 @@ pub fn check_series(copied_by: &str, (major, minor): Version) -> Result<()> {
 }
 
 /// The next server to start adopts the result. `progress` gets sentences for people.
-pub async fn build(site: &Site, config: &Config, from: &Restoration, progress: impl Fn(String)) -> Result<()> {
+pub async fn build(
+    environment: &Environment,
+    config: &Config,
+    from: &Restoration,
+    progress: impl Fn(String),
+) -> Result<()> {
     let data = PathBuf::from(&config.data_dir);
-    let (scratch, leftover) = (adoption::scratch(&data), adoption::scratch(&data));
+    let (scratch, leftover) = (install::scratch(&data), install::scratch(&data));
     tokio::task::spawn_blocking(move || files::remove(&leftover)).await??;
     from.unpack(&scratch, &progress).await?;
-    replay(site, config, &scratch, from, &progress).await?;
-    adoption::commit(&data)
+    replay(environment, config, &scratch, from, &progress).await?;
+    install::commit(&data)
 }
 
 async fn replay(
-    site: &Site,
+    environment: &Environment,
     config: &Config,
     data: &Path,
     from: &Restoration,
@@ -43,23 +48,26 @@ async fn replay(
 ) -> Result<()> {
     let start = from.plan.copy.extent.end;
     progress(from.replay_progress(start));
-    let mut replay = Replay::begin(site, config, data, start).await?;
-    let lineage = configuration::set_id(&replay.origin).context("the base copy names no replica set")?;
-    let descent = Descent { lineage, secrets: seal_secrets(from).await? };
-    let (mut sequel, mut log) = (Sequel::new(replay.applied, from.plan.target), from.log(start));
-    while !sequel.has_arrived
+    let mut replay = Replay::begin(environment, config, data, start).await?;
+    let lineage = configuration::set_id(&replay.origin).context("the base backup names no replica set")?;
+    let restore_origin = RestoreOrigin { lineage, secrets: seal_secrets(from).await? };
+    let (mut selector, mut log) = (EntrySelector::new(replay.applied, from.plan.target), from.log(start));
+    while !selector.has_arrived
         && let Some((step, chunk)) = log.try_next().await?
     {
-        let entries = sequel.pick(step.chunk.start, &chunk);
+        let entries = selector.pick(step.chunk.start, &chunk);
         let entries = entries.with_context(|| format!("in {}", from.history.locate(&step.chunk.name())))?;
         replay.append(&entries).await?;
         progress(from.replay_progress(step.end));
     }
     drop(log);
-    ensure!(sequel.has_arrived || sequel.last.position >= from.plan.end, "the log ends sooner than its names say");
+    ensure!(
+        selector.has_arrived || selector.last.position >= from.plan.end,
+        "the oplog ends sooner than its names say"
+    );
     let server = replay.finish().await?;
     progress("counting the documents".into());
-    renewal::renew(&server.client, &descent).await?;
+    cleanup::clean_up(&server.client, &restore_origin).await?;
     server.stop().await
 }
 

@@ -14,7 +14,7 @@ use tokio::process::Command;
 
 use crate::child::Child;
 use crate::files::{self, write_private};
-use crate::mongodb::Site;
+use crate::mongodb::Environment;
 use crate::mongodb::server;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -36,22 +36,23 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub async fn start(site: &Site, config: &Config, data: &Path, mode: Mode) -> Result<Self> {
-        let [settings_file, socket, log] = ["conf", "sock", "log"].map(|it| site.files.join(format!("restore.{it}")));
+    pub async fn start(environment: &Environment, config: &Config, data: &Path, mode: Mode) -> Result<Self> {
+        let [settings_file, socket, log] =
+            ["conf", "sock", "log"].map(|it| environment.files.join(format!("restore.{it}")));
         [&socket, &log].into_iter().try_for_each(|path| files::remove(path))?;
-        fs::create_dir_all(&site.files).with_context(|| format!("making {}", site.files.display()))?;
+        fs::create_dir_all(&environment.files).with_context(|| format!("making {}", environment.files.display()))?;
         write_private(&settings_file, &format!("{:#}", settings(config, data, &socket, &log, mode)))?;
-        let mut command = Command::new(&site.program);
+        let mut command = Command::new(&environment.program);
         command.arg("--config").arg(settings_file);
 
         let mut options = ClientOptions::default();
         options.hosts = vec![ServerAddress::Unix { path: socket.clone() }];
         options.direct_connection = Some(true);
         options.server_selection_timeout = Some(Duration::from_secs(5));
-        let mut child = Child::start(command, server::complaint, &[])?;
+        let mut child = Child::start(command, server::error_message, &[])?;
         loop {
             if let Some(failure) = child.failure().await {
-                bail!("mongod failed: {}", server::complaint_in_file(&log, 0).unwrap_or(failure.to_string()));
+                bail!("mongod failed: {}", server::error_in_file(&log, 0).unwrap_or(failure.to_string()));
             }
             if tokio::net::UnixStream::connect(&socket).await.is_ok() {
                 let client = Client::with_options(options.clone())?;
@@ -69,8 +70,8 @@ impl Scratch {
 
     pub async fn stop(mut self) -> Result<()> {
         self.child.stop(TO_STOP).await;
-        let complaint = || server::complaint_in_file(&self.log, 0).unwrap_or("it gave no reason".into());
-        ensure!(self.child.has_succeeded(), "mongod did not stop cleanly: {}", complaint());
+        let error_message = || server::error_in_file(&self.log, 0).unwrap_or("it gave no reason".into());
+        ensure!(self.child.has_succeeded(), "mongod did not stop cleanly: {}", error_message());
         Ok(())
     }
 }

@@ -1,19 +1,19 @@
 //! What the shared loops ask of the server.
 
 use anyhow::{Context, Result};
-use holdfast_archive::{CopyWriter, Extent};
+use holdfast_archive::{BaseBackupWriter, Extent};
 use holdfast_protocol::mongodb::ENGINE;
 use mongodb::bson::doc;
 
 use super::oplog::{self, Entry};
 use super::progress::Progress;
-use super::{BRANCH, Descent, Link, copy};
+use super::{BRANCH, BackupSource, RestoreOrigin, base_backup};
 use crate::backup::{Identity, Piece, Source, Tip};
 use crate::mongodb::configuration::{self, Configuration};
 use crate::mongodb::session::Session;
 use crate::mongodb::view::State;
 
-impl Link {
+impl BackupSource {
     /// `None` unless the server is in a replica set. The member's own report says why not.
     async fn progress(&self) -> Option<(Session, Progress)> {
         let session = self.session().ok()?;
@@ -22,20 +22,21 @@ impl Link {
     }
 }
 
-impl Source for Link {
+impl Source for BackupSource {
     const ENGINE: &str = ENGINE;
 
     async fn identity(&mut self) -> Result<Option<Identity>> {
         let serves = |(_, progress): &(Session, Progress)| matches!(progress.state, State::Primary | State::Secondary);
         let Some((session, _)) = self.progress().await.filter(serves) else { return Ok(None) };
-        let life = configuration::set_id(Configuration::read(&session).await?.document());
-        let life = life.context("the replica set's configuration has no replicaSetId")?;
-        let lineage = Descent::read(&session).await?.map_or(life.clone(), |descent| descent.lineage);
-        Ok(Some(Identity { lineage, life }))
+        let incarnation = configuration::set_id(Configuration::read(&session).await?.document());
+        let incarnation = incarnation.context("the replica set's configuration has no replicaSetId")?;
+        let lineage =
+            RestoreOrigin::read(&session).await?.map_or(incarnation.clone(), |restore_origin| restore_origin.lineage);
+        Ok(Some(Identity { lineage, incarnation }))
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {
-        // Until it has committed a write of its own, a new primary may know of less than its predecessor shipped.
+        // Until it has committed a write of its own, a new primary may know of less than its predecessor archived.
         let leads = |(_, it): &(Session, Progress)| it.state == State::Primary && it.committed.term == it.term;
         let Some((session, progress)) = self.progress().await.filter(leads) else { return Ok(None) };
         let time = jiff::Timestamp::from_millisecond(progress.settled_at(&Configuration::read(&session).await?))?;
@@ -57,7 +58,7 @@ impl Source for Link {
         while piece.bytes.len() < limit && entries.advance().await? {
             let entry = Entry::read(entries.current())?;
             if entry.begins_feature_change() {
-                // The earlier copies cannot go past this. A gap says so, and brings on a new one.
+                // The earlier base backups cannot go past this. A gap says so, and brings on a new one.
                 return Ok(Some(piece).filter(|piece| piece.end != from));
             }
             piece.bytes.extend_from_slice(entry.raw.as_bytes());
@@ -66,7 +67,7 @@ impl Source for Link {
         Ok(Some(piece))
     }
 
-    async fn copy(&mut self, sink: &mut CopyWriter) -> Result<Extent> {
-        copy::take(self, sink).await
+    async fn copy(&mut self, sink: &mut BaseBackupWriter) -> Result<Extent> {
+        base_backup::take(self, sink).await
     }
 }

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::poll;
-use holdfast_archive::{Bucket, Chunk, CopyWriter, History, Manifest, Plan, Step};
+use holdfast_archive::{BaseBackupWriter, Bucket, Chunk, History, Manifest, Plan, Step};
 use holdfast_protocol::Role;
 use jiff::Timestamp;
 use mongodb::bson::{DateTime, Document, doc};
@@ -16,15 +16,15 @@ use super::rig::Rig;
 use super::{client, count, insert, user};
 use crate::backup::Source;
 use crate::backup::restore::Restoration;
-use crate::mongodb::backup::{Link, restore};
+use crate::mongodb::backup::{BackupSource, restore};
 use crate::mongodb::session::{Session, documents, integer};
 
 fn history() -> History {
     History::of(Bucket::in_memory(), "db", "life", None)
 }
 
-fn writer(history: &History) -> CopyWriter {
-    CopyWriter::new(history.clone(), "copy", Default::default())
+fn writer(history: &History) -> BaseBackupWriter {
+    BaseBackupWriter::new(history.clone(), "copy", Default::default())
 }
 
 fn rig(members: u32) -> Rig {
@@ -46,7 +46,7 @@ async fn running(members: u32, major: u32) -> (Rig, u32, Client) {
 }
 
 /// In small chunks, to the tip.
-async fn ship(source: &mut Link, history: &History, mut from: u64) -> Vec<Step> {
+async fn ship(source: &mut BackupSource, history: &History, mut from: u64) -> Vec<Step> {
     let (tip, mut steps) = (source.tip().await.unwrap().unwrap(), Vec::new());
     while from < tip.position {
         let piece = source.read(from, tip.position, 10_000).await.unwrap().unwrap();
@@ -119,7 +119,7 @@ async fn round_trip(members: u32, major: u32) {
     let from = Restoration { history, plan: Plan { copy, branches: Vec::new(), steps, end, target: Some(target) } };
     let mut new = rig(1);
     let config = new.mounted(0, None).config.clone();
-    restore::build(&new.site(0, major), &config, &from, |step| tracing::info!("{step}")).await.unwrap();
+    restore::build(&new.environment(0, major), &config, &from, |step| tracing::info!("{step}")).await.unwrap();
     new.start(0, major);
     new.settle(&[0]).await;
 
@@ -136,7 +136,10 @@ async fn round_trip(members: u32, major: u32) {
     let clerk = client(&new, "clerk:pencil", "&authSource=shop").await;
     assert!(clerk.database("shop").collection::<Document>("orders").find_one(doc! {}).await.unwrap().is_some());
     let renewed = new.source(0).identity().await.unwrap().unwrap();
-    assert!(renewed.lineage == identity.lineage && renewed.life != identity.life, "{identity:?} and {renewed:?}");
+    assert!(
+        renewed.lineage == identity.lineage && renewed.incarnation != identity.incarnation,
+        "{identity:?} and {renewed:?}"
+    );
 }
 
 #[tokio::test]
@@ -199,7 +202,7 @@ async fn a_new_feature_version_breaks_the_log() {
     rig.session(0).run("admin", change, Duration::from_secs(60)).await.unwrap();
     let to = source.tip().await.unwrap().unwrap().position;
     while let Some(piece) = source.read(from, to, 1 << 20).await.unwrap() {
-        assert!(piece.end < to, "the log went past the change");
+        assert!(piece.end < to, "the oplog went past the change");
         from = piece.end;
     }
 }

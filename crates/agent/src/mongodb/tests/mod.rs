@@ -1,7 +1,7 @@
 //! What the agent assumes of real servers.
 
 mod backups;
-mod meddling;
+mod drift;
 mod rig;
 
 use std::collections::BTreeMap;
@@ -82,7 +82,7 @@ async fn planned_changes_neither_fail_nor_lose_a_write() {
     assert_eq!(rig.settle(&[0, 1, 2]).await, 2);
     assert_eq!(rig.report(2).handovers.iter().map(|it| (it.from, &*it.cause)).collect::<Vec<_>>(), [(0, "Switchover")]);
 
-    // The operator has not recorded the founding, and the founder loses its data.
+    // The operator has not recorded the bootstrap, and the bootstrap member loses its data.
     rig.kill(0).await;
     std::fs::remove_dir_all(rig.path(0, "data")).unwrap();
     rig.start(0, 8);

@@ -15,9 +15,9 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use crate::mongodb::backup::Link;
+use crate::mongodb::backup::BackupSource;
 use crate::mongodb::session::Session;
-use crate::mongodb::{Mounted, Site, member};
+use crate::mongodb::{Environment, Mounted, member};
 
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -34,7 +34,7 @@ struct Agent {
     mounts: watch::Sender<Arc<Mounted>>,
     live: watch::Receiver<LiveStatus>,
     session: watch::Receiver<Option<Session>>,
-    source: Link,
+    source: BackupSource,
     terminate: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
@@ -90,25 +90,31 @@ impl Rig {
         Arc::new(Mounted { bundle: self.bundle.clone(), revision: "r".into(), config, request })
     }
 
-    pub fn site(&self, number: u32, major: u32) -> Site {
+    pub fn environment(&self, number: u32, major: u32) -> Environment {
         let servers = PathBuf::from(std::env::var_os("HOLDFAST_TEST_MONGODB").expect("run this through `make test`"));
         let (files, journal) = (self.path(number, "files"), self.path(number, "journal"));
         std::fs::create_dir_all(&journal).unwrap();
-        Site { program: servers.join(format!("{major}/bin/mongod")), files, journal, bind: "127.0.0.1", ipv6: false }
+        Environment {
+            program: servers.join(format!("{major}/bin/mongod")),
+            files,
+            journal,
+            bind: "127.0.0.1",
+            ipv6: false,
+        }
     }
 
     pub fn start(&mut self, number: u32, major: u32) {
-        let site = self.site(number, major);
+        let environment = self.environment(number, major);
         let mounts = watch::Sender::new(self.mounted(number, None));
         let live = watch::Sender::default();
         let session = watch::Sender::default();
-        let source = Link::new(mounts.subscribe(), session.subscribe());
+        let source = BackupSource::new(mounts.subscribe(), session.subscribe());
         let backups = crate::backup::start(watch::Sender::default().subscribe(), source.clone(), source.clone());
         let links = member::Links { mounts: mounts.subscribe(), live, session, backups, source: source.clone() };
         let (live, session, (terminate, terminated)) =
             (links.live.subscribe(), links.session.subscribe(), oneshot::channel());
         let termination = async { terminated.await.unwrap_or_default() };
-        let task = tokio::spawn(member::run(site, format!("orders-{number}"), links, termination));
+        let task = tokio::spawn(member::run(environment, format!("orders-{number}"), links, termination));
         self.agents.insert(number, Agent { mounts, live, session, source, terminate, task });
     }
 
@@ -166,7 +172,7 @@ impl Rig {
         self.agents[&number].session.borrow().clone().unwrap()
     }
 
-    pub fn source(&self, number: u32) -> Link {
+    pub fn source(&self, number: u32) -> BackupSource {
         self.agents[&number].source.clone()
     }
 

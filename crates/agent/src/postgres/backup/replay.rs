@@ -8,10 +8,10 @@ use ring::rand::SystemRandom;
 
 use super::segments::Segments;
 pub use super::segments::fetch;
-use super::{stop, timelines};
+use super::{recovery_target, timelines};
 use crate::backup::restore::Restoration;
 use crate::files;
-use crate::postgres::control::{Control, LIFE_FILE, lsn_text};
+use crate::postgres::control::{Control, RESTORE_ID_FILE, lsn_text};
 use crate::postgres::history::{self, Timeline};
 use crate::postgres::server::Server;
 use crate::postgres::sql::Session;
@@ -35,7 +35,7 @@ pub async fn run(
     data::check_image(paths::SCRATCH).await?;
 
     let (control, searched) = (Control::read(paths::SCRATCH).await?, restoration.clone());
-    let last = tokio::task::spawn_blocking(move || stop::last_transaction(&searched, &control)).await??;
+    let last = tokio::task::spawn_blocking(move || recovery_target::last_transaction(&searched, &control)).await??;
     restoration.plan.cut(last.max(extent.end));
     let (lineage, wal) = (timelines(&restoration.plan.branches), scratch.join("pg_wal"));
     for count in 2..=lineage.len() {
@@ -59,13 +59,13 @@ pub async fn run(
     }
     server.stop(if outcome.is_ok() { Duration::MAX } else { Duration::ZERO }).await;
     outcome?;
-    // The server takes a bad record for the end of the log.
+    // The server takes a bad record for the end of the WAL.
     let (_, lineage) = wal::end(&wal, &Control::read(paths::SCRATCH).await?)?;
     let reached = lineage.last().map_or(0, |timeline| timeline.start);
-    ensure!(reached >= last, "the log has a bad record at {}; restore to an earlier time", lsn_text(reached));
+    ensure!(reached >= last, "the WAL has a bad record at {}; restore to an earlier time", lsn_text(reached));
 
-    let life = ring::rand::generate(&SystemRandom::new()).map_err(|_| anyhow!("there are no random numbers"))?;
-    files::store(&scratch.join(LIFE_FILE), &u64::from_le_bytes(life.expose()).to_string())?;
+    let restore_id = ring::rand::generate(&SystemRandom::new()).map_err(|_| anyhow!("there are no random numbers"))?;
+    files::store(&scratch.join(RESTORE_ID_FILE), &u64::from_le_bytes(restore_id.expose()).to_string())?;
     Ok(rustix::fs::syncfs(std::fs::File::open(scratch)?)?)
 }
 

@@ -1,7 +1,7 @@
 //! Gives a recovering server the segments that it asks for, made from the chunks in the bucket.
 //!
 //! Its `restore_command` is this program, which passes the name to the agent over a socket. So the volume never holds
-//! more of the log than the server keeps.
+//! more of the WAL than the server keeps.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -22,7 +22,7 @@ use crate::postgres::{paths, wal};
 
 const FOUND: u8 = 0;
 const ABSENT: u8 = 1;
-/// The server takes any lower status for the end of the log.
+/// The server takes any lower status for the end of the WAL.
 const FATAL: u8 = 200;
 
 /// The server's side.
@@ -35,7 +35,7 @@ pub fn fetch(name: &str, destination: &str) -> ExitCode {
     ask().unwrap_or(FATAL).into()
 }
 
-/// Reads the log in the bucket from one position onwards.
+/// Reads the WAL in the bucket from one position onwards.
 pub struct Reader<'a> {
     restoration: &'a Restoration,
     chunks: BoxStream<'static, Result<(Step, Vec<u8>)>>,
@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
         Self { restoration, chunks: futures::stream::empty().boxed(), held: None, position: u64::MAX }
     }
 
-    /// Gives `take` the log from `start` to `end`, piece by piece with each one's distance from `start`.
+    /// Gives `take` the WAL from `start` to `end`, piece by piece with each one's distance from `start`.
     pub async fn read(&mut self, start: u64, end: u64, mut take: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         if std::mem::replace(&mut self.position, u64::MAX) > start {
             (self.chunks, self.held) = (self.restoration.log(start).boxed(), None);
@@ -58,7 +58,7 @@ impl<'a> Reader<'a> {
         while at < end {
             let (step, bytes) = match self.held.take() {
                 Some(held) => held,
-                None => self.chunks.try_next().await?.context("the log ends early")?,
+                None => self.chunks.try_next().await?.context("the WAL ends early")?,
             };
             let (first, last) = (step.chunk.start, step.end.min(end));
             let is_whole = first <= at && bytes.len() as u64 == step.chunk.end - first;
@@ -114,6 +114,6 @@ impl<'a> Segments<'a> {
         let (start, end) = (number * self.size, ((number + 1) * self.size).min(self.restoration.plan.end));
         let file = File::create(path)?;
         file.set_len(self.size)?;
-        self.reader.read(start, end, |at, bytes| file.write_all_at(bytes, at).context("writing the log")).await
+        self.reader.read(start, end, |at, bytes| file.write_all_at(bytes, at).context("writing the WAL")).await
     }
 }

@@ -10,7 +10,6 @@ use holdfast_protocol::layout::{BUNDLE_DIR, BUNDLE_KEY};
 use holdfast_protocol::postgres::{Config, PORT, SOCKET_DIR};
 use postgres_protocol::escape::escape_literal;
 use serde::Deserialize;
-
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 

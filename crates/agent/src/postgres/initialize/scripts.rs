@@ -55,7 +55,7 @@ pub async fn run(bundle: &Bundle<Config>, database: &str, initdb_arguments: &str
         let reached = std::fs::read_to_string(PROGRESS).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
         let reached = usize::min(reached, left.len() - 1);
         outcome.map_err(|error| {
-            // A script's complaint may quote its environment.
+            // A script's error message may quote its environment.
             let said = error.to_string().replace(bundle.password.expose(), "<hidden>");
             anyhow!("init script {}: {}", name_of(&left[reached]), said.trim_start_matches("bash: "))
         })?;

@@ -48,22 +48,22 @@ fn substance(record: &Record) -> Record {
 mod tests {
     use std::time::Duration;
 
-    use holdfast_plan::election::{Durable, LeaseOutcome, Local, Orders, Position, Settled};
+    use holdfast_plan::election::{Durable, Intent, LeaseOutcome, LocalState, Position, Settled};
 
     use super::*;
 
     #[test]
     fn a_decision_is_logged_once_with_its_inputs_however_often_it_is_retried() {
         let settled = Settled { refused: 0, position: Position { term: 0, timeline: 1, offset: 4242 } };
-        let local = Local { identity: Some(7), fit: true, settled: Some(settled), ..Local::default() };
-        let orders = Orders { replicas: 1, ..Orders::default() };
+        let local = LocalState { identity: Some(7), fit: true, settled: Some(settled), ..LocalState::default() };
+        let intent = Intent { replicas: 1, ..Intent::default() };
         let mut elector = Elector::new(0, Durable::default(), Duration::ZERO);
         let mut log = DecisionLog::default();
         let mut lines = Vec::new();
         let mut writes = 0;
         for tick in 0..200 {
             let now = Duration::from_millis(100 * tick);
-            let actions = elector.tick(now, tick as i64, &local, &orders);
+            let actions = elector.tick(now, tick as i64, &local, &intent);
             lines.extend(log.describe(&elector, &actions));
             match actions.lease {
                 Some(LeaseCall::Read) => elector.lease_answered(now, LeaseOutcome::Found(None)),

@@ -1,37 +1,35 @@
 //! Runs the elector: feeds it messages and observations, and carries out what it says in the order that safety needs.
 
-mod account;
 mod decision_log;
-mod errands;
-mod memory;
+mod inputs;
 mod readiness;
-mod situation;
+mod report;
+mod requests;
+mod state;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_plan::election::{Actions, Cause, Duty, Elector, LeaseOutcome, Orders, Reply, Status};
+use holdfast_plan::election::{Actions, Cause, Duty, Elector, Intent, LeaseOutcome, Reply, Status};
 use holdfast_protocol::{LiveStatus, VolumeState};
 use serde::{Deserialize, Serialize};
-
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::messages::{News, Observed, StandbyState, Wishes};
+use super::messages::{DesiredState, ObservedState, PrimaryState, StandbyState};
 use crate::agent::Agent;
+use crate::api_client::ApiClient;
 use crate::clock;
-use crate::cluster::Cluster;
 use crate::peers::Peers;
 use crate::pod::Pod;
 use crate::postgres::{Mounted, Mounts};
-
 use crate::watchdog::Fence;
-use account::Account;
 use decision_log::DecisionLog;
-use errands::{Demands, Errands};
-pub use memory::Memory;
-use situation::Situation;
+use inputs::Inputs;
+use report::ReportBuilder;
+use requests::{RequestEffects, Requests};
+pub use state::StateStore;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A peer that has said nothing for this long is out of touch.
@@ -41,8 +39,8 @@ const NO_FENCING_VARIABLE: &str = "HOLDFAST_UNSAFE_DISABLE_FENCING";
 
 pub struct Links {
     pub mounts: Mounts,
-    pub observed: watch::Receiver<Observed>,
-    pub wishes: watch::Sender<Wishes>,
+    pub observed: watch::Receiver<ObservedState>,
+    pub desired: watch::Sender<DesiredState>,
 
     pub live: watch::Sender<LiveStatus>,
     pub backups: crate::backup::Handle,
@@ -51,8 +49,8 @@ pub struct Links {
 #[derive(Serialize, Deserialize)]
 struct Message<T> {
     election: T,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    news: Option<News>,
+    #[serde(default, rename = "news", skip_serializing_if = "Option::is_none")]
+    primary_state: Option<PrimaryState>,
     #[serde(default)]
     standby: StandbyState,
 }
@@ -65,26 +63,26 @@ enum Event {
 
 struct Member {
     pod: Pod,
-    cluster: Cluster,
+    api: ApiClient,
     peers: Peers,
     fence: Fence,
-    memory: Memory,
+    state_store: StateStore,
     links: Links,
     events: mpsc::UnboundedSender<Event>,
     mounted: Arc<Mounted>,
     elector: Elector,
-    errands: Errands,
-    account: Account,
+    requests: Requests,
+    report_builder: ReportBuilder,
     decisions: DecisionLog,
     /// The latest from another primary, and when it came.
-    news: Option<(News, Duration)>,
+    primary_state: Option<(PrimaryState, Duration)>,
     /// What each peer last said, and when.
     standbys: BTreeMap<u32, (StandbyState, Duration)>,
     is_unfenced: bool,
 }
 
 /// Returns once the supervisor has stopped the server for the pod's end.
-pub async fn run(agent: &mut Agent, fence: Fence, memory: Memory, links: Links) -> Result<()> {
+pub async fn run(agent: &mut Agent, fence: Fence, state_store: StateStore, links: Links) -> Result<()> {
     let pod = agent.pod.clone();
     let (events, mut inbox) = mpsc::unbounded_channel();
     let mounted = links.mounts.borrow().clone();
@@ -92,20 +90,19 @@ pub async fn run(agent: &mut Agent, fence: Fence, memory: Memory, links: Links) 
     peers.configure(&mounted.bundle.peer_key, &mounted.bundle.peer_service);
     let asked = events.clone();
     peers.serve(move |question, answer| drop(asked.send(Event::Asked(question, answer)))).await?;
-
     let mut member = Member {
-        elector: Elector::new(pod.ordinal, memory.stored.election.clone(), clock::now()),
-        errands: Errands::new(memory.stored.request.clone()),
-        account: Account::default(),
+        elector: Elector::new(pod.ordinal, state_store.stored.election.clone(), clock::now()),
+        requests: Requests::new(state_store.stored.request.clone()),
+        report_builder: ReportBuilder::default(),
         decisions: DecisionLog::default(),
-        news: None,
+        primary_state: None,
         standbys: BTreeMap::new(),
         is_unfenced: cfg!(debug_assertions) && std::env::var_os(NO_FENCING_VARIABLE).is_some(),
         pod,
-        cluster: agent.cluster.clone(),
+        api: agent.api.clone(),
         peers,
         fence,
-        memory,
+        state_store,
         links,
         events,
         mounted,
@@ -128,69 +125,68 @@ impl Member {
         match event {
             Event::Asked(question, answer) => {
                 let reply = self.elector.answer(now, &question.election);
-                self.remember()?;
-                let _ = answer.send(self.message(reply.status.word.serving, reply));
-                self.hear(now, &question.election, question.news, question.standby);
+                self.persist()?;
+                let _ = answer.send(self.message(reply.status.state.serving, reply));
+                self.hear(now, &question.election, question.primary_state, question.standby);
             }
             Event::Replied(asked, answer) => {
                 self.elector.replied(now, asked, &answer.election);
-                self.hear(now, &answer.election.status, answer.news, answer.standby);
+                self.hear(now, &answer.election.status, answer.primary_state, answer.standby);
             }
             Event::Lease(outcome) => self.elector.lease_answered(now, outcome),
         }
         Ok(())
     }
 
-    fn hear(&mut self, now: Duration, from: &Status, news: Option<News>, standby: StandbyState) {
-        if let Some(news) = news.filter(|news| self.elector.record().is_some_and(|record| record.term == news.term)) {
-            self.news = Some((news, now));
+    fn hear(&mut self, now: Duration, from: &Status, primary_state: Option<PrimaryState>, standby: StandbyState) {
+        if let Some(primary_state) = primary_state
+            .filter(|primary_state| self.elector.record().is_some_and(|record| record.term == primary_state.term))
+        {
+            self.primary_state = Some((primary_state, now));
         }
-        self.standbys.insert(from.id, (StandbyState { streams: from.word.streaming, ..standby }, now));
+        self.standbys.insert(from.id, (StandbyState { streams: from.state.streaming, ..standby }, now));
     }
 
     fn decide(&mut self, is_told_to_stop: bool) -> Result<()> {
-        self.take_up_mounts();
+        self.reload_mounts();
         let observed = self.links.observed.borrow_and_update().clone();
         let (now, replicas, is_adaptive) = (clock::now(), self.mounted.bundle.replicas, self.mounted.is_adaptive());
         self.standbys.retain(|_, (_, at)| now < *at + SILENCE);
-        let situation =
-            Situation { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
+        let inputs = Inputs { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
         if is_told_to_stop {
-            self.errands.depart(&situation);
+            self.requests.begin_shutdown(&inputs);
         }
-        let demands = self.errands.pursue(self.mounted.request.as_ref(), &situation);
+        let effects = self.requests.advance(self.mounted.request.as_ref(), &inputs);
 
         let mut local = observed.local.clone();
         if observed.usage.state == VolumeState::Full {
             // Its standbys hold the same data and would fill up in turn, so a primary stays until its volume grows.
-            local.fit = self.elector.status().word.claims;
+            local.fit = self.elector.status().state.claims;
         }
-        local.fit &= !demands.leaving;
-        local.unprepared |= self.account.readiness.lags;
-        let actions = self.elector.tick(now, jiff::Timestamp::now().as_second(), &local, &self.orders(&demands));
+        local.fit &= !effects.leaving;
+        local.unprepared |= self.report_builder.readiness.lags;
+        let actions = self.elector.tick(now, jiff::Timestamp::now().as_second(), &local, &self.intent(&effects));
 
         // Nothing may follow from a decision before it is on disk, or before the watchdog has the deadline.
-        self.remember()?;
-        let (duty, authority) = self.duty_and_authority(&observed);
-        self.fence.set_authority(authority);
-        self.wish(duty, demands);
+        self.persist()?;
+        let (duty, writable_until) = self.duty_and_deadline(&observed);
+        self.fence.set_writable_until(writable_until);
+        self.send_desired_state(duty, effects);
         if let Some(line) = self.decisions.describe(&self.elector, &actions) {
             tracing::info!("{line}");
         }
         self.send(actions);
 
-        let situation =
-            Situation { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
-        let mut live = self.account.give(&situation, self.news.as_ref(), self.errands.last.answer());
+        let inputs = Inputs { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
+        let mut live = self.report_builder.build(&inputs, self.primary_state.as_ref(), self.requests.last.answer());
         // The server keeps a connection open for long after its standby has gone silent.
         live.report.streaming.retain(|id| self.standbys.contains_key(id));
         self.links.backups.add_to(&mut live);
-
         self.links.live.send_replace(live);
         Ok(())
     }
 
-    fn take_up_mounts(&mut self) {
+    fn reload_mounts(&mut self) {
         let mounted = self.links.mounts.borrow().clone();
         if !Arc::ptr_eq(&mounted, &self.mounted) {
             if mounted.bundle.lease_uid != self.mounted.bundle.lease_uid {
@@ -201,38 +197,38 @@ impl Member {
         }
     }
 
-    fn orders(&self, demands: &Demands) -> Orders {
+    fn intent(&self, effects: &RequestEffects) -> Intent {
         let Mounted { bundle, config, .. } = &*self.mounted;
-        Orders {
+        Intent {
             replicas: bundle.replicas,
             acks: config.synchronous.as_ref().map_or(bundle.adaptive_sync.into(), |it| it.acks),
             adaptive: self.mounted.is_adaptive(),
             preferred: config.synchronous.iter().flat_map(|it| it.standbys.iter().copied()).collect(),
             ephemeral: bundle.ephemeral,
             force_after: config.force_failover_after_seconds.map(Duration::from_secs),
-            force: demands.force,
-            hand_over: demands.hand_over,
+            force: effects.force,
+            hand_over: effects.hand_over,
         }
     }
 
-    fn remember(&mut self) -> Result<()> {
-        let is_primary = self.elector.authority().is_some();
-        self.memory.keep(self.elector.durable(), is_primary, &self.errands.last)
+    fn persist(&mut self) -> Result<()> {
+        let is_primary = self.elector.writable_until().is_some();
+        self.state_store.save(self.elector.durable(), is_primary, &self.requests.last)
     }
 
-    fn duty_and_authority(&self, observed: &Observed) -> (Duty, Option<Duration>) {
+    fn duty_and_deadline(&self, observed: &ObservedState) -> (Duty, Option<Duration>) {
         match &observed.local.leading {
-            Some(leading) if self.is_unfenced && self.elector.status().word.claims => {
+            Some(leading) if self.is_unfenced && self.elector.status().state.claims => {
                 (Duty::Lead { term: leading.term }, Some(Duration::MAX))
             }
-            _ => (self.elector.duty(), self.elector.authority()),
+            _ => (self.elector.duty(), self.elector.writable_until()),
         }
     }
 
-    fn wish(&self, duty: Duty, demands: Demands) {
+    fn send_desired_state(&self, duty: Duty, effects: RequestEffects) {
         let (ordinal, record) = (self.pod.ordinal, self.elector.record());
         let members = record.into_iter().flat_map(|record| record.members()).chain(0..self.mounted.bundle.replicas);
-        let wishes = Wishes {
+        let desired = DesiredState {
             duty,
             rule: self.elector.commit_rule(),
             peers: self.standbys.iter().map(|(id, (standby, _))| (*id, standby.clone())).collect(),
@@ -240,18 +236,18 @@ impl Member {
                 record.history.last().is_some_and(|last| last.epoch == record.term && last.cause != Cause::Switchover)
             }),
             standbys: members.filter(|other| *other != ordinal).collect(),
-            news: self.news.as_ref().map(|(news, _)| news.clone()),
-            checkpoint: demands.checkpoint,
-            rebuild: demands.rebuild,
-            exit: demands.exit || self.links.wishes.borrow().exit,
+            primary_state: self.primary_state.as_ref().map(|(primary_state, _)| primary_state.clone()),
+            checkpoint: effects.checkpoint,
+            rebuild: effects.rebuild,
+            exit: effects.exit || self.links.desired.borrow().exit,
         };
-        self.links.wishes.send_if_modified(|known| std::mem::replace(known, wishes) != *known);
+        self.links.desired.send_if_modified(|known| std::mem::replace(known, desired) != *known);
     }
 
     fn send(&self, actions: Actions) {
         let status = self.elector.status();
         for to in actions.ask {
-            let question = self.message(status.word.serving, status.clone());
+            let question = self.message(status.state.serving, status.clone());
             let (peers, events, asked) = (self.peers.clone(), self.events.clone(), clock::now());
             tokio::spawn(async move {
                 if let Ok(answer) = peers.ask(to, question).await {
@@ -260,10 +256,9 @@ impl Member {
             });
         }
         if let Some(call) = actions.lease {
-            let (cluster, events, name) =
-                (self.cluster.clone(), self.events.clone(), self.mounted.bundle.lease.clone());
+            let (api, events, name) = (self.api.clone(), self.events.clone(), self.mounted.bundle.lease.clone());
             tokio::spawn(async move {
-                let outcome = cluster.call_lease(&name, call).await.unwrap_or_else(|error| {
+                let outcome = api.call_lease(&name, call).await.unwrap_or_else(|error| {
                     tracing::warn!("a call to the Lease failed: {error:#}");
                     LeaseOutcome::Unknown
                 });
@@ -274,7 +269,7 @@ impl Member {
 
     fn message<T>(&self, is_serving: bool, election: T) -> Message<T> {
         let observed = self.links.observed.borrow();
-        let standby = StandbyState { lags: self.account.readiness.lags, ..observed.standby.clone() };
-        Message { election, news: observed.news.clone().filter(|_| is_serving), standby }
+        let standby = StandbyState { lags: self.report_builder.readiness.lags, ..observed.standby.clone() };
+        Message { election, primary_state: observed.primary_state.clone().filter(|_| is_serving), standby }
     }
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use holdfast_plan::election::MAX_LAG;
 use holdfast_protocol::{Problem, reason};
 
-use super::situation::Situation;
-use crate::postgres::messages::News;
+use super::inputs::Inputs;
+use crate::postgres::messages::PrimaryState;
 
 /// Longer than replay waits for a conflicting query by default.
 const MAX_REPLAY_LAG: Duration = Duration::from_secs(45);
 /// A standby that fell behind is ready again below this.
 const RECOVERED: Duration = Duration::from_secs(10);
-const NEWS_LAPSES: Duration = Duration::from_secs(5);
+const PRIMARY_STATE_LAPSES: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Readiness {
@@ -27,24 +27,28 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    /// `news` is the latest from a primary, and when it came.
-    pub fn update(&mut self, situation: &Situation, news: Option<&(News, Duration)>) {
-        let Situation { now, pod, elector, observed, is_adaptive, .. } = *situation;
-        let (word, id) = (elector.status().word, pod.ordinal);
-        let fresh = news.filter(|(_, at)| observed.is_standby && now < *at + NEWS_LAPSES).map(|(news, _)| news);
+    /// `primary_state` is the latest from a primary, and when it came.
+    pub fn update(&mut self, inputs: &Inputs, primary_state: Option<&(PrimaryState, Duration)>) {
+        let Inputs { now, pod, elector, observed, is_adaptive, .. } = *inputs;
+        let (state, id) = (elector.status().state, pod.ordinal);
+        let fresh = primary_state
+            .filter(|(_, at)| observed.is_standby && now < *at + PRIMARY_STATE_LAPSES)
+            .map(|(primary_state, _)| primary_state);
         // A busy server may be slow to answer its own agent.
-        let replayed = observed.replayed.max(fresh.and_then(|news| news.replayed.get(&id).copied()).unwrap_or(0));
-        self.measure(now, fresh.map(|news| news.offset), replayed, observed.apply_delay);
+        let replayed = observed
+            .replayed
+            .max(fresh.and_then(|primary_state| primary_state.replayed.get(&id).copied()).unwrap_or(0));
+        self.measure(now, fresh.map(|primary_state| primary_state.offset), replayed, observed.apply_delay);
 
         let record = elector.record().filter(|record| observed.is_standby && !record.lagging.contains(&id));
-        let is_close = news.is_some_and(|(news, _)| {
-            let lag = news.flushed.get(&id).map(|flushed| news.offset.saturating_sub(*flushed));
-            !news.replaying.contains(&id) && lag.is_some_and(|lag| lag <= MAX_LAG)
+        let is_close = primary_state.is_some_and(|(primary_state, _)| {
+            let lag = primary_state.flushed.get(&id).map(|flushed| primary_state.offset.saturating_sub(*flushed));
+            !primary_state.replaying.contains(&id) && lag.is_some_and(|lag| lag <= MAX_LAG)
         });
         let could_take_over = record.is_some_and(|record| {
-            record.roster.volumes.get(&id) == Some(&word.volume) && !(is_adaptive && record.is_alone())
+            record.roster.volumes.get(&id) == Some(&state.volume) && !(is_adaptive && record.is_alone())
         });
-        let has_caught_up = could_take_over && word.streaming && is_close && observed.has_slots;
+        let has_caught_up = could_take_over && state.streaming && is_close && observed.has_slots;
         self.is_ready = record.is_some() && !self.lags && (self.is_ready || has_caught_up);
     }
 

@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::postgres::control::{Control, lsn_text};
 use crate::postgres::history::Timeline;
-use crate::postgres::messages::Original;
+use crate::postgres::messages::LogicalSlot;
 use crate::postgres::{paths, psql, wal};
 use crate::{files, program};
 
@@ -31,7 +31,7 @@ pub struct SlotFiles {
 
 impl SlotFiles {
     /// `primary` is a connection string.
-    pub async fn fetch(primary: &str, slots: &[Original]) -> Result<Self> {
+    pub async fn fetch(primary: &str, slots: &[LogicalSlot]) -> Result<Self> {
         let names = slots.iter().map(|slot| escape_literal(&slot.name)).collect::<Vec<_>>().join(", ");
         let query = format!(
             "SELECT 'slot', name, encode(pg_read_binary_file('pg_replslot/' || name || '/state'), 'hex') \

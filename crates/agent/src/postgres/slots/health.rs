@@ -1,4 +1,4 @@
-//! What is amiss with slots, in words for the status.
+//! Warnings about replication slots.
 
 use std::ops::Range;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::postgres::control::parse_lsn;
-use crate::postgres::messages::Original;
+use crate::postgres::messages::LogicalSlot;
 use crate::postgres::settings::SLOT_PREFIX;
 use crate::postgres::sql::{Row, Session};
 
@@ -18,7 +18,7 @@ const QUERY: &str = "SELECT slot_name, datoid, database, plugin, to_jsonb(s)->>'
 pub struct Slot {
     pub name: String,
     /// Set for a logical slot that can be read from.
-    pub logical: Option<Original>,
+    pub logical: Option<LogicalSlot>,
     /// Empty for a physical slot.
     pub database: String,
     pub plugin: String,
@@ -56,7 +56,7 @@ fn read(row: Row) -> Option<Slot> {
         <[String; 13]>::try_from(row).ok()?;
     let is_lost = lost == "t";
     let logical = oid.parse().ok().zip(parse_lsn(&confirmed)).filter(|_| !is_lost).map(|(database, confirmed)| {
-        Original { name: name.clone(), database, plugin: plugin.clone(), two_phase: two_phase == "true", confirmed }
+        LogicalSlot { name: name.clone(), database, plugin: plugin.clone(), two_phase: two_phase == "true", confirmed }
     });
     Some(Slot {
         name,

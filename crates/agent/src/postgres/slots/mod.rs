@@ -5,20 +5,20 @@
 
 mod files;
 mod health;
-mod ledger;
+mod known;
 mod list;
-mod notices;
 mod physical;
 mod plan;
 mod primary;
+mod recent_warnings;
 mod standby;
 
-pub use ledger::Ledger;
+pub use known::KnownSlots;
 pub use list::{Slot, list};
-pub use notices::Notices;
 pub use physical::ensure_physical;
 pub use primary::{Primary, PrimarySlots, logical_senders, note_orphans, suspect_consumers};
-pub use standby::Copies;
+pub use recent_warnings::RecentWarnings;
+pub use standby::StandbySlots;
 
 /// As many as fit into a message between agents, with room to spare.
 const MOST_SLOTS: usize = 100;

@@ -3,32 +3,32 @@
 use std::collections::BTreeSet;
 
 use super::list::Slot;
-use crate::postgres::messages::Original;
+use crate::postgres::messages::LogicalSlot;
 use crate::postgres::settings::SLOT_PREFIX;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Drop(String),
     /// To the original's position.
-    Advance(Original),
+    Advance(LogicalSlot),
     /// Gives the original's draft its name, now that the consumer has got as far as the draft.
-    Adopt(Original),
+    Adopt(LogicalSlot),
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub steps: Vec<Step>,
     /// The originals that have no copy.
-    pub lacking: Vec<Original>,
+    pub lacking: Vec<LogicalSlot>,
     /// The first of those that could get a draft, and has none.
-    pub undrafted: Option<Original>,
+    pub undrafted: Option<LogicalSlot>,
 }
 
 const DRAFT: &str = "draft_";
 
 /// A slot that a standby makes starts at the standby's position, so it is no copy until the consumer has passed that.
-pub fn draft_name(original: &Original) -> String {
-    let Original { name, database, plugin, .. } = original;
+pub fn draft_name(original: &LogicalSlot) -> String {
+    let LogicalSlot { name, database, plugin, .. } = original;
     format!("{SLOT_PREFIX}{DRAFT}{:08x}", crc32c::crc32c(format!("{name} {database} {plugin}").as_bytes()))
 }
 
@@ -37,12 +37,12 @@ pub fn is_draft(slot: &Slot) -> bool {
 }
 
 /// `known` names the slots that the primary has had.
-pub fn plan(originals: &[Original], local: &[Slot], known: &BTreeSet<String>, replayed: u64) -> Plan {
+pub fn plan(originals: &[LogicalSlot], local: &[Slot], known: &BTreeSet<String>, replayed: u64) -> Plan {
     let named = |name: &str| local.iter().find(|slot| slot.name == name);
     let (mut plan, mut kept) = (Plan::default(), BTreeSet::new());
     let mut later = Vec::new();
     for original in originals {
-        let is_alike = |copy: &&Original| {
+        let is_alike = |copy: &&LogicalSlot| {
             (copy.database, &copy.plugin, copy.two_phase) == (original.database, &original.plugin, original.two_phase)
         };
         if let Some(copy) = named(&original.name).and_then(|slot| slot.logical.as_ref()).filter(is_alike) {
@@ -75,11 +75,11 @@ pub fn plan(originals: &[Original], local: &[Slot], known: &BTreeSet<String>, re
 mod tests {
     use super::*;
 
-    fn original(name: &str, confirmed: u64) -> Original {
-        Original { name: name.into(), database: 5, plugin: "pgoutput".into(), two_phase: false, confirmed }
+    fn original(name: &str, confirmed: u64) -> LogicalSlot {
+        LogicalSlot { name: name.into(), database: 5, plugin: "pgoutput".into(), two_phase: false, confirmed }
     }
 
-    fn slot(logical: Original) -> Slot {
+    fn slot(logical: LogicalSlot) -> Slot {
         Slot { name: logical.name.clone(), logical: Some(logical), ..Slot::default() }
     }
 
@@ -89,7 +89,7 @@ mod tests {
         let cdc = original("cdc", 100);
         let draft = |confirmed| slot(original(&draft_name(&cdc), confirmed));
         let lost = Slot { name: "cdc".into(), is_lost: true, ..Slot::default() };
-        let other_plugin = slot(Original { plugin: "wal2json".into(), ..cdc.clone() });
+        let other_plugin = slot(LogicalSlot { plugin: "wal2json".into(), ..cdc.clone() });
         for (case, local, replayed, steps, is_lacking) in [
             ("in step", vec![slot(cdc.clone())], 200, vec![], false),
             ("behind", vec![slot(original("cdc", 50))], 200, vec![Advance(cdc.clone())], false),

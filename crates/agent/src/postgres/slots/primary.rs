@@ -9,17 +9,16 @@ use holdfast_plan::election::CommitRule;
 use holdfast_protocol::postgres::SlotStatus;
 use holdfast_protocol::{Problem, reason};
 use rustix::process::Pid;
-
 use tokio::time::{sleep, timeout};
 
-use super::ledger::{self, Ledger};
+use super::known::{self, KnownSlots};
 use super::list::Slot;
-use super::notices::Notices;
 use super::plan::is_draft;
+use super::recent_warnings::RecentWarnings;
 use super::{CREATES_ON_STANDBY, MOST_SLOTS, health};
 use crate::pod::Pod;
 use crate::postgres::control::parse_lsn;
-use crate::postgres::messages::{Original, StandbyState, Wishes};
+use crate::postgres::messages::{DesiredState, LogicalSlot, StandbyState};
 use crate::postgres::settings::HOLDS_BACK;
 use crate::postgres::sql::{Replication, Session};
 use crate::postgres::{REPLICATION_ROLE, psql};
@@ -35,7 +34,7 @@ const LISTING_SENDERS: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub struct PrimarySlots {
     /// Absent until they have been listed.
-    pub originals: Option<Vec<Original>>,
+    pub originals: Option<Vec<LogicalSlot>>,
     /// The standbys that lack a copy, and stream or are restarting for it.
     pub lacking: BTreeSet<u32>,
     pub restart_turn: Option<u32>,
@@ -49,7 +48,7 @@ pub struct PrimarySlots {
 /// One observation of the primary.
 pub struct Primary<'a> {
     pub pod: &'a Pod,
-    pub wishes: &'a Wishes,
+    pub desired: &'a DesiredState,
     pub state: &'a Replication,
     pub slots: &'a [Slot],
     pub major: u32,
@@ -62,11 +61,11 @@ impl Primary<'_> {
         self.slots.iter().filter(|slot| !slot.is_ours())
     }
 
-    fn logical_slots(&self) -> impl Iterator<Item = &Original> {
+    fn logical_slots(&self) -> impl Iterator<Item = &LogicalSlot> {
         self.user_slots().filter_map(|slot| slot.logical.as_ref())
     }
 
-    fn originals(&self) -> impl Iterator<Item = &Original> {
+    fn originals(&self) -> impl Iterator<Item = &LogicalSlot> {
         self.logical_slots().take(MOST_SLOTS)
     }
 
@@ -75,7 +74,7 @@ impl Primary<'_> {
     }
 
     fn has_copy(&self, standby: u32, name: &str) -> bool {
-        self.wishes.peers.get(&standby).is_some_and(|peer| peer.copies.contains(name))
+        self.desired.peers.get(&standby).is_some_and(|peer| peer.copies.contains(name))
     }
 
     pub fn statuses(&self) -> Vec<SlotStatus> {
@@ -105,36 +104,36 @@ impl PrimarySlots {
         &mut self,
         session: &Session,
         primary: &Primary<'_>,
-        ledger: &mut Ledger,
-        notices: &mut Notices,
+        known_slots: &mut KnownSlots,
+        recent_warnings: &mut RecentWarnings,
     ) -> Result<()> {
         if !self.has_begun {
             let is_missing =
                 |name: &&String| !Slot::is_table_sync(name) && primary.user_slots().all(|it| it.name != **name);
-            notices.add(health::lost(ledger.names.iter().filter(is_missing)));
+            recent_warnings.add(health::lost(known_slots.names.iter().filter(is_missing)));
             let has_consumers = primary.originals().next().is_some();
-            if primary.wishes.after_failover && has_consumers && primary.state.offset < primary.first_segment.end {
+            if primary.desired.after_failover && has_consumers && primary.state.offset < primary.first_segment.end {
                 self.skipped = Some(primary.first_segment.start + 1..skip_wal(session).await?);
             }
             self.has_begun = true;
         }
-        ledger.set(primary.originals().map(|original| original.name.clone()).collect())?;
+        known_slots.set(primary.originals().map(|original| original.name.clone()).collect())?;
         if let Some(ahead) = self.skipped.as_ref().and_then(|skipped| health::ahead(primary.user_slots(), skipped)) {
-            notices.add_once(ahead);
+            recent_warnings.add_once(ahead);
         }
         Ok(())
     }
 
     /// Decides which standbys lack copies, and which ones consumers must not overtake. Returns the warnings. No I/O.
     pub fn plan(&mut self, primary: &Primary, now: Duration) -> Vec<Problem> {
-        let Primary { wishes, state, .. } = *primary;
+        let Primary { desired, state, .. } = *primary;
         let streaming = primary.streaming();
         let needed = || primary.originals().map(|original| &original.name).filter(|name| !Slot::is_table_sync(name));
         self.lacking =
             streaming.iter().copied().filter(|id| needed().any(|name| !primary.has_copy(*id, name))).collect();
-        self.lacking.extend(wishes.peers.iter().filter(|(_, peer)| peer.wants_restart).map(|(id, _)| id));
-        self.restart_turn = restart_turn(self.restart_turn, &wishes.peers);
-        self.hold_behind = if state.is_logical { hold_behind(&wishes.rule, &streaming) } else { BTreeSet::new() };
+        self.lacking.extend(desired.peers.iter().filter(|(_, peer)| peer.wants_restart).map(|(id, _)| id));
+        self.restart_turn = restart_turn(self.restart_turn, &desired.peers);
+        self.hold_behind = if state.is_logical { hold_behind(&desired.rule, &streaming) } else { BTreeSet::new() };
         self.originals = Some(primary.originals().cloned().collect());
 
         let mut warnings = health::of_slots(primary.slots, state.offset);
@@ -142,7 +141,7 @@ impl PrimarySlots {
             let is_lacked = |name: &&String| self.lacking.iter().any(|id| !primary.has_copy(*id, name));
             warnings.extend(health::not_replicated(needed().filter(is_lacked)));
         }
-        if primary.logical_slots().count() > MOST_SLOTS && !wishes.standbys.is_empty() {
+        if primary.logical_slots().count() > MOST_SLOTS && !desired.standbys.is_empty() {
             let message = format!("only the first {MOST_SLOTS} logical slots by name follow the primary; use fewer");
             warnings.push(Problem::new(reason::SLOT_NOT_REPLICATED, message));
         }
@@ -158,7 +157,7 @@ impl PrimarySlots {
             // A draft can start only at such a record, and an idle server writes none.
             session.rows("SELECT pg_log_standby_snapshot()").await?;
         }
-        if primary.major >= HOLDS_BACK && !primary.wishes.standbys.is_empty() {
+        if primary.major >= HOLDS_BACK && !primary.desired.standbys.is_empty() {
             let can_mark = |slot: &&Slot| slot.logical.is_some() && (slot.pid.is_none() || slot.is_streaming);
             for slot in
                 primary.user_slots().filter(can_mark).filter(|it| !it.failover && !Slot::is_table_sync(&it.name))
@@ -178,16 +177,16 @@ pub async fn logical_senders(session: &Session) -> Vec<Pid> {
 }
 
 /// A former primary may have slots that its successor never heard of, and is about to give them up.
-pub fn note_orphans(originals: &[Original], notices: &mut Notices) -> Result<()> {
+pub fn note_orphans(originals: &[LogicalSlot], recent_warnings: &mut RecentWarnings) -> Result<()> {
     let is_orphan = |name: &&String| !Slot::is_table_sync(name) && originals.iter().all(|it| it.name != **name);
-    let orphaned = health::orphaned(ledger::held_as_primary()?.iter().filter(is_orphan));
-    orphaned.into_iter().for_each(|notice| notices.add_once(notice));
+    let orphaned = health::orphaned(known::held_as_primary()?.iter().filter(is_orphan));
+    orphaned.into_iter().for_each(|warning| recent_warnings.add_once(warning));
     Ok(())
 }
 
 /// The member discards WAL, which its consumers may have read unless the server held them back.
-pub fn suspect_consumers(major: u32, rule: &CommitRule, ledger: &Ledger) -> Option<Problem> {
-    health::maybe_ahead(ledger.names.iter()).filter(|_| major < HOLDS_BACK || rule.acks == 0)
+pub fn suspect_consumers(major: u32, rule: &CommitRule, known_slots: &KnownSlots) -> Option<Problem> {
+    health::maybe_ahead(known_slots.names.iter()).filter(|_| major < HOLDS_BACK || rule.acks == 0)
 }
 
 /// A consumer resumes after the last position that it saw. If a failover undid that, it would skip the commits that the
@@ -195,7 +194,7 @@ pub fn suspect_consumers(major: u32, rule: &CommitRule, ledger: &Ledger) -> Opti
 async fn skip_wal(session: &Session) -> Result<u64> {
     let switch = "SELECT pg_create_restore_point('holdfast'); SELECT pg_switch_wal();";
     let [end] = session.row(&format!("{switch} {switch} SELECT pg_current_wal_flush_lsn()")).await?;
-    parse_lsn(&end).context("unreadable log position")
+    parse_lsn(&end).context("unreadable LSN")
 }
 
 /// The server holds back only the slots that have this mark, and can set it only between two sessions of a consumer.
@@ -232,15 +231,15 @@ mod tests {
 
     #[test]
     fn a_standby_that_lacks_a_copy_is_reported_once_it_has_had_time_to_take_one() {
-        let logical = Some(Original { name: "cdc".into(), ..Original::default() });
+        let logical = Some(LogicalSlot { name: "cdc".into(), ..LogicalSlot::default() });
         let slots = [Slot { name: "cdc".into(), logical, ..Slot::default() }];
         let standbys = ["orders-1", "orders-2"].map(|name| (name.into(), (0, 0))).into();
         let state = Replication { is_logical: true, standbys, ..Replication::default() };
         let peers = [(1, StandbyState { copies: ["cdc".into()].into(), ..StandbyState::default() })].into();
-        let wishes = Wishes { peers, ..Wishes::default() };
+        let desired = DesiredState { peers, ..DesiredState::default() };
         let primary = Primary {
             pod: &Pod::example(0),
-            wishes: &wishes,
+            desired: &desired,
             state: &state,
             slots: &slots,
             major: 17,

@@ -9,7 +9,7 @@ use postgres_protocol::escape::escape_literal;
 use tokio::task::JoinSet;
 
 use super::files::SlotFiles;
-use super::ledger::Ledger;
+use super::known::KnownSlots;
 use super::list::Slot;
 use super::plan::{Plan, Step, draft_name, plan};
 use super::{CREATES_ON_STANDBY, health};
@@ -17,18 +17,18 @@ use crate::clock;
 use crate::postgres::control::{Control, lsn_text};
 use crate::postgres::data;
 
-use crate::postgres::messages::{News, Observed, Original};
+use crate::postgres::messages::{LogicalSlot, ObservedState, PrimaryState};
 use crate::postgres::sql::Session;
 
 /// Slots that are made together should cost one restart, and those that go again at once none.
 const GATHERING: Duration = Duration::from_secs(3);
 /// A consumer that has not passed a draft in this time is away, and only a restart can give it a copy.
-const DRAFT_PATIENCE: Duration = Duration::from_secs(30);
+const DRAFT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Between restarts that did not help. It is also how long a lack of copies keeps a new standby unready.
 const RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Copies {
+pub struct StandbySlots {
     /// At most one in each. They may take any time, so they run beside the supervisor.
     stepping: JoinSet<Result<()>>,
     drafting: JoinSet<Result<()>>,
@@ -42,9 +42,9 @@ pub struct Copies {
     failure: Option<String>,
 }
 
-impl Copies {
+impl StandbySlots {
     /// The server has stopped, or is about to lead.
-    pub fn interrupt(&mut self, observed: &mut Observed) {
+    pub fn interrupt(&mut self, observed: &mut ObservedState) {
         let Self { tried_at, is_restarting, .. } = *self;
         *self = Self { tried_at, is_restarting, is_settled: is_restarting, ..Self::default() };
         observed.standby.copies.clear();
@@ -76,20 +76,20 @@ impl Copies {
     pub fn ensure(
         &mut self,
         local: &[Slot],
-        news: &News,
+        primary_state: &PrimaryState,
         major: u32,
         username: &str,
-        ledger: &mut Ledger,
-        observed: &mut Observed,
-    ) -> Result<Option<Vec<Original>>> {
-        let originals = news.slots.as_deref().unwrap_or_default();
+        known_slots: &mut KnownSlots,
+        observed: &mut ObservedState,
+    ) -> Result<Option<Vec<LogicalSlot>>> {
+        let originals = primary_state.slots.as_deref().unwrap_or_default();
         self.collect();
         // A primary with an older agent tells of no slots, which says nothing about them.
-        let known = if news.slots.is_some() { ledger.names.clone() } else { BTreeSet::new() };
+        let known = if primary_state.slots.is_some() { known_slots.names.clone() } else { BTreeSet::new() };
         let Plan { steps, lacking, undrafted } = plan(originals, local, &known, observed.replayed);
-        if news.slots.is_some() {
+        if primary_state.slots.is_some() {
             let left = known.into_iter().filter(|name| local.iter().any(|slot| slot.name == *name));
-            ledger.set(originals.iter().map(|original| original.name.clone()).chain(left).collect())?;
+            known_slots.set(originals.iter().map(|original| original.name.clone()).chain(left).collect())?;
         }
         let copied = originals.iter().filter(|original| !lacking.contains(original));
         observed.standby.copies = copied.map(|original| original.name.clone()).collect();
@@ -102,7 +102,7 @@ impl Copies {
             self.drafting.spawn(make_draft(original, username.into()));
         }
 
-        let needed: Vec<Original> = lacking.into_iter().filter(|it| !Slot::is_table_sync(&it.name)).collect();
+        let needed: Vec<LogicalSlot> = lacking.into_iter().filter(|it| !Slot::is_table_sync(&it.name)).collect();
         let lacked = clock::lasted(&mut self.lacking_since, !needed.is_empty(), clock::now());
         self.is_settled |= lacked.is_none_or(|lacked| lacked > RETRY);
         self.is_restarting = false;
@@ -112,12 +112,12 @@ impl Copies {
         observed.local.unprepared = lacked.is_some();
         observed.has_slots = self.is_settled;
 
-        let patience = match () {
-            () if news.handing_over || !self.is_settled => Duration::ZERO,
-            () if can_draft && needed.iter().all(|original| !original.two_phase) => DRAFT_PATIENCE,
+        let time_limit = match () {
+            () if primary_state.handing_over || !self.is_settled => Duration::ZERO,
+            () if can_draft && needed.iter().all(|original| !original.two_phase) => DRAFT_TIMEOUT,
             () => GATHERING,
         };
-        let is_due = lacked >= Some(patience) && self.tried_at.is_none_or(|at| clock::since(at) > RETRY);
+        let is_due = lacked >= Some(time_limit) && self.tried_at.is_none_or(|at| clock::since(at) > RETRY);
         observed.standby.wants_restart = is_due;
         Ok(is_due.then_some(needed))
     }
@@ -135,10 +135,10 @@ impl Copies {
     pub async fn prepare_restart(
         &mut self,
         session: &Session,
-        slots: &[Original],
+        slots: &[LogicalSlot],
         primary: &str,
         control: Control,
-        news: &News,
+        primary_state: &PrimaryState,
         replayed: u64,
     ) -> Result<Option<SlotFiles>> {
         let fetched = match self.fetched.take() {
@@ -155,7 +155,7 @@ impl Copies {
         ensure!(is_logical == "t", "its wal_level is not logical; set that in spec.configuration");
         ensure!(room.parse::<usize>()? >= slots.len(), "it has too few slots; raise max_replication_slots");
         data::clear_scratch().await?;
-        fetched.download_wal(primary, control, &news.lineage).await?;
+        fetched.download_wal(primary, control, &primary_state.lineage).await?;
         self.is_restarting = true;
         Ok(Some(fetched))
     }
@@ -195,12 +195,12 @@ async fn take(steps: Vec<Step>, username: String) -> Result<()> {
         outcome = outcome.and(taken.await);
     }
     // Each advance reads the WAL since the oldest open transaction again, which must not take up a whole core.
-    tokio::time::sleep((clock::since(began) * 4).min(DRAFT_PATIENCE)).await;
+    tokio::time::sleep((clock::since(began) * 4).min(DRAFT_TIMEOUT)).await;
     outcome
 }
 
 /// It waits for the primary's open transactions to end.
-async fn make_draft(original: Original, username: String) -> Result<()> {
+async fn make_draft(original: LogicalSlot, username: String) -> Result<()> {
     let session = Session::open(&username).await?.in_database(original.database, &username).await?;
     let (draft, plugin) = (draft_name(&original), escape_literal(&original.plugin));
     session.execute(&format!("SELECT pg_create_logical_replication_slot('{draft}', {plugin})")).await

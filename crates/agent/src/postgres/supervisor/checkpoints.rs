@@ -1,4 +1,4 @@
-//! Checkpoints that run beside the primary's other chores.
+//! Checkpoints that run beside the primary's other tasks.
 
 use std::time::Duration;
 

@@ -2,14 +2,14 @@
 //!
 //! A step may be dropped at any `await` when the duty changes, so each leaves a state that the next can start from.
 
+mod bootstrap;
 mod checkpoints;
-mod founding;
-mod leading;
+mod primary;
 
-mod rejoining;
+mod leadership;
+mod lifecycle;
 mod roles;
-mod running;
-mod tenure;
+mod standby;
 mod unlogged;
 
 use std::path::Path;
@@ -23,10 +23,10 @@ use tokio::sync::watch;
 
 use super::configuration::Accepted;
 use super::data::{self, Data};
-use super::messages::{Observed, Wishes};
+use super::messages::{DesiredState, ObservedState};
 use super::settings::overrides::Overrides;
 use super::settings::{Environment, Managed};
-use super::slots::{Copies, Ledger, Notices, PrimarySlots};
+use super::slots::{KnownSlots, PrimarySlots, RecentWarnings, StandbySlots};
 use super::{paths, wal};
 use crate::backoff::CrashBackoff;
 use crate::backup::restore::Pause;
@@ -35,8 +35,8 @@ use crate::postgres::{Mounted, Mounts};
 use crate::watchdog::Fence;
 use crate::{clock, volume};
 
-use rejoining::Rejoining;
-use running::Running;
+use lifecycle::Running;
+use standby::Rejoining;
 
 const AT_REST: Duration = Duration::from_secs(1);
 const UNDER_WAY: Duration = Duration::from_millis(10);
@@ -50,8 +50,8 @@ pub struct Supervisor {
     fence: Fence,
     mounts: Mounts,
     mounted: Arc<Mounted>,
-    observed: Observed,
-    publisher: watch::Sender<Observed>,
+    observed: ObservedState,
+    publisher: watch::Sender<ObservedState>,
     disk_answered: watch::Receiver<Duration>,
     accepted: Option<Accepted>,
     /// The revision that the server refused, when, and why.
@@ -59,73 +59,71 @@ pub struct Supervisor {
     data: Data,
     /// The data has changed since it was inspected.
     data_is_stale: bool,
-
     running: Option<Running>,
     /// What `ALTER SYSTEM` has set on this member.
     overrides: Overrides,
-    ledger: Ledger,
+    known_slots: KnownSlots,
     slots: PrimarySlots,
-    copies: Copies,
+    copies: StandbySlots,
     slot_warnings: Vec<Problem>,
-    notices: Notices,
+    recent_warnings: RecentWarnings,
     /// This agent has run a server on the data, so it knows where the data comes from.
     has_run: bool,
     rejoining: Rejoining,
     backoff: CrashBackoff,
     restore_pause: Pause,
-    /// What went wrong in the last step, if that did not count as a setback.
-    trouble: Option<Problem>,
+    /// What went wrong in the last step, if that did not count towards the back-off.
+    step_error: Option<Problem>,
     /// Since when the server has been on its way to another state.
     under_way: Option<Duration>,
 }
 
 impl Supervisor {
-    pub async fn new(pod: Pod, fence: Fence, mounts: Mounts) -> (Self, watch::Receiver<Observed>) {
-        let (publisher, observed) = watch::channel(Observed::default());
+    pub async fn new(pod: Pod, fence: Fence, mounts: Mounts) -> (Self, watch::Receiver<ObservedState>) {
+        let (publisher, observed) = watch::channel(ObservedState::default());
         let mounted = mounts.borrow().clone();
         let mut supervisor = Self {
             pod,
             fence,
             mounts,
             mounted,
-            observed: Observed::default(),
+            observed: ObservedState::default(),
             publisher,
             disk_answered: volume::probe(paths::PROBE.into()),
             accepted: None,
             refused: None,
             data: Data::Absent,
             data_is_stale: true,
-
             running: None,
             overrides: Overrides::new(),
-            ledger: Ledger::open(),
+            known_slots: KnownSlots::open(),
             slots: PrimarySlots::default(),
-            copies: Copies::default(),
+            copies: StandbySlots::default(),
             slot_warnings: Vec::new(),
-            notices: Notices::default(),
+            recent_warnings: RecentWarnings::default(),
             has_run: false,
             rejoining: Rejoining::default(),
             backoff: CrashBackoff::eager(),
             restore_pause: Pause::default(),
-            trouble: None,
+            step_error: None,
             under_way: None,
         };
-        supervisor.look_around(&Wishes::default()).await;
+        supervisor.observe(&DesiredState::default()).await;
         supervisor.publish();
         (supervisor, observed)
     }
 
-    pub async fn run(mut self, mut receiver: watch::Receiver<Wishes>) {
+    pub async fn run(mut self, mut receiver: watch::Receiver<DesiredState>) {
         loop {
-            let wishes = receiver.borrow_and_update().clone();
-            if wishes.exit {
+            let desired = receiver.borrow_and_update().clone();
+            if desired.exit {
                 // The pod's grace period is the limit.
                 return self.stop_within(Duration::MAX).await;
             }
             let mut later = receiver.clone();
             tokio::select! {
-                () = self.step(&wishes) => {}
-                _ = later.wait_for(|later| later.overrule(&wishes)) => continue,
+                () = self.step(&desired) => {}
+                _ = later.wait_for(|later| later.supersedes(&desired)) => continue,
             }
             self.publish();
             // Looks often at first, as most changes take milliseconds, and then ever less.
@@ -145,42 +143,42 @@ impl Supervisor {
         }
     }
 
-    async fn step(&mut self, wishes: &Wishes) {
-        self.look_around(wishes).await;
-        if !matches!(wishes.duty, Duty::Hold { .. }) {
+    async fn step(&mut self, desired: &DesiredState) {
+        self.observe(desired).await;
+        if !matches!(desired.duty, Duty::Hold { .. }) {
             self.observed.local.settled = None;
         }
-        let outcome = match wishes.duty {
-            Duty::Lead { term, .. } => self.lead(term, wishes).await,
-            Duty::Follow { term, identity, .. } => self.follow(term, identity, wishes).await,
-            Duty::Hold { refused, gracefully } => self.hold(refused, gracefully, wishes).await,
-            Duty::Initialize => self.found().await,
+        let outcome = match desired.duty {
+            Duty::Lead { term, .. } => self.lead(term, desired).await,
+            Duty::Follow { term, identity, .. } => self.follow(term, identity, desired).await,
+            Duty::Hold { refused, gracefully } => self.hold(refused, gracefully, desired).await,
+            Duty::Initialize => self.bootstrap().await,
         };
-        let trouble = outcome.as_ref().err().map(|error| Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
-        if let Some(new) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+        let step_error = outcome.as_ref().err().map(|error| Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
+        if let Some(new) = step_error.as_ref().filter(|_| step_error != self.step_error) {
             tracing::warn!("{}", new.message);
         }
-        self.trouble = trouble;
+        self.step_error = step_error;
         match outcome {
             Ok(Progress::Done) => (self.under_way, self.observed.activity) = (None, None),
             Ok(Progress::UnderWay) | Err(_) => _ = self.under_way.get_or_insert_with(clock::now),
         }
     }
 
-    async fn look_around(&mut self, wishes: &Wishes) {
+    async fn observe(&mut self, desired: &DesiredState) {
         self.mounted = self.mounts.borrow_and_update().clone();
         let was_full = self.observed.usage.state == VolumeState::Full;
         self.observed.usage.measure(paths::VOLUME);
         if was_full && self.observed.usage.state != VolumeState::Full {
             self.backoff.reset();
         }
-        self.notice_exit(wishes).await;
+        self.notice_exit(desired).await;
         if self.data_is_stale || matches!(self.data, Data::Unreadable(_)) {
             self.data = Data::inspect().await;
             self.data_is_stale = false;
         }
         self.consider_revision().await;
-        if self.running.as_ref().is_none_or(|running| running.tenure.is_none()) {
+        if self.running.as_ref().is_none_or(|running| running.leadership.is_none()) {
             self.observed.bundle.clone_from(&self.mounted.bundle.digest);
         }
     }
@@ -190,7 +188,7 @@ impl Supervisor {
         if self.accepted.as_ref().is_some_and(|accepted| accepted.revision == *revision) {
             self.refused = None;
         } else if self.refused.as_ref().is_none_or(|(refused, at, _)| refused != revision || clock::since(*at) > HUNG) {
-            match Accepted::try_out(&self.pod, revision, config, self.environment()).await {
+            match Accepted::validate(&self.pod, revision, config, self.environment()).await {
                 Ok(accepted) => {
                     (self.accepted, self.refused) = (Some(accepted), None);
                     self.backoff.reset();
@@ -204,21 +202,21 @@ impl Supervisor {
         }
     }
 
-    async fn hold(&mut self, refused: u64, gracefully: bool, wishes: &Wishes) -> Result<Progress> {
+    async fn hold(&mut self, refused: u64, gracefully: bool, desired: &DesiredState) -> Result<Progress> {
         self.rejoining.leave();
         self.observed.local.streaming = None;
-        if self.running.as_ref().is_some_and(|running| running.tenure.is_some()) {
+        if self.running.as_ref().is_some_and(|running| running.leadership.is_some()) {
             self.begin("Stopping", "it is no longer the primary");
             self.stop(gracefully).await;
-            self.look_around(wishes).await;
+            self.observe(desired).await;
         }
-        self.detach(wishes).await?;
+        self.detach(desired).await?;
         if self.observed.local.settled.is_none_or(|settled| settled.refused != refused)
             && let Data::Whole { control, .. } = self.data
         {
             let (position, lineage) = wal::read_end(control).await?;
             self.observed.local.fork = data::last_fork(&lineage);
-            // After a rewind the data is not whole until more of the log has come.
+            // After a rewind the data is not whole until more of the WAL has come.
             if position.offset >= control.consistent_at {
                 tracing::info!("detached at {position:?}");
                 self.observed.position = Some(position);
@@ -279,9 +277,9 @@ impl Supervisor {
         };
         let refusal = self.refused.as_ref().map(|(_, _, problem)| problem);
         let problems = [refusal, unreadable.as_ref(), self.rejoining.problem.as_ref(), self.backoff.problem.as_ref()];
-        let warnings = self.notices.current().chain(&self.slot_warnings).chain(&self.rejoining.difference);
+        let warnings = self.recent_warnings.current().chain(&self.slot_warnings).chain(&self.rejoining.difference);
         self.observed.warnings = warnings.cloned().collect();
-        self.observed.problem = problems.into_iter().flatten().next().or(self.trouble.as_ref()).cloned();
+        self.observed.problem = problems.into_iter().flatten().next().or(self.step_error.as_ref()).cloned();
         self.observed.local.identity = self.data.identity();
         self.observed.local.fit = self.accepted.is_some() && !hangs && !self.backoff.is_crash_looping(now);
         self.publisher.send_if_modified(|known| std::mem::replace(known, self.observed.clone()) != *known);

@@ -1,4 +1,4 @@
-//! Reads the log's records from its pages.
+//! Reads the WAL's records from its pages.
 //!
 //! The layout is that of `access/xlog_internal.h`, `access/xlogrecord.h` and `access/xact.h` on a little-endian, 64-bit
 //! machine.
@@ -18,7 +18,7 @@ const OPENING: usize = 64;
 const TRANSACTIONS: u8 = 1;
 
 /// `pages` fills in the page at an address, and says whether it could.
-pub struct Log<'a, P> {
+pub struct WalReader<'a, P> {
     control: &'a Control,
     pages: P,
     page: Vec<u8>,
@@ -66,7 +66,7 @@ enum Stop {
     Abandoned,
 }
 
-impl<'a, P: FnMut(u64, &mut [u8]) -> bool> Log<'a, P> {
+impl<'a, P: FnMut(u64, &mut [u8]) -> bool> WalReader<'a, P> {
     pub fn new(control: &'a Control, pages: P) -> Self {
         Self { control, pages, page: Vec::new(), at: 0, left: 0, opening: Vec::new() }
     }
@@ -216,7 +216,7 @@ mod tests {
                 found.map(|found| page.copy_from_slice(found)).is_some()
             };
             let mut found = Vec::new();
-            Log::new(&control, pages).scan(0, |record| {
+            WalReader::new(&control, pages).scan(0, |record| {
                 assert_eq!(record.transaction_time(), Some(i64::from_le_bytes([7; 8])));
                 found.push(record.end);
                 true
@@ -226,7 +226,7 @@ mod tests {
         });
     }
 
-    /// No checksum stands in front of these, as it does in a whole log.
+    /// No checksum stands in front of these, as it does in a whole WAL.
     #[test]
     fn a_fuzzed_commit_has_a_time_or_none() {
         let sample =

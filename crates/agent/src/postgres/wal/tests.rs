@@ -1,4 +1,4 @@
-//! Compares the scan with what real servers say of their own logs.
+//! Compares the scan with what real servers say of their own WALs.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -54,7 +54,7 @@ impl Database {
         fs::write(&path, fs::read_to_string(&path).unwrap() + lines).unwrap();
     }
 
-    /// Runs the statements, and gives the offset to which the server has then flushed its log.
+    /// Runs the statements, and gives the offset to which the server has then flushed its WAL.
     fn flushed_after(&self, statements: &[&str]) -> u64 {
         let mut arguments = vec!["--no-psqlrc", "-At", "--set=ON_ERROR_STOP=1", "--username=postgres"];
         arguments.extend(statements.iter().chain(&["SELECT pg_current_wal_flush_lsn()"]).flat_map(|it| ["-c", it]));

@@ -8,7 +8,7 @@ use super::world::{API, STEP, Violation, World};
 use crate::election::*;
 
 fn database(replicas: u32, without: Option<Safeguard>) -> World {
-    let world = at_rest(Orders { replicas, acks: 1, adaptive: true, ..Orders::default() }, without);
+    let world = at_rest(Intent { replicas, acks: 1, adaptive: true, ..Intent::default() }, without);
     assert!(!is_alone(&world));
     world
 }

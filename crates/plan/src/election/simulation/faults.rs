@@ -20,7 +20,7 @@ pub enum Modes {
 pub fn run(seed: u64, modes: Modes, disabled: Option<Safeguard>) -> Result<u64, Violation> {
     let adaptive = modes == Modes::Default;
     let replicas = if adaptive { seed as Id % (MAX_MEMBERS - 1) + 2 } else { seed as Id % MAX_MEMBERS + 1 };
-    let mut world = World::new(seed, Orders { replicas, acks: 1, adaptive, ..Orders::default() }, disabled);
+    let mut world = World::new(seed, Intent { replicas, acks: 1, adaptive, ..Intent::default() }, disabled);
     if !adaptive {
         edit(&mut world, replicas);
     }
@@ -48,8 +48,8 @@ fn inject(world: &mut World, may_lose_volumes: bool, may_edit: bool) {
         (3, Some(process)) => process.pause = process.pause.or(Some(Pause::Agent)),
         (4, Some(process)) => process.pause = Some(Pause::WholePod),
         (5, Some(process)) => {
-            let orders = [HandOver::To(Some(any)), HandOver::To(None), HandOver::Leaving];
-            process.hand_over = world.rng.choice(orders);
+            let intent = [HandOver::To(Some(any)), HandOver::To(None), HandOver::Leaving];
+            process.hand_over = world.rng.choice(intent);
             process.fit &= process.hand_over != Some(HandOver::Leaving);
         }
         (6, Some(process)) => (process.fit, process.server) = (false, Server::Detached),
@@ -91,9 +91,9 @@ fn edit(world: &mut World, replicas: u32) {
     let acks = if world.rng.u8(..4) == 0 || replicas == 1 { 0 } else { world.rng.u32(1..replicas) };
     let limited = world.rng.u8(..4) == 0;
     let preferred = (0..replicas).filter(|_| limited && world.rng.bool()).collect();
-    world.orders = match world.lossless && (acks == 0 || world.rng.bool()) {
-        true => Orders { replicas, acks: 1, adaptive: true, ..Orders::default() },
-        false => Orders { replicas, acks, preferred, ..Orders::default() },
+    world.intent = match world.lossless && (acks == 0 || world.rng.bool()) {
+        true => Intent { replicas, acks: 1, adaptive: true, ..Intent::default() },
+        false => Intent { replicas, acks, preferred, ..Intent::default() },
     };
 }
 
@@ -102,9 +102,9 @@ fn scale(world: &mut World) {
     let records = world.members.iter().filter_map(|member| member.durable.record.as_ref()).chain(&world.lease);
     let counted = records.max_by_key(|record| (record.epoch, record.serial)).map(Record::members);
     for id in 0..MAX_MEMBERS {
-        if id >= world.orders.replicas && counted.as_ref().is_some_and(|counted| !counted.contains(&id)) {
+        if id >= world.intent.replicas && counted.as_ref().is_some_and(|counted| !counted.contains(&id)) {
             world.members[id as usize].process = None;
-        } else if world.members[id as usize].process.is_none() && (id < world.orders.replicas || counted.is_some()) {
+        } else if world.members[id as usize].process.is_none() && (id < world.intent.replicas || counted.is_some()) {
             world.start(id);
         }
     }
@@ -135,7 +135,7 @@ fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> 
         mend(world);
     }
     // The operator moves the primary off a member that is to go.
-    if let Some(id) = world.primary().filter(|id| *id >= world.orders.replicas)
+    if let Some(id) = world.primary().filter(|id| *id >= world.intent.replicas)
         && let Some(process) = &mut world.members[id as usize].process
     {
         process.hand_over = Some(HandOver::To(None));
@@ -153,19 +153,19 @@ fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> 
         .filter(|local| local.streaming.is_some())
         .count();
     let as_ordered = world.lease.as_ref().is_some_and(|record| {
-        record.members() == (0..world.orders.replicas).collect()
-            && record.roster.acks == world.orders.acks.min(world.orders.replicas - 1)
+        record.members() == (0..world.intent.replicas).collect()
+            && record.roster.acks == world.intent.acks.min(world.intent.replicas - 1)
             && record.former.is_empty()
             && record.lagging.is_empty()
     });
     if world.primary().is_some()
         && as_ordered
-        && streaming + 1 == world.orders.replicas as usize
+        && streaming + 1 == world.intent.replicas as usize
         && world.lease_calls == calls
     {
         return Ok(());
     }
     let processes = world.members.iter().map(|member| member.process.as_ref());
     let states: Vec<_> = processes.map(|it| it.map(|it| (it.elector.duty(), it.elector.waits_for()))).collect();
-    Err(Violation::Restless(format!("{:?}\n{:?}\n{states:?}", world.orders, world.lease)))
+    Err(Violation::Restless(format!("{:?}\n{:?}\n{states:?}", world.intent, world.lease)))
 }

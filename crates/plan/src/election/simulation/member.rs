@@ -118,14 +118,14 @@ impl Member {
         }
     }
 
-    pub fn local(&self, now: Moment) -> Option<Local> {
+    pub fn local(&self, now: Moment) -> Option<LocalState> {
         let process = self.process.as_ref()?;
         let offset = self.data.as_ref().map_or(0, |data| data.log.len() as u64);
-        let mut local = Local {
+        let mut local = LocalState {
             identity: self.data.as_ref().map(|data| data.identity),
             fit: process.fit,
             settled: process.settled,
-            ..Local::default()
+            ..LocalState::default()
         };
         match &process.server {
             Server::Standby { term, streaming: true, .. } => local.streaming = Some(*term),

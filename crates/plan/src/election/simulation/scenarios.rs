@@ -16,11 +16,11 @@ fn database(replicas: u32, acks: u32) -> World {
 }
 
 fn database_without(safeguard: Option<Safeguard>, replicas: u32, acks: u32) -> World {
-    at_rest(Orders { replicas, acks, ..Orders::default() }, safeguard)
+    at_rest(Intent { replicas, acks, ..Intent::default() }, safeguard)
 }
 
-pub fn at_rest(orders: Orders, safeguard: Option<Safeguard>) -> World {
-    let (replicas, mut world) = (orders.replicas, World::new(1, orders, safeguard));
+pub fn at_rest(intent: Intent, safeguard: Option<Safeguard>) -> World {
+    let (replicas, mut world) = (intent.replicas, World::new(1, intent, safeguard));
     world.members.iter_mut().for_each(|member| member.rate = 100);
     (0..replicas).for_each(|id| world.start(id));
     world.run(seconds(15)).unwrap();
@@ -54,7 +54,7 @@ pub fn process(world: &mut World, id: Id) -> &mut super::member::Process {
 }
 
 fn last_cause(world: &World) -> Option<Cause> {
-    world.lease.as_ref()?.history.last().map(|succession| succession.cause)
+    world.lease.as_ref()?.history.last().map(|change| change.cause)
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_member_that_force_left_behind_is_remembered_until_it_catches_up() {
 #[test]
 fn a_lone_survivor_takes_over_after_the_time_that_the_user_set() {
     let mut world = database(3, 1);
-    world.orders.force_after = Some(seconds(30));
+    world.intent.force_after = Some(seconds(30));
     (world.members[0].process, world.members[1].process) = (None, None);
     assert!(time_until_led_by(&mut world, 2) > seconds(30));
 }
@@ -181,7 +181,7 @@ fn standbys_that_were_long_away_do_not_replace_an_asynchronous_primary() {
 fn lost_volumes_start_a_new_database_only_if_they_were_ephemeral() {
     for (replicas, ephemeral) in [(1, false), (1, true), (3, false), (3, true)] {
         let mut world = database(replicas, 0);
-        world.orders.ephemeral = ephemeral;
+        world.intent.ephemeral = ephemeral;
         for id in 0..replicas {
             world.members[id as usize] = Member::blank(id.into(), 100);
             world.start(id);
@@ -229,7 +229,7 @@ fn a_stricter_rule_does_not_vouch_for_commits_made_before_it() {
         let mut world = database_without(disabled, 5, 1);
         (1..4).for_each(|id| process(&mut world, id).stalled = true);
         world.run(seconds(2)).unwrap();
-        world.orders.acks = 4;
+        world.intent.acks = 4;
         world.run(seconds(2)).unwrap();
         (world.members[0].process, world.members[4].process) = (None, None);
         assert_eq!(world.run(seconds(30)), outcome);

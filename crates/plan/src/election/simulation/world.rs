@@ -33,7 +33,7 @@ pub struct World {
     pub rng: Rng,
     pub time: Duration,
     pub members: Vec<Member>,
-    pub orders: Orders,
+    pub intent: Intent,
     pub lease: Option<Record>,
     pub lease_calls: u64,
     /// Directed links that drop everything.
@@ -52,15 +52,15 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, orders: Orders, disabled: Option<Safeguard>) -> Self {
+    pub fn new(seed: u64, intent: Intent, disabled: Option<Safeguard>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let members = (0..MAX_MEMBERS).map(|_| Member::blank(rng.u64(..), rng.u32(90..=110))).collect();
         Self {
             rng,
             time: Duration::ZERO,
             members,
-            lossless: orders.adaptive,
-            orders,
+            lossless: intent.adaptive,
+            intent,
             lease: None,
             lease_calls: 0,
             cut: BTreeSet::new(),
@@ -174,12 +174,12 @@ impl World {
             member.perform(duty, rule, fresh);
         }
         let (Some(local), Some(process)) = (member.local(now), &mut member.process) else { return };
-        let orders = Orders { hand_over: process.hand_over, force: process.force, ..self.orders.clone() };
-        let actions = process.elector.tick(now, 0, &local, &orders);
+        let intent = Intent { hand_over: process.hand_over, force: process.force, ..self.intent.clone() };
+        let actions = process.elector.tick(now, 0, &local, &intent);
         if member.durable != *process.elector.durable() {
             member.durable = process.elector.durable().clone();
         }
-        process.deadline = process.elector.authority();
+        process.deadline = process.elector.writable_until();
         process.task.get_or_insert_with(|| (self.time + delay, process.elector.duty(), process.elector.commit_rule()));
         let incarnation = process.incarnation;
         let requests: Vec<_> = actions.ask.into_iter().map(|to| (to, process.elector.status())).collect();
