@@ -273,3 +273,23 @@ impl Member {
         Message { election, primary_state: observed.primary_state.clone().filter(|_| is_serving), standby }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_message_keeps_the_names_that_released_agents_use() {
+        let slot = json!({"name": "cdc", "database": 5, "plugin": "pgoutput", "two_phase": false, "confirmed": 8});
+        let primary = json!({
+            "term": 1, "address": "127.0.0.1", "tls": false, "lineage": [], "oldest": 0, "offset": 9, "flushed": {},
+            "replaying": [], "limits": [1, 2, 3, 4, 5], "checkpointed": true, "replayed": {}, "slots": [slot],
+            "restart_turn": null, "handing_over": false, "overrides": {},
+        });
+        let standby = json!({"copies": ["cdc"], "wants_restart": true, "lags": true});
+        let sent = json!({"election": 7, "news": primary, "standby": standby});
+        assert_eq!(json!(serde_json::from_value::<Message<Value>>(sent.clone()).unwrap()), sent);
+    }
+}

@@ -8,8 +8,9 @@ use holdfast_plan::election::Position;
 use holdfast_protocol::{Problem, reason};
 use tokio::process::Command;
 
-use super::lifecycle::session;
-use super::{Progress, Supervisor, unlogged};
+use super::instance::{Instance, Progress};
+use super::running::session;
+use super::unlogged;
 use crate::postgres::control::{self, Control};
 use crate::postgres::data::{self, Data};
 use crate::postgres::history::{self, Rejoin};
@@ -22,100 +23,99 @@ use crate::{clock, files, program};
 const RECHECK_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Rejoining {
+pub struct Standby {
     /// The term whose WAL is known to continue the local one, and when that was last seen.
     joined: Option<(u64, Duration)>,
     /// The data was rewound, and no server has streamed on it yet.
     unproved: bool,
     needs_copy: bool,
     connecting_since: Option<Duration>,
-    /// Why it does not follow.
-    pub problem: Option<Problem>,
-    /// How its settings differ from the primary's.
-    pub difference: Option<Problem>,
 }
 
-impl Rejoining {
-    pub fn leave(&mut self) {
+impl Standby {
+    pub fn leave(&mut self, instance: &mut Instance) {
+        instance.replication_problem = None;
+        instance.settings_warning = None;
         *self = Self { unproved: self.unproved, ..Self::default() };
     }
 
     pub fn server_failed(&mut self) {
         self.needs_copy |= std::mem::take(&mut self.unproved);
     }
-}
 
-impl Supervisor {
-    pub(super) async fn follow(&mut self, term: u64, identity: u64, desired: &DesiredState) -> Result<Progress> {
-        if self.running.as_ref().is_some_and(|running| running.leadership.is_some()) || unlogged::are_hidden() {
-            self.stop(false).await;
+    pub async fn follow(
+        &mut self,
+        instance: &mut Instance,
+        term: u64,
+        identity: u64,
+        desired: &DesiredState,
+    ) -> Result<Progress> {
+        if instance.running.as_ref().is_some_and(|running| running.leadership.is_some()) || unlogged::are_hidden() {
+            instance.stop(false).await;
             return unlogged::reveal().map(|()| Progress::UnderWay);
         }
-        let Some(primary_state) = desired.primary_state.as_ref().filter(|primary_state| primary_state.term == term)
-        else {
+        let Some(primary) = desired.primary_state.as_ref().filter(|primary| primary.term == term) else {
             return Ok(Progress::UnderWay);
         };
-        primary_state
-            .slots
-            .iter()
-            .try_for_each(|originals| slots::note_orphans(originals, &mut self.recent_warnings))?;
-        let upstream = Upstream { address: primary_state.address, tls: primary_state.tls };
-        let is_rebuilding = desired.rebuild.is_some() && desired.rebuild != self.observed.rebuilt;
-        self.rejoining.problem = None;
-        let control = match self.data {
-            _ if is_rebuilding => return self.copy(upstream, desired).await,
-            Data::Absent => return self.copy(upstream, desired).await,
+        primary.slots.iter().try_for_each(|originals| slots::note_orphans(originals, &mut instance.recent_warnings))?;
+        let upstream = Upstream { address: primary.address, tls: primary.tls };
+        let is_rebuilding = desired.rebuild.is_some() && desired.rebuild != instance.observed.rebuilt;
+        instance.replication_problem = None;
+        let control = match instance.data {
+            _ if is_rebuilding => return self.copy(instance, upstream, desired).await,
+            Data::Absent => return self.copy(instance, upstream, desired).await,
             Data::Whole { control, .. } if control.identity == identity => control,
-            _ => return Ok(self.refuse_foreign_data().await),
+            _ => return Ok(refuse_foreign_data(instance).await),
         };
-        if self.rejoining.needs_copy {
-            return self.copy(upstream, desired).await;
+        if self.needs_copy {
+            return self.copy(instance, upstream, desired).await;
         }
-        if self.rejoining.joined.is_none_or(|(joined, at)| joined != term || clock::since(at) > RECHECK_AFTER) {
-            if self.rejoining.joined.is_none_or(|(joined, _)| joined != term) {
-                self.detach(desired).await?;
+        if self.joined.is_none_or(|(joined, at)| joined != term || clock::since(at) > RECHECK_AFTER) {
+            if self.joined.is_none_or(|(joined, _)| joined != term) {
+                instance.detach(desired).await?;
             }
-            if !self.join(control, primary_state, upstream, desired).await? {
+            if !self.join(instance, control, primary, upstream, desired).await? {
                 return Ok(Progress::UnderWay);
             }
         }
-        self.stream(control, primary_state, upstream, desired).await
+        self.stream(instance, control, primary, upstream, desired).await
     }
 
     /// Says whether the data can follow as it is.
     async fn join(
         &mut self,
+        instance: &mut Instance,
         control: Control,
-        primary_state: &PrimaryState,
+        primary: &PrimaryState,
         upstream: Upstream,
         desired: &DesiredState,
     ) -> Result<bool> {
         let (position, lineage) = wal::read_end(control).await?;
-        self.observed.position = Some(position);
-        match history::rejoin(&lineage, position, &primary_state.lineage, primary_state.oldest) {
+        instance.observed.position = Some(position);
+        match history::rejoin(&lineage, position, &primary.lineage, primary.oldest) {
             Rejoin::Follow => {
-                let strays = data::stray_timelines(position.timeline, &primary_state.lineage)?;
+                let strays = data::stray_timelines(position.timeline, &primary.lineage)?;
                 if !strays.is_empty() {
-                    self.stop(true).await;
+                    instance.stop(true).await;
                     data::forget_timelines(&strays)?;
                     return Ok(false);
                 }
-                self.rejoining.joined = Some((primary_state.term, clock::now()));
+                self.joined = Some((primary.term, clock::now()));
                 return Ok(true);
             }
-            Rejoin::Rewind(_) if !primary_state.checkpointed => {
-                self.begin("Rewinding", "waiting for the primary's checkpoint")
+            Rejoin::Rewind(_) if !primary.checkpointed => {
+                instance.begin("Rewinding", "waiting for the primary's checkpoint")
             }
             // pg_rewind goes by what was replayed, and does nothing about WAL that was only received.
-            Rejoin::Rewind(_) if self.rejoining.unproved => self.rejoining.needs_copy = true,
-            Rejoin::Rewind(_) if !self.backoff.is_due(clock::now()) => {}
+            Rejoin::Rewind(_) if self.unproved => self.needs_copy = true,
+            Rejoin::Rewind(_) if !instance.backoff.is_due(clock::now()) => {}
             Rejoin::Rewind(fork) => {
-                self.note_loss(position, fork, desired);
-                self.rewind(upstream).await?;
+                note_loss(instance, position, fork, desired);
+                self.rewind(instance, upstream).await?;
             }
             Rejoin::Copy(fork) => {
-                fork.into_iter().for_each(|fork| self.note_loss(position, fork, desired));
-                self.rejoining.needs_copy = true;
+                fork.into_iter().for_each(|fork| note_loss(instance, position, fork, desired));
+                self.needs_copy = true;
             }
         }
         Ok(false)
@@ -123,188 +123,190 @@ impl Supervisor {
 
     async fn stream(
         &mut self,
+        instance: &mut Instance,
         control: Control,
-        primary_state: &PrimaryState,
+        primary: &PrimaryState,
         upstream: Upstream,
         desired: &DesiredState,
     ) -> Result<Progress> {
-        configuration::allow_replication(&self.mounted.bundle)?;
-        let Some(running) = &self.running else {
-            if self.may_start() {
-                self.begin("Starting", "starting as a standby");
-                primary_state.slots.iter().try_for_each(|originals| self.known_slots.prune(originals))?;
-                self.start_standby(control, primary_state.limits, self.managed(desired, Some(upstream))).await?;
+        configuration::allow_replication(&instance.mounted.bundle)?;
+        let Some(running) = &instance.running else {
+            if instance.may_start() {
+                instance.begin("Starting", "starting as a standby");
+                primary.slots.iter().try_for_each(|originals| instance.known_slots.prune(originals))?;
+                instance.start_standby(control, primary.limits, instance.managed(desired, Some(upstream))).await?;
             }
             return Ok(Progress::UnderWay);
         };
-        if control::highest(running.limits, primary_state.limits) != running.limits {
-            self.begin("Restarting", "raising its limits to the primary's");
-            self.stop(true).await;
+        if control::highest(running.limits, primary.limits) != running.limits {
+            instance.begin("Restarting", "raising its limits to the primary's");
+            instance.stop(true).await;
             return Ok(Progress::UnderWay);
         }
         let raised = running.managed.raised;
-        let flushed = primary_state.flushed.get(&self.pod.ordinal).filter(|_| !running.server.receivers().is_empty());
-        if clock::lasted(&mut self.rejoining.connecting_since, flushed.is_none(), clock::now()) > Some(RECHECK_AFTER) {
+        let flushed = primary.flushed.get(&instance.pod.ordinal).filter(|_| !running.server.receivers().is_empty());
+        if clock::lasted(&mut self.connecting_since, flushed.is_none(), clock::now()) > Some(RECHECK_AFTER) {
             let failed = |cause| Problem::new(reason::REPLICATION_FAILED, format!("it does not stream: {cause}"));
-            self.rejoining.problem = running.server.receiver_error().map(failed);
+            instance.replication_problem = running.server.receiver_error().map(failed);
         }
-        self.observed.local.streaming = flushed.map(|_| primary_state.term);
-        self.configure(desired, Some(upstream))?;
+        instance.observed.local.streaming = flushed.map(|_| primary.term);
+        instance.configure(desired, Some(upstream))?;
         let Some(&offset) = flushed else {
-            self.begin("Connecting", "waiting to stream from the primary");
-            return self.watch_standby().await.map(|_| Progress::UnderWay);
+            instance.begin("Connecting", "waiting to stream from the primary");
+            return instance.watch_standby().await.map(|_| Progress::UnderWay);
         };
-        (self.rejoining.joined, self.rejoining.unproved) = (Some((primary_state.term, clock::now())), false);
-        let timeline = primary_state.lineage.iter().rfind(|timeline| timeline.start < offset);
-        self.observed.position = timeline.map(|it| Position { term: it.term, timeline: it.id, offset });
-        let progress = self.watch_standby().await?;
+        (self.joined, self.unproved) = (Some((primary.term, clock::now())), false);
+        let timeline = primary.lineage.iter().rfind(|timeline| timeline.start < offset);
+        instance.observed.position = timeline.map(|it| Position { term: it.term, timeline: it.id, offset });
+        let progress = instance.watch_standby().await?;
         // Limits that it kept for an earlier primary's sake fall only at a restart, which the operator has to time.
         for (at, (name, _)) in control::LIMITS.into_iter().enumerate() {
-            if raised[at] > primary_state.limits[at] && !self.observed.pending_restart.iter().any(|it| it == name) {
-                self.observed.pending_restart.push(name.into());
+            if raised[at] > primary.limits[at] && !instance.observed.pending_restart.iter().any(|it| it == name) {
+                instance.observed.pending_restart.push(name.into());
             }
         }
-        self.rejoining.difference =
-            primary_state.overrides.as_ref().and_then(|theirs| overrides::difference(&self.overrides, theirs));
-        if self.observed.is_standby {
-            self.ensure_slot_copies(control, primary_state, upstream).await?;
+        instance.settings_warning =
+            primary.overrides.as_ref().and_then(|theirs| overrides::difference(&instance.overrides, theirs));
+        if instance.observed.is_standby {
+            ensure_slot_copies(instance, control, primary, upstream).await?;
         }
-        Ok(if self.running.is_some() { progress } else { Progress::UnderWay })
+        Ok(if instance.running.is_some() { progress } else { Progress::UnderWay })
     }
 
-    /// Keeps copies of the primary's logical slots. It may stop the server.
-    async fn ensure_slot_copies(
-        &mut self,
-        control: Control,
-        primary_state: &PrimaryState,
-        upstream: Upstream,
-    ) -> Result<()> {
-        let local = slots::list(self.session()?).await?;
-        let username = &self.mounted.bundle.username;
-        let needed = self.copies.ensure(
-            &local,
-            primary_state,
-            self.data.major(),
-            username,
-            &mut self.known_slots,
-            &mut self.observed,
-        );
-        self.slot_warnings = self.copies.warnings(&local, self.observed.replayed);
-        let Some(needed) = needed?.filter(|_| primary_state.restart_turn == Some(self.pod.ordinal)) else {
-            self.copies.cancel_restart();
-            return Ok(());
-        };
-        if let Err(error) = self.restart_with(&needed, control, primary_state, upstream).await {
-            self.copies.finish_restart(Some(error));
-            data::abandon_scratch()?;
-        }
-        Ok(())
-    }
-
-    async fn restart_with(
-        &mut self,
-        slots: &[LogicalSlot],
-        control: Control,
-        primary_state: &PrimaryState,
-        from: Upstream,
-    ) -> Result<()> {
-        let primary = from.for_copying(&self.pod);
-        let preparing = self.copies.prepare_restart(
-            session(&self.running)?,
-            slots,
-            &primary,
-            control,
-            primary_state,
-            self.observed.replayed,
-        );
-        let Some(files) = preparing.await? else { return Ok(()) };
-        self.begin("Restarting", "taking copies of the primary's logical slots");
-        self.stop(true).await;
-        // The last restartpoint may have removed more.
-        files.install(&files.download_wal(&primary, control, &primary_state.lineage).await?)?;
-        self.copies.finish_restart(None);
-        Ok(())
-    }
-
-    async fn rewind(&mut self, upstream: Upstream) -> Result<()> {
-        self.begin("Rewinding", "undoing what the new primary does not have");
-        self.stop(true).await;
-        configuration::allow_replication(&self.mounted.bundle)?;
-        self.write_files(&self.managed(&DesiredState::default(), None))?;
+    async fn rewind(&mut self, instance: &mut Instance, upstream: Upstream) -> Result<()> {
+        instance.begin("Rewinding", "undoing what the new primary does not have");
+        instance.stop(true).await;
+        configuration::allow_replication(&instance.mounted.bundle)?;
+        instance.write_files(&instance.managed(&DesiredState::default(), None))?;
         // Once a rewind has begun the data counts as lost, so it must not fail for want of a connection.
-        let mut trial = psql::command(&upstream.for_copying(&self.pod), "SELECT pg_stat_file('PG_VERSION', false)");
+        let mut trial = psql::command(&upstream.for_copying(&instance.pod), "SELECT pg_stat_file('PG_VERSION', false)");
         if let Err(error) = program::run(&mut trial).await {
-            self.backoff.fail(clock::now(), Problem::new(reason::COPY_FAILED, format!("cannot rewind: {error:#}")));
-            self.rejoining.needs_copy = self.backoff.is_crash_looping(clock::now());
+            instance.backoff.fail(clock::now(), Problem::new(reason::COPY_FAILED, format!("cannot rewind: {error:#}")));
+            self.needs_copy = instance.backoff.is_crash_looping(clock::now());
             return Ok(());
         }
         let mut rewind = Command::new("pg_rewind");
-        rewind.args(["--target-pgdata", paths::DATA, "--source-server", &upstream.for_copying(&self.pod)]);
+        rewind.args(["--target-pgdata", paths::DATA, "--source-server", &upstream.for_copying(&instance.pod)]);
         // It may first run crash recovery, which with our settings keeps the WAL that the rewind then reads.
         if program::run(Command::new("pg_rewind").arg("--help")).await?.contains("--config-file") {
             rewind.args(["--config-file", paths::CONFIG]);
         }
         files::store(Path::new(paths::REWINDING), "")?;
-        (self.data, self.data_is_stale) = (Data::Absent, true);
-        self.publish();
+        (instance.data, instance.data_is_stale) = (Data::Absent, true);
+        instance.publish();
         files::remove(Path::new(paths::STANDBY_SIGNAL))?;
         match program::run(&mut rewind).await {
             Ok(_) => {
                 data::mark_standby(false)?;
                 files::remove(Path::new(paths::REWINDING))?;
-                self.rejoining.unproved = true;
+                self.unproved = true;
             }
             Err(error) => tracing::warn!("taking a fresh copy, as the rewind failed: {error:#}"),
         }
         Ok(())
     }
 
-    async fn copy(&mut self, upstream: Upstream, desired: &DesiredState) -> Result<Progress> {
-        if !self.backoff.is_due(clock::now()) {
+    async fn copy(&mut self, instance: &mut Instance, upstream: Upstream, desired: &DesiredState) -> Result<Progress> {
+        if !instance.backoff.is_due(clock::now()) {
             return Ok(Progress::UnderWay);
         }
-        self.begin("Copying", "taking a copy of the primary's data");
-        self.stop(true).await;
+        instance.begin("Copying", "taking a copy of the primary's data");
+        instance.stop(true).await;
         data::clear_scratch().await?;
-        self.observed.usage.measure(paths::VOLUME);
+        instance.observed.usage.measure(paths::VOLUME);
         // The old data may yet be all that is left, so it stays until the copy is whole if there is room for both.
-        if self.data == Data::Absent || self.observed.usage.available < self.observed.usage.used * 2 {
-            (self.data, self.data_is_stale) = (Data::Absent, true);
-            self.publish();
+        if instance.data == Data::Absent || instance.observed.usage.available < instance.observed.usage.used * 2 {
+            (instance.data, instance.data_is_stale) = (Data::Absent, true);
+            instance.publish();
             data::discard().await?;
         }
-        configuration::allow_replication(&self.mounted.bundle)?;
+        configuration::allow_replication(&instance.mounted.bundle)?;
         let mut copy = Command::new("pg_basebackup");
-        copy.args(["--pgdata", paths::SCRATCH, "--dbname", &upstream.for_copying(&self.pod), "--no-password"]);
+        copy.args(["--pgdata", paths::SCRATCH, "--dbname", &upstream.for_copying(&instance.pod), "--no-password"]);
         copy.args([
             "--checkpoint=fast",
             "--wal-method=stream",
             "--no-manifest",
             "--slot",
-            &slot_name(self.pod.ordinal),
+            &slot_name(instance.pod.ordinal),
         ]);
         let outcome = program::run(&mut copy).await.map(drop);
         if outcome.is_ok() {
-            self.rejoining = Rejoining::default();
-            self.observed.rebuilt.clone_from(&desired.rebuild);
+            self.leave(instance);
+            self.unproved = false;
+            instance.observed.rebuilt.clone_from(&desired.rebuild);
         }
-        self.finish_scratch(outcome, reason::COPY_FAILED)
+        instance.finish_scratch(outcome, reason::COPY_FAILED)
     }
+}
 
-    async fn refuse_foreign_data(&mut self) -> Progress {
-        self.stop(true).await;
-        let message = format!(
-            "its volume holds another database's data, which is kept; to replace it, run: kubectl holdfast rebuild {}",
-            self.pod.name()
-        );
-        self.rejoining.problem = Some(Problem::new(reason::FOREIGN_DATA, message));
-        Progress::Done
+/// Keeps copies of the primary's logical slots. It may stop the server.
+async fn ensure_slot_copies(
+    instance: &mut Instance,
+    control: Control,
+    primary: &PrimaryState,
+    upstream: Upstream,
+) -> Result<()> {
+    let local = slots::list(instance.session()?).await?;
+    let username = &instance.mounted.bundle.username;
+    let needed = instance.copies.ensure(
+        &local,
+        primary,
+        instance.data.major(),
+        username,
+        &mut instance.known_slots,
+        &mut instance.observed,
+    );
+    instance.slot_warnings = instance.copies.warnings(&local, instance.observed.replayed);
+    let Some(needed) = needed?.filter(|_| primary.restart_turn == Some(instance.pod.ordinal)) else {
+        instance.copies.cancel_restart();
+        return Ok(());
+    };
+    if let Err(error) = restart_with(instance, &needed, control, primary, upstream).await {
+        instance.copies.finish_restart(Some(error));
+        data::abandon_scratch()?;
     }
+    Ok(())
+}
 
-    fn note_loss(&mut self, position: Position, fork: u64, desired: &DesiredState) {
-        let bytes = position.offset - fork;
-        tracing::warn!("discarding {bytes} bytes of WAL that the new primary does not have");
-        self.observed.discarded_bytes = Some(bytes);
-        self.recent_warnings.add(slots::suspect_consumers(self.data.major(), &desired.rule, &self.known_slots));
-    }
+async fn restart_with(
+    instance: &mut Instance,
+    slots: &[LogicalSlot],
+    control: Control,
+    primary: &PrimaryState,
+    from: Upstream,
+) -> Result<()> {
+    let connection = from.for_copying(&instance.pod);
+    let preparing = instance.copies.prepare_restart(
+        session(&instance.running)?,
+        slots,
+        &connection,
+        control,
+        primary,
+        instance.observed.replayed,
+    );
+    let Some(files) = preparing.await? else { return Ok(()) };
+    instance.begin("Restarting", "taking copies of the primary's logical slots");
+    instance.stop(true).await;
+    // The last restartpoint may have removed more.
+    files.install(&files.download_wal(&connection, control, &primary.lineage).await?)?;
+    instance.copies.finish_restart(None);
+    Ok(())
+}
+
+async fn refuse_foreign_data(instance: &mut Instance) -> Progress {
+    instance.stop(true).await;
+    let message = format!(
+        "its volume holds another database's data, which is kept; to replace it, run: kubectl holdfast rebuild {}",
+        instance.pod.name()
+    );
+    instance.replication_problem = Some(Problem::new(reason::FOREIGN_DATA, message));
+    Progress::Done
+}
+
+fn note_loss(instance: &mut Instance, position: Position, fork: u64, desired: &DesiredState) {
+    let bytes = position.offset - fork;
+    tracing::warn!("discarding {bytes} bytes of WAL that the new primary does not have");
+    instance.observed.discarded_bytes = Some(bytes);
+    instance.recent_warnings.add(slots::suspect_consumers(instance.data.major(), &desired.rule, &instance.known_slots));
 }
