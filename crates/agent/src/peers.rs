@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
+use crate::crypto;
 use crate::pod::Pod;
 
 const PATH: &str = "/v1/ask";
@@ -133,8 +134,9 @@ impl Peers {
 
     /// `answers` is the signature of the question, and empty for a question.
     fn seal(&self, to: u32, message: impl Serialize, answers: &str) -> Result<(Vec<u8>, String)> {
-        let (from, address) = (self.pod.ordinal, self.pod.address);
-        let body = serde_json::to_vec(&Envelope { from, to, address, nonce: random()?, message })?;
+        let Pod { ordinal: from, address, .. } = self.pod;
+        let nonce = u64::from_le_bytes(crypto::random()?);
+        let body = serde_json::to_vec(&Envelope { from, to, address, nonce, message })?;
         let signature = hmac::sign(&self.key(), &signed_text(answers, &body));
         Ok((body, hex::encode(signature)))
     }
@@ -171,11 +173,6 @@ impl Peers {
     fn directory(&self) -> MutexGuard<'_, Directory> {
         self.directory.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub fn random() -> Result<u64> {
-    let bytes = ring::rand::generate(&ring::rand::SystemRandom::new()).map_err(|_| anyhow!("no random numbers"))?;
-    Ok(u64::from_le_bytes(bytes.expose()))
 }
 
 /// A secret for one purpose, which tells nothing of the key.

@@ -31,7 +31,6 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-
 use holdfast_protocol::aerospike::{Bundle, ENGINE, HOST_IP_VARIABLE};
 use holdfast_protocol::layout::{AGENT_IN_POD, TOOLS_DIR};
 use tokio::sync::watch;
@@ -61,7 +60,7 @@ async fn run() -> Result<()> {
     let mut agent = Agent::new()?;
     let pod = agent.pod.clone();
     let host = std::env::var(HOST_IP_VARIABLE).ok().and_then(|text| text.parse().ok());
-    let environment = Environment {
+    let env = Environment {
         pod: pod.name(),
         namespace: pod.namespace.clone(),
         address: pod.address,
@@ -83,8 +82,8 @@ async fn run() -> Result<()> {
     let since = std::fs::metadata(AGENT_IN_POD).and_then(|it| it.modified()).context(AGENT_IN_POD)?;
     let spared = clearing::Spared { mounts: clearing::mount_points()?, since };
     let volumes =
-        first_use::Volumes { claims: agent.api.clone(), pod: environment.pod.clone(), notes: TOOLS_DIR.into(), spared };
-    supervisor::Supervisor::new(environment, mounts, volumes, agent.status.clone(), dialer)
+        first_use::Volumes { claims: agent.api.clone(), pod: env.pod.clone(), notes: TOOLS_DIR.into(), spared };
+    supervisor::Supervisor::new(env, mounts, volumes, agent.status.clone(), dialer)
         .run(agent.shutdown.requested())
         .await;
     agent.finish().await;

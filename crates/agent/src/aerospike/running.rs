@@ -89,13 +89,13 @@ impl Running {
     }
 
     /// One round of asking and tending. Fails if our own server does not answer.
-    pub async fn observe(&mut self, environment: &Environment, nodes: &mut Nodes) -> Result<Report> {
+    pub async fn observe(&mut self, env: &Environment, nodes: &mut Nodes) -> Result<Report> {
         let dialer = self.dialer.clone();
         let bundle = &dialer.mounted.bundle;
         let [build, edition] = nodes.own().info(&dialer, ["build", "edition"]).await?;
         self.has_answered = true;
         if nodes.own().is_stranger {
-            access::create_agent_user(&dialer, environment.address).await?;
+            access::create_agent_user(&dialer, env.address).await?;
         }
         let asked = self.fulfilled.pending(dialer.mounted.request.as_ref()).and_then(restart::batch);
         // The configuration that comes with a request is for the next server.
@@ -104,10 +104,10 @@ impl Running {
         }
         self.drift.ensure(&dialer, nodes, &self.loaded.live, self.drain.is_hurrying.then_some(FILL_DELAY)).await?;
 
-        let ClusterState { figures, seen, node, mut obstacle } = self.query_cluster(environment, nodes).await?;
+        let ClusterState { figures, seen, node, mut obstacle } = self.query_cluster(env, nodes).await?;
         self.reseed(nodes).await?;
         self.drain.hurry(&dialer, nodes, obstacle.is_none()).await?;
-        let listed = bundle.members.iter().find(|member| member.pod == environment.pod).unwrap_or(&self.member);
+        let listed = bundle.members.iter().find(|member| member.pod == env.pod).unwrap_or(&self.member);
         let has_handed_over = self.drain.ensure(&dialer, nodes, listed, &figures).await?;
         if obstacle.is_none() {
             obstacle = self.coordinator.ensure_rosters(&dialer, nodes, &node).await?;
@@ -116,7 +116,7 @@ impl Running {
             nodes.own().info(&dialer, ["services-alumni-reset"]).await?;
             self.tidied.clone_from(&node.key);
         }
-        if self.coordinator.ensure_access(&dialer, environment.address, &node) {
+        if self.coordinator.ensure_access(&dialer, env.address, &node) {
             self.acted_on.clone_from(&bundle.digest);
         } else if self.acted_on == bundle.digest {
             // It has just become the coordinator.
@@ -124,11 +124,11 @@ impl Running {
         }
 
         let mut pending_restart = self.loaded.pending_restart.clone();
-        pending_restart.extend(self.has_moved(environment).then(|| "access addresses".into()));
+        pending_restart.extend(self.has_moved(env).then(|| "access addresses".into()));
         let refusal = self.loaded.refusal().map(|message| Problem::new(reason::CONFIG_REFUSED, message));
         let stable = obstacle.is_none();
         if let Some(batch) = asked {
-            match self.can_start(environment) {
+            match self.can_start(env) {
                 Ok(()) => self.is_due_to_stop = restart::is_spared(batch, &bundle.members, &seen, stable),
                 Err(error) => obstacle = Some(Problem::new(WAITING, error.to_string())),
             }
@@ -158,7 +158,7 @@ impl Running {
         })
     }
 
-    async fn query_cluster(&mut self, environment: &Environment, nodes: &mut Nodes) -> Result<ClusterState> {
+    async fn query_cluster(&mut self, env: &Environment, nodes: &mut Nodes) -> Result<ClusterState> {
         self.stable_stop = None;
         let (dialer, at, mut figures) = (&self.dialer, Timestamp::now(), BTreeMap::new());
         // First, so that a quiesce in them is older than the migrations that are seen next.
@@ -167,34 +167,34 @@ impl Running {
             figures.insert(namespace.name.clone(), reply);
         }
         let mut seen = nodes.query_others(dialer).await;
-        seen.insert(environment.pod.clone(), nodes.query_own(dialer, &self.member).await?);
-        let (node, obstacle) = stability::evaluate(&environment.pod, &dialer.mounted.bundle.members, &seen);
-        self.stable_stop = obstacle.is_none().then(|| StableStop::new(at, &environment.pod, &seen, &figures));
+        seen.insert(env.pod.clone(), nodes.query_own(dialer, &self.member).await?);
+        let (node, obstacle) = stability::evaluate(&env.pod, &dialer.mounted.bundle.members, &seen);
+        self.stable_stop = obstacle.is_none().then(|| StableStop::new(at, &env.pod, &seen, &figures));
         Ok(ClusterState { figures, seen, node, obstacle })
     }
 
     /// Brings `stable_stop` up to date for a stop that is about to happen.
-    pub async fn observe_before_stop(&mut self, environment: &Environment, nodes: &mut Nodes) -> Result<()> {
-        self.query_cluster(environment, nodes).await?;
+    pub async fn observe_before_stop(&mut self, env: &Environment, nodes: &mut Nodes) -> Result<()> {
+        self.query_cluster(env, nodes).await?;
         if let Some(wait) = self.stable_stop.as_ref().map(StableStop::time_until_valid).filter(|wait| !wait.is_zero()) {
             tokio::time::sleep(wait).await;
-            self.query_cluster(environment, nodes).await?;
+            self.query_cluster(env, nodes).await?;
         }
         Ok(())
     }
 
     /// Fails while a new server would have to wait for the operator.
-    fn can_start(&self, environment: &Environment) -> Result<()> {
+    fn can_start(&self, env: &Environment) -> Result<()> {
         let Mounted { bundle, config, .. } = &*self.dialer.mounted;
-        let member = bundle.members.iter().find(|member| member.pod == environment.pod).unwrap_or(&self.member);
-        conf::fill(&config.text, member, environment.address, environment.host).map(drop)
+        let member = bundle.members.iter().find(|member| member.pod == env.pod).unwrap_or(&self.member);
+        conf::fill(&config.text, member, env.address, env.host).map(drop)
     }
 
     /// The server would now be started with other values for its placeholders.
-    fn has_moved(&self, environment: &Environment) -> bool {
+    fn has_moved(&self, env: &Environment) -> bool {
         let Mounted { bundle, config, .. } = &*self.dialer.mounted;
-        let fill = |member| conf::fill(&config.text, member, environment.address, environment.host).ok();
-        let now = bundle.members.iter().find(|member| member.pod == environment.pod).filter(|now| **now != self.member);
+        let fill = |member| conf::fill(&config.text, member, env.address, env.host).ok();
+        let now = bundle.members.iter().find(|member| member.pod == env.pod).filter(|now| **now != self.member);
         now.and_then(fill).zip(fill(&self.member)).is_some_and(|(now, then)| now != then)
     }
 

@@ -42,7 +42,7 @@ const RESTART_TIMEOUT: Duration = Duration::from_secs(600);
 const PEER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Supervisor<C> {
-    environment: Environment,
+    env: Environment,
     mounts: Mounts,
     volumes: Volumes<C>,
     nodes: Nodes,
@@ -63,15 +63,15 @@ pub struct Supervisor<C> {
 
 impl<C: Claims> Supervisor<C> {
     pub fn new(
-        environment: Environment,
+        env: Environment,
         mounts: Mounts,
         volumes: Volumes<C>,
         live: watch::Sender<LiveStatus>,
         dialer: watch::Sender<Option<Dialer>>,
     ) -> Self {
         Self {
-            nodes: Nodes::new(&environment.pod, environment.address),
-            environment,
+            nodes: Nodes::new(&env.pod, env.address),
+            env,
             mounts,
             volumes,
             live,
@@ -100,9 +100,8 @@ impl<C: Claims> Supervisor<C> {
         // It stays in place meanwhile, as the pod's end may cut a restart short, and must not kill it.
         if let Some((child, running)) = &mut self.server {
             if running.has_answered {
-                if has_stores(running) && running.observe_before_stop(&self.environment, &mut self.nodes).await.is_ok()
-                {
-                    record_stop(running, &self.environment);
+                if has_stores(running) && running.observe_before_stop(&self.env, &mut self.nodes).await.is_ok() {
+                    record_stop(running, &self.env);
                 }
                 quiesce::hand_over(&running.dialer, &mut self.nodes).await;
             }
@@ -146,14 +145,12 @@ impl<C: Claims> Supervisor<C> {
         let outcome = tokio::select! {
             biased;
             () = child.ended() => None,
-            outcome = running.observe(&self.environment, &mut self.nodes) => Some(outcome),
+            outcome = running.observe(&self.env, &mut self.nodes) => Some(outcome),
         };
         let revision = running.revision().to_owned();
         match outcome {
             Some(Ok(mut report)) => {
-                if let Err(error) =
-                    cold_start::forget(&cold_start::record_path(&mounted.config, &self.environment.tools))
-                {
+                if let Err(error) = cold_start::forget(&cold_start::record_path(&mounted.config, &self.env.tools)) {
                     report.warnings.push(Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
                 }
                 (self.backoff.problem, self.proved, self.reached) = (None, revision, clock::now());
@@ -177,7 +174,7 @@ impl<C: Claims> Supervisor<C> {
                 let message = exit.map(|exit| exit.to_string()).unwrap_or_default();
                 let reason = if is_refusal { reason::CONFIG_REFUSED } else { reason::SERVER_FAILED };
                 if has_stores(running) {
-                    record_stop(running, &self.environment);
+                    record_stop(running, &self.env);
                 }
                 self.server = None;
                 self.fail(&revision, Problem::new(reason, message))
@@ -192,18 +189,18 @@ impl<C: Claims> Supervisor<C> {
         if !self.backoff.is_due(clock::now()) {
             return Report::default();
         }
-        let Some(member) = mounted.bundle.members.iter().find(|member| member.pod == self.environment.pod) else {
+        let Some(member) = mounted.bundle.members.iter().find(|member| member.pod == self.env.pod) else {
             return waiting(WAITING, "the operator has yet to list this pod as a member");
         };
         // A copy of the pod and its Secret, as a restore into another namespace makes, would join the original cluster.
-        if let Some(theirs) = member.namespace().filter(|theirs| *theirs != self.environment.namespace) {
+        if let Some(theirs) = member.namespace().filter(|theirs| *theirs != self.env.namespace) {
             let message = format!(
                 "the list of members is that of a cluster in the namespace {theirs}; the operator writes this one's once \
                  the AerospikeCluster is here too"
             );
             return waiting(WAITING, &message);
         }
-        let text = match conf::fill(&mounted.config.text, member, self.environment.address, self.environment.host) {
+        let text = match conf::fill(&mounted.config.text, member, self.env.address, self.env.host) {
             Ok(text) => text,
             Err(error) => return waiting(WAITING, &error.to_string()),
         };
@@ -251,7 +248,7 @@ impl<C: Claims> Supervisor<C> {
         if namespaces.is_empty() {
             return Vec::new();
         }
-        let stop = StableStop::read(&cold_start::record_path(&mounted.config, &self.environment.tools));
+        let stop = StableStop::read(&cold_start::record_path(&mounted.config, &self.env.tools));
         let seen = self.nodes.query_others(&Dialer { conf: Arc::new(conf.clone()), mounted: mounted.clone() }).await;
         let doubt = |name: &str| Some((name.into(), cold_start::doubt(stop.as_ref(), name, &seen, Timestamp::now())?));
         namespaces.into_iter().filter_map(doubt).collect()
@@ -261,10 +258,10 @@ impl<C: Claims> Supervisor<C> {
         for directory in conf.directories() {
             std::fs::create_dir_all(&directory).with_context(|| format!("making {}", directory.display()))?;
         }
-        let file = self.environment.tools.join("aerospike.conf");
+        let file = self.env.tools.join("aerospike.conf");
         files::update(&file, text)?;
-        let mut command = Command::new(&self.environment.server[0]);
-        command.args(&self.environment.server[1..]).arg("--foreground").arg("--config-file").arg(file);
+        let mut command = Command::new(&self.env.server[0]);
+        command.args(&self.env.server[1..]).arg("--foreground").arg("--config-file").arg(file);
         Child::start(command, conf::error_message, &[])
     }
 
@@ -303,8 +300,8 @@ fn has_stores(running: &Running) -> bool {
 }
 
 /// Also without `cold-start-empty`, which the edit behind this stop may be adding.
-fn record_stop(running: &Running, environment: &Environment) {
-    let path = cold_start::record_path(&running.dialer.mounted.config, &environment.tools);
+fn record_stop(running: &Running, env: &Environment) {
+    let path = cold_start::record_path(&running.dialer.mounted.config, &env.tools);
     if let Some(Err(error)) = running.stable_stop.as_ref().map(|stop| stop.write(&path)) {
         tracing::warn!("the next start will keep this node's records: {error:#}");
     }

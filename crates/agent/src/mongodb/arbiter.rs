@@ -9,7 +9,6 @@ use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, Document, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::options::ClientOptions;
-use ring::rand::SystemRandom;
 use ring::{digest, hmac, pbkdf2};
 use tokio::sync::{Mutex, OnceCell};
 
@@ -50,7 +49,7 @@ impl ArbiterClient {
     async fn log_in(&self, client: &Client) -> Result<(), Error> {
         let garbled = || Error::from(std::io::Error::other("the login could not be completed"));
         let payload = |text: String| Binary { subtype: BinarySubtype::Generic, bytes: text.into() };
-        let nonce = ring::rand::generate::<[u8; 24]>(&SystemRandom::new()).map_err(|_| garbled())?.expose();
+        let nonce = crate::crypto::random::<24>().map_err(|_| garbled())?;
         let (local, first) = (client.database("local"), format!("n=__system,r={}", hex::encode(nonce)));
         let start = doc! {
             "saslStart": 1, "mechanism": "SCRAM-SHA-256", "payload": payload(format!("n,,{first}")),

@@ -5,10 +5,9 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ring::rand::{SystemRandom, generate};
 
 use super::state;
-use crate::files;
+use crate::{crypto, files};
 
 /// The storage engine's own files begin with this, in the data directory and in the journal.
 const ENGINE_FILES: &str = "WiredTiger";
@@ -80,8 +79,7 @@ fn pair(data: &Path, journal: &Path) -> Result<()> {
     if ours.exists() && theirs.exists() {
         return Ok(());
     }
-    let random = generate::<[u8; 16]>(&SystemRandom::new()).ok().context("the system gives no random numbers")?;
-    let token = hex::encode(random.expose());
+    let token = hex::encode(crypto::random::<16>()?);
     // A crash in between leaves one file at most, and never two that differ.
     files::remove(&ours).and_then(|()| files::sync_parent(&ours))?;
     [theirs, ours].iter().try_for_each(|path| files::store(path, &token))

@@ -41,7 +41,7 @@ pub struct Links {
 }
 
 struct Member {
-    environment: Environment,
+    env: Environment,
     pod: String,
     links: Links,
     mounted: Arc<Mounted>,
@@ -63,10 +63,10 @@ struct Member {
 }
 
 /// Ends once `termination` has come and the server has stopped.
-pub async fn run(environment: Environment, pod: String, links: Links, termination: impl Future<Output = ()>) {
+pub async fn run(env: Environment, pod: String, links: Links, termination: impl Future<Output = ()>) {
     let (mut mounts, mounted) = (links.mounts.clone(), links.mounts.borrow().clone());
     let mut member = Member {
-        environment,
+        env,
         pod,
         links,
         metrics_error: exporter::tls_error(&mounted.bundle),
@@ -112,7 +112,7 @@ impl Member {
             self.backoff.fail(clock::now(), Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
         }
         let is_applied = match &mut self.running {
-            Some(running) => running.observe(&self.environment, &self.mounted.bundle).await,
+            Some(running) => running.observe(&self.env, &self.mounted.bundle).await,
             None => true,
         };
         if is_applied {
@@ -150,7 +150,7 @@ impl Member {
             self.stop().await;
         } else if self.restorer.needs_volume() {
             self.stop().await;
-            self.restorer.build(&self.environment, &self.mounted.config);
+            self.restorer.build(&self.env, &self.mounted.config);
             return Ok(());
         }
         if self.running.is_some() || !self.backoff.is_due(clock::now()) {
@@ -171,7 +171,7 @@ impl Member {
             self.backoff.problem = None;
         } else {
             self.links.source.set_stopping(false);
-            self.running = Some(Running::new(Server::start(&self.environment, self.mounted.clone()).await?));
+            self.running = Some(Running::new(Server::start(&self.env, self.mounted.clone()).await?));
         }
         Ok(())
     }

@@ -46,7 +46,7 @@ impl Running {
     }
 
     /// Asks the server how it is, and gives it the bundle's TLS. Says whether both worked.
-    pub async fn observe(&mut self, environment: &Environment, bundle: &Bundle) -> bool {
+    pub async fn observe(&mut self, env: &Environment, bundle: &Bundle) -> bool {
         if self.session.is_none() {
             self.session = self.server.connect().await;
         }
@@ -74,7 +74,7 @@ impl Running {
             }
         }
         let Some(tls) = &mut self.server.tls else { return true };
-        let applied = tls.apply(environment, session, bundle, self.server.version).await;
+        let applied = tls.apply(env, session, bundle, self.server.version).await;
         applied.inspect_err(|error| tracing::warn!("cannot change the server's TLS: {error:#}")).is_ok()
     }
 

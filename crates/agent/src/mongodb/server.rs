@@ -41,11 +41,10 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(environment: &Environment, mounted: Arc<Mounted>) -> Result<Self> {
+    pub async fn start(env: &Environment, mounted: Arc<Mounted>) -> Result<Self> {
         let Mounted { bundle, config, .. } = &*mounted;
-        let version = version::read(environment).await?;
-        let (data, journal) =
-            (PathBuf::from(&config.data_dir), config.separate_journal.then(|| environment.journal.clone()));
+        let version = version::read(env).await?;
+        let (data, journal) = (PathBuf::from(&config.data_dir), config.separate_journal.then(|| env.journal.clone()));
         let prepare = move || {
             install::settle(&data)?;
             data::place_journal(&data, journal.as_deref())?;
@@ -53,21 +52,21 @@ impl Server {
         };
         let was_restored = tokio::task::spawn_blocking(prepare).await??;
 
-        fs::create_dir_all(&environment.files).with_context(|| format!("making {}", environment.files.display()))?;
+        fs::create_dir_all(&env.files).with_context(|| format!("making {}", env.files.display()))?;
         ensure!(!bundle.keys.is_empty(), "the operator has sent no key for the members to know each other by");
         let list: String = keys(bundle).iter().map(|key| format!("- {}\n", Value::from(key.expose()))).collect();
-        write_private(&environment.key_file(), &list)?;
-        let tls = config.tls.then(|| Tls::install(environment, bundle)).transpose()?;
-        let settings = settings::render(environment, bundle, config, version);
-        write_private(&environment.settings_file(), &format!("{settings:#}"))?;
+        write_private(&env.key_file(), &list)?;
+        let tls = config.tls.then(|| Tls::install(env, bundle)).transpose()?;
+        let settings = settings::render(env, bundle, config, version);
+        write_private(&env.settings_file(), &format!("{settings:#}"))?;
 
         let log = settings["systemLog"]["path"].as_str().map(PathBuf::from).map(|path| {
             let appends = settings["systemLog"]["logAppend"] == true;
             let length = fs::metadata(&path).ok().filter(|_| appends).map_or(0, |file| file.len());
             (path, length)
         });
-        let mut command = Command::new(&environment.program);
-        command.arg("--config").arg(environment.settings_file());
+        let mut command = Command::new(&env.program);
+        command.arg("--config").arg(env.settings_file());
         let child = Child::start(command, error_message, &SECRET_FIELDS)?;
         Ok(Self { child, version, started_with: mounted, tls, drift: Drift::new(&settings), was_restored, log })
     }

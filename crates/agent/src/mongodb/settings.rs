@@ -24,7 +24,7 @@ const OVERRULED: [&str; 9] = [
 ];
 
 /// JSON, which the server reads as YAML, so that no value can turn into a setting.
-pub fn render(environment: &Environment, bundle: &Bundle, config: &Config, version: Version) -> Value {
+pub fn render(env: &Environment, bundle: &Bundle, config: &Config, version: Version) -> Value {
     let mut settings = Settings(config.settings.clone());
     if let Some(Value::Object(by_old_name)) = settings.take("net.ssl") {
         by_old_name.into_iter().for_each(|(name, value)| settings.suggest(&format!("net.tls.{name}"), value));
@@ -32,13 +32,13 @@ pub fn render(environment: &Environment, bundle: &Bundle, config: &Config, versi
     for path in OVERRULED {
         settings.take(path);
     }
-    settings.set("net.bindIp", environment.bind.into());
+    settings.set("net.bindIp", env.bind.into());
     settings.set("net.port", config.port.into());
     settings.set("storage.dbPath", config.data_dir.as_str().into());
     settings.set("replication.replSetName", bundle.set.as_str().into());
-    settings.set("security.keyFile", name(&environment.key_file()));
+    settings.set("security.keyFile", name(&env.key_file()));
     settings.suggest("net.unixDomainSocket.enabled", false.into());
-    if environment.ipv6 {
+    if env.ipv6 {
         settings.set("net.ipv6", true.into());
     }
     if !config.mechanisms.is_empty() {
@@ -53,14 +53,14 @@ pub fn render(environment: &Environment, bundle: &Bundle, config: &Config, versi
     match bundle.tls.as_ref().filter(|_| config.tls) {
         Some(files) => {
             settings.set("net.tls.mode", json!(bundle.tls_mode));
-            settings.set("net.tls.certificateKeyFile", name(&environment.certificate_file()));
+            settings.set("net.tls.certificateKeyFile", name(&env.certificate_file()));
             settings.set("net.tls.allowConnectionsWithoutCertificates", true.into());
             // Members know each other by the key, so a certificate that is only good for servers will do.
             settings.suggest("setParameter.tlsWithholdClientCertificate", true.into());
             if files.ca.is_empty() {
                 settings.set("setParameter.tlsUseSystemCA", true.into());
             } else {
-                settings.set("net.tls.CAFile", name(&environment.ca_file()));
+                settings.set("net.tls.CAFile", name(&env.ca_file()));
             }
         }
         None => drop(settings.take("net.tls")),

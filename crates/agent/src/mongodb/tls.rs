@@ -26,16 +26,16 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn install(environment: &Environment, bundle: &Bundle) -> Result<Self> {
+    pub fn install(env: &Environment, bundle: &Bundle) -> Result<Self> {
         let files = bundle.tls.clone().context("TLS is on, but the operator has sent no certificate")?;
-        write(environment, &files)?;
+        write(env, &files)?;
         Ok(Self { files, mode: bundle.tls_mode, refused: None })
     }
 
     /// Makes the changes that need no restart. After an error, it is to be called again.
     pub async fn apply(
         &mut self,
-        environment: &Environment,
+        env: &Environment,
         session: &Session,
         bundle: &Bundle,
         version: Version,
@@ -43,11 +43,11 @@ impl Tls {
         let new = bundle.tls.as_ref().filter(|files| **files != self.files && self.can_rotate(files, version));
         let stands = |(files, at, _): &(TlsFiles, Duration, String)| Some(files) == new && clock::since(*at) < RETRY;
         if let Some(files) = new.filter(|_| !self.refused.as_ref().is_some_and(stands)) {
-            write(environment, files)?;
+            write(env, files)?;
             match session.ask(doc! { "rotateCertificates": 1 }).await {
                 Ok(_) => (self.files, self.refused) = (files.clone(), None),
                 Err(Failure::Refused { message, .. }) => {
-                    write(environment, &self.files)?;
+                    write(env, &self.files)?;
                     self.refused = Some((files.clone(), clock::now(), message));
                 }
                 Err(failure) => return Err(failure.into()),
@@ -87,10 +87,7 @@ impl Tls {
     }
 }
 
-fn write(environment: &Environment, files: &TlsFiles) -> Result<()> {
-    write_private(
-        &environment.certificate_file(),
-        &format!("{}\n{}\n", files.certificate.trim(), files.key.expose().trim()),
-    )?;
-    write_private(&environment.ca_file(), &files.ca)
+fn write(env: &Environment, files: &TlsFiles) -> Result<()> {
+    write_private(&env.certificate_file(), &format!("{}\n{}\n", files.certificate.trim(), files.key.expose().trim()))?;
+    write_private(&env.ca_file(), &files.ca)
 }

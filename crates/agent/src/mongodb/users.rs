@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_protocol::mongodb::{Bundle, CustomRole, Name, User};
 use mongodb::bson::{Bson, Document, doc, serialize_to_bson};
-use ring::rand::{SystemRandom, generate};
 use serde_json::Value;
 
 use super::session::{Failure, Session, documents, text};
+use crate::crypto;
 
 const EXTERNAL: &str = "$external";
 
@@ -73,9 +73,8 @@ async fn put_user(session: &Session, user: &User, stored: Option<&Document>) -> 
     let Some(stored) = stored else {
         // No command takes credentials, so the user begins with a password that nobody knows.
         if !is_external {
-            let random = generate::<[u8; 32]>(&SystemRandom::new());
-            let random = random.map_err(|_| Failure::Transient("the system gives no random numbers".into()))?;
-            fields.insert("pwd", hex::encode(random.expose()));
+            let random = crypto::random::<32>().map_err(|error| Failure::Transient(error.to_string()))?;
+            fields.insert("pwd", hex::encode(random));
         }
         change(session, "createUser", &user.name, fields).await?;
         return put_credentials(session, user, None).await;

@@ -13,8 +13,8 @@ pub type Version = (u32, u32);
 
 const TO_TELL_VERSION: Duration = Duration::from_secs(30);
 
-pub async fn read(environment: &Environment) -> Result<Version> {
-    let mut command = Command::new(&environment.program);
+pub async fn read(env: &Environment) -> Result<Version> {
+    let mut command = Command::new(&env.program);
     let output = tokio::time::timeout(TO_TELL_VERSION, program::run(command.arg("--version"))).await;
     let output = output.context("mongod --version did not end")??;
     let mut parts = output.split_once("db version v").map_or("", |it| it.1).split('.').map(|part| part.parse().ok());

@@ -30,7 +30,6 @@ use tokio::sync::watch;
 use crate::agent::{Agent, Engine};
 use crate::backup::DesiredBackups;
 use crate::metrics::Cache;
-
 use crate::processes::Processes;
 use crate::reporter::RoleLabel;
 use crate::watchdog::Fence;

@@ -86,7 +86,7 @@ fn on_file(storage: &str) -> Config {
 
 fn stand_in(edition: &str) -> Vec<String> {
     let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("aerospike");
-    assert!(path.exists(), "the stand-in is not built; run scripts/build");
+    assert!(path.exists(), "the stand-in is not built; run scripts/build --bins");
     vec!["env".into(), format!("STAND_IN_EDITION={edition}"), path.to_str().unwrap().into()]
 }
 
@@ -204,7 +204,7 @@ impl ApiClient {
         let claims = self.claims.entry(number).or_insert_with(|| FakeClaims::new(true)).clone();
         let spared = Spared { mounts: Vec::new(), since: SystemTime::now() };
         let volumes = Volumes { claims, pod: pod.clone(), notes: tools.clone(), spared };
-        let environment = Environment {
+        let env = Environment {
             pod,
             namespace: "shop".into(),
             address: self.address(number),
@@ -217,7 +217,7 @@ impl ApiClient {
         let (ending, ended) = oneshot::channel();
         let running = async move || {
             let (terminate, termination) = oneshot::channel();
-            let supervisor = Supervisor::new(environment, mounted, volumes, status, watch::channel(None).0);
+            let supervisor = Supervisor::new(env, mounted, volumes, status, watch::channel(None).0);
             let killed = async {
                 if ended.await.is_ok() {
                     let _ = terminate.send(());

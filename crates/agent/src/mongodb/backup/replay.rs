@@ -25,7 +25,7 @@ const APPLIED: &str = "replset.minvalid";
 const TRUNCATION: &str = "replset.oplogTruncateAfterPoint";
 
 pub struct Replay<'a> {
-    environment: &'a Environment,
+    env: &'a Environment,
     config: &'a Config,
     data: &'a Path,
     /// The replica set's configuration when it was copied.
@@ -43,8 +43,8 @@ struct Round {
 
 impl<'a> Replay<'a> {
     /// Makes the base backup whole at `end`, and drops whatever its oplog holds beyond that.
-    pub async fn begin(environment: &'a Environment, config: &'a Config, data: &'a Path, end: u64) -> Result<Self> {
-        let server = Scratch::start(environment, config, data, Mode::Edit).await?;
+    pub async fn begin(env: &'a Environment, config: &'a Config, data: &'a Path, end: u64) -> Result<Self> {
+        let server = Scratch::start(env, config, data, Mode::Edit).await?;
         let local = server.local();
         let origin = local.collection::<Document>(CONFIGURATION).find_one(doc! {}).await?;
         let origin = origin.context("the base backup is not of a replica set")?;
@@ -53,8 +53,8 @@ impl<'a> Replay<'a> {
         let point = doc! { "_id": "oplogTruncateAfterPoint", "oplogTruncateAfterPoint": oplog::timestamp(end) };
         replace_all(&local, TRUNCATION, point).await?;
         server.stop().await?;
-        Scratch::start(environment, config, data, Mode::Replay).await?.stop().await?;
-        Ok(Self { environment, config, data, origin, applied, round: None })
+        Scratch::start(env, config, data, Mode::Replay).await?.stop().await?;
+        Ok(Self { env, config, data, origin, applied, round: None })
     }
 
     pub async fn append(&mut self, mut entries: &[Entry<'_>]) -> Result<()> {
@@ -92,7 +92,7 @@ impl<'a> Replay<'a> {
     }
 
     async fn reopen(&self) -> Result<Scratch> {
-        let server = Scratch::start(self.environment, self.config, self.data, Mode::Edit).await?;
+        let server = Scratch::start(self.env, self.config, self.data, Mode::Edit).await?;
         let marks = server.local().collection::<Document>(APPLIED).find_one(doc! {}).await?;
         // A server that had nothing to apply leaves no mark.
         let reached = marks.and_then(|marks| OpTime::at(&marks, "begin")).unwrap_or(self.applied);
@@ -117,7 +117,7 @@ impl<'a> Replay<'a> {
 
     async fn close_round(&mut self, round: Round) -> Result<()> {
         round.server.stop().await?;
-        Scratch::start(self.environment, self.config, self.data, Mode::Replay).await?.stop().await?;
+        Scratch::start(self.env, self.config, self.data, Mode::Replay).await?.stop().await?;
         self.applied = round.last;
         Ok(())
     }

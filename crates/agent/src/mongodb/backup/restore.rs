@@ -25,22 +25,17 @@ pub fn check_series(copied_by: &str, (major, minor): Version) -> Result<()> {
 }
 
 /// The next server to start adopts the result. `progress` gets sentences for people.
-pub async fn build(
-    environment: &Environment,
-    config: &Config,
-    from: &Restoration,
-    progress: impl Fn(String),
-) -> Result<()> {
+pub async fn build(env: &Environment, config: &Config, from: &Restoration, progress: impl Fn(String)) -> Result<()> {
     let data = PathBuf::from(&config.data_dir);
     let (scratch, leftover) = (install::scratch(&data), install::scratch(&data));
     tokio::task::spawn_blocking(move || files::remove(&leftover)).await??;
     from.unpack(&scratch, &progress).await?;
-    replay(environment, config, &scratch, from, &progress).await?;
+    replay(env, config, &scratch, from, &progress).await?;
     install::commit(&data)
 }
 
 async fn replay(
-    environment: &Environment,
+    env: &Environment,
     config: &Config,
     data: &Path,
     from: &Restoration,
@@ -48,7 +43,7 @@ async fn replay(
 ) -> Result<()> {
     let start = from.plan.copy.extent.end;
     progress(from.replay_progress(start));
-    let mut replay = Replay::begin(environment, config, data, start).await?;
+    let mut replay = Replay::begin(env, config, data, start).await?;
     let lineage = configuration::set_id(&replay.origin).context("the base backup names no replica set")?;
     let restore_origin = RestoreOrigin { lineage, secrets: seal_secrets(from).await? };
     let (mut selector, mut log) = (EntrySelector::new(replay.applied, from.plan.target), from.log(start));

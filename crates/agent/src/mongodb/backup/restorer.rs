@@ -106,13 +106,12 @@ impl Restorer {
     }
 
     /// Once the server has stopped.
-    pub fn build(&mut self, environment: &Environment, config: &Config) {
+    pub fn build(&mut self, env: &Environment, config: &Config) {
         self.stage = match std::mem::take(&mut self.stage) {
             Stage::Chosen(from) => {
-                let (environment, config, (tell, progress)) =
-                    (environment.clone(), config.clone(), watch::channel(String::new()));
+                let (env, config, (tell, progress)) = (env.clone(), config.clone(), watch::channel(String::new()));
                 let tell = move |sentence| drop(tell.send_replace(sentence));
-                let job = Job::start(async move { restore::build(&environment, &config, &from, tell).await });
+                let job = Job::start(async move { restore::build(&env, &config, &from, tell).await });
                 Stage::Building(job, progress, Instant::now())
             }
             stage => stage,

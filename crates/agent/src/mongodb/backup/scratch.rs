@@ -36,13 +36,12 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub async fn start(environment: &Environment, config: &Config, data: &Path, mode: Mode) -> Result<Self> {
-        let [settings_file, socket, log] =
-            ["conf", "sock", "log"].map(|it| environment.files.join(format!("restore.{it}")));
+    pub async fn start(env: &Environment, config: &Config, data: &Path, mode: Mode) -> Result<Self> {
+        let [settings_file, socket, log] = ["conf", "sock", "log"].map(|it| env.files.join(format!("restore.{it}")));
         [&socket, &log].into_iter().try_for_each(|path| files::remove(path))?;
-        fs::create_dir_all(&environment.files).with_context(|| format!("making {}", environment.files.display()))?;
+        fs::create_dir_all(&env.files).with_context(|| format!("making {}", env.files.display()))?;
         write_private(&settings_file, &format!("{:#}", settings(config, data, &socket, &log, mode)))?;
-        let mut command = Command::new(&environment.program);
+        let mut command = Command::new(&env.program);
         command.arg("--config").arg(settings_file);
 
         let mut options = ClientOptions::default();

@@ -119,7 +119,7 @@ async fn round_trip(members: u32, major: u32) {
     let from = Restoration { history, plan: Plan { copy, branches: Vec::new(), steps, end, target: Some(target) } };
     let mut new = rig(1);
     let config = new.mounted(0, None).config.clone();
-    restore::build(&new.environment(0, major), &config, &from, |step| tracing::info!("{step}")).await.unwrap();
+    restore::build(&new.env(0, major), &config, &from, |step| tracing::info!("{step}")).await.unwrap();
     new.start(0, major);
     new.settle(&[0]).await;
 

@@ -90,7 +90,7 @@ impl Rig {
         Arc::new(Mounted { bundle: self.bundle.clone(), revision: "r".into(), config, request })
     }
 
-    pub fn environment(&self, number: u32, major: u32) -> Environment {
+    pub fn env(&self, number: u32, major: u32) -> Environment {
         let servers = PathBuf::from(std::env::var_os("HOLDFAST_TEST_MONGODB").expect("run this through `make test`"));
         let (files, journal) = (self.path(number, "files"), self.path(number, "journal"));
         std::fs::create_dir_all(&journal).unwrap();
@@ -104,7 +104,7 @@ impl Rig {
     }
 
     pub fn start(&mut self, number: u32, major: u32) {
-        let environment = self.environment(number, major);
+        let env = self.env(number, major);
         let mounts = watch::Sender::new(self.mounted(number, None));
         let live = watch::Sender::default();
         let session = watch::Sender::default();
@@ -114,7 +114,7 @@ impl Rig {
         let (live, session, (terminate, terminated)) =
             (links.live.subscribe(), links.session.subscribe(), oneshot::channel());
         let termination = async { terminated.await.unwrap_or_default() };
-        let task = tokio::spawn(member::run(environment, format!("orders-{number}"), links, termination));
+        let task = tokio::spawn(member::run(env, format!("orders-{number}"), links, termination));
         self.agents.insert(number, Agent { mounts, live, session, source, terminate, task });
     }
 

@@ -3,19 +3,18 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use ring::rand::SystemRandom;
+use anyhow::{Context, Result, ensure};
 
 use super::segments::Segments;
 pub use super::segments::fetch;
 use super::{recovery_target, timelines};
 use crate::backup::restore::Restoration;
-use crate::files;
 use crate::postgres::control::{Control, RESTORE_ID_FILE, lsn_text};
 use crate::postgres::history::{self, Timeline};
 use crate::postgres::server::Server;
 use crate::postgres::sql::Session;
 use crate::postgres::{SCRATCH_SERVER, collation, data, paths, wal};
+use crate::{crypto, files};
 
 /// The agent's argument when it is the server's `restore_command`.
 pub const FETCH: &str = "fetch-wal";
@@ -64,8 +63,7 @@ pub async fn run(
     let reached = lineage.last().map_or(0, |timeline| timeline.start);
     ensure!(reached >= last, "the WAL has a bad record at {}; restore to an earlier time", lsn_text(reached));
 
-    let restore_id = ring::rand::generate(&SystemRandom::new()).map_err(|_| anyhow!("there are no random numbers"))?;
-    files::store(&scratch.join(RESTORE_ID_FILE), &u64::from_le_bytes(restore_id.expose()).to_string())?;
+    files::store(&scratch.join(RESTORE_ID_FILE), &u64::from_le_bytes(crypto::random()?).to_string())?;
     Ok(rustix::fs::syncfs(std::fs::File::open(scratch)?)?)
 }
 

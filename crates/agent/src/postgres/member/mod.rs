@@ -41,7 +41,6 @@ pub struct Links {
     pub mounts: Mounts,
     pub observed: watch::Receiver<ObservedState>,
     pub desired: watch::Sender<DesiredState>,
-
     pub live: watch::Sender<LiveStatus>,
     pub backups: crate::backup::Handle,
 }
@@ -139,10 +138,10 @@ impl Member {
     }
 
     fn hear(&mut self, now: Duration, from: &Status, primary_state: Option<PrimaryState>, standby: StandbyState) {
-        if let Some(primary_state) = primary_state
-            .filter(|primary_state| self.elector.record().is_some_and(|record| record.term == primary_state.term))
+        if let Some(primary) =
+            primary_state.filter(|it| self.elector.record().is_some_and(|known| known.term == it.term))
         {
-            self.primary_state = Some((primary_state, now));
+            self.primary_state = Some((primary, now));
         }
         self.standbys.insert(from.id, (StandbyState { streams: from.state.streaming, ..standby }, now));
     }

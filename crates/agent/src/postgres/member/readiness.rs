@@ -27,23 +27,21 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    /// `primary_state` is the latest from a primary, and when it came.
-    pub fn update(&mut self, inputs: &Inputs, primary_state: Option<&(PrimaryState, Duration)>) {
+    /// `primary` is the latest from a primary, and when it came.
+    pub fn update(&mut self, inputs: &Inputs, primary: Option<&(PrimaryState, Duration)>) {
         let Inputs { now, pod, elector, observed, is_adaptive, .. } = *inputs;
         let (state, id) = (elector.status().state, pod.ordinal);
-        let fresh = primary_state
+        let fresh = primary
             .filter(|(_, at)| observed.is_standby && now < *at + PRIMARY_STATE_LAPSES)
-            .map(|(primary_state, _)| primary_state);
+            .map(|(primary, _)| primary);
         // A busy server may be slow to answer its own agent.
-        let replayed = observed
-            .replayed
-            .max(fresh.and_then(|primary_state| primary_state.replayed.get(&id).copied()).unwrap_or(0));
-        self.measure(now, fresh.map(|primary_state| primary_state.offset), replayed, observed.apply_delay);
+        let replayed = observed.replayed.max(fresh.and_then(|primary| primary.replayed.get(&id).copied()).unwrap_or(0));
+        self.measure(now, fresh.map(|primary| primary.offset), replayed, observed.apply_delay);
 
         let record = elector.record().filter(|record| observed.is_standby && !record.lagging.contains(&id));
-        let is_close = primary_state.is_some_and(|(primary_state, _)| {
-            let lag = primary_state.flushed.get(&id).map(|flushed| primary_state.offset.saturating_sub(*flushed));
-            !primary_state.replaying.contains(&id) && lag.is_some_and(|lag| lag <= MAX_LAG)
+        let is_close = primary.is_some_and(|(primary, _)| {
+            let lag = primary.flushed.get(&id).map(|flushed| primary.offset.saturating_sub(*flushed));
+            !primary.replaying.contains(&id) && lag.is_some_and(|lag| lag <= MAX_LAG)
         });
         let could_take_over = record.is_some_and(|record| {
             record.roster.volumes.get(&id) == Some(&state.volume) && !(is_adaptive && record.is_alone())

@@ -29,16 +29,16 @@ pub struct ReportBuilder {
 }
 
 impl ReportBuilder {
-    /// `primary_state` is the latest from a primary, and when it came.
+    /// `primary` is the latest from a primary, and when it came.
     pub fn build(
         &mut self,
         inputs: &Inputs,
-        primary_state: Option<&(PrimaryState, Duration)>,
+        primary: Option<&(PrimaryState, Duration)>,
         answer: Option<Answer>,
     ) -> LiveStatus {
         let Inputs { now, pod, elector, observed, .. } = *inputs;
         let (state, record) = (elector.status().state, elector.record());
-        self.readiness.update(inputs, primary_state);
+        self.readiness.update(inputs, primary);
 
         let mut report = Report {
             agent_version: crate::VERSION.into(),
@@ -67,28 +67,21 @@ impl ReportBuilder {
         };
         let own_state = observed.primary_state.as_ref().filter(|_| state.serving);
         match own_state.zip(record) {
-            Some((primary_state, record)) => self.add_standbys(&mut report, primary_state, record, inputs),
+            Some((primary, record)) => self.add_standbys(&mut report, primary, record, inputs),
             None => (self.short_of_standbys_since, self.alone_since) = (None, None),
         }
         self.add_wait(&mut report, inputs);
 
-        let lags = own_state.into_iter().flat_map(|primary_state| {
-            primary_state
-                .replayed
-                .iter()
-                .map(|(ordinal, at)| (pod.name_of(*ordinal), primary_state.offset.saturating_sub(*at)))
+        let lags = own_state.into_iter().flat_map(|primary| {
+            primary.replayed.iter().map(|(ordinal, at)| (pod.name_of(*ordinal), primary.offset.saturating_sub(*at)))
         });
         LiveStatus {
             report,
             ready: state.serving || self.readiness.is_ready,
             position: observed.position.map(|position| position.offset),
             timeline: observed.position.map(|position| position.timeline),
-            primary_position: own_state
-                .or(primary_state.map(|(primary_state, _)| primary_state))
-                .map(|primary_state| primary_state.offset),
-            seconds_since_primary: primary_state
-                .filter(|_| !state.serving)
-                .map(|(_, at)| now.saturating_sub(*at).as_secs()),
+            primary_position: own_state.or(primary.map(|(primary, _)| primary)).map(|primary| primary.offset),
+            seconds_since_primary: primary.filter(|_| !state.serving).map(|(_, at)| now.saturating_sub(*at).as_secs()),
             lag_bytes: lags.collect(),
             lag_seconds: self.readiness.replay_lag.map(|lag| lag.as_secs()),
             volume_used_bytes: observed.usage.used,
@@ -98,17 +91,17 @@ impl ReportBuilder {
         }
     }
 
-    fn add_standbys(&mut self, report: &mut Report, primary_state: &PrimaryState, record: &Record, inputs: &Inputs) {
+    fn add_standbys(&mut self, report: &mut Report, primary: &PrimaryState, record: &Record, inputs: &Inputs) {
         let is_current = |id: &u32| record.roster.volumes.contains_key(id) && !record.lagging.contains(id);
         report.members = record.members();
-        report.streaming = primary_state.flushed.keys().copied().filter(is_current).collect();
+        report.streaming = primary.flushed.keys().copied().filter(is_current).collect();
         // A stricter rule is claimed only once it is known to be in force.
         report.acks = record.former.iter().map(|former| former.acks).fold(record.roster.acks, u32::min);
         if lasted(&mut self.alone_since, inputs.is_adaptive && record.is_alone(), inputs.now) > Some(ALONE) {
             let message = "no standby has every commit, so failover would wait for this member; bring a standby back";
             report.warnings.push(Problem::new(reason::PRIMARY_ALONE, message));
         }
-        let present = primary_state.flushed.keys().filter(|id| record.roster.holders.contains(id)).count();
+        let present = primary.flushed.keys().filter(|id| record.roster.holders.contains(id)).count();
         if lasted(&mut self.short_of_standbys_since, present < record.roster.acks as usize, inputs.now)
             > Some(PROBLEM_AFTER)
         {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use holdfast_plan::election::Durable;
 use serde::{Deserialize, Serialize};
 
-use crate::peers;
+use crate::crypto;
 use crate::postgres::paths;
 use crate::request::LastRequest;
 use crate::state_file::StateFile;
@@ -37,7 +37,7 @@ impl StateStore {
         let stored = match stored {
             Some(stored) => stored,
             None => {
-                let election = Durable { volume: peers::random()?, ..Durable::default() };
+                let election = Durable { volume: u64::from_le_bytes(crypto::random()?), ..Durable::default() };
                 let blank = StoredState { election, request: LastRequest::default() };
                 file.store(&blank).map(|()| blank)?
             }

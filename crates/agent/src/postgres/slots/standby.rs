@@ -16,7 +16,6 @@ use super::{CREATES_ON_STANDBY, health};
 use crate::clock;
 use crate::postgres::control::{Control, lsn_text};
 use crate::postgres::data;
-
 use crate::postgres::messages::{LogicalSlot, ObservedState, PrimaryState};
 use crate::postgres::sql::Session;
 
