@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use kube::core::ApiResource;
 use serde_json::Value;
 
@@ -109,18 +109,10 @@ fn parse(bytes: &[u8]) -> Result<Vec<Result<Value>>> {
     Ok(objects)
 }
 
-/// PowerShell's `>` writes UTF-16, and joining files leaves byte order marks at the start of lines.
+/// `decode` follows a byte order mark, as in the UTF-16 that PowerShell writes. Joined files have more of them.
 fn text(bytes: &[u8]) -> Result<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok().filter(|_| rest.is_empty())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let text = text.filter(|text| !text.contains('\0')).context("is not UTF-8 text; save it as UTF-8")?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!is_malformed && !text.contains('\0'), "is not UTF-8 text; save it as UTF-8");
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
 
@@ -168,7 +160,7 @@ fn unpack(mut document: Value, number: usize, objects: &mut Vec<Result<Value>>) 
         Value::Null => {}
         Value::Array(items) => items.into_iter().for_each(|item| unpack(item, number, objects)),
         object if object["kind"].is_string() && object["apiVersion"].is_string() => objects.push(Ok(object)),
-        _ => objects.push(Err(anyhow!("document {number} is no Kubernetes object; it needs apiVersion and kind"))),
+        _ => objects.push(Err(anyhow!("document {number} is not a Kubernetes object; it needs apiVersion and kind"))),
     }
 }
 
@@ -221,7 +213,7 @@ mod tests {
             (b"kind: A\nsize: {{ .Values.n }}".to_vec(), "if line 2 is a template"),
             (b"a:\n\tb: 1".to_vec(), "line 2"),
             ("a:\u{a0}1\nb: 2".into(), "no-break space on line 1"),
-            (b"just words".to_vec(), "document 1 is no Kubernetes object"),
+            (b"just words".to_vec(), "document 1 is not a Kubernetes object"),
             (format!("a0: &a0 x\n{laughs}").into_bytes(), "not valid YAML"),
             ("[".repeat(100_000).into_bytes(), "not valid YAML"),
         ] {

@@ -3,12 +3,12 @@
 use kube::core::ApiResource;
 
 /// Two letters that are swapped count as two.
-const MAX_SLIPS: usize = 2;
+const MAX_EDITS: usize = 2;
 
 /// How near a manifest comes to a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
-    /// It is that kind, or a slip of the pen for it.
+    /// It is that kind, or a typo for it.
     Meant,
     /// It has the same name in another project, or is another kind of the same project.
     Related,
@@ -28,17 +28,7 @@ pub fn of(api_version: &str, kind: &str, to: &ApiResource) -> Option<Likeness> {
 }
 
 fn is_near(given: &str, wanted: &str) -> bool {
-    fn within(one: &[u8], other: &[u8], slips: usize) -> bool {
-        let same = one.iter().zip(other).take_while(|(one, other)| one == other).count();
-        match (&one[same..], &other[same..]) {
-            ([], rest) | (rest, []) => rest.len() <= slips,
-            (one, other) => {
-                let edits = [(&one[1..], &other[1..]), (&one[1..], other), (one, &other[1..])];
-                slips > 0 && edits.into_iter().any(|(one, other)| within(one, other, slips - 1))
-            }
-        }
-    }
-    within(given.as_bytes(), wanted.as_bytes(), MAX_SLIPS)
+    strsim::levenshtein(given, wanted) <= MAX_EDITS
 }
 
 #[cfg(test)]
@@ -50,7 +40,7 @@ mod tests {
     use crate::engine::Engine;
 
     #[test]
-    fn a_slip_is_told_from_another_projects_kind() {
+    fn a_typo_is_told_from_another_projects_kind() {
         let (postgres, community) = (Engine::Postgres.resource(), Engine::MongoDb.resource());
         let built_in = ApiResource::erase::<StatefulSet>(&());
         for (api_version, kind, to, want) in [

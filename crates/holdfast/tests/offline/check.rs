@@ -32,7 +32,7 @@ fn one_bad_file_does_not_hide_the_others() {
         (".hidden/e.yaml", "not a manifest"),
     ]);
     let want = "\
-./a.yaml: document 1 is no Kubernetes object; it needs apiVersion and kind
+./a.yaml: document 1 is not a Kubernetes object; it needs apiVersion and kind
 ./b/c.yml: Postgres pg: refused
   error: spec.replicas: string \"3\" where a number belongs; write it without quotes
 ./b/c.yml: Postgres pg: valid

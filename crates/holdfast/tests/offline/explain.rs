@@ -92,8 +92,8 @@ fn bad_input_gets_its_cause() {
         (FILES.replace("PDBPolicy", "PdbPolicy"), &["--all"], "and kind: PDBPolicy"),
         (FILES.replace("standard", "gold"), &["--all"], "spec.availabilityClass: unknown variant `gold`"),
         (FILES.replace("tier: frontend", "tier: 1"), &["--all"], "the Deployment web: metadata.labels.tier"),
-        (FILES.replace("\"3\"", "$COUNT"), &["--all"], "the Deployment web: spec.replicas: \"$COUNT\" is no number"),
-        (FILES.replace("app: web", "version: 2"), &["--all"], "spec.selector.matchLabels.version: 2 is no text"),
+        (FILES.replace("\"3\"", "$COUNT"), &["--all"], "the Deployment web: spec.replicas: \"$COUNT\" is not a number"),
+        (FILES.replace("app: web", "version: 2"), &["--all"], "spec.selector.matchLabels.version: 2 is not a string"),
         (FILES.into(), &["--all", "--budget-workloads=herds.example.com"], "add the CRD herds.example.com"),
     ] {
         let (succeeded, output) = explain(&files, "12:00", arguments);
