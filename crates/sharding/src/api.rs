@@ -127,7 +127,7 @@ pub struct ShardStatus {
 
 impl Controller {
     /// The field that is wrong, and why.
-    pub(crate) fn mistake(&self) -> Option<(&'static str, &'static str)> {
+    pub(crate) fn validation_error(&self) -> Option<(&'static str, &'static str)> {
         let is_known = ["StatefulSet", "Deployment", "DaemonSet"].contains(&&*self.kind);
         let checks = [
             (self.api_group == "apps", "apiGroup", "only workloads can be sharded; write apps"),
@@ -135,12 +135,12 @@ impl Controller {
             (
                 holdfast_runtime::syntax::is_dns_subdomain(&self.name),
                 "name",
-                "is no object's name; give the workload's",
+                "is not a valid name; give the workload's",
             ),
             (
                 holdfast_runtime::syntax::is_dns_label(&self.namespace),
                 "namespace",
-                "is no namespace's name; give the workload's",
+                "is not a valid namespace; give the workload's",
             ),
         ];
         checks.into_iter().find(|(holds, ..)| !holds).map(|(_, field, message)| (field, message))
@@ -149,7 +149,7 @@ impl Controller {
 
 impl Spec {
     /// What makes the whole configuration unusable. Our CRD refuses it, but another installer's may not.
-    pub(crate) fn mistake(&self, name: &str) -> Option<(&'static str, &'static str)> {
+    pub(crate) fn validation_error(&self, name: &str) -> Option<(&'static str, &'static str)> {
         if name.len() > MAX_NAME_CHARS {
             return Some(("metadata.name", NAME_TOO_LONG));
         }
@@ -167,11 +167,11 @@ impl Spec {
 pub fn check(name: &str, spec: Value, findings: &mut Findings) {
     findings.object_name("metadata.name", name);
     let Some(spec) = findings.decode::<Spec>("spec", if spec.is_null() { json!({}) } else { spec }) else { return };
-    if let Some((field, message)) = spec.mistake(name) {
+    if let Some((field, message)) = spec.validation_error(name) {
         findings.refuse(field, message);
     }
     for (position, controller) in spec.controllers.iter().enumerate() {
-        if let Some((field, message)) = controller.mistake() {
+        if let Some((field, message)) = controller.validation_error() {
             findings.refuse(format!("spec.controllers[{position}].{field}"), message);
         }
     }
@@ -252,7 +252,7 @@ mod tests {
                 }
                 let read: ShardConfiguration =
                     serde_json::from_value(manifest.clone()).expect("the manager reads it too");
-                assert_eq!(read.spec.mistake(name), None);
+                assert_eq!(read.spec.validation_error(name), None);
                 let [owner, next] = [holdfast_shard::names::owner_label(name), holdfast_shard::names::next_label(name)];
                 Ok(json!({"metadata": {"labels": {owner: "0", next: "1"}}, "spec": read.spec}))
             },

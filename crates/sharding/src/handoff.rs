@@ -6,23 +6,22 @@ mod simulation;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::Index;
 use crate::api::SafeHandoff;
-use crate::placement::Standing;
+use crate::placement::{Index, ShardState};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Label {
     #[default]
     Absent,
     /// No consumer would match it: they compare text, so `01` is not `1`.
-    Garbled,
+    Invalid,
     Shard(Index),
 }
 
 impl Label {
     pub fn parse(text: Option<&String>) -> Self {
         let Some(text) = text else { return Self::Absent };
-        text.parse().ok().filter(|index: &Index| index.to_string() == *text).map_or(Self::Garbled, Self::Shard)
+        text.parse().ok().filter(|index: &Index| index.to_string() == *text).map_or(Self::Invalid, Self::Shard)
     }
 
     pub fn index(self) -> Option<Index> {
@@ -36,9 +35,9 @@ pub struct Labels {
     pub next: Label,
 }
 
-/// What it takes to get an object away from its owner, quickest first.
+/// How an object may be moved from its owner, quickest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exit {
+pub enum Transfer {
     Take,
     Ask,
     /// The owner cannot answer, and may still be working.
@@ -46,11 +45,11 @@ pub enum Exit {
 }
 
 /// The labels to write, if any.
-pub fn step(labels: Labels, target: Index, exit: impl FnOnce(Index) -> Exit) -> Option<Labels> {
-    let wanted = match labels.owner.index().filter(|owner| *owner != target).map(exit) {
-        None | Some(Exit::Take) => Labels { owner: Label::Shard(target), next: Label::Absent },
-        Some(Exit::Ask) => Labels { next: Label::Shard(target), ..labels },
-        Some(Exit::Wait) => labels,
+pub fn step(labels: Labels, target: Index, transfer: impl FnOnce(Index) -> Transfer) -> Option<Labels> {
+    let wanted = match labels.owner.index().filter(|owner| *owner != target).map(transfer) {
+        None | Some(Transfer::Take) => Labels { owner: Label::Shard(target), next: Label::Absent },
+        Some(Transfer::Ask) => Labels { next: Label::Shard(target), ..labels },
+        Some(Transfer::Wait) => labels,
     };
     (wanted != labels).then_some(wanted)
 }
@@ -76,8 +75,8 @@ pub struct Leases {
     /// Each Lease, or its absence, and since when it has been so.
     seen: BTreeMap<Index, (Option<Lease>, Instant)>,
     started: Instant,
-    /// Since when some shard has been live. When none is, the trouble is probably not theirs.
-    lively_since: Option<Instant>,
+    /// Since when some shard has been live. When none is, the API server is the likelier cause.
+    any_live_since: Option<Instant>,
     /// When each successful seizure was sent.
     seized: BTreeMap<Index, Instant>,
 }
@@ -85,7 +84,7 @@ pub struct Leases {
 impl Leases {
     pub fn new(settings: SafeHandoff, now: Instant) -> Self {
         let [duration, grace] = [settings.lease_seconds, settings.grace_seconds].map(|s| Duration::from_secs(s.into()));
-        Self { duration, grace, seen: BTreeMap::new(), started: now, lively_since: None, seized: BTreeMap::new() }
+        Self { duration, grace, seen: BTreeMap::new(), started: now, any_live_since: None, seized: BTreeMap::new() }
     }
 
     /// Takes in all the Leases that there are.
@@ -99,24 +98,24 @@ impl Leases {
         self.seen.extend(leases.into_iter().map(|(index, lease)| (index, (Some(lease), now))));
     }
 
-    pub fn survey(&mut self, count: Index, now: Instant) -> Vec<Standing> {
-        let is_lively = (0..count).any(|index| self.is_live(index, now));
-        self.lively_since = is_lively.then(|| self.lively_since.unwrap_or(now));
-        let standing = |index| match (self.is_live(index, now), self.is_forfeit(index, count, now)) {
-            (true, _) => Standing::Live,
-            (_, true) => Standing::Gone,
-            _ => Standing::Awaited,
+    pub fn shard_states(&mut self, count: Index, now: Instant) -> Vec<ShardState> {
+        let is_any_live = (0..count).any(|index| self.is_live(index, now));
+        self.any_live_since = is_any_live.then(|| self.any_live_since.unwrap_or(now));
+        let state = |index| match (self.is_live(index, now), self.is_given_up(index, count, now)) {
+            (true, _) => ShardState::Live,
+            (_, true) => ShardState::Gone,
+            _ => ShardState::Starting,
         };
-        (0..count).map(standing).collect()
+        (0..count).map(state).collect()
     }
 
-    pub fn exit(&self, owner: Index, now: Instant) -> Exit {
+    pub fn transfer(&self, owner: Index, now: Instant) -> Transfer {
         if self.seized_within(owner, self.duration * 2 / 3, now) {
-            Exit::Take
+            Transfer::Take
         } else if self.is_live(owner, now) {
-            Exit::Ask
+            Transfer::Ask
         } else {
-            Exit::Wait
+            Transfer::Wait
         }
     }
 
@@ -125,11 +124,11 @@ impl Leases {
     /// The write is conditional on [`version`](Self::version), which proves that the shard has not renewed. It keeps
     /// the shard from starting again while its objects are being taken, and is never released: it runs out.
     pub fn should_seize(&self, index: Index, count: Index, now: Instant) -> bool {
-        self.is_forfeit(index, count, now) && !self.seized_within(index, self.duration / 3, now)
+        self.is_given_up(index, count, now) && !self.seized_within(index, self.duration / 3, now)
     }
 
-    /// Whether the last seizure is too recent for a returning shard to have seen it run out and taken its place again.
-    pub fn is_owed_a_chance(&self, index: Index, now: Instant) -> bool {
+    /// Whether a returning shard has not yet had time to see the seized Lease expire and take it back.
+    pub fn was_seized_recently(&self, index: Index, now: Instant) -> bool {
         self.seized_within(index, self.duration * 3, now)
     }
 
@@ -149,14 +148,14 @@ impl Leases {
         matches!(self.lease(index), (Some(lease), since) if lease.holder == Holder::Shard && now < since + lease.duration)
     }
 
-    fn is_forfeit(&self, index: Index, count: Index, now: Instant) -> bool {
+    fn is_given_up(&self, index: Index, count: Index, now: Instant) -> bool {
         let (lease, since) = self.lease(index);
         match lease.map(|lease| lease.holder) {
             Some(Holder::Manager) => true,
             Some(Holder::Released) if index >= count => true,
             _ => {
                 let expiry = since + lease.map_or(self.duration, |lease| lease.duration);
-                self.lively_since.is_some_and(|lively| now >= expiry.max(lively) + self.grace)
+                self.any_live_since.is_some_and(|any_live| now >= expiry.max(any_live) + self.grace)
             }
         }
     }
@@ -168,28 +167,28 @@ impl Leases {
 
 #[cfg(test)]
 mod tests {
-    use super::Label::{Absent, Garbled, Shard};
-    use super::Standing::{Awaited, Gone, Live};
+    use super::Label::{Absent, Invalid, Shard};
+    use super::ShardState::{Gone, Live, Starting};
     use super::*;
 
     #[test]
     fn an_object_takes_the_shortest_way_that_its_owner_allows() {
-        for (case, (owner, next), exit, want) in [
-            ("new", (Absent, Absent), Exit::Wait, Some((Shard(1), Absent))),
-            ("garbled", (Garbled, Absent), Exit::Wait, Some((Shard(1), Absent))),
-            ("in place", (Shard(1), Absent), Exit::Take, None),
-            ("no longer asked for", (Shard(1), Shard(2)), Exit::Ask, Some((Shard(1), Absent))),
-            ("taken", (Shard(0), Shard(2)), Exit::Take, Some((Shard(1), Absent))),
-            ("asked for", (Shard(0), Absent), Exit::Ask, Some((Shard(0), Shard(1)))),
-            ("asked for already", (Shard(0), Shard(1)), Exit::Ask, None),
-            ("its owner is silent", (Shard(0), Absent), Exit::Wait, None),
+        for (case, (owner, next), transfer, want) in [
+            ("new", (Absent, Absent), Transfer::Wait, Some((Shard(1), Absent))),
+            ("garbled", (Invalid, Absent), Transfer::Wait, Some((Shard(1), Absent))),
+            ("in place", (Shard(1), Absent), Transfer::Take, None),
+            ("no longer asked for", (Shard(1), Shard(2)), Transfer::Ask, Some((Shard(1), Absent))),
+            ("taken", (Shard(0), Shard(2)), Transfer::Take, Some((Shard(1), Absent))),
+            ("asked for", (Shard(0), Absent), Transfer::Ask, Some((Shard(0), Shard(1)))),
+            ("asked for already", (Shard(0), Shard(1)), Transfer::Ask, None),
+            ("its owner is silent", (Shard(0), Absent), Transfer::Wait, None),
         ] {
             let want = want.map(|(owner, next)| Labels { owner, next });
-            assert_eq!(step(Labels { owner, next }, 1, |_| exit), want, "{case}");
+            assert_eq!(step(Labels { owner, next }, 1, |_| transfer), want, "{case}");
         }
         assert_eq!(
             ["1", "01", "+1", ""].map(|text| Label::parse(Some(&text.into()))),
-            [Shard(1), Garbled, Garbled, Garbled]
+            [Shard(1), Invalid, Invalid, Invalid]
         );
     }
 
@@ -205,13 +204,13 @@ mod tests {
         let mut at = |second: u64, renewed: u64| {
             let now = start + Duration::from_secs(second);
             leases.observe([(0, lease(renewed)), (1, lease(0))].into(), now);
-            leases.survey(2, now)
+            leases.shard_states(2, now)
         };
         assert_eq!(
             [at(0, 0), at(14, 14), at(59, 59), at(60, 60)],
-            [[Live, Live], [Live, Live], [Live, Awaited], [Live, Gone]]
+            [[Live, Live], [Live, Live], [Live, Starting], [Live, Gone]]
         );
         // An outage of the API server stops both, and then one is quicker to renew.
-        assert_eq!([at(200, 60), at(201, 201), at(246, 246)], [[Awaited, Awaited], [Live, Awaited], [Live, Gone]]);
+        assert_eq!([at(200, 60), at(201, 201), at(246, 246)], [[Starting, Starting], [Live, Starting], [Live, Gone]]);
     }
 }

@@ -12,10 +12,10 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::Instrument;
 
-use crate::Metrics;
 use crate::api::ShardConfiguration;
+use crate::metrics::Metrics;
 use crate::watch::snapshots;
-use crate::worker::{self, Live};
+use crate::worker::{self, Current};
 
 /// The original manager's. We set none, so that a deletion never waits for us.
 const OLD_FINALIZER: &str = "operator.k8s.appscode.com";
@@ -24,7 +24,7 @@ const RECHECK: Duration = Duration::from_secs(5);
 struct Running {
     /// The uid and generation that it was started for.
     revision: (Option<String>, Option<i64>),
-    live: watch::Sender<Live>,
+    current: watch::Sender<Current>,
     task: AbortHandle,
 }
 
@@ -32,11 +32,13 @@ struct Running {
 pub async fn run(client: Client, metrics: Metrics) {
     // Untyped, so that one configuration that does not parse cannot stop the others.
     let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<ShardConfiguration>(&()));
-    let mut feed = snapshots(api.clone(), Default::default(), parse);
-    let (mut workers, mut tasks, mut told) = (BTreeMap::<String, Running>::new(), JoinSet::new(), None);
+    let mut updates = snapshots(api.clone(), Default::default(), parse);
+    let mut workers = BTreeMap::<String, Running>::new();
+    let mut tasks = JoinSet::new();
+    let mut logged = None;
     loop {
         let configurations = tokio::select! {
-            Some(next) = feed.next() => next,
+            Some(next) = updates.next() => next,
             Some(ended) = tasks.join_next() => {
                 assert!(!ended.as_ref().is_err_and(tokio::task::JoinError::is_panic), "a worker failed: {ended:?}");
                 continue;
@@ -45,32 +47,34 @@ pub async fn run(client: Client, metrics: Metrics) {
         let configurations = match configurations {
             Ok(configurations) => configurations,
             Err(problem) => {
-                if told.replace(problem.clone()).as_ref() != Some(&problem) {
+                if logged.replace(problem.clone()).as_ref() != Some(&problem) {
                     tracing::warn!(problem = problem.message, "cannot watch the ShardConfigurations");
                 }
                 continue;
             }
         };
-        told = None;
-        workers.retain(|name, running| configurations.contains_key(name) || running.live.send(Live::Deleted).is_ok());
+        logged = None;
+        workers.retain(|name, running| {
+            configurations.contains_key(name) || running.current.send(Current::Deleted).is_ok()
+        });
         for (name, configuration) in configurations {
             let is_deleted = configuration.metadata.deletion_timestamp.is_some();
             let revision = (configuration.uid(), configuration.metadata.generation);
             let listed = configuration.status.iter().flat_map(|status| status.controllers.clone()).collect();
-            let live = if is_deleted { Live::Deleted } else { Live::Listing(listed) };
+            let current = if is_deleted { Current::Deleted } else { Current::Listed(listed) };
             if is_deleted && configuration.finalizers().iter().any(|finalizer| finalizer == OLD_FINALIZER) {
                 tasks.spawn(release(api.clone(), name.clone()));
             }
             if let Some(running) = workers.get(&name).filter(|running| running.revision == revision) {
-                running.live.send_replace(live);
+                running.current.send_replace(current);
                 continue;
             }
             workers.remove(&name).inspect(|outdated| outdated.task.abort());
-            let (live, receiver) = watch::channel(live);
+            let (current, receiver) = watch::channel(current);
             let span = tracing::info_span!("sharding", configuration = name);
             let task =
                 tasks.spawn(worker::run(client.clone(), configuration, receiver, metrics.clone()).instrument(span));
-            workers.insert(name, Running { revision, live, task });
+            workers.insert(name, Running { revision, current, task });
         }
     }
 }
@@ -110,7 +114,8 @@ pub async fn keep_configuration(client: Client, name: &str, kinds: &[ApiResource
         "metadata": {"name": name},
         "spec": {"controllers": [controller], "resources": resources, "safeHandoff": {}},
     }));
-    let (api, mut is_applied) = (Api::<ShardConfiguration>::all(client), false);
+    let api = Api::<ShardConfiguration>::all(client);
+    let mut is_applied = false;
     loop {
         if !is_applied || matches!(api.get_metadata_opt(name).deadline().await, Ok(None)) {
             let outcome =

@@ -10,13 +10,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::Index;
+/// A shard's position in `status.controllers[].pods`.
+pub type Index = u16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ShardState {
     Live,
     /// Starting or restarting: it keeps its keys, and gets no more while another shard is live.
-    Awaited,
+    Starting,
     /// Given up, like every index past the end.
     Gone,
 }
@@ -30,7 +31,7 @@ impl Key {
         Self(hash((namespace, value)))
     }
 
-    fn liking(self, shard: Index) -> u64 {
+    fn score(self, shard: Index) -> u64 {
         hash((self.0, shard))
     }
 }
@@ -46,7 +47,7 @@ pub struct Placement {
     keys: HashMap<Key, Entry>,
     /// Keys by shard. No entry is zero.
     loads: BTreeMap<Index, usize>,
-    homeless: Vec<Key>,
+    unassigned: Vec<Key>,
 }
 
 #[derive(Default)]
@@ -54,7 +55,7 @@ struct Entry {
     shard: Option<Index>,
     objects: u32,
     /// Its shard comes from one label, which another object's may overrule.
-    presumed: bool,
+    provisional: bool,
 }
 
 impl Placement {
@@ -65,16 +66,16 @@ impl Placement {
         match (entry.shard, labelled) {
             (None, Some(_)) => {
                 self.assign(key, labelled);
-                self.keys.entry(key).and_modify(|entry| entry.presumed = true);
+                self.keys.entry(key).and_modify(|entry| entry.provisional = true);
             }
-            (None, None) if entry.objects == 1 => self.homeless.push(key),
+            (None, None) if entry.objects == 1 => self.unassigned.push(key),
             _ => {}
         }
     }
 
     /// Settles the shard of a key that has merely been added.
     pub fn confirm(&mut self, key: Key, shard: Index) {
-        if self.keys.get(&key).is_some_and(|entry| entry.presumed) {
+        if self.keys.get(&key).is_some_and(|entry| entry.provisional) {
             self.assign(key, Some(shard));
         }
     }
@@ -93,34 +94,35 @@ impl Placement {
     }
 
     /// Finds a shard for each key that has none, or one that is gone. Returns whether there were any of the latter.
-    pub fn place(&mut self, shards: &[Standing]) -> bool {
-        let is_gone = |shard: Index| shards.get(usize::from(shard)).is_none_or(|standing| *standing == Standing::Gone);
+    pub fn place(&mut self, shards: &[ShardState]) -> bool {
+        let is_gone = |shard: Index| shards.get(usize::from(shard)).is_none_or(|state| *state == ShardState::Gone);
         let evicts = self.loads.keys().any(|shard| is_gone(*shard));
-        if !evicts && self.homeless.is_empty() {
+        if !evicts && self.unassigned.is_empty() {
             return false;
         }
-        let mut choices = [Standing::Live, Standing::Awaited].into_iter().map(|standing| having(shards, standing));
-        let Some(takers) = choices.find(|takers| !takers.is_empty()) else { return false };
-        let mut homeless = std::mem::take(&mut self.homeless);
-        homeless.retain(|key| self.keys.get(key).is_some_and(|entry| entry.shard.is_none()));
+        let mut choices = [ShardState::Live, ShardState::Starting].into_iter().map(|state| in_state(shards, state));
+        let Some(targets) = choices.find(|targets| !targets.is_empty()) else { return false };
+        let mut unassigned = std::mem::take(&mut self.unassigned);
+        unassigned.retain(|key| self.keys.get(key).is_some_and(|entry| entry.shard.is_none()));
         if evicts {
-            homeless.extend(self.keys.iter().filter(|(_, entry)| entry.shard.is_some_and(is_gone)).map(|(key, _)| key));
+            unassigned
+                .extend(self.keys.iter().filter(|(_, entry)| entry.shard.is_some_and(is_gone)).map(|(key, _)| key));
         }
-        homeless.sort_unstable();
-        homeless.dedup();
-        let mean = (takers.iter().map(|shard| self.load(*shard)).sum::<usize>() + homeless.len()) / takers.len();
-        for key in homeless {
+        unassigned.sort_unstable();
+        unassigned.dedup();
+        let mean = (targets.iter().map(|shard| self.load(*shard)).sum::<usize>() + unassigned.len()) / targets.len();
+        for key in unassigned {
             // Filling up to the mean, and no further, means that adding a key never forces another to move.
-            let rank = |shard: &Index| (Reverse((self.load(*shard) + 1).max(mean)), key.liking(*shard));
-            self.assign(key, takers.iter().copied().max_by_key(rank));
+            let rank = |shard: &Index| (Reverse((self.load(*shard) + 1).max(mean)), key.score(*shard));
+            self.assign(key, targets.iter().copied().max_by_key(rank));
         }
         evicts
     }
 
     /// Evens out the live shards if one is outside the bounds. Returns whether any key moved.
-    pub fn balance(&mut self, shards: &[Standing]) -> bool {
-        let mut live = having(shards, Standing::Live);
-        if live.is_empty() || self.is_within_bounds(&live, &having(shards, Standing::Awaited)) {
+    pub fn balance(&mut self, shards: &[ShardState]) -> bool {
+        let mut live = in_state(shards, ShardState::Live);
+        if live.is_empty() || self.is_within_bounds(&live, &in_state(shards, ShardState::Starting)) {
             return false;
         }
         // The fullest keep the remainder, which saves a move each.
@@ -130,33 +132,33 @@ impl Placement {
         let quotas: BTreeMap<_, _> =
             live.iter().enumerate().map(|(position, shard)| (*shard, quota(position))).collect();
         let is_over = |this: &Self, shard: Index| quotas.get(&shard).is_some_and(|quota| this.load(shard) > *quota);
-        let mut takers: Vec<Index> = live.iter().copied().filter(|shard| self.load(*shard) < quotas[shard]).collect();
-        if takers.is_empty() {
+        let mut targets: Vec<Index> = live.iter().copied().filter(|shard| self.load(*shard) < quotas[shard]).collect();
+        if targets.is_empty() {
             return false;
         }
-        let favourite = |key: Key, takers: &[Index]| takers.iter().copied().max_by_key(|shard| key.liking(*shard));
-        // Those go first that like a taker best, compared with where they are.
-        let mut leavers: Vec<_> = (self.keys.iter())
+        let preferred = |key: Key, targets: &[Index]| targets.iter().copied().max_by_key(|shard| key.score(*shard));
+        // The keys that lose the least score by moving go first.
+        let mut candidates: Vec<_> = (self.keys.iter())
             .filter_map(|(key, entry)| {
                 let from = entry.shard.filter(|shard| is_over(self, *shard))?;
-                let regret = (key.liking(from) >> 1) as i64 - (key.liking(favourite(*key, &takers)?) >> 1) as i64;
-                Some((regret, *key, from))
+                let score_loss = (key.score(from) >> 1) as i64 - (key.score(preferred(*key, &targets)?) >> 1) as i64;
+                Some((score_loss, *key, from))
             })
             .collect();
-        leavers.sort_unstable();
-        for (_, key, from) in leavers {
+        candidates.sort_unstable();
+        for (_, key, from) in candidates {
             if is_over(self, from) {
-                self.assign(key, favourite(key, &takers));
-                takers.retain(|shard| self.load(*shard) < quotas[shard]);
+                self.assign(key, preferred(key, &targets));
+                targets.retain(|shard| self.load(*shard) < quotas[shard]);
             }
         }
         true
     }
 
-    /// An awaited shard with no keys may be new or restarting. Each bound takes the reading that moves nothing.
-    fn is_within_bounds(&self, live: &[Index], awaited: &[Index]) -> bool {
-        let loaded = live.len() + awaited.iter().filter(|shard| self.load(**shard) > 0).count();
-        let least = self.keys.len() * 9 / (10 * (live.len() + awaited.len()));
+    /// A starting shard with no keys may be new or restarting. Each bound takes the reading that moves nothing.
+    fn is_within_bounds(&self, live: &[Index], starting: &[Index]) -> bool {
+        let loaded = live.len() + starting.iter().filter(|shard| self.load(**shard) > 0).count();
+        let least = self.keys.len() * 9 / (10 * (live.len() + starting.len()));
         let most = (self.keys.len() * 11).div_ceil(10 * loaded);
         live.iter().all(|shard| (least..=most).contains(&self.load(*shard)))
     }
@@ -167,7 +169,7 @@ impl Placement {
 
     fn assign(&mut self, key: Key, shard: Option<Index>) {
         let Some(entry) = self.keys.get_mut(&key) else { return };
-        entry.presumed = false;
+        entry.provisional = false;
         if let Some(old) = std::mem::replace(&mut entry.shard, shard) {
             match self.load(old) {
                 0 | 1 => self.loads.remove(&old),
@@ -180,6 +182,6 @@ impl Placement {
     }
 }
 
-fn having(shards: &[Standing], wanted: Standing) -> Vec<Index> {
-    (0..).zip(shards).filter(|(_, standing)| **standing == wanted).map(|(index, _)| index).collect()
+fn in_state(shards: &[ShardState], wanted: ShardState) -> Vec<Index> {
+    (0..).zip(shards).filter(|(_, state)| **state == wanted).map(|(index, _)| index).collect()
 }

@@ -1,4 +1,4 @@
-//! What the status says.
+//! Builds a configuration's status.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,12 @@ use holdfast_runtime::Conditions;
 use jiff::Timestamp;
 
 use crate::api::{Allocation, ShardStatus, Status};
-use crate::placement::Standing;
-use crate::{Index, Problem};
+use crate::placement::{Index, ShardState};
+use crate::problem::Problem;
+use crate::reason;
 
-pub const INVALID: &str = "InvalidSpec";
+// Condition types.
+pub const INVALID_SPEC: &str = "InvalidSpec";
 pub const CONTROLLER_UNAVAILABLE: &str = "ControllerUnavailable";
 pub const RESOURCE_UNAVAILABLE: &str = "ResourceUnavailable";
 pub const KEY_MISSING: &str = "KeyMissing";
@@ -19,7 +21,7 @@ const NO_LIVE_OWNER: &str = "NoLiveOwner";
 #[derive(Default)]
 pub struct Report {
     pub controllers: Vec<Allocation>,
-    pub shards: Vec<Standing>,
+    pub shards: Vec<ShardState>,
     pub by_owner: BTreeMap<Option<Index>, u32>,
     pub moving: u32,
     /// Whether the first listings are still coming in.
@@ -30,10 +32,10 @@ pub struct Report {
 
 impl Report {
     pub fn status(self, previous: &Status, generation: i64, now: Timestamp) -> Status {
-        let (by_owner, moving) = (self.by_owner, self.moving);
-        let shard = |(index, standing): (Index, &Standing)| ShardStatus {
+        let Self { by_owner, moving, .. } = self;
+        let shard = |(index, state): (Index, &ShardState)| ShardStatus {
             index: index.into(),
-            live: *standing == Standing::Live,
+            live: *state == ShardState::Live,
             objects: by_owner.get(&Some(index)).copied().unwrap_or_default(),
         };
         let shards: Vec<_> = (0..).zip(&self.shards).map(shard).collect();
@@ -44,16 +46,18 @@ impl Report {
         );
         let (phase, reason, message) = match self.problems.first() {
             Some((_, problem)) => ("Failed", problem.reason, problem.message.clone()),
-            None if self.loading => ("Pending", "Listing", "the objects are being listed".into()),
-            None if unowned > 0 => ("Pending", NO_LIVE_OWNER, orphans.clone()),
-            None if moving > 0 => ("Pending", "Moving", format!("objects on their way to another shard: {moving}")),
-            None => ("Current", "Settled", "every object is with its shard".into()),
+            None if self.loading => ("Pending", reason::LISTING, "the objects are being listed".into()),
+            None if unowned > 0 => ("Pending", reason::NO_LIVE_OWNER, orphans.clone()),
+            None if moving > 0 => {
+                ("Pending", reason::MOVING, format!("objects on their way to another shard: {moving}"))
+            }
+            None => ("Current", reason::SETTLED, "every object is with its shard".into()),
         };
         let mut conditions = Conditions::new(&previous.conditions, Some(generation), now);
         for (kind, during) in [("Ready", "Current"), ("Reconciling", "Pending"), ("Stalled", "Failed")] {
             conditions.set(kind, phase == during, reason, &message);
         }
-        for kind in [INVALID, CONTROLLER_UNAVAILABLE, RESOURCE_UNAVAILABLE, KEY_MISSING, WRITE_FAILED] {
+        for kind in [INVALID_SPEC, CONTROLLER_UNAVAILABLE, RESOURCE_UNAVAILABLE, KEY_MISSING, WRITE_FAILED] {
             let problems: Vec<_> = self.problems.iter().filter(|it| it.0 == kind).map(|(_, problem)| problem).collect();
             if let Some(first) = problems.first() {
                 let messages: Vec<_> = problems.iter().map(|problem| &*problem.message).collect();
@@ -61,7 +65,7 @@ impl Report {
             }
         }
         if unowned > 0 {
-            conditions.set(NO_LIVE_OWNER, true, NO_LIVE_OWNER, &orphans);
+            conditions.set(NO_LIVE_OWNER, true, reason::NO_LIVE_OWNER, &orphans);
         }
         Status {
             observed_generation: generation,

@@ -13,7 +13,7 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use tokio::time::{sleep, timeout};
 
-use crate::Problem;
+use crate::problem::Problem;
 
 /// A page is held whole before it is trimmed, so its size sets the peak of memory.
 const PAGE_SIZE: u32 = 500;
@@ -21,13 +21,13 @@ const PAGE_SIZE: u32 = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(3);
 
-pub type Feed<T> = BoxStream<'static, Result<T, Problem>>;
+pub type Updates<T> = BoxStream<'static, Result<T, Problem>>;
 
 /// After a problem it lists anew, so the end of a listing says that the problem is over.
-pub fn events<K: Watched>(api: Api<K>, config: watcher::Config) -> Feed<Event<K>> {
+pub fn events<K: Watched>(api: Api<K>, config: watcher::Config) -> Updates<Event<K>> {
     let start = move || watcher::watcher(api.clone(), config.clone().page_size(PAGE_SIZE)).boxed();
     let state = (start(), start, true, Duration::ZERO);
-    let feed = stream::unfold(state, |(mut events, start, listing, pause)| async move {
+    let updates = stream::unfold(state, |(mut events, start, listing, pause)| async move {
         if !pause.is_zero() {
             sleep(pause).await;
         }
@@ -48,7 +48,7 @@ pub fn events<K: Watched>(api: Api<K>, config: watcher::Config) -> Feed<Event<K>
         };
         Some((Err(problem.into()), (start(), start, true, RETRY)))
     });
-    feed.boxed()
+    updates.boxed()
 }
 
 /// All of a small set of objects, trimmed and by name, after each change.
@@ -56,10 +56,10 @@ pub fn snapshots<K: Watched, T: Clone + Send + 'static>(
     api: Api<K>,
     config: watcher::Config,
     trim: impl Fn(K) -> Option<T> + Send + 'static,
-) -> Feed<BTreeMap<String, T>> {
+) -> Updates<BTreeMap<String, T>> {
     let mut all = BTreeMap::new();
-    let mut absorb = move |event: Event<K>| {
-        let is_whole = !matches!(event, Event::Init | Event::InitApply(_));
+    let mut receive = move |event: Event<K>| {
+        let is_complete = !matches!(event, Event::Init | Event::InitApply(_));
         match event {
             Event::Init => all.clear(),
             Event::InitApply(object) | Event::Apply(object) => {
@@ -70,7 +70,7 @@ pub fn snapshots<K: Watched, T: Clone + Send + 'static>(
             Event::Delete(object) => drop(all.remove(&object.name_any())),
             Event::InitDone => {}
         }
-        is_whole.then(|| all.clone())
+        is_complete.then(|| all.clone())
     };
-    events(api, config).filter_map(move |event| std::future::ready(event.map(&mut absorb).transpose())).boxed()
+    events(api, config).filter_map(move |event| std::future::ready(event.map(&mut receive).transpose())).boxed()
 }

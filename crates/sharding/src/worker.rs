@@ -1,6 +1,6 @@
 //! Serves one generation of one configuration: takes in what the watches say, and makes the writes that follow.
 
-mod view;
+mod cluster_state;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -14,43 +14,49 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::MissedTickBehavior;
 
-use self::view::View;
+use self::cluster_state::ClusterState;
 use crate::api::{Allocation, ShardConfiguration, Status};
-use crate::handoff::{Exit, Labels, step};
-use crate::ledger::{Outcome, Write};
+use crate::handoff::{Labels, Transfer, step};
 use crate::metrics::{Metrics, Series};
-use crate::placement::Standing;
-use crate::status::{INVALID, Report};
-use crate::{Index, Problem};
+use crate::placement::{Index, ShardState};
+use crate::problem::Problem;
+use crate::reason;
+use crate::status::{INVALID_SPEC, Report};
+use crate::tracker::{Outcome, Write};
 
-const CONCURRENCY: usize = 16;
+/// Calls in flight. Enough that the API server has work while this thread is busy with the watch's events.
+const CONCURRENCY: usize = 64;
+/// With safe hand-off, this bounds the writes that a frozen manager can deliver late.
+const SAFE_HANDOFF_CONCURRENCY: usize = 16;
+/// Refused objects of each kind that are tried again in one `WRITE_INTERVAL`.
+const RETRIES: usize = 4;
 /// For what changes with time alone, and for what is too costly to do after every event.
 const TICK: Duration = Duration::from_millis(500);
 /// Between two writes of the status that change no list of pods, and between two retries.
-const CALM: Duration = Duration::from_secs(2);
+const WRITE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The configuration as the API server has it now.
-pub enum Live {
-    Listing(Vec<Allocation>),
+pub enum Current {
+    Listed(Vec<Allocation>),
     Deleted,
 }
 
 enum Done {
     Label(Write, Outcome),
-    Seizure(Index, Instant, Result<()>),
+    Seize(Index, Instant, Result<()>),
     Status(Status, Result<()>),
 }
 
 struct Worker {
     client: Client,
     configuration: ShardConfiguration,
-    view: View,
-    shards: Vec<Standing>,
+    cluster: ClusterState,
+    shards: Vec<ShardState>,
     series: Series,
     calls: FuturesUnordered<BoxFuture<'static, Done>>,
     seizing: Vec<Index>,
     /// What each shard's Lease allowed when its objects were last looked at.
-    exits: BTreeMap<Index, Exit>,
+    transfers: BTreeMap<Index, Transfer>,
     /// What was last written, which an older CRD may have pruned. None if it has to be written again.
     published: Option<Status>,
     latest: Status,
@@ -59,17 +65,22 @@ struct Worker {
     last_retry: Instant,
 }
 
-pub async fn run(client: Client, configuration: ShardConfiguration, mut live: watch::Receiver<Live>, metrics: Metrics) {
-    if let Some((field, message)) = configuration.spec.mistake(&configuration.name_any()) {
-        return refuse(&client, &configuration, Problem::new(INVALID, message).about(field)).await;
+pub async fn run(
+    client: Client,
+    configuration: ShardConfiguration,
+    mut current: watch::Receiver<Current>,
+    metrics: Metrics,
+) {
+    if let Some((field, message)) = configuration.spec.validation_error(&configuration.name_any()) {
+        return refuse(&client, &configuration, Problem::new(reason::INVALID_SPEC, message).about(field)).await;
     }
     let mut worker = Worker {
-        view: View::new(&client, &configuration),
+        cluster: ClusterState::new(&client, &configuration),
         shards: Vec::new(),
         series: metrics.of(&configuration.name_any()),
         calls: FuturesUnordered::new(),
         seizing: Vec::new(),
-        exits: BTreeMap::new(),
+        transfers: BTreeMap::new(),
         published: configuration.status.clone(),
         latest: configuration.status.clone().unwrap_or_default(),
         publishing: false,
@@ -80,21 +91,21 @@ pub async fn run(client: Client, configuration: ShardConfiguration, mut live: wa
     };
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    while !matches!(*live.borrow(), Live::Deleted) {
-        let survey = tokio::select! {
-            concerns_shards = worker.view.absorb() => concerns_shards,
+    while !matches!(*current.borrow(), Current::Deleted) {
+        let shards_may_have_changed = tokio::select! {
+            changed = worker.cluster.receive() => changed,
             Some(done) = worker.calls.next() => worker.finish(done),
             _ = ticks.tick() => true,
-            Ok(()) = live.changed() => {
+            Ok(()) = current.changed() => {
                 // Consumers depend on the lists, so they are put back if somebody changes them.
-                if let Live::Listing(listed) = &*live.borrow() {
+                if let Current::Listed(listed) = &*current.borrow() {
                     worker.published.take_if(|published| published.controllers != *listed);
                 }
                 false
             }
         };
-        if survey {
-            worker.survey(Instant::now());
+        if shards_may_have_changed {
+            worker.reconcile_shards(Instant::now());
         }
         worker.label();
     }
@@ -102,64 +113,66 @@ pub async fn run(client: Client, configuration: ShardConfiguration, mut live: wa
 }
 
 impl Worker {
-    fn survey(&mut self, now: Instant) {
-        if !self.view.knows_controllers() {
+    fn reconcile_shards(&mut self, now: Instant) {
+        if !self.cluster.knows_controllers() {
             return;
         }
-        let shards = self.view.shards(now);
+        let shards = self.cluster.shards(now);
         let changed = shards != self.shards;
         if changed {
             tracing::info!(?shards, "the shards changed");
             self.shards = shards;
         }
-        if self.view.is_loaded() {
+        if self.cluster.is_loaded() {
             // Half a listing would look unbalanced.
-            let is_whole = !self.view.is_listing();
-            let placement = &mut self.view.ledger.placement;
-            let moved = placement.place(&self.shards) | (is_whole && placement.balance(&self.shards));
-            if changed || moved || self.has_new_exit(now) {
-                self.exits.clear();
-                self.view.ledger.review(false);
+            let is_complete = !self.cluster.is_listing();
+            let placement = &mut self.cluster.tracker.placement;
+            let moved = placement.place(&self.shards) | (is_complete && placement.balance(&self.shards));
+            if changed || moved || self.has_new_transfer(now) {
+                self.transfers.clear();
+                self.cluster.tracker.requeue(false);
             }
             self.seize(now);
         }
-        if now >= self.last_retry + CALM {
+        if now >= self.last_retry + WRITE_INTERVAL {
             self.last_retry = now;
-            self.view.ledger.retry(CONCURRENCY / 4);
+            self.cluster.tracker.retry(RETRIES);
         }
         self.publish(now);
     }
 
-    fn has_new_exit(&self, now: Instant) -> bool {
-        let Some((leases, _)) = &self.view.leases else { return false };
-        self.exits.iter().any(|(owner, exit)| leases.exit(*owner, now) != *exit)
+    fn has_new_transfer(&self, now: Instant) -> bool {
+        let Some((leases, _)) = &self.cluster.leases else { return false };
+        self.transfers.iter().any(|(owner, transfer)| leases.transfer(*owner, now) != *transfer)
     }
 
     fn seize(&mut self, now: Instant) {
-        let Some((leases, api)) = self.view.leases.as_ref().filter(|_| !self.shards.is_empty()) else { return };
-        let census = self.view.ledger.census();
-        for index in census.sources() {
+        let Some((leases, api)) = self.cluster.leases.as_ref().filter(|_| !self.shards.is_empty()) else { return };
+        let counts = self.cluster.tracker.counts();
+        for index in counts.sources() {
             let is_due = leases.should_seize(index, self.shards.len() as Index, now);
-            let is_put_off = census.is_stuck(index) && leases.is_owed_a_chance(index, now);
-            if is_due && !is_put_off && !self.seizing.contains(&index) {
+            let is_postponed = counts.is_stuck(index) && leases.was_seized_recently(index, now);
+            if is_due && !is_postponed && !self.seizing.contains(&index) {
                 self.seizing.push(index);
-                let (api, version) = (api.clone(), leases.version(index).map(String::from));
-                self.calls.push(async move { Done::Seizure(index, now, api.seize(index, version).await) }.boxed());
+                let api = api.clone();
+                let version = leases.version(index).map(String::from);
+                self.calls.push(async move { Done::Seize(index, now, api.seize(index, version).await) }.boxed());
             }
         }
     }
 
     fn publish(&mut self, now: Instant) {
         let generation = self.configuration.metadata.generation.unwrap_or_default();
-        self.latest = self.view.report(&self.shards).status(&self.latest, generation, jiff::Timestamp::now());
+        self.latest = self.cluster.report(&self.shards).status(&self.latest, generation, jiff::Timestamp::now());
         self.series.show(&self.latest);
         let is_urgent = self.published.is_some() && !self.has_published_pods();
-        let is_due = is_urgent || self.last_publication.is_none_or(|last| now >= last + CALM);
+        let is_due = is_urgent || self.last_publication.is_none_or(|last| now >= last + WRITE_INTERVAL);
         // A manager that has just started has nothing to add to its predecessor's figures.
-        let is_news = self.view.is_loaded() || !self.has_published_pods();
-        if is_due && is_news && !self.publishing && self.published.as_ref() != Some(&self.latest) {
+        let has_changes = self.cluster.is_loaded() || !self.has_published_pods();
+        if is_due && has_changes && !self.publishing && self.published.as_ref() != Some(&self.latest) {
             (self.publishing, self.last_publication) = (true, Some(now));
-            let (call, status) = (write_status(&self.client, &self.configuration, &self.latest), self.latest.clone());
+            let status = self.latest.clone();
+            let call = write_status(&self.client, &self.configuration, &status);
             self.calls.push(async move { Done::Status(status, call.await) }.boxed());
         }
     }
@@ -168,31 +181,33 @@ impl Worker {
         self.published.as_ref().is_some_and(|published| published.controllers == self.latest.controllers)
     }
 
-    /// A label means nothing until the status says whose it is, so the status comes first.
+    /// Starts label writes. The status must list the pods first, because a label is a position in that list.
     fn label(&mut self) {
-        if self.shards.is_empty() || !self.view.is_loaded() || !self.has_published_pods() {
+        if self.shards.is_empty() || !self.cluster.is_loaded() || !self.has_published_pods() {
             return;
         }
-        let View { ledger, kinds, leases, .. } = &mut self.view;
-        if ledger.placement.place(&self.shards) {
-            ledger.review(false);
+        let ClusterState { tracker, kinds, leases, .. } = &mut self.cluster;
+        if tracker.placement.place(&self.shards) {
+            tracker.requeue(false);
         }
-        let (now, name) = (Instant::now(), self.configuration.metadata.name.as_deref().unwrap_or_default());
+        let now = Instant::now();
+        let name = self.configuration.metadata.name.as_deref().unwrap_or_default();
         let mut decide = |kind, labels, target: Option<Index>| {
             step(labels, target?, |owner| match &*leases {
                 Some((leases, _)) => {
-                    let exit = leases.exit(owner, now);
+                    let transfer = leases.transfer(owner, now);
                     // An object that has been left waiting needs another look, whatever later ones were allowed.
-                    let noted = self.exits.entry(owner).or_insert(exit);
-                    *noted = exit.max(*noted);
-                    exit
+                    let noted = self.transfers.entry(owner).or_insert(transfer);
+                    *noted = transfer.max(*noted);
+                    transfer
                 }
-                None if kinds[&kind].kind.cooperative && usize::from(owner) < self.shards.len() => Exit::Ask,
-                None => Exit::Take,
+                None if kinds[&kind].kind.cooperative && usize::from(owner) < self.shards.len() => Transfer::Ask,
+                None => Transfer::Take,
             })
         };
-        while self.calls.len() < CONCURRENCY
-            && let Some(write) = ledger.next_write(&mut decide)
+        let concurrency = if leases.is_some() { SAFE_HANDOFF_CONCURRENCY } else { CONCURRENCY };
+        while self.calls.len() < concurrency
+            && let Some(write) = tracker.next_write(&mut decide)
         {
             // Where only the manager writes these labels, a busy object need not cost a second try.
             let kind = &kinds[&write.id.kind].kind;
@@ -201,13 +216,13 @@ impl Worker {
         }
     }
 
-    /// Returns whether to survey the shards at once.
+    /// Returns whether to reconcile the shards at once.
     fn finish(&mut self, done: Done) -> bool {
         match done {
-            Done::Label(write, outcome) => self.view.ledger.finish(write, outcome),
-            Done::Seizure(index, sent, outcome) => {
+            Done::Label(write, outcome) => self.cluster.tracker.finish(write, outcome),
+            Done::Seize(index, sent, outcome) => {
                 self.seizing.retain(|other| *other != index);
-                match (outcome, &mut self.view.leases) {
+                match (outcome, &mut self.cluster.leases) {
                     (Ok(()), Some((leases, _))) => {
                         tracing::info!(shard = index, "holding a shard's Lease while its objects are moved");
                         leases.seized(index, sent);
@@ -231,23 +246,24 @@ impl Worker {
         drop(self.series);
         while let Some(done) = self.calls.next().await {
             if let Done::Label(write, outcome) = done {
-                self.view.ledger.finish(write, outcome);
+                self.cluster.tracker.finish(write, outcome);
             }
         }
         // By then every shard has stopped, so that a new configuration of this name can start afresh.
-        let seconds = self.view.leases.as_ref().map_or(0, |(_, api)| api.seconds);
+        let seconds = self.cluster.leases.as_ref().map_or(0, |(_, api)| api.seconds);
         let stopped = tokio::time::Instant::now() + Duration::from_secs(seconds.into());
-        while tokio::time::timeout_at(stopped, self.view.absorb()).await.is_ok()
+        while tokio::time::timeout_at(stopped, self.cluster.receive()).await.is_ok()
             && tokio::time::Instant::now() < stopped
         {}
-        while !self.view.is_loaded() {
-            self.view.absorb().await;
+        while !self.cluster.is_loaded() {
+            self.cluster.receive().await;
         }
-        let (View { mut ledger, kinds, leases, .. }, name) = (self.view, self.configuration.name_any());
-        ledger.retry(usize::MAX);
-        ledger.review(true);
+        let ClusterState { mut tracker, kinds, leases, .. } = self.cluster;
+        let name = self.configuration.name_any();
+        tracker.retry(usize::MAX);
+        tracker.requeue(true);
         let clear = |_, labels, _| (labels != Labels::default()).then(Labels::default);
-        let calls = std::iter::from_fn(|| ledger.next_write(clear))
+        let calls = std::iter::from_fn(|| tracker.next_write(clear))
             .map(|write| kinds[&write.id.kind].kind.label(self.client.clone(), &name, &write, false));
         let mut outcomes = futures::stream::iter(calls).buffer_unordered(CONCURRENCY);
         let mut left = 0;
@@ -265,14 +281,17 @@ impl Worker {
 
 async fn refuse(client: &Client, configuration: &ShardConfiguration, problem: Problem) {
     let previous = configuration.status.clone().unwrap_or_default();
-    let report =
-        Report { controllers: previous.controllers.clone(), problems: vec![(INVALID, problem)], ..Report::default() };
+    let report = Report {
+        controllers: previous.controllers.clone(),
+        problems: vec![(INVALID_SPEC, problem)],
+        ..Report::default()
+    };
     let status =
         report.status(&previous, configuration.metadata.generation.unwrap_or_default(), jiff::Timestamp::now());
     while status != previous
         && write_status(client, configuration, &status).await.is_err_and(|error| !error.is_not_found())
     {
-        tokio::time::sleep(CALM).await;
+        tokio::time::sleep(WRITE_INTERVAL).await;
     }
 }
 
@@ -281,7 +300,8 @@ fn write_status(
     configuration: &ShardConfiguration,
     status: &Status,
 ) -> BoxFuture<'static, Result<()>> {
-    let (api, name) = (Api::<ShardConfiguration>::all(client.clone()), configuration.name_any());
+    let api = Api::<ShardConfiguration>::all(client.clone());
+    let name = configuration.name_any();
     let patch = json!([
         {"op": "test", "path": "/metadata/uid", "value": configuration.uid()},
         {"op": "add", "path": "/status", "value": status},

@@ -122,7 +122,7 @@ impl Manager {
     /// Returns the writes that it sends.
     fn step(&mut self, store: &mut Store, count: Index, safe: bool, now: Instant) -> Vec<(usize, u64, Labels)> {
         self.leases.observe(self.view.leases.clone(), now);
-        let shards = self.leases.survey(count, now);
+        let shards = self.leases.shard_states(count, now);
         self.placement.place(&shards);
         self.placement.balance(&shards);
         let mut writes = Vec::new();
@@ -134,8 +134,8 @@ impl Manager {
             {
                 self.leases.seized(owner, now);
             }
-            let exit = |owner| if safe { self.leases.exit(owner, now) } else { Exit::Take };
-            writes.extend(step(labels, target, exit).map(|labels| (object, version, labels)));
+            let transfer = |owner| if safe { self.leases.transfer(owner, now) } else { Transfer::Take };
+            writes.extend(step(labels, target, transfer).map(|labels| (object, version, labels)));
         }
         writes
     }

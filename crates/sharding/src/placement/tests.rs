@@ -1,12 +1,12 @@
 use fastrand::Rng;
 
-use super::Standing::{Awaited, Live};
+use super::ShardState::{Live, Starting};
 use super::*;
 
 type Labels = BTreeMap<Key, Option<Index>>;
 
 /// What a manager that has just started makes of these labels.
-fn settle(labels: &Labels, shards: &[Standing]) -> Labels {
+fn settle(labels: &Labels, shards: &[ShardState]) -> Labels {
     let mut placement = Placement::default();
     labels.iter().for_each(|(key, label)| placement.add(*key, *label));
     placement.place(shards);
@@ -57,7 +57,7 @@ fn any_labels_are_brought_within_the_bounds_and_then_stay_through_restarts() {
         let scrambled = labels.keys().map(|key| (*key, Some(rng.u16(..count as Index + 1)))).collect();
         let settled = settle(&scrambled, &vec![Live; count]);
         assert_bounded(&settled, count);
-        let restarting: Vec<_> = (0..count).map(|_| if rng.bool() { Live } else { Awaited }).collect();
+        let restarting: Vec<_> = (0..count).map(|_| if rng.bool() { Live } else { Starting }).collect();
         assert_eq!(settle(&settled, &restarting), settled);
     });
 }
@@ -65,7 +65,7 @@ fn any_labels_are_brought_within_the_bounds_and_then_stay_through_restarts() {
 #[test]
 fn nothing_moves_to_a_shard_that_is_not_ready() {
     for_fleets(|_, mut labels, count| {
-        let (before, shards) = (labels.clone(), [vec![Live; count], vec![Awaited]].concat());
+        let (before, shards) = (labels.clone(), [vec![Live; count], vec![Starting]].concat());
         labels.insert(Key::new("demo", "new"), None);
         let after = settle(&labels, &shards);
         assert_eq!(moved(&before, &after), 0);
@@ -97,6 +97,6 @@ fn uneven_labels_within_the_bounds_are_taken_over_as_they_are() {
 fn most_keys_get_the_shard_that_they_rank_first() {
     let fresh = (0..10_000).map(|number| (Key::new("demo", &format!("db-{number}")), None)).collect();
     let labels = settle(&settle(&fresh, &[Live; 3]), &[Live; 4]);
-    let content = labels.iter().filter(|(key, label)| **label == (0..4).max_by_key(|shard| key.liking(*shard)));
+    let content = labels.iter().filter(|(key, label)| **label == (0..4).max_by_key(|shard| key.score(*shard)));
     assert!(content.count() > 9_500);
 }

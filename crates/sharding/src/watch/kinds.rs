@@ -13,14 +13,16 @@ use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Feed, events};
-use crate::Problem;
+use super::{Updates, events};
 use crate::api::Resources;
 use crate::handoff::{Label, Labels};
-use crate::ledger::{Id, KindId, Outcome, Sight, Write};
+use crate::object::{KindId, ObjectId, Observation};
 use crate::placement::Key;
+use crate::problem::Problem;
+use crate::reason;
+use crate::tracker::{Outcome, Write};
 
-/// Discovery cannot be watched, and asking it needs no rights on CRDs.
+/// Discovery cannot be watched, and asking it needs no RBAC on CRDs.
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,15 +38,15 @@ pub struct Served {
     pub missing: Option<Problem>,
 }
 
-pub fn discover(client: Client, group: String, entries: Vec<Resources>) -> Feed<Served> {
-    let feed = stream::unfold(Duration::ZERO, move |pause| {
+pub fn discover(client: Client, group: String, entries: Vec<Resources>) -> Updates<Served> {
+    let updates = stream::unfold(Duration::ZERO, move |pause| {
         let (client, group, entries) = (client.clone(), group.clone(), entries.clone());
         async move {
             tokio::time::sleep(pause).await;
             Some((resources_of(&client, &group).await.map(|found| select(found, &entries)), DISCOVERY_PERIOD))
         }
     });
-    feed.boxed()
+    updates.boxed()
 }
 
 async fn resources_of(client: &Client, group: &str) -> Result<Vec<ApiResource>, Problem> {
@@ -52,12 +54,12 @@ async fn resources_of(client: &Client, group: &str) -> Result<Vec<ApiResource>, 
         Ok(Ok(group)) => group,
         Ok(Err(kube::Error::Discovery(_))) => return Ok(Vec::new()),
         Ok(Err(error)) => return Err(Error::from(error).into()),
-        Err(_) => return Err(Problem::new("Unavailable", "its discovery does not answer; check its APIService")),
+        Err(_) => return Err(Problem::new(reason::UNAVAILABLE, "its discovery does not answer; check its APIService")),
     };
     let mut by_kind = BTreeMap::new();
     // The preferred version comes last, and so wins.
-    for (resource, abilities) in group.resources_by_stability().into_iter().chain(group.recommended_resources()) {
-        if [verbs::LIST, verbs::WATCH, verbs::PATCH].iter().all(|verb| abilities.supports_operation(verb)) {
+    for (resource, capabilities) in group.resources_by_stability().into_iter().chain(group.recommended_resources()) {
+        if [verbs::LIST, verbs::WATCH, verbs::PATCH].iter().all(|verb| capabilities.supports_operation(verb)) {
             by_kind.insert(resource.kind.clone(), resource);
         }
     }
@@ -69,7 +71,10 @@ fn select(found: Vec<ApiResource>, entries: &[Resources]) -> Served {
         |entry: &&Resources| found.iter().any(|resource| entry.kind.is_empty() || resource.kind == entry.kind);
     let missing = entries.iter().find(|entry| !is_found(entry)).map(|entry| {
         let what = if entry.kind.is_empty() { "no kind".to_owned() } else { format!("no kind {:?}", entry.kind) };
-        Problem::new("NotServed", format!("it serves {what} that can be labelled; install it, or check the spelling"))
+        Problem::new(
+            reason::NOT_SERVED,
+            format!("it serves {what} that can be labelled; install it, or check the spelling"),
+        )
     });
     let kinds = found.into_iter().filter_map(|resource| {
         let entry =
@@ -82,13 +87,13 @@ fn select(found: Vec<ApiResource>, entries: &[Resources]) -> Served {
 
 impl Kind {
     /// Reads only metadata, unless the key is elsewhere.
-    pub fn watch(&self, client: Client, kind: KindId, configuration: &str) -> Feed<Event<(Id, Sight)>> {
+    pub fn watch(&self, client: Client, kind: KindId, configuration: &str) -> Updates<Event<(ObjectId, Observation)>> {
         if self.key_paths.is_empty() {
             let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &self.resource);
-            return sights(api, kind, configuration, |object| Some(object.name_any()));
+            return observations(api, kind, configuration, |object| Some(object.name_any()));
         }
         let paths = self.key_paths.clone();
-        sights(Api::<DynamicObject>::all_with(client, &self.resource), kind, configuration, move |object| {
+        observations(Api::<DynamicObject>::all_with(client, &self.resource), kind, configuration, move |object| {
             let object = serde_json::to_value(object).ok()?;
             paths.iter().find_map(|path| text_at(&object, path))
         })
@@ -104,7 +109,8 @@ impl Kind {
     ) -> impl Future<Output = Outcome> + use<> {
         let (namespace, name) = write.id.path.split_once('/').unwrap_or_default();
         let text = |label: Label| label.index().map(|index| index.to_string());
-        let (owner, next) = (names::owner_label(configuration), names::next_label(configuration));
+        let owner = names::owner_label(configuration);
+        let next = names::next_label(configuration);
         let mut patch =
             json!({"metadata": {"labels": {&owner: text(write.labels.owner), &next: text(write.labels.next)}}});
         if conditional {
@@ -115,16 +121,17 @@ impl Kind {
         let request = Request::new(path).patch_metadata(name, &parameters, &Patch::Merge(patch));
         let sent = [(owner, write.labels.owner), (next, write.labels.next)];
         async move {
-            let call = async { client.request::<Answer>(request.map_err(kube::Error::BuildRequest)?).await };
+            let call = async { client.request::<PatchResponse>(request.map_err(kube::Error::BuildRequest)?).await };
             match call.deadline().await {
-                Ok(Answer { metadata })
+                Ok(PatchResponse { metadata })
                     if sent.iter().all(|(key, label)| Label::parse(metadata.labels.get(key)) == *label) =>
                 {
                     Outcome::Written { version: metadata.resource_version.parse().unwrap_or_default() }
                 }
-                Ok(_) => {
-                    Outcome::Refused(Problem::new("Undone", "a mutating webhook undid the label; exempt it there"))
-                }
+                Ok(_) => Outcome::Refused(Problem::new(
+                    reason::UNDONE,
+                    "a mutating webhook undid the label; exempt it there",
+                )),
                 Err(error) if error.is_conflict() || error.is_not_found() => Outcome::Stale,
                 Err(error) => Outcome::Refused(error.into()),
             }
@@ -133,7 +140,7 @@ impl Kind {
 }
 
 #[derive(serde::Deserialize)]
-struct Answer {
+struct PatchResponse {
     metadata: Versioned,
 }
 
@@ -145,30 +152,32 @@ struct Versioned {
     labels: BTreeMap<String, String>,
 }
 
-fn sights<K: Watched>(
+fn observations<K: Watched>(
     api: Api<K>,
     kind: KindId,
     configuration: &str,
     key_of: impl Fn(&K) -> Option<String> + Send + 'static,
-) -> Feed<Event<(Id, Sight)>> {
-    let (owner, next) = (names::owner_label(configuration), names::next_label(configuration));
-    let see = move |object: K| {
-        let (namespace, name, key) = (object.namespace().unwrap_or_default(), object.name_any(), key_of(&object));
-        let [owner, next] = [&owner, &next].map(|label| Label::parse(object.labels().get(label)));
-        let sight = Sight {
+) -> Updates<Event<(ObjectId, Observation)>> {
+    let keys = [names::owner_label(configuration), names::next_label(configuration)];
+    let observe = move |object: K| {
+        let namespace = object.namespace().unwrap_or_default();
+        let name = object.name_any();
+        let key = key_of(&object);
+        let [owner, next] = keys.each_ref().map(|label| Label::parse(object.labels().get(label)));
+        let observation = Observation {
             key: Key::new(&namespace, key.as_ref().unwrap_or(&name)),
             keyless: key.is_none(),
             version: object.resource_version().and_then(|version| version.parse().ok()).unwrap_or_default(),
             labels: Labels { owner, next },
         };
-        (Id { kind, path: format!("{namespace}/{name}").into() }, sight)
+        (ObjectId { kind, path: format!("{namespace}/{name}").into() }, observation)
     };
     let trim = move |event| match event {
         Event::Init => Event::Init,
-        Event::InitApply(object) => Event::InitApply(see(object)),
+        Event::InitApply(object) => Event::InitApply(observe(object)),
         Event::InitDone => Event::InitDone,
-        Event::Apply(object) => Event::Apply(see(object)),
-        Event::Delete(object) => Event::Delete(see(object)),
+        Event::Apply(object) => Event::Apply(observe(object)),
+        Event::Delete(object) => Event::Delete(observe(object)),
     };
     events(api, Config::default()).map_ok(trim).boxed()
 }

@@ -13,9 +13,9 @@ use kube::runtime::watcher;
 use kube::{Api, Client};
 use serde_json::json;
 
-use super::{Feed, snapshots};
-use crate::Index;
+use super::{Updates, snapshots};
 use crate::handoff::{Holder, Lease};
+use crate::placement::Index;
 
 /// No pod can have this name.
 const MANAGER: &str = "holdfast.dev/manager";
@@ -32,7 +32,7 @@ impl LeaseApi {
         Self { api: Api::namespaced(client, namespace), configuration: configuration.into(), seconds }
     }
 
-    pub fn watch(&self) -> Feed<BTreeMap<Index, Lease>> {
+    pub fn watch(&self) -> Updates<BTreeMap<Index, Lease>> {
         let configuration = self.configuration.clone();
         let trim = move |lease: coordination::Lease| {
             let (name, spec) = (lease.metadata.name?, lease.spec.unwrap_or_default());

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 /// Kubernetes' own limit on nodes, and so on a DaemonSet. The status lists every shard.
 pub const MAX_SHARDS: usize = 5000;
 /// A surge pod that has run this long without turning ready is taken to be waiting for an index.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(20);
+const SURGE_TIMEOUT: SignedDuration = SignedDuration::from_secs(20);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -24,40 +24,40 @@ pub struct Workload {
     pub size: usize,
     /// A StatefulSet's first ordinal.
     pub first_ordinal: Option<u64>,
-    /// Leaving out those that are ending.
+    /// Without those that are terminating.
     pub pods: BTreeMap<String, Pod>,
 }
 
 impl Workload {
     /// The list of pods that follows `previous`. A pod that stays within the size never changes its index.
-    pub fn seat(&self, name: &str, previous: &[String]) -> Vec<String> {
+    pub fn assign_indexes(&self, name: &str, previous: &[String]) -> Vec<String> {
         if let Some(first) = self.first_ordinal {
             return (first..).take(self.size).map(|ordinal| format!("{name}-{ordinal}")).collect();
         }
-        let mut seats = previous[..previous.len().min(self.size)].to_vec();
-        let seated: std::collections::HashSet<_> = seats.iter().collect();
-        let mut newcomers: Vec<_> = self.pods.keys().filter(|pod| !seated.contains(pod)).cloned().collect();
-        newcomers.sort_by_key(|pod| !self.is_ready(pod));
-        let mut newcomers = newcomers.into_iter();
-        for (seat, pod) in seats.iter_mut().filter(|seat| !self.pods.contains_key(*seat)).zip(&mut newcomers) {
-            *seat = pod;
+        let mut indexes = previous[..previous.len().min(self.size)].to_vec();
+        let listed: std::collections::HashSet<_> = indexes.iter().collect();
+        let mut unlisted: Vec<_> = self.pods.keys().filter(|pod| !listed.contains(pod)).cloned().collect();
+        unlisted.sort_by_key(|pod| !self.is_ready(pod));
+        let mut unlisted = unlisted.into_iter();
+        for (slot, pod) in indexes.iter_mut().filter(|slot| !self.pods.contains_key(*slot)).zip(&mut unlisted) {
+            *slot = pod;
         }
-        seats.extend(newcomers.take(self.size - seats.len()));
-        seats
+        indexes.extend(unlisted.take(self.size - indexes.len()));
+        indexes
     }
 
     /// Gives a waiting surge pod the index of a pod that it is to replace.
     ///
     /// Operators built on KubeDB's library start only once they are listed, while a rolling update frees an index only
     /// once they have started. Listing them past the end would change their index later, with no event to tell them.
-    pub fn make_room(&self, seats: &mut [String], now: Timestamp) {
-        let is_waiting = |pod: &Pod| !pod.ready && pod.running_since.is_some_and(|since| since + PATIENCE <= now);
-        for (name, newcomer) in self.pods.iter().filter(|(_, pod)| self.first_ordinal.is_none() && is_waiting(pod)) {
-            let is_outdated = |pod: &Pod| pod.revision != newcomer.revision && pod.created < newcomer.created;
-            if !seats.contains(name)
-                && let Some(seat) = seats.iter_mut().find(|seat| self.pods.get(*seat).is_some_and(is_outdated))
+    pub fn assign_surge_pods(&self, indexes: &mut [String], now: Timestamp) {
+        let is_waiting = |pod: &Pod| !pod.ready && pod.running_since.is_some_and(|since| since + SURGE_TIMEOUT <= now);
+        for (name, surge) in self.pods.iter().filter(|(_, pod)| self.first_ordinal.is_none() && is_waiting(pod)) {
+            let is_outdated = |pod: &Pod| pod.revision != surge.revision && pod.created < surge.created;
+            if !indexes.contains(name)
+                && let Some(slot) = indexes.iter_mut().find(|slot| self.pods.get(*slot).is_some_and(is_outdated))
             {
-                seat.clone_from(name);
+                slot.clone_from(name);
             }
         }
     }
@@ -88,7 +88,7 @@ mod tests {
                 pods: pods.chars().map(|pod| (pod.into(), Pod::default())).collect(),
             };
             let previous: Vec<String> = previous.chars().map(String::from).collect();
-            assert_eq!(workload.seat("x", &previous).concat(), want, "{case}");
+            assert_eq!(workload.assign_indexes("x", &previous).concat(), want, "{case}");
         }
     }
 
@@ -109,15 +109,15 @@ mod tests {
             ("one that has made room", pod("old", 0, false), 30, "ab"),
         ] {
             let pods = [("a".into(), pod("new", 5, true)), ("b".into(), pod("old", 0, true)), ("c".into(), third)];
-            let mut seats = ["a", "b"].map(String::from);
-            Workload { size: 2, first_ordinal: None, pods: pods.into() }.make_room(&mut seats, at(now));
-            assert_eq!(seats.concat(), want, "{case}");
+            let mut indexes = ["a", "b"].map(String::from);
+            Workload { size: 2, first_ordinal: None, pods: pods.into() }.assign_surge_pods(&mut indexes, at(now));
+            assert_eq!(indexes.concat(), want, "{case}");
         }
     }
 
     #[test]
     fn a_stateful_set_is_listed_by_ordinal_whether_or_not_its_pods_exist() {
         let workload = Workload { size: 2, first_ordinal: Some(9), ..Workload::default() };
-        assert_eq!(workload.seat("x", &[]), ["x-9", "x-10"]);
+        assert_eq!(workload.assign_indexes("x", &[]), ["x-9", "x-10"]);
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Index;
-use crate::ledger::Id;
+use crate::object::ObjectId;
+use crate::placement::Index;
 
 /// How one object is counted.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Count {
+pub struct Counted {
     pub owner: Option<Index>,
     pub leaving: bool,
     pub refused: bool,
@@ -15,16 +15,16 @@ pub struct Count {
 }
 
 #[derive(Default)]
-pub struct Census {
+pub struct Counts {
     /// No entry of these two is zero.
     pub by_owner: BTreeMap<Option<Index>, u32>,
     /// By the shard that they have to leave, and whether their last write was refused.
     leaving: BTreeMap<(Index, bool), u32>,
-    pub keyless: BTreeSet<Id>,
+    pub keyless: BTreeSet<ObjectId>,
 }
 
-impl Census {
-    pub fn replace(&mut self, id: &Id, old: Option<Count>, new: Option<Count>) {
+impl Counts {
+    pub fn replace(&mut self, id: &ObjectId, old: Option<Counted>, new: Option<Counted>) {
         if old == new {
             return;
         }
