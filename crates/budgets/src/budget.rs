@@ -11,12 +11,12 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Map, Value, json};
 
 use crate::api::{Class, UnhealthyPods};
+use crate::change::{Version, hash};
 use crate::limit::{Amount, Limit};
 use crate::policy::Policy;
 use crate::resolve::Terms;
 use crate::selector::{Labels, Selector};
 use crate::workload::{CLASS, FUNCTION, NAME, Workload, controller_of};
-use crate::{Version, hash};
 
 pub(crate) const MANAGED_BY: (&str, &str) = ("pdboperator.io/managed-by", "pdb-operator");
 pub(crate) const POLICY: &str = "holdfast.dev/policy";
@@ -34,7 +34,7 @@ const ANNOTATIONS: [&str; 8] = [
 const PODS_READ: u32 = 500;
 
 /// The values of `LABELS` and `ANNOTATIONS`.
-type Marks<'a> = ([Option<&'a str>; 4], [Option<&'a str>; 8]);
+type MetadataValues<'a> = ([Option<&'a str>; 4], [Option<&'a str>; 8]);
 
 /// Anyone's budget.
 #[derive(Debug, PartialEq)]
@@ -50,7 +50,7 @@ pub struct Budget {
     pub(crate) policy: Option<Box<str>>,
     /// How many pods Kubernetes expects under it, unless it is a policy's.
     pub(crate) expected_pods: i32,
-    marks: u64,
+    metadata_hash: u64,
     version: Version,
 }
 
@@ -96,7 +96,7 @@ impl Budget {
         };
         let spec = object.spec.clone().unwrap_or_default();
         let least = spec.min_available.as_ref().and_then(Amount::read).map(Limit::MinAvailable);
-        let marks: Marks = (LABELS.map(label), ANNOTATIONS.map(annotation));
+        let metadata_values: MetadataValues = (LABELS.map(label), ANNOTATIONS.map(annotation));
         Self {
             key: Key::of(&object.metadata),
             limit: least.or(spec.max_unavailable.as_ref().and_then(Amount::read).map(Limit::MaxUnavailable)),
@@ -114,7 +114,7 @@ impl Budget {
                 .filter(|_| origin == Origin::Foreign)
                 .map_or(0, |it| it.expected_pods),
             origin,
-            marks: hash(marks),
+            metadata_hash: hash(metadata_values),
             version: Version(object.resource_version()),
         }
     }
@@ -134,7 +134,7 @@ impl Draft<'_> {
             && budget.limit == Some(self.wanted.limit)
             && budget.unhealthy_pods == self.wanted.unhealthy_pods
             && budget.selector.as_ref() == Some(&self.wanted.selector)
-            && budget.marks == hash(self.marks())
+            && budget.metadata_hash == hash(self.metadata_values())
     }
 
     /// A new object, or a merge patch that fails if `current` has changed since it was seen.
@@ -143,7 +143,7 @@ impl Draft<'_> {
             let pairs = keys.iter().zip(values).filter(|(_, value)| value.is_some() || current.is_some());
             pairs.map(|(key, value)| (key.to_string(), json!(value))).collect()
         };
-        let (labels, annotations) = self.marks();
+        let (labels, annotations) = self.metadata_values();
         let mut annotations = map(&ANNOTATIONS, &annotations);
         let stamp = if current.is_some() { "pdboperator.io/last-modified" } else { "pdboperator.io/creation-time" };
         annotations.insert(stamp.into(), format!("{now:.0}").into());
@@ -176,7 +176,7 @@ impl Draft<'_> {
         object
     }
 
-    fn marks(&self) -> Marks<'_> {
+    fn metadata_values(&self) -> MetadataValues<'_> {
         let is_label = |name: &&str| {
             let mut findings = Findings::default();
             findings.labels("", &[(NAME.into(), name.to_string())].into());

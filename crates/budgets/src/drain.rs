@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use crate::budget::{MANAGED_BY, POLICY};
+use crate::reason;
 use crate::selector::{Labels, Selector};
 use crate::workload::controller_of;
 
@@ -79,13 +80,16 @@ impl Survey {
                     [] => "check that the node's kubelet runs".into(),
                     finalizers => format!("check the controllers behind the finalizers {}", finalizers.join(", ")),
                 };
-                note(&[], ("StuckTerminating", "the pod was deleted and has outlived its grace period".into(), remedy));
+                note(
+                    &[],
+                    (reason::STUCK_TERMINATING, "the pod was deleted and has outlived its grace period".into(), remedy),
+                );
             }
             return;
         }
         if !has_ended && controller.is_none() {
             let remedy = "put it under a controller, or drain with --force and lose it".into();
-            note(&[], ("NoController", "nothing would make the pod again".into(), remedy));
+            note(&[], (reason::NO_CONTROLLER, "nothing would make the pod again".into(), remedy));
         }
         match budgets[..] {
             _ if has_ended || phase == "Pending" => {}
@@ -93,7 +97,10 @@ impl Survey {
             [budget] => refusal(budget, is_ready).into_iter().for_each(|refusal| note(&budgets, refusal)),
             _ => {
                 let cause = "the API server refuses to evict a pod that is under several budgets".into();
-                note(&budgets, ("SeveralBudgets", cause, "delete all but one, or narrow their selectors".into()));
+                note(
+                    &budgets,
+                    (reason::SEVERAL_BUDGETS, cause, "delete all but one, or narrow their selectors".into()),
+                );
             }
         }
     }
@@ -119,30 +126,34 @@ fn refusal(budget: &PodDisruptionBudget, is_ready: bool) -> Option<(&'static str
     let failure = status.conditions.iter().flatten().find(|condition| condition.reason == "SyncFailed");
     Some(if !is_current {
         let remedy = "look again in a moment, then check kube-controller-manager".into();
-        ("BudgetNotProcessed", "Kubernetes has not yet counted the budget's pods".into(), remedy)
+        (reason::BUDGET_NOT_PROCESSED, "Kubernetes has not yet counted the budget's pods".into(), remedy)
     } else if failure.is_some() || expected == 0 {
         let cause = failure.map_or("they have no controller", |failure| &failure.message);
         let remedy = format!("narrow the selector, or use a whole number as minAvailable, in {place}");
-        ("BudgetBroken", format!("Kubernetes cannot count the budget's pods: {cause}"), remedy)
+        (reason::BUDGET_BROKEN, format!("Kubernetes cannot count the budget's pods: {cause}"), remedy)
     } else if let Some(database) = budget.labels().get(DATABASE_LABEL) {
         let remedy = format!("wait for the other members; `kubectl holdfast status {database}` shows what they lack");
-        ("DatabaseDegraded", format!("{healthy} of {expected} members are ready, and {needed} must stay"), remedy)
-    } else if needed >= expected {
-        let remedy = format!("add replicas, or lower the figure in {place}");
         (
-            "BudgetAllowsNone",
+            reason::DATABASE_DEGRADED,
+            format!("{healthy} of {expected} members are ready, and {needed} must stay"),
+            remedy,
+        )
+    } else if needed >= expected {
+        let remedy = format!("add replicas, or lower the limit in {place}");
+        (
+            reason::BUDGET_ALLOWS_NONE,
             format!("the budget needs {needed} of {expected} pods, so it never allows an eviction"),
             remedy,
         )
     } else if is_ready {
-        let remedy = "mend the pods that are not ready, or wait for them".into();
-        ("BudgetExhausted", format!("{healthy} of {expected} pods are healthy, and {needed} must stay"), remedy)
+        let remedy = "fix the pods that are not ready, or wait for them".into();
+        (reason::BUDGET_EXHAUSTED, format!("{healthy} of {expected} pods are healthy, and {needed} must stay"), remedy)
     } else {
         let cause = format!("the budget protects pods that are not ready, and only {healthy} of {expected} are");
         (
-            "UnhealthyPodsProtected",
+            reason::UNHEALTHY_PODS_PROTECTED,
             cause,
-            format!("mend the pods, or set unhealthyPodEvictionPolicy: AlwaysAllow in {place}"),
+            format!("fix the pods, or set unhealthyPodEvictionPolicy: AlwaysAllow in {place}"),
         )
     })
 }

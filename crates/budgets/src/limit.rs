@@ -1,4 +1,4 @@
-//! A budget's figure, and Kubernetes' arithmetic on it.
+//! A budget's limit, and Kubernetes' arithmetic on it.
 
 use std::fmt;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use holdfast_runtime::Key;
+use holdfast_runtime::{Key, lock};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
@@ -14,7 +14,6 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::lock;
 use crate::plan::{Absence, Outcome};
 use crate::resolve::{Decision, Standing};
 use crate::status::Report;
@@ -42,33 +41,33 @@ type Labels = Vec<(&'static str, String)>;
 pub struct Metrics {
     counters: [Family<Labels, Counter>; COUNTERS.len()],
     durations: Family<[(&'static str, &'static str); 2], Histogram>,
-    pub(crate) board: Arc<Mutex<Board>>,
+    pub(crate) snapshot: Arc<Mutex<Snapshot>>,
 }
 
 /// What the controller last saw.
 #[derive(Debug, Default)]
-pub(crate) struct Board {
+pub(crate) struct Snapshot {
     pub reports: BTreeMap<Key, Arc<Report>>,
     pub policies: Vec<Key>,
     pub is_breaker_open: bool,
 }
 
 #[derive(Debug)]
-struct Gauges(Arc<Mutex<Board>>);
+struct Gauges(Arc<Mutex<Snapshot>>);
 
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self {
             counters: Default::default(),
             durations: Family::new_with_constructor(|| Histogram::new(BUCKETS)),
-            board: Arc::default(),
+            snapshot: Arc::default(),
         };
         let registry = registry.sub_registry_with_prefix("pdb_operator");
         for ((name, _, help), counter) in COUNTERS.iter().zip(&metrics.counters) {
             registry.register(*name, *help, counter.clone());
         }
         registry.register("reconciliation_duration_seconds", "Time taken by a reconcile", metrics.durations.clone());
-        registry.register_collector(Box::new(Gauges(metrics.board.clone())));
+        registry.register_collector(Box::new(Gauges(metrics.snapshot.clone())));
         metrics
     }
 
@@ -112,8 +111,9 @@ impl Metrics {
 
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let board = lock(&self.0);
-        let outcomes = || board.reports.values().flat_map(|report| report.outcomes.iter().map(move |it| (report, it)));
+        let snapshot = lock(&self.0);
+        let outcomes =
+            || snapshot.reports.values().flat_map(|report| report.outcomes.iter().map(move |it| (report, it)));
         // Sums the values of equal labels.
         let mut gauge = |name: &str, help: &str, series: Vec<(Vec<(&str, &str)>, bool)>| {
             let mut sums = BTreeMap::<_, i64>::new();
@@ -151,7 +151,7 @@ impl Collector for Gauges {
                 Err(Absence::Window) => ("maintenance_window", true),
                 Err(Absence::Covered(_) | Absence::PartOf(_)) => ("other_budget", true),
                 Err(Absence::TooSmall) => ("insufficient_replicas", false),
-                Err(Absence::Twin(_) | Absence::NoSelector) => ("pods_not_selectable", false),
+                Err(Absence::SameLabels(_) | Absence::NoSelector) => ("pods_not_selectable", false),
                 Err(Absence::Unmanaged | Absence::Terminating) => continue,
             };
             labels.push(("reason", reason));
@@ -159,9 +159,9 @@ impl Collector for Gauges {
         }
         gauge("compliance_status", "Whether a workload is protected as its class asks", compliance)?;
         gauge("maintenance_window_active", "Whether a workload's window is open", windows)?;
-        let policies = board.policies.iter().map(|policy| (vec![("namespace", policy.namespace())], true));
+        let policies = snapshot.policies.iter().map(|policy| (vec![("namespace", policy.namespace())], true));
         gauge("policies_active", "Policies, by their own namespace", policies.collect())?;
-        gauge("circuit_breaker_open", "Whether writes are held back", vec![(Vec::new(), board.is_breaker_open)])?;
+        gauge("circuit_breaker_open", "Whether writes are held back", vec![(Vec::new(), snapshot.is_breaker_open)])?;
         gauge("info", "The operator's version", vec![(vec![("version", env!("CARGO_PKG_VERSION"))], true)])
     }
 }

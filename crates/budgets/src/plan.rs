@@ -1,26 +1,28 @@
 //! One namespace's budgets: which each workload should have, so that no pod is under two, and the writes to get there.
 
-mod neighbours;
+mod absence;
 #[cfg(test)]
 mod tests;
+mod workload_index;
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::sync::Arc;
 
 use holdfast_runtime::{Event, digest};
 use jiff::Timestamp;
 
-use self::neighbours::Neighbours;
+pub use self::absence::Absence;
+use self::workload_index::WorkloadIndex;
 use crate::budget::{Budget, Draft, Origin, Wanted};
 use crate::limit::Limit;
 use crate::policy::Policy;
+use crate::reason;
 use crate::resolve::{Resolution, resolve};
 use crate::selector::{Labels, Selector};
 use crate::workload::Workload;
 
 /// Leaves room for a suffix within the limit on names.
-const LONGEST_STEM: usize = 180;
+const MAX_NAME_PREFIX: usize = 180;
 
 /// All that a plan depends on.
 #[derive(Clone, Copy)]
@@ -54,19 +56,6 @@ pub struct Outcome {
     pub(crate) is_held: bool,
 }
 
-/// Why a workload should have no budget of ours.
-#[derive(Debug, PartialEq, Hash)]
-pub enum Absence {
-    Unmanaged,
-    Terminating,
-    TooSmall,
-    Window,
-    PartOf(String),
-    Covered(String),
-    Twin(String),
-    NoSelector,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub enum Step<'a> {
     Create(&'a Wanted),
@@ -75,14 +64,14 @@ pub enum Step<'a> {
 }
 
 pub fn plan(scene: Scene) -> Plan {
-    let neighbours = Neighbours::new(scene.workloads);
+    let related = WorkloadIndex::new(scene.workloads);
     let mut current = vec![Vec::new(); scene.workloads.len()];
     let (mut covering, mut held) = (HashMap::new(), HashSet::new());
     let (mut orphans, mut unexplained) = (Vec::new(), Vec::new());
     for budget in scene.budgets {
-        let selected = budget.selector.as_ref().map(|selector| neighbours.reached_by(selector)).unwrap_or_default();
+        let selected = budget.selector.as_ref().map(|selector| related.reached_by(selector)).unwrap_or_default();
         let owner = match &budget.origin {
-            Origin::For(owner) => neighbours.find(owner),
+            Origin::For(owner) => related.find(owner),
             Origin::Orphan => {
                 selected.iter().copied().find(|&it| names(&scene.workloads[it]).any(|name| name == budget.key.name()))
             }
@@ -116,8 +105,8 @@ pub fn plan(scene: Scene) -> Plan {
     // The pods that a workload's budget would select if no owner had a claim on them.
     let claim = |index: usize| -> Result<Selector, Absence> {
         let (workload, resolution) = (&scene.workloads[index], &resolutions[index]);
-        if let Some(whole) = workload.part_of() {
-            return Err(Absence::PartOf(whole.into()));
+        if let Some(owner) = workload.part_of() {
+            return Err(Absence::PartOf(owner.into()));
         }
         let terms = resolution.terms.ok_or(Absence::Unmanaged)?;
         let takes_one = resolution.policy().is_some_and(|policy| policy.spec.enforce_min_replicas == Some(false));
@@ -128,7 +117,7 @@ pub fn plan(scene: Scene) -> Plan {
         } else if let Some(name) = covering.get(&index) {
             return Err(Absence::Covered(name.to_string()));
         }
-        let selector = neighbours.selector_for(index, current[index].first().and_then(|it| it.selector.as_ref()))?;
+        let selector = related.selector_for(index, current[index].first().and_then(|it| it.selector.as_ref()))?;
         let has_our_pods =
             |name: &&str| scene.pods.get(*name).is_some_and(|pods| pods.iter().any(|pod| selector.matches(pod)));
         match unexplained.iter().map(|budget| budget.key.name()).find(has_our_pods) {
@@ -147,8 +136,8 @@ pub fn plan(scene: Scene) -> Plan {
                     resolution: &Resolution,
                     current: Option<&Arc<Budget>>| {
         let workload = &scene.workloads[index];
-        if let Some(whole) = neighbours.wholes(index).filter(|&whole| prevails[whole]).last() {
-            return Err(Absence::PartOf(scene.workloads[whole].to_string()));
+        if let Some(owner) = related.selecting_owners(index).filter(|&owner| prevails[owner]).last() {
+            return Err(Absence::PartOf(scene.workloads[owner].to_string()));
         }
         let (selector, terms) = (claim?, resolution.terms.ok_or(Absence::Unmanaged)?);
         let blocks = terms.limit.evictions(workload.replicas) == 0;
@@ -174,19 +163,19 @@ pub fn plan(scene: Scene) -> Plan {
 /// The names that a workload's budget may take, the best first.
 fn names(workload: &Workload) -> impl Iterator<Item = String> {
     (0..3).map(|choice| match choice {
-        0 => format!("{}-pdb", stem(workload)),
-        1 => format!("{}-{}-pdb", stem(workload), workload.kind.resource.kind.to_lowercase()),
+        0 => format!("{}-pdb", name_prefix(workload)),
+        1 => format!("{}-{}-pdb", name_prefix(workload), workload.kind.resource.kind.to_lowercase()),
         _ => unique_name(workload),
     })
 }
 
 fn unique_name(workload: &Workload) -> String {
-    format!("{}-{}-pdb", stem(workload), digest(&(&workload.kind.resource.group, workload.to_string())))
+    format!("{}-{}-pdb", name_prefix(workload), digest(&(&workload.kind.resource.group, workload.to_string())))
 }
 
-fn stem(workload: &Workload) -> &str {
+fn name_prefix(workload: &Workload) -> &str {
     let name = workload.key.name();
-    name[..name.floor_char_boundary(LONGEST_STEM)].trim_end_matches(['.', '-'])
+    name[..name.floor_char_boundary(MAX_NAME_PREFIX)].trim_end_matches(['.', '-'])
 }
 
 impl Outcome {
@@ -202,7 +191,7 @@ impl Outcome {
         first.into_iter().chain(self.current.iter().skip(kept).map(|budget| Step::Delete(budget))).collect()
     }
 
-    /// Whether its class's figure would have allowed no eviction.
+    /// Whether its class's limit would have allowed no eviction.
     pub fn is_relaxed(&self) -> bool {
         self.draft().is_some_and(|draft| draft.wanted.limit != draft.terms.limit)
     }
@@ -212,10 +201,10 @@ impl Outcome {
         let absence = self.wanted.as_ref().err().and_then(|absence| {
             let note = format!("no budget: {absence}");
             Some(match absence {
-                Absence::Unmanaged => Event::normal(format!("{kind}Unmanaged"), note),
-                Absence::TooSmall => Event::normal(format!("{kind}Skipped"), note),
-                Absence::Covered(_) => Event::normal("PDBWithdrawn", note),
-                Absence::Twin(_) | Absence::NoSelector => Event::warning("PodsNotSelectable", note),
+                Absence::Unmanaged => Event::normal(reason::unmanaged(kind), note),
+                Absence::TooSmall => Event::normal(reason::skipped(kind), note),
+                Absence::Covered(_) => Event::normal(reason::PDB_WITHDRAWN, note),
+                Absence::SameLabels(_) | Absence::NoSelector => Event::warning(reason::PODS_NOT_SELECTABLE, note),
                 Absence::Terminating | Absence::Window | Absence::PartOf(_) => return None,
             })
         });
@@ -225,22 +214,5 @@ impl Outcome {
     pub(crate) fn draft(&self) -> Option<Draft<'_>> {
         let (wanted, terms) = (self.wanted.as_ref().ok()?, self.resolution.terms.as_ref()?);
         Some(Draft { wanted, workload: &self.workload, terms, policy: self.resolution.policy() })
-    }
-}
-
-impl fmt::Display for Absence {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unmanaged => write!(formatter, "no policy selects it, and it has no valid class annotation"),
-            Self::Terminating => write!(formatter, "it is being deleted"),
-            Self::TooSmall => write!(formatter, "it has fewer than two replicas"),
-            Self::Window => write!(formatter, "a maintenance window is open"),
-            Self::PartOf(whole) => write!(formatter, "it is part of {whole}"),
-            Self::Covered(name) => write!(formatter, "the budget {name} covers its pods already"),
-            Self::Twin(other) => {
-                write!(formatter, "its pods have the same labels as those of {other}; add a label to either template")
-            }
-            Self::NoSelector => write!(formatter, "neither its scale subresource nor spec.selector names its pods"),
-        }
     }
 }

@@ -6,10 +6,10 @@ use holdfast_runtime::syntax::is_dns_label;
 use kube::core::{DynamicObject, ObjectMeta};
 use serde_json::Value;
 
-use crate::Settings;
 use crate::api::{AN_AMOUNT, Class, Enforcement, Function, ONE_LIMIT, Spec, Status};
 use crate::limit::{Amount, Limit};
 use crate::selector::Selector;
+use crate::settings::Settings;
 use crate::window::Window;
 use crate::workload::Workload;
 
@@ -118,7 +118,7 @@ impl Policy {
     }
 }
 
-/// Returns the windows and the custom figure that can be used.
+/// Returns the windows and the custom limit that can be used.
 fn validate(spec: &Spec, findings: &mut Findings) -> (Vec<Window>, Option<Limit>) {
     if spec.priority < 0 {
         findings.refuse("spec.priority", "is negative, so the policy never wins; use 0 or more");
@@ -139,7 +139,7 @@ fn validate_selector(spec: &Spec, findings: &mut Findings) {
     let selector = &spec.workload_selector;
     findings.labels("spec.workloadSelector.matchLabels", &selector.match_labels);
     for name in selector.namespaces.iter().filter(|name| !is_dns_label(name)) {
-        let message = format!("{name:?} is no namespace's name; list exact names, or none for all");
+        let message = format!("{name:?} is not a valid namespace; list exact names, or none for all");
         findings.refuse("spec.workloadSelector.namespaces", message);
     }
     for (index, expression) in selector.match_expressions.iter().enumerate() {
@@ -149,8 +149,10 @@ fn validate_selector(spec: &Spec, findings: &mut Findings) {
             ("In" | "NotIn", true) => findings.refuse(field("values"), "is empty; list at least one value"),
             ("Exists" | "DoesNotExist", false) => findings.ignore(field("values"), "the operator takes no values"),
             ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
-            (other, _) => findings
-                .refuse(field("operator"), format!("{other:?} is no operator; use In, NotIn, Exists or DoesNotExist")),
+            (other, _) => findings.refuse(
+                field("operator"),
+                format!("{other:?} is not an operator; use In, NotIn, Exists or DoesNotExist"),
+            ),
         }
     }
 }
@@ -184,7 +186,7 @@ fn custom_limit(spec: &Spec, findings: &mut Findings) -> Option<Limit> {
     let mut read = |name: &str, value: &Option<_>| {
         let (field, amount) = (format!("spec.customPDBConfig.{name}"), Amount::read(value.as_ref()?));
         if amount.is_none() {
-            findings.refuse(field, format!("is no amount; {AN_AMOUNT}"));
+            findings.refuse(field, format!("is not valid; {AN_AMOUNT}"));
         } else if !is_used {
             findings.ignore(field, "it counts only with the class custom");
         }

@@ -1,4 +1,4 @@
-//! Which policy a workload comes under, and the class and figure that follow.
+//! Which policy a workload comes under, and the class and limit that follow.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -9,10 +9,9 @@ use jiff::Timestamp;
 use crate::api::{Class, Enforcement, Function, UnhealthyPods};
 use crate::limit::{Amount, Limit};
 use crate::policy::Policy;
+use crate::reason;
 use crate::window::{Phase, Window};
 use crate::workload::{CLASS, FUNCTION, NAME, PREFIX, REASON, WINDOW, Workload};
-
-pub(crate) const INVALID: &str = "InvalidConfiguration";
 
 #[derive(Debug)]
 pub struct Resolution {
@@ -56,7 +55,7 @@ pub enum Decision {
 pub struct Terms {
     pub class: Class,
     pub function: Function,
-    /// The class's own figure, whether or not it lets a drain through.
+    /// The class's own limit, whether or not it lets a drain through.
     pub limit: Limit,
     pub unhealthy_pods: UnhealthyPods,
     pub window: Phase,
@@ -75,14 +74,15 @@ pub(crate) fn resolve(
     last_class: Option<Class>,
     now: Timestamp,
 ) -> Resolution {
-    let (wishes, mut mistakes) = Wishes::of(workload);
+    let (overrides, mut mistakes) = Overrides::of(workload);
     // A mistyped function could have been meant as any, so the one that protects most counts.
-    let readings = match (wishes.function, workload.annotations.get(FUNCTION)) {
+    let readings = match (overrides.function, workload.annotations.get(FUNCTION)) {
         (None, Some(_)) => &Function::ALL[..],
         (function, _) => &[function.unwrap_or(Function::Core)],
     };
-    let stand_in = last_class.filter(|_| workload.annotations.get(CLASS).is_some());
-    let resolutions = readings.iter().map(|&function| resolve_as(workload, function, &wishes, policies, stand_in, now));
+    let fallback_class = last_class.filter(|_| workload.annotations.get(CLASS).is_some());
+    let resolutions =
+        readings.iter().map(|&function| resolve_as(workload, function, &overrides, policies, fallback_class, now));
     let evictions = |it: &Resolution| it.terms.map_or(u32::MAX, |terms| terms.limit.evictions(workload.replicas));
     let mut resolution = resolutions.min_by_key(evictions).expect("there is at least one reading");
     resolution.notices.append(&mut mistakes);
@@ -90,49 +90,49 @@ pub(crate) fn resolve(
 }
 
 /// A workload's valid annotations.
-struct Wishes {
+struct Overrides {
     class: Option<Class>,
     function: Option<Function>,
     window: Option<Window>,
 }
 
-impl Wishes {
+impl Overrides {
     fn of(workload: &Workload) -> (Self, Vec<Event>) {
-        let (mut wishes, mut mistakes) = (Self { class: None, function: None, window: None }, Vec::new());
+        let (mut overrides, mut mistakes) = (Self { class: None, function: None, window: None }, Vec::new());
         for (key, value) in workload.annotations.iter().filter(|(key, _)| key.starts_with(PREFIX)) {
             let mistake = match key {
                 CLASS => {
-                    wishes.class = Class::named(value);
+                    overrides.class = Class::named(value);
                     let remedy = "use non-critical, standard, high-availability, mission-critical or custom";
-                    wishes.class.is_none().then(|| format!("no such class; {remedy}"))
+                    overrides.class.is_none().then(|| format!("no such class; {remedy}"))
                 }
                 FUNCTION => {
-                    wishes.function = Function::ALL.into_iter().find(|function| function.name() == value);
-                    wishes.function.is_none().then(|| "no such function; use core, management or security".into())
+                    overrides.function = Function::ALL.into_iter().find(|function| function.name() == value);
+                    overrides.function.is_none().then(|| "no such function; use core, management or security".into())
                 }
-                WINDOW => Window::parse(value).map(|window| wishes.window = Some(window)).err(),
+                WINDOW => Window::parse(value).map(|window| overrides.window = Some(window)).err(),
                 NAME | REASON => None,
                 _ => Some("no such annotation; check its spelling, or remove it".into()),
             };
             let note = |cause| format!("{key}: {:?}: {cause}", shorten(value, 80));
-            mistakes.extend(mistake.map(|cause| Event::warning(INVALID, note(cause))));
+            mistakes.extend(mistake.map(|cause| Event::warning(reason::INVALID_CONFIGURATION, note(cause))));
         }
-        (wishes, mistakes)
+        (overrides, mistakes)
     }
 }
 
 fn resolve_as(
     workload: &Workload,
     selected_as: Function,
-    wishes: &Wishes,
+    overrides: &Overrides,
     policies: &[Arc<Policy>],
-    stand_in: Option<Class>,
+    fallback_class: Option<Class>,
     now: Timestamp,
 ) -> Resolution {
-    let contenders = contest(workload, selected_as, policies);
+    let contenders = rank_policies(workload, selected_as, policies);
     let policy = contenders.first().map(|(policy, _)| &**policy);
-    let (decision, class) = match (policy, wishes.class) {
-        (None, asked) => (Decision::NoPolicy, asked.or(stand_in)),
+    let (decision, class) = match (policy, overrides.class) {
+        (None, asked) => (Decision::NoPolicy, asked.or(fallback_class)),
         (Some(policy), None) => (Decision::NoAnnotation, Some(policy.spec.availability_class)),
         (Some(policy), Some(asked)) => {
             let (decision, class) = enforce(policy, asked, workload);
@@ -143,31 +143,32 @@ fn resolve_as(
     let terms = class.map(|class| {
         let is_own_class = is_free || decision == Decision::MeetsMinimum;
         let is_sized_as_selected = is_own_class || workload.annotations.get(FUNCTION).is_some();
-        let function = if is_sized_as_selected { selected_as } else { guess(workload.key.name()) };
-        let windows = policy.iter().flat_map(|policy| &policy.windows).chain(wishes.window.iter().filter(|_| is_free));
+        let function = if is_sized_as_selected { selected_as } else { guess_function(workload.key.name()) };
+        let windows =
+            policy.iter().flat_map(|policy| &policy.windows).chain(overrides.window.iter().filter(|_| is_free));
         let unhealthy_pods = policy.and_then(|policy| policy.spec.custom.unhealthy_pod_eviction_policy);
         Terms {
             class,
             function,
-            limit: figure(class, function, policy),
+            limit: limit_of(class, function, policy),
             unhealthy_pods: unhealthy_pods.unwrap_or(UnhealthyPods::AlwaysAllow),
             window: Phase::of(windows, now),
         }
     });
     let mut notices: Vec<_> =
-        policy.zip(wishes.class).and_then(|(by, asked)| verdict(decision, by, asked)).into_iter().collect();
-    if wishes.window.is_some() && !is_free {
+        policy.zip(overrides.class).and_then(|(by, asked)| override_event(decision, by, asked)).into_iter().collect();
+    if overrides.window.is_some() && !is_free {
         let note = "it counts only beside a class annotation that no policy limits; put the window in the policy";
-        notices.push(Event::warning("MaintenanceWindowIgnored", format!("{WINDOW}: {note}")));
+        notices.push(Event::warning(reason::MAINTENANCE_WINDOW_IGNORED, format!("{WINDOW}: {note}")));
     }
     if let [(winner, _), (loser, Standing::LostTie), ..] = &contenders[..] {
         let note = format!("{} and {} have the same priority, and the first wins by name", winner.id, loser.id);
-        notices.push(Event::warning("PolicyConflict", note));
+        notices.push(Event::warning(reason::POLICY_CONFLICT, note));
     }
     Resolution { contenders, selected_as, decision, terms, notices }
 }
 
-fn contest(workload: &Workload, function: Function, policies: &[Arc<Policy>]) -> Vec<(Arc<Policy>, Standing)> {
+fn rank_policies(workload: &Workload, function: Function, policies: &[Arc<Policy>]) -> Vec<(Arc<Policy>, Standing)> {
     let selecting: Vec<_> = policies.iter().filter(|policy| policy.miss(workload, function).is_none()).collect();
     let is_bound = selecting.iter().any(|policy| policy.trusted && policy.binds());
     let may_win = |policy: &Policy| policy.trusted || !is_bound;
@@ -194,8 +195,8 @@ fn enforce(policy: &Policy, asked: Class, workload: &Workload) -> (Decision, Cla
         Enforcement::Strict => Decision::Strict,
         Enforcement::Flexible => {
             let floor = spec.minimum_class.unwrap_or(spec.availability_class);
-            // Classes compare by their figures, which for a custom one depends on the number of replicas.
-            let meets = match [asked, floor].map(|class| figure(class, Function::Core, Some(policy))) {
+            // Classes compare by their limits, which for a custom one depends on the number of replicas.
+            let meets = match [asked, floor].map(|class| limit_of(class, Function::Core, Some(policy))) {
                 [Limit::MinAvailable(Amount::Percent(asked)), Limit::MinAvailable(Amount::Percent(floor))] => {
                     asked >= floor
                 }
@@ -211,31 +212,31 @@ fn enforce(policy: &Policy, asked: Class, workload: &Workload) -> (Decision, Cla
     (refusal, spec.availability_class)
 }
 
-fn verdict(decision: Decision, policy: &Policy, asked: Class) -> Option<Event> {
+fn override_event(decision: Decision, policy: &Policy, asked: Class) -> Option<Event> {
     let is_changed = asked != policy.spec.availability_class;
     let (reason, why) = match decision {
         Decision::MeetsMinimum => {
             let note = format!("the class {} meets the minimum of {}", asked.name(), policy.id);
-            return Some(Event::normal("AnnotationAccepted", note));
+            return Some(Event::normal(reason::ANNOTATION_ACCEPTED, note));
         }
-        Decision::Strict if is_changed => ("PolicyEnforced", "is strict".into()),
-        Decision::BelowMinimum => ("BelowMinimum", "has a higher minimum, which applies".into()),
+        Decision::Strict if is_changed => (reason::POLICY_ENFORCED, "is strict".into()),
+        Decision::BelowMinimum => (reason::BELOW_MINIMUM, "has a higher minimum, which applies".into()),
         Decision::LacksAnnotation => (
-            "OverrideRequiresAnnotation",
+            reason::OVERRIDE_REQUIRES_ANNOTATION,
             format!("asks for the annotation {}", policy.spec.override_requires_annotation),
         ),
-        Decision::LacksReason => ("OverrideRequiresReason", format!("asks for the annotation {REASON}")),
+        Decision::LacksReason => (reason::OVERRIDE_REQUIRES_REASON, format!("asks for the annotation {REASON}")),
         _ => return None,
     };
     Some(Event::warning(reason, format!("the class {} does not count: {} {why}", asked.name(), policy.id)))
 }
 
-fn figure(class: Class, function: Function, policy: Option<&Policy>) -> Limit {
+fn limit_of(class: Class, function: Function, policy: Option<&Policy>) -> Limit {
     let custom = policy.and_then(|policy| policy.custom).filter(|_| class == Class::Custom);
     custom.unwrap_or(Limit::MinAvailable(Amount::Percent(class.percent(function))))
 }
 
-fn guess(name: &str) -> Function {
+fn guess_function(name: &str) -> Function {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     if has(&["auth", "security", "identity", "keycloak", "jwt", "rbac"]) {
         Function::Security

@@ -10,14 +10,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use crate::api::Status;
 use crate::plan::{Absence, Outcome};
 use crate::policy::Policy;
-use crate::resolve::INVALID;
+use crate::reason;
 use crate::window::Phase;
 
 /// Keeps the object well under etcd's limit.
-const MOST_LISTED: usize = 2000;
-const MOST_NAMED: usize = 10;
+const MAX_LISTED: usize = 2000;
+const MAX_NAMED: usize = 10;
 
-/// A namespace, as a look found it that had nothing more to do, or writes that keep failing.
+/// A namespace's outcomes, once its reconcile has nothing left to do, or only writes that keep failing.
 #[derive(Debug)]
 pub(crate) struct Report {
     /// Of the policies that it was planned with.
@@ -60,26 +60,27 @@ pub(crate) fn status(policy: &Policy, selected: &[Selected], now: Timestamp) -> 
     let about = |remark: &dyn Fn(&Selected) -> Option<String>| {
         let remarks: Vec<_> = won.iter().filter_map(|it| Some(format!("{}: {}", it.0.workload, remark(it)?))).collect();
         let more =
-            remarks.get(MOST_NAMED..).filter(|rest| !rest.is_empty()).map(|rest| format!("And {} more", rest.len()));
-        remarks.into_iter().take(MOST_NAMED).chain(more).collect::<Vec<_>>().join(". ")
+            remarks.get(MAX_NAMED..).filter(|rest| !rest.is_empty()).map(|rest| format!("And {} more", rest.len()));
+        remarks.into_iter().take(MAX_NAMED).chain(more).collect::<Vec<_>>().join(". ")
     };
     let budgets: Vec<_> = won.iter().filter_map(|(outcome, _)| outcome.current.first()).collect();
     let (errors, failures) =
         (Invalid(policy.findings.errors.clone()).to_string(), about(&|(_, failure)| failure.cloned()));
-    let trouble =
-        [("PolicyInvalid", &errors), ("WriteFailed", &failures)].into_iter().find(|(_, text)| !text.is_empty());
+    let problem = [(reason::POLICY_INVALID, &errors), (reason::WRITE_FAILED, &failures)]
+        .into_iter()
+        .find(|(_, text)| !text.is_empty());
 
     let mut conditions = Conditions::new(&policy.status.conditions, policy.metadata.generation, now);
-    let matched = if selected.is_empty() { "NoComponentsMatched" } else { "ComponentsMatched" };
+    let matched = if selected.is_empty() { reason::NO_COMPONENTS_MATCHED } else { reason::COMPONENTS_MATCHED };
     let summary = format!("{} selected, {} won, {} with a budget", selected.len(), won.len(), budgets.len());
-    conditions.set("Ready", trouble.is_none(), trouble.map_or(matched, |(reason, _)| reason), &summary);
+    conditions.set("Ready", problem.is_none(), problem.map_or(matched, |(reason, _)| reason), &summary);
     conditions.set(
         "Validated",
         errors.is_empty(),
-        if errors.is_empty() { "PolicyValid" } else { "PolicyInvalid" },
+        if errors.is_empty() { reason::POLICY_VALID } else { reason::POLICY_INVALID },
         &errors,
     );
-    if let Some((reason, message)) = trouble {
+    if let Some((reason, message)) = problem {
         conditions.set("Stalled", true, reason, message);
     }
     let relaxed = about(&|(it, _)| {
@@ -87,10 +88,14 @@ pub(crate) fn status(policy: &Policy, selected: &[Selected], now: Timestamp) -> 
         Some(format!("{limit} of {} would allow no eviction, so one is allowed", it.workload.replicas))
     });
     let absent = about(&|(it, _)| match &it.wanted {
-        Err(absence @ (Absence::Covered(_) | Absence::Twin(_) | Absence::NoSelector)) => Some(absence.to_string()),
+        Err(absence @ (Absence::Covered(_) | Absence::SameLabels(_) | Absence::NoSelector)) => {
+            Some(absence.to_string())
+        }
         _ => None,
     });
-    let mistyped = about(&|(it, _)| Some(it.resolution.notices.iter().find(|it| it.reason == INVALID)?.note.clone()));
+    let mistyped = about(&|(it, _)| {
+        Some(it.resolution.notices.iter().find(|it| it.reason == reason::INVALID_CONFIGURATION)?.note.clone())
+    });
     let window = Phase::of(&policy.windows, now);
     let window = window.until.filter(|_| window.open).map(|end| format!("the budgets are removed until {end}"));
     let namespaces = &policy.spec.workload_selector.namespaces;
@@ -100,12 +105,12 @@ pub(crate) fn status(policy: &Policy, selected: &[Selected], now: Timestamp) -> 
         format!("it covers only {}; to reach further, add that to budgets.trustedNamespaces", policy.key.namespace())
     });
     for (kind, reason, message) in [
-        ("Relaxed", "FigureAllowsNoEviction", relaxed),
-        ("Withdrawn", "BudgetWouldOverlap", absent),
-        ("AnnotationsInvalid", INVALID, mistyped),
-        ("MaintenanceWindowActive", "WindowOpen", window.unwrap_or_default()),
-        ("Confined", "NamespaceNotTrusted", confined.unwrap_or_default()),
-        ("FieldsIgnored", "NotActedOn", Invalid(policy.findings.ignored.clone()).to_string()),
+        ("Relaxed", reason::FIGURE_ALLOWS_NO_EVICTION, relaxed),
+        ("Withdrawn", reason::BUDGET_WOULD_OVERLAP, absent),
+        ("AnnotationsInvalid", reason::INVALID_CONFIGURATION, mistyped),
+        ("MaintenanceWindowActive", reason::WINDOW_OPEN, window.unwrap_or_default()),
+        ("Confined", reason::NAMESPACE_NOT_TRUSTED, confined.unwrap_or_default()),
+        ("FieldsIgnored", reason::NOT_ACTED_ON, Invalid(policy.findings.ignored.clone()).to_string()),
     ] {
         if !message.is_empty() {
             conditions.set(kind, true, reason, &message);
@@ -117,8 +122,8 @@ pub(crate) fn status(policy: &Policy, selected: &[Selected], now: Timestamp) -> 
     };
     let mut status = Status {
         observed_generation: policy.metadata.generation.unwrap_or_default(),
-        applied_to_workloads: selected.iter().take(MOST_LISTED).map(name).collect(),
-        pdbs_managed: budgets.iter().take(MOST_LISTED).map(|budget| budget.key.to_string()).collect(),
+        applied_to_workloads: selected.iter().take(MAX_LISTED).map(name).collect(),
+        pdbs_managed: budgets.iter().take(MAX_LISTED).map(|budget| budget.key.to_string()).collect(),
         last_applied_time: policy.status.last_applied_time.clone(),
         conditions: conditions.finish(),
     };
@@ -132,11 +137,11 @@ pub(crate) fn status(policy: &Policy, selected: &[Selected], now: Timestamp) -> 
 pub(crate) fn events(before: &Status, after: &Status) -> Vec<Event> {
     let (was, is) = (before.applied_to_workloads.len(), after.applied_to_workloads.len());
     let reason = if is > was {
-        "PolicyApplied"
+        reason::POLICY_APPLIED
     } else if is > 0 {
-        "PolicyUpdated"
+        reason::POLICY_UPDATED
     } else {
-        "PolicyRemoved"
+        reason::POLICY_REMOVED
     };
     let count = (is != was).then(|| Event::normal(reason, format!("it lists {is} workloads, and listed {was}")));
     let is_new = |kind: &str, reason: &str| !before.conditions.iter().any(|it| it.type_ == kind && it.reason == reason);

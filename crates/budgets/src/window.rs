@@ -29,7 +29,7 @@ impl Window {
         let time = |field, text: &str| {
             let parts = text.split_once(':').filter(|(hour, minute)| hour.len() <= 2 && minute.len() == 2);
             let time = parts.and_then(|(hour, minute)| Time::new(hour.parse().ok()?, minute.parse().ok()?, 0, 0).ok());
-            time.ok_or_else(|| (field, format!("{text:?} is no time; write HH:MM, from 00:00 to 23:59")))
+            time.ok_or_else(|| (field, format!("{text:?} is not a time; write HH:MM, from 00:00 to 23:59")))
         };
         let (start, end) = (time("start", &window.start)?, time("end", &window.end)?);
         if start == end {
@@ -39,7 +39,7 @@ impl Window {
             ));
         }
         if let Some(day) = window.days_of_week.iter().find(|day| !(0..=6).contains(*day)) {
-            return Err(("daysOfWeek", format!("{day} is no day; use 0 for Sunday to 6 for Saturday")));
+            return Err(("daysOfWeek", format!("{day} is not a day of the week; use 0 for Sunday to 6 for Saturday")));
         }
         let name = if window.timezone.is_empty() { "UTC" } else { &window.timezone };
         let zone = zone::named(name).map_err(|cause| ("timezone", cause))?;
@@ -49,7 +49,8 @@ impl Window {
     /// Reads an annotation's `HH:MM-HH:MM [ZONE]`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (times, zone) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
-        let (start, end) = times.split_once('-').ok_or("it is no window; write it like 02:00-04:00 Europe/Berlin")?;
+        let (start, end) =
+            times.split_once('-').ok_or("it is not a maintenance window; write it like 02:00-04:00 Europe/Berlin")?;
         let (start, end, timezone) = (start.into(), end.into(), zone.trim().into());
         Self::read(&MaintenanceWindow { start, end, timezone, days_of_week: Vec::new() }).map_err(|(_, cause)| cause)
     }
@@ -119,8 +120,8 @@ mod tests {
     fn a_bad_window_gets_its_cause() {
         for (text, want) in [
             ("nightly", "write it like"),
-            ("02:00-24:00", "\"24:00\" is no time"),
-            ("2:0-04:00", "\"2:0\" is no time"),
+            ("02:00-24:00", "\"24:00\" is not a time"),
+            ("2:0-04:00", "\"2:0\" is not a time"),
             ("02:00-02:00", "never opens"),
             ("02:00-04:00 Berlin", "\"Berlin\" is no time zone"),
         ] {

@@ -12,8 +12,8 @@ use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Version;
 use crate::api::Requirement;
+use crate::change::Version;
 use crate::selector::{Labels, Selector};
 
 pub(crate) const PREFIX: &str = "pdboperator.io/";
@@ -36,7 +36,7 @@ pub struct Kind {
     replicas: String,
     selector: Option<String>,
     /// A label that its controller puts on every pod.
-    pod_mark: Option<&'static str>,
+    pod_label: Option<&'static str>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,7 +60,7 @@ pub struct Workload {
     pub(crate) created: i64,
     pub(crate) terminating: bool,
     /// While it has PDB Operator's finalizer: the others, and the version that they belong to.
-    pub(crate) unreleased: Option<(Vec<String>, Version)>,
+    pub(crate) old_finalizer: Option<(Vec<String>, Version)>,
 }
 
 impl Kind {
@@ -69,11 +69,11 @@ impl Kind {
             (ApiResource::erase::<Deployment>(&()), "pod-template-hash"),
             (ApiResource::erase::<StatefulSet>(&()), POD_NAME),
         ]
-        .map(|(resource, mark)| Self {
+        .map(|(resource, label)| Self {
             resource,
             replicas: "/spec/replicas".into(),
             selector: None,
-            pod_mark: Some(mark),
+            pod_label: Some(label),
         })
         .map(Arc::new)
         .into()
@@ -90,7 +90,7 @@ impl Kind {
             resource: ApiResource::from_gvk_with_plural(&kind, &spec.names.plural),
             replicas: scale.spec_replicas_path.replace('.', "/"),
             selector: scale.label_selector_path.as_ref().map(|path| path.replace('.', "/")),
-            pod_mark: None,
+            pod_label: None,
         }))
     }
 
@@ -120,19 +120,19 @@ impl Kind {
         let given = |pointer: &str| object.data.pointer(pointer).filter(|value| !value.is_null());
         let field = |pointer: &str| pointer[1..].replace('/', ".");
         if let Some(value) = given(&self.replicas).filter(|value| whole_number(value).is_none()) {
-            return Err(format!("{}: {value} is no number of pods; write a whole number", field(&self.replicas)));
+            return Err(format!("{}: {value} is not a number of pods; write a whole number", field(&self.replicas)));
         }
         for pointer in ["/spec/selector/matchLabels", "/spec/template/metadata/labels"] {
             let mut labels = given(pointer).and_then(Value::as_object).into_iter().flatten();
             if let Some((key, value)) = labels.find(|(_, value)| !value.is_string()) {
-                return Err(format!("{}.{key}: {value} is no text; put the value in quotes", field(pointer)));
+                return Err(format!("{}.{key}: {value} is not a string; put the value in quotes", field(pointer)));
             }
         }
         Ok(())
     }
 
     pub(crate) fn is_built_in(&self) -> bool {
-        self.pod_mark.is_some()
+        self.pod_label.is_some()
     }
 }
 
@@ -146,12 +146,12 @@ impl Workload {
         let template = data.pointer("/spec/template/metadata/labels").and_then(Value::as_object).into_iter().flatten();
         let pods = (template.filter_map(|(key, value)| Some((&**key, value.as_str()?))))
             .chain(selector.iter().flat_map(|selector| selector.labels.iter()))
-            .chain(kind.pod_mark.map(|mark| (mark, VARIES)))
+            .chain(kind.pod_label.map(|label| (label, VARIES)))
             .collect();
         if let Some(Selector { expressions, .. }) = &mut selector {
-            match kind.pod_mark {
-                Some(mark) => expressions.push(Requirement::new(mark, "Exists", &[])),
-                None => expressions.extend(FOREIGN_PODS.map(|mark| Requirement::new(mark, "DoesNotExist", &[]))),
+            match kind.pod_label {
+                Some(label) => expressions.push(Requirement::new(label, "Exists", &[])),
+                None => expressions.extend(FOREIGN_PODS.map(|label| Requirement::new(label, "DoesNotExist", &[]))),
             }
             expressions.shrink_to_fit();
         }
@@ -178,7 +178,7 @@ impl Workload {
             parent: controller_of(metadata).cloned().map(Box::new),
             created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
             terminating: metadata.deletion_timestamp.is_some(),
-            unreleased: (others.len() < object.finalizers().len())
+            old_finalizer: (others.len() < object.finalizers().len())
                 .then(|| (others, Version(object.resource_version()))),
         }
     }
@@ -189,7 +189,7 @@ impl Workload {
     }
 
     pub(crate) fn is_stateful_set(&self) -> bool {
-        self.kind.pod_mark == Some(POD_NAME)
+        self.kind.pod_label == Some(POD_NAME)
     }
 
     /// What it is a part of, if that has its own rules for disruption.
@@ -197,7 +197,7 @@ impl Workload {
         [(ENGINE_LABEL, "a database"), ("leaderworkerset.sigs.k8s.io/name", "a LeaderWorkerSet")]
             .into_iter()
             .find(|(label, _)| self.is_stateful_set() && self.labels.get(label).is_some())
-            .map(|(_, whole)| whole)
+            .map(|(_, owner)| owner)
     }
 }
 

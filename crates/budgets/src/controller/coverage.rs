@@ -1,4 +1,4 @@
-//! Which pods the budgets that match no template cover.
+//! Lists the pods under other people's budgets that match no workload's template.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use holdfast_runtime::Next;
 use kube::Client;
 use tokio::time::Instant;
 
-use crate::breaker::is_strain;
+use crate::breaker::is_overload;
 use crate::budget::Budget;
-use crate::hash;
+use crate::change::hash;
 use crate::selector::Labels;
 
 /// Kubernetes recounts only one of a pod's budgets, so a count of none can be wrong for good.
@@ -32,9 +32,9 @@ struct Reading {
 
 pub(super) struct Refresh {
     /// The plan is outdated.
-    pub has_news: bool,
+    pub has_changed: bool,
     /// The API server did not answer, so a new budget might overlap one of these.
-    pub is_blind: bool,
+    pub is_unknown: bool,
     pub next: Next,
 }
 
@@ -43,7 +43,7 @@ impl Coverage {
         let names: HashSet<_> = unexplained.iter().map(|budget| budget.key.name()).collect();
         self.pods.retain(|name, _| names.contains(&**name));
         self.readings.retain(|name, _| names.contains(&**name));
-        let mut has_news = false;
+        let mut has_changed = false;
         for budget in unexplained {
             let (name, state) = (budget.key.name(), hash((&budget.selector, budget.expected_pods)));
             let is_fresh = |it: &Reading| it.state == state && it.again.is_none_or(|again| Instant::now() < again);
@@ -52,13 +52,13 @@ impl Coverage {
             }
             let is_doubtful = match budget.pods(client).await {
                 Ok(pods) => {
-                    has_news |= self.pods.insert(name.into(), pods).unwrap_or_default() != self.pods[name];
+                    has_changed |= self.pods.insert(name.into(), pods).unwrap_or_default() != self.pods[name];
                     budget.expected_pods == 0
                 }
                 Err(error) => {
                     tracing::warn!(%error, budget = name, "cannot tell which pods a budget covers");
-                    if is_strain(&error) {
-                        return Refresh { has_news, is_blind: true, next: Next::After(RETRY) };
+                    if is_overload(&error) {
+                        return Refresh { has_changed, is_unknown: true, next: Next::After(RETRY) };
                     }
                     true
                 }
@@ -67,6 +67,6 @@ impl Coverage {
         }
         let again = self.readings.values().filter_map(|reading| reading.again).min();
         let next = again.map_or(Next::Rest, |again| Next::After(again.saturating_duration_since(Instant::now())));
-        Refresh { has_news, is_blind: false, next }
+        Refresh { has_changed, is_unknown: false, next }
     }
 }

@@ -7,7 +7,7 @@ use kube::core::DynamicObject;
 use serde_json::{Value, from_value, json};
 
 use super::*;
-use crate::Settings;
+use crate::settings::Settings;
 use crate::workload::Kind;
 
 const NOON: &str = "2026-03-04T12:00:00Z";

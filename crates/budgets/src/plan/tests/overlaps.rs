@@ -58,14 +58,14 @@ fn whatever_the_labels_each_budget_has_its_own_pods_and_no_others() {
                 ["x", "y", "z"].iter().filter_map(|key| Some((*key, *["1", "2"].get(random.usize(..4))?))).collect()
             };
             let (selector, template, kind) = (pick(), pick(), random.usize(..2));
-            let mark =
+            let label =
                 [("pod-template-hash", "f00".into()), (crate::workload::POD_NAME, format!("{name}-3"))][kind].clone();
             let labels = template
                 .iter()
                 .chain(&selector)
                 .chain([(&"app", &"web")])
                 .map(|(key, value)| (*key, value.to_string()));
-            all_pods.push((Labels::from_iter(labels.clone().chain([mark])), Labels::from_iter(labels)));
+            all_pods.push((Labels::from_iter(labels.clone().chain([label])), Labels::from_iter(labels)));
             world = world.workload(&Kind::built_in()[kind], name, pods(json!(selector), json!(template)));
         }
         for (index, outcome) in world.plan().outcomes.iter().enumerate() {
@@ -92,8 +92,8 @@ fn only_our_own_budgets_are_written() {
     let (ours, elsewhere) = (json!({"matchLabels": {"app": "web"}}), json!({"matchLabels": {"app": "api"}}));
     let copied = merged(inherited("web-pdb", "web"), json!({"metadata": {"ownerReferences": null}}));
     let orphan = merged(copied.clone(), json!({"metadata": {"managedFields": [{"manager": "holdfast"}]}}));
-    let marks = json!({"labels": null, "annotations": {"pdboperator.io/created-by": "pdb-operator"}});
-    let kept = merged(orphan.clone(), json!({"metadata": marks}));
+    let metadata_values = json!({"labels": null, "annotations": {"pdboperator.io/created-by": "pdb-operator"}});
+    let kept = merged(orphan.clone(), json!({"metadata": metadata_values}));
     for (case, world, want) in [
         ("at rest", web().settled(), &[][..]),
         ("a user's comes", web().settled().budget(users("mine", ours.clone())), &["delete web-pdb"]),

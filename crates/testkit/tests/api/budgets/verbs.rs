@@ -46,7 +46,7 @@ async fn drain_check_agrees_with_the_eviction_api_and_explain_with_the_operator(
         json!([1, [["BudgetAllowsNone", ["tight-pdb"]], ["SeveralBudgets", ["one", "two"]]]])
     );
     assert!(
-        lab.holdfast(&["drain-check"]).await.failure().contains("lower the figure in the PDBPolicy budget-verbs/tight")
+        lab.holdfast(&["drain-check"]).await.failure().contains("lower the limit in the PDBPolicy budget-verbs/tight")
     );
     assert!(lab.holdfast(&["drain-check", "absent"]).await.failure().contains("there is no node"));
     assert_eq!(scene.evict(&pods[..2]).await, [500, 429]);

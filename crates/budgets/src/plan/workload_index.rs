@@ -5,24 +5,24 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use super::Absence;
+use super::absence::Absence;
 use crate::api::Requirement;
 use crate::selector::Selector;
 use crate::workload::{POD_NAME, VARIES, Workload};
 
 /// Owner references can form a cycle.
-const DEEPEST_NESTING: usize = 8;
-const MOST_PODS_NAMED: u32 = 1000;
+const MAX_NESTING: usize = 8;
+const MAX_PODS_NAMED: u32 = 1000;
 
 /// Workloads are known by their position.
-pub(super) struct Neighbours<'a> {
+pub(super) struct WorkloadIndex<'a> {
     workloads: &'a [Arc<Workload>],
     by_name: HashMap<&'a str, Vec<usize>>,
     by_pod_label: HashMap<(&'a str, &'a str), Vec<usize>>,
     rolling: Vec<usize>,
 }
 
-impl<'a> Neighbours<'a> {
+impl<'a> WorkloadIndex<'a> {
     pub fn new(workloads: &'a [Arc<Workload>]) -> Self {
         let rolling = (0..workloads.len()).filter(|&index| workloads[index].is_rolling).collect();
         let mut known = Self { workloads, by_name: HashMap::new(), by_pod_label: HashMap::new(), rolling };
@@ -34,24 +34,27 @@ impl<'a> Neighbours<'a> {
     }
 
     pub fn find(&self, owner: &OwnerReference) -> Option<usize> {
-        let mut namesakes = self.by_name.get(&*owner.name)?.iter().copied();
-        namesakes.find(|&index| self.workloads[index].kind.is(&owner.api_version, &owner.kind))
+        let mut same_name = self.by_name.get(&*owner.name)?.iter().copied();
+        same_name.find(|&index| self.workloads[index].kind.is(&owner.api_version, &owner.kind))
     }
 
     fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
         let parent = |&index: &usize| self.find(self.workloads[index].parent.as_ref()?);
-        std::iter::successors(Some(index), parent).skip(1).take(DEEPEST_NESTING)
+        std::iter::successors(Some(index), parent).skip(1).take(MAX_NESTING)
     }
 
-    /// The owners, at any remove, whose selectors catch a workload's pods.
-    pub fn wholes(&self, part: usize) -> impl Iterator<Item = usize> {
+    /// The owners, direct or not, whose selectors catch a workload's pods.
+    pub fn selecting_owners(&self, part: usize) -> impl Iterator<Item = usize> {
         let catches = move |selector: &Selector| selector.matches(&self.workloads[part].pods);
         self.ancestors(part).filter(move |&owner| self.workloads[owner].selector.as_ref().is_some_and(catches))
     }
 
-    /// The workloads that would share pods with a budget. A part's pods are those of its wholes too.
+    /// The workloads that would share pods with a budget. A part's pods are those of its selecting owners too.
     pub fn reached_by(&self, selector: &Selector) -> Vec<usize> {
-        self.selected_by(selector).into_iter().flat_map(|it| std::iter::once(it).chain(self.wholes(it))).collect()
+        self.selected_by(selector)
+            .into_iter()
+            .flat_map(|it| std::iter::once(it).chain(self.selecting_owners(it)))
+            .collect()
     }
 
     /// Tries only the workloads that meet the selector's rarest requirement.
@@ -83,10 +86,10 @@ impl<'a> Neighbours<'a> {
             if !selector.matches(&sibling.pods) || is_within(index, other) {
                 continue;
             }
-            match distinction(own, sibling, keeps_our_pods) {
+            match distinguishing_requirement(own, sibling, keeps_our_pods) {
                 Some(requirement) => selector.expressions.push(requirement),
                 None if sibling.replicas == 0 => {}
-                None => return Err(Absence::Twin(sibling.to_string())),
+                None => return Err(Absence::SameLabels(sibling.to_string())),
             }
         }
         // No template shows the labels of a sibling's old pods, so what kept them out stays until they are gone.
@@ -111,7 +114,7 @@ impl<'a> Neighbours<'a> {
 }
 
 /// What holds for `own`'s pods and not for `sibling`'s. Those that a change of template cannot outdate come first.
-fn distinction(
+fn distinguishing_requirement(
     own: &Workload,
     sibling: &Workload,
     keeps_our_pods: impl Fn(&Requirement) -> bool,
@@ -128,7 +131,7 @@ fn distinction(
 }
 
 fn pod_names(own: &Workload) -> Option<Requirement> {
-    (own.is_stateful_set() && (1..=MOST_PODS_NAMED).contains(&own.replicas)).then(|| {
+    (own.is_stateful_set() && (1..=MAX_PODS_NAMED).contains(&own.replicas)).then(|| {
         let ordinals = own.first_ordinal..own.first_ordinal.saturating_add(own.replicas);
         let values = ordinals.map(|ordinal| format!("{}-{ordinal}", own.key.name())).collect();
         Requirement { values, ..Requirement::new(POD_NAME, "In", &[]) }
