@@ -67,6 +67,7 @@ fn size() -> usize {
 async fn against_a_bare_loop() {
     let mut fleet = Fleet::new("bench-sharding").await;
     fleet.grow_to(size()).await;
+    fleet.wait_until_watched().await;
     print_heading("Sharding");
     let bare = fleet.bare_loop().await.as_secs_f64();
     println!("a bare loop of patches: {bare:.1} s");
@@ -75,7 +76,7 @@ async fn against_a_bare_loop() {
         measure(&fleet, &other, "other").await;
     }
     let mut targets = Targets::default();
-    targets.at_most("labelling", ours.labelling.seconds / bare, 1.25, "times the bare loop");
+    targets.at_most("labelling", ours.labelling.seconds / bare, 1.15, "times the bare loop");
     targets.at_most("moved", 100.0 * ours.moved as f64 / fleet.size as f64, 28.0, "%");
     let extra = (ours.labelling.writes + ours.growing.writes) as f64 - (fleet.size + ours.moved) as f64;
     targets.at_most("beyond one for each label and move", extra, 0.0, "writes");
@@ -92,6 +93,7 @@ async fn at_ten_times_the_size() {
     let mut fleet = Fleet::new("bench-sharding-large").await;
     print_heading("Sharding at ten times the size");
     fleet.grow_to(size()).await;
+    fleet.wait_until_watched().await;
     let small = measure(&fleet, &Lab::holdfast_binary(), "small").await;
     fleet.grow_to(10 * size()).await;
     let large = measure(&fleet, &Lab::holdfast_binary(), "large").await;

@@ -46,14 +46,33 @@ impl Fleet {
         self.size = size;
     }
 
+    /// The garbage collector finds a new kind up to 30 s late, and from then on adds to the cost of every write.
+    /// Without this wait, that cost would fall on whichever of two compared runs comes later.
+    pub async fn wait_until_watched(&self) {
+        let series = format!(r#"apiserver_longrunning_requests{{component="apiserver",group="{}""#, self.group);
+        wait_for("the garbage collector's watch", async || {
+            let metrics = self.lab.kubectl(&["get", "--raw", "/metrics"]).await.result()?;
+            ensure!(metrics.lines().any(|line| line.starts_with(&series) && !line.ends_with(" 0")), "nothing watches");
+            Ok(())
+        })
+        .await;
+    }
+
+    /// It takes its label off again, untimed, so that a manager finds the objects as the loop did.
     pub async fn bare_loop(&self) -> Duration {
-        let (start, patch) =
-            (Instant::now(), Patch::Merge(json!({"metadata": {"labels": {owner_label("bare"): "0"}}})));
+        let start = Instant::now();
+        self.label_all(Some("0")).await;
+        let took = start.elapsed();
+        self.label_all(None).await;
+        took
+    }
+
+    async fn label_all(&self, value: Option<&str>) {
+        let patch = Patch::Merge(json!({"metadata": {"labels": {owner_label("bare"): value}}}));
         let label = async |number| {
             self.widgets.patch_metadata(&format!("db-{number}"), &Default::default(), &patch).await.unwrap();
         };
         stream::iter(0..self.size).for_each_concurrent(CONCURRENCY, label).await;
-        start.elapsed()
     }
 
     /// Three shards, whose pods no scheduler takes.
