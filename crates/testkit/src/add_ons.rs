@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{Lab, run, wait_for};
 
-/// Prints the authority, the certificate and its key, parted by `@`. The key is RSA in PKCS #1, cert-manager's default.
+/// Prints the CA, the certificate and its key, parted by `@`. The key is RSA in PKCS #1, cert-manager's default.
 const ISSUE: &str = r#"
 set -euo pipefail
 mkdir -p "$1" && cd "$1"

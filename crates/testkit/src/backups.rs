@@ -32,9 +32,8 @@ impl Bucket {
     pub async fn apply_policy(&self, lab: &Lab, spec: Value) {
         let secret =
             |name, data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
-        let authority = std::fs::read_to_string(Lab::dir().join("ca.crt")).expect("the lab's authority");
-        let keys =
-            json!({"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": Self::secret_key(), "ca.crt": authority});
+        let ca = std::fs::read_to_string(Lab::dir().join("ca.crt")).expect("the lab's CA");
+        let keys = json!({"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": Self::secret_key(), "ca.crt": ca});
         let mut base = json!({"schedule": "0 3 1 1 *", "retention": "14d", "storage": {"s3": {
             "bucket": "backups",
             "prefix": self.prefix,
@@ -80,7 +79,7 @@ impl Bucket {
             .success();
     }
 
-    /// Flips one bit in the middle of an object. Doing it again mends it.
+    /// Flips one bit in the middle of an object. Doing it again repairs it.
     pub async fn corrupt(&self, object: &str) {
         let file = Lab::dir().join(format!("{}.object", self.prefix));
         self.download(object, &file).await;
@@ -131,7 +130,7 @@ pub async fn scrape(member: &Member, path: &str) -> anyhow::Result<String> {
     run(&["curl", "-fsS", "--max-time", "5", &format!("http://{}:{STATUS_PORT}{path}", member.ip)], "").await.result()
 }
 
-/// Waits until the window, as the primary gives it, reaches a moment.
+/// Waits until the recovery window, as the primary gives it, reaches a moment.
 pub async fn wait_restorable(moment: Timestamp, primary: impl AsyncFn() -> anyhow::Result<Member>) {
     wait_for(&format!("{moment} to be restorable"), async || {
         let live: LiveStatus = serde_json::from_str(&scrape(&primary().await?, STATUS_PATH).await?)?;

@@ -1,4 +1,4 @@
-//! Faults. Each is mended when the test ends, if the test has not done so.
+//! Faults. Each is repaired when the test ends, if the test has not done so.
 
 use std::sync::atomic::Ordering;
 
@@ -16,7 +16,7 @@ fn number(node: &str) -> &str {
 }
 
 impl Lab {
-    async fn disturb(&self, fault: &[&str], repair: &[&str]) {
+    async fn inject_and_repair_later(&self, fault: &[&str], repair: &[&str]) {
         self.require_exclusive();
         self.repair_with(repair);
         self.inject(fault).await;
@@ -32,7 +32,7 @@ impl Lab {
     }
 
     pub async fn power_off(&self, node: &str) {
-        self.disturb(&["off", number(node)], &["on", number(node)]).await;
+        self.inject_and_repair_later(&["off", number(node)], &["on", number(node)]).await;
     }
 
     pub async fn power_on(&self, node: &str) {
@@ -41,7 +41,7 @@ impl Lab {
 
     /// Unplugs a node from the other nodes, the API server and DNS.
     pub async fn isolate(&self, node: &str) {
-        self.disturb(&["cut", number(node)], &["heal", number(node)]).await;
+        self.inject_and_repair_later(&["cut", number(node)], &["heal", number(node)]).await;
     }
 
     pub async fn reconnect(&self, node: &str) {
@@ -50,7 +50,8 @@ impl Lab {
 
     /// Drops what passes between a node and `other`: another node, or `"api"`.
     pub async fn cut_link(&self, node: &str, other: &str) {
-        self.disturb(&["cut", number(node), number(other)], &["heal", number(node), number(other)]).await;
+        self.inject_and_repair_later(&["cut", number(node), number(other)], &["heal", number(node), number(other)])
+            .await;
     }
 
     pub async fn heal_link(&self, node: &str, other: &str) {
@@ -58,7 +59,7 @@ impl Lab {
     }
 
     pub async fn stop_api_server(&self) {
-        self.disturb(&["api", "stop"], &["api", "start"]).await;
+        self.inject_and_repair_later(&["api", "stop"], &["api", "start"]).await;
     }
 
     pub async fn start_api_server(&self) {
@@ -69,7 +70,7 @@ impl Lab {
     pub async fn switch_off_cluster(&self, cluster: usize) {
         let name = cluster.to_string();
         self.cluster(cluster).switched_off.store(true, Ordering::Relaxed);
-        self.disturb(&["cluster", "off", &name], &["cluster", "on", &name]).await;
+        self.inject_and_repair_later(&["cluster", "off", &name], &["cluster", "on", &name]).await;
     }
 
     pub async fn switch_on_cluster(&self, cluster: usize) {
@@ -78,7 +79,7 @@ impl Lab {
     }
 
     pub async fn cordon(&self, node: &str) {
-        self.disturb(&["run", "kubectl", "cordon", node], &["run", "kubectl", "uncordon", node]).await;
+        self.inject_and_repair_later(&["run", "kubectl", "cordon", node], &["run", "kubectl", "uncordon", node]).await;
     }
 
     pub async fn uncordon(&self, node: &str) {
@@ -88,12 +89,12 @@ impl Lab {
     /// Empties a node of everybody's pods, the operator's too, and leaves it cordoned.
     pub async fn drain(&self, node: &str) {
         let drain = ["run", "kubectl", "drain", node, "--delete-emptydir-data", "--force", "--timeout=240s"];
-        self.disturb(&drain, &["run", "kubectl", "uncordon", node]).await;
+        self.inject_and_repair_later(&drain, &["run", "kubectl", "uncordon", node]).await;
     }
 
     /// Cuts a node's power, and deletes its Node object and what its local volumes hold.
     pub async fn remove_node(&self, node: &str) {
-        self.disturb(&["remove", number(node)], &["add", number(node)]).await;
+        self.inject_and_repair_later(&["remove", number(node)], &["add", number(node)]).await;
     }
 
     pub async fn add_node(&self, node: &str) {
@@ -144,7 +145,7 @@ impl Lab {
         let [before, after] = [scale.spec.and_then(|spec| spec.replicas).unwrap_or(0) as usize, replicas]
             .map(|count| format!("--replicas={count}"));
         let command = |replicas| ["run", "kubectl", "-n", OPERATOR_NAMESPACE, "scale", "deployment/holdfast", replicas];
-        self.disturb(&command(&after), &command(&before)).await;
+        self.inject_and_repair_later(&command(&after), &command(&before)).await;
         let pods = Api::<Pod>::namespaced(self.client.clone(), OPERATOR_NAMESPACE);
         wait_for(&format!("{replicas} operator pods"), async || {
             let count = pods.list_metadata(&ListParams::default()).await?.items.len();

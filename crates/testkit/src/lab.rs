@@ -21,7 +21,7 @@ static CLUSTER: RwLock<()> = RwLock::const_new(());
 
 /// One test's share of the lab: a namespace under restricted Pod Security, in each of the lab's clusters.
 ///
-/// Dropping it prints diagnostics if the test failed, mends what the test broke, and deletes the namespace.
+/// Dropping it prints diagnostics if the test failed, repairs what the test broke, and deletes the namespace.
 pub struct Lab {
     pub client: Client,
     pub namespace: String,
@@ -32,7 +32,7 @@ pub struct Lab {
     repairs: Mutex<Vec<Vec<String>>>,
     /// The same namespace in the clusters after the first.
     others: Vec<Lab>,
-    _turn: Box<dyn Any + Send + Sync>,
+    _guard: Box<dyn Any + Send + Sync>,
 }
 
 impl Lab {
@@ -51,18 +51,18 @@ impl Lab {
         Self::enter(namespace, self.exclusive, Box::new(())).await
     }
 
-    async fn enter(namespace: &str, exclusive: bool, turn: Box<dyn Any + Send + Sync>) -> Self {
+    async fn enter(namespace: &str, exclusive: bool, guard: Box<dyn Any + Send + Sync>) -> Self {
         // Also keeps the tests away from whichever cluster the user's own kubeconfig names.
         assert!(std::env::var_os("LAB_INSIDE").is_some(), "this test runs inside the lab: use scripts/lab-test");
         let count = std::fs::read_to_string(Self::dir().join("clusters")).expect("the number of clusters");
-        let mut lab = Self::enter_cluster(1, namespace, exclusive, turn).await;
+        let mut lab = Self::enter_cluster(1, namespace, exclusive, guard).await;
         for number in 2..=count.trim().parse().expect("a number") {
             lab.others.push(Self::enter_cluster(number, namespace, exclusive, Box::new(())).await);
         }
         lab
     }
 
-    async fn enter_cluster(number: usize, namespace: &str, exclusive: bool, turn: Box<dyn Any + Send + Sync>) -> Self {
+    async fn enter_cluster(number: usize, namespace: &str, exclusive: bool, guard: Box<dyn Any + Send + Sync>) -> Self {
         let context = format!("cluster{number}");
         let options = KubeConfigOptions { context: Some(context.clone()), ..Default::default() };
         let config = Config::from_kubeconfig(&options).await.expect("the lab's kubeconfig");
@@ -74,7 +74,7 @@ impl Lab {
             exclusive,
             repairs: Mutex::default(),
             others: Vec::new(),
-            _turn: turn,
+            _guard: guard,
         };
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let object = serde_json::from_value(json!({"metadata": {"name": namespace, "labels": labels}})).unwrap();
@@ -135,7 +135,7 @@ impl Lab {
         self.try_apply(manifests).await.success();
     }
 
-    /// Runs a verb of the plugin, the first argument, in this test's namespace.
+    /// Runs a command of the plugin, the first argument, in this test's namespace.
     pub async fn holdfast(&self, arguments: &[&str]) -> Output {
         self.holdfast_with_input(arguments, "").await
     }

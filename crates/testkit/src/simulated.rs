@@ -18,7 +18,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 pub use self::agents::Ailment;
-use self::agents::{Member, Posture};
+use self::agents::{Member, MemberState};
 pub use self::sets::NODES;
 pub use self::specimen::Specimen;
 
@@ -95,31 +95,31 @@ impl Kubelets {
         let Some(bundle) = self.bundles.owned_by(&database).pop() else { return Ok(Next::Rest) };
         let members: Vec<_> = self.pods.owned_by(&database).into_iter().filter(|member| !member.is_ending).collect();
         let ailment = lock(&self.ailments).get(&database).copied();
-        for (member, posture) in agents::postures(&bundle, &members, ailment)? {
+        for (member, state) in agents::states(&bundle, &members, ailment)? {
             if member.report.is_none() {
                 lock(&self.lives).entry(member.name.clone()).or_default().insert(member.uid.clone());
             }
-            if member.report.as_ref() != Some(&posture.report) || member.is_ready != posture.is_ready {
-                self.publish(&Api::namespaced(client.clone(), namespace), member, &posture).await?;
+            if member.report.as_ref() != Some(&state.report) || member.is_ready != state.is_ready {
+                self.publish(&Api::namespaced(client.clone(), namespace), member, &state).await?;
             }
         }
         Ok(Next::Rest)
     }
 
     /// One write does for the agent's report and the kubelet's status.
-    async fn publish(&self, pods: &Api<Pod>, member: &Member, posture: &Posture) -> Result<()> {
+    async fn publish(&self, pods: &Api<Pod>, member: &Member, state: &MemberState) -> Result<()> {
         let container = json!({
             "name": member.container, "image": "", "imageID": "", "restartCount": 0,
-            "ready": posture.is_ready, "state": {"running": {}},
+            "ready": state.is_ready, "state": {"running": {}},
         });
         let ready = json!({
-            "type": "Ready", "status": if posture.is_ready { "True" } else { "False" },
+            "type": "Ready", "status": if state.is_ready { "True" } else { "False" },
             "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now()),
         });
         let patch = json!({
             "metadata": {
-                "uid": member.uid, "labels": BTreeMap::from_iter(posture.label),
-                "annotations": {REPORT_ANNOTATION: serde_json::to_string(&posture.report)?},
+                "uid": member.uid, "labels": BTreeMap::from_iter(state.label),
+                "annotations": {REPORT_ANNOTATION: serde_json::to_string(&state.report)?},
             },
             "status": {
                 "phase": "Running", "podIP": "10.0.0.1", "hostIP": "10.1.0.1",

@@ -53,7 +53,7 @@ impl WriteLog {
     }
 
     /// Stop the clients first.
-    pub fn judge(&self, stored: &HashSet<u64>) -> Writes {
+    pub fn check_against(&self, stored: &HashSet<u64>) -> Writes {
         let Entries { acks, failed, .. } = std::mem::take(&mut *self.0.lock().unwrap());
         Writes { failed, ..Writes::new(acks, stored) }
     }

@@ -1,10 +1,10 @@
-//! Judges what recording clients saw. Nothing here knows an engine or does I/O.
+//! Checks what recording clients saw. Nothing here knows an engine or does I/O.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// One spell of one server process as the primary, in the server's own words.
+/// One term of one server process as the primary, in the server's own words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Term(pub Arc<str>);
 

@@ -15,7 +15,7 @@ import aerospike
 FIRST_RECORDS = 2000
 PAUSE_SECONDS = 0.03
 
-verb, hosts = sys.argv[1:]
+command, hosts = sys.argv[1:]
 seeds = [host.partition(":") for host in hosts.split(",")]
 client = aerospike.client({"hosts": [(host, int(port or 3000)) for host, _, port in seeds], "tend_interval": 250})
 
@@ -31,15 +31,15 @@ def is_missing(number):
         return True
 
 
-if verb == "ask":
+if command == "ask":
     for _, answer in client.info_all(sys.stdin.read()).values():
         print(answer.strip())
-elif verb == "missing":
+elif command == "missing":
     print(sum(is_missing(int(line)) for line in sys.stdin))
-elif verb == "delete":
+elif command == "delete":
     for line in sys.stdin:
         client.remove(("test", "numbers", int(line)))
-elif verb == "ballast":
+elif command == "ballast":
     for number in range(int(sys.stdin.read())):
         client.put(("test", "ballast", number), {"text": "x" * 100_000})
 else:

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::writer::CLIENT;
-use super::{Server, python};
+use super::Server;
+use super::client::{CLIENT, python};
 use crate::resource::ensure_observed;
 use crate::{Incarnation, Lab, Member, Resource, member, run, wait_for};
 
 /// A stall may outlast its cause by a reconcile or two. One that lasts longer will not end by itself.
-const STALL_PATIENCE: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Three nodes with the namespace `test` in memory alone, where any unsafe stop loses records. `spec` is a merge patch.
 pub fn manifest(name: &str, image: &str, spec: Value) -> Value {
@@ -70,7 +70,7 @@ impl<'a> Cluster<'a> {
             ensure_observed(&object)?;
             let status = &object["status"];
             stalled_since.set((status["phase"] == "Error").then(|| stalled_since.get().unwrap_or_else(Instant::now)));
-            let stuck = stalled_since.get().is_some_and(|since| since.elapsed() > STALL_PATIENCE);
+            let stuck = stalled_since.get().is_some_and(|since| since.elapsed() > STALL_TIMEOUT);
             assert!(!stuck, "{} is stalled: {status}", self.name);
             ensure!(status["phase"] == "Completed", "the status is {status}");
             let members = self.members().await?;

@@ -6,16 +6,11 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 
 use super::Cluster;
+use super::client::{CLIENT, python};
 use crate::run;
 
-pub(super) const CLIENT: &str = include_str!("client.py");
 /// As in the client.
 const FIRST_RECORDS: usize = 2000;
-
-/// The Python that has the `aerospike` package.
-pub fn python() -> String {
-    format!("{}/aerospike/bin/python", std::env::var("LAB_TOOLS").expect("LAB_TOOLS is set inside the lab"))
-}
 
 pub struct Writer {
     child: Child,

@@ -14,7 +14,7 @@ use super::ReplicaSet;
 use crate::{Lab, Member, wait_for};
 
 /// Short, because waits try again.
-const SELECTION_PATIENCE: Duration = Duration::from_secs(3);
+const SELECTION_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Runs a command in a database, and returns the answer as JSON.
 pub async fn run_command(client: &Client, database: &str, command: Document) -> Result<Value> {
@@ -23,20 +23,20 @@ pub async fn run_command(client: &Client, database: &str, command: Document) -> 
 }
 
 impl ReplicaSet<'_> {
-    fn authority_file(&self) -> PathBuf {
+    fn ca_file(&self) -> PathBuf {
         Lab::dir().join(format!("{}-{}-ca.crt", self.lab.namespace, self.name))
     }
 
-    /// Has later clients trust this authority, in PEM, when their connection string asks for TLS.
-    pub fn trust(&self, authority: &str) {
-        std::fs::write(self.authority_file(), authority).expect("the lab's folder is writable");
+    /// Has later clients trust this CA, in PEM, when their connection string asks for TLS.
+    pub fn trust(&self, ca: &str) {
+        std::fs::write(self.ca_file(), ca).expect("the lab's folder is writable");
     }
 
     pub async fn options(&self, connection_string: &str) -> Result<ClientOptions> {
         let mut options = ClientOptions::parse(connection_string).await?;
-        options.server_selection_timeout = Some(SELECTION_PATIENCE);
+        options.server_selection_timeout = Some(SELECTION_TIMEOUT);
         if let Some(Tls::Enabled(tls)) = &mut options.tls {
-            tls.ca_file_path = Some(self.authority_file());
+            tls.ca_file_path = Some(self.ca_file());
         }
         Ok(options)
     }

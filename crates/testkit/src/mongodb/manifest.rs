@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::Lab;
+
 pub const VERSION: &str = "8.0.23";
 /// The user `root`'s. It has characters that a connection string must escape.
 pub const PASSWORD: &str = "p@ss:w/rd 100%";
@@ -75,4 +77,10 @@ pub fn application_database(name: &str, database: Value) -> Value {
         "applicationDatabase": base, "statefulSet": {"spec": {"template": {"spec": {"containers": [never_pulled]}}}},
     });
     json!({"apiVersion": "mongodb.com/v1", "kind": "MongoDBOpsManager", "metadata": {"name": name}, "spec": spec})
+}
+
+/// Makes the Secret that [`application_database`] names in `adminCredentials`.
+pub async fn put_administrator(lab: &Lab) {
+    let admin = json!({"Username": "ada@example.com", "Password": "Passw0rd.1", "FirstName": "Ada", "LastName": "L"});
+    lab.put_secret("ops-manager-admin", admin).await;
 }

@@ -7,8 +7,10 @@ mod recording;
 mod replica_set;
 
 pub use client::run_command;
-pub use manifest::{PASSWORD, VERSION, application_database, community, pods_with, spread, user, volume_of};
+pub use manifest::{
+    PASSWORD, VERSION, application_database, community, pods_with, put_administrator, spread, user, volume_of,
+};
 pub use mongodb::bson::doc;
-pub use ops_manager::{FIRST_RELEASE, OpsManager, SECOND_RELEASE, put_administrator};
+pub use ops_manager::{FIRST_RELEASE, OpsManager, SECOND_RELEASE};
 pub use recording::Recording;
 pub use replica_set::ReplicaSet;

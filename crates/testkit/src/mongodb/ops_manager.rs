@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{ReplicaSet, application_database};
+use super::{ReplicaSet, application_database, put_administrator};
 use crate::resource::ensure_observed;
 use crate::{Lab, OPERATOR_NAMESPACE, run, wait_for};
 
@@ -14,12 +14,6 @@ use crate::{Lab, OPERATOR_NAMESPACE, run, wait_for};
 pub const FIRST_RELEASE: &str = "8.0.30";
 pub const SECOND_RELEASE: &str = "8.0.31";
 const PARTS: [&str; 3] = ["applicationDatabase", "opsManager", "backup"];
-
-/// Makes the Secret that [`application_database`] names in `adminCredentials`.
-pub async fn put_administrator(lab: &Lab) {
-    let admin = json!({"Username": "ada@example.com", "Password": "Passw0rd.1", "FirstName": "Ada", "LastName": "L"});
-    lab.put_secret("ops-manager-admin", admin).await;
-}
 
 pub struct OpsManager<'a> {
     pub database: ReplicaSet<'a>,

@@ -18,9 +18,9 @@ use super::ReplicaSet;
 use crate::write_log::{WriteLog, next_id};
 use crate::{Ack, Term, Writes, wait_for};
 
-const PACE: Duration = Duration::from_millis(100);
+const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 /// The driver sets no limit on a write to a primary that has vanished. This one outlasts an election.
-const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A running client. It stops when this is dropped.
 pub struct Recording {
@@ -47,7 +47,7 @@ impl Recording {
     pub async fn finish(mut self, set: &ReplicaSet<'_>) -> Writes {
         self.wait_for_write("a last write", |_| true).await;
         self.task.shutdown().await;
-        let writes = self.log.judge(&set.stored_writes().await);
+        let writes = self.log.check_against(&set.stored_writes().await);
         let (acknowledged, gap) = (writes.acks.len(), writes.longest_gap(|_| true));
         println!(
             "{acknowledged} writes were acknowledged, with a gap of {gap:.2?}; these failed: {:#?}",
@@ -63,14 +63,14 @@ async fn write(client: Client, answered: Arc<Mutex<Option<Term>>>, log: WriteLog
     loop {
         let (id, sent) = (next_id(), Instant::now());
         let insert = async {
-            timeout(WRITE_PATIENCE, collection(&client).insert_one(doc! {"_id": id as i64})).await??;
+            timeout(WRITE_TIMEOUT, collection(&client).insert_one(doc! {"_id": id as i64})).await??;
             answered.lock().unwrap().take().context("an acknowledgement without an answer")
         };
         match insert.await {
             Ok(term) => log.acknowledge(Ack { id, client: name.clone(), term, sent, acknowledged: Instant::now() }),
             Err(error) => log.fail(&name, &error),
         }
-        sleep(PACE).await;
+        sleep(WRITE_INTERVAL).await;
     }
 }
 
@@ -83,7 +83,7 @@ impl ReplicaSet<'_> {
             Ok(options)
         })
         .await;
-        options.server_selection_timeout = Some(WRITE_PATIENCE);
+        options.server_selection_timeout = Some(WRITE_TIMEOUT);
         (options.write_concern, options.retry_writes) = (Some(WriteConcern::majority()), Some(true));
         let answered = Arc::<Mutex<Option<Term>>>::default();
         let latest = answered.clone();

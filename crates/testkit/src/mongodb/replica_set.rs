@@ -6,14 +6,13 @@ use anyhow::{Context, Result, ensure};
 use holdfast_protocol::Role;
 use serde_json::{Value, json};
 
-use super::manifest::{PASSWORD, application_database, community};
-use super::put_administrator;
+use super::manifest::{PASSWORD, application_database, community, put_administrator};
 use crate::member::{self, only_primary};
 use crate::resource::{ensure_observed, true_condition};
 use crate::{Incarnation, Lab, Member, Resource, wait_for};
 
 /// A stall may outlast its cause by a reconcile or two. One that lasts longer will not end by itself.
-const STALL_PATIENCE: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A handle on a replica set in a test's namespace.
 pub struct ReplicaSet<'a> {
@@ -93,7 +92,7 @@ impl<'a> ReplicaSet<'a> {
             let holds = |kind| !self.embedded && true_condition(&object, kind).is_some();
             let stalled = status["phase"] == "Failed" || holds("Stalled");
             stalled_since.set(stalled.then(|| stalled_since.get().unwrap_or_else(Instant::now)));
-            let stuck = stalled_since.get().is_some_and(|since| since.elapsed() > STALL_PATIENCE);
+            let stuck = stalled_since.get().is_some_and(|since| since.elapsed() > STALL_TIMEOUT);
             assert!(!stuck, "{} is stalled: {}", self.name, object["status"]);
             ensure!(
                 status["phase"] == "Running" && !stalled && !holds("Reconciling"),

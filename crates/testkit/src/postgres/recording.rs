@@ -19,13 +19,13 @@ pub const CREATE_TABLE: &str = "create table if not exists recorded_writes (id b
 /// Starts the name of a client that goes through the Service. The name of its node follows.
 pub const SERVICE_CLIENT: &str = "service@";
 
-const PACE: Duration = Duration::from_millis(25);
+const WRITE_INTERVAL: Duration = Duration::from_millis(25);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// A member's client keeps its connection through any fault: that is how it catches a deposed primary.
-const MEMBER_PATIENCE: Duration = Duration::from_secs(600);
+const MEMBER_TIMEOUT: Duration = Duration::from_secs(600);
 /// A Service's client must give up on a lost primary to find the next one.
-const SERVICE_PATIENCE: Duration = Duration::from_millis(500);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const SERVICE_TIMEOUT: Duration = Duration::from_millis(500);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Every member that a database can have, so that scaling out is covered.
 const ORDINALS: std::ops::Range<u32> = 0..9;
 
@@ -59,7 +59,7 @@ impl Recording {
     {
         self.tasks.spawn(async move {
             loop {
-                let session = async { writer.write(&timeout(CONNECT_PATIENCE, connect()).await??).await };
+                let session = async { writer.write(&timeout(CONNECT_TIMEOUT, connect()).await??).await };
                 let Err(error) = session.await;
                 writer.log.note_error(&writer.name, &error);
                 sleep(RECONNECT_PAUSE).await;
@@ -83,7 +83,7 @@ impl Recording {
         self.tasks.shutdown().await;
         let read = async || query(&primary().await?, "select id from recorded_writes").await;
         let stored = wait_for("the stored writes", read).await.lines().map(|id| id.parse().expect("an id")).collect();
-        self.log.judge(&stored)
+        self.log.check_against(&stored)
     }
 }
 
@@ -96,9 +96,9 @@ struct Writer {
 impl Writer {
     /// Writes until the session fails.
     async fn write(&self, client: &Client) -> Result<std::convert::Infallible> {
-        let patience = if self.follows_primary { SERVICE_PATIENCE } else { MEMBER_PATIENCE };
+        let patience = if self.follows_primary { SERVICE_TIMEOUT } else { MEMBER_TIMEOUT };
         while !self.follows_primary && timeout(patience, query(client, "select pg_is_in_recovery()")).await?? == "t" {
-            sleep(PACE).await;
+            sleep(WRITE_INTERVAL).await;
         }
         loop {
             let (id, sent) = (next_id(), Instant::now());
@@ -109,7 +109,7 @@ impl Writer {
             let term = Term(timeout(patience, query(client, &insert)).await??.into());
             let ack = Ack { id, client: self.name.clone(), term, sent, acknowledged: Instant::now() };
             self.log.acknowledge(ack);
-            sleep(PACE).await;
+            sleep(WRITE_INTERVAL).await;
         }
     }
 }
@@ -168,7 +168,7 @@ impl Database<'_> {
         let (latest, pods, selector) = (known.clone(), self.lab.api(), self.selector());
         tasks.spawn(async move {
             loop {
-                if let Ok(Ok(members)) = timeout(CONNECT_PATIENCE, member::list(&pods, &selector)).await {
+                if let Ok(Ok(members)) = timeout(CONNECT_TIMEOUT, member::list(&pods, &selector)).await {
                     *latest.lock().unwrap() = members;
                 }
                 sleep(Duration::from_millis(500)).await;

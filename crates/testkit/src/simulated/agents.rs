@@ -32,7 +32,7 @@ pub struct Member {
     request: Option<Request>,
 }
 
-pub struct Posture {
+pub struct MemberState {
     pub report: Report,
     pub is_ready: bool,
     pub label: Option<(&'static str, &'static str)>,
@@ -59,7 +59,7 @@ impl From<&Pod> for Member {
 
 impl Member {
     /// It has done all that was asked of it.
-    fn obedient(&self, bundle: &str) -> Report {
+    fn healthy_report(&self, bundle: &str) -> Report {
         let answer = |request: &Request| Answer { id: request.id.clone(), outcome: Outcome::Done, message: "".into() };
         Report {
             role: Role::Standby,
@@ -71,55 +71,55 @@ impl Member {
         }
     }
 
-    fn sick(&self, bundle: &str, ailment: Ailment) -> Posture {
+    fn failing(&self, bundle: &str, ailment: Ailment) -> MemberState {
         let report = match ailment {
             Ailment::NeverCatchesUp => Report {
                 activity: Some(Problem::new("CatchingUp", "it is replaying its log")),
-                ..self.obedient(bundle)
+                ..self.healthy_report(bundle)
             },
             Ailment::Crashes => Report {
                 role: Role::Down,
                 problem: Some(Problem::new(reason::SERVER_FAILED, "the server ended with a segmentation fault")),
-                ..self.obedient(bundle)
+                ..self.healthy_report(bundle)
             },
         };
-        Posture { report, is_ready: false, label: None }
+        MemberState { report, is_ready: false, label: None }
     }
 }
 
-type Postures<'a> = Vec<(&'a Member, Posture)>;
+type MemberStates<'a> = Vec<(&'a Member, MemberState)>;
 
 /// In the order in which they are to be published.
-pub fn postures<'a>(
+pub fn states<'a>(
     bundle: &[u8],
     members: &'a [Arc<Member>],
     ailment: Option<Ailment>,
-) -> serde_json::Result<Postures<'a>> {
-    let mut well: Vec<_> = members.iter().map(Arc::as_ref).collect();
-    let sick = ailment.and_then(|ailment| Some((well.pop()?, ailment)));
-    let Some(engine) = well.first().map(|member| member.engine.as_str()) else { return Ok(Vec::new()) };
-    let (digest, mut postures) = match engine {
+) -> serde_json::Result<MemberStates<'a>> {
+    let mut healthy: Vec<_> = members.iter().map(Arc::as_ref).collect();
+    let failing = ailment.and_then(|ailment| Some((healthy.pop()?, ailment)));
+    let Some(engine) = healthy.first().map(|member| member.engine.as_str()) else { return Ok(Vec::new()) };
+    let (digest, mut states) = match engine {
         postgres::ENGINE => {
             let bundle: Bundle<postgres::Config> = serde_json::from_slice(bundle)?;
             let labels = [postgres::ROLE_LABEL, postgres::PRIMARY, postgres::STANDBY];
-            let postures = replicas(&well, &bundle.digest, &(0..bundle.replicas).collect(), labels, None);
-            (bundle.digest, postures)
+            let states = replicas(&healthy, &bundle.digest, &(0..bundle.replicas).collect(), labels, None);
+            (bundle.digest, states)
         }
         aerospike::ENGINE => {
             let bundle: aerospike::Bundle = serde_json::from_slice(bundle)?;
-            let postures = peers(&well, &bundle);
-            (bundle.digest, postures)
+            let states = peers(&healthy, &bundle);
+            (bundle.digest, states)
         }
         _ => {
             let bundle: mongodb::Bundle = serde_json::from_slice(bundle)?;
             let wanted = bundle.members.iter().filter(|it| it.wanted).map(|it| it.number).collect();
             let labels = [mongodb::ROLE_LABEL, mongodb::PRIMARY, mongodb::SECONDARY];
-            let postures = replicas(&well, &bundle.digest, &wanted, labels, Some("8.0"));
-            (bundle.digest, postures)
+            let states = replicas(&healthy, &bundle.digest, &wanted, labels, Some("8.0"));
+            (bundle.digest, states)
         }
     };
-    postures.extend(sick.map(|(member, ailment)| (member, member.sick(&digest, ailment))));
-    Ok(postures)
+    states.extend(failing.map(|(member, ailment)| (member, member.failing(&digest, ailment))));
+    Ok(states)
 }
 
 fn replicas<'a>(
@@ -128,22 +128,22 @@ fn replicas<'a>(
     wanted: &BTreeSet<u32>,
     [label, leading, following]: [&'static str; 3],
     data_format: Option<&str>,
-) -> Postures<'a> {
+) -> MemberStates<'a> {
     let (primary, epoch) = elect(members);
     let present = members.iter().map(|member| member.ordinal).filter(|it| wanted.contains(it) && *it != primary);
-    let posture = |member: &Member| {
-        let mut report = Report { epoch, data_format: data_format.map(String::from), ..member.obedient(digest) };
+    let state = |member: &Member| {
+        let mut report = Report { epoch, data_format: data_format.map(String::from), ..member.healthy_report(digest) };
         if member.ordinal == primary {
             (report.role, report.members, report.streaming) =
                 (Role::Primary, wanted.clone(), present.clone().collect());
         }
         let role = if member.ordinal == primary { leading } else { following };
-        Posture { report, is_ready: true, label: Some((label, role)) }
+        MemberState { report, is_ready: true, label: Some((label, role)) }
     };
-    let mut postures: Vec<_> = members.iter().map(|member| (*member, posture(member))).collect();
+    let mut states: Vec<_> = members.iter().map(|member| (*member, state(member))).collect();
     // A switchover is answered only once the successor serves.
-    postures.sort_by_key(|(member, _)| member.ordinal != primary);
-    postures
+    states.sort_by_key(|(member, _)| member.ordinal != primary);
+    states
 }
 
 /// The primary's ordinal, and its epoch.
@@ -160,11 +160,11 @@ fn elect(members: &[&Member]) -> (u32, u64) {
     }
 }
 
-fn peers<'a>(members: &[&'a Member], bundle: &aerospike::Bundle) -> Postures<'a> {
+fn peers<'a>(members: &[&'a Member], bundle: &aerospike::Bundle) -> MemberStates<'a> {
     let is_listed = |member: &&Member| bundle.members.iter().any(|listed| listed.pod == member.name);
     let nodes: Vec<_> = members.iter().copied().filter(is_listed).collect();
     let key = digest(&nodes.iter().map(|node| &node.uid).collect::<Vec<_>>());
-    let posture = |member: &Member| {
+    let state = |member: &Member| {
         let node = aerospike::Node {
             build: "8.1.2.0".into(),
             key: key.clone(),
@@ -176,10 +176,10 @@ fn peers<'a>(members: &[&'a Member], bundle: &aerospike::Bundle) -> Postures<'a>
         };
         let is_ready = node.stable;
         let capabilities = vec![holdfast_protocol::Capability::SafeScaleIn];
-        let report = Report { node: Some(node), capabilities, ..member.obedient(&bundle.digest) };
-        Posture { report, is_ready, label: None }
+        let report = Report { node: Some(node), capabilities, ..member.healthy_report(&bundle.digest) };
+        MemberState { report, is_ready, label: None }
     };
     // The agent of a pod that is not listed runs, and starts no server.
-    let waiting = || Posture { report: Report::default(), is_ready: false, label: None };
-    members.iter().map(|member| (*member, if is_listed(member) { posture(member) } else { waiting() })).collect()
+    let waiting = || MemberState { report: Report::default(), is_ready: false, label: None };
+    members.iter().map(|member| (*member, if is_listed(member) { state(member) } else { waiting() })).collect()
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use crate::Node;
 use crate::metadata::{Metadata, Role, User};
 use crate::net;
+use crate::node::Node;
 
 const PREDEFINED: [(&str, u8); 13] = [
     ("user-admin", 0),
@@ -161,18 +161,14 @@ fn log_in(metadata: &Metadata, session: &mut Session, command: u8, request: &Req
     }
     let lists: Vec<_> = user.roles.iter().filter_map(|it| role(metadata, it)).map(|role| role.allowlist).collect();
     let mut networks = lists.iter().flat_map(|list| list.split(',')).filter(|network| !network.is_empty()).peekable();
-    if networks.peek().is_some() && !networks.any(|network| contains(network, session.remote).unwrap_or(false)) {
+    if networks.peek().is_some()
+        && !networks.any(|network| holdfast_stand_ins::network_contains(network, session.remote).unwrap_or(false))
+    {
         return Err(NOT_ALLOWLISTED);
     }
     session.user = Some(name.into());
     let fields = [net::field(TOKEN, token.as_bytes()), net::field(TOKEN_LIFETIME, &86400_u32.to_be_bytes())];
     Ok(message(0, 0, if command == LOGIN { &fields } else { &[] }))
-}
-
-fn contains(network: &str, address: IpAddr) -> Option<bool> {
-    let (start, bits) = network.split_once('/').unwrap_or((network, "32"));
-    let (IpAddr::V4(start), IpAddr::V4(address)) = (start.parse().ok()?, address) else { return None };
-    Some((start.to_bits() ^ address.to_bits()).leading_zeros() >= bits.parse().ok()?)
 }
 
 fn query(metadata: &Metadata, command: u8, request: &Request) -> Result<Vec<u8>, u8> {

@@ -1,23 +1,16 @@
-//! Heartbeats, and the view of the cluster that the node with the highest id hands out.
+//! What a node knows of its cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use tokio::task::JoinHandle;
 
 use crate::conf::Section;
+use crate::log::timestamp;
 use crate::metadata::Items;
-use crate::net::{self, Link};
-use crate::{Node, State, stamp};
-
-const INTERVAL: Duration = Duration::from_millis(300);
-const TIMEOUT: Duration = Duration::from_secs(2);
-/// A node listens for this long before it forms a cluster.
-const SETTLING: Duration = Duration::from_millis(1500);
+use crate::net;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Peer {
@@ -43,16 +36,16 @@ pub struct View {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Beat {
-    cluster: String,
-    from: Peer,
-    knows: Vec<SocketAddr>,
-    key: u64,
-    generation: u64,
+pub struct Heartbeat {
+    pub cluster: String,
+    pub from: Peer,
+    pub knows: Vec<SocketAddr>,
+    pub key: u64,
+    pub generation: u64,
     /// From the principal, while some node lacks it.
-    view: Option<View>,
-    sent: bool,
-    metadata: Items,
+    pub view: Option<View>,
+    pub sent: bool,
+    pub metadata: Items,
 }
 
 pub struct Cluster {
@@ -66,9 +59,9 @@ pub struct Cluster {
     pub fills: bool,
     pub seeds: BTreeSet<SocketAddr>,
     pub alumni: BTreeMap<u64, Peer>,
-    name: String,
+    pub name: String,
     pub started: Instant,
-    heard: BTreeMap<u64, (Instant, Beat)>,
+    pub heard: BTreeMap<u64, (Instant, Heartbeat)>,
 }
 
 impl Cluster {
@@ -87,7 +80,7 @@ impl Cluster {
         let rack = |namespace: &Section| namespace.get("rack-id").and_then(|it| it.parse().ok()).unwrap_or(0);
         let me = Peer {
             id: u64::from_str_radix(conf.at(&["service"]).get("node-id").context("must configure 'node-id'")?, 16)?,
-            boot: stamp(),
+            boot: timestamp(),
             heartbeat: net::endpoint(heartbeat),
             fabric: net::endpoint(fabric),
             access,
@@ -130,90 +123,13 @@ impl Cluster {
         self.view.key != 0 && !(self.sent && self.others().all(has_sent))
     }
 
-    fn adopt(&mut self, view: View) {
+    pub fn adopt(&mut self, view: View) {
         self.alumni.extend(view.members.iter().filter(|it| it.id != self.me.id).map(|it| (it.id, it.clone())));
         self.fills = view.members.len() < self.view.members.len() || view.members.iter().any(|it| it.quiesced);
         (self.view, self.formed, self.sent) = (view, Instant::now(), false);
     }
 
-    fn leads(&self) -> bool {
+    pub fn leads(&self) -> bool {
         self.heard.keys().all(|id| *id < self.me.id)
     }
-}
-
-pub async fn run(node: Arc<Node>) {
-    let mut speakers: BTreeMap<SocketAddr, JoinHandle<Result<()>>> = BTreeMap::new();
-    loop {
-        speakers.retain(|_, speaker| !speaker.is_finished());
-        for address in step(&mut node.state()) {
-            speakers.entry(address).or_insert_with(|| tokio::spawn(speak(node.clone(), address)));
-        }
-        tokio::time::sleep(INTERVAL).await;
-    }
-}
-
-/// Forms a cluster if that is due. Returns whom to send heartbeats to.
-fn step(State { cluster, metadata, .. }: &mut State) -> BTreeSet<SocketAddr> {
-    cluster.heard.retain(|_, (at, _)| at.elapsed() < TIMEOUT);
-    let beats = || cluster.heard.values().map(|(_, beat)| beat);
-    let known = beats().flat_map(|beat| beat.knows.iter().chain([&beat.from.heartbeat]));
-    let addresses = known.chain(&cluster.seeds).copied().filter(|it| *it != cluster.me.heartbeat).collect();
-    let members: Vec<Peer> = beats().map(|beat| &beat.from).chain([&cluster.me]).cloned().collect();
-    let lives = |peers: &[Peer]| peers.iter().map(|peer| (peer.id, peer.boot)).collect::<Vec<_>>();
-    let newest = beats().map(|beat| beat.generation).max().unwrap_or(0);
-    let is_due = lives(&members) != lives(&cluster.view.members) || newest > cluster.view.generation;
-    if cluster.leads() && cluster.started.elapsed() > SETTLING && (is_due || cluster.must_recluster) {
-        let generation = newest.max(cluster.view.generation) + 1;
-        cluster.adopt(View { key: stamp() & 0xffff_ffff_ffff, generation, members, rosters: metadata.rosters() });
-        cluster.must_recluster = false;
-    }
-    addresses
-}
-
-async fn speak(node: Arc<Node>, address: SocketAddr) -> Result<()> {
-    let mut link = net::connect_peer(&node.conf, "heartbeat", address).await?;
-    loop {
-        let beat = beat(&node.state());
-        // The answer spreads news in both directions, and shows that the other side is still there.
-        let answer = link.call(net::OWN, &serde_json::to_vec(&beat)?).await?;
-        take(&mut node.state(), serde_json::from_slice(&answer)?);
-        tokio::time::sleep(INTERVAL * 2).await;
-    }
-}
-
-pub async fn hear(node: Arc<Node>, mut link: Link) -> Result<()> {
-    loop {
-        let theirs = serde_json::from_slice(&link.receive().await?.1)?;
-        take(&mut node.state(), theirs);
-        let ours = beat(&node.state());
-        link.send(net::OWN, &serde_json::to_vec(&ours)?).await?;
-    }
-}
-
-fn beat(State { cluster, metadata, .. }: &State) -> Beat {
-    let is_needed = cluster.leads() && cluster.heard.values().any(|(_, beat)| beat.key != cluster.view.key);
-    Beat {
-        cluster: cluster.name.clone(),
-        from: cluster.me.clone(),
-        knows: cluster.heard.values().map(|(_, beat)| beat.from.heartbeat).collect(),
-        key: cluster.view.key,
-        generation: cluster.view.generation,
-        view: is_needed.then(|| cluster.view.clone()),
-        sent: cluster.sent,
-        metadata: metadata.items.clone(),
-    }
-}
-
-fn take(State { cluster, metadata, .. }: &mut State, mut beat: Beat) {
-    if beat.cluster != cluster.name || beat.from.id == cluster.me.id {
-        return;
-    }
-    metadata.merge(std::mem::take(&mut beat.metadata));
-    let is_principal = cluster.heard.keys().chain([&cluster.me.id]).all(|id| *id <= beat.from.id);
-    let has_us = |view: &View| view.members.iter().any(|it| (it.id, it.boot) == (cluster.me.id, cluster.me.boot));
-    let is_news = |view: &View| view.key != cluster.view.key && view.generation >= cluster.view.generation;
-    if let Some(view) = beat.view.take().filter(|view| is_principal && has_us(view) && is_news(view)) {
-        cluster.adopt(view);
-    }
-    cluster.heard.insert(beat.from.id, (Instant::now(), beat));
 }

@@ -5,9 +5,11 @@ use std::net::SocketAddr;
 use base64::Engine;
 
 use crate::admin::{self, Session};
+use crate::arguments::Arguments;
 use crate::cluster::Peer;
+use crate::datacenter;
+use crate::node::{Node, State};
 use crate::records::{self, Layout, PARTITIONS};
-use crate::{Node, State, xdr};
 
 const ENTERPRISE: [&str; 9] =
     ["quiesce", "quiesce-undo", "roster", "roster-set", "revive", "racks", "rack-ids", "peers-tls-std", "get-stats"];
@@ -31,26 +33,9 @@ const UNSTABLE: &str = "ERROR:7:unstable cluster";
 /// An error is a whole reply too.
 type Reply = Result<String, String>;
 
-pub struct Arguments<'a>(Vec<(&'a str, &'a str)>);
-
-impl<'a> Arguments<'a> {
-    pub fn get(&self, key: &str) -> Option<&'a str> {
-        self.0.iter().find(|(found, _)| *found == key).map(|(_, value)| *value)
-    }
-
-    fn need(&self, key: &str) -> Result<&'a str, String> {
-        self.get(key).ok_or_else(|| format!("ERROR:4:missing '{key}'"))
-    }
-
-    /// Only the first counts.
-    pub fn setting(&self) -> Option<(&'a str, &'a str)> {
-        self.0.iter().copied().find(|(key, _)| !["context", "namespace", "id", "set", "dc"].contains(key))
-    }
-
-    fn namespace(&self, state: &State) -> Result<&'a str, String> {
-        let name = self.get("id").map_or_else(|| self.need("namespace"), Ok)?;
-        if state.namespaces.contains_key(name) { Ok(name) } else { Err(NO_NAMESPACE.into()) }
-    }
+fn namespace_of<'a>(arguments: &Arguments<'a>, state: &State) -> Result<&'a str, String> {
+    let name = arguments.get("id").map_or_else(|| arguments.need("namespace"), Ok)?;
+    if state.namespaces.contains_key(name) { Ok(name) } else { Err(NO_NAMESPACE.into()) }
 }
 
 pub fn answer(node: &Node, session: &Session, request: &str) -> String {
@@ -102,7 +87,7 @@ fn read(node: &Node, state: &mut State, name: &str, arguments: &Arguments) -> Re
         "statistics" => statistics(state),
         "cluster-stable" => stable(state, arguments)?,
         "roster" => {
-            let name = arguments.namespace(state)?;
+            let name = namespace_of(arguments, state)?;
             let node = |peer: &Peer| match *peer.racks.get(name)? {
                 0 => Some(format!("{:X}", peer.id)),
                 rack => Some(format!("{:X}@{rack}", peer.id)),
@@ -112,12 +97,12 @@ fn read(node: &Node, state: &mut State, name: &str, arguments: &Arguments) -> Re
                 .map(|list| list.unwrap_or_else(|| "null".into()));
             format!("roster={roster}:pending_roster={pending}:observed_nodes={observed}")
         }
-        "get-stats" => state.centres.get(arguments.need("dc")?).ok_or("ERROR::DC-not-found")?.statistics(),
+        "get-stats" => state.datacenters.get(arguments.need("dc")?).ok_or("ERROR::DC-not-found")?.statistics(),
         "get-config" => match (arguments.need("context")?, arguments.get("dc")) {
             ("xdr", _) if !node.enterprise => String::new(),
-            ("xdr", None) => format!("dcs={}", join(state.centres.keys().cloned(), ",")),
-            ("xdr", Some(dc)) => state.centres.get(dc).ok_or("ERROR::DC-not-found")?.describe(),
-            ("namespace", _) => state.settings.list(&format!("namespace/{}", arguments.namespace(state)?)),
+            ("xdr", None) => format!("dcs={}", join(state.datacenters.keys().cloned(), ",")),
+            ("xdr", Some(dc)) => state.datacenters.get(dc).ok_or("ERROR::DC-not-found")?.describe(),
+            ("namespace", _) => state.settings.list(&format!("namespace/{}", namespace_of(arguments, state)?)),
             (context, _) => state.settings.list(context),
         },
         _ => match name.split_once(['/', '-']) {
@@ -150,7 +135,7 @@ fn change(node: &Node, state: &mut State, name: &str, arguments: &Arguments) -> 
             }
         }
         "roster-set" => {
-            let name = arguments.namespace(state)?;
+            let name = namespace_of(arguments, state)?;
             state.metadata.put("roster", name, arguments.need("nodes")?);
         }
         "log-set" if arguments.get("id") != Some("0") => return Err("ERROR:4:bad parameter".into()),
@@ -160,9 +145,9 @@ fn change(node: &Node, state: &mut State, name: &str, arguments: &Arguments) -> 
             let is_taken = match arguments.need("context")? {
                 "xdr" | "security" if !node.enterprise => return Err(ENTERPRISE_ONLY.into()),
                 context @ ("service" | "network" | "security") => set(context),
-                "xdr" => xdr::set(&mut state.centres, arguments),
+                "xdr" => datacenter::set(&mut state.datacenters, arguments),
                 "namespace" => {
-                    let context = format!("namespace/{}", arguments.namespace(state)?);
+                    let context = format!("namespace/{}", namespace_of(arguments, state)?);
                     let (key, value) = arguments.setting().unwrap_or_default();
                     arguments.get("set").is_some() || state.settings.set(&context, key, value)
                 }
@@ -212,7 +197,7 @@ fn stable(state: &State, arguments: &Arguments) -> Reply {
     if size.is_some_and(|size| size != view.members.len()) {
         return Err("ERROR:7:cluster not specified size".into());
     }
-    arguments.get("namespace").map(|_| arguments.namespace(state)).transpose()?;
+    arguments.get("namespace").map(|_| namespace_of(arguments, state)).transpose()?;
     let is_whole = state.namespaces.keys().all(|name| Layout::of(state, name).unavailable == 0);
     if ignore || (is_whole && !state.cluster.is_migrating()) {
         Ok(format!("{:X}", view.key))

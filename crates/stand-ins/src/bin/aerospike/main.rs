@@ -3,65 +3,37 @@
 //!
 //! Nodes form a cluster over their heartbeat and fabric ports, in a protocol of their own. As with the real one, the
 //! port opens before the node has joined, survivors are slow to notice a stop, migrations take time, and records are
-//! lost without a word if all their copies stop. Deleted records stay on the disk, and return with a restart.
+//! silently lost if all their copies stop. Deleted records stay on the disk, and return with a restart.
 //!
 //! It is Enterprise Edition unless `STAND_IN_EDITION` is `community`. `STAND_IN_BUILD` sets its version.
 
 mod admin;
+mod arguments;
 mod cluster;
 mod conf;
+mod datacenter;
 mod disk;
+mod heartbeat;
 mod info;
+mod log;
 mod metadata;
+mod namespace;
 mod net;
+mod node;
 mod records;
 mod service;
 mod settings;
 mod xdr;
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use conf::Section;
-
-pub struct Node {
-    conf: Section,
-    enterprise: bool,
-    build: String,
-    state: Mutex<State>,
-}
-
-pub struct State {
-    settings: settings::Settings,
-    cluster: cluster::Cluster,
-    metadata: metadata::Metadata,
-    namespaces: BTreeMap<String, records::Namespace>,
-    centres: BTreeMap<String, xdr::Centre>,
-}
-
-impl Node {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn is_secured(&self) -> bool {
-        self.conf.all("security").next().is_some()
-    }
-}
-
-/// Orders the changes of all nodes, which share a machine's clock.
-fn stamp() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
-}
-
-fn log(level: &str, message: impl std::fmt::Display) {
-    eprintln!("{} GMT: {level} (as): (stand-in:0) {message}", stamp() / 1_000_000_000);
-}
+use log::log;
+use node::{Node, State};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -81,21 +53,21 @@ async fn run() -> Result<()> {
     let enterprise = std::env::var("STAND_IN_EDITION").ok().is_none_or(|edition| edition != "community");
     let conf = Section::parse(&text)?;
     let settings = settings::Settings::read(&conf, enterprise)?;
-    let namespaces = conf.all("namespace").map(|it| Ok((it.name.clone(), records::Namespace::open(it)?)));
+    let namespaces = conf.all("namespace").map(|it| Ok((it.name.clone(), namespace::Namespace::open(it)?)));
     let state = State {
         settings,
         metadata: metadata::Metadata::open(&conf)?,
         namespaces: namespaces.collect::<Result<_>>()?,
         cluster: cluster::Cluster::new(&conf)?,
-        centres: xdr::centres(&conf),
+        datacenters: datacenter::from_conf(&conf),
     };
     let build = std::env::var("STAND_IN_BUILD").unwrap_or_else(|_| "8.1.2.0".into());
     let node = Arc::new(Node { conf, enterprise, build, state: Mutex::new(state) });
 
-    net::listen(&node, "heartbeat", cluster::hear).await?;
-    net::listen(&node, "fabric", records::serve).await?;
-    net::listen(&node, "service", service::serve).await?;
-    tokio::spawn(cluster::run(node.clone()));
+    net::listen(&node.conf, &node, "heartbeat", heartbeat::serve).await?;
+    net::listen(&node.conf, &node, "fabric", records::serve).await?;
+    net::listen(&node.conf, &node, "service", service::serve).await?;
+    tokio::spawn(heartbeat::run(node.clone()));
     tokio::spawn(records::migrate(node.clone()));
     tokio::spawn(xdr::ship(node.clone()));
     log("INFO", "service ready");

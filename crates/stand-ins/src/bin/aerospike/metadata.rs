@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::conf::Section;
-use crate::{log, stamp};
+use crate::log::{log, timestamp};
 
 const SALT: [u8; 16] = 0xf46b0bbe_cffe8d1b_0667d84f_6dc1d8a9_u128.to_be_bytes();
 /// Of the password `admin`.
@@ -72,7 +72,7 @@ impl Metadata {
     }
 
     pub fn put(&mut self, kind: &str, name: &str, value: impl Serialize) {
-        self.merge([(format!("{kind}/{name}"), (stamp(), serde_json::to_value(value).unwrap_or_default()))].into());
+        self.merge([(format!("{kind}/{name}"), (timestamp(), serde_json::to_value(value).unwrap_or_default()))].into());
     }
 
     pub fn merge(&mut self, mut items: Items) {

@@ -13,7 +13,6 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::Node;
 use crate::conf::Section;
 
 pub const INFO: u8 = 1;
@@ -21,18 +20,21 @@ pub const ADMIN: u8 = 2;
 pub const MESSAGE: u8 = 3;
 /// JSON between stand-ins.
 pub const OWN: u8 = 100;
+/// In the second byte of a message: another cluster has shipped it.
+pub const SHIPPED: u8 = 0x10;
+pub const RESULT_BYTE: usize = 5;
 pub const DEADLINE: Duration = Duration::from_secs(2);
 const MAX_FRAME: u64 = 128 << 20;
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-pub struct Link {
+pub struct Connection {
     stream: Box<dyn Stream>,
     pub remote: IpAddr,
 }
 
-impl Link {
+impl Connection {
     pub async fn send(&mut self, kind: u8, body: &[u8]) -> Result<()> {
         self.stream.write_all(&[&[2, kind], &(body.len() as u64).to_be_bytes()[2..], body].concat()).await?;
         Ok(self.stream.flush().await?)
@@ -54,15 +56,16 @@ impl Link {
 }
 
 /// Serves the plain and the TLS port of a part of `network`.
-pub async fn listen<F>(node: &Arc<Node>, part: &str, serve: fn(Arc<Node>, Link) -> F) -> Result<()>
+pub async fn listen<N, F>(conf: &Section, node: &Arc<N>, part: &str, serve: fn(Arc<N>, Connection) -> F) -> Result<()>
 where
+    N: Send + Sync + 'static,
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    let section = node.conf.at(&["network", part]);
+    let section = conf.at(&["network", part]);
     ensure!(section.port("port").or(section.port("tls-port")).is_some(), "no {part} ports configured");
     for (port, is_tls) in [(section.port("port"), false), (section.port("tls-port"), true)] {
         let Some(port) = port else { continue };
-        let acceptor = is_tls.then(|| acceptor(&node.conf, section)).transpose()?;
+        let acceptor = is_tls.then(|| acceptor(conf, section)).transpose()?;
         let address = (bound(section).unwrap_or(Ipv4Addr::UNSPECIFIED.into()), port);
         let (listener, node) = (TcpListener::bind(address).await.context(format!("{part} port {port}"))?, node.clone());
         tokio::spawn(async move {
@@ -74,7 +77,7 @@ where
                         Some(acceptor) => Box::new(acceptor.accept(stream).await?),
                         None => Box::new(stream),
                     };
-                    serve(node, Link { stream, remote: remote.ip() }).await
+                    serve(node, Connection { stream, remote: remote.ip() }).await
                 });
             }
         });
@@ -97,23 +100,23 @@ pub fn endpoint(section: &Section) -> SocketAddr {
     (own_address(section), section.port("tls-port").or(section.port("port")).unwrap_or_default()).into()
 }
 
-pub async fn connect_peer(conf: &Section, part: &str, address: SocketAddr) -> Result<Link> {
+pub async fn connect_peer(conf: &Section, part: &str, address: SocketAddr) -> Result<Connection> {
     let section = conf.at(&["network", part]);
     connect(conf, address, section.port("tls-port").and(section.get("tls-name")).map(|name| (name, name))).await
 }
 
 /// `tls` names our own entry of `network.tls`, and the name that the other side must have.
-pub async fn connect(conf: &Section, address: impl ToSocketAddrs, tls: Option<(&str, &str)>) -> Result<Link> {
+pub async fn connect(conf: &Section, address: impl ToSocketAddrs, tls: Option<(&str, &str)>) -> Result<Connection> {
     let connecting = async {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         let remote = stream.peer_addr()?.ip();
-        let Some((own, name)) = tls else { return Ok(Link { stream: Box::new(stream), remote }) };
+        let Some((own, name)) = tls else { return Ok(Connection { stream: Box::new(stream), remote }) };
         let (roots, chain, key) = identity(conf, own)?;
         let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
         let config = config.with_root_certificates(roots).with_client_auth_cert(chain, key)?;
         let name = ServerName::try_from(name.to_owned())?;
-        Ok(Link { stream: Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await?), remote })
+        Ok(Connection { stream: Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await?), remote })
     };
     tokio::time::timeout(DEADLINE, connecting).await?
 }

@@ -8,49 +8,14 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Peer;
-use crate::conf::Section;
-use crate::disk::Disk;
-use crate::net::{self, Link};
-use crate::{Node, State};
+use crate::namespace::{Namespace, Record, Records};
+use crate::net::{self, Connection};
+use crate::node::{Node, State};
 
 pub const PARTITIONS: u64 = 4096;
 /// Beside `migrate-sleep` for each record.
 const SHORTEST_MIGRATION: Duration = Duration::from_secs(1);
 const BATCH: usize = 500;
-
-/// When it was written, how many bins it has, and those bins as the client sent them, in hex. One with no bins is
-/// an order to delete.
-pub type Record = (u64, u16, String);
-/// By digest, in hex.
-type Records = BTreeMap<String, Record>;
-
-#[derive(Default)]
-pub struct Namespace {
-    pub records: Records,
-    pub reads: u64,
-    pub writes: u64,
-    pub deletes: u64,
-    /// Gone from the index, and still on the disk.
-    deleted: Records,
-    disk: Option<Disk>,
-}
-
-impl Namespace {
-    pub fn open(conf: &Section) -> Result<Self> {
-        let (disk, content) = Disk::open(conf.at(&["storage-engine"]))?.unzip();
-        let records = content.filter(|json| !json.is_empty()).map(|json| serde_json::from_slice(&json)).transpose()?;
-        Ok(Self { records: records.unwrap_or_default(), disk, ..Self::default() })
-    }
-
-    pub fn save(&self) -> Result<()> {
-        let all: BTreeMap<_, _> = self.deleted.iter().chain(&self.records).collect();
-        self.disk.as_ref().map_or(Ok(()), |disk| disk.save(&serde_json::to_vec(&all)?))
-    }
-
-    pub fn used_bytes(&self) -> u64 {
-        self.records.values().map(|(.., bins)| bins.len() as u64 / 2).sum()
-    }
-}
 
 /// A namespace's share of the current view.
 pub struct Layout<'a> {
@@ -122,18 +87,18 @@ fn answer(state: &mut State, call: Call) -> Result<Option<Record>> {
     Ok(call.get.and_then(|digest| namespace.records.get(&digest).cloned()))
 }
 
-pub async fn serve(node: Arc<Node>, mut link: Link) -> Result<()> {
-    let call = serde_json::from_slice(&link.receive().await?.1)?;
+pub async fn serve(node: Arc<Node>, mut connection: Connection) -> Result<()> {
+    let call = serde_json::from_slice(&connection.receive().await?.1)?;
     let found = answer(&mut node.state(), call)?;
-    link.send(net::OWN, &serde_json::to_vec(&found)?).await
+    connection.send(net::OWN, &serde_json::to_vec(&found)?).await
 }
 
 async fn call(node: &Node, peer: &Peer, call: Call) -> Result<Option<Record>> {
     if peer.id == node.state().cluster.me.id {
         return answer(&mut node.state(), call);
     }
-    let mut link = net::connect_peer(&node.conf, "fabric", peer.fabric).await?;
-    Ok(serde_json::from_slice(&link.call(net::OWN, &serde_json::to_vec(&call)?).await?)?)
+    let mut connection = net::connect_peer(&node.conf, "fabric", peer.fabric).await?;
+    Ok(serde_json::from_slice(&connection.call(net::OWN, &serde_json::to_vec(&call)?).await?)?)
 }
 
 /// Succeeds once every owner has the record.
@@ -189,7 +154,7 @@ pub async fn migrate(node: Arc<Node>) {
 }
 
 async fn send_all(node: &Node) -> Result<()> {
-    let (mut parcels, mut foreign) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let (mut batches, mut foreign) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     let view = {
         let state = node.state();
         for (name, namespace) in &state.namespaces {
@@ -200,13 +165,13 @@ async fn send_all(node: &Node) -> Result<()> {
                     foreign.push((name.clone(), digest.clone()));
                 }
                 for owner in owners.iter().filter(|owner| owner.id != state.cluster.me.id) {
-                    parcels.entry((owner.id, name.clone())).or_default().push((digest.clone(), record.clone()));
+                    batches.entry((owner.id, name.clone())).or_default().push((digest.clone(), record.clone()));
                 }
             }
         }
         state.cluster.view.clone()
     };
-    for ((id, namespace), records) in parcels {
+    for ((id, namespace), records) in batches {
         let Some(owner) = view.members.iter().find(|member| member.id == id) else { continue };
         for batch in records.chunks(BATCH) {
             let put = batch.iter().cloned().collect();

@@ -5,33 +5,32 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use crate::admin::{self, Session};
-use crate::net::{self, Link};
-use crate::{Node, info, records, stamp, xdr};
+use crate::log::timestamp;
+use crate::net::{self, Connection, RESULT_BYTE, SHIPPED};
+use crate::node::Node;
+use crate::{info, records, xdr};
 
 const HEADER: usize = 22;
 const NAMESPACE_FIELD: u8 = 0;
 const DIGEST_FIELD: u8 = 4;
 const READ_OPERATION: u8 = 1;
-/// In the second byte of a message: another cluster has shipped it.
-pub const SHIPPED: u8 = 0x10;
-pub const RESULT_BYTE: usize = 5;
 
 const NOT_FOUND: u8 = 2;
 const UNAVAILABLE: u8 = 11;
 const UNSUPPORTED: u8 = 16;
 const NO_NAMESPACE: u8 = 20;
 
-pub async fn serve(node: Arc<Node>, mut link: Link) -> Result<()> {
-    let mut session = Session { user: None, remote: link.remote };
+pub async fn serve(node: Arc<Node>, mut connection: Connection) -> Result<()> {
+    let mut session = Session { user: None, remote: connection.remote };
     loop {
-        let (kind, body) = link.receive().await?;
+        let (kind, body) = connection.receive().await?;
         let reply = match kind {
             net::INFO => info::answer(&node, &session, &String::from_utf8_lossy(&body)).into_bytes(),
             net::ADMIN => admin::answer(&node, &mut session, &body).context("bad admin message")?,
             net::MESSAGE => transact(&node, &session, &body).await.context("bad message")?,
             _ => bail!("bad frame"),
         };
-        link.send(kind, &reply).await?;
+        connection.send(kind, &reply).await?;
     }
 }
 
@@ -65,7 +64,7 @@ async fn transact(node: &Node, session: &Session, body: &[u8]) -> Option<Vec<u8>
     // Operations have the shape of fields.
     let operations = net::fields(&mut rest, count(20).into())?;
     let bins: Vec<u8> = operations.iter().flat_map(|(_, bin)| net::field(READ_OPERATION, bin)).collect();
-    if records::put(node, namespace, &digest, (stamp(), count(20), hex::encode(bins))).await.is_err() {
+    if records::put(node, namespace, &digest, (timestamp(), count(20), hex::encode(bins))).await.is_err() {
         return Some(reply(UNAVAILABLE, 0, &[]));
     }
     if header[1] & SHIPPED == 0 {

@@ -1,86 +1,21 @@
 //! Ships writes to other clusters. What is queued is lost at a stop.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::conf::Section;
-use crate::info::Arguments;
-use crate::net::{self, Link};
-use crate::{Node, State, admin, metadata, service};
-
-#[derive(Clone, Default, PartialEq)]
-struct Destination {
-    /// `host:port[:tls-name]`
-    addresses: BTreeSet<String>,
-    settings: BTreeMap<String, String>,
-}
-
-#[derive(Default)]
-pub struct Centre {
-    destination: Destination,
-    namespaces: BTreeSet<String>,
-    queue: VecDeque<(Instant, Vec<u8>)>,
-    shipped: u64,
-}
-
-impl Centre {
-    pub fn statistics(&self) -> String {
-        let lag = self.queue.front().map_or(0, |(at, _)| at.elapsed().as_secs());
-        format!("lag={lag};in_queue={};in_progress=0;success={};abandoned=0", self.queue.len(), self.shipped)
-    }
-
-    pub fn describe(&self) -> String {
-        let joined = |names: &BTreeSet<String>| Vec::from_iter(names.iter().cloned()).join(",");
-        let settings: String = self.destination.settings.iter().map(|(key, value)| format!("{key}={value};")).collect();
-        let (addresses, namespaces) = (joined(&self.destination.addresses), joined(&self.namespaces));
-        format!("{settings}node-address-port={addresses};namespaces={namespaces}")
-    }
-}
-
-pub fn centres(conf: &Section) -> BTreeMap<String, Centre> {
-    let centre = |dc: &Section| Centre {
-        destination: Destination {
-            addresses: dc.each("node-address-port").map(|words| words.join(":")).collect(),
-            settings: (dc.entries.iter().filter(|entry| entry.key != "node-address-port"))
-                .map(|entry| (entry.key.clone(), entry.words[0].clone()))
-                .collect(),
-        },
-        namespaces: dc.all("namespace").map(|namespace| namespace.name.clone()).collect(),
-        ..Centre::default()
-    };
-    conf.at(&["xdr"]).all("dc").map(|dc| (dc.name.clone(), centre(dc))).collect()
-}
-
-/// Says whether the change was taken.
-pub fn set(centres: &mut BTreeMap<String, Centre>, arguments: &Arguments) -> bool {
-    let Some(name) = arguments.get("dc") else { return true };
-    let action = arguments.get("action");
-    let Some(centre) = centres.get_mut(name) else {
-        return action == Some("create") && centres.insert(name.into(), Centre::default()).is_none();
-    };
-    match (action, arguments.get("node-address-port"), arguments.get("namespace")) {
-        (Some("delete"), ..) => centres.remove(name).is_some(),
-        (Some("add"), Some(address), _) => centre.destination.addresses.insert(address.into()),
-        (Some("remove"), Some(address), _) => centre.destination.addresses.remove(address),
-        (Some("add"), _, Some(namespace)) => centre.namespaces.insert(namespace.into()),
-        (Some("remove"), _, Some(namespace)) => centre.namespaces.remove(namespace),
-        (None, _, Some(namespace)) => centre.namespaces.contains(namespace),
-        (None, _, None) => {
-            centre.destination.settings.extend(arguments.setting().map(|(key, value)| (key.into(), value.into())));
-            true
-        }
-        _ => false,
-    }
-}
+use crate::datacenter::Datacenter;
+use crate::net::{self, Connection};
+use crate::node::{Node, State};
+use crate::{admin, metadata};
 
 pub fn enqueue(state: &mut State, namespace: &str, message: &[u8]) {
     let mut message = message.to_vec();
-    message[1] |= service::SHIPPED;
-    for centre in state.centres.values_mut().filter(|centre| centre.namespaces.contains(namespace)) {
-        centre.queue.push_back((Instant::now(), message.clone()));
+    message[1] |= net::SHIPPED;
+    for datacenter in state.datacenters.values_mut().filter(|datacenter| datacenter.namespaces.contains(namespace)) {
+        datacenter.queue.push_back((Instant::now(), message.clone()));
     }
 }
 
@@ -88,14 +23,14 @@ pub async fn ship(node: Arc<Node>) {
     let mut hashes = BTreeMap::new();
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        let due = |(name, centre): (&String, &Centre)| {
-            centre.queue.front().map(|_| (name.clone(), centre.destination.clone()))
+        let due = |(name, datacenter): (&String, &Datacenter)| {
+            datacenter.queue.front().map(|_| (name.clone(), datacenter.destination.clone()))
         };
-        let centres: Vec<_> = node.state().centres.iter().filter_map(due).collect();
-        for (name, destination) in centres {
+        let datacenters: Vec<_> = node.state().datacenters.iter().filter_map(due).collect();
+        for (name, destination) in datacenters {
             for address in &destination.addresses {
-                if let Ok(link) = open(&node, address, &destination.settings, &mut hashes).await {
-                    let _ = drain(&node, &name, link).await;
+                if let Ok(connection) = open(&node, address, &destination.settings, &mut hashes).await {
+                    let _ = drain(&node, &name, connection).await;
                     break;
                 }
             }
@@ -108,10 +43,10 @@ async fn open(
     address: &str,
     settings: &BTreeMap<String, String>,
     hashes: &mut BTreeMap<Vec<u8>, String>,
-) -> Result<Link> {
+) -> Result<Connection> {
     let [host, port, ref name @ ..] = address.split(':').collect::<Vec<_>>()[..] else { bail!("bad address") };
     let tls = settings.get("tls-name").map(String::as_str).zip(name.first().copied());
-    let mut link = net::connect(&node.conf, (host, port.parse::<u16>()?), tls).await?;
+    let mut connection = net::connect(&node.conf, (host, port.parse::<u16>()?), tls).await?;
     if let Some(user) = settings.get("auth-user") {
         let path = settings.get("auth-password-file").context("no password")?.clone();
         let password = std::fs::read(&path)?;
@@ -120,20 +55,20 @@ async fn open(
         }
         let fields =
             [net::field(admin::USER, user.as_bytes()), net::field(admin::CREDENTIAL, hashes[&password].as_bytes())];
-        let reply = link.call(net::ADMIN, &admin::message(0, admin::LOGIN, &fields)).await?;
+        let reply = connection.call(net::ADMIN, &admin::message(0, admin::LOGIN, &fields)).await?;
         ensure!(matches!(reply.get(1), Some(&(0 | admin::NOT_ENABLED))), "login refused");
     }
-    Ok(link)
+    Ok(connection)
 }
 
-async fn drain(node: &Node, name: &str, mut link: Link) -> Result<()> {
+async fn drain(node: &Node, name: &str, mut connection: Connection) -> Result<()> {
     loop {
-        let next = node.state().centres.get(name).and_then(|centre| centre.queue.front().cloned());
+        let next = node.state().datacenters.get(name).and_then(|datacenter| datacenter.queue.front().cloned());
         let Some((_, message)) = next else { return Ok(()) };
-        ensure!(link.call(net::MESSAGE, &message).await?.get(service::RESULT_BYTE) == Some(&0), "write refused");
-        if let Some(centre) = node.state().centres.get_mut(name) {
-            centre.queue.pop_front();
-            centre.shipped += 1;
+        ensure!(connection.call(net::MESSAGE, &message).await?.get(net::RESULT_BYTE) == Some(&0), "write refused");
+        if let Some(datacenter) = node.state().datacenters.get_mut(name) {
+            datacenter.queue.pop_front();
+            datacenter.shipped += 1;
         }
     }
 }

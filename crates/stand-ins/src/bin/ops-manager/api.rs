@@ -8,9 +8,10 @@ use http::Request;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::server::{Answer, acceptor, answer, refusal, serve};
+use crate::environment::property;
+use crate::server::{JsonResponse, acceptor, error_response, response, serve};
 use crate::state::{Records, State};
-use crate::{access, configs, property};
+use crate::{access, configs};
 
 /// Long enough that a daemon which starts at the same time finds the database unmigrated.
 const MIGRATION: Duration = Duration::from_secs(3);
@@ -32,9 +33,9 @@ pub async fn run(version: &str) -> Result<()> {
     let handle = move |peer: IpAddr, request: Request<Value>| {
         let (state, banner) = (state.clone(), banner.clone());
         async move {
-            let mut answer = route(&state, peer, &request).await?;
-            answer.headers_mut().insert("x-mongodb-service-version", banner);
-            Ok(answer)
+            let mut response = route(&state, peer, &request).await?;
+            response.headers_mut().insert("x-mongodb-service-version", banner);
+            Ok(response)
         }
     };
     if tls.is_some() {
@@ -44,34 +45,28 @@ pub async fn run(version: &str) -> Result<()> {
     serve(8080, None, handle).await
 }
 
-async fn route(state: &State, peer: IpAddr, request: &Request<Value>) -> Result<Answer> {
+async fn route(state: &State, peer: IpAddr, request: &Request<Value>) -> Result<JsonResponse> {
     if request.uri().path() == "/monitor/health" {
         state.get("installation", "version").await?;
-        return Ok(answer(200, &json!({"mms_db": "OK"})));
+        return Ok(response(200, &json!({"mms_db": "OK"})));
     }
     let path = request.uri().path().strip_prefix("/api/public/v1.0/").unwrap_or_default();
     if path == "unauth/users" && request.method() == "POST" {
         return access::create_user(state, request).await;
     }
-    if let Some(refusal) = access::check(state, peer, request).await? {
-        return Ok(refusal);
+    if let Some(error_response) = access::check(state, peer, request).await? {
+        return Ok(error_response);
     }
     let parts: Vec<String> = path.split('/').map(decode).collect();
     match parts.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [""] => Ok(answer(200, &json!({"appName": "MongoDB Ops Manager", "links": []}))),
+        [""] => Ok(response(200, &json!({"appName": "MongoDB Ops Manager", "links": []}))),
         ["admin", "backup", "daemon", "configs", ref rest @ ..] => configs::daemon(state, request, rest).await,
         ["admin", "backup", purpose @ ("oplog" | "snapshot"), kind @ ("mongoConfigs" | "s3Configs"), ref rest @ ..]
         | ["admin", "backup", purpose @ "snapshot", kind @ "fileSystemConfigs", ref rest @ ..] => {
             configs::store(state, request, &format!("{purpose}/{kind}"), rest).await
         }
-        _ => Ok(refusal(404, "RESOURCE_NOT_FOUND")),
+        _ => Ok(error_response(404, "RESOURCE_NOT_FOUND")),
     }
-}
-
-/// The values of a query's parameter.
-pub fn parameters(request: &Request<Value>, name: &str) -> Vec<String> {
-    let pairs = request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-    pairs.filter(|(key, _)| *key == name).map(|(_, value)| decode(value)).collect()
 }
 
 fn decode(text: &str) -> String {

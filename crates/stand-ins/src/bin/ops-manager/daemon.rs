@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::configs::HEAD;
-use crate::server::{answer, serve};
+use crate::server::{response, serve};
 use crate::state::{Records, State};
 
 pub async fn run(version: &str) -> Result<()> {
@@ -19,7 +19,7 @@ pub async fn run(version: &str) -> Result<()> {
         let (state, host) = (state.clone(), host.clone());
         async move {
             let is_ready = in_order && state.get("daemons", &host).await?.is_some_and(|it| it["configured"] == true);
-            Ok(answer(200, &json!({"mms_db": if is_ready { "OK" } else { "WAITING" }})))
+            Ok(response(200, &json!({"mms_db": if is_ready { "OK" } else { "WAITING" }})))
         }
     })
     .await
@@ -39,10 +39,10 @@ pub async fn announce(state: &impl Records, host: &str, version: &str) -> Result
 pub async fn probe(must_be_ready: bool) -> Result<()> {
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, health_port()?)).await?;
     if must_be_ready {
-        let mut answer = String::new();
+        let mut response = String::new();
         stream.write_all(b"GET /health HTTP/1.0\r\n\r\n").await?;
-        stream.read_to_string(&mut answer).await?;
-        ensure!(answer.contains(r#""mms_db":"OK""#), "the daemon is not configured");
+        stream.read_to_string(&mut response).await?;
+        ensure!(response.contains(r#""mms_db":"OK""#), "the daemon is not configured");
     }
     Ok(())
 }

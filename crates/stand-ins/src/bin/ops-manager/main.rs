@@ -6,6 +6,7 @@ mod access;
 mod api;
 mod configs;
 mod daemon;
+mod environment;
 mod server;
 mod state;
 #[cfg(test)]
@@ -16,7 +17,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
 
-const HOME: &str = "/mongodb-ops-manager";
+use self::environment::{HOME, property};
+
 const ENTRY_POINT: &str = "docker-entry-point.sh";
 const READINESS: &str = "backup-daemon-readiness-probe";
 const LIVENESS: &str = "backup-daemon-liveness-probe.sh";
@@ -62,8 +64,4 @@ async fn start() -> Result<()> {
         ended = api::run(&version), if !is_daemon => ended,
         _ = terminate.recv() => Ok(()),
     }
-}
-
-fn property(name: &str) -> Option<String> {
-    std::env::var(format!("OM_PROP_{}", name.replace('.', "_"))).ok()
 }

@@ -15,16 +15,22 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-pub type Answer = Response<Full<Bytes>>;
+pub type JsonResponse = Response<Full<Bytes>>;
 
-pub fn answer(status: u16, body: &Value) -> Answer {
+pub fn response(status: u16, body: &Value) -> JsonResponse {
     let response = Response::builder().status(status).header(header::CONTENT_TYPE, "application/json");
     response.body(body.to_string().into()).expect("a valid status")
 }
 
-pub fn refusal(status: u16, code: &str) -> Answer {
+pub fn error_response(status: u16, code: &str) -> JsonResponse {
     let reason = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-    answer(status, &json!({"error": status, "reason": reason, "detail": code.to_lowercase(), "errorCode": code}))
+    response(status, &json!({"error": status, "reason": reason, "detail": code.to_lowercase(), "errorCode": code}))
+}
+
+/// The values of a query's parameter.
+pub fn parameters(request: &Request<Value>, name: &str) -> Vec<String> {
+    let pairs = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    pairs.filter(|(key, _)| key == name).map(|(_, value)| value.into_owned()).collect()
 }
 
 /// The file holds both the certificates and the key.
@@ -42,7 +48,7 @@ pub async fn serve<F>(
     handle: impl Fn(IpAddr, Request<Value>) -> F + Clone + Send + Sync + 'static,
 ) -> Result<()>
 where
-    F: Future<Output = Result<Answer>> + Send + 'static,
+    F: Future<Output = Result<JsonResponse>> + Send + 'static,
 {
     let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await?;
     loop {
@@ -55,15 +61,15 @@ where
                 let body = Limited::new(body, 1 << 20).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
                 let line = format!("{} {}", head.method, head.uri.path());
                 let request = Request::from_parts(head, serde_json::from_slice(&body).unwrap_or_default());
-                let answer = handle(peer.ip(), request).await.unwrap_or_else(|error| {
+                let response = handle(peer.ip(), request).await.unwrap_or_else(|error| {
                     eprintln!("{error:#}");
-                    refusal(500, "UNEXPECTED_ERROR")
+                    error_response(500, "UNEXPECTED_ERROR")
                 });
                 // Tests count the writes in the pod's log.
-                if !line.starts_with("GET") && answer.status() != StatusCode::UNAUTHORIZED {
-                    println!("{line} {}", answer.status().as_u16());
+                if !line.starts_with("GET") && response.status() != StatusCode::UNAUTHORIZED {
+                    println!("{line} {}", response.status().as_u16());
                 }
-                Ok::<_, std::convert::Infallible>(answer)
+                Ok::<_, std::convert::Infallible>(response)
             }
         });
         tokio::spawn(async move {

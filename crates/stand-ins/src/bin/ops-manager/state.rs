@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
+use md5::{Digest, Md5};
 use mongodb::bson::{Document, doc};
 use mongodb::error::{ErrorKind, WriteFailure};
 use mongodb::options::{ClientOptions, Tls, TlsOptions};
 use mongodb::{Client, Collection};
 use serde_json::Value;
 
-use crate::access::md5;
-use crate::{HOME, property};
+use crate::environment::{HOME, property};
 
 const DUPLICATE_KEY: i32 = 11000;
 
@@ -26,9 +26,9 @@ pub trait Records {
 #[derive(Clone)]
 pub struct State(Collection<Document>);
 
-async fn client(uri: &str, patience: Option<Duration>) -> Result<Client> {
+async fn client(uri: &str, timeout: Option<Duration>) -> Result<Client> {
     let mut options = ClientOptions::parse(uri).await?;
-    options.server_selection_timeout = patience.or(options.server_selection_timeout);
+    options.server_selection_timeout = timeout.or(options.server_selection_timeout);
     if let (Some(Tls::Enabled(_)), Some(file)) = (&options.tls, property("mongodb.ssl.CAFile")) {
         options.tls = Some(Tls::Enabled(TlsOptions::builder().ca_file_path(std::path::PathBuf::from(file)).build()));
     }
@@ -36,9 +36,13 @@ async fn client(uri: &str, patience: Option<Duration>) -> Result<Client> {
 }
 
 /// Whether a store's database takes this login.
-pub async fn try_out(uri: &str) -> Result<()> {
+pub async fn check_login(uri: &str) -> Result<()> {
     client(uri, Some(Duration::from_secs(3))).await?.list_database_names().await?;
     Ok(())
+}
+
+pub fn md5(text: String) -> String {
+    hex::encode(Md5::digest(text))
 }
 
 /// Fails unless gen.key is the one that was first used with this database.

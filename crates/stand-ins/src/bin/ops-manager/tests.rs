@@ -9,9 +9,9 @@ use http::{Request, header};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
-use crate::access::{check, create_user, md5};
+use crate::access::{check, create_user};
 use crate::daemon::announce;
-use crate::state::{Records, check_gen_key};
+use crate::state::{Records, check_gen_key, md5};
 
 #[derive(Default)]
 struct Memory(RefCell<HashMap<String, Value>>);
@@ -70,8 +70,8 @@ async fn only_the_key_gets_in_and_only_from_its_networks() {
         let response = md5(format!("{secret}:{nonce}:1:c:auth:{call}"));
         let signature = format!(r#"Digest username="{user}", nc=1, cnonce="c", response="{response}""#);
         let request = Request::get("/").header(header::AUTHORIZATION, signature).body(Value::Null).unwrap();
-        let refusal = check(&state, peer.into(), &request).await.unwrap();
-        assert_eq!(refusal.map(|it| it.status().as_u16()), want, "{user}:{password} from {peer}");
+        let error_response = check(&state, peer.into(), &request).await.unwrap();
+        assert_eq!(error_response.map(|it| it.status().as_u16()), want, "{user}:{password} from {peer}");
     }
 }
 
