@@ -662,12 +662,12 @@ spec:
                     description: The BackupPolicy that the database names.
                     type: string
                   restorableFrom:
-                    description: The first moment that can be restored. Absent while there is none.
+                    description: The start of the recovery window. Absent until there is a base backup.
                     type: string
                   restorableUntil:
                     description: >-
-                      The last moment that can be restored. Absent while that follows the present
-                      within 60 seconds.
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
                     type: string
                   schedule:
                     description: The schedule in use.
@@ -1256,12 +1256,12 @@ spec:
                     description: The BackupPolicy that the database names.
                     type: string
                   restorableFrom:
-                    description: The first moment that can be restored. Absent while there is none.
+                    description: The start of the recovery window. Absent until there is a base backup.
                     type: string
                   restorableUntil:
                     description: >-
-                      The last moment that can be restored. Absent while that follows the present
-                      within 60 seconds.
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
                     type: string
                   schedule:
                     description: The schedule in use.
@@ -2085,7 +2085,7 @@ spec:
                             type: string
                           type: array
                         customCertificate:
-                          description: Trusts the Application Database's authority for the endpoint.
+                          description: Trusts the Application Database's CA for the endpoint.
                           type: boolean
                         customCertificateSecretRefs:
                           description: Authorities to trust for the endpoint.
@@ -2161,7 +2161,7 @@ spec:
                             type: string
                           type: array
                         customCertificate:
-                          description: Trusts the Application Database's authority for the endpoint.
+                          description: Trusts the Application Database's CA for the endpoint.
                           type: boolean
                         customCertificateSecretRefs:
                           description: Authorities to trust for the endpoint.
@@ -2517,7 +2517,7 @@ spec:
                     description: Turns HTTPS on, with the certificate in the Secret `PREFIX-NAME-cert`.
                     type: string
                   tls:
-                    description: The certificate and its authority.
+                    description: The certificate and its CA.
                     properties:
                       ca:
                         description: "The ConfigMap whose `mms-ca.crt` the operator trusts. Default: the issuers in the certificate's Secret."
@@ -2801,12 +2801,12 @@ spec:
                     description: The BackupPolicy that the database names.
                     type: string
                   restorableFrom:
-                    description: The first moment that can be restored. Absent while there is none.
+                    description: The start of the recovery window. Absent until there is a base backup.
                     type: string
                   restorableUntil:
                     description: >-
-                      The last moment that can be restored. Absent while that follows the present
-                      within 60 seconds.
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
                     type: string
                   schedule:
                     description: The schedule in use.
@@ -3308,10 +3308,10 @@ spec:
                     description: The Secret with the files.
                     properties:
                       caCertsFilename:
-                        description: The key that holds the authorities' certificates.
+                        description: The key that holds the CA certificates.
                         type: string
                       caCertsSource:
-                        description: "In place of `caCertsFilename`: a Secret whose every key holds authorities' certificates."
+                        description: "In place of `caCertsFilename`: a Secret whose every key holds CA certificates."
                         properties:
                           secretName:
                             description: The Secret's name.
@@ -3953,12 +3953,12 @@ spec:
                     description: The BackupPolicy that the database names.
                     type: string
                   restorableFrom:
-                    description: The first moment that can be restored. Absent while there is none.
+                    description: The start of the recovery window. Absent until there is a base backup.
                     type: string
                   restorableUntil:
                     description: >-
-                      The last moment that can be restored. Absent while that follows the present
-                      within 60 seconds.
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
                     type: string
                   schedule:
                     description: The schedule in use.
@@ -4751,8 +4751,9 @@ spec:
                 type: string
               schedule:
                 description: >-
-                  When to take a base copy, as five cron fields or `@hourly`, `@daily`, `@weekly`
-                  or `@monthly`. The default is `0 2 * * *`. The log is shipped all the time.
+                  When to take a base backup, as five cron fields or `@hourly`, `@daily`,
+                  `@weekly` or `@monthly`. The default is `0 2 * * *`. The WAL or oplog is archived
+                  continuously.
                 maxLength: 200
                 type: string
               storage:
@@ -4767,7 +4768,7 @@ spec:
                         minLength: 3
                         type: string
                       caSecret:
-                        description: A Secret whose key `ca.crt` holds the authorities of a private endpoint.
+                        description: A Secret whose key `ca.crt` holds the CA certificates of a private endpoint.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -4862,7 +4863,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: One base copy of a database. Deleting the object deletes no data.
+        description: One base backup of a database. Deleting the object deletes no data.
         properties:
           apiVersion:
             type: string
@@ -4920,7 +4921,7 @@ spec:
                 description: What it waits for, or why it failed.
                 type: string
               phase:
-                description: "`Succeeded` once the bucket holds the copy and the log that it needs."
+                description: "`Succeeded` once the bucket holds the base backup and the WAL or oplog that it needs."
                 enum:
                 - Pending
                 - Running

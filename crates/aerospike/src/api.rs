@@ -2,16 +2,21 @@
 
 mod access;
 pub mod spec;
+pub mod status;
 mod storage;
 
 use holdfast_protocol::aerospike::ENGINE;
 use holdfast_runtime::crd::{Definition, object_schema, schema_of, service_name_schema};
 use holdfast_runtime::object::{Kind, Object};
+use holdfast_runtime::syntax::MAX_STATEFUL_SET_CHARS;
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
-use crate::status::ClusterStatus;
-use crate::validate::{MAX_NAME_CHARS, MAX_SIZE};
+use self::status::ClusterStatus;
+
+/// It leaves room for the rack id 0.
+pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS - 2;
+pub const MAX_SIZE: u32 = 256;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterKind;
@@ -25,6 +30,11 @@ impl Kind for ClusterKind {
 }
 
 pub type AerospikeCluster = Object<ClusterKind>;
+
+/// Read from the raw spec, so that it holds for an invalid manifest too.
+pub(crate) fn is_paused(object: &AerospikeCluster) -> bool {
+    object.spec.to_value()["paused"] == true
+}
 
 pub fn definitions() -> Vec<Value> {
     let definition = Definition {

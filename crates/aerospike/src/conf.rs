@@ -4,6 +4,7 @@ mod convert;
 mod edition;
 mod live;
 mod merge;
+mod placeholder;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -11,8 +12,9 @@ mod words;
 
 pub use convert::convert;
 pub use edition::{NEEDS_ENTERPRISE, check_community};
-pub use live::{Parted, is_live_change, is_same_layout, part};
+pub use live::{SplitConfig, is_live_change, is_same_layout, split};
 pub use merge::merge;
+pub use placeholder::{Lookup, placeholder_name};
 pub use tree::{Line, Section};
 
 /// The maps whose `type` goes in the header.

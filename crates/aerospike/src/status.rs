@@ -1,123 +1,75 @@
-//! The status of an `AerospikeCluster`. It holds nothing that changes at rest.
+//! From a reconcile's outcome to the status of an `AerospikeCluster`.
 
 use std::collections::BTreeMap;
 
-use holdfast_members::status::{Outcome, Summary, condition};
-use holdfast_members::{Member, Observed, Refusal, selector_text};
-use holdfast_protocol::Capability;
 use holdfast_protocol::aerospike::{self as protocol, Bundle, placeholder};
-use holdfast_runtime::crd::sections;
+use holdfast_reconciler::status::{Outcome, Summary, condition};
+use holdfast_reconciler::{Issue, Member, Observed, Reason, selector_text};
 use holdfast_runtime::shorten;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::api::AerospikeCluster;
-use crate::render;
-use crate::validate::Cluster;
+use crate::api::status::{ClusterStatus, NodeStatus, PodStatus};
+use crate::api::{AerospikeCluster, is_paused};
+use crate::conf::{Section, placeholder_name};
+use crate::names::selector;
 
 const PHASES: [&str; 3] = ["InProgress", "Completed", "Error"];
 const MOST_NAMED: usize = 5;
 
-/// What the operator last saw.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct ClusterStatus {
-    /// A one-word summary of the conditions: `InProgress`, `Completed` or `Error`.
-    pub phase: String,
-    /// The generation of the spec that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// How many nodes there are.
-    pub size: u32,
-    /// Selects the pods.
-    pub selector: String,
-    /// About how many partitions the nodes have yet to send or receive.
-    pub migrating_partitions: u32,
-    /// The nodes, by the names of their pods.
-    pub pods: BTreeMap<String, PodStatus>,
-    #[serde(flatten)]
-    pub summary: Summary,
-}
-
-sections! {
-    pub struct PodStatus {
-        /// The pod's address.
-        #[serde(rename = "podIP")]
-        pub pod_ip: String,
-        /// The address of the pod's Kubernetes node.
-        #[serde(rename = "hostInternalIP")]
-        pub host_internal_ip: String,
-        /// The server.
-        pub aerospike: NodeStatus,
-    }
-
-    pub struct NodeStatus {
-        /// The cluster's name.
-        pub cluster_name: String,
-        /// The node's id, as the server prints it.
-        #[serde(rename = "nodeID")]
-        pub node_id: String,
-        /// The node's rack.
-        #[serde(rename = "rackID")]
-        pub rack_id: u32,
-        /// The server's version, while it answers.
-        pub build: String,
-        /// What clients are told.
-        pub access_endpoints: Vec<String>,
-        /// What clients are told when they ask for the alternate.
-        pub alternate_access_endpoints: Vec<String>,
-        /// What TLS clients are told.
-        pub tls_access_endpoints: Vec<String>,
-        /// What TLS clients are told when they ask for the alternate.
-        pub tls_alternate_access_endpoints: Vec<String>,
-    }
-}
-
-/// The status and its phase.
-pub(crate) fn summarize(
-    object: &AerospikeCluster,
-    bundle: Option<&Bundle>,
-    outcome: &Outcome,
-    observed: &Observed,
-    now: Timestamp,
-) -> (ClusterStatus, &'static str) {
-    let (previous, generation) = (object.status.clone().unwrap_or_default(), object.metadata.generation);
-    let mut summary = previous.summary.next(generation, outcome, observed, now);
-    if render::is_paused(object) {
-        let paused = summary.conditions.iter_mut().filter(|condition| condition.reason == "Paused");
-        paused.for_each(|condition| condition.message = "no step is taken until spec.paused is cleared".into());
-    }
-    let holds = |kind| summary.holds(kind).is_some();
-    let phase = match () {
-        () if holds(condition::STALLED) => "Error",
-        () if outcome.paused => PHASES.into_iter().find(|phase| *phase == previous.phase).unwrap_or("InProgress"),
-        () if holds(condition::READY) && !holds(condition::RECONCILING) => "Completed",
-        () => "InProgress",
-    };
+/// Without a `bundle`, as when it cannot be read or written, the pods keep the endpoints that they had.
+pub fn summarize(object: &AerospikeCluster, bundle: Option<&Bundle>, outcome: &Outcome) -> ClusterStatus {
+    let previous = object.status.clone().unwrap_or_default();
+    let generation = object.metadata.generation;
     let name = object.metadata.name.as_deref().unwrap_or_default();
-    let pods =
-        observed.members.iter().filter_map(|member| Some((member.name.clone(), pod_status(name, member, bundle?)?)));
-    let status = ClusterStatus {
-        phase: phase.into(),
-        observed_generation: generation,
-        size: observed.members.len() as u32,
-        selector: selector_text(&render::selector(name)),
-        migrating_partitions: (observed.members.iter().filter_map(Member::node))
-            .fold(0, |sum, node| node.migrating.saturating_add(sum)),
-        pods: pods.collect(),
-        summary,
+    let members = || outcome.groups.iter().flat_map(|observed| &observed.members);
+
+    let mut outcome = outcome.clone();
+    outcome.issues.unfinished = outcome.groups.iter().find_map(writes_stopped);
+    let mut summary = previous.summary.next(generation, &outcome);
+    if is_paused(object) {
+        let paused = summary.conditions.iter_mut().filter(|found| found.reason == Reason::Paused.as_str());
+        paused.for_each(|found| found.message = "no step is taken until spec.paused is cleared".into());
+    }
+    let configs = bundle.iter().flat_map(|bundle| &bundle.configs);
+    let configs = configs.map(|(revision, config)| (revision.as_str(), Section::parse(&config.text))).collect();
+    let pod = |member: &Member| match bundle {
+        Some(bundle) => pod_status(name, member, bundle, &configs),
+        None => member.pod.as_ref().and(previous.pods.get(&member.name)).cloned(),
     };
-    (status, phase)
+    ClusterStatus {
+        phase: phase(&summary, outcome.paused.then_some(&previous.phase)).into(),
+        observed_generation: generation,
+        size: members().count() as u32,
+        selector: selector_text(&selector(name)),
+        migrating_partitions: members()
+            .filter_map(Member::node)
+            .fold(0, |sum, node| node.migrating.saturating_add(sum)),
+        pods: members().filter_map(|member| Some((member.name.clone(), pod(member)?))).collect(),
+        summary,
+    }
 }
 
-fn pod_status(cluster: &str, member: &Member, bundle: &Bundle) -> Option<PodStatus> {
+/// A paused cluster stays in the phase in which it was paused.
+fn phase(summary: &Summary, paused_in: Option<&str>) -> &'static str {
+    let holds = |kind| summary.holds(kind).is_some();
+    match paused_in {
+        _ if holds(condition::STALLED) => "Error",
+        Some(phase) => known_phase(phase),
+        None if holds(condition::READY) && !holds(condition::RECONCILING) => "Completed",
+        None => "InProgress",
+    }
+}
+
+pub fn known_phase(phase: &str) -> &'static str {
+    PHASES.into_iter().find(|known| *known == phase).unwrap_or("InProgress")
+}
+
+fn pod_status(cluster: &str, member: &Member, bundle: &Bundle, configs: &BTreeMap<&str, Section>) -> Option<PodStatus> {
     let pod = member.pod.as_ref()?;
     let protocol::Member { node_id, values, .. } = bundle.members.iter().find(|listed| listed.pod == member.name)?;
-    let text = bundle.configs.get(&pod.revision.config).map_or("", |config| &config.text);
+    let service = configs.get(&*pod.revision.config).and_then(|conf| conf.child("network")?.child("service"));
     let setting = |key: String| {
-        let word = text.lines().find_map(|line| line.trim().strip_prefix(&key)?.strip_prefix(' '))?;
-        match (word, word.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"))) {
+        let word = service?.get(&key)?;
+        match (word, placeholder_name(word)) {
             (placeholder::POD_IP, _) => pod.ip.as_deref(),
             (placeholder::HOST_IP, _) => pod.host_ip.as_deref(),
             (_, Some(name)) => values.get(name).map(String::as_str),
@@ -148,7 +100,7 @@ fn pod_status(cluster: &str, member: &Member, bundle: &Bundle) -> Option<PodStat
 }
 
 /// The nodes are stable and can be restarted, but the cluster is not ready.
-pub(crate) fn writes_stopped(observed: &Observed) -> Option<Refusal> {
+pub fn writes_stopped(observed: &Observed) -> Option<Issue> {
     let stopped = observed.members.iter().flat_map(|member| {
         let namespaces = member.node().into_iter().flat_map(|node| &node.namespaces);
         namespaces.filter(|(_, usage)| usage.writes_stopped).map(|(name, _)| (name, &*member.name))
@@ -161,17 +113,5 @@ pub(crate) fn writes_stopped(observed: &Observed) -> Option<Refusal> {
         shorten(namespace, 64),
         pods.join(", ")
     );
-    Some(Refusal::new("WritesStopped", message))
-}
-
-pub(crate) fn unguarded_cold_start(cluster: &Cluster, observed: &Observed) -> Option<Refusal> {
-    cluster.racks.iter().flat_map(|rack| rack.namespaces()).find(|namespace| namespace.starts_empty() == Some(true))?;
-    let is_old =
-        |member: &&Member| member.report().is_some_and(|it| !it.capabilities.contains(&Capability::GuardedColdStart));
-    let message = format!(
-        "the agent of {} is too old to keep cold-start-empty from erasing the last copies; `kubectl holdfast restart` \
-         replaces it, and that one restart keeps the volume's records, deleted ones too",
-        observed.members.iter().find(is_old)?.name
-    );
-    Some(Refusal::new("ColdStartUnguarded", message))
+    Some(Issue::new(Reason::WritesStopped, message))
 }

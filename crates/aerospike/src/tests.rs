@@ -5,13 +5,18 @@ mod objects;
 mod refusals;
 mod scaling;
 
-use holdfast_members::{Children, Images, Part};
 use holdfast_protocol::aerospike::Bundle;
+use holdfast_reconciler::{Children, Images, Inputs, MemberSet, validate};
+use holdfast_runtime::findings::Invalid;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::AerospikeCluster;
-use crate::render::{self, Racks, Wanted};
-use crate::validate::{Cluster, validate};
+use crate::api::{AerospikeCluster, ClusterKind};
+use crate::names::identity;
+use crate::racks::Racks;
+use crate::render;
+use crate::render::sets::SetBuilder;
+use crate::validate::Cluster;
 
 /// Each edit is a path into the spec, with `/` between its steps, and the value to put there.
 fn object(edits: &[(&str, Value)]) -> AerospikeCluster {
@@ -41,18 +46,26 @@ fn object(edits: &[(&str, Value)]) -> AerospikeCluster {
     AerospikeCluster::new("demo", "c", spec)
 }
 
-fn cluster(edits: &[(&str, Value)]) -> Cluster {
-    validate(&object(edits)).unwrap_or_else(|invalid| panic!("{invalid}"))
+fn validated(object: &AerospikeCluster) -> Result<Cluster, Invalid> {
+    validate::<ClusterKind>(object).0
 }
 
-fn parts(edits: &[(&str, Value)], bundle: Option<&Bundle>, mut racks: Racks) -> Vec<Part> {
+fn inputs(object: &AerospikeCluster) -> Inputs {
+    Inputs::new(identity(object, []), Default::default(), Timestamp::UNIX_EPOCH)
+}
+
+fn cluster(edits: &[(&str, Value)]) -> Cluster {
+    validated(&object(edits)).unwrap_or_else(|invalid| panic!("{invalid}"))
+}
+
+fn sets(edits: &[(&str, Value)], bundle: Option<&Bundle>, mut racks: Racks) -> Vec<MemberSet> {
     let (object, cluster) = (object(edits), cluster(edits));
     for rack in &cluster.racks {
         racks.entry(rack.id).or_default();
     }
-    let identity = render::identity(&object, racks.keys().copied());
-    Wanted { object: &object, identity: &identity, cluster: Some(&cluster), bundle, images: &Images::default() }
-        .parts(&racks)
+    let identity = identity(&object, racks.keys().copied());
+    SetBuilder { object: &object, identity: &identity, cluster: Some(&cluster), bundle, images: &Images::default() }
+        .build(&racks)
 }
 
 fn two_racks() -> (&'static str, Value) {

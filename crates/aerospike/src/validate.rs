@@ -8,13 +8,14 @@ mod namespaces;
 mod network;
 mod pod;
 mod racks;
+mod shape;
 mod storage;
 
 use std::collections::BTreeSet;
 
-use holdfast_members::check_annotations;
-use holdfast_runtime::findings::{Finding, Findings, Invalid};
-use holdfast_runtime::syntax::{MAX_ANNOTATIONS_BYTES, MAX_STATEFUL_SET_CHARS, is_dns_label};
+use holdfast_reconciler::check_annotations;
+use holdfast_runtime::findings::Findings;
+use holdfast_runtime::syntax::is_dns_label;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 pub use self::clients::{CLIENTS_ANNOTATION, Clients};
@@ -22,31 +23,22 @@ pub use self::image::{EDITION_ANNOTATION, Edition, Image};
 pub use self::model::*;
 pub use self::pod::{INIT_CONTAINER, SERVER_CONTAINER};
 pub(crate) use self::racks::{is_blocked, node_id};
-use crate::api::AerospikeCluster;
 use crate::api::spec::{ClusterSpec, Metadata};
+use crate::api::{AerospikeCluster, MAX_NAME_CHARS, MAX_SIZE};
 use crate::conf::NEEDS_ENTERPRISE;
-use crate::render::shape::Shape;
-use crate::render::{APP_LABEL, CLUSTER_LABEL, RACK_LABEL};
+use crate::names::{APP_LABEL, CLUSTER_LABEL, RACK_LABEL};
 
-/// It leaves room for the rack id 0.
-pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS - 2;
-pub const MAX_SIZE: u32 = 256;
 const MAX_COMMUNITY_SIZE: u32 = 8;
 
-pub fn validate(object: &AerospikeCluster) -> Result<Cluster, Invalid> {
-    let mut findings = Findings::default();
-    check_annotations(&object.metadata, &[EDITION_ANNOTATION, CLIENTS_ANNOTATION], &mut findings);
-    match read(object, &mut findings) {
-        Some(cluster) if findings.errors.is_empty() => Ok(Cluster { ignored: distinct(findings.ignored), ..cluster }),
-        _ => Err(Invalid(distinct(findings.errors))),
+pub(crate) fn validate(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
+    check_annotations(&object.metadata, &[EDITION_ANNOTATION, CLIENTS_ANNOTATION], findings);
+    let cluster = read(object, findings);
+    // What the racks share is checked for each of them, and reported once.
+    for list in [&mut findings.errors, &mut findings.ignored] {
+        let mut seen = BTreeSet::new();
+        list.retain(|finding| seen.insert(finding.to_string()));
     }
-}
-
-/// What the racks share is checked for each of them.
-fn distinct(mut findings: Vec<Finding>) -> Vec<Finding> {
-    let mut seen = BTreeSet::new();
-    findings.retain(|finding| seen.insert(finding.to_string()));
-    findings
+    cluster
 }
 
 /// Goes on past errors wherever it can. It returns `None` only after recording one.
@@ -78,7 +70,7 @@ fn read(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
     }
     let pod = pod::template(&spec.pod_spec, findings);
     let (image, size) = (image?, size?);
-    let racks = racks::racks(&name, &spec, &image, size, &pod, findings)?;
+    let mut racks = racks::racks(&name, &spec, &image, size, &pod, findings)?;
     let ports = Ports::of(&racks[0].conf);
     network::check_load_balancer(&spec, &ports, findings);
     access::check(&spec, object.metadata.namespace.as_deref(), &racks, findings);
@@ -87,21 +79,11 @@ fn read(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
         findings.object_name(&format!("spec.k8sNodeBlockList[{index}]"), node);
     }
     let clients = clients::read(&object.metadata, findings);
-    let cluster = Cluster { name, spec, image, size, racks, ports, pod, clients, ignored: Vec::new() };
-    check_shapes(&cluster, findings);
-    Some(cluster)
-}
-
-/// A rack's StatefulSet records its claims and devices in an annotation.
-fn check_shapes(cluster: &Cluster, findings: &mut Findings) {
-    let mut sizes = cluster.racks.iter().map(|rack| (rack.id, Shape::of(cluster, rack).to_annotation().len()));
-    if let Some((id, bytes)) = sizes.find(|(_, bytes)| *bytes > MAX_ANNOTATIONS_BYTES) {
-        let message = format!(
-            "the names of rack {id}'s persistent volumes and devices take {bytes} bytes to record, and the limit is \
-             {MAX_ANNOTATIONS_BYTES}; use fewer, or shorter names"
-        );
-        findings.refuse("spec.storage.volumes", message);
+    for rack in &mut racks {
+        rack.shape = shape::of(rack, &spec, &image, &ports);
     }
+    shape::check_sizes(&racks, findings);
+    Some(Cluster { name, spec, image, size, racks, ports, pod, clients })
 }
 
 fn size(spec: &ClusterSpec, image: Option<&Image>, findings: &mut Findings) -> Option<u32> {

@@ -13,7 +13,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 /// A pod on a lost node never answers, nor does a lost cluster, and whoever asks is probably in a hurry.
-const PATIENCE: Duration = Duration::from_secs(4);
+const MEMBER_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -88,6 +88,16 @@ impl Clusters {
         Ok(client)
     }
 
+    /// Reads from one cluster. A member cluster may be gone, so it gets little time.
+    pub async fn read<T>(
+        &self,
+        cluster: Option<&str>,
+        read: impl AsyncFnOnce(Client) -> holdfast_runtime::Result<T>,
+    ) -> Result<T> {
+        let read = async { anyhow::Ok(read(self.client(cluster).await?).await?) };
+        if cluster.is_some() { with_timeout(read).await } else { read.await }
+    }
+
     pub async fn config(&self, context: &str) -> Result<Config> {
         let kubeconfig = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok();
         let kubeconfig = kubeconfig.filter(|kubeconfig| kubeconfig.contexts.iter().any(|it| it.name == context));
@@ -99,6 +109,8 @@ impl Clusters {
     }
 }
 
-pub async fn promptly<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(PATIENCE, answer).await.map_err(|_| anyhow!("no answer within {} s", PATIENCE.as_secs()))?
+pub async fn with_timeout<T>(answer: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(MEMBER_TIMEOUT, answer)
+        .await
+        .map_err(|_| anyhow!("no answer within {} s", MEMBER_TIMEOUT.as_secs()))?
 }

@@ -1,23 +1,19 @@
 //! A database object of any engine.
 
-mod find;
-mod roster;
-
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
-use holdfast_members::Marks;
-use holdfast_runtime::Deadline;
+use holdfast_reconciler::RolloutAnnotations;
+use holdfast_runtime::{DATABASE_LABEL, Deadline, ENGINE_LABEL};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde::Deserialize;
 use serde_json::json;
 
-pub use self::find::Selection;
-pub use self::roster::{Roster, Set};
 use crate::cluster::Clusters;
-use crate::engine::Engine;
+use crate::engine::{ENGINES, Engine};
 
 /// How many databases are asked at a time.
 pub const CONCURRENCY: usize = 8;
@@ -41,10 +37,23 @@ impl Database {
 
     /// How a hint names it, so that the command works beside another kind of the same name.
     pub fn argument(&self) -> String {
-        match self.engine {
-            Engine::Postgres => self.name(),
-            engine => format!("{}/{}", engine.short_name(), self.name()),
-        }
+        let kind = self.engine.profile().short_name;
+        if self.engine == ENGINES[0] { self.name() } else { format!("{kind}/{}", self.name()) }
+    }
+
+    /// The label selector of its children.
+    pub fn selector(&self) -> String {
+        format!("{ENGINE_LABEL}={},{DATABASE_LABEL}={}", self.engine.name(), self.name())
+    }
+
+    /// The pods of its namespace, in one cluster.
+    pub async fn pods(&self, cluster: Option<&str>) -> Result<Api<Pod>> {
+        Ok(Api::namespaced(self.clusters.client(cluster).await?, &self.namespace()))
+    }
+
+    pub fn ensure_has_primary(&self) -> Result<()> {
+        ensure!(self.engine.has_primary(), "{self} has no primary: every node takes writes, and none needs this");
+        Ok(())
     }
 
     pub fn api(&self) -> Api<DynamicObject> {
@@ -54,7 +63,7 @@ impl Database {
     /// Reads it again. Fails if it has been replaced by another of the same name.
     pub async fn refresh(&mut self) -> Result<()> {
         let object = self.api().get(&self.name()).deadline().await.with_context(|| format!("cannot read {self}"))?;
-        ensure!(object.uid() == self.object.uid(), "{self} has been deleted and made anew");
+        ensure!(object.uid() == self.object.uid(), "{self} has been deleted and created again");
         self.object = object;
         Ok(())
     }
@@ -64,22 +73,33 @@ impl Database {
         self.patch(json!({"metadata": {"annotations": {key: value}}})).await
     }
 
-    /// By the annotation, or by the field that an Aerospike cluster has.
+    /// By the annotation or by the spec.
     pub fn is_paused(&self) -> bool {
-        Marks::from(&self.object.metadata).paused || self.is_paused_by_spec()
+        RolloutAnnotations::from(&self.object.metadata).paused || self.pausing_field().is_some()
     }
 
-    pub fn is_paused_by_spec(&self) -> bool {
-        self.engine == Engine::Aerospike && self.object.data["spec"]["paused"] == true
+    /// The field of the spec that pauses it now.
+    pub fn pausing_field(&self) -> Option<&'static str> {
+        self.engine.profile().pause_field.filter(|field| self.object.data["spec"][field] == true)
     }
 
-    /// Lays a JSON merge patch over this object, and no later one of its name.
+    /// Applies a JSON merge patch to this object, and never to a later one of its name.
     pub async fn patch(&mut self, mut patch: serde_json::Value) -> Result<()> {
         patch["metadata"]["uid"] = json!(self.object.uid());
         let patch = Patch::Merge(patch);
         let patched = self.api().patch(&self.name(), &PatchParams::default(), &patch).deadline().await;
         self.object = patched.with_context(|| format!("cannot change {self}"))?;
         Ok(())
+    }
+
+    /// Whether the operator has seen its latest spec.
+    pub fn is_observed(&self) -> bool {
+        self.object.data["status"]["observedGeneration"].as_i64() == self.object.metadata.generation
+    }
+
+    /// The condition of this type, if it is true.
+    pub fn true_condition(&self, type_: &str) -> Option<Condition> {
+        self.conditions().into_iter().find(|condition| condition.type_ == type_ && condition.status == "True")
     }
 
     pub fn conditions(&self) -> Vec<Condition> {

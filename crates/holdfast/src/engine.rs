@@ -1,258 +1,185 @@
-//! What the verbs know about each kind of database.
+//! The table of engines, and an engine with its type erased.
 
-pub mod aerospike;
-mod replica_set;
+use std::fmt::Debug;
 
-use anyhow::Result;
-use holdfast_aerospike::api::AerospikeCluster;
-use holdfast_members::{Images, Part, Refusal, Settings};
-use holdfast_mongodb::community::{self, api::MongoDbCommunity};
-use holdfast_mongodb::model::Flavour;
-use holdfast_mongodb::ops_manager::{self, MongoDbOpsManager};
-use holdfast_postgres::api::{self as postgres, Postgres};
-use holdfast_postgres::validate::validate;
-use holdfast_runtime::findings::{Finding, Findings, Invalid};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use holdfast_reconciler::commands::{Commands, Profile, Redundancy, Replication, SetInfo, SetInputs, SetSource};
+use holdfast_reconciler::{BackupSupport, Clients, Images, Issue, Preview, Settings, Traits, validate};
+use holdfast_runtime::findings::Findings;
+use holdfast_runtime::object::Object;
 use holdfast_runtime::{Metrics, Term};
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
 use kube::Client;
-use kube::api::{ApiResource, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject};
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::database::{Database, Set};
+/// Hints name the first one's databases without their kind.
+pub const ENGINES: &[Engine] = &[
+    &holdfast_postgres::api::PostgresKind,
+    &holdfast_mongodb::community::api::Community,
+    &holdfast_ops_manager::OpsManager,
+    &holdfast_aerospike::api::ClusterKind,
+];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Engine {
-    Postgres,
-    MongoDb,
-    OpsManager,
-    Aerospike,
+pub type Engine = &'static dyn DynEngine;
+
+/// [`Commands`] and its supertrait, on untyped objects. What needs a valid manifest is empty for an invalid one.
+pub trait DynEngine: Debug + Sync {
+    fn traits(&self) -> Traits;
+    fn profile(&self) -> Profile;
+    fn resource(&self) -> ApiResource;
+    fn definitions(&self) -> Vec<Value>;
+    fn validate(&self, object: &DynamicObject) -> Findings;
+    fn secrets(&self, object: &DynamicObject) -> Vec<String>;
+    fn pod_templates(&self, object: &DynamicObject, images: &Images) -> Vec<PodTemplateSpec>;
+    fn config_files(&self, object: &DynamicObject) -> Vec<(u32, String)>;
+    fn redundancy(&self, object: &DynamicObject) -> Option<Redundancy>;
+    fn member_clusters(&self, object: &DynamicObject) -> Vec<String>;
+    fn databases_of_set<'a>(&self, set: &'a str) -> Vec<&'a str>;
+    fn set_source(&self, database: &str) -> SetSource;
+    fn sets(&self, object: &DynamicObject, inputs: &SetInputs) -> Result<Vec<SetInfo>, Issue>;
+    fn preview<'a>(&self, clients: &'a Clients, object: &DynamicObject, secrets: &'a [Secret]) -> PreviewFuture<'a>;
+    fn run(&self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) -> RunFuture;
 }
 
-/// What the operator would make of a manifest.
-pub struct Preview {
-    pub parts: Vec<Part>,
-    /// Changes that the steps do not show.
-    pub notes: Vec<String>,
-    pub halted: bool,
+type PreviewFuture<'a> = LocalBoxFuture<'a, holdfast_runtime::Result<Result<Preview, Issue>>>;
+type RunFuture = LocalBoxFuture<'static, ()>;
+
+impl<E: Commands> DynEngine for E {
+    fn traits(&self) -> Traits {
+        E::TRAITS
+    }
+
+    fn profile(&self) -> Profile {
+        E::PROFILE
+    }
+
+    fn resource(&self) -> ApiResource {
+        ApiResource::erase::<Object<E>>(&())
+    }
+
+    fn definitions(&self) -> Vec<Value> {
+        <E as Commands>::definitions()
+    }
+
+    fn validate(&self, object: &DynamicObject) -> Findings {
+        validate(&typed::<E>(object)).1
+    }
+
+    fn secrets(&self, object: &DynamicObject) -> Vec<String> {
+        let secrets = valid(object).map(|(object, model)| <E as holdfast_reconciler::Engine>::secrets(&object, &model));
+        secrets.into_iter().flatten().map(|secret| secret.name).collect()
+    }
+
+    fn pod_templates(&self, object: &DynamicObject, images: &Images) -> Vec<PodTemplateSpec> {
+        valid(object).map(|(object, model)| <E as Commands>::pod_templates(&object, &model, images)).unwrap_or_default()
+    }
+
+    fn config_files(&self, object: &DynamicObject) -> Vec<(u32, String)> {
+        valid::<E>(object).map(|(_, model)| <E as Commands>::config_files(&model)).unwrap_or_default()
+    }
+
+    fn redundancy(&self, object: &DynamicObject) -> Option<Redundancy> {
+        valid::<E>(object).map(|(_, model)| <E as Commands>::redundancy(&model))
+    }
+
+    fn member_clusters(&self, object: &DynamicObject) -> Vec<String> {
+        <E as Commands>::member_clusters(&object.data["spec"])
+    }
+
+    fn databases_of_set<'a>(&self, set: &'a str) -> Vec<&'a str> {
+        <E as Commands>::databases_of_set(set)
+    }
+
+    fn set_source(&self, database: &str) -> SetSource {
+        <E as Commands>::set_source(database)
+    }
+
+    fn sets(&self, object: &DynamicObject, inputs: &SetInputs) -> Result<Vec<SetInfo>, Issue> {
+        <E as Commands>::sets(&typed(object), inputs)
+    }
+
+    fn preview<'a>(&self, clients: &'a Clients, object: &DynamicObject, secrets: &'a [Secret]) -> PreviewFuture<'a> {
+        let object = typed::<E>(object);
+        async move { holdfast_reconciler::preview(clients, &object, secrets).await }.boxed_local()
+    }
+
+    fn run(&self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) -> RunFuture {
+        holdfast_reconciler::run::<E>(client, settings, metrics, term).boxed_local()
+    }
 }
 
-impl Engine {
-    pub const ALL: [Self; 4] = [Self::Postgres, Self::MongoDb, Self::OpsManager, Self::Aerospike];
+fn typed<E: Commands>(object: &DynamicObject) -> Object<E> {
+    Object {
+        metadata: object.metadata.clone(),
+        spec: object.data["spec"].clone().into(),
+        status: E::Status::deserialize(&object.data["status"]).ok(),
+    }
+}
 
-    /// Its name in `run --apis`, and in the engine label of its pods.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Aerospike => holdfast_protocol::aerospike::ENGINE,
-            _ => self.flavour().map_or(holdfast_protocol::postgres::ENGINE, Flavour::engine),
-        }
+fn valid<E: Commands>(object: &DynamicObject) -> Option<(Object<E>, E::Model)> {
+    let object = typed(object);
+    let model = validate(&object).0.ok()?;
+    Some((object, model))
+}
+
+impl dyn DynEngine {
+    /// Its name in `run --apis`, and in the engine label of its children.
+    pub fn name(&self) -> &'static str {
+        self.traits().name
     }
 
-    /// The short name of its CRD, where that has one.
-    pub fn short_name(self) -> &'static str {
-        match self {
-            Self::Postgres => "pg",
-            Self::Aerospike => "aerospike",
-            Self::MongoDb => "mdbc",
-            Self::OpsManager => "om",
-        }
+    pub fn has_backups(&self) -> bool {
+        self.traits().backups != BackupSupport::None
     }
 
-    /// Whether `word` names its kind, as it would for kubectl or for `run --apis`.
-    pub fn is_called(self, word: &str) -> bool {
-        let ApiResource { group, kind, plural, .. } = self.resource();
+    pub fn has_primary(&self) -> bool {
+        self.profile().replication != Replication::Peers
+    }
+
+    pub fn is_replica_set(&self) -> bool {
+        self.profile().replication == Replication::ReplicaSet
+    }
+}
+
+impl PartialEq for dyn DynEngine {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+/// The engine whose kind `word` names, as it would for kubectl or for `run --apis`.
+pub fn named(word: &str) -> Option<Engine> {
+    ENGINES.iter().copied().find(|engine| {
+        let ApiResource { group, kind, plural, .. } = engine.resource();
         let (word, given_group) = word.split_once('.').unwrap_or((word, &group));
-        let names = [self.name(), self.short_name(), &kind, &plural];
+        let names = [engine.name(), engine.profile().short_name, &kind, &plural];
         given_group == group && names.iter().any(|name| name.eq_ignore_ascii_case(word))
-    }
-
-    pub fn resource(self) -> ApiResource {
-        match self {
-            Self::Postgres => ApiResource::erase::<Postgres>(&()),
-            Self::Aerospike => ApiResource::erase::<AerospikeCluster>(&()),
-            Self::MongoDb => ApiResource::erase::<MongoDbCommunity>(&()),
-            Self::OpsManager => ApiResource::erase::<MongoDbOpsManager>(&()),
-        }
-    }
-
-    /// Its CRD and admission policies.
-    pub fn definitions(self) -> Vec<Value> {
-        match self {
-            Self::Postgres => postgres::definitions(),
-            Self::Aerospike => holdfast_aerospike::api::definitions(),
-            Self::MongoDb => community::api::definitions(),
-            Self::OpsManager => ops_manager::definitions(),
-        }
-    }
-
-    pub async fn run(self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
-        match self {
-            Self::Postgres => holdfast_postgres::controller::run(client, settings, metrics, term).await,
-            Self::Aerospike => holdfast_aerospike::controller::run(client, settings, metrics, term).await,
-            Self::MongoDb => community::run(client, settings, metrics, term).await,
-            Self::OpsManager => ops_manager::run(client, settings, metrics, term).await,
-        }
-    }
-
-    fn flavour(self) -> Option<Flavour> {
-        match self {
-            Self::Postgres | Self::Aerospike => None,
-            Self::MongoDb => Some(Flavour::Community),
-            Self::OpsManager => Some(Flavour::ApplicationDatabase),
-        }
-    }
-
-    /// Its members are a MongoDB replica set.
-    pub fn is_replica_set(self) -> bool {
-        self.flavour().is_some()
-    }
-
-    /// Those of Holdfast's annotations that only its kind reads.
-    pub fn own_annotations(self) -> &'static [&'static str] {
-        match self {
-            Self::Postgres | Self::MongoDb => &[],
-            Self::OpsManager => &[ops_manager::ACCESS_LIST],
-            Self::Aerospike => &[holdfast_aerospike::validate::EDITION_ANNOTATION],
-        }
-    }
-
-    pub fn has_primary(self) -> bool {
-        self != Self::Aerospike
-    }
-
-    /// The sections of its status that each have a phase, the database's first.
-    pub fn parts(self) -> &'static [&'static str] {
-        if self == Self::OpsManager { &["applicationDatabase", "opsManager", "backup"] } else { &[] }
-    }
-
-    /// The StatefulSets of a database's members. It needs no valid spec.
-    pub async fn sets(self, database: &Database) -> Result<Vec<Set>> {
-        if let Some(flavour) = self.flavour() {
-            return replica_set::sets(flavour, database).await;
-        }
-        if self == Self::Aerospike {
-            return aerospike::sets(database).await;
-        }
-        let (name, replicas) = (database.name(), count(&database.object.data["spec"]["replicas"]).unwrap_or(1));
-        Ok(vec![Set { selector: holdfast_postgres::selector(&name), name, replicas, ..Set::default() }])
-    }
-
-    /// The names that a database may have, given that of one of its StatefulSets.
-    pub fn names_for_set(self, set: &str) -> Vec<&str> {
-        let without_index = set.rsplit_once('-').filter(|(_, index)| index.parse::<u16>().is_ok()).map(|it| it.0);
-        match self {
-            Self::Postgres => vec![set],
-            Self::Aerospike => Vec::from_iter(set.rsplit_once('-').map(|(name, _rack)| name)),
-            Self::MongoDb => [set].into_iter().chain(set.strip_suffix("-arb")).collect(),
-            Self::OpsManager => Vec::from_iter(without_index.unwrap_or(set).strip_suffix("-db")),
-        }
-    }
-
-    /// The Secrets whose content decides how a database runs.
-    pub fn secrets(self, metadata: ObjectMeta, spec: Value) -> Vec<String> {
-        match self {
-            Self::Postgres => validate(&Postgres { metadata, spec: spec.into(), status: None })
-                .map(|valid| {
-                    let tls = valid.tls.into_iter().flat_map(|tls| [tls.server.secret_name, tls.client.secret_name]);
-                    tls.chain(valid.configuration.secret_name).chain([valid.auth_secret.name]).collect()
-                })
-                .unwrap_or_default(),
-            Self::Aerospike => aerospike::validated(metadata, spec).map(|valid| valid.secrets()).unwrap_or_default(),
-            Self::MongoDb => replica_set::community(metadata, spec, &mut Findings::default())
-                .map(|valid| holdfast_mongodb::replica_set::secrets(&valid))
-                .unwrap_or_default(),
-            Self::OpsManager => ops_manager::secrets(&MongoDbOpsManager { metadata, spec: spec.into(), status: None }),
-        }
-    }
-
-    /// `secrets` stand in place of the live ones.
-    pub async fn preview(self, database: &Database, secrets: &[Secret]) -> Result<Result<Preview, Refusal>> {
-        if let Some(flavour) = self.flavour() {
-            return replica_set::preview(flavour, database, secrets).await;
-        }
-        if self == Self::Aerospike {
-            return aerospike::preview(database, secrets).await;
-        }
-        let (metadata, spec) = (database.object.metadata.clone(), database.object.data["spec"].clone());
-        let (proposed, children) = (Postgres { metadata, spec: spec.into(), status: None }, database.children().await?);
-        let preview = holdfast_postgres::preview(&database.clusters.own, &proposed, secrets, &children).await?;
-        Ok(preview.map(|it| Preview {
-            parts: vec![Part::new(it.desired, children)],
-            notes: it.notes,
-            halted: it.halted,
-        }))
-    }
-
-    /// Templates that have every image that a manifest's pods would run.
-    pub fn pod_templates(
-        self,
-        metadata: ObjectMeta,
-        spec: Value,
-        images: &Images,
-    ) -> Result<Vec<PodTemplateSpec>, Invalid> {
-        match self {
-            Self::Postgres => {
-                let object = Postgres { metadata, spec: spec.into(), status: None };
-                Ok(vec![holdfast_postgres::pod_template(&object, &validate(&object)?, images)])
-            }
-            Self::Aerospike => {
-                let object = AerospikeCluster { metadata, spec: spec.into(), status: None };
-                Ok(holdfast_aerospike::pod_templates(
-                    &object,
-                    &holdfast_aerospike::validate::validate(&object)?,
-                    images,
-                ))
-            }
-            Self::MongoDb => {
-                let mut findings = Findings::default();
-                let valid = replica_set::community(metadata.clone(), spec, &mut findings);
-                Ok(holdfast_mongodb::replica_set::pod_templates(
-                    &metadata,
-                    &valid.ok_or(Invalid(findings.errors))?,
-                    images,
-                ))
-            }
-            Self::OpsManager => {
-                ops_manager::pod_templates(&MongoDbOpsManager { metadata, spec: spec.into(), status: None }, images)
-            }
-        }
-    }
-
-    /// Validates a manifest, and returns the fields that are not acted on.
-    pub fn check(self, metadata: ObjectMeta, spec: Value) -> Result<Vec<Finding>, Invalid> {
-        match self {
-            Self::Postgres => Ok(validate(&Postgres { metadata, spec: spec.into(), status: None })?.ignored),
-            Self::Aerospike => Ok(aerospike::validated(metadata, spec)?.ignored),
-            Self::MongoDb => {
-                let mut findings = Findings::default();
-                let valid = replica_set::community(metadata, spec, &mut findings);
-                valid.map(|_| findings.ignored).ok_or(Invalid(findings.errors))
-            }
-            Self::OpsManager => ops_manager::check(&metadata, spec),
-        }
-    }
-}
-
-fn count(value: &Value) -> Option<u32> {
-    value.as_u64().map(|count| count.try_into().unwrap_or(u32::MAX))
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use holdfast_mongodb::indexes::Indexes;
+    use holdfast_reconciler::backups::api::DATABASE_KINDS;
+    use k8s_openapi::api::core::v1::ConfigMap;
 
     use super::*;
 
     #[test]
     fn a_sets_name_leads_back_to_its_database() {
-        let spread = Indexes([("east".into(), 12)].into());
-        for (engine, indexes) in [
-            (Engine::MongoDb, Indexes::default()),
-            (Engine::OpsManager, Indexes::default()),
-            (Engine::OpsManager, spread),
-        ] {
-            for name in ["a", "a-db", "a-arb", "a-db-1"] {
-                for set in engine.flavour().unwrap().sets(name, &indexes) {
-                    assert!(engine.names_for_set(&set.name).contains(&name), "{} of {name}", set.name);
+        let state = [("state".into(), r#"{"clusterMapping": {"east": 12}}"#.into())];
+        let multi_cluster = ConfigMap { data: Some(state.into()), ..ConfigMap::default() };
+        for config_map in [None, Some(multi_cluster)] {
+            let inputs = SetInputs { config_map, ..SetInputs::default() };
+            for engine in ENGINES {
+                for name in ["a", "a-db", "a-arb", "a-db-1"] {
+                    let sets = engine.sets(&DynamicObject::new(name, &engine.resource()), &inputs).unwrap();
+                    assert!(!sets.is_empty(), "{engine:?}");
+                    for set in sets {
+                        assert!(engine.databases_of_set(&set.name).contains(&name), "{} of {name}", set.name);
+                    }
                 }
             }
         }
@@ -260,8 +187,17 @@ mod tests {
 
     #[test]
     fn the_short_names_are_the_crds() {
-        for engine in Engine::ALL.into_iter().filter(|engine| *engine != Engine::Aerospike) {
-            assert_eq!(engine.definitions()[0]["spec"]["names"]["shortNames"][0], engine.short_name());
+        let short_name = |engine: &Engine| engine.definitions()[0]["spec"]["names"]["shortNames"][0].clone();
+        let with_one: Vec<_> = ENGINES.iter().filter(|engine| !short_name(engine).is_null()).collect();
+        assert!(with_one.len() >= 3);
+        for engine in with_one {
+            assert_eq!(short_name(engine), engine.profile().short_name);
         }
+    }
+
+    #[test]
+    fn a_backup_can_name_each_kind_that_has_backups() {
+        let kinds = ENGINES.iter().filter(|engine| engine.has_backups()).map(|engine| engine.resource().kind);
+        assert_eq!(kinds.collect::<Vec<_>>(), DATABASE_KINDS);
     }
 }

@@ -1,4 +1,4 @@
-//! The values of flags that several verbs take.
+//! The values of flags that several commands take.
 
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
-//! Many databases at a glance, from their objects alone.
+//! One line for each of many databases, from their objects alone.
 
 use anyhow::Result;
-use holdfast_members::backups::is_failing;
-use holdfast_members::status::condition::*;
+use holdfast_reconciler::backups::is_failing;
+use holdfast_reconciler::status::condition::*;
 use holdfast_runtime::shorten;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
@@ -10,8 +10,9 @@ use kube::api::DynamicObject;
 use serde::Serialize;
 
 use crate::cluster::Clusters;
-use crate::database::{Database, Selection};
+use crate::database::Database;
 use crate::engine::Engine;
+use crate::find::Selection;
 use crate::output::table;
 
 const LONGEST_NOTE: usize = 120;
@@ -46,7 +47,7 @@ pub struct Entry {
 }
 
 /// The selected databases, worst first. Only one page of whole objects is in memory at a time.
-pub async fn survey(selection: &Selection, clusters: &Clusters) -> Result<Vec<Entry>> {
+pub async fn list(selection: &Selection, clusters: &Clusters) -> Result<Vec<Entry>> {
     let mut entries = selection.map(clusters, |database| Entry::of(&database)).await?;
     entries.sort();
     Ok(entries)
@@ -58,7 +59,8 @@ impl Entry {
     }
 
     fn new(engine: Engine, object: &DynamicObject, conditions: &[Condition]) -> Self {
-        let (status, (state, cause)) = (&object.data["status"], judge(object, conditions));
+        let status = &object.data["status"];
+        let (state, cause) = state_of(object, conditions);
         let members = || status["members"].as_array().into_iter().flatten();
         Self {
             state,
@@ -88,9 +90,10 @@ impl Entry {
 }
 
 /// The state, and the condition that says most about it.
-fn judge<'a>(object: &DynamicObject, conditions: &'a [Condition]) -> (State, Option<&'a Condition>) {
+fn state_of<'a>(object: &DynamicObject, conditions: &'a [Condition]) -> (State, Option<&'a Condition>) {
     let find = |kind: &str, truth: &str| conditions.iter().find(|it| it.type_ == kind && it.status == truth);
-    let (holds, fails) = (|kind| find(kind, "True"), |kind| find(kind, "False"));
+    let holds = |kind| find(kind, "True");
+    let fails = |kind| find(kind, "False");
     let is_stopping = object.metadata.deletion_timestamp.is_some() || object.data["spec"]["halted"] == true;
     let should_serve = holds(PROVISIONED).is_some() && holds(HALTED).is_none() && !is_stopping;
     let is_seen = object.data["status"]["observedGeneration"].as_i64() == object.metadata.generation;
@@ -141,12 +144,13 @@ mod tests {
         let members = json!([{"ready": true}, {"ready": false}]);
         let mut object = json!({"metadata": metadata, "status": {"observedGeneration": 1, "members": members}});
         (object["metadata"]["namespace"], object["metadata"]["name"]) = ("shop".into(), name.into());
-        Entry::new(Engine::Postgres, &serde_json::from_value(object).unwrap(), &conditions)
+        Entry::new(crate::engine::named("pg").unwrap(), &serde_json::from_value(object).unwrap(), &conditions)
     }
 
     #[test]
     fn the_state_is_the_worst_that_applies() {
-        let (seen, edited) = (json!({"generation": 1}), json!({"generation": 2}));
+        let seen = json!({"generation": 1});
+        let edited = json!({"generation": 2});
         let deleted = json!({"generation": 1, "deletionTimestamp": "2026-01-01T00:00:00Z"});
         for (conditions, metadata, state, reason) in [
             (format!("{DOWN} Stalled"), &seen, State::Down, Some("Stalled")),

@@ -1,20 +1,25 @@
 //! The operator, and under the name `kubectl-holdfast` its kubectl plugin.
 
-mod archive;
-mod budgets;
+mod api_kind;
+mod backups;
+mod budget_flags;
 mod cluster;
+mod commands;
 mod database;
 mod engine;
+mod find;
 mod flags;
 mod fleet;
-mod images;
+mod image_flags;
 mod manifests;
 mod member;
+mod membership;
 mod output;
-mod pages;
+mod pagination;
+mod progress;
 mod request;
-mod served;
-mod verbs;
+mod sets;
+mod validation;
 
 use std::process::ExitCode;
 
@@ -27,16 +32,16 @@ struct Cli {
     #[command(flatten)]
     connection: cluster::Connection,
     #[command(subcommand)]
-    verb: verbs::Verb,
+    command: commands::Command,
 }
 
 // The work is waiting for the API server. Further threads would each add a stack and a heap, and gain nothing.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let is_plugin = std::env::args_os().next().is_some_and(|path| path.to_string_lossy().ends_with("kubectl-holdfast"));
-    let command = Cli::command().bin_name(if is_plugin { "kubectl holdfast" } else { "holdfast" });
-    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
-    match cli.verb.run(&cli.connection).await {
+    let parser = Cli::command().bin_name(if is_plugin { "kubectl holdfast" } else { "holdfast" });
+    let cli = Cli::from_arg_matches(&parser.get_matches()).unwrap_or_else(|error| error.exit());
+    match cli.command.run(&cli.connection).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", output::describe(&error));

@@ -1,6 +1,6 @@
 //! Reading manifests from files, as kubectl would and as editors and shells save them.
 
-mod likeness;
+mod kind_match;
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, ensure};
 use kube::core::ApiResource;
 use serde_json::Value;
 
-pub use self::likeness::Likeness;
+pub use self::kind_match::KindMatch;
 
 const MAX_FILE_MIB: usize = 32;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -30,8 +30,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn likeness(&self, to: &ApiResource) -> Option<Likeness> {
-        likeness::of(self.api_version(), self.kind(), to)
+    pub fn kind_match(&self, to: &ApiResource) -> Option<KindMatch> {
+        kind_match::of(self.api_version(), self.kind(), to)
     }
 
     pub fn kind(&self) -> &str {

@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use holdfast_protocol::layout::{REPORT_ANNOTATION, STATUS_PATH, STATUS_PORT};
 use holdfast_protocol::{LiveStatus, Report, Role};
+use holdfast_reconciler::commands::SetInfo;
 use holdfast_runtime::Deadline;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
 
-use crate::cluster::promptly;
-use crate::database::Set;
+use crate::cluster::with_timeout;
 use crate::output::describe;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,7 @@ pub struct Member {
     pub uid: String,
     pub node: Option<String>,
     pub ready: bool,
+    pub terminating: bool,
     /// Why the pod does not run, in Kubernetes' words.
     pub waiting: Option<String>,
     /// The agent's own answer if it gave one, else its last annotation.
@@ -32,17 +33,20 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn from_pod(pod: &Pod, set: &Set) -> Option<Self> {
+    pub fn from_pod(pod: &Pod, set: &SetInfo) -> Option<Self> {
         let name = pod.name_any();
         let ordinal = name.strip_prefix(&set.name)?.strip_prefix('-')?.parse().ok()?;
-        let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let terminating = pod.metadata.deletion_timestamp.is_some();
         Some(Self {
             number: set.first_number.checked_add(ordinal)?,
             cluster: set.cluster.clone(),
             name,
             uid: pod.uid()?,
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
-            ready: conditions.filter(|condition| condition.type_ == "Ready").any(|ready| ready.status == "True"),
+            // A pod stays Ready for a while after its deletion.
+            ready: !terminating && conditions.any(|it| it.type_ == "Ready" && it.status == "True"),
+            terminating,
             waiting: waiting(pod),
             report: report_of(pod),
             live: None,
@@ -57,7 +61,7 @@ impl Member {
             let text = client.request_text(http::Request::get(path).body(Vec::new())?).deadline().await?;
             anyhow::Ok(serde_json::from_str::<LiveStatus>(&text)?)
         };
-        match promptly(answer).await {
+        match with_timeout(answer).await {
             Ok(live) => {
                 self.report = live.report.clone();
                 self.live = Some(live);
@@ -66,7 +70,7 @@ impl Member {
         }
     }
 
-    /// How far its log reaches: the timeline, then the offset.
+    /// The end of its WAL or oplog: the timeline, then the offset.
     pub fn position(&self) -> Option<(u32, u64)> {
         let live = self.live.as_ref()?;
         Some((live.timeline.unwrap_or_default(), live.position?))
@@ -114,7 +118,25 @@ impl Member {
         Self { name: format!("pg-{number}"), number, ready: true, report, live: Some(live), ..Self::default() }
     }
 
-    pub fn silenced(self) -> Self {
+    pub fn unresponsive(self) -> Self {
         Self { live: None, ready: false, error: Some("no answer within 4 s".into()), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_terminating_pod_is_not_ready() {
+        for (deleted, ready) in [(None, true), (Some("2026-01-01T00:00:00Z"), false)] {
+            let metadata = json!({"name": "pg-1", "uid": "u", "deletionTimestamp": deleted});
+            let pod = json!({"metadata": metadata, "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+            let set = SetInfo { name: "pg".into(), ..SetInfo::default() };
+            let member = Member::from_pod(&serde_json::from_value(pod).unwrap(), &set).unwrap();
+            assert_eq!((member.ready, member.terminating), (ready, !ready));
+        }
     }
 }

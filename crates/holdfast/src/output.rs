@@ -10,7 +10,7 @@ pub enum Format {
     Json,
 }
 
-/// The flag of a verb that can also print JSON.
+/// The flag of a command that can also print JSON.
 #[derive(clap::Args)]
 pub struct Output {
     /// The format

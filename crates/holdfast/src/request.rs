@@ -1,4 +1,4 @@
-//! Sending a command to one agent. It travels on the pod's annotations, so it works while the operator is down.
+//! Sending a request to one agent. It travels on the pod's annotations, so it works while the operator is down.
 
 use std::time::Duration;
 
@@ -25,10 +25,10 @@ const FIRST_POKE: Duration = Duration::from_secs(2);
 
 /// Has the member's agent carry out `action`, printing its progress. Returns its last message.
 pub async fn send(database: &Database, member: &Member, action: Action, timeout: Duration) -> Result<String> {
-    let mailbox = Mailbox { pods: database.pods_around(member).await?, member };
+    let channel = RequestChannel { pods: database.pods(member.cluster.as_deref()).await?, member };
     let id = format!("plugin-{:x}-{:x}", jiff::Timestamp::now().as_microsecond(), std::process::id());
     let request = Request { id, action };
-    mailbox.post(&request).await.with_context(|| format!("cannot send the request to {}", member.name))?;
+    channel.post(&request).await.with_context(|| format!("cannot send the request to {}", member.name))?;
     let unfinished = |what: &str| {
         anyhow!(
             "{what}; if {} has begun it will go on: see `kubectl holdfast status {}`",
@@ -37,12 +37,12 @@ pub async fn send(database: &Database, member: &Member, action: Action, timeout:
         )
     };
     let outcome = tokio::select! {
-        outcome = mailbox.answer(&request) => outcome,
+        outcome = channel.answer(&request) => outcome,
         () = tokio::time::sleep(timeout) => Err(unfinished(&format!("not done after {timeout:?}"))),
         _ = tokio::signal::ctrl_c() => Err(unfinished("interrupted")),
     };
     // A request left behind could be carried out much later, when nobody expects it.
-    if let Err(error) = mailbox.withdraw(&request).await {
+    if let Err(error) = channel.withdraw(&request).await {
         let context = member.cluster.as_ref().map(|cluster| format!(" --context {cluster}")).unwrap_or_default();
         let remedy = format!("kubectl{context} annotate pod {} {REQUEST_ANNOTATION}-", member.name);
         eprintln!("warning: the request is still on the pod ({error}); remove it with `{remedy}`");
@@ -50,12 +50,12 @@ pub async fn send(database: &Database, member: &Member, action: Action, timeout:
     outcome
 }
 
-struct Mailbox<'a> {
+struct RequestChannel<'a> {
     pods: Api<Pod>,
     member: &'a Member,
 }
 
-impl Mailbox<'_> {
+impl RequestChannel<'_> {
     /// The member's pod, unless it has been replaced.
     async fn pod(&self) -> holdfast_runtime::Result<Option<Pod>> {
         let pod = self.pods.get_opt(&self.member.name).deadline().await?;
@@ -95,7 +95,8 @@ impl Mailbox<'_> {
     async fn answer(&self, request: &Request) -> Result<String> {
         let name = &self.member.name;
         let mut shown = String::new();
-        let (posted, mut poke_after) = (Instant::now(), FIRST_POKE);
+        let posted = Instant::now();
+        let mut poke_after = FIRST_POKE;
         loop {
             tokio::time::sleep(POLL).await;
             let pod = match self.pod().await {

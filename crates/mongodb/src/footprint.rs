@@ -5,101 +5,138 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use holdfast_members::sites::{Absence, Site};
-use holdfast_members::{Identity, Teardown, Turn};
-use holdfast_runtime::object::Kind;
-use holdfast_runtime::{Event, Key, Result};
-use kube::{Resource, ResourceExt};
+use holdfast_reconciler::annotations::FOOTPRINT;
+use holdfast_reconciler::clusters::Unavailable;
+use holdfast_reconciler::{
+    Attempt, DependentKind, Dependents, Desired, Identity, Inputs, ObjectRef, Removal, Teardown, catch,
+};
+use holdfast_runtime::Key;
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use crate::indexes;
-use crate::ops_manager::end_isolation;
-use crate::replica_set::{Exporter, Keeper};
 
-pub const ANNOTATION: &str = holdfast_members::marks::FOOTPRINT;
-/// A live read may have found what the watches have yet to see.
-const STOP_POLL: Duration = Duration::from_secs(3);
+/// On a connection Secret: its database. Labels would not tell two namespaces' databases apart.
+pub(crate) const CONNECTION_OF: &str = "holdfast.dev/connection-of";
+/// How soon to look again for something that is being removed, as no watch may tell of it.
+pub(crate) const REMOVAL_POLL: Duration = Duration::from_secs(3);
+
+/// Secrets, by namespace and name.
+pub(crate) type Exports = BTreeSet<(String, String)>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Footprint {
-    /// The member clusters that may hold the replica set's objects, and Ops Manager's.
+    /// The member clusters that may hold the replica set's objects.
     pub database: BTreeSet<String>,
+    /// Those that may hold Ops Manager's.
     pub application: BTreeSet<String>,
     /// The names under which the operator's own cluster is a member.
     pub own: BTreeSet<String>,
-    /// Connection Secrets in other namespaces, by namespace and name.
-    pub exported: BTreeSet<(String, String)>,
+    /// Connection Secrets in other namespaces.
+    pub exported: Exports,
 }
 
 impl Footprint {
-    fn of<K: Kind>(turn: &Turn<'_, K>) -> Self {
-        turn.object.annotations().get(ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-}
-
-impl Keeper {
-    /// To be called before anything new is made.
-    pub async fn announce<K: Kind>(&self, turn: &mut Turn<'_, K>, change: impl FnOnce(&mut Footprint)) -> Result<()> {
-        let mut footprint = Footprint::of(turn);
-        change(&mut footprint);
-        let is_own = |name: &&String| {
-            self.sites.get(&turn.key, Some(name)).map_or(footprint.own.contains(*name), |site| site.is_own)
-        };
-        footprint.own = footprint.database.union(&footprint.application).filter(is_own).cloned().collect();
-        let text = (footprint != Footprint::default()).then(|| serde_json::to_string(&footprint)).transpose()?;
-        turn.set_finalizer(text.is_some()).await?;
-        turn.annotate(ANNOTATION, text).await
+    pub fn of(resource: &ObjectMeta) -> Self {
+        let text = resource.annotations.as_ref().and_then(|annotations| annotations.get(FOOTPRINT));
+        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    /// For a resource that is being deleted. Claims, keys and passwords stay.
-    pub async fn delete<K: Kind>(&self, turn: &mut Turn<'_, K>) -> Result<()> {
-        // `kubectl delete --cascade=orphan` asks for everything to stay.
-        if !turn.has_finalizer() || turn.object.finalizers().iter().any(|finalizer| finalizer == "orphan") {
-            return turn.set_finalizer(false).await;
-        }
-        let (footprint, identity) = (Footprint::of(turn), self.flavour.identity(&turn.object.metadata, None));
-        for (namespace, name) in &footprint.exported {
-            Exporter { client: turn.client(), secrets: &turn.secrets, identity: &identity }
-                .withdraw(&Key::new(namespace, name))
-                .await?;
-        }
-        let mut waits = Vec::new();
-        for cluster in footprint.database.union(&footprint.application) {
-            // The rights that our own cluster grants us as a member may have gone with the namespace.
-            match self.sites.get(&turn.key, Some(cluster.as_str()).filter(|_| !footprint.own.contains(cluster))) {
-                Ok(site) => waits.extend(clear(&site, &identity).await?.map(|left| format!("{left} to stop"))),
-                Err(Absence::Unknown) => {}
-                Err(Absence::Connecting) => return Ok(()),
-                Err(Absence::Silent(_) | Absence::OverLimit) => {
-                    waits.push(format!(
-                        "the cluster {cluster} (if it is gone for good: kubectl holdfast clusters remove {cluster})"
-                    ));
-                }
+    pub(crate) fn follow_clusters(&mut self, before: &BTreeSet<String>, after: &BTreeSet<String>) {
+        follow(&mut self.database, before, after);
+    }
+
+    /// Those in `own_namespace` have an owner.
+    pub(crate) fn follow_exports(&mut self, before: &Exports, after: &Exports, own_namespace: &str) {
+        follow(&mut self.exported, before, after);
+        self.exported.retain(|(namespace, _)| namespace != own_namespace);
+    }
+
+    /// Asks for the annotation and our finalizer, or for neither if the footprint is empty.
+    pub fn render(mut self, inputs: &Inputs, desired: &mut Desired) -> Attempt<()> {
+        let mut own = BTreeSet::new();
+        for name in self.database.union(&self.application) {
+            if inputs.cluster(Some(name))?.map_or(self.own.contains(name), |state| state.is_own) {
+                own.insert(name.clone());
             }
         }
-        if waits.is_empty() {
-            return turn.set_finalizer(false).await;
-        }
-        turn.look_again(STOP_POLL);
-        let event = Event::normal("Deleting", format!("waiting for {}", waits.join(" and ")));
-        turn.runtime.publish(&turn.object.object_ref(&()), event).await;
+        self.own = own;
+        let text = (self != Self::default()).then(|| serde_json::to_string(&self).expect("a footprint is plain data"));
+        desired.finalizer = Some(text.is_some());
+        desired.annotations.insert(FOOTPRINT, text);
         Ok(())
+    }
+
+    /// Claims, keys and passwords stay. It stops the resource's pods in each cluster that answers.
+    pub fn teardown(&self, inputs: &Inputs) -> Attempt<Teardown> {
+        let mut teardown = Teardown::default();
+        for (namespace, name) in &self.exported {
+            teardown.removals.extend(remove_export(inputs, &inputs.identity, Key::new(namespace, name))?);
+        }
+        // The record of a cluster's index may be gone, so this names the sets of every index.
+        let name = inputs.identity.key.name();
+        let sets = (0..=indexes::LAST)
+            .flat_map(|it| [format!("{name}-db-{it}"), format!("{name}-{it}"), format!("{name}-{it}-backup-daemon")]);
+        let identity = Identity { stem: name.into(), sets: sets.collect(), owner: None, ..inputs.identity.clone() };
+        for name in self.database.union(&self.application) {
+            // The RBAC that our own cluster grants us as a member may have gone with the namespace.
+            let cluster = Some(name.as_str()).filter(|_| !self.own.contains(name));
+            match inputs.cluster(cluster)? {
+                Ok(_) => {
+                    let copies =
+                        [DependentKind::Secret, DependentKind::ConfigMap].map(|kind| Dependents::new(kind, []));
+                    let objects = Dependents::withdraw(&identity).into_iter().chain(copies);
+                    teardown.objects.extend(objects.map(|objects| objects.in_cluster(cluster)));
+                    teardown.stop.push((cluster.map(String::from), identity.clone()));
+                }
+                Err(Unavailable::Unknown) => {}
+                Err(_) => teardown.waits.push(format!(
+                    "the cluster {name} (if it is gone for good: kubectl holdfast clusters remove {name})"
+                )),
+            }
+        }
+        Ok(teardown)
     }
 }
 
-/// Removes all that runs for a resource in one cluster, whichever index that had. Returns what has yet to stop.
-async fn clear(site: &Site, whole: &Identity) -> Result<Option<String>> {
-    let (key, name) = (&whole.key, whole.key.name());
-    let sets = (0..=indexes::LAST)
-        .flat_map(|it| [format!("{name}-db-{it}"), format!("{name}-{it}"), format!("{name}-{it}-backup-daemon")]);
-    let identity = &Identity { stem: name.into(), sets: sets.collect(), ..whole.clone() };
-    let left = Teardown { client: site.runtime.client(), identity }.stop_members().await?;
-    if !left.is_empty() {
-        return Ok(Some(left.join(", ")));
+/// Drops only what has just left the bundle's list, as that list may have been lost with its Secret.
+fn follow<T: Clone + Ord>(footprint: &mut BTreeSet<T>, before: &BTreeSet<T>, after: &BTreeSet<T>) {
+    footprint.retain(|it| !before.contains(it));
+    footprint.extend(after.iter().cloned());
+}
+
+/// Whether a connection Secret is this database's. The original operator's name the same owner.
+pub(crate) fn is_export_of(identity: &Identity, secret: &ObjectMeta) -> bool {
+    let source = secret.annotations.as_ref().and_then(|annotations| annotations.get(CONNECTION_OF));
+    source == Some(&identity.key.to_string()) || identity.owns(secret)
+}
+
+/// Absent if the Secret is gone or going, is somebody else's, or is where we may no longer read.
+pub(crate) fn remove_export(inputs: &Inputs, identity: &Identity, key: Key) -> Attempt<Option<Removal>> {
+    let object = ObjectRef::new::<Secret>(key);
+    let ours = read_if_allowed(inputs, object.clone())?
+        .filter(|it| is_export_of(identity, it) && it.deletion_timestamp.is_none());
+    Ok(ours.and_then(|secret| secret.uid.as_deref()).map(|uid| Removal::new(object, uid)))
+}
+
+/// A live read outside the database's namespace. An object that we may not read counts as absent.
+pub(crate) fn read_if_allowed(inputs: &Inputs, object: ObjectRef) -> Attempt<Option<&ObjectMeta>> {
+    match catch(inputs.metadata(object))? {
+        Err(issue) if !issue.temporary => Ok(None),
+        found => Ok(found?),
     }
-    end_isolation(site, identity).await?;
-    site.support.withdraw(identity).await?;
-    site.appliers().secrets.sync(key, &[]).await?;
-    site.appliers().config_maps.sync(key, &[]).await.map(|()| None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_bundle_takes_nothing_out_of_the_footprint() {
+        let mut footprint = BTreeSet::from(["forgotten", "emptied", "kept"]);
+        follow(&mut footprint, &["emptied", "kept"].into(), &["kept", "new"].into());
+        assert_eq!(footprint, BTreeSet::from(["forgotten", "kept", "new"]));
+    }
 }

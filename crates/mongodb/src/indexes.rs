@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_members::{Identity, Refusal};
-use holdfast_runtime::{ConfigMapReader, Result};
+use holdfast_reconciler::{Identity, Issue, Reason, Record};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
@@ -13,15 +12,15 @@ const MAPPING: &str = "clusterMapping";
 pub const LAST: u16 = 99;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Indexes(pub BTreeMap<String, u16>);
+pub struct ClusterIndexes(pub BTreeMap<String, u16>);
 
-impl Indexes {
+impl ClusterIndexes {
     /// The ConfigMap that holds them. It has no owner, as the volumes outlive the resource.
     pub fn config_map(stem: &str) -> String {
         format!("{stem}-state")
     }
 
-    pub fn read(found: Option<&ConfigMap>) -> Result<Self, Refusal> {
+    pub fn read(found: Option<&ConfigMap>) -> Result<Self, Issue> {
         let Some((found, text)) = found.and_then(|found| Some((found, found.data.as_ref()?.get(KEY)?))) else {
             return Ok(Self::default());
         };
@@ -37,31 +36,26 @@ impl Indexes {
             let name = found.metadata.name.as_deref().unwrap_or_default();
             let remedy =
                 format!("make its key {KEY} JSON whose {MAPPING} gives each cluster the number in its pods' names");
-            Refusal::new("InvalidState", format!("ConfigMap {name} cannot be read; {remedy}"))
+            Issue::new(Reason::InvalidState, format!("ConfigMap {name} cannot be read; {remedy}"))
         })
     }
 
     /// With an index for each new cluster, in the order given.
-    pub fn with<'a>(mut self, clusters: impl IntoIterator<Item = &'a str>) -> Result<Self, Refusal> {
+    pub fn with<'a>(mut self, clusters: impl IntoIterator<Item = &'a str>) -> Result<Self, Issue> {
         for cluster in clusters {
             let next = self.0.values().max().map_or(0, |last| last + 1);
             if *self.0.entry(cluster.into()).or_insert(next) > LAST {
                 let message = format!("clusterSpecList: {} clusters have been named over time; reuse a name", LAST + 1);
-                return Err(Refusal::new("InvalidSpec", message));
+                return Err(Issue::new(Reason::InvalidSpec, message));
             }
         }
         Ok(self)
     }
 
-    /// Stores them unless they are stored. It fails with a conflict if `found` is out of date.
-    pub async fn store(
-        &self,
-        config_maps: &ConfigMapReader<'_>,
-        identity: &Identity,
-        found: Option<&ConfigMap>,
-    ) -> Result<()> {
+    /// Absent if `found` holds them already.
+    pub fn record(&self, identity: &Identity, found: Option<&ConfigMap>) -> Option<Record> {
         if Self::read(found).is_ok_and(|stored| stored == *self) {
-            return Ok(());
+            return None;
         }
         let new = || ConfigMap { metadata: identity.kept(&Self::config_map(identity.name())), ..ConfigMap::default() };
         let mut config_map = found.cloned().unwrap_or_else(new);
@@ -69,7 +63,7 @@ impl Indexes {
         let mut fields: serde_json::Map<String, Value> = serde_json::from_str(state).unwrap_or_default();
         fields.insert(MAPPING.into(), json!(self.0));
         *state = Value::Object(fields).to_string();
-        config_maps.put(&config_map).await
+        Some(Record::ConfigMap(config_map))
     }
 }
 
@@ -77,8 +71,11 @@ impl Indexes {
 mod tests {
     use super::*;
 
-    fn stored(state: &str) -> Result<Indexes, Refusal> {
-        Indexes::read(Some(&ConfigMap { data: Some([(KEY.into(), state.into())].into()), ..ConfigMap::default() }))
+    fn stored(state: &str) -> Result<ClusterIndexes, Issue> {
+        ClusterIndexes::read(Some(&ConfigMap {
+            data: Some([(KEY.into(), state.into())].into()),
+            ..ConfigMap::default()
+        }))
     }
 
     #[test]
@@ -91,7 +88,7 @@ mod tests {
     #[test]
     fn a_damaged_record_is_never_taken_for_an_empty_one() {
         for state in ["{", r#"{"clusterMapping":{"a":"x"}}"#, r#"{"clusterMapping":{"a":1,"b":1}}"#] {
-            assert_eq!(stored(state).unwrap_err().reason, "InvalidState", "{state}");
+            assert_eq!(stored(state).unwrap_err().reason, Reason::InvalidState, "{state}");
         }
     }
 }

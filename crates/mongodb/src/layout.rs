@@ -1,20 +1,23 @@
-//! A replica set's StatefulSets and their names. None of this needs a valid spec.
+//! A replica set's StatefulSets and their names.
 
 use std::collections::BTreeMap;
 
-use holdfast_members::{GroupId, Identity};
+use holdfast_protocol::mongodb::{Bundle, Member};
+use holdfast_reconciler::{GroupId, Identity};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use crate::indexes::Indexes;
-use crate::model::Flavour;
+use crate::indexes::ClusterIndexes;
+use crate::model::{Placement, ReplicaSet, ResourceKind};
 
+/// The original operator's label for the resource that an object belongs to.
+pub const OWNER_LABEL: &str = "mongodb.com/v1.mongodbOpsManagerResourceOwner";
 const FIRST_ARBITER: u32 = 100;
 const NUMBERS_PER_CLUSTER: u32 = 1000;
 
-/// One StatefulSet.
+/// One StatefulSet's name and position. It needs no valid spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Set {
+pub struct SetLayout {
     pub name: String,
     /// Absent for the cluster that holds the resource.
     pub cluster: Option<String>,
@@ -23,9 +26,50 @@ pub struct Set {
     pub arbiters: bool,
 }
 
-impl Flavour {
+impl SetLayout {
+    /// Absent for a cluster that the manifest no longer lists.
+    pub fn placement<'a>(&self, model: &'a ReplicaSet) -> Option<&'a Placement> {
+        model.placements.iter().find(|placement| placement.cluster == self.cluster)
+    }
+
+    pub fn replicas(&self, model: &ReplicaSet) -> u32 {
+        if self.arbiters { model.arbiters } else { self.placement(model).map_or(0, |placement| placement.members) }
+    }
+
+    /// Its members in a bundle, with their ordinals.
+    pub fn listed_in<'a>(&self, bundle: &'a Bundle) -> impl Iterator<Item = (u32, &'a Member)> {
+        bundle.members.iter().filter_map(|member| {
+            let ordinal = member.number.checked_sub(self.first_number)?;
+            (member.pod == self.pod(ordinal)).then_some((ordinal, member))
+        })
+    }
+
+    pub fn pod(&self, ordinal: u32) -> String {
+        format!("{}-{ordinal}", self.name)
+    }
+
+    pub fn service(&self, model: &ReplicaSet) -> String {
+        match self.cluster {
+            Some(_) => format!("{}-svc", self.name),
+            None => model.service.clone().unwrap_or_else(|| format!("{}-svc", model.name)),
+        }
+    }
+
+    /// A member's DNS name. Absent for a cluster that the manifest no longer lists.
+    pub fn host(&self, model: &ReplicaSet, namespace: &str, ordinal: u32) -> Option<String> {
+        let pod = self.pod(ordinal);
+        let zone = format!("{namespace}.svc.{}", model.cluster_domain);
+        Some(match (self.placement(model)?.external.as_ref().and_then(|it| it.domain.as_ref()), &self.cluster) {
+            (Some(domain), _) => format!("{pod}.{domain}"),
+            (None, Some(_)) => format!("{pod}-svc.{zone}"),
+            (None, None) => format!("{pod}.{}.{zone}", self.service(model)),
+        })
+    }
+}
+
+impl ResourceKind {
     /// The engine label of the children, and the API's name in `run --apis`.
-    pub fn engine(self) -> &'static str {
+    pub const fn engine(self) -> &'static str {
         match self {
             Self::Community => "mongodb",
             Self::ApplicationDatabase => "opsmanager",
@@ -41,10 +85,10 @@ impl Flavour {
     }
 
     /// Every StatefulSet that the resource may have. `indexes` is empty unless it spans clusters.
-    pub fn sets(self, resource: &str, indexes: &Indexes) -> Vec<Set> {
+    pub fn sets(self, resource: &str, indexes: &ClusterIndexes) -> Vec<SetLayout> {
         let stem = self.stem(resource);
         let mut sets: Vec<_> = (indexes.0.iter())
-            .map(|(cluster, &index)| Set {
+            .map(|(cluster, &index)| SetLayout {
                 name: format!("{stem}-{index}"),
                 cluster: Some(cluster.clone()),
                 group: GroupId { cluster: index, group: 0 },
@@ -54,11 +98,11 @@ impl Flavour {
             .collect();
         sets.sort_by_key(|set| set.group);
         if sets.is_empty() {
-            sets.push(Set { name: stem.clone(), ..Set::default() });
+            sets.push(SetLayout { name: stem.clone(), ..SetLayout::default() });
         }
         if self == Self::Community {
             let (name, group) = (format!("{stem}-arb"), GroupId { cluster: 0, group: 1 });
-            sets.push(Set { name, cluster: None, group, first_number: FIRST_ARBITER, arbiters: true });
+            sets.push(SetLayout { name, cluster: None, group, first_number: FIRST_ARBITER, arbiters: true });
         }
         sets
     }
@@ -80,7 +124,7 @@ impl Flavour {
         let key = Key::of(resource);
         Identity {
             stem: self.stem(key.name()),
-            sets: self.sets(key.name(), &Indexes::default()).into_iter().map(|set| set.name).collect(),
+            sets: self.sets(key.name(), &ClusterIndexes::default()).into_iter().map(|set| set.name).collect(),
             owner,
             selector: self.labels(key.name()),
             labels: self.labels(key.name()),
@@ -93,14 +137,14 @@ impl Flavour {
         }
     }
 
-    /// For what stands around one StatefulSet's pods.
-    pub fn identity_of(self, whole: &Identity, set: &Set) -> Identity {
-        let (mut identity, resource) = (whole.clone(), whole.key.name());
+    /// For the objects that serve one StatefulSet's pods.
+    pub fn identity_of(self, database: &Identity, set: &SetLayout) -> Identity {
+        let (mut identity, resource) = (database.clone(), database.key.name());
         identity.selector = self.selector(resource, &set.name);
         identity.labels.extend(identity.selector.clone());
         if self == Self::ApplicationDatabase {
             identity.labels.insert("controller".into(), "mongodb-enterprise-operator".into());
-            identity.labels.insert("mongodb.com/v1.mongodbOpsManagerResourceOwner".into(), resource.into());
+            identity.labels.insert(OWNER_LABEL.into(), resource.into());
         }
         if set.cluster.is_some() {
             (identity.stem, identity.sets, identity.owner) = (set.name.clone(), vec![set.name.clone()], None);

@@ -10,7 +10,7 @@ pub const MAX_VOTERS: u32 = 7;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReplicaSet {
-    pub flavour: Flavour,
+    pub kind: ResourceKind,
     /// The replica set's name, and the stem of its objects' names: `N` or `N-db`.
     pub name: String,
     pub version: Version,
@@ -33,20 +33,45 @@ pub struct ReplicaSet {
     pub disabled: BTreeSet<String>,
 }
 
-/// Decides names, labels and volumes.
+impl ReplicaSet {
+    /// The member clusters that the manifest names.
+    pub fn clusters(&self) -> impl Iterator<Item = &str> {
+        self.placements.iter().filter_map(|placement| placement.cluster.as_deref())
+    }
+
+    pub fn spans_clusters(&self) -> bool {
+        self.clusters().next().is_some()
+    }
+
+    /// The data is on claims, and not on volumes that die with their pods.
+    pub fn is_durable(&self) -> bool {
+        let mut claims = self.placements.iter().flat_map(|placement| &placement.workload.claims);
+        claims.any(|claim| matches!(claim.metadata.name.as_deref(), Some("data" | "data-volume")))
+    }
+}
+
+/// The resource that describes a replica set. It decides names, labels and volumes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Flavour {
+pub enum ResourceKind {
     #[default]
     Community,
     ApplicationDatabase,
 }
 
-impl Flavour {
+impl ResourceKind {
     /// Where the replica set's fields are in the manifest.
     pub fn field(self) -> &'static str {
         match self {
             Self::Community => "spec",
             Self::ApplicationDatabase => "spec.applicationDatabase",
+        }
+    }
+
+    /// Where the manifest gives the size of a member's volume.
+    pub const fn size_field(self) -> &'static str {
+        match self {
+            Self::Community => "the size in spec.statefulSet.spec.volumeClaimTemplates",
+            Self::ApplicationDatabase => "the size in spec.applicationDatabase.podSpec.persistence",
         }
     }
 }
@@ -67,7 +92,7 @@ pub struct Series(pub u32, pub u32);
 pub enum FeatureVersion {
     /// The first server's, until the manifest says otherwise.
     #[default]
-    Kept,
+    Unchanged,
     AlwaysMatchVersion,
     Pinned(Series),
 }
@@ -114,8 +139,8 @@ pub struct ExternalAccess {
 pub struct Tls {
     /// Holds `tls.crt` and `tls.key`.
     pub secret: String,
-    pub authority: KeyRef,
-    pub authority_in_secret: bool,
+    pub ca: KeyRef,
+    pub ca_in_secret: bool,
     /// Clients may do without.
     pub optional: bool,
 }

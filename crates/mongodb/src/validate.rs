@@ -1,10 +1,10 @@
 //! The checks that both kinds share. They are pure, and go on past errors wherever they can.
 
 pub mod claims;
-pub(crate) mod config;
-pub(crate) mod members;
-#[cfg(test)]
-pub(crate) mod testing;
+pub mod config;
+pub mod members;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 pub mod workload;
 
 use holdfast_protocol::layout::{PEER_PORT, STATUS_PORT};
@@ -19,7 +19,7 @@ use crate::spec::{PrometheusSpec, SecretKeyRef};
 
 pub const MAX_SERVICE_CHARS: usize = 63;
 pub const DEFAULT_CLUSTER_DOMAIN: &str = "cluster.local";
-pub(crate) const NO_MONGODB_AGENT: &str = "Holdfast's agent runs in place of MongoDB's";
+pub const NO_MONGODB_AGENT: &str = "Holdfast's agent runs in place of MongoDB's";
 const DEFAULT_METRICS_PORT: u16 = 9216;
 
 /// Checks that the resource's name leaves room for the longest endings that its StatefulSets and Services add.
@@ -36,7 +36,7 @@ fn is_service_name(name: &str) -> bool {
 }
 
 /// The name that the manifest gives the headless Service, if any.
-pub(crate) fn service(field: &str, name: &str, findings: &mut Findings) -> Option<String> {
+pub fn service(field: &str, name: &str, findings: &mut Findings) -> Option<String> {
     let name = non_empty(name)?;
     if !is_service_name(name) {
         let rule = format!("use up to {MAX_SERVICE_CHARS} lower-case letters, digits and inner dashes, a letter first");
@@ -54,12 +54,12 @@ pub fn domain(field: &str, domain: &str, findings: &mut Findings) {
     }
 }
 
-pub(crate) fn non_empty(text: &str) -> Option<&str> {
+pub fn non_empty(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }
 
 /// Everything that the agents need travels in one Secret, which holds a mebibyte.
-pub(crate) fn fits(field: &str, value: &impl Serialize, max_kib: usize, findings: &mut Findings) -> bool {
+pub fn fits(field: &str, value: &impl Serialize, max_kib: usize, findings: &mut Findings) -> bool {
     let kib = serde_json::to_vec(value).map_or(0, |json| json.len().div_ceil(1024));
     if kib > max_kib {
         findings.refuse(field, format!("takes {kib} KiB, and the limit is {max_kib} KiB; shorten it"));
@@ -67,16 +67,11 @@ pub(crate) fn fits(field: &str, value: &impl Serialize, max_kib: usize, findings
     kib <= max_kib
 }
 
-pub(crate) fn version(field: &str, text: &str, findings: &mut Findings) -> Option<Version> {
+pub fn version(field: &str, text: &str, findings: &mut Findings) -> Option<Version> {
     text.parse::<Version>().map_err(|error| findings.refuse(format!("{field}.version"), error.to_string())).ok()
 }
 
-pub(crate) fn feature_version(
-    field: &str,
-    text: &str,
-    version: Option<&Version>,
-    findings: &mut Findings,
-) -> FeatureVersion {
+pub fn feature_version(field: &str, text: &str, version: Option<&Version>, findings: &mut Findings) -> FeatureVersion {
     let field = format!("{field}.featureCompatibilityVersion");
     match (text, text.parse::<Series>()) {
         ("", _) => {}
@@ -90,7 +85,7 @@ pub(crate) fn feature_version(
             }
         },
     }
-    FeatureVersion::Kept
+    FeatureVersion::Unchanged
 }
 
 /// Checks a reference that must be given.
@@ -101,7 +96,7 @@ pub fn required_name(field: &str, name: &str, what: &str, findings: &mut Finding
     }
 }
 
-pub(crate) fn password(field: &str, given: &SecretKeyRef, findings: &mut Findings) -> KeyRef {
+pub fn password(field: &str, given: &SecretKeyRef, findings: &mut Findings) -> KeyRef {
     required_name(&format!("{field}.name"), &given.name, "the Secret that holds the password", findings);
     let key = non_empty(&given.key).unwrap_or("password");
     if key.len() > 253 || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
@@ -112,7 +107,7 @@ pub(crate) fn password(field: &str, given: &SecretKeyRef, findings: &mut Finding
 }
 
 /// Sets the metrics' port in `config`, and returns the rest.
-pub(crate) fn prometheus(
+pub fn prometheus(
     field: &str,
     given: Option<&PrometheusSpec>,
     config: &mut Config,

@@ -9,12 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use converge::{Next, next};
 
 pub const MAX_VOTERS: usize = 7;
-const MAX_SEATS: usize = 50;
+const MAX_MEMBERS: usize = 50;
 const MAX_ID: u32 = 255;
 
 /// One entry of a configuration. Entries are told apart by host.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Seat {
+pub struct MemberConfig {
     pub id: u32,
     pub host: String,
     pub arbiter: bool,
@@ -26,7 +26,7 @@ pub struct Seat {
     pub bypassed: bool,
 }
 
-impl Seat {
+impl MemberConfig {
     pub fn is_electable(&self) -> bool {
         self.votes && !self.arbiter && self.priority > 0.0
     }
@@ -47,7 +47,7 @@ impl Seat {
 /// A member that the operator knows, with the seat that it should have. The seat's `id` is the member's number.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listed {
-    pub seat: Seat,
+    pub seat: MemberConfig,
     pub wanted: bool,
 }
 
@@ -65,36 +65,37 @@ pub enum Health {
 pub struct Set {
     /// That member's host.
     pub me: String,
-    pub seats: Vec<Seat>,
+    pub seats: Vec<MemberConfig>,
     pub listed: Vec<Listed>,
     /// By host. One that is missing is down.
     pub health: BTreeMap<String, Health>,
 }
 
 impl Set {
-    fn health(&self, seat: &Seat) -> Health {
+    fn health(&self, seat: &MemberConfig) -> Health {
         self.health.get(&seat.host).copied().unwrap_or(Health::Down)
     }
 
-    fn is_healthy(&self, seat: &Seat) -> bool {
+    fn is_healthy(&self, seat: &MemberConfig) -> bool {
         self.health(seat) == Health::Healthy
     }
 
     /// What the seat should become. A member cannot turn into an arbiter or back, so it has to leave first.
-    fn goal(&self, seat: &Seat) -> Option<Seat> {
+    fn goal(&self, seat: &MemberConfig) -> Option<MemberConfig> {
         wanted(&self.listed).find(|goal| goal.host == seat.host && goal.arbiter == seat.arbiter)
     }
 
     /// The healthy members that could take over from the primary and stay, the highest priority first.
-    pub fn successors(&self) -> Vec<Seat> {
+    pub fn successors(&self) -> Vec<MemberConfig> {
         let able = self.seats.iter().filter(|seat| seat.host != self.me && seat.votes && self.is_healthy(seat));
-        let mut goals: Vec<Seat> = able.filter_map(|seat| self.goal(seat)).filter(Seat::is_electable).collect();
+        let mut goals: Vec<MemberConfig> =
+            able.filter_map(|seat| self.goal(seat)).filter(MemberConfig::is_electable).collect();
         goals.sort_by(|a, b| b.priority.total_cmp(&a.priority));
         goals
     }
 
     /// A configuration in which only this successor can follow the primary.
-    pub fn favouring(&self, successor: &Seat) -> Vec<Seat> {
+    pub fn favouring(&self, successor: &MemberConfig) -> Vec<MemberConfig> {
         let mut seats = self.seats.clone();
         for seat in seats.iter_mut().filter(|seat| seat.host != self.me) {
             seat.priority = if seat.host == successor.host { successor.priority } else { 0.0 };
@@ -115,9 +116,10 @@ impl Set {
 
     /// The configuration to force after the loss of a majority. The lost keep a seat, so that they learn of it when
     /// they return. An arbiter cannot sit without a vote, and has no data to account for.
-    pub fn recovery(&self, survivors: &BTreeSet<&str>) -> Vec<Seat> {
-        let survives = |seat: &Seat| seat.host == self.me || survivors.contains(seat.host.as_str());
-        let mut seats: Vec<Seat> = self.seats.iter().filter(|seat| survives(seat) || !seat.arbiter).cloned().collect();
+    pub fn recovery(&self, survivors: &BTreeSet<&str>) -> Vec<MemberConfig> {
+        let survives = |seat: &MemberConfig| seat.host == self.me || survivors.contains(seat.host.as_str());
+        let mut seats: Vec<MemberConfig> =
+            self.seats.iter().filter(|seat| survives(seat) || !seat.arbiter).cloned().collect();
         for seat in &mut seats {
             if !survives(seat) {
                 (seat.votes, seat.priority, seat.bypassed) = (false, 0.0, true);
@@ -139,12 +141,12 @@ impl Set {
 
 /// The one member that may start the set unasked.
 pub fn bootstrap_member(listed: &[Listed]) -> Option<String> {
-    wanted(listed).find(Seat::is_electable).map(|seat| seat.host)
+    wanted(listed).find(MemberConfig::is_electable).map(|seat| seat.host)
 }
 
 /// The first configuration. It names every wanted member, as a server refuses it if any of them has one already.
-pub fn founding(listed: &[Listed]) -> Vec<Seat> {
-    let mut seats: Vec<Seat> = wanted(listed).collect();
+pub fn initial_members(listed: &[Listed]) -> Vec<MemberConfig> {
+    let mut seats: Vec<MemberConfig> = wanted(listed).collect();
     let mut taken = seats.iter().map(|seat| seat.id).collect();
     for seat in seats.iter_mut().filter(|seat| seat.id > MAX_ID) {
         seat.id = claim_id(seat.id, &mut taken);
@@ -152,11 +154,11 @@ pub fn founding(listed: &[Listed]) -> Vec<Seat> {
     seats
 }
 
-fn wanted(listed: &[Listed]) -> impl Iterator<Item = Seat> {
+fn wanted(listed: &[Listed]) -> impl Iterator<Item = MemberConfig> {
     listed.iter().filter(|member| member.wanted).map(|member| member.seat.clone().normalized())
 }
 
-fn voters(seats: &[Seat]) -> impl Iterator<Item = &Seat> {
+fn voters(seats: &[MemberConfig]) -> impl Iterator<Item = &MemberConfig> {
     seats.iter().filter(|seat| seat.votes)
 }
 

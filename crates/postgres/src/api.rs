@@ -3,14 +3,15 @@
 mod crd;
 mod enums;
 pub mod spec;
+mod status;
 
 use holdfast_runtime::object::{Kind, Object};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::status::PostgresStatus;
 pub use crd::definitions;
 pub use spec::{DeletionPolicy, MonitorAgent, ServiceAlias, SslMode};
+pub use status::{PostgresStatus, SecretName};
 
 pub const GROUP: &str = "kubedb.com";
 pub const VERSION: &str = "v1";

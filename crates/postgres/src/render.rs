@@ -2,8 +2,9 @@
 
 mod bundle;
 mod certificates;
+mod data_checks;
+mod database;
 mod pod;
-mod refusals;
 mod revision;
 mod services;
 #[cfg(test)]
@@ -11,20 +12,21 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use holdfast_members::secrets::{CredentialSource, value_of};
-use holdfast_members::{Children, Desired, GroupId, Identity, Marks, Refusal, Revision, Target};
 use holdfast_protocol::postgres::{Config, ENGINE};
 use holdfast_protocol::{Capability, Sensitive};
+use holdfast_reconciler::secrets::{CredentialSource, value_of};
+use holdfast_reconciler::{
+    Children, GroupId, Identity, Images, Issue, Reason, Revision, RolloutAnnotations, SetSpec, Target, Topology,
+};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-pub(crate) use self::bundle::BundleParts;
 pub(crate) use self::certificates::certificate_requests;
-pub(crate) use self::refusals::{SIZE, check_username, larger_claims, validated};
+pub(crate) use self::data_checks::SIZE_FIELD;
+pub use self::database::Facts;
+pub(crate) use self::database::{children, database};
 pub use self::revision::RESTART_SETTINGS;
-pub(crate) use self::services::{service_monitor, services};
-use crate::Images;
 use crate::api::Postgres;
 use crate::validate::{CONFIG_KEY, Database, Finding, Storage, UserConf};
 
@@ -70,7 +72,7 @@ pub(crate) fn identity(postgres: &Postgres) -> Identity {
 }
 
 /// What an accepted manifest asks of the members.
-pub(crate) struct Wanted {
+pub(crate) struct Accepted {
     pub target: Target,
     pub config: Config,
     /// What is not acted on, beyond what validation can tell.
@@ -78,14 +80,14 @@ pub(crate) struct Wanted {
 }
 
 /// `config_secret` is the Secret that the spec's configuration names, if it exists.
-pub(crate) fn wanted(
+pub(crate) fn accept(
     identity: &Identity,
     database: &Database,
     config_secret: Option<&Secret>,
     children: &Children,
     images: &Images,
-) -> Result<Wanted, Refusal> {
-    refusals::check_data(database, children)?;
+) -> Result<Accepted, Issue> {
+    data_checks::check_data(database, children)?;
     let UserConf { text, mut ignored } = user_conf(database, config_secret)?;
     ignored.extend(certificates::unhonoured(database));
     let pod_revision = revision::of_pod(database, &text);
@@ -108,11 +110,11 @@ pub(crate) fn wanted(
         annotations: database.pod.controller.annotations.clone(),
         owner: identity.owner.clone(),
     };
-    Ok(Wanted { target, config, ignored })
+    Ok(Accepted { target, config, ignored })
 }
 
-pub(crate) fn desired(postgres: &Postgres, identity: &Identity, images: &Images, target: Option<Target>) -> Desired {
-    Desired {
+pub(crate) fn set_spec(postgres: &Postgres, identity: &Identity, images: &Images, target: Option<Target>) -> SetSpec {
+    SetSpec {
         namespace: identity.key.namespace().into(),
         database: identity.name().into(),
         group: GroupId::default(),
@@ -120,9 +122,9 @@ pub(crate) fn desired(postgres: &Postgres, identity: &Identity, images: &Images,
         name: identity.name().into(),
         selector: identity.selector.clone(),
         agent_image: images.agent.clone(),
-        marks: Marks::from(&postgres.metadata),
+        annotations: RolloutAnnotations::from(&postgres.metadata),
         target,
-        peers: None,
+        topology: Topology::Primary,
     }
 }
 
@@ -147,23 +149,23 @@ pub(crate) fn credential_source(database: &Database) -> CredentialSource<'_> {
     }
 }
 
-fn user_conf(database: &Database, secret: Option<&Secret>) -> Result<UserConf, Refusal> {
+fn user_conf(database: &Database, secret: Option<&Secret>) -> Result<UserConf, Issue> {
     const FIELD: &str = "spec.configuration.secretName";
     let content = match (&database.configuration.secret_name, secret) {
         (None, _) => None,
         (Some(name), None) => {
             let message = format!("{FIELD}: Secret {name} does not exist; create it with the key {CONFIG_KEY}");
-            return Err(Refusal::waiting("SecretMissing", message));
+            return Err(Issue::waiting(Reason::SecretMissing, message));
         }
         (Some(name), Some(secret)) => Some(value_of(secret, CONFIG_KEY).ok_or_else(|| {
-            Refusal::new(
-                "InvalidSecret",
+            Issue::new(
+                Reason::InvalidSecret,
                 format!("{FIELD}: Secret {name} has no key {CONFIG_KEY}; put the settings there"),
             )
         })?),
     };
     let mut settings =
-        database.configuration.user_conf(content).map_err(|invalid| Refusal::new("InvalidSecret", invalid))?;
+        database.configuration.user_conf(content).map_err(|invalid| Issue::new(Reason::InvalidSecret, invalid))?;
     let keys = secret.iter().flat_map(|secret| secret.data.iter().flatten()).map(|(key, _)| key);
     let unread = keys.filter(|key| *key != CONFIG_KEY);
     settings

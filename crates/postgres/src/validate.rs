@@ -11,8 +11,8 @@ mod storage;
 mod tests;
 mod version;
 
-use holdfast_members::backups::POLICY_ANNOTATION;
-use holdfast_members::check_annotations;
+use holdfast_reconciler::backups::POLICY_ANNOTATION;
+use holdfast_reconciler::check_annotations;
 use holdfast_runtime::findings::Findings;
 pub use holdfast_runtime::findings::{Finding, Invalid};
 use holdfast_runtime::syntax::{MAX_STATEFUL_SET_CHARS, is_dns_label};
@@ -29,16 +29,13 @@ pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS;
 pub const MAX_REPLICAS: u32 = 9;
 
 pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
-    let mut findings = Findings::default();
-    check_annotations(&postgres.metadata, &[], &mut findings);
-    match read(postgres, &mut findings) {
-        Some(database) if findings.errors.is_empty() => Ok(Database { ignored: findings.ignored, ..database }),
-        _ => Err(Invalid(findings.errors)),
-    }
+    let (database, findings) = holdfast_reconciler::validate(postgres);
+    Ok(Database { ignored: findings.ignored, ..database? })
 }
 
 /// Goes on past errors wherever it can. It returns `None` only after recording one.
-fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
+pub(crate) fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
+    check_annotations(&postgres.metadata, &[], findings);
     let name = postgres.metadata.name.clone().unwrap_or_default();
     check_name(&name, findings);
     let raw = postgres.spec.to_value();

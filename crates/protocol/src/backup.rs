@@ -1,5 +1,5 @@
 //! Backups. Only agents reach the bucket: the primary's archives the WAL or oplog and expires what is old, and any
-//! member's takes a base backup when its pod is [annotated](crate::layout::COPY_ANNOTATION). Times are in RFC 3339.
+//! member's takes a base backup when its pod is [annotated](crate::layout::BASE_BACKUP_ANNOTATION). Times are in RFC 3339.
 
 use std::collections::BTreeMap;
 
@@ -95,7 +95,7 @@ pub struct Archive {
 /// backup needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct CopyState {
+pub struct BaseBackupState {
     pub id: String,
     pub outcome: Outcome,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -120,7 +120,7 @@ pub mod reason {
     /// The same: the WAL or oplog is archived, but the bucket cannot be listed or nothing in it deleted.
     pub const UPKEEP_FAILED: &str = "UpkeepFailed";
     /// The same: a base backup has lost an object.
-    pub const COPY_DAMAGED: &str = "CopyDamaged";
+    pub const BASE_BACKUP_DAMAGED: &str = "CopyDamaged";
     /// The same: another database keeps backups in this path. Both are whole, but a restore has to name one.
     pub const PATH_SHARED: &str = "PathShared";
     /// In `Report::activity`, with the progress as its message.

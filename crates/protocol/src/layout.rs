@@ -17,14 +17,14 @@ pub const BUNDLE_KEY: &str = "bundle.json";
 pub const POD_INFO_DIR: &str = "/etc/holdfast/pod";
 pub const CONFIG_FILE: &str = "config";
 pub const REQUEST_FILE: &str = "request";
-pub const COPY_FILE: &str = "copy";
+pub const BASE_BACKUP_FILE: &str = "copy";
 
 /// Names the entry of [`Bundle::configs`](crate::Bundle::configs) that this pod runs. Changing it reloads the server.
 pub const CONFIG_ANNOTATION: &str = "holdfast.dev/config";
 /// Holds a [`Request`](crate::Request) as JSON.
 pub const REQUEST_ANNOTATION: &str = "holdfast.dev/request";
 /// Orders a base backup from this member, by the id that it is to have. Removing this cancels it.
-pub const COPY_ANNOTATION: &str = "holdfast.dev/copy";
+pub const BASE_BACKUP_ANNOTATION: &str = "holdfast.dev/copy";
 /// Holds the agent's [`Report`](crate::Report) as JSON.
 pub const REPORT_ANNOTATION: &str = "holdfast.dev/report";
 /// On the Lease: the election record as JSON. The operator creates the Lease without it, and only agents write it.

@@ -75,7 +75,7 @@ pub struct Report {
     pub archive: Option<Box<backup::Archive>>,
     /// From a member whose pod holds an order for a base backup.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub copy: Option<Box<backup::CopyState>>,
+    pub copy: Option<Box<backup::BaseBackupState>>,
     /// From the members of a restored MongoDB set, while the bundle has no [secrets](backup::Backups::secrets): the
     /// ones in the backup, sealed with the backups' key. It is empty if there were none.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -47,58 +47,86 @@ impl Applier {
         if self.cache.await_kind(owner) {
             return Err(Error::KindMissing(self.kind().into()));
         }
-        let mut desired = desired.clone();
-        fields::prune(&mut desired);
-        let name = &desired["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        let (key, api, wanted) = (owner.sibling(name), self.api(owner), fields::wanted(&desired));
-        let current = match self.cached(owner, name) {
-            Some(applied) => Some(applied),
-            None => match api.get_opt(name).deadline().await? {
-                Some(live) => {
-                    self.runtime.ensure_ours(owner, self.kind(), &live.metadata)?;
-                    Some(Arc::new(Applied::of(&live)))
-                }
-                None => None,
-            },
+        let name = desired["metadata"]["name"].as_str().unwrap_or_default();
+        let (key, wanted) = (owner.sibling(name), fields::wanted(desired));
+        let apply_if = async |precondition: &str, value: &str| {
+            let mut body = desired.clone();
+            fields::prune(&mut body);
+            body["metadata"][precondition] = value.into();
+            self.api(owner)
+                .patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(body))
+                .deadline()
+                .await
         };
-        if let Some(current) = current {
-            let settled = current.fields == wanted || lock(&self.altered).get(&key) == Some(&(wanted, current.fields));
-            // The end of a terminating object wakes its owner, which then makes a new one.
-            if settled || current.terminating {
-                return Ok(current);
+        let current = if let Some(cached) = self.cached(owner, name) {
+            cached
+        } else {
+            // The API server ignores the version when it creates, and no object that exists has this one. So this
+            // creates the object, and fails on a name that is taken, with no read before it.
+            match apply_if("resourceVersion", "1").await {
+                Ok(live) => return Ok(self.record(key, wanted, &live)),
+                Err(error) if !error.is_conflict() && !error.is_lasting() => return Err(error),
+                Err(error) => {
+                    let live = self.api(owner).get_opt(name).deadline().await?.ok_or(error)?;
+                    self.runtime.ensure_ours(owner, self.kind(), &live.metadata)?;
+                    Arc::new(Applied::of(&live))
+                }
             }
-            // A request that lands late then brings back nothing that has been deleted since.
-            desired["metadata"]["uid"] = (*current.uid).into();
+        };
+        // The end of a terminating object wakes its owner, which then makes a new one.
+        if self.is_settled(&key, wanted, &current) || current.terminating {
+            return Ok(current);
         }
-        tracing::debug!(kind = self.kind(), name, "applying");
-        let parameters = PatchParams::apply(FIELD_MANAGER).force();
-        let live = api.patch(name, &parameters, &Patch::Apply(&desired)).deadline().await?;
-        let applied = Applied::of(&live);
+        // A request that lands late then brings back nothing that has been deleted since.
+        let live = apply_if("uid", &current.uid).await?;
+        Ok(self.record(key, wanted, &live))
+    }
+
+    fn record(&self, key: Key, wanted: u64, live: &DynamicObject) -> Arc<Applied> {
+        tracing::debug!(kind = self.kind(), name = key.name(), "applied");
+        let applied = Applied::of(live);
         if applied.fields == wanted {
             lock(&self.altered).remove(&key);
         } else {
             lock(&self.altered).insert(key, (wanted, applied.fields));
         }
-        self.cache.record(&live);
-        Ok(Arc::new(applied))
+        self.cache.record(live);
+        Arc::new(applied)
     }
 
-    /// Whether the cache has the object. Applying it can then only change it, and never make it anew.
-    pub fn has(&self, owner: &Key, name: &str) -> bool {
-        self.cached(owner, name).is_some()
+    /// Whether the cache has the object as it is wanted.
+    pub fn is_applied(&self, owner: &Key, desired: &Value) -> bool {
+        let name = desired["metadata"]["name"].as_str().unwrap_or_default();
+        self.cached(owner, name).is_some_and(|it| self.is_settled(&owner.sibling(name), fields::wanted(desired), &it))
+    }
+
+    fn is_settled(&self, key: &Key, wanted: u64, current: &Applied) -> bool {
+        current.fields == wanted || lock(&self.altered).get(key) == Some(&(wanted, current.fields))
+    }
+
+    /// If an optional kind is not, `owner` wakes when it is.
+    pub fn is_installed(&self, owner: &Key) -> bool {
+        !self.cache.await_kind(owner)
+    }
+
+    /// Of the owner's objects that we have applied.
+    pub fn names(&self, owner: &Key) -> Vec<String> {
+        let owned = self.cache.owned_by(owner);
+        owned.iter().filter(|applied| applied.fields != fields::NONE).map(|applied| applied.name.to_string()).collect()
     }
 
     fn cached(&self, owner: &Key, name: &str) -> Option<Arc<Applied>> {
         self.cache.owned_by(owner).into_iter().find(|applied| *applied.name == *name)
     }
 
-    /// Applies these, and deletes what we applied earlier. One that is refused does not hold up the others.
-    pub async fn sync(&self, owner: &Key, desired: &[Value]) -> Result<()> {
-        self.sync_where(owner, desired, |_| true).await
-    }
-
-    /// As [`sync`](Self::sync), for one part of a database: it deletes only under the names that `in_scope` picks.
-    pub async fn sync_where(&self, owner: &Key, desired: &[Value], in_scope: impl Fn(&str) -> bool) -> Result<()> {
+    /// Applies these, and deletes what we applied earlier under the names that `in_scope` picks. One that is refused
+    /// does not hold up the others.
+    pub async fn sync(
+        &self,
+        owner: &Key,
+        desired: &[Value],
+        in_scope: &(dyn Fn(&str) -> bool + Send + Sync),
+    ) -> Result<()> {
         let names: Vec<_> = desired.iter().filter_map(|object| object["metadata"]["name"].as_str()).collect();
         let mut result = self.prune(owner, |name| in_scope(name) && !names.contains(&name)).await;
         for object in desired {

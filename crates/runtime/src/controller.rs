@@ -1,23 +1,25 @@
 use std::future::Future;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
-use kube::Client;
+use kube::{Client, Resource};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::events::Recent;
 use crate::queue::{Priority, Queue};
-use crate::share::Share;
-use crate::{Key, Metrics, Next, Result, Standing, Term, lock};
+use crate::recent_events::Recent;
+use crate::share::ShardState;
+use crate::{Key, Metrics, Next, Result, Tally, Term, lock};
 
 #[cfg(panic = "abort")]
 compile_error!("a panic in one object's reconcile must unwind, or it would stop all the others");
 
 /// Reconciles mostly wait for the API server.
 const CONCURRENCY: usize = 16;
+const RECHECK: Duration = Duration::from_secs(1);
 
 /// One controller's watches and work queue. Set up the watches, then [`run`](Self::run) it.
 #[derive(Clone)]
@@ -30,9 +32,7 @@ pub(crate) struct Shared {
     pub metrics: Metrics,
     pub recent_events: Mutex<Recent>,
     pub watches: Mutex<Vec<PendingWatch>>,
-    pub share: Option<Share>,
-    /// A member cluster, where we use no optional kind.
-    pub is_elsewhere: bool,
+    pub share: Option<ShardState>,
     queue: Arc<Mutex<Queue>>,
     woken: Arc<Notify>,
 }
@@ -72,8 +72,7 @@ impl Runtime {
             metrics,
             recent_events: Mutex::default(),
             watches: Mutex::default(),
-            share: term.map(Share::new),
-            is_elsewhere: false,
+            share: term.map(ShardState::new),
             queue: Arc::default(),
             woken: Arc::default(),
         }))
@@ -89,7 +88,6 @@ impl Runtime {
             recent_events: Mutex::default(),
             watches: Mutex::default(),
             share: None,
-            is_elsewhere: true,
             queue: self.0.queue.clone(),
             woken: self.0.woken.clone(),
         }))
@@ -110,8 +108,33 @@ impl Runtime {
     }
 
     /// Counts a database in the metrics, or with `None` stops counting it.
-    pub fn count(&self, key: &Key, standing: Option<Standing>) {
-        self.0.metrics.count(self.0.name, key, standing);
+    pub fn count(&self, key: &Key, tally: Option<Tally>) {
+        self.0.metrics.count(self.0.name, key, tally);
+    }
+
+    /// Runs `reconcile`, but in a shard only while the database is its own.
+    ///
+    /// No `database` means that it was deleted or has moved away, and `reconcile` must then write nothing. One that
+    /// `is_new` has no status yet.
+    pub async fn as_owner<K: Resource<DynamicType = ()>>(
+        &self,
+        key: &Key,
+        database: Option<&K>,
+        is_new: bool,
+        reconcile: impl Future<Output = Result<Next>>,
+    ) -> Result<Next> {
+        match (&self.0.share, database) {
+            (None, _) => reconcile.await,
+            (Some(share), None) => reconcile.await.inspect(|_| share.dismiss(key)),
+            (Some(share), Some(database)) => {
+                let work = async {
+                    share.admit(key, is_new).await?;
+                    reconcile.await
+                };
+                // Passing it on can lose to a change that wakes nobody.
+                share.term.guard(database, work).await?.unwrap_or(Ok(Next::After(RECHECK)))
+            }
+        }
     }
 
     /// Starts the watches, and waits until each has listed. They run until the result is dropped.
@@ -126,7 +149,7 @@ impl Runtime {
         };
         let (leading, others) = pending.into_iter().partition(|watch| watch.leads);
         start(leading).await;
-        self.0.share.iter().for_each(Share::start_watching_children);
+        self.0.share.iter().for_each(ShardState::start_watching_children);
         start(others).await;
         watches
     }

@@ -21,6 +21,8 @@ pub enum Error {
     NotOurs { kind: String, name: String },
     #[error("the kind {0} is not installed, or Holdfast may not list it")]
     KindMissing(String),
+    #[error("the cluster {cluster} cannot be reached: {cause}")]
+    Unreachable { cluster: String, cause: String },
 }
 
 impl From<kube::Error> for Error {
@@ -54,19 +56,27 @@ impl Error {
         self.code() == Some(409)
     }
 
-    /// The object changed or went after it was observed. That is routine, and the next look mends it.
+    /// The object changed or went after it was observed. That is routine, and the next reconcile repairs it.
     pub fn is_stale(&self) -> bool {
         self.is_conflict() || self.is_not_found() || self.is_namespace_ending()
     }
 
+    pub fn is_invalid_field(&self, field: &str) -> bool {
+        self.code() == Some(422) && self.has_cause(|cause| cause.field == field)
+    }
+
     fn is_namespace_ending(&self) -> bool {
-        let Self::Api(status) = self else { return false };
-        status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == "NamespaceTerminating")
+        self.has_cause(|cause| cause.reason == "NamespaceTerminating")
+    }
+
+    fn has_cause(&self, matches: impl Fn(&kube::core::response::StatusCause) -> bool) -> bool {
+        matches!(self, Self::Api(status) if status.details.iter().flat_map(|details| &details.causes).any(matches))
     }
 
     /// The same request will fail again until somebody changes something, so the user should hear of it.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, Self::NotOurs { .. }) || matches!(self.code(), Some(400 | 403 | 413 | 422))
+        matches!(self, Self::NotOurs { .. } | Self::KindMissing(_))
+            || matches!(self.code(), Some(400 | 403 | 413 | 422))
     }
 }
 

@@ -1,5 +1,4 @@
-use std::collections::VecDeque;
-use std::time::Duration;
+//! Kubernetes events.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -13,8 +12,6 @@ use tokio::time::Instant;
 use crate::digest::fingerprint;
 use crate::{Deadline, Result, Runtime, lock, shorten};
 
-const QUIET_FOR: Duration = Duration::from_secs(60);
-const REMEMBERED: usize = 1024;
 const LONGEST_NOTE: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,21 +32,6 @@ impl Event {
 
     fn identity(&self, object: &ObjectReference) -> u64 {
         fingerprint(&(&object.uid, &self.reason, &self.note))
-    }
-}
-
-/// The events that were published lately, oldest first.
-#[derive(Default)]
-pub(crate) struct Recent(VecDeque<(u64, Instant)>);
-
-impl Recent {
-    fn admit(&mut self, identity: u64, now: Instant) -> bool {
-        while self.0.len() >= REMEMBERED || self.0.front().is_some_and(|(_, at)| now - *at >= QUIET_FOR) {
-            self.0.pop_front();
-        }
-        let new = self.0.iter().all(|(seen, _)| *seen != identity);
-        self.0.extend(new.then_some((identity, now)));
-        new
     }
 }
 
@@ -103,16 +85,4 @@ impl Runtime {
 fn event_name(object: &ObjectReference, suffix: u64) -> String {
     let name: String = object.name.as_deref().unwrap_or_default().chars().take(200).collect();
     format!("{}.{suffix:016x}", name.trim_end_matches(['.', '-']))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_event_repeats_only_after_a_quiet_time() {
-        let (mut recent, now) = (Recent::default(), Instant::now());
-        let admitted = [(1, now), (2, now), (1, now + QUIET_FOR / 2), (1, now + QUIET_FOR)];
-        assert_eq!(admitted.map(|(identity, at)| recent.admit(identity, at)), [true, true, false, true]);
-    }
 }

@@ -24,7 +24,7 @@ pub(crate) fn applied(live: &DynamicObject) -> u64 {
     fingerprint(&fields)
 }
 
-/// What [`applied`] gives once this object, already pruned, has been applied.
+/// What [`applied`] gives once this object has been applied.
 pub(crate) fn wanted(desired: &Value) -> u64 {
     let mut fields = desired.clone();
     if let Some(object) = fields.as_object_mut() {

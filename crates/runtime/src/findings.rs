@@ -51,7 +51,7 @@ impl fmt::Display for Invalid {
     }
 }
 
-/// Collects every finding, so that one attempt shows all that there is to mend.
+/// Collects every finding, so that one attempt shows all that there is to correct.
 #[derive(Debug, Default)]
 pub struct Findings {
     pub errors: Vec<Finding>,

@@ -1,5 +1,6 @@
 //! Kubernetes plumbing shared by every controller.
 
+mod access;
 mod apply;
 mod cache;
 mod conditions;
@@ -12,6 +13,7 @@ mod key;
 mod metrics;
 mod packed;
 mod queue;
+mod recent_events;
 mod referred;
 mod share;
 mod store;
@@ -19,6 +21,7 @@ mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use access::is_allowed;
 pub use apply::{Applied, Applier, delete_exactly};
 pub use cache::Cache;
 pub use conditions::Conditions;
@@ -29,7 +32,7 @@ pub use events::Event;
 pub use holdfast_shard::Term;
 pub use key::{DATABASE_LABEL, ENGINE_LABEL, Key, owner_of};
 use kube::api::{PatchParams, PostParams};
-pub use metrics::{Metrics, Standing};
+pub use metrics::{Metrics, Tally};
 pub use packed::Packed;
 pub use queue::Next;
 pub use referred::{ConfigMapReader, ConfigMaps, SecretReader, Secrets};

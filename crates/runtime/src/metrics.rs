@@ -22,12 +22,12 @@ pub struct Metrics {
     databases: Family<Labels<2>, Gauge>,
     stalled: Family<Labels<1>, Gauge>,
     backups: Family<Labels<2>, Gauge>,
-    standings: Arc<Mutex<HashMap<(&'static str, Key), Standing>>>,
+    standings: Arc<Mutex<HashMap<(&'static str, Key), Tally>>>,
 }
 
 /// How a database is counted.
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
+pub struct Tally {
     pub phase: &'static str,
     pub stalled: bool,
     /// The state of its backups, if it asks for any.
@@ -79,14 +79,14 @@ impl Metrics {
         counted.iter().for_each(|(_, key)| self.count(controller, key, None));
     }
 
-    pub(crate) fn count(&self, controller: &'static str, key: &Key, standing: Option<Standing>) {
+    pub(crate) fn count(&self, controller: &'static str, key: &Key, tally: Option<Tally>) {
         let mut standings = lock(&self.standings);
-        let before = match standing {
-            Some(standing) => standings.insert((controller, key.clone()), standing),
+        let before = match tally {
+            Some(tally) => standings.insert((controller, key.clone()), tally),
             None => standings.remove(&(controller, key.clone())),
         };
-        for (standing, change) in [(before, -1), (standing, 1)] {
-            let Some(Standing { phase, stalled, backups }) = standing else { continue };
+        for (tally, change) in [(before, -1), (tally, 1)] {
+            let Some(Tally { phase, stalled, backups }) = tally else { continue };
             self.databases.get_or_create(&[("controller", controller), ("phase", phase)]).inc_by(change);
             self.stalled.get_or_create(&[("controller", controller)]).inc_by(change * i64::from(stalled));
             if let Some(state) = backups {
@@ -105,13 +105,9 @@ mod tests {
         let mut registry = Registry::default();
         let metrics = Metrics::register(&mut registry);
         let (one, two) = (Key::new("demo", "one"), Key::new("demo", "two"));
-        metrics.count(
-            "postgres",
-            &one,
-            Some(Standing { phase: "Provisioning", stalled: true, backups: Some("failing") }),
-        );
-        metrics.count("postgres", &one, Some(Standing { phase: "Ready", stalled: false, backups: Some("healthy") }));
-        metrics.count("postgres", &two, Some(Standing { phase: "Ready", stalled: false, backups: None }));
+        metrics.count("postgres", &one, Some(Tally { phase: "Provisioning", stalled: true, backups: Some("failing") }));
+        metrics.count("postgres", &one, Some(Tally { phase: "Ready", stalled: false, backups: Some("healthy") }));
+        metrics.count("postgres", &two, Some(Tally { phase: "Ready", stalled: false, backups: None }));
         metrics.count("postgres", &two, None);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();

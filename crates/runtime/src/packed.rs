@@ -1,7 +1,15 @@
+use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zstd::bulk::{Compressor, Decompressor};
+
+thread_local! {
+    // Setting one up costs more than a small value's compression.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(1).expect("the level is valid"));
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 /// A value at rest in a cache, as compressed JSON. A tree of small allocations takes several times the room.
 pub struct Packed<T> {
@@ -12,7 +20,7 @@ pub struct Packed<T> {
 impl<T: Serialize + DeserializeOwned> Packed<T> {
     pub fn new(value: &T) -> Self {
         let json = serde_json::to_vec(value).expect("what is cached came from JSON");
-        let compressed = zstd::bulk::compress(&json, 1).expect("any bytes can be compressed");
+        let compressed = COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(&json)).expect("any bytes can be compressed");
         Self { bytes: compressed.as_slice().into(), of: PhantomData }
     }
 
@@ -22,7 +30,8 @@ impl<T: Serialize + DeserializeOwned> Packed<T> {
 
     /// For a type that can write what it cannot read, as Kubernetes' `Time` does with the year -1.
     pub fn try_unpack(&self) -> Option<T> {
-        serde_json::from_slice(&zstd::decode_all(&*self.bytes).ok()?).ok()
+        let size = zstd::zstd_safe::get_frame_content_size(&self.bytes).ok()??.try_into().ok()?;
+        serde_json::from_slice(&DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&self.bytes, size)).ok()?).ok()
     }
 }
 

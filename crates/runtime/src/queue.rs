@@ -20,9 +20,10 @@ pub(crate) enum Priority {
 }
 
 /// What a reconcile asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Next {
     /// Nothing, until something changes.
+    #[default]
     Rest,
     After(Duration),
     /// Another try, later after each failure in a row.

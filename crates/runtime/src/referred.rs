@@ -126,11 +126,11 @@ pub struct Reader<'a, K> {
 }
 
 impl<K: Content> Reader<'_, K> {
-    pub async fn get(&self, name: &str) -> Result<Option<Arc<K>>> {
+    pub async fn get(&self, name: &str) -> Result<Option<K>> {
         let key = self.reader.sibling(name);
         let (events, content) = self.refer(&key);
         if let Some(content) = content {
-            return Ok(Some(Arc::new(content.packed.unpack())));
+            return Ok(Some(content.packed.unpack()));
         }
         let object = self.api().get_opt(name).deadline().await?;
         Ok(self.keep(&key, events, object))
@@ -138,7 +138,7 @@ impl<K: Content> Reader<'_, K> {
 
     /// Creates the object or, if it has a resource version, replaces exactly that version. A random value that was
     /// generated from a stale read thus never overwrites one that is in use.
-    pub async fn put(&self, object: &K) -> Result<()> {
+    pub async fn put(&self, object: &K) -> Result<K> {
         let key = Key::of(object.meta());
         let (events, _) = self.refer(&key);
         self.keep(&key, events, None);
@@ -147,8 +147,7 @@ impl<K: Content> Reader<'_, K> {
             Some(_) => self.api().replace(key.name(), &parameters, object).deadline().await?,
             None => self.api().create(&parameters, object).deadline().await?,
         };
-        self.keep(&key, events, Some(written));
-        Ok(())
+        Ok(self.keep(&key, events, Some(written)).expect("it is handed back"))
     }
 
     fn api(&self) -> Api<K> {
@@ -176,15 +175,18 @@ impl<K: Content> Reader<'_, K> {
         (referred.events, referred.content.clone())
     }
 
-    fn keep(&self, key: &Key, events: u32, object: Option<K>) -> Option<Arc<K>> {
+    fn keep(&self, key: &Key, events: u32, object: Option<K>) -> Option<K> {
         let object = object.map(|mut object| {
             object.meta_mut().managed_fields = None;
-            Arc::new(object)
+            object
         });
         let mut state = lock(&self.shared.state);
-        if let Some(referred) = state.referred.get_mut(key).filter(|referred| referred.events == events) {
-            referred.version = object.as_deref().map_or(0, version_of);
-            let kept = object.as_deref().and_then(|object| Kept::if_room(object, &self.shared.kept_bytes));
+        let version = object.as_ref().map_or(0, version_of);
+        // The event that overtakes the answer to a write is usually that write's own.
+        let is_current = |referred: &&mut Referred<K>| referred.events == events || referred.version == version;
+        if let Some(referred) = state.referred.get_mut(key).filter(is_current) {
+            referred.version = version;
+            let kept = object.as_ref().and_then(|object| Kept::if_room(object, &self.shared.kept_bytes));
             referred.content = kept.map(Arc::new);
         }
         object

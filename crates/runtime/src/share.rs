@@ -3,18 +3,15 @@
 //! Only databases carry the shard's label, so that a move is not a write to each child. Every shard therefore watches
 //! all children and keeps those of its own databases, and lists a database's children when it arrives.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Weak};
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use holdfast_shard::Term;
-use kube::Resource;
 
-use crate::{Key, Next, Result, Runtime, lock};
-
-const RECHECK: Duration = Duration::from_secs(1);
+use crate::digest::fingerprint;
+use crate::{Key, Result, lock};
 
 /// A cache of databases' children.
 pub(crate) trait Children: Send + Sync {
@@ -22,21 +19,34 @@ pub(crate) trait Children: Send + Sync {
     fn evict(&self, owner: &Key);
 }
 
-pub(crate) struct Share {
+pub(crate) struct ShardState {
     pub term: Term,
     /// The databases whose children are kept, and whether the caches have them all.
     kept: Mutex<HashMap<Key, bool>>,
+    /// Fingerprints of the databases of which a child was seen and not kept. Any other has none to list.
+    passed_over: Mutex<HashSet<u64>>,
     children_watched: AtomicBool,
     pub caches: Mutex<Vec<Weak<dyn Children>>>,
 }
 
-impl Share {
+impl ShardState {
     pub fn new(term: Term) -> Self {
-        Self { term, kept: Mutex::default(), children_watched: AtomicBool::new(false), caches: Mutex::default() }
+        Self {
+            term,
+            kept: Mutex::default(),
+            passed_over: Mutex::default(),
+            children_watched: AtomicBool::new(false),
+            caches: Mutex::default(),
+        }
     }
 
+    /// Whether a child of this database is kept. One that is not is noted.
     pub fn keeps(&self, owner: &Key) -> bool {
-        lock(&self.kept).contains_key(owner)
+        let kept = lock(&self.kept);
+        kept.contains_key(owner) || {
+            lock(&self.passed_over).insert(fingerprint(&owner.to_string()));
+            false
+        }
     }
 
     /// A database that is seen before the children's watches start gets its children from their first listings.
@@ -50,8 +60,10 @@ impl Share {
         self.children_watched.store(true, Ordering::Relaxed);
     }
 
-    async fn admit(&self, database: &Key) -> Result<()> {
-        if !*lock(&self.kept).entry(database.clone()).or_default() {
+    /// A database that has a status may have children that our watches have yet to show, so those are always listed.
+    pub async fn admit(&self, database: &Key, is_new: bool) -> Result<()> {
+        let has_children = |_: &Key| !is_new || lock(&self.passed_over).contains(&fingerprint(&database.to_string()));
+        if !*lock(&self.kept).entry(database.clone()).or_insert_with_key(|key| !has_children(key)) {
             let caches: Vec<_> = lock(&self.caches).iter().filter_map(Weak::upgrade).collect();
             for cache in caches {
                 cache.fetch(database).await?;
@@ -62,33 +74,9 @@ impl Share {
         Ok(())
     }
 
-    fn dismiss(&self, database: &Key) {
+    pub fn dismiss(&self, database: &Key) {
+        lock(&self.passed_over).insert(fingerprint(&database.to_string()));
         lock(&self.kept).remove(database);
         lock(&self.caches).iter().filter_map(Weak::upgrade).for_each(|cache| cache.evict(database));
-    }
-}
-
-impl Runtime {
-    /// Runs `reconcile`, but in a shard only while the database is its own.
-    ///
-    /// No `database` means that it was deleted or has moved away, and `reconcile` must then write nothing.
-    pub async fn as_owner<K: Resource<DynamicType = ()>>(
-        &self,
-        key: &Key,
-        database: Option<&K>,
-        reconcile: impl Future<Output = Result<Next>>,
-    ) -> Result<Next> {
-        match (&self.0.share, database) {
-            (None, _) => reconcile.await,
-            (Some(share), None) => reconcile.await.inspect(|_| share.dismiss(key)),
-            (Some(share), Some(database)) => {
-                let work = async {
-                    share.admit(key).await?;
-                    reconcile.await
-                };
-                // Passing it on can lose to a change that wakes nobody.
-                share.term.guard(database, work).await?.unwrap_or(Ok(Next::After(RECHECK)))
-            }
-        }
     }
 }

@@ -54,9 +54,6 @@ impl Runtime {
     }
 
     pub(crate) fn follow<K: Watched>(&self, source: Source<K>, sink: Arc<dyn Sink<K>>) {
-        if source.optional && self.0.is_elsewhere {
-            return sink.absent(source.api.namespace().unwrap_or_default());
-        }
         let (done, listed) = oneshot::channel();
         let task = follow(self.0.metrics.clone(), source, sink, done).boxed();
         lock(&self.0.watches).push(PendingWatch { task, listed, leads: false });

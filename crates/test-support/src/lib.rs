@@ -7,6 +7,8 @@
 //!
 //! A test that links this crate has its allocations counted.
 
+#[cfg(feature = "api-server")]
+pub mod api_server;
 mod fuzzing;
 mod manifests;
 pub mod nonsense;

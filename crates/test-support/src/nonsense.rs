@@ -3,7 +3,7 @@
 //! The CRD's CEL rules are not followed, so an API server refuses a few of them. Every host in them is reserved for
 //! examples. They have no namespace, and each seed gives another name.
 
-#[cfg(feature = "empty-cluster")]
+#[cfg(feature = "api-server")]
 mod empty_cluster;
 mod values;
 mod words;
@@ -11,7 +11,7 @@ mod words;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-#[cfg(feature = "empty-cluster")]
+#[cfg(feature = "api-server")]
 pub use self::empty_cluster::in_empty_cluster;
 use self::values::Generator;
 

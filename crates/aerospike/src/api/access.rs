@@ -57,9 +57,9 @@ sections! {
         pub secret_name: String,
         /// Only the cluster's own namespace is accepted.
         pub secret_namespace: String,
-        /// The key that holds the authorities' certificates.
+        /// The key that holds the CA certificates.
         pub ca_certs_filename: String,
-        /// In place of `caCertsFilename`: a Secret whose every key holds authorities' certificates.
+        /// In place of `caCertsFilename`: a Secret whose every key holds CA certificates.
         pub ca_certs_source: Option<SecretRef>,
         /// The key that holds the client certificate.
         pub client_cert_filename: String,

@@ -49,9 +49,9 @@ const LAYOUT: &str = "data-in-memory data-size device file filesize index-stage-
 
 const LOG_SET: &str = "log-set:";
 
-/// A configuration, parted into what can change live and what cannot.
+/// A configuration, split into what can change live and what cannot.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Parted {
+pub struct SplitConfig {
     /// Each command without its `=VALUE`, and the value.
     pub live: BTreeMap<String, String>,
     /// A digest of all the rest.
@@ -59,7 +59,7 @@ pub struct Parted {
 }
 
 /// `namespace_key` is how this server's commands name a namespace.
-pub fn part(root: &Section, namespace_key: &str) -> Parted {
+pub fn split(root: &Section, namespace_key: &str) -> SplitConfig {
     let (mut rest, mut live) = (root.clone(), BTreeMap::new());
     let mut take = |section: &mut Section, keys: &str, command: &str| {
         // A `;` would start another argument of the command.
@@ -106,11 +106,11 @@ pub fn part(root: &Section, namespace_key: &str) -> Parted {
             live.insert(format!("{LOG_SET}id={id};{context}"), level.into());
         }
     }
-    Parted { live, fixed: digest(&rest.to_string()) }
+    SplitConfig { live, fixed: digest(&rest.to_string()) }
 }
 
 /// Whether a server that runs `old` can be brought to `new` by commands alone.
-pub fn is_live_change(old: &Parted, new: &Parted) -> bool {
+pub fn is_live_change(old: &SplitConfig, new: &SplitConfig) -> bool {
     // A setting that is taken out returns to a default that only the server knows.
     let none_removed = old.live.keys().all(|command| new.live.contains_key(command));
     // Setting `any` would undo the sink's other levels.

@@ -138,7 +138,7 @@ fn a_racks_overrides_merge_by_name_and_replace_another_medium() {
     assert_eq!(base, want);
 }
 
-fn parted(edit: impl Fn(&mut Value)) -> Parted {
+fn split_config(edit: impl Fn(&mut Value)) -> SplitConfig {
     let mut config = json!({
         "service": {"migrate-threads": 1},
         "logging": [{"name": "console", "any": "info"}],
@@ -147,12 +147,12 @@ fn parted(edit: impl Fn(&mut Value)) -> Parted {
         "xdr": {"dcs": [{"name": "d", "namespaces": [{"name": "t"}]}]},
     });
     edit(&mut config);
-    part(&converted(&config).unwrap(), "namespace")
+    split(&converted(&config).unwrap(), "namespace")
 }
 
 #[test]
 fn each_change_is_classed_before_anything_acts_on_it() {
-    let old = parted(|_| {});
+    let old = split_config(|_| {});
     for (parent, key, value, command) in [
         ("/service", "migrate-threads", json!(2), Some("set-config:context=service;migrate-threads=2")),
         ("/network/heartbeat", "timeout", json!(20), Some("set-config:context=network;heartbeat.timeout=20")),
@@ -179,7 +179,7 @@ fn each_change_is_classed_before_anything_acts_on_it() {
         ("/service", "migrate-threads", json!(null), None),
         ("/service", "migrate-threads", json!("1;node-id=1"), None),
     ] {
-        let new = parted(|config| config.pointer_mut(parent).unwrap()[key] = value.clone());
+        let new = split_config(|config| config.pointer_mut(parent).unwrap()[key] = value.clone());
         let changed = new.live.iter().filter(|&(command, value)| old.live.get(command) != Some(value));
         let commands = changed.map(|(command, value)| format!("{command}={value}")).collect::<String>();
         assert_eq!(is_live_change(&old, &new).then_some(commands.as_str()), command, "{parent}/{key}");

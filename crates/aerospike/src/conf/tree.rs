@@ -26,6 +26,25 @@ impl Section {
         Self { key: key.into(), name: name.map(String::from), field: field.into(), ..Self::default() }
     }
 
+    /// Reads back a file that [`Display`](fmt::Display) wrote, such as one in the bundle.
+    pub fn parse(text: &str) -> Self {
+        Self::default().read(&mut text.lines())
+    }
+
+    fn read(mut self, lines: &mut std::str::Lines) -> Self {
+        while let Some(line) = lines.next().map(str::trim_start).filter(|line| *line != "}") {
+            let header = line.strip_suffix(" {");
+            let words = header.unwrap_or(line);
+            let (key, rest) = words.split_once(' ').map_or((words, None), |(key, rest)| (key, Some(rest)));
+            if header.is_some() {
+                self.children.push(Self::new(key, rest, "").read(lines));
+            } else {
+                self.lines.push(Line { key: key.into(), value: rest.unwrap_or_default().into(), field: String::new() });
+            }
+        }
+        self
+    }
+
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or_default()
     }

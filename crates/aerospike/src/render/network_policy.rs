@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_members::{Identity, Images, Refusal};
 use holdfast_protocol::aerospike::Bundle;
 use holdfast_protocol::layout::STATUS_PORT;
+use holdfast_reconciler::{Identity, Images, Issue, Reason};
 use kube::core::{Selector, SelectorExt};
 use serde_json::{Value, json};
 
-use super::{Racks, loaded, pod, rack_selector};
+use super::pod;
+use crate::names::rack_selector;
+use crate::racks::{Racks, running_configs};
 use crate::validate::{CLIENTS_ANNOTATION, Clients, Cluster};
 
 const NAMESPACE_LABEL: &str = "kubernetes.io/metadata.name";
@@ -21,7 +23,7 @@ pub struct Isolation {
     /// For [`Bundle::isolated`].
     pub is_isolated: bool,
     pub policy: Option<Value>,
-    pub warning: Option<Refusal>,
+    pub warning: Option<Issue>,
 }
 
 /// `others` are the pod selectors of the namespace's other policies for ingress.
@@ -32,15 +34,15 @@ pub fn isolation(
     racks: &Racks,
     others: &[Selector],
 ) -> Isolation {
-    let mut running = loaded(bundle, racks).flatten();
+    let mut running = running_configs(bundle, racks).flatten();
     let is_secured = cluster.racks[0].conf.child("security").is_some();
     let was_isolated = bundle.is_some_and(|bundle| bundle.isolated);
     // The edit that turns security on takes a rollout to reach every server.
-    let is_being_secured = was_isolated && running.any(|config| !config.text.lines().any(|it| it == "security {"));
+    let is_being_secured = was_isolated && running.any(|conf| conf.child("security").is_none());
     if cluster.clients == Clients::Anyone || is_secured && !is_being_secured {
         return Isolation::default();
     }
-    let is_new = racks.values().all(|children| children.set.is_none() && children.pods.is_empty());
+    let is_new = racks.values().all(|rack| rack.children.set.is_none() && rack.children.pods.is_empty());
     let is_isolated = !cluster.is_published() && (was_isolated || is_new || cluster.clients != Clients::Unstated);
     // Policies add up, so ours could open what an administrator has closed.
     let is_selected = |labels: BTreeMap<String, String>| others.iter().any(|selector| selector.matches(&labels));
@@ -59,7 +61,7 @@ pub fn isolation(
             "any pod in any namespace can read, erase and reconfigure this cluster; {first}list its clients' namespaces \
              in the annotation {CLIENTS_ANNOTATION}, leave that empty for this namespace alone, or write * for all"
         );
-        Refusal::new("OpenToAllNamespaces", message)
+        Issue::new(Reason::OpenToAllNamespaces, message)
     };
     Isolation {
         is_isolated,

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use holdfast_members::pod::{Assembly, METRICS_PORT, agent_volumes, scratch, typed};
-use holdfast_members::secrets::bundle_name;
-use holdfast_members::{Identity, Images, marks};
 use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, ENGINE, HOST_IP_VARIABLE};
 use holdfast_protocol::layout;
+use holdfast_reconciler::pod::{Assembly, METRICS_PORT, agent_volumes, scratch, typed};
+use holdfast_reconciler::secrets::bundle_name;
+use holdfast_reconciler::{Identity, Images, annotations};
 use k8s_openapi::api::core::v1::{
     Container, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, PodTemplateSpec, VolumeDevice,
 };
@@ -40,12 +40,12 @@ pub fn template(identity: &Identity, cluster: &Cluster, rack: &Rack, images: &Im
     if pods_user.is_none() && (privileged || server.volume_devices.is_some()) {
         run_as_root(&mut server);
     }
-    place(&mut spec, identity, cluster, rack);
+    add_affinity(&mut spec, identity, cluster, rack);
 
     let given = &cluster.spec.pod_spec.metadata;
     let mut annotations = given.annotations.clone();
-    annotations.insert(marks::DATA_FORMAT.into(), cluster.image.version_text());
-    annotations.extend(cluster.spec.operations.first().map(|it| (marks::OPERATION.into(), it.id.clone())));
+    annotations.insert(annotations::DATA_FORMAT.into(), cluster.image.version_text());
+    annotations.extend(cluster.spec.operations.first().map(|it| (annotations::OPERATION.into(), it.id.clone())));
     let metadata =
         ObjectMeta { labels: Some(given.labels.clone()), annotations: Some(annotations), ..Default::default() };
     let mut volumes = Vec::from(agent_volumes(&bundle_name(identity)));
@@ -120,7 +120,7 @@ pub fn scratch_dirs(rack: &Rack) -> BTreeSet<String> {
     dirs.map(|dir| dir.trim_end_matches('/').to_owned()).collect()
 }
 
-fn place(spec: &mut PodSpec, identity: &Identity, cluster: &Cluster, rack: &Rack) {
+fn add_affinity(spec: &mut PodSpec, identity: &Identity, cluster: &Cluster, rack: &Rack) {
     let rule = |key: &str, operator: &str, value: &String| NodeSelectorRequirement {
         key: key.into(),
         operator: operator.into(),

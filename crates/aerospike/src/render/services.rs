@@ -1,6 +1,6 @@
 //! The Services. Every node is unready while any partition migrates, and still serves, so none goes by readiness.
 
-use holdfast_members::Identity;
+use holdfast_reconciler::Identity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 

@@ -1,21 +1,21 @@
 use std::sync::Arc;
 
-use holdfast_members::{PodView, SetView, Target};
 use holdfast_protocol::Report;
+use holdfast_reconciler::{PodView, SetView, Target};
 use k8s_openapi::api::apps::v1::StatefulSet;
 
 use super::*;
-use crate::render::shape::check_change;
+use crate::render::changes::check_change;
 
 fn target(edits: &[(&str, Value)]) -> Target {
-    parts(edits, None, Racks::new()).remove(0).desired.target.unwrap()
+    sets(edits, None, Racks::new()).remove(0).spec.target.unwrap()
 }
 
 /// A cluster that has come up on this manifest.
 pub fn running(edits: &[(&str, Value)]) -> (Bundle, Racks) {
     let cluster = cluster(edits);
-    let rack = |(part, rack): (Part, &crate::validate::Rack)| {
-        let (name, mut target) = (part.desired.name, part.desired.target.unwrap());
+    let rack = |(set, rack): (MemberSet, &crate::validate::Rack)| {
+        let (name, mut target) = (set.spec.name, set.spec.target.unwrap());
         target.annotations.insert("holdfast.dev/rollout".into(), json!({"good": target.revision}).to_string());
         let set = json!({"metadata": {"name": name, "annotations": target.annotations}, "spec": {"replicas": target.replicas}});
         let report = Some(Report { epoch: 1, config: target.revision.config.clone(), ..Report::default() });
@@ -28,11 +28,12 @@ pub fn running(edits: &[(&str, Value)]) -> (Bundle, Racks) {
         let set = SetView::from(&serde_json::from_value::<StatefulSet>(set).unwrap());
         (
             rack.id,
-            Children { set: Some(set.into()), pods: (0..target.replicas).map(pod).collect(), ..Children::default() },
+            Children { set: Some(set.into()), pods: (0..target.replicas).map(pod).collect(), ..Children::default() }
+                .into(),
         )
     };
-    let racks = parts(edits, None, Racks::new()).into_iter().zip(&cluster.racks).map(rack).collect();
-    (Bundle { configs: render::configs(&cluster).collect(), ..Bundle::default() }, racks)
+    let racks = sets(edits, None, Racks::new()).into_iter().zip(&cluster.racks).map(rack).collect();
+    (Bundle { configs: render::config::configs(&cluster).collect(), ..Bundle::default() }, racks)
 }
 
 #[test]
@@ -61,8 +62,8 @@ fn each_edit_is_nothing_or_live_or_a_new_server_or_a_new_pod_before_any_step() {
         (vec![("image", json!("aerospike/aerospike-server-enterprise:8.1.1.0"))], "new pod"),
         (vec![("podSpec/aerospikeContainer/resources", json!({"requests": {"cpu": "1"}}))], "new pod"),
     ] {
-        let desired = parts(&edits, Some(&bundle), racks.clone()).remove(0).desired;
-        let (new, peers) = (desired.target.unwrap().revision, desired.peers.unwrap());
+        let spec = sets(&edits, Some(&bundle), racks.clone()).remove(0).spec;
+        let (new, peers) = (spec.target.clone().unwrap().revision, spec.peers().cloned().unwrap());
         let got = match () {
             () if new == old => "nothing",
             () if new.pod == old.pod && peers.reloadable.contains(&old.config) => "live",
@@ -81,7 +82,7 @@ fn an_operation_or_a_blocked_node_picks_its_own_pods() {
         (("operations", json!([{"kind": "WarmRestart", "id": "1", "podList": ["c-0-1"]}])), ["", "1"]),
         (("k8sNodeBlockList", json!(["node2"])), ["2", ""]),
     ] {
-        let peers = parts(&[edit], Some(&bundle), racks.clone()).remove(0).desired.peers.unwrap();
+        let peers = sets(&[edit], Some(&bundle), racks.clone()).remove(0).spec.peers().cloned().unwrap();
         assert_eq!([peers.evictees, peers.restartees].map(String::from_iter), want);
     }
 }
@@ -92,7 +93,7 @@ fn the_edit_that_makes_batches_safe_is_not_rolled_out_in_batches() {
     let unaware = [edits[0].clone(), two_racks(), ("rackConfig/namespaces", json!([]))];
     for (before, want) in [(&edits, 2), (&unaware, 1)] {
         let (bundle, racks) = running(before);
-        assert_eq!(parts(&edits, Some(&bundle), racks)[0].desired.peers.as_ref().unwrap().batches.restarts, want);
+        assert_eq!(sets(&edits, Some(&bundle), racks)[0].spec.peers().unwrap().batches.restarts, want);
     }
 }
 
@@ -132,7 +133,7 @@ fn a_device_goes_to_another_namespace_only_once_no_node_uses_it() {
     assert!(check_change(&given, Some(&bundle), &racks).is_ok());
 
     bundle.configs.extend(old_bundle.configs);
-    racks.get_mut(&0).unwrap().pods[0] = old_racks[&0].pods[0].clone();
+    racks.get_mut(&0).unwrap().children.pods[0] = old_racks[&0].children.pods[0].clone();
     let refusal = check_change(&given, Some(&bundle), &racks).unwrap_err();
     assert!(refusal.message.contains("/dev/a holds the records of test"), "{refusal}");
 }

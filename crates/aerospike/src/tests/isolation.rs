@@ -15,13 +15,7 @@ fn annotated(edits: &[(&str, Value)], clients: Option<&str>) -> AerospikeCluster
 
 fn isolated(object: &AerospikeCluster, state: Option<(&Bundle, &Racks)>, others: &[Selector]) -> Isolation {
     let (bundle, racks) = state.unzip();
-    isolation(
-        &render::identity(object, [0]),
-        &validate(object).unwrap(),
-        bundle,
-        racks.unwrap_or(&Racks::new()),
-        others,
-    )
+    isolation(&identity(object, [0]), &validated(object).unwrap(), bundle, racks.unwrap_or(&Racks::new()), others)
 }
 
 #[test]
@@ -36,7 +30,7 @@ fn a_cluster_without_security_admits_its_own_namespace_the_listed_ones_and_scrap
     );
     assert_eq!(rules[1], json!({"ports": [{"port": 56790, "protocol": "TCP"}, {"port": 9100, "protocol": "TCP"}]}));
 
-    let refusal = validate(&annotated(&[], Some("shop;billing"))).unwrap_err().to_string();
+    let refusal = validated(&annotated(&[], Some("shop;billing"))).unwrap_err().to_string();
     assert!(refusal.contains("allow-clients-from]: \"shop;billing\" is no namespace"), "{refusal}");
 }
 

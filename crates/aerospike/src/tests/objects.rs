@@ -1,17 +1,16 @@
-use std::sync::Arc;
-
-use holdfast_members::{Member, PodView, observe};
 use holdfast_protocol::Report;
 use holdfast_protocol::aerospike::{NEW_CLAIM_ANNOTATION, Node};
-use jiff::Timestamp;
+use holdfast_reconciler::status::Outcome;
+use holdfast_reconciler::{Member, Need, PodView, Reason, catch, observe};
+use k8s_openapi::api::core::v1::Secret;
 
 use super::*;
-use crate::render::bundle::{self, Found};
+use crate::render::bundle;
 use crate::render::services::services;
 use crate::status::summarize;
 
 fn pod(edits: &[(&str, Value)]) -> Value {
-    json!(parts(edits, None, Racks::new())[0].desired.target.as_ref().unwrap().template.spec)
+    json!(sets(edits, None, Racks::new())[0].spec.target.as_ref().unwrap().template.spec)
 }
 
 #[test]
@@ -56,16 +55,17 @@ service {
         ("aerospikeNetworkPolicy/alternateAccess", json!("pod")),
     ];
     assert_eq!(render::files(&cluster(&edits))[1], (2, want.into()));
+    assert_eq!(crate::conf::Section::parse(want).to_string(), want);
 }
 
 #[test]
 fn nodes_are_dealt_over_racks_that_keep_the_vendors_names() {
-    let parts = parts(&[two_racks()], None, Racks::new());
+    let sets = sets(&[two_racks()], None, Racks::new());
     let sizes: Vec<_> =
-        parts.iter().map(|it| (it.desired.name.as_str(), it.desired.target.as_ref().unwrap().replicas)).collect();
+        sets.iter().map(|it| (it.spec.name.as_str(), it.spec.target.as_ref().unwrap().replicas)).collect();
     assert_eq!(sizes, [("c-1", 2), ("c-2", 1)]);
-    assert_eq!(parts[1].desired.selector["aerospike.com/rack-id"], "2");
-    let claim = json!(parts[0].desired.target.as_ref().unwrap().claims[1]);
+    assert_eq!(sets[1].spec.selector["aerospike.com/rack-id"], "2");
+    let claim = json!(sets[0].spec.target.as_ref().unwrap().claims[1]);
     assert_eq!((&claim["metadata"]["name"], &claim["spec"]["volumeMode"]), (&json!("disk"), &json!("Block")));
     assert!(claim["metadata"]["annotations"][NEW_CLAIM_ANNOTATION].is_string());
 }
@@ -79,7 +79,7 @@ fn a_claim_that_the_agent_does_not_prepare_is_never_marked_as_new() {
             "aerospike": {"path": "/shared", "mountOptions": {"readOnly": true}},
         }),
     )];
-    let claim = json!(parts(&edits, None, Racks::new())[0].desired.target.as_ref().unwrap().claims[2]);
+    let claim = json!(sets(&edits, None, Racks::new())[0].spec.target.as_ref().unwrap().claims[2]);
     assert!(claim["metadata"]["annotations"][NEW_CLAIM_ANNOTATION].is_null());
 }
 
@@ -116,7 +116,7 @@ fn clients_reach_a_pod_by_a_host_port_or_a_node_port_or_neither() {
         );
     }
     let edits = [("seedsFinderServices/loadBalancer", json!({"port": 30}))];
-    let all = services(&render::identity(&object(&edits), [0]), &cluster(&edits), &["c-0-0".into()]);
+    let all = services(&identity(&object(&edits), [0]), &cluster(&edits), &["c-0-0".into()]);
     let names: Vec<_> = all
         .iter()
         .filter(|it| it["spec"]["publishNotReadyAddresses"] == true)
@@ -140,28 +140,30 @@ fn only_a_device_makes_the_server_root_and_a_sidecar_sees_its_volumes() {
 
 #[test]
 fn the_status_adds_up_the_migrations() {
-    let mut observed = observe(&parts(&[], None, Racks::new()), Timestamp::UNIX_EPOCH);
+    let mut observed = observe(&sets(&[], None, Racks::new()), Timestamp::UNIX_EPOCH);
     for migrating in [500, 1000] {
         let mut pod = PodView::default();
         let node = Some(Node { migrating, ..Node::default() });
         (pod.running, pod.report) = (true, Some(Report { node, ..Report::default() }));
         observed.members.push(Member { pod: Some(pod.into()), ..Member::default() });
     }
-    let (status, phase) = summarize(&object(&[]), None, &Default::default(), &observed, Timestamp::UNIX_EPOCH);
-    assert_eq!((status.migrating_partitions, phase), (1500, "InProgress"));
+    let status = summarize(&object(&[]), None, &Outcome { groups: vec![observed], ..Outcome::default() });
+    assert_eq!((status.migrating_partitions, &*status.phase), (1500, "InProgress"));
 }
 
 #[test]
 fn a_user_who_left_the_manifest_is_dropped_and_the_agents_keep_their_password() {
     let secret = |password: &str| {
-        let data = holdfast_members::secrets::data([("password", password)]);
-        Found::from([("admin".into(), Arc::new(k8s_openapi::api::core::v1::Secret { data, ..Default::default() }))])
+        let data = holdfast_reconciler::secrets::data([("password", password)]);
+        let mut inputs = inputs(&object(&[]));
+        inputs.provide(Need::Secret(inputs.identity.key.sibling("admin")), Some(Secret { data, ..Secret::default() }));
+        inputs
     };
     let next = |previous: Option<&Bundle>, edits: &[(&str, Value)], password: &str| {
-        let (cluster, identity) = (cluster(edits), render::identity(&object(edits), [0]));
-        let observed = observe(&parts(edits, None, Racks::new()), Timestamp::UNIX_EPOCH);
-        let credentials = bundle::credentials(&cluster, &secret(password))?;
-        Ok::<_, holdfast_members::Refusal>(bundle::assemble(
+        let (cluster, identity) = (cluster(edits), identity(&object(edits), [0]));
+        let observed = observe(&sets(edits, None, Racks::new()), Timestamp::UNIX_EPOCH);
+        let credentials = catch(bundle::credentials(&cluster, &secret(password))).unwrap()?;
+        Ok::<_, holdfast_reconciler::Issue>(bundle::assemble(
             &identity,
             previous,
             Some((&cluster, credentials)),
@@ -180,5 +182,5 @@ fn a_user_who_left_the_manifest_is_dropped_and_the_agents_keep_their_password() 
     assert_eq!(next(Some(&second), &secured(), "two").unwrap(), second);
     assert!(next(Some(&second), &with_app, "two").unwrap().access.unwrap().dropped_users.is_empty());
     let refusal = next(None, &secured(), "hunter2\n").unwrap_err();
-    assert!(refusal.reason == "InvalidSecret" && !refusal.message.contains("hunter2"), "{refusal}");
+    assert!(refusal.reason == Reason::InvalidSecret && !refusal.message.contains("hunter2"), "{refusal}");
 }

@@ -4,7 +4,7 @@ use crate::validate::{EDITION_ANNOTATION, Edition};
 const NAMESPACE: &str = "spec.aerospikeConfig.namespaces[0]";
 
 fn assert_refused(edits: &[(&str, Value)], want: &str) {
-    let got = validate(&object(edits)).map(drop).expect_err(want).to_string();
+    let got = validated(&object(edits)).map(drop).expect_err(want).to_string();
     assert!(got.contains(want), "{got:?} lacks {want:?}");
 }
 
@@ -137,7 +137,7 @@ fn the_image_gives_version_and_edition_whatever_surrounds_them() {
     }
     let mut renamed = object(&[("image", json!("mirror/db:8.1.2.0")), two_racks()]);
     renamed.metadata.annotations = Some([(EDITION_ANNOTATION.into(), "enterprise".into())].into());
-    assert!(validate(&renamed).is_ok());
+    assert!(validated(&renamed).is_ok());
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn a_version_from_the_future_is_accepted_with_a_warning() {
 
 #[test]
 fn what_aerospikes_operator_stored_is_accepted_and_changes_nothing() {
-    let stored = cluster(&[
+    let stored = object(&[
         ("maxUnavailable", json!(1)),
         ("rackConfig/racks", json!([{"id": 0, "effectiveAerospikeConfig": {"x": 1}, "storage": {}, "podSpec": {}}])),
         ("storage/volumes/0/effectiveInitMethod", json!("none")),
@@ -157,14 +157,16 @@ fn what_aerospikes_operator_stored_is_accepted_and_changes_nothing() {
         ("aerospikeConfig/network/service/access-addresses", json!(["<access-address>"])),
         ("aerospikeConfig/network/service/access-port", json!(3000)),
     ]);
-    assert_eq!((render::files(&stored), stored.ignored), (render::files(&cluster(&[])), Vec::new()));
+    let (stored, findings) = validate::<ClusterKind>(&stored);
+    assert_eq!((render::files(&stored.unwrap()), findings.ignored), (render::files(&cluster(&[])), Vec::new()));
 }
 
 #[test]
 fn a_field_that_is_not_acted_on_is_reported_once() {
     let edits =
         [two_racks(), ("maxUnavailable", json!(2)), ("storage/blockVolumePolicy/wipeMethod", json!("deleteFiles"))];
-    let fields: Vec<_> = cluster(&edits).ignored.into_iter().map(|finding| finding.field).collect();
+    let fields: Vec<_> =
+        validate::<ClusterKind>(&object(&edits)).1.ignored.into_iter().map(|finding| finding.field).collect();
     assert_eq!(fields, ["spec.maxUnavailable", "spec.storage.blockVolumePolicy.wipeMethod"]);
 }
 

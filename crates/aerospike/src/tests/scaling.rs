@@ -1,14 +1,13 @@
 use std::sync::Arc;
 
-use holdfast_members::{Observed, PodView, observe};
 use holdfast_protocol::aerospike::{Fill, Node, Usage};
 use holdfast_protocol::{Capability, Report};
-use jiff::Timestamp;
+use holdfast_reconciler::{Observed, PodView, observe};
 
 use super::changes::running;
 use super::*;
 use crate::render::bundle::assemble;
-use crate::scale_in::{self, ScaleIn};
+use crate::render::scale_in::{self, ScaleIn};
 use crate::status::writes_stopped;
 
 type Edits<'a> = [(&'a str, Value)];
@@ -22,33 +21,33 @@ fn size(size: u32) -> (&'static str, Value) {
 }
 
 /// A stable cluster, and the operator's part in it.
-struct Scene {
+struct Fixture {
     bundle: Bundle,
     racks: Racks,
 }
 
-impl Scene {
+impl Fixture {
     /// Each node has used this many of the 100 MiB at which it stops writes.
     fn new(edits: &Edits, used: u64) -> Self {
         let ((bundle, racks), cluster) = (running(edits), cluster(edits));
-        let mut scene = Self { bundle, racks };
+        let mut fixture = Self { bundle, racks };
         let fills = [("data".into(), Fill { used: used << 20, limit: 100 << 20 })].into();
         let namespaces = [("test".into(), Usage { fills, writes_stopped: used >= 100 })].into();
         let node = Node { key: "K".into(), size: cluster.size, stable: true, namespaces, ..Node::default() };
-        for (children, part) in scene.racks.values_mut().zip(parts(edits, None, Racks::new())) {
-            for pod in children.pods.iter_mut().map(Arc::make_mut) {
+        for (rack, set) in fixture.racks.values_mut().zip(sets(edits, None, Racks::new())) {
+            for pod in rack.children.pods.iter_mut().map(Arc::make_mut) {
                 (pod.running, pod.started, pod.ready, pod.agent_ready) = (true, true, true, true);
-                pod.revision = part.desired.target.as_ref().unwrap().revision.clone();
+                pod.revision = set.spec.target.as_ref().unwrap().revision.clone();
                 let report = pod.report.as_mut().unwrap();
                 (report.node, report.capabilities) = (Some(node.clone()), vec![Capability::SafeScaleIn]);
             }
         }
-        scene.reconcile(edits);
-        scene
+        fixture.reconcile(edits);
+        fixture
     }
 
     fn pod(&mut self, ordinal: usize) -> &mut PodView {
-        Arc::make_mut(&mut self.racks.values_mut().next().unwrap().pods[ordinal])
+        Arc::make_mut(&mut self.racks.values_mut().next().unwrap().children.pods[ordinal])
     }
 
     fn report(&mut self, ordinal: usize) -> &mut Report {
@@ -56,10 +55,10 @@ impl Scene {
     }
 
     fn reconcile(&mut self, edits: &Edits) -> (ScaleIn, Observed) {
-        let (cluster, parts) = (cluster(edits), parts(edits, Some(&self.bundle), self.racks.clone()));
-        let observed = observe(&parts, Timestamp::UNIX_EPOCH);
-        let plan = scale_in::plan(Some(&cluster), Some(&self.bundle), &parts, &observed);
-        let identity = render::identity(&object(edits), self.racks.keys().copied());
+        let (cluster, sets) = (cluster(edits), sets(edits, Some(&self.bundle), self.racks.clone()));
+        let observed = observe(&sets, Timestamp::UNIX_EPOCH);
+        let plan = scale_in::plan(Some(&cluster), Some(&self.bundle), &sets, &observed);
+        let identity = identity(&object(edits), self.racks.keys().copied());
         let previous = Some(&self.bundle).filter(|bundle| !bundle.members.is_empty());
         let accepted = Some((&cluster, Default::default()));
         self.bundle = assemble(&identity, previous, accepted, &self.racks, &observed, &plan.leaving);
@@ -86,7 +85,7 @@ fn a_node_leaves_only_if_the_rest_have_room() {
         ("full already", 3, 100, 2, "c-0-0 already refuses writes to namespace test"),
         ("the last node has every record already", 2, 100, 1, ""),
     ] {
-        let (plan, _) = Scene::new(&[community(), size(from)], used).reconcile(&[community(), size(to)]);
+        let (plan, _) = Fixture::new(&[community(), size(from)], used).reconcile(&[community(), size(to)]);
         let got = plan.refusal.map(|refusal| refusal.message).unwrap_or_default();
         assert!(got.contains(want) && got.is_empty() == want.is_empty(), "{case}: {got}");
         assert_eq!((plan.replicas, plan.leaving.len()), (vec![if want.is_empty() { to } else { from }], 0), "{case}");
@@ -95,44 +94,44 @@ fn a_node_leaves_only_if_the_rest_have_room() {
 
 #[test]
 fn a_rack_needs_room_for_a_whole_copy() {
-    let refusal = Scene::new(&[two_racks(), size(4)], 50).refusal(&[two_racks(), size(3)]);
+    let refusal = Fixture::new(&[two_racks(), size(4)], 50).refusal(&[two_racks(), size(3)]);
     assert!(refusal.contains("c-2-0 would need about 105 MiB"), "{refusal}");
 }
 
 #[test]
 fn an_edit_that_also_makes_room_is_rolled_out_first() {
     let larger = ("aerospikeConfig/namespaces/0/storage-engine/stop-writes-used-pct", json!(90));
-    assert_eq!(Scene::new(&[], 100).refusal(&[larger, size(2)]), "");
+    assert_eq!(Fixture::new(&[], 100).refusal(&[larger, size(2)]), "");
 }
 
 #[test]
 fn stopped_writes_are_named() {
-    let said = |used| writes_stopped(&Scene::new(&[], used).reconcile(&[]).1).map(|refusal| refusal.message);
+    let said = |used| writes_stopped(&Fixture::new(&[], used).reconcile(&[]).1).map(|refusal| refusal.message);
     assert!(said(100).unwrap().starts_with("namespace test refuses writes on c-0-0, c-0-1, c-0-2;"));
     assert_eq!(said(99), None);
 }
 
 #[test]
 fn a_scale_in_waits_for_agents_that_can_vouch_for_it() {
-    let mut scene = Scene::new(&[], 1);
-    scene.report(1).capabilities.clear();
-    assert!(scene.refusal(&[size(2)]).contains("the agent of c-0-1 is too old"));
+    let mut fixture = Fixture::new(&[], 1);
+    fixture.report(1).capabilities.clear();
+    assert!(fixture.refusal(&[size(2)]).contains("the agent of c-0-1 is too old"));
 }
 
 #[test]
 fn an_enterprise_node_is_removed_only_once_it_is_drained() {
-    let mut scene = Scene::new(&[size(4)], 1);
+    let mut fixture = Fixture::new(&[size(4)], 1);
     let draining = |replicas| ScaleIn { replicas: vec![replicas], leaving: ["c-0-3".into()].into(), refusal: None };
-    assert_eq!(scene.reconcile(&[size(2)]).0, draining(4));
-    scene.report(0).node.as_mut().unwrap().stable = false;
-    assert_eq!(scene.reconcile(&[size(2)]).0, draining(4), "while it migrates");
-    scene.report(0).node.as_mut().unwrap().stable = true;
-    assert_eq!(scene.reconcile(&[size(2)]).0, draining(4), "until it says so itself");
-    scene.report(3).node.as_mut().unwrap().drained = true;
-    assert_eq!(scene.reconcile(&[size(2)]).0, draining(2));
+    assert_eq!(fixture.reconcile(&[size(2)]).0, draining(4));
+    fixture.report(0).node.as_mut().unwrap().stable = false;
+    assert_eq!(fixture.reconcile(&[size(2)]).0, draining(4), "while it migrates");
+    fixture.report(0).node.as_mut().unwrap().stable = true;
+    assert_eq!(fixture.reconcile(&[size(2)]).0, draining(4), "until it says so itself");
+    fixture.report(3).node.as_mut().unwrap().drained = true;
+    assert_eq!(fixture.reconcile(&[size(2)]).0, draining(2));
 
-    scene.reconcile(&[size(4)]);
-    assert!(scene.bundle.members.iter().all(|member| !member.leaving), "a revert ends the drain");
+    fixture.reconcile(&[size(4)]);
+    assert!(fixture.bundle.members.iter().all(|member| !member.leaving), "a revert ends the drain");
 }
 
 #[test]
@@ -140,7 +139,7 @@ fn a_scale_in_leaves_a_roster_enough_nodes() {
     let strong = ("aerospikeConfig/namespaces/0/strong-consistency", json!(true));
     let blocked = [strong.clone(), ("rosterNodeBlockList", json!(["0a0"]))];
     // The edit that would unblock the first node has yet to reach the agents.
-    let refusal = Scene::new(&blocked, 1).refusal(&[strong, size(2)]);
+    let refusal = Fixture::new(&blocked, 1).refusal(&[strong, size(2)]);
     assert!(refusal.contains("namespace test needs 2 nodes, and 1 would hold it"), "{refusal}");
 }
 
@@ -148,24 +147,24 @@ fn a_scale_in_leaves_a_roster_enough_nodes() {
 fn nodes_that_cannot_be_scheduled_leave_the_rest_ready_and_give_way_to_the_cure() {
     let inside = ("aerospikeNetworkPolicy", json!({"access": "pod", "alternateAccess": "pod"}));
     let five = [inside.clone(), size(5)];
-    let mut scene = Scene::new(std::slice::from_ref(&inside), 1);
-    let mut grown = Scene::new(&five, 1).racks.remove(&0).unwrap();
-    grown.pods[..3].clone_from_slice(&scene.racks[&0].pods);
-    scene.racks.insert(0, grown);
+    let mut fixture = Fixture::new(std::slice::from_ref(&inside), 1);
+    let mut grown = Fixture::new(&five, 1).racks.remove(&0).unwrap();
+    grown.children.pods[..3].clone_from_slice(&fixture.racks[&0].children.pods);
+    fixture.racks.insert(0, grown);
     for ordinal in 3..5 {
-        let pod = scene.pod(ordinal);
+        let pod = fixture.pod(ordinal);
         (pod.running, pod.started, pod.ready, pod.agent_ready, pod.report) = (false, false, false, false, None);
     }
-    let healthy: Vec<_> = scene.reconcile(&five).1.members.iter().map(|member| member.is_healthy()).collect();
-    assert_eq!((healthy, scene.bundle.members.len()), (vec![true, true, true, false, false], 3));
+    let healthy: Vec<_> = fixture.reconcile(&five).1.members.iter().map(|member| member.is_healthy()).collect();
+    assert_eq!((healthy, fixture.bundle.members.len()), (vec![true, true, true, false, false], 3));
 
     // The running pods keep others off their nodes, so one of them must be replaced first.
     let cure = [inside, size(5), ("podSpec/multiPodPerHost", json!(true))];
-    render::shape::check_change(&cluster(&cure), Some(&scene.bundle), &scene.racks).unwrap();
-    assert_eq!(scene.reconcile(&cure).0.replicas, [3]);
+    render::changes::check_change(&cluster(&cure), Some(&fixture.bundle), &fixture.racks).unwrap();
+    assert_eq!(fixture.reconcile(&cure).0.replicas, [3]);
 
     // One that has joined stays on the list while it waits for a node.
-    (scene.pod(0).started, scene.pod(3).started) = (false, true);
-    scene.reconcile(&five);
-    assert_eq!(scene.bundle.members.len(), 4);
+    (fixture.pod(0).started, fixture.pod(3).started) = (false, true);
+    fixture.reconcile(&five);
+    assert_eq!(fixture.bundle.members.len(), 4);
 }

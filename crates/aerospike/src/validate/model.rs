@@ -1,17 +1,17 @@
 //! A manifest that has passed validation.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, InitMethod};
-use holdfast_runtime::findings::Finding;
 use k8s_openapi::api::core::v1::{self as core, Container, PersistentVolumeClaimSpec, PodSpec, VolumeMount};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::{Clients, Image};
-use crate::api::spec::{AddressKind, ClusterSpec, Metadata, NetworkPolicy};
-use crate::conf::Section;
+use super::{Clients, Edition, Image};
+use crate::api::spec::{AddressKind, ClusterSpec, Metadata, NetworkPolicy, SecretCerts};
+use crate::conf::{Lookup, Section};
+use crate::names::number_after;
 
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -24,7 +24,6 @@ pub struct Cluster {
     pub ports: Ports,
     pub pod: PodTemplate,
     pub clients: Clients,
-    pub ignored: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -48,6 +47,49 @@ pub struct Rack {
     pub local_classes: Vec<String>,
     /// The whole file, with the agent's placeholders.
     pub conf: Section,
+    pub shape: Shape,
+}
+
+/// What later edits of a rack are checked against. Its StatefulSet records this in an annotation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Shape {
+    pub edition: Edition,
+    pub multi_pod_per_host: bool,
+    pub security: bool,
+    pub ports: Ports,
+    /// By channel.
+    pub tls_names: BTreeMap<String, String>,
+    pub placement: BTreeMap<String, String>,
+    /// A digest of each claim but for its size.
+    pub claims: BTreeMap<String, String>,
+    /// The volumes whose claims go with their nodes.
+    pub cascade: BTreeSet<String>,
+    pub namespaces: BTreeMap<String, NamespaceShape>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NamespaceShape {
+    pub copies: u32,
+    pub strong: bool,
+    pub stores: BTreeSet<String>,
+}
+
+impl Shape {
+    /// Some namespace has one copy of each record, in memory.
+    pub fn is_fragile(&self) -> bool {
+        self.namespaces.values().any(|namespace| namespace.copies < 2 && namespace.stores.is_empty())
+    }
+
+    /// The ordinal of the claim's pod, if the claim is of this StatefulSet and has `cascadeDelete`.
+    pub fn cascading_claim(&self, set: &str, claim: &str) -> Option<u32> {
+        self.cascade.iter().find_map(|volume| number_after(&format!("{volume}-{set}"), claim))
+    }
+
+    pub fn to_annotation(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -119,7 +161,7 @@ impl Rack {
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = Namespace<'_>> {
-        self.conf.all("namespace").map(Namespace)
+        Namespace::all(&self.conf)
     }
 }
 
@@ -127,6 +169,10 @@ impl Rack {
 pub struct Namespace<'a>(pub &'a Section);
 
 impl<'a> Namespace<'a> {
+    pub fn all(conf: &'a Section) -> impl Iterator<Item = Self> {
+        conf.all("namespace").map(Self)
+    }
+
     pub fn copies(self) -> u32 {
         self.0.get("replication-factor").and_then(|factor| factor.parse().ok()).unwrap_or(2)
     }
@@ -200,21 +246,15 @@ impl Advertised {
         .map(|(prefix, port, kind)| Self { prefix, port, kind })
     }
 
-    /// The name of the placeholder for the address, where only the operator can know it.
-    pub fn address_key(&self) -> Option<String> {
+    /// Absent if the agent knows the address by itself.
+    pub fn address_lookup(&self) -> Option<Lookup> {
+        let label = || format!("configured-{}-address", self.prefix.trim_start_matches("tls-"));
         match self.kind {
-            AddressKind::HostExternal => Some(EXTERNAL_IP.into()),
-            AddressKind::ConfiguredIp => Some(format!("configured-{}-address", self.prefix.trim_start_matches("tls-"))),
+            AddressKind::HostExternal => Some(Lookup::ExternalIp),
+            AddressKind::ConfiguredIp => Some(Lookup::NodeLabel(label())),
             _ => None,
         }
     }
-}
-
-pub const EXTERNAL_IP: &str = "external-ip";
-
-/// The name of the placeholder for the node port of this port.
-pub fn node_port_key(port: &str) -> String {
-    format!("{port}-node-port")
 }
 
 impl Cluster {
@@ -247,14 +287,32 @@ impl Cluster {
         namespaces.find(|it| it.copies().min(self.size) < 2 && it.stores().next().is_none()).map(|it| it.0.name())
     }
 
-    /// Each rack's StatefulSet, and its number of pods.
-    pub fn set_sizes(&self) -> impl Iterator<Item = (String, u32)> {
-        self.racks.iter().map(|rack| (crate::render::set_name(&self.name, rack.id), rack.size))
+    pub fn rack(&self, id: u32) -> Option<&Rack> {
+        self.racks.iter().find(|rack| rack.id == id)
     }
 
-    /// The Secrets that it cannot do without.
-    pub fn secrets(&self) -> Vec<String> {
-        crate::render::bundle::secret_names(self).into_keys().map(String::from).collect()
+    /// Each Secret that must exist, with a field that names it.
+    pub fn secrets(&self) -> BTreeMap<&str, &str> {
+        let mut names = BTreeMap::new();
+        for volume in self.racks.iter().flat_map(|rack| &rack.volumes) {
+            let Source::Pod(source) = &volume.source else { continue };
+            let required = source.secret.as_ref().filter(|secret| secret.optional != Some(true));
+            names.extend(
+                required.and_then(|secret| secret.secret_name.as_deref()).map(|name| (name, volume.field.as_str())),
+            );
+        }
+        let users = self.spec.aerospike_access_control.iter().flat_map(|access| &access.users);
+        names.extend(users.map(|user| (user.secret_name.as_str(), "spec.aerospikeAccessControl.users")));
+        if let Some(source) = self.client_certificates() {
+            let cas = source.ca_certs_source.iter().map(|it| &it.secret_name);
+            names.extend(cas.chain([&source.secret_name]).map(|name| (name.as_str(), "spec.operatorClientCert")));
+        }
+        names.remove("");
+        names
+    }
+
+    pub fn client_certificates(&self) -> Option<&SecretCerts> {
+        self.spec.operator_client_cert.as_ref()?.secret_cert_source.as_ref()
     }
 
     /// What a user should know before applying the manifest.

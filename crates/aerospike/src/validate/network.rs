@@ -7,9 +7,9 @@ use holdfast_protocol::layout::STATUS_PORT;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_label;
 
-use super::{Advertised, Ports, node_port_key};
+use super::{Advertised, Ports};
 use crate::api::spec::{AddressKind, ClusterSpec};
-use crate::conf::Section;
+use crate::conf::{Lookup, Section};
 
 const POLICY: &str = "spec.aerospikeNetworkPolicy";
 
@@ -128,13 +128,14 @@ pub fn complete(conf: &mut Section, name: &str, spec: &ClusterSpec, findings: &m
     for advertised in Advertised::all(&spec.aerospike_network_policy) {
         let Advertised { prefix, port, kind } = advertised;
         let listening = service.get(&port.replace("service", "port")).map(String::from);
-        let address = match (advertised.address_key(), kind) {
-            (Some(key), _) => braced(&key),
+        let address = match (advertised.address_lookup(), kind) {
+            (Some(lookup), _) => lookup.placeholder(),
             (None, AddressKind::Pod) => placeholder::POD_IP.into(),
             (None, _) => placeholder::HOST_IP.into(),
         };
         let mapped = kind != AddressKind::Pod && spec.pod_spec.multi_pod_per_host;
-        let number = listening.clone().map(|number| if mapped { braced(&node_port_key(port)) } else { number });
+        let number =
+            listening.clone().map(|number| if mapped { Lookup::NodePort(port.into()).placeholder() } else { number });
         let address = listening.as_ref().map(|_| address.as_str());
         own(service, &format!("{prefix}-address"), address, &format!("<{prefix}-address>"), findings);
         own(service, &format!("{prefix}-port"), number.as_deref(), &listening.unwrap_or_default(), findings);
@@ -142,10 +143,6 @@ pub fn complete(conf: &mut Section, name: &str, spec: &ClusterSpec, findings: &m
     if service.get("tls-port").is_some() {
         admit_agents(service, spec, findings);
     }
-}
-
-fn braced(key: &str) -> String {
-    format!("{{{{{key}}}}}")
 }
 
 fn own(section: &mut Section, key: &str, value: Option<&str>, tolerated: &str, findings: &mut Findings) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_members::pod::check::check_resources;
+use holdfast_reconciler::pod::check::check_resources;
 use holdfast_runtime::crd::Embedded;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_label;

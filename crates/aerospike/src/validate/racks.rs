@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_runtime::findings::Findings;
+use holdfast_runtime::syntax::MAX_STATEFUL_SET_CHARS;
 
-use super::{Image, MAX_SIZE, MAX_STATEFUL_SET_CHARS, PodTemplate, Rack, batch, namespaces, network, pod, storage};
+use super::{Image, PodTemplate, Rack, Shape, batch, namespaces, network, pod, storage};
+use crate::api::MAX_SIZE;
 use crate::api::spec::{ClusterSpec, RackSpec, StorageSpec};
 use crate::conf::{self, NEEDS_ENTERPRISE, Section};
 
@@ -83,6 +85,7 @@ pub fn racks(
             volumes: storage::volumes(&at, storage, &pod.spec, findings)?,
             local_classes: storage.local_storage_classes.clone(),
             conf,
+            shape: Shape::default(),
         };
         namespaces::check(&rack, spec, size, findings);
         racks.push(rack);

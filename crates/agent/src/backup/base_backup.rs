@@ -9,7 +9,7 @@ use holdfast_archive::{
     BaseBackupWriter, Catalog, Extent, History, MANIFEST, Manifest, SECRETS, STARTED, in_base_backup, is_on, newest,
 };
 use holdfast_protocol::Outcome;
-use holdfast_protocol::backup::{Backups, CopyState};
+use holdfast_protocol::backup::{Backups, BaseBackupState};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -31,7 +31,7 @@ pub async fn run<S: Source>(shared: &Shared, mut source: S) {
         shared.wanted.clone(),
         |wanted| wanted.copy.clone(),
         async |id| {
-            let running = id.clone().map(|id| CopyState {
+            let running = id.clone().map(|id| BaseBackupState {
                 id,
                 outcome: Outcome::Running,
                 message: String::new(),
@@ -77,7 +77,7 @@ pub async fn run<S: Source>(shared: &Shared, mut source: S) {
     .await;
 }
 
-fn update(shared: &Shared, change: impl FnOnce(&mut CopyState)) {
+fn update(shared: &Shared, change: impl FnOnce(&mut BaseBackupState)) {
     shared.status.send_modify(|status| _ = status.copy.as_mut().map(change));
 }
 

@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use holdfast_archive::{Bucket, History, Key};
 use holdfast_protocol::backup::Backups;
-use holdfast_protocol::layout::{COPY_FILE, POD_INFO_DIR};
+use holdfast_protocol::layout::{BASE_BACKUP_FILE, POD_INFO_DIR};
 use holdfast_protocol::{Bundled, LiveStatus};
 use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -43,7 +43,7 @@ impl DesiredBackups {
         backups: fn(&B) -> &Option<Backups>,
     ) -> watch::Receiver<Self> {
         let read = move |mounts: &mut Mounts<B>| {
-            let order = std::fs::read_to_string(Path::new(POD_INFO_DIR).join(COPY_FILE)).unwrap_or_default();
+            let order = std::fs::read_to_string(Path::new(POD_INFO_DIR).join(BASE_BACKUP_FILE)).unwrap_or_default();
             let backups = backups(&mounts.borrow_and_update().bundle).clone();
             Self { backups, copy: Some(order.trim().to_owned()).filter(|id| !id.is_empty()) }
         };

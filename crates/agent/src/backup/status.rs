@@ -1,7 +1,7 @@
 //! The state of the backups, for the report and the metrics. No I/O.
 
 use holdfast_archive::{History, Origin, RecoveryWindow};
-use holdfast_protocol::backup::{Archive, CopyState, MAX_LAG_SECONDS, reason};
+use holdfast_protocol::backup::{Archive, BaseBackupState, MAX_LAG_SECONDS, reason};
 use holdfast_protocol::{LiveStatus, Problem};
 use jiff::{SignedDuration, Timestamp};
 
@@ -15,7 +15,7 @@ pub struct BackupStatus {
     /// Present on the primary.
     pub archiving: Option<Archiving>,
     pub gaps: u64,
-    pub copy: Option<CopyState>,
+    pub copy: Option<BaseBackupState>,
 }
 
 #[derive(Clone, Default)]
@@ -124,7 +124,7 @@ impl Archiving {
         let inventory = self.inventory.as_ref()?;
         if let Some(damage) = &inventory.damage {
             Some(Problem::new(
-                reason::COPY_DAMAGED,
+                reason::BASE_BACKUP_DAMAGED,
                 format!("{damage}; put it back, or delete the base backup or history that it belongs to"),
             ))
         } else if inventory.oldest_copy.is_some() && inventory.window.is_none_or(|window| !window.is_open) {

@@ -67,7 +67,7 @@ async fn a_gap_is_reported_until_a_copy_follows_it_and_an_interrupted_copy_is_a_
         prepare(wanted.subscribe(), server.clone(), server.clone(), Box::new(move |_, _| Ok(bucket.clone())));
     let copy = async |id: &str| {
         wanted.send_modify(|wanted| wanted.copy = Some(id.into()));
-        let has_ended = |it: &holdfast_protocol::backup::CopyState| it.id == id && it.outcome != Outcome::Running;
+        let has_ended = |it: &holdfast_protocol::backup::BaseBackupState| it.id == id && it.outcome != Outcome::Running;
         until(&handle, |report| report.copy.as_deref().is_some_and(has_ended)).await.copy.unwrap()
     };
     let archive = async |holds: fn(&holdfast_protocol::backup::Archive) -> bool| {

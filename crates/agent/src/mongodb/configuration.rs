@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdfast_plan::replica_set::{self, Listed, Seat};
+use holdfast_plan::replica_set::{self, Listed, MemberConfig};
 use holdfast_protocol::mongodb::Bundle;
 use mongodb::bson::{Bson, Document, doc};
 
@@ -18,7 +18,7 @@ const DEADLINE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default)]
 pub struct Configuration {
-    pub seats: Vec<Seat>,
+    pub seats: Vec<MemberConfig>,
     /// Whatever is not about members stays as it is.
     document: Document,
 }
@@ -47,12 +47,12 @@ impl Configuration {
         self.stamp().1 == -1
     }
 
-    pub fn seat(&self, host: &str) -> Option<&Seat> {
+    pub fn seat(&self, host: &str) -> Option<&MemberConfig> {
         self.seats.iter().find(|seat| seat.host == host)
     }
 
     /// Fails if the configuration has changed since it was read.
-    pub async fn replace(&self, session: &Session, seats: &[Seat]) -> Result<(), Failure> {
+    pub async fn replace(&self, session: &Session, seats: &[MemberConfig]) -> Result<(), Failure> {
         let command = doc! { "replSetReconfig": self.with(seats), "maxTimeMS": TO_COMMIT.as_millis() as i64 };
         let mut outcome = session.run("admin", command.clone(), DEADLINE).await;
         if alters_default_write_concern(&outcome) {
@@ -68,7 +68,7 @@ impl Configuration {
         }
     }
 
-    pub async fn force(&self, session: &Session, seats: &[Seat]) -> Result<(), Failure> {
+    pub async fn force(&self, session: &Session, seats: &[MemberConfig]) -> Result<(), Failure> {
         let command = doc! { "replSetReconfig": self.with(seats), "force": true };
         let mut outcome = session.run("admin", command.clone(), DEADLINE).await;
         // The loss of an arbiter does that. Only a primary could set a default, so the check is lifted instead.
@@ -81,7 +81,7 @@ impl Configuration {
         outcome.map(drop)
     }
 
-    fn with(&self, seats: &[Seat]) -> Document {
+    fn with(&self, seats: &[MemberConfig]) -> Document {
         let mut document = self.document.clone();
         document.remove("term");
         document.insert("version", self.version() + 1);
@@ -101,7 +101,7 @@ fn alters_default_write_concern(outcome: &Result<Document, Failure>) -> bool {
 
 /// The server refuses unless every member answers, and none has a configuration or data.
 pub async fn initiate(session: &Session, bundle: &Bundle) -> Result<(), Failure> {
-    let members = entries(&replica_set::founding(&listed(bundle)));
+    let members = entries(&replica_set::initial_members(&listed(bundle)));
     session
         .run("admin", doc! { "replSetInitiate": { "_id": &bundle.set, "members": members } }, DEADLINE)
         .await
@@ -111,7 +111,7 @@ pub async fn initiate(session: &Session, bundle: &Bundle) -> Result<(), Failure>
 pub fn listed(bundle: &Bundle) -> Vec<Listed> {
     let members = bundle.members.iter().cloned().map(|member| Listed {
         wanted: member.wanted,
-        seat: Seat {
+        seat: MemberConfig {
             id: member.number,
             host: member.host,
             arbiter: member.arbiter,
@@ -125,13 +125,13 @@ pub fn listed(bundle: &Bundle) -> Vec<Listed> {
     members.collect()
 }
 
-fn seat(entry: &Document) -> Seat {
+fn seat(entry: &Document) -> MemberConfig {
     let map = |key| -> BTreeMap<String, String> {
         let pairs = entry.get_document(key).ok().into_iter().flatten();
         pairs.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect()
     };
     let mut tags = map("tags");
-    Seat {
+    MemberConfig {
         id: integer(entry, "_id").unwrap_or(0) as u32,
         host: text(entry, "host").into(),
         arbiter: entry.get_bool("arbiterOnly").unwrap_or(false),
@@ -143,11 +143,11 @@ fn seat(entry: &Document) -> Seat {
     }
 }
 
-fn entries(seats: &[Seat]) -> Vec<Document> {
+fn entries(seats: &[MemberConfig]) -> Vec<Document> {
     let map = |pairs: &BTreeMap<String, String>| -> Document {
         pairs.iter().map(|(name, value)| (name.clone(), Bson::from(value))).collect()
     };
-    let entry = |seat: &Seat| {
+    let entry = |seat: &MemberConfig| {
         let mut tags = map(&seat.tags);
         if seat.bypassed {
             tags.insert(BYPASSED_TAG, "true");

@@ -89,7 +89,7 @@ impl HealthTracker {
 
 #[cfg(test)]
 mod tests {
-    use holdfast_plan::replica_set::Seat;
+    use holdfast_plan::replica_set::MemberConfig;
 
     use super::super::view::Position;
     use super::*;
@@ -102,8 +102,9 @@ mod tests {
         };
         let peers = vec![peer("me", State::Secondary, term, seconds), peer("other", other, 2, 100)];
         let mut view = View { state: State::Secondary, peers, ..View::default() };
-        view.configuration.seats =
-            ["me", "other"].map(|host| Seat { host: host.into(), votes: true, ..Seat::default() }).into();
+        view.configuration.seats = ["me", "other"]
+            .map(|host| MemberConfig { host: host.into(), votes: true, ..MemberConfig::default() })
+            .into();
         view
     }
 

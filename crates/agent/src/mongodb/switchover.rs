@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use holdfast_plan::replica_set::{Seat, Set};
+use holdfast_plan::replica_set::{MemberConfig, Set};
 use mongodb::bson::doc;
 use tokio::time::{sleep, timeout};
 
@@ -29,7 +29,12 @@ const POLL: Duration = Duration::from_millis(100);
 ///
 /// A server that steps down stops writes, waits until a majority and one electable member hold them all, and has that
 /// member stand at once. It cannot be told which, so no other is left electable. The next primary undoes that.
-pub async fn switch_over(session: &Session, configuration: &Configuration, set: &Set, to: &Seat) -> Result<String> {
+pub async fn switch_over(
+    session: &Session,
+    configuration: &Configuration,
+    set: &Set,
+    to: &MemberConfig,
+) -> Result<String> {
     tracing::info!(health = ?set.health, version = configuration.version(), "switching over to {}", to.host);
     let seats = set.favouring(to);
     let stepped_down = async {
@@ -60,7 +65,7 @@ pub async fn leave(session: &Session) {
         let mut has_led = false;
         loop {
             let view = View::read(session, None).await?;
-            let could_follow = |seat: &Seat| {
+            let could_follow = |seat: &MemberConfig| {
                 seat.is_electable() && view.peer(&seat.host).is_some_and(|peer| peer.state == State::Secondary)
             };
             if view.state != State::Primary || !view.configuration.seats.iter().any(could_follow) {

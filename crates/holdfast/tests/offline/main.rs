@@ -1,4 +1,4 @@
-//! The binary's verbs that need no cluster, and the files that are generated from it.
+//! The binary's commands that need no cluster, and the files that are generated from it.
 
 mod backups;
 mod check;

@@ -2,7 +2,7 @@
 
 mod spec;
 
-use holdfast_members::status::Summary;
+use holdfast_reconciler::status::Summary;
 use holdfast_runtime::crd::{Definition, object_schema, schema_of};
 use holdfast_runtime::object::{Kind, Object};
 use kube::core::ApiResource;
@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::spec::*;
+use crate::model::ResourceKind;
+use crate::replica_set::Phase;
 
 /// The API's name in `run --apis`, and in the engine label of its objects.
-pub const API: &str = "mongodb";
+pub const API: &str = ResourceKind::Community.engine();
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Community;
@@ -27,14 +29,6 @@ impl Kind for Community {
 }
 
 pub type MongoDbCommunity = Object<Community>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Phase {
-    #[default]
-    Pending,
-    Running,
-    Failed,
-}
 
 /// What the operator last saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

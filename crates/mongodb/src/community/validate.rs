@@ -7,13 +7,13 @@ mod security;
 mod tests;
 mod users;
 
-use holdfast_members::check_annotations;
 use holdfast_protocol::mongodb::{Config, LOG_DIR};
+use holdfast_reconciler::check_annotations;
 use holdfast_runtime::findings::Findings;
 use serde_json::Value;
 
 use super::api::{CommunitySpec, MongoDbCommunity};
-use crate::model::{Flavour, MAX_MEMBERS, MAX_VOTERS, Placement, ReplicaSet, Workload};
+use crate::model::{MAX_MEMBERS, MAX_VOTERS, Placement, ReplicaSet, ResourceKind, Workload};
 use crate::validate::workload::{self, Layer, Shape};
 use crate::validate::{self, DEFAULT_CLUSTER_DOMAIN, NO_MONGODB_AGENT, claims, config, members, non_empty};
 
@@ -25,7 +25,7 @@ pub fn validate(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<
 }
 
 fn read(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaSet> {
-    let flavour = Flavour::Community;
+    let kind = ResourceKind::Community;
     let name = resource.metadata.name.clone().unwrap_or_default();
     let raw = resource.spec.to_value();
     if raw.is_null() {
@@ -42,7 +42,7 @@ fn read(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaS
     validate::domain("spec.clusterDomain", &cluster_domain, findings);
 
     let mut tls = security::tls(&spec.security.tls, findings);
-    let mut config = config::read(flavour, spec.additional_mongod_config.as_ref(), tls.as_mut(), findings);
+    let mut config = config::read(kind, spec.additional_mongod_config.as_ref(), tls.as_mut(), findings);
     config.mechanisms = security::mechanisms(&spec.security, findings);
     let prometheus = validate::prometheus("spec", spec.prometheus.as_ref(), &mut config, findings);
     let roles = roles::read(&spec.security.roles, findings);
@@ -61,9 +61,9 @@ fn read(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaS
     };
     let disabled = members::disabled("spec", spec.automation_config.as_ref(), is_member, findings);
     let version = version?;
-    config::check_edition(flavour, &config, &version, &placements, findings);
+    config::check_edition(kind, &config, &version, &placements, findings);
     let set = ReplicaSet {
-        flavour,
+        kind,
         name,
         version,
         feature_version,

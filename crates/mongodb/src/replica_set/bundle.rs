@@ -1,158 +1,106 @@
-//! From the manifest, its Secrets and the members' reports to the next bundle. Nothing here does I/O.
+//! From the manifest, its Secrets and the members' reports to the next bundle.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use holdfast_members::{Desired, Member, Observed, Part};
-use holdfast_protocol::mongodb::{Bundle, Config, Metrics, Name, User};
-use holdfast_protocol::{Bundled, Sensitive, TlsFiles, VERSION};
-use serde::{Deserialize, Serialize};
+use holdfast_protocol::mongodb::{Bundle, Metrics, Name, User};
+use holdfast_protocol::{Sensitive, TlsFiles, VERSION};
+use holdfast_reconciler::{Member, MemberSet, Observed, SetSpec};
 
-use super::place::Place;
-use super::{features, keys, roster, tls};
-use crate::indexes::Indexes;
+use super::set::SetState;
+use super::{feature_version, keyfile, members, tls};
 use crate::model::ReplicaSet;
 
-/// The agents' bundle, with what the operator must remember beside it. Each note is written before what it announces.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Stored {
-    #[serde(flatten)]
-    pub bundle: Bundle,
-    /// The uid of the resource that last wrote this.
-    pub life: String,
-    pub spans_clusters: bool,
-    /// A copy of the clusters' indexes, in case their ConfigMap is lost.
-    pub indexes: BTreeMap<String, u16>,
-    /// The member clusters that may hold objects of ours.
-    pub occupied: BTreeSet<String>,
-    /// The connection Secrets that may exist, by namespace and name.
-    pub exported: BTreeSet<(String, String)>,
-}
-
-impl Bundled for Stored {
-    type Config = Config;
-
-    fn version(&self) -> u32 {
-        self.bundle.version
-    }
-
-    fn digest_mut(&mut self) -> &mut String {
-        &mut self.bundle.digest
-    }
-
-    fn config(&self, revision: &str) -> Option<&Config> {
-        self.bundle.config(revision)
-    }
-}
-
-impl Stored {
-    pub fn indexes(&self) -> Indexes {
-        Indexes(self.indexes.clone())
-    }
-
-    /// Numbers a bundle that differs from `previous`. The clock keeps the numbers rising if that was lost.
-    pub fn number(&mut self, previous: &Self, now: jiff::Timestamp) {
-        if self != previous {
-            self.bundle.serial = (previous.bundle.serial + 1).max(now.as_second());
-        }
-    }
-
-    /// Whether the set has existed. A resource that is applied anew, with no data left anywhere, starts afresh.
-    pub fn is_founded(&self, life: &str, places: &[Place]) -> bool {
-        let children = || places.iter().map(|place| &place.children);
-        let has_data = children().flat_map(|it| &it.claims).any(|claim| features::format_of(claim).is_some());
-        has_data || self.bundle.founded && self.life == life
-    }
-}
-
-/// What was read from Secrets. A part that is missing or refused keeps its earlier value.
+/// What was read from Secrets. A value that is missing or refused stays as it was.
 #[derive(Default)]
-pub struct Gathered {
+pub struct SecretValues {
     pub key: Option<Sensitive>,
     pub tls: Option<TlsFiles>,
     pub users: Vec<User>,
     pub metrics: Option<Metrics>,
 }
 
-pub struct Assembly<'a> {
+pub struct BundleBuilder<'a> {
     pub previous: &'a Bundle,
     /// Absent if the manifest is invalid.
-    pub wanted: Option<&'a ReplicaSet>,
-    pub gathered: Gathered,
-    pub all: &'a [Place],
-    pub places: &'a [&'a Place],
-    /// They have no targets if the manifest is refused.
-    pub parts: &'a [Part],
+    pub model: Option<&'a ReplicaSet>,
+    pub values: SecretValues,
+    pub sets: &'a [SetState],
+    pub active: &'a [&'a SetState],
+    /// One for each active set. They have no targets if the manifest is refused.
+    pub member_sets: &'a [MemberSet],
     pub observed: &'a Observed,
-    pub founded: bool,
+    pub bootstrapped: bool,
 }
 
-impl Assembly<'_> {
+impl BundleBuilder<'_> {
     /// Its digest is the previous one.
-    pub fn finish(self) -> Bundle {
+    pub fn build(self) -> Bundle {
         let Self { previous, observed, .. } = self;
-        let mut bundle = Bundle { version: VERSION, founded: self.founded, ..previous.clone() };
-        let Some(wanted) = self.wanted else { return bundle };
+        let mut bundle = Bundle { version: VERSION, founded: self.bootstrapped, ..previous.clone() };
+        let Some(model) = self.model else { return bundle };
         let has_bundle = |member: &Member| member.report().is_some_and(|report| report.bundle == previous.digest);
         let applied = observed.members.iter().all(has_bundle);
 
-        let Desired { target, marks, .. } = &self.parts[0].desired;
+        let SetSpec { target, annotations, .. } = &self.member_sets[0].spec;
         if let Some(target) = target {
-            bundle.set.clone_from(&wanted.name);
-            bundle.members = roster::roster(wanted, self.places, observed, previous, self.founded);
-            // A silent cluster's pods may name any of them.
+            bundle.set.clone_from(&model.name);
+            bundle.members = members::members(model, self.active, observed, previous, self.bootstrapped);
+            // An unreachable cluster's pods may name any of them.
             if observed.members.iter().all(|member| !member.unseen) {
                 bundle.configs.retain(|revision, _| observed.configs_in_use.contains(revision));
             }
-            bundle.configs.insert(target.revision.config.clone(), wanted.config.clone());
-            bundle.feature_version = self.feature_version(wanted);
-            let goal = wanted.tls.as_ref().map(tls::goal).unwrap_or_default();
+            bundle.configs.insert(target.revision.config.clone(), model.config.clone());
+            bundle.feature_version = self.feature_version(model);
+            let goal = model.tls.as_ref().map(tls::goal).unwrap_or_default();
             let plain = bundle.configs.values().any(|config| !config.tls);
-            bundle.tls_mode =
-                tls::next_mode(previous.tls.as_ref().map(|_| previous.tls_mode), goal, plain, applied && !marks.paused);
+            bundle.tls_mode = tls::next_mode(
+                previous.tls.as_ref().map(|_| previous.tls_mode),
+                goal,
+                plain,
+                applied && !annotations.paused,
+            );
         }
         let uses_tls = bundle.configs.values().any(|config| config.tls);
-        bundle.tls = self.gathered.tls.or(bundle.tls).filter(|_| uses_tls);
-        if let Some(key) = &self.gathered.key {
+        bundle.tls = self.values.tls.or(bundle.tls).filter(|_| uses_tls);
+        if let Some(key) = &self.values.key {
             let restarted =
                 observed.members.iter().filter_map(Member::report).all(|report| report.pending_restart.is_empty());
-            bundle.keys = keys::next(&previous.keys, key, applied && restarted);
+            bundle.keys = keyfile::next(&previous.keys, key, applied && restarted);
         }
-        bundle.metrics = self.gathered.metrics.or(bundle.metrics).filter(|_| wanted.prometheus.is_some());
+        bundle.metrics = self.values.metrics.or(bundle.metrics).filter(|_| model.prometheus.is_some());
 
-        // A refused manifest changes nobody's rights. Only the passwords follow their Secrets.
+        // A refused manifest changes nobody's roles. Only the passwords follow their Secrets.
         if target.is_none() {
             for user in &mut bundle.users {
-                let read = self.gathered.users.iter().find(|read| read.name == user.name);
+                let read = self.values.users.iter().find(|read| read.name == user.name);
                 read.into_iter().for_each(|read| user.credentials.clone_from(&read.credentials));
             }
             return bundle;
         }
-        (bundle.users, bundle.roles) = (self.gathered.users, wanted.roles.clone());
-        bundle.exclusive_users = wanted.exclusive_users && bundle.users.len() == wanted.users.len();
+        (bundle.users, bundle.roles) = (self.values.users, model.roles.clone());
+        bundle.exclusive_users = model.exclusive_users && bundle.users.len() == model.users.len();
         let done = observed
             .primary()
             .and_then(Member::report)
             .is_some_and(|it| it.bundle == previous.digest && it.problem.is_none());
         let users = previous.users.iter().map(|user| &user.name);
-        bundle.dropped_users =
-            dropped(users, &previous.dropped_users, done, wanted.users.iter().map(|user| &user.name));
+        bundle.dropped_users = dropped(users, &previous.dropped_users, done, model.users.iter().map(|user| &user.name));
         let roles = previous.roles.iter().map(|role| &role.name);
-        bundle.dropped_roles =
-            dropped(roles, &previous.dropped_roles, done, wanted.roles.iter().map(|role| &role.name));
+        bundle.dropped_roles = dropped(roles, &previous.dropped_roles, done, model.roles.iter().map(|role| &role.name));
         bundle
     }
 
-    /// It moves only once every member runs the manifest's server, because that ends the way back.
-    fn feature_version(&self, wanted: &ReplicaSet) -> Option<String> {
-        let goal = features::goal(wanted, &features::held(self.all))?.to_string();
-        let is_current = |part: &Part| {
-            let target = part.desired.target.as_ref().map(|target| &target.revision);
-            let mut members = self.observed.of(part.desired.group);
-            !part.desired.marks.paused
+    /// It moves only once every member runs the manifest's server, because that rules out a downgrade.
+    fn feature_version(&self, model: &ReplicaSet) -> Option<String> {
+        let goal = feature_version::goal(model, &feature_version::held(self.sets))?.to_string();
+        let is_current = |set: &MemberSet| {
+            let target = set.spec.target.as_ref().map(|target| &target.revision);
+            let mut members = self.observed.of(set.spec.group);
+            !set.spec.annotations.paused
                 && members.all(|member| member.is_healthy() && member.pod.as_ref().map(|pod| &pod.revision) == target)
         };
-        (self.previous.feature_version.as_ref() == Some(&goal) || self.parts.iter().all(is_current)).then_some(goal)
+        (self.previous.feature_version.as_ref() == Some(&goal) || self.member_sets.iter().all(is_current))
+            .then_some(goal)
     }
 }
 

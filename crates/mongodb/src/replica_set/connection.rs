@@ -1,23 +1,27 @@
 //! Users' connection-string Secrets, in the database's namespace or in one that accepts them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Duration;
 
-use holdfast_members::secrets::value_of;
-use holdfast_members::{Identity, Refusal};
 use holdfast_protocol::Sensitive;
-use holdfast_runtime::{Deadline, Key, Result, SecretReader, delete_exactly, posting};
+use holdfast_protocol::mongodb::Bundle;
+use holdfast_reconciler::secrets::value_of;
+use holdfast_reconciler::{Attempt, Desired, Identity, Inputs, Issue, ObjectRef, Reason, Record, catch};
+use holdfast_runtime::Key;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::{Api, Client, ResourceExt};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::{Connection, User};
+use super::stored::StoredBundle;
+use super::{tls, users};
+use crate::footprint::{CONNECTION_OF, Exports, REMOVAL_POLL, is_export_of, read_if_allowed, remove_export};
+use crate::model::{Connection, ReplicaSet, User};
 
+/// Other namespaces are not watched.
+const POLL: Duration = Duration::from_secs(30);
 /// On a Namespace: the namespaces whose databases may put Secrets in it, with commas between them.
 const ACCEPTS: &str = "holdfast.dev/accept-secrets-from";
-/// On a connection Secret: its database. Labels would not tell two namespaces' databases apart.
-const SOURCE: &str = "holdfast.dev/connection-of";
 /// On a connection Secret: the annotations that came from the manifest, and go when it drops them.
 const COPIED: &str = "holdfast.dev/copied-annotations";
 
@@ -25,6 +29,11 @@ const COPIED: &str = "holdfast.dev/copied-annotations";
 pub fn escape(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// `host:port` of each wanted member that holds data.
+pub fn hosts(bundle: &Bundle) -> Vec<String> {
+    bundle.members.iter().filter(|member| member.wanted && !member.arbiter).map(|member| member.host.clone()).collect()
 }
 
 /// How clients reach the set.
@@ -37,7 +46,13 @@ pub struct Address {
 }
 
 impl Address {
-    pub(super) fn entries(
+    pub fn of(set: &str, bundle: &Bundle) -> Self {
+        let hosts = hosts(bundle);
+        let service = hosts.first().and_then(|host| Some(host.split_once('.')?.1.rsplit_once(':')?.0.into()));
+        Self { set: set.into(), service: service.unwrap_or_default(), hosts, tls: tls::in_force(bundle).is_some() }
+    }
+
+    pub fn entries(
         &self,
         user: &User,
         password: Option<&str>,
@@ -64,113 +79,123 @@ impl Address {
     }
 }
 
-pub struct Exporter<'a> {
-    pub client: Client,
-    pub secrets: &'a SecretReader<'a>,
-    pub identity: &'a Identity,
+fn key_of(connection: &Connection, identity: &Identity) -> Key {
+    Key::new(connection.namespace.as_deref().unwrap_or(identity.key.namespace()), &connection.secret)
 }
 
-impl Connection {
-    pub fn key(&self, database: &Key) -> Key {
-        Key::new(self.namespace.as_deref().unwrap_or(database.namespace()), &self.secret)
+fn keys(model: &ReplicaSet, identity: &Identity) -> impl Iterator<Item = Key> {
+    model.users.iter().flat_map(|user| &user.connection).map(|connection| key_of(connection, identity))
+}
+
+/// Why a Secret may not be put there.
+fn objection(inputs: &Inputs, key: &Key) -> Attempt<Option<Issue>> {
+    let ours = inputs.identity.key.namespace();
+    let theirs = key.namespace();
+    if ours == theirs {
+        return Ok(None);
     }
+    let namespace = read_if_allowed(inputs, ObjectRef::new::<Namespace>(Key::new("", theirs)))?;
+    let accepted = namespace.and_then(|namespace| namespace.annotations.as_ref()?.get(ACCEPTS));
+    let message = format!(
+        "connectionStringSecretNamespace: the namespace {theirs} does not accept Secrets from {ours}; its owner can \
+         run: kubectl annotate namespace {theirs} {ACCEPTS}={ours}"
+    );
+    let is_accepted = accepted.is_some_and(|list| list.split(',').any(|name| name.trim() == ours));
+    Ok((!is_accepted).then(|| Issue::new(Reason::NamespaceNotAccepting, message)))
 }
 
-impl Exporter<'_> {
-    /// Why a Secret may not be put there.
-    pub async fn objection(&self, key: &Key) -> Result<Option<Refusal>> {
-        let (ours, theirs) = (self.identity.key.namespace(), key.namespace());
-        if ours == theirs {
-            return Ok(None);
+/// Asks for all that [`export`] will read, and leaves the failures to that.
+pub fn prefetch(inputs: &Inputs, identity: &Identity, model: &ReplicaSet) -> Attempt<()> {
+    for key in keys(model, identity) {
+        if catch(objection(inputs, &key))? == Ok(None) {
+            catch(inputs.secret_at(key))?.ok();
         }
-        let namespace = match Api::<Namespace>::all(self.client.clone()).get_metadata_opt(theirs).deadline().await {
-            Err(error) if error.is_lasting() => None,
-            found => found?,
-        };
-        let accepted = namespace.as_ref().and_then(|namespace| namespace.annotations().get(ACCEPTS));
+    }
+    Ok(())
+}
+
+/// The Secrets that may exist from now on. One of `previous` that is no longer wanted is removed, and stays listed until
+/// it is gone.
+pub fn exported(
+    inputs: &Inputs,
+    identity: &Identity,
+    model: &ReplicaSet,
+    previous: &Exports,
+    desired: &mut Desired,
+) -> Attempt<Exports> {
+    let mut exported = Exports::new();
+    for key in keys(model, identity) {
+        match objection(inputs, &key)? {
+            Some(objection) => desired.issues.warnings.push(objection),
+            None => drop(exported.insert((key.namespace().into(), key.name().into()))),
+        }
+    }
+    for (namespace, name) in previous - &exported {
+        if let Some(removal) = remove_export(inputs, identity, Key::new(&namespace, &name))? {
+            desired.removals.push(removal);
+            desired.requeue_after(REMOVAL_POLL);
+            exported.insert((namespace, name));
+        }
+    }
+    Ok(exported)
+}
+
+/// Renders a user's Secret if `stored` lists both. Without a `password`, the Secret keeps the one that it has.
+pub fn export(
+    inputs: &Inputs,
+    identity: &Identity,
+    stored: &StoredBundle,
+    address: &Address,
+    user: &User,
+    password: Option<&Sensitive>,
+    desired: &mut Desired,
+) -> Attempt<()> {
+    let Some(connection) = &user.connection else { return Ok(()) };
+    let key = key_of(connection, identity);
+    let is_local = key.namespace() == identity.key.namespace();
+    if !is_local {
+        desired.requeue_after(POLL);
+    }
+    let is_listed = stored.exported.contains(&(key.namespace().into(), key.name().into()));
+    if !is_listed || users::in_use(&stored.bundle, &user.name).is_none() {
+        return Ok(());
+    }
+    // The list is in the tenant's own Secret, and so proves no consent.
+    if let Some(objection) = objection(inputs, &key)? {
+        let warnings = &mut desired.issues.warnings;
+        warnings.extend((!warnings.contains(&objection)).then_some(objection));
+        return Ok(());
+    }
+    let found = inputs.secret_at(key.clone())?;
+    if found.is_some_and(|found| !is_export_of(identity, &found.metadata)) {
         let message = format!(
-            "connectionStringSecretNamespace: the namespace {theirs} does not accept Secrets from {ours}; its owner \
-             can run: kubectl annotate namespace {theirs} {ACCEPTS}={ours}"
+            "connectionStringSecretName: Secret {key} is not this database's; delete it, or choose another name"
         );
-        let is_accepted = accepted.is_some_and(|list| list.split(',').any(|name| name.trim() == ours));
-        Ok((!is_accepted).then(|| Refusal::new("NamespaceNotAccepting", message)))
+        desired.issues.warnings.push(Issue::new(Reason::SecretTaken, message));
+        return Ok(());
     }
-
-    /// Without a `password`, the Secret keeps the one that it has.
-    pub async fn export(
-        &self,
-        address: &Address,
-        user: &User,
-        connection: &Connection,
-        password: Option<&Sensitive>,
-    ) -> Result<Option<Refusal>> {
-        let key = connection.key(&self.identity.key);
-        // The notes that announce it are in the tenant's own Secret, and so prove no consent.
-        if let Some(objection) = self.objection(&key).await? {
-            return Ok(Some(objection));
-        }
-        let found = self.read(&key).await?;
-        if found.as_ref().is_some_and(|found| !self.is_ours(found)) {
-            let message = format!(
-                "connectionStringSecretName: Secret {key} is not this database's; delete it, or choose another name"
-            );
-            return Ok(Some(Refusal::new("SecretTaken", message)));
-        }
-        let stored = found.as_ref().and_then(|found| str::from_utf8(value_of(found, "password")?).ok());
-        let password = password.map(Sensitive::expose).or(stored).filter(|_| user.login.is_some());
-        if password.is_none() && user.login.is_some() {
-            return Ok(None);
-        }
-        let mut secret = found.as_deref().cloned().unwrap_or_default();
-        secret.data = Some(address.entries(user, password, &connection.options));
-        (secret.metadata.name, secret.metadata.namespace) = (Some(key.name().into()), Some(key.namespace().into()));
-        let annotations = secret.annotations_mut();
-        let copied = annotations.remove(COPIED).unwrap_or_default();
-        annotations.retain(|name, _| !copied.split(',').any(|copied| copied == name));
-        annotations.extend(connection.annotations.clone());
-        let copied = connection.annotations.keys().cloned().collect::<Vec<_>>().join(",");
-        annotations.extend((!copied.is_empty()).then(|| (COPIED.into(), copied)));
-        annotations.insert(SOURCE.into(), self.identity.key.to_string());
-        if self.is_local(&key) {
-            secret.labels_mut().extend(self.identity.labels.clone());
-            secret.metadata.owner_references = self.identity.owner.clone().map(|owner| vec![owner]);
-        }
-        match found {
-            Some(found) if *found == secret => {}
-            _ if self.is_local(&key) => self.secrets.put(&secret).await?,
-            Some(_) => drop(self.api(&key).replace(key.name(), &posting(), &secret).deadline().await?),
-            None => drop(self.api(&key).create(&posting(), &secret).deadline().await?),
-        }
-        Ok(None)
+    let earlier = found.and_then(|found| str::from_utf8(value_of(found, "password")?).ok());
+    let password = password.map(Sensitive::expose).or(earlier).filter(|_| user.login.is_some());
+    if password.is_none() && user.login.is_some() {
+        return Ok(());
     }
-
-    pub async fn withdraw(&self, key: &Key) -> Result<()> {
-        match self.api(key).get_opt(key.name()).deadline().await {
-            Ok(Some(found)) if self.is_ours(&found) => {
-                delete_exactly(&self.api(key), key.name(), &found.uid().unwrap_or_default()).await
-            }
-            Err(error) if !error.is_lasting() => Err(error),
-            _ => Ok(()),
-        }
+    let mut secret = found.cloned().unwrap_or_default();
+    secret.data = Some(address.entries(user, password, &connection.options));
+    secret.metadata.name = Some(key.name().into());
+    secret.metadata.namespace = Some(key.namespace().into());
+    let annotations = secret.annotations_mut();
+    let copied = annotations.remove(COPIED).unwrap_or_default();
+    annotations.retain(|name, _| !copied.split(',').any(|copied| copied == name));
+    annotations.extend(connection.annotations.clone());
+    let copied = connection.annotations.keys().cloned().collect::<Vec<_>>().join(",");
+    annotations.extend((!copied.is_empty()).then(|| (COPIED.into(), copied)));
+    annotations.insert(CONNECTION_OF.into(), identity.key.to_string());
+    if is_local {
+        secret.labels_mut().extend(identity.labels.clone());
+        secret.metadata.owner_references = identity.owner.clone().map(|owner| vec![owner]);
     }
-
-    async fn read(&self, key: &Key) -> Result<Option<Arc<Secret>>> {
-        if self.is_local(key) {
-            return self.secrets.get(key.name()).await;
-        }
-        Ok(self.api(key).get_opt(key.name()).deadline().await?.map(Arc::new))
+    if found != Some(&secret) {
+        desired.records.push(Record::Secret(secret));
     }
-
-    /// The original operator's Secrets name the same owner.
-    fn is_ours(&self, secret: &Secret) -> bool {
-        secret.annotations().get(SOURCE) == Some(&self.identity.key.to_string()) || self.identity.owns(&secret.metadata)
-    }
-
-    fn is_local(&self, key: &Key) -> bool {
-        key.namespace() == self.identity.key.namespace()
-    }
-
-    fn api(&self, key: &Key) -> Api<Secret> {
-        Api::namespaced(self.client.clone(), key.namespace())
-    }
+    Ok(())
 }

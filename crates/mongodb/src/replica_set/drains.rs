@@ -6,43 +6,44 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdfast_members::Turn;
-use holdfast_members::marks::DRAIN_TURNS;
-use holdfast_runtime::Result;
-use holdfast_runtime::object::Kind;
+use holdfast_reconciler::Desired;
+use holdfast_reconciler::annotations::DRAIN_TURNS;
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
+use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::survival::Share;
+use super::quorum::ClusterVotes;
 
 /// A drain asks again every few seconds. A node that is only cordoned must not hold up the other clusters for ever.
 const TURN: SignedDuration = SignedDuration::from_mins(1);
 
 /// When each cluster with a voter on a cordoned node got its turn, if it has had one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Turns(BTreeMap<String, Timestamp>);
+pub struct DrainSchedule(BTreeMap<String, Timestamp>);
 
-impl Turns {
-    /// Brings the record on the resource up to date.
-    pub async fn ensure<K: Kind>(turn: &mut Turn<'_, K>, shares: &[Share]) -> Result<Self> {
-        let stored = turn.object.annotations().get(DRAIN_TURNS).and_then(|text| serde_json::from_str(text).ok());
-        let turns = Self::next(stored.unwrap_or_default(), shares, turn.now);
-        let text = (!turns.0.is_empty()).then(|| serde_json::to_string(&turns)).transpose()?;
-        turn.annotate(DRAIN_TURNS, text).await?;
-        if let Some((_, left)) = turns.current(turn.now) {
-            turn.look_again(left);
+impl DrainSchedule {
+    /// Reads the resource's annotation, and asks for its next value.
+    pub fn render(resource: &ObjectMeta, clusters: &[ClusterVotes], now: Timestamp, desired: &mut Desired) -> Self {
+        let text = resource.annotations.as_ref().and_then(|annotations| annotations.get(DRAIN_TURNS));
+        let stored = text.and_then(|text| serde_json::from_str(text).ok());
+        let schedule = Self::next(stored.unwrap_or_default(), clusters, now);
+        let text =
+            (!schedule.0.is_empty()).then(|| serde_json::to_string(&schedule).expect("a schedule is plain data"));
+        desired.annotations.insert(DRAIN_TURNS, text);
+        if let Some((_, left)) = schedule.current(now) {
+            desired.requeue_after(left);
         }
-        Ok(turns)
+        schedule
     }
 
-    fn next(mut self, shares: &[Share], now: Timestamp) -> Self {
-        let cordoned = || shares.iter().filter(|share| share.cordoned > 0).map(|share| &share.cluster);
-        let is_whole = shares.iter().all(|share| share.down == 0);
+    fn next(mut self, clusters: &[ClusterVotes], now: Timestamp) -> Self {
+        let cordoned = || clusters.iter().filter(|it| it.cordoned > 0).map(|it| &it.cluster);
+        let all_up = clusters.iter().all(|it| it.down == 0);
         // Drains that have waited for a member would otherwise all go ahead as it returns.
-        self.0.retain(|cluster, began| cordoned().any(|it| it == cluster) && (is_whole || left(*began, now).is_some()));
-        let is_free = is_whole && self.current(now).is_none();
-        let voting = shares.iter().filter(|share| share.votes > 0).count();
+        self.0
+            .retain(|cluster, began| cordoned().any(|name| name == cluster) && (all_up || left(*began, now).is_some()));
+        let is_free = all_up && self.current(now).is_none();
+        let voting = clusters.iter().filter(|it| it.votes > 0).count();
         if let Some(waiting) =
             cordoned().find(|cluster| !self.0.contains_key(*cluster)).filter(|_| is_free && voting > 1)
         {
@@ -57,9 +58,9 @@ impl Turns {
     }
 
     /// Whether a drain may take one member of this cluster.
-    pub fn admit(&self, shares: &[Share], cluster: &str, now: Timestamp) -> bool {
-        let votes_here = shares.iter().any(|share| share.cluster == cluster && share.votes > 0);
-        let is_down_elsewhere = shares.iter().any(|share| share.cluster != cluster && share.down > 0);
+    pub fn admits(&self, clusters: &[ClusterVotes], cluster: &str, now: Timestamp) -> bool {
+        let votes_here = clusters.iter().any(|it| it.cluster == cluster && it.votes > 0);
+        let is_down_elsewhere = clusters.iter().any(|it| it.cluster != cluster && it.down > 0);
         !votes_here || !is_down_elsewhere && self.current(now).is_none_or(|(holder, _)| holder == cluster)
     }
 }
@@ -76,7 +77,7 @@ mod tests {
 
     #[test]
     fn one_cluster_drains_at_a_time_and_an_idle_cordon_holds_up_nobody_for_long() {
-        let mut turns = Turns::default();
+        let mut schedule = DrainSchedule::default();
         // A cluster's state is `-` well, `c` with a voter on a cordoned node, `d` with one down, or `b` both.
         for (case, second, states, want) in [
             ("at rest", 0, "---", "abc"),
@@ -92,18 +93,18 @@ mod tests {
             ("the first is under way", 402, "b-c", "a"),
             ("at rest again", 500, "---", "abc"),
         ] {
-            let share = |(state, name): (char, char)| {
+            let votes = |(state, name): (char, char)| {
                 let [down, cordoned] = ["db", "cb"].map(|states| states.contains(state).into());
-                Share { cluster: name.into(), votes: 2, electable: 2, down, cordoned }
+                ClusterVotes { cluster: name.into(), votes: 2, electable: 2, down, cordoned }
             };
-            let shares: Vec<_> = states.chars().zip('a'..).map(share).collect();
+            let clusters: Vec<_> = states.chars().zip('a'..).map(votes).collect();
             let now = Timestamp::from_second(second).unwrap();
-            turns = turns.next(&shares, now);
-            assert_eq!(turns.clone().next(&shares, now), turns, "{case}: a second look changes nothing");
+            schedule = schedule.next(&clusters, now);
+            assert_eq!(schedule.clone().next(&clusters, now), schedule, "{case}: a second look changes nothing");
             let open: String =
-                shares.iter().map(|it| &*it.cluster).filter(|it| turns.admit(&shares, it, now)).collect();
+                clusters.iter().map(|it| &*it.cluster).filter(|it| schedule.admits(&clusters, it, now)).collect();
             assert_eq!(open, want, "{case}");
         }
-        assert_eq!(turns, Turns::default());
+        assert_eq!(schedule, DrainSchedule::default());
     }
 }

@@ -1,45 +1,46 @@
 //! What one StatefulSet is made from.
 
-use holdfast_members::pod::{Assembly, METRICS_PORT, Mounted, agent_volumes, mount, scratch, typed};
-use holdfast_members::{Identity, Images, Revision, Target};
 use holdfast_protocol::layout::STATUS_PORT;
 use holdfast_protocol::mongodb::{ENGINE, JOURNAL_DIR, LOG_DIR};
+use holdfast_reconciler::pod::{Assembly, METRICS_PORT, Mounted, agent_volumes, mount, scratch, typed};
+use holdfast_reconciler::{Identity, Images, Revision, Target};
 use holdfast_runtime::digest;
 use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodTemplateSpec, VolumeMount};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::CONTAINER;
-use crate::layout::Set;
-use crate::model::{Flavour, ReplicaSet, Version, Workload};
-use crate::validate::workload::INSTALLER;
+use crate::layout::SetLayout;
+use crate::model::{ReplicaSet, ResourceKind, Version, Workload};
+use crate::validate::workload::{INSTALLER, MONGOD};
 
+/// The container that holds the agent and the server.
+pub const CONTAINER: &str = MONGOD;
 pub const DATABASE_PORT: &str = "mongodb";
 pub const PROMETHEUS_PORT: &str = "prometheus";
 const UID: i64 = 2000;
 
 /// Changing what this hashes, or how, restarts every replica set. A new input may appear only when it is set.
-fn revision(wanted: &ReplicaSet, workload: &Workload) -> Revision {
-    let config = digest(&wanted.config);
-    Revision { pod: digest(&(wanted.version.to_string(), &workload.template, &config)), config }
+fn revision(model: &ReplicaSet, workload: &Workload) -> Revision {
+    let config = digest(&model.config);
+    Revision { pod: digest(&(model.version.to_string(), &workload.template, &config)), config }
 }
 
-pub fn target(wanted: &ReplicaSet, set: &Set, identity: &Identity, images: &Images) -> Target {
+pub fn target(model: &ReplicaSet, layout: &SetLayout, identity: &Identity, images: &Images) -> Target {
     // The members of a cluster that was taken off the list only leave, so any template will do for them.
     let workload =
-        set.placement(wanted).or(wanted.placements.first()).map(|it| it.workload.clone()).unwrap_or_default();
-    let app = ("app".to_owned(), set.service(wanted));
-    let mut template = template(wanted, &workload, identity, images);
+        layout.placement(model).or(model.placements.first()).map(|it| it.workload.clone()).unwrap_or_default();
+    let app = ("app".to_owned(), layout.service(model));
+    let mut template = template(model, &workload, identity, images);
     template.metadata.get_or_insert_default().labels.get_or_insert_default().extend([app.clone()]);
     let mut labels = identity.labels_with(&workload.labels);
     labels.extend([app]);
     Target {
-        replicas: set.replicas(wanted),
-        revision: revision(wanted, &workload),
+        replicas: layout.replicas(model),
+        revision: revision(model, &workload),
         template,
         claims: workload.claims.iter().map(|given| claim(given, identity)).collect(),
-        peer_service: set.service(wanted),
+        peer_service: layout.service(model),
         labels,
         annotations: workload.annotations,
         owner: identity.owner.clone(),
@@ -47,9 +48,9 @@ pub fn target(wanted: &ReplicaSet, set: &Set, identity: &Identity, images: &Imag
 }
 
 /// What the members in each cluster would be made from.
-pub fn pod_templates(resource: &ObjectMeta, wanted: &ReplicaSet, images: &Images) -> Vec<PodTemplateSpec> {
-    let identity = wanted.flavour.identity(resource, None);
-    wanted.placements.iter().map(|placement| template(wanted, &placement.workload, &identity, images)).collect()
+pub fn pod_templates(resource: &ObjectMeta, model: &ReplicaSet, images: &Images) -> Vec<PodTemplateSpec> {
+    let identity = model.kind.identity(resource, None);
+    model.placements.iter().map(|placement| template(model, &placement.workload, &identity, images)).collect()
 }
 
 fn claim(given: &PersistentVolumeClaim, identity: &Identity) -> PersistentVolumeClaim {
@@ -61,25 +62,25 @@ fn claim(given: &PersistentVolumeClaim, identity: &Identity) -> PersistentVolume
     claim
 }
 
-fn template(wanted: &ReplicaSet, workload: &Workload, identity: &Identity, images: &Images) -> PodTemplateSpec {
+fn template(model: &ReplicaSet, workload: &Workload, identity: &Identity, images: &Images) -> PodTemplateSpec {
     let mut template = workload.template.clone();
     let containers = &mut template.spec.get_or_insert_default().containers;
     let given = containers.extract_if(.., |container| container.name == CONTAINER).next();
     let mut server = given.unwrap_or_else(|| Container { name: CONTAINER.into(), ..Container::default() });
     server.image.take_if(|image| image.is_empty());
-    server.image.get_or_insert_with(|| image(&wanted.version, images));
+    server.image.get_or_insert_with(|| image(&model.version, images));
     let ports = [
-        (DATABASE_PORT, Some(wanted.config.port)),
+        (DATABASE_PORT, Some(model.config.port)),
         (METRICS_PORT, Some(STATUS_PORT)),
-        (PROMETHEUS_PORT, wanted.config.metrics_port),
+        (PROMETHEUS_PORT, model.config.metrics_port),
     ];
     let ports = ports
         .into_iter()
         .filter_map(|(name, port)| Some(json!({"name": name, "containerPort": port?, "protocol": "TCP"})));
     server.ports = typed(ports.collect());
 
-    let mut volumes = stores(wanted, workload);
-    volumes.extend(agent_volumes(&format!("{}-bundle", wanted.name)));
+    let mut volumes = data_mounts(model, workload);
+    volumes.extend(agent_volumes(&format!("{}-bundle", model.name)));
     volumes.push(scratch("holdfast-tmp", "/tmp"));
     let init_containers = template.spec.get_or_insert_default().init_containers.get_or_insert_default();
     let given = init_containers.extract_if(.., |container| container.name == INSTALLER).next();
@@ -98,13 +99,13 @@ fn image(version: &Version, images: &Images) -> String {
 }
 
 /// The mounts of the data, the journal and the logs, where the original operators keep them.
-fn stores(wanted: &ReplicaSet, workload: &Workload) -> Vec<Mounted> {
-    let data = &*wanted.config.data_dir;
+fn data_mounts(model: &ReplicaSet, workload: &Workload) -> Vec<Mounted> {
+    let data = &*model.config.data_dir;
     let folder = |folder: &str, path| VolumeMount { sub_path: Some(folder.into()), ..mount("data", path) };
     let mut volumes = workload.template.spec.iter().flat_map(|spec| &spec.volumes).flatten();
     let split = workload.claims.iter().any(|it| it.name_any() == "journal") || volumes.any(|it| it.name == "journal");
-    let mounts = match wanted.flavour {
-        Flavour::Community => vec![mount("data-volume", data), mount("logs-volume", LOG_DIR)],
+    let mounts = match model.kind {
+        ResourceKind::Community => vec![mount("data-volume", data), mount("logs-volume", LOG_DIR)],
         _ if split => vec![mount("data", data), mount("journal", JOURNAL_DIR), mount("logs", LOG_DIR)],
         _ => vec![folder("data", data), folder("journal", JOURNAL_DIR), folder("logs", LOG_DIR)],
     };

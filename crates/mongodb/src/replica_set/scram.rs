@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use holdfast_members::secrets::{random_text, value_of};
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::mongodb::Scram;
+use holdfast_reconciler::secrets::{random_text, value_of};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use md5::{Digest, Md5};
@@ -50,8 +50,8 @@ pub fn derive(user: &str, password: &Sensitive, earlier: &Credentials) -> Option
     let derived = mechanisms().into_iter().zip([&*hashed, &*prepared]).map(|(mechanism, password)| {
         // mongod takes no other length.
         let length = mechanism.hmac.digest_algorithm().output_len() - 4;
-        let kept = earlier.get(mechanism.name).and_then(|earlier| BASE64_STANDARD.decode(&earlier.salt).ok());
-        let salt = kept.filter(|salt| salt.len() == length).unwrap_or_else(|| random_text(length).expose().into());
+        let reused = earlier.get(mechanism.name).and_then(|earlier| BASE64_STANDARD.decode(&earlier.salt).ok());
+        let salt = reused.filter(|salt| salt.len() == length).unwrap_or_else(|| random_text(length).expose().into());
         (mechanism.name.to_owned(), mechanism.keys_of(password, &salt))
     });
     Some(derived.collect())

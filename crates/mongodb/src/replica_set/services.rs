@@ -1,24 +1,30 @@
 //! The Services of one cluster's members.
 
-use holdfast_members::Identity;
-use holdfast_members::pod::METRICS_PORT;
 use holdfast_protocol::layout::STATUS_PORT;
+use holdfast_reconciler::Identity;
+use holdfast_reconciler::pod::METRICS_PORT;
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::pod::{DATABASE_PORT, PROMETHEUS_PORT};
-use crate::layout::Set;
+use crate::layout::SetLayout;
 use crate::model::{Placement, ReplicaSet};
 
 /// `span` is how many of the set's pods exist or are about to.
-pub fn services(wanted: &ReplicaSet, placement: &Placement, set: &Set, identity: &Identity, span: u32) -> Vec<Value> {
-    let database = port(DATABASE_PORT, wanted.config.port);
+pub fn services(
+    model: &ReplicaSet,
+    placement: &Placement,
+    layout: &SetLayout,
+    identity: &Identity,
+    span: u32,
+) -> Vec<Value> {
+    let database = port(DATABASE_PORT, model.config.port);
     let service = |name: &str, pod: Option<&String>, spec: ServiceSpec| {
         let mut selector = identity.selector.clone();
         selector.extend(pod.map(|pod| ("statefulset.kubernetes.io/pod-name".into(), pod.clone())));
-        let labels = identity.labels_with(&[("app".into(), set.service(wanted))].into());
+        let labels = identity.labels_with(&[("app".into(), layout.service(model))].into());
         // Members find each other, and themselves, before they are ready.
         let spec = ServiceSpec { selector: Some(selector), publish_not_ready_addresses: Some(true), ..spec };
         Service {
@@ -28,15 +34,15 @@ pub fn services(wanted: &ReplicaSet, placement: &Placement, set: &Set, identity:
         }
     };
     let metrics =
-        wanted.config.metrics_port.map_or(port(METRICS_PORT, STATUS_PORT), |number| port(PROMETHEUS_PORT, number));
+        model.config.metrics_port.map_or(port(METRICS_PORT, STATUS_PORT), |number| port(PROMETHEUS_PORT, number));
     let headless = ServiceSpec {
         cluster_ip: Some("None".into()),
         ports: Some(vec![database.clone(), metrics]),
         ..Default::default()
     };
-    let mut services = vec![service(&set.service(wanted), None, headless)];
-    for pod in (0..span).map(|ordinal| set.pod(ordinal)) {
-        if set.cluster.is_some() && placement.external.as_ref().is_none_or(|external| external.domain.is_none()) {
+    let mut services = vec![service(&layout.service(model), None, headless)];
+    for pod in (0..span).map(|ordinal| layout.pod(ordinal)) {
+        if layout.cluster.is_some() && placement.external.as_ref().is_none_or(|external| external.domain.is_none()) {
             let spec = ServiceSpec { ports: Some(vec![database.clone()]), ..Default::default() };
             services.push(service(&format!("{pod}-svc"), Some(&pod), spec));
         }

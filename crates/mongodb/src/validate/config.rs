@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use self::flatten::{Flat, flatten, nest};
 use super::fits;
-use crate::model::{Flavour, Placement, Tls, Version};
+use crate::model::{Placement, ResourceKind, Tls, Version};
 
 /// The agents' Secret holds one configuration for each revision in use.
 pub const MAX_CONFIG_KIB: usize = 32;
@@ -91,13 +91,13 @@ const TAKEN_DIRS: [&str; 13] = [
     LOG_DIR,
 ];
 
-fn field(flavour: Flavour) -> String {
-    format!("{}.additionalMongodConfig", flavour.field())
+fn field(kind: ResourceKind) -> String {
+    format!("{}.additionalMongodConfig", kind.field())
 }
 
 /// Leaves `mechanisms` and `metrics_port` to the caller. A lenient `net.tls.mode` makes `tls` optional.
-pub fn read(flavour: Flavour, given: Option<&Embedded>, tls: Option<&mut Tls>, findings: &mut Findings) -> Config {
-    let field = field(flavour);
+pub fn read(kind: ResourceKind, given: Option<&Embedded>, tls: Option<&mut Tls>, findings: &mut Findings) -> Config {
+    let field = field(kind);
     let given = given.filter(|given| fits(&field, given, MAX_CONFIG_KIB, findings));
     let mut flat = given.map(|given| flatten(&field, &given.0, findings)).unwrap_or_default();
     let has_tls = tls.is_some();
@@ -108,14 +108,14 @@ pub fn read(flavour: Flavour, given: Option<&Embedded>, tls: Option<&mut Tls>, f
     let data_dir = data_dir.and_then(|path| read_data_dir(&format!("{field}.storage.dbPath"), &path, findings));
     flat.retain(|path, value| is_the_users(&format!("{field}.{path}"), path, value, has_tls, findings));
     let forbids_scans = flat.get("setParameter.notablescan").is_some_and(|it| !["false", "0"].contains(&&*text(it)));
-    if flavour == Flavour::ApplicationDatabase && forbids_scans {
+    if kind == ResourceKind::ApplicationDatabase && forbids_scans {
         findings.refuse(format!("{field}.setParameter.notablescan"), "Ops Manager's queries would fail; remove it");
     }
     Config {
         settings: nest(flat),
         port: port.unwrap_or(PORT),
         data_dir: data_dir.unwrap_or_else(|| DATA_DIR.into()),
-        separate_journal: flavour == Flavour::ApplicationDatabase,
+        separate_journal: kind == ResourceKind::ApplicationDatabase,
         tls: has_tls,
         ..Config::default()
     }
@@ -209,7 +209,7 @@ fn read_data_dir(field: &str, given: &Value, findings: &mut Findings) -> Option<
 
 /// A Community server does not start with an option that only Enterprise has.
 pub fn check_edition(
-    flavour: Flavour,
+    kind: ResourceKind,
     config: &Config,
     version: &Version,
     placements: &[Placement],
@@ -227,7 +227,7 @@ pub fn check_edition(
         if settings.pointer(&format!("/{}", path.replace('.', "/"))).is_some() {
             let remedy = "remove it, end the version in -ent, or give the container mongod an Enterprise image";
             let message = format!("needs MongoDB Enterprise, and the Community server would not start; {remedy}");
-            findings.refuse(format!("{}.{path}", field(flavour)), message);
+            findings.refuse(format!("{}.{path}", field(kind)), message);
         }
     }
 }

@@ -42,7 +42,7 @@ fn member(field: &str, given: &MemberConfig, findings: &mut Findings) -> MemberO
     }
     fits(&format!("{field}.tags"), &given.tags, MAX_TAGS_KIB, findings);
     if given.tags.iter().any(|(key, value)| key.is_empty() || key.contains('\0') || value.contains('\0')) {
-        findings.refuse(format!("{field}.tags"), "a tag has no name, or holds a NUL character; mend or remove it");
+        findings.refuse(format!("{field}.tags"), "a tag has no name, or holds a NUL character; correct or remove it");
     }
     MemberOptions {
         votes: votes.or(stands.then_some(true)),

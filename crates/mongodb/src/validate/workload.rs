@@ -97,13 +97,13 @@ fn add_claims(
         }
         names.push(given["metadata"]["name"].clone());
         let is_named = |claim: &PersistentVolumeClaim| claim.metadata.name.as_deref() == name;
-        let place = claims.iter().position(is_named);
-        let mut merged = place.map_or_else(|| json!(PersistentVolumeClaim::default()), |place| json!(claims[place]));
+        let index = claims.iter().position(is_named);
+        let mut merged = index.map_or_else(|| json!(PersistentVolumeClaim::default()), |index| json!(claims[index]));
         merge(&mut merged, &given);
         let Some(mut claim) = findings.decode(&field, merged) else { continue };
         claims::check(&field, &mut claim, shape.claims.iter().any(is_named), findings);
-        match place {
-            Some(place) => claims[place] = claim,
+        match index {
+            Some(index) => claims[index] = claim,
             None => claims.push(claim),
         }
     }
@@ -143,9 +143,9 @@ fn report_rest(field: &str, rest: Embedded, findings: &mut Findings) {
 
 /// The user's labels and annotations, without the keys that selectors and agents depend on.
 fn metadata(field: &str, given: &Metadata, shape: &Shape<'_>, findings: &mut Findings) -> Metadata {
-    let mut kept = given.clone();
-    findings.metadata(field, &mut kept.labels, &mut kept.annotations, |key| {
+    let mut allowed = given.clone();
+    findings.metadata(field, &mut allowed.labels, &mut allowed.annotations, |key| {
         key == "controller-revision-hash" || shape.selector.contains(&key)
     });
-    kept
+    allowed
 }

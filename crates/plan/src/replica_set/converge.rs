@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Health, MAX_SEATS, MAX_VOTERS, Seat, Set, claim_id, voters, wanted};
+use super::{Health, MAX_MEMBERS, MAX_VOTERS, MemberConfig, Set, claim_id, voters, wanted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
@@ -10,9 +10,9 @@ pub enum Next {
     /// More is to change once members are healthy.
     Wait,
     /// It differs from the current configuration by at most one voter.
-    Reconfigure(Vec<Seat>),
+    Reconfigure(Vec<MemberConfig>),
     /// The primary is no longer wanted as one, and cannot change its own seat.
-    HandOver(Seat),
+    HandOver(MemberConfig),
     /// The operator does not know the primary's host, so its list may be that of another set.
     Stranger,
 }
@@ -36,37 +36,39 @@ pub fn next(set: &Set) -> Next {
 }
 
 /// Makes every change that leaves the votes alone.
-fn change_all_but_votes(set: &Set, own: &Seat, taken: &mut BTreeSet<u32>) -> Vec<Seat> {
+fn change_all_but_votes(set: &Set, own: &MemberConfig, taken: &mut BTreeSet<u32>) -> Vec<MemberConfig> {
     let mut seats = Vec::new();
     for seat in &set.seats {
         match set.goal(seat) {
             Some(goal) => {
                 let priority = if seat == own && !goal.is_electable() { seat.priority } else { goal.priority };
                 let bypassed = seat.bypassed && (goal.votes || !set.is_healthy(seat));
-                seats.push(Seat { id: seat.id, votes: seat.votes, priority, bypassed, ..goal }.normalized());
+                seats.push(MemberConfig { id: seat.id, votes: seat.votes, priority, bypassed, ..goal }.normalized());
             }
             // A leaver with a higher priority would keep taking over.
-            None if seat.votes => seats.push(Seat { priority: seat.priority.min(own.priority), ..seat.clone() }),
+            None if seat.votes => {
+                seats.push(MemberConfig { priority: seat.priority.min(own.priority), ..seat.clone() })
+            }
             None => {}
         }
     }
-    for goal in newcomers(set).filter(|goal| !goal.arbiter).take(MAX_SEATS.saturating_sub(seats.len())) {
-        seats.push(Seat { id: claim_id(goal.id, taken), votes: false, ..goal }.normalized());
+    for goal in newcomers(set).filter(|goal| !goal.arbiter).take(MAX_MEMBERS.saturating_sub(seats.len())) {
+        seats.push(MemberConfig { id: claim_id(goal.id, taken), votes: false, ..goal }.normalized());
     }
     seats
 }
 
-fn newcomers(set: &Set) -> impl Iterator<Item = Seat> {
+fn newcomers(set: &Set) -> impl Iterator<Item = MemberConfig> {
     wanted(&set.listed).filter(|goal| set.seats.iter().all(|seat| seat.host != goal.host))
 }
 
 /// Each way of changing one vote, the most useful first.
-fn vote_changes(set: &Set, seats: &[Seat], taken: &mut BTreeSet<u32>) -> Vec<Vec<Seat>> {
-    let should_vote = |seat: &Seat| set.goal(seat).is_some_and(|goal| goal.votes);
-    let replacing = |old: &Seat, new: Option<Seat>| -> Vec<Seat> {
+fn vote_changes(set: &Set, seats: &[MemberConfig], taken: &mut BTreeSet<u32>) -> Vec<Vec<MemberConfig>> {
+    let should_vote = |seat: &MemberConfig| set.goal(seat).is_some_and(|goal| goal.votes);
+    let replacing = |old: &MemberConfig, new: Option<MemberConfig>| -> Vec<MemberConfig> {
         seats.iter().filter_map(|seat| if seat == old { new.clone() } else { Some(seat.clone()) }).collect()
     };
-    let demote = |seat: &Seat| replacing(seat, set.goal(seat).map(|goal| Seat { id: seat.id, ..goal }));
+    let demote = |seat: &MemberConfig| replacing(seat, set.goal(seat).map(|goal| MemberConfig { id: seat.id, ..goal }));
     let surplus = || voters(seats).filter(|seat| !should_vote(seat) && seat.host != set.me);
     let awaited = || seats.iter().filter(|seat| !seat.votes && should_vote(seat));
     let is_full = voters(seats).count() >= MAX_VOTERS;
@@ -77,16 +79,17 @@ fn vote_changes(set: &Set, seats: &[Seat], taken: &mut BTreeSet<u32>) -> Vec<Vec
         let has_arbiter = seats.iter().any(|seat| seat.arbiter);
         for seat in awaited().filter(|seat| set.is_healthy(seat)) {
             let priority = set.goal(seat).filter(|_| !has_arbiter).map_or(0.0, |goal| goal.priority);
-            changes.push(replacing(seat, Some(Seat { votes: true, priority, bypassed: false, ..seat.clone() })));
+            changes
+                .push(replacing(seat, Some(MemberConfig { votes: true, priority, bypassed: false, ..seat.clone() })));
         }
         // Nothing is known of an arbiter before it has a vote, so one has to answer before the next is added.
-        let may_add = seats.len() < MAX_SEATS && seats.iter().all(|seat| !seat.arbiter || set.is_healthy(seat));
+        let may_add = seats.len() < MAX_MEMBERS && seats.iter().all(|seat| !seat.arbiter || set.is_healthy(seat));
         if let Some(goal) = newcomers(set).find(|goal| goal.arbiter && may_add) {
-            changes.push([seats, &[Seat { id: claim_id(goal.id, taken), ..goal }]].concat());
+            changes.push([seats, &[MemberConfig { id: claim_id(goal.id, taken), ..goal }]].concat());
         }
     }
     // A healthy voter stays until its replacement is ready. A leaver does not wait for one that may never come.
-    let has_to_stay = |seat: &Seat| {
+    let has_to_stay = |seat: &MemberConfig| {
         let is_leaving = set.goal(seat).is_none();
         let makes_room = is_full && awaited().any(|other| set.is_healthy(other));
         !makes_room && awaited().any(|other| !is_leaving || set.health(other) == Health::Joining)
@@ -96,9 +99,9 @@ fn vote_changes(set: &Set, seats: &[Seat], taken: &mut BTreeSet<u32>) -> Vec<Vec
 }
 
 /// The healthy voters keep the primary in office, and majority writes go on if they did before.
-fn is_safe(set: &Set, seats: &[Seat]) -> bool {
-    let majority = |seats: &[Seat]| voters(seats).count() / 2 + 1;
-    let commits = |seats: &[Seat]| {
+fn is_safe(set: &Set, seats: &[MemberConfig]) -> bool {
+    let majority = |seats: &[MemberConfig]| voters(seats).count() / 2 + 1;
+    let commits = |seats: &[MemberConfig]| {
         let holders = || voters(seats).filter(|seat| !seat.arbiter);
         holders().filter(|seat| set.is_healthy(seat)).count() >= majority(seats).min(holders().count())
     };
@@ -111,8 +114,9 @@ fn is_safe(set: &Set, seats: &[Seat]) -> bool {
 
 /// Every seat must have the same horizons, each with an address of its own. A leaver is given no new address, so a
 /// horizon that it cannot share waits until it has gone.
-fn align_horizons(set: &Set, mut seats: Vec<Seat>) -> Vec<Seat> {
-    let (stayers, leavers): (Vec<&Seat>, Vec<&Seat>) = seats.iter().partition(|seat| set.goal(seat).is_some());
+fn align_horizons(set: &Set, mut seats: Vec<MemberConfig>) -> Vec<MemberConfig> {
+    let (stayers, leavers): (Vec<&MemberConfig>, Vec<&MemberConfig>) =
+        seats.iter().partition(|seat| set.goal(seat).is_some());
     let is_free = |address: &String| stayers.iter().all(|seat| seat.horizons.values().all(|other| other != address));
     let names = stayers.iter().flat_map(|seat| seat.horizons.keys());
     let shared: BTreeSet<String> = names
@@ -125,5 +129,5 @@ fn align_horizons(set: &Set, mut seats: Vec<Seat>) -> Vec<Seat> {
 
 fn is_reached(set: &Set) -> bool {
     newcomers(set).next().is_none()
-        && set.seats.iter().all(|seat| set.goal(seat).is_some_and(|goal| *seat == Seat { id: seat.id, ..goal }))
+        && set.seats.iter().all(|seat| set.goal(seat).is_some_and(|goal| *seat == MemberConfig { id: seat.id, ..goal }))
 }

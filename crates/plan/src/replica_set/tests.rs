@@ -5,14 +5,15 @@ fn host(number: u32) -> String {
 }
 
 /// A number, and then: `a` an arbiter, `n` no vote, `p` priority 0, `b` bypassed, `-` not wanted, `!` down, `~` joining.
-fn seat(word: &str) -> Seat {
+fn seat(word: &str) -> MemberConfig {
     let number = word.trim_end_matches(|mark: char| !mark.is_ascii_digit()).parse().unwrap();
     let (arbiter, votes, bypassed) = (word.contains('a'), !word.contains('n'), word.contains('b'));
     let priority = if word.contains('p') { 0.0 } else { 1.0 };
-    Seat { id: number, host: host(number), arbiter, votes, priority, bypassed, ..Seat::default() }.normalized()
+    MemberConfig { id: number, host: host(number), arbiter, votes, priority, bypassed, ..MemberConfig::default() }
+        .normalized()
 }
 
-fn seats(words: &str) -> Vec<Seat> {
+fn seats(words: &str) -> Vec<MemberConfig> {
     words.split(' ').map(seat).collect()
 }
 
@@ -68,7 +69,7 @@ fn the_primary_takes_one_safe_step() {
 fn the_first_configuration_names_everyone_with_an_id_that_fits() {
     let listed = set("0", "1000p 1001 0 2- 100a").listed;
     assert_eq!(bootstrap_member(&listed), Some(host(1001)));
-    assert_eq!(founding(&listed).iter().map(|seat| seat.id).collect::<Vec<_>>(), [1, 2, 0, 100]);
+    assert_eq!(initial_members(&listed).iter().map(|seat| seat.id).collect::<Vec<_>>(), [1, 2, 0, 100]);
 }
 
 #[test]
@@ -114,8 +115,8 @@ fn random_list(random: &mut fastrand::Rng) -> Vec<Listed> {
 }
 
 /// What a server demands of a new configuration, and what keeps the set alive.
-fn check(set: &Set, new: &[Seat], seed: u64) {
-    let hosts = |seats: &[Seat]| voters(seats).map(|seat| seat.host.clone()).collect::<BTreeSet<_>>();
+fn check(set: &Set, new: &[MemberConfig], seed: u64) {
+    let hosts = |seats: &[MemberConfig]| voters(seats).map(|seat| seat.host.clone()).collect::<BTreeSet<_>>();
     let (before, after) = (hosts(&set.seats), hosts(new));
     assert!(before.symmetric_difference(&after).count() <= 1 && after.len() <= MAX_VOTERS, "seed {seed}");
     assert!(voters(new).filter(|seat| set.is_healthy(seat)).count() * 2 > after.len(), "seed {seed}");
@@ -134,14 +135,18 @@ fn any_list_is_reached_by_valid_steps_once_members_are_healthy() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
         let listed = random_list(&mut random);
-        let mut set =
-            Set { me: bootstrap_member(&listed).unwrap(), seats: founding(&listed), listed, health: BTreeMap::new() };
+        let mut set = Set {
+            me: bootstrap_member(&listed).unwrap(),
+            seats: initial_members(&listed),
+            listed,
+            health: BTreeMap::new(),
+        };
         for step in 0..80 {
             let is_stormy = step < 40;
             if is_stormy && step % 8 == 0 {
                 set.listed = random_list(&mut random);
             }
-            let mut health = |seat: &Seat| match random.u8(..6) {
+            let mut health = |seat: &MemberConfig| match random.u8(..6) {
                 0 if is_stormy && seat.host != set.me => Health::Down,
                 1 if is_stormy && seat.host != set.me => Health::Joining,
                 _ => Health::Healthy,

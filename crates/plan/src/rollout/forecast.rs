@@ -1,7 +1,11 @@
 //! Runs the planner forward, on a model in which every step works.
 
-use super::{Action, Claim, Config, Group, Health, Member, MemberId, Next, Pod, Revision, Set, Step, Wait, World};
-use super::{Volume, electorate, next};
+use super::next;
+use super::scale::wanted_count;
+use super::step::{Action, Next, Step, Wait};
+use super::world::{
+    Claim, Config, Health, Member, MemberId, MemberSet, Pod, Revision, StatefulSet, Topology, Volume, World,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Forecast {
@@ -14,10 +18,10 @@ pub struct Forecast {
 ///
 /// `new_claim` says what the claims of a member would need if it were added to this set: it may find those of an
 /// earlier member, or get them from an outdated template.
-pub fn forecast(mut world: World, new_claim: &dyn Fn(MemberId, &Set) -> Claim) -> Forecast {
+pub fn forecast(mut world: World, new_claim: &dyn Fn(MemberId, &StatefulSet) -> Claim) -> Forecast {
     let mut steps = Vec::new();
     // Each member takes a few steps at most. The bound only turns a planner's bug into an answer.
-    let size: usize = world.groups.iter().map(|group| group.members.len() + group.replicas as usize + 4).sum();
+    let size: usize = world.sets.iter().map(|set| set.members.len() + set.replicas as usize + 4).sum();
     for _ in 0..size * 8 {
         settle(&mut world);
         match next(&world) {
@@ -34,15 +38,15 @@ pub fn forecast(mut world: World, new_claim: &dyn Fn(MemberId, &Set) -> Claim) -
 
 /// Lets everything that is under way finish.
 fn settle(world: &mut World) {
-    world.handing_over = false;
-    for group in &mut world.groups {
-        group.set.take_if(|set| set.deleting);
-        let Some(set) = &mut group.set else { continue };
-        (set.synced, set.aged) = (true, false);
-        for member in &mut group.members {
+    world.switching_over = false;
+    for set in &mut world.sets {
+        set.stateful_set.take_if(|stateful_set| stateful_set.deleting);
+        let Some(stateful_set) = &mut set.stateful_set else { continue };
+        (stateful_set.synced, stateful_set.aged) = (true, false);
+        for member in &mut set.members {
             let passive = member.is_passive();
             member.pod.take_if(|pod| pod.health == Health::Stopping);
-            let new = || Pod { revision: set.template.clone(), passive, ..Pod::default() };
+            let new = || Pod { revision: stateful_set.template.clone(), passive, ..Pod::default() };
             let pod = member.pod.get_or_insert_with(new);
             if matches!(pod.health, Health::Pending | Health::Recovering) {
                 pod.health = Health::Healthy;
@@ -58,7 +62,7 @@ fn settle(world: &mut World) {
             }
         }
     }
-    if world.groups.iter().all(|group| group.peers.is_none())
+    if world.sets.iter().all(|set| set.topology == Topology::Primary)
         && !members(world).any(|member| member.is_primary())
         && let Some(pod) = members(world)
             .find(|member| member.is_healthy() && !member.is_passive())
@@ -66,20 +70,20 @@ fn settle(world: &mut World) {
     {
         pod.primary = true;
     }
-    let electorates: Vec<_> = world.groups.iter().map(|group| electorate(world, group)).collect();
-    for (group, electorate) in world.groups.iter_mut().zip(electorates) {
-        group.released = electorate == group.replicas;
-        for member in &mut group.members {
-            member.counted = if group.peers.is_some() { member.counted } else { member.id.ordinal < electorate };
+    let wanted_counts: Vec<_> = world.sets.iter().map(|set| wanted_count(world, set)).collect();
+    for (set, wanted_count) in world.sets.iter_mut().zip(wanted_counts) {
+        set.released = wanted_count == set.replicas;
+        if !set.has_peers() {
+            set.members.iter_mut().for_each(|member| member.counted = member.id.ordinal < wanted_count);
         }
     }
 }
 
 fn members(world: &mut World) -> impl Iterator<Item = &mut Member> {
-    world.groups.iter_mut().flat_map(|group| &mut group.members)
+    world.sets.iter_mut().flat_map(|set| &mut set.members)
 }
 
-fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
+fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &StatefulSet) -> Claim) {
     for member in members(world) {
         let chosen = step.members.contains(&member.id);
         match (&step.action, &mut member.pod) {
@@ -98,35 +102,42 @@ fn apply(world: &mut World, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> C
             _ => {}
         }
     }
-    if let Some(group) = world.groups.iter_mut().find(|group| group.id == step.group) {
-        apply_to_set(group, step, new_claim);
+    if let Some(set) = world.sets.iter_mut().find(|set| set.id == step.group) {
+        apply_to_set(set, step, new_claim);
     }
 }
 
-fn apply_to_set(group: &mut Group, step: &Step, new_claim: &dyn Fn(MemberId, &Set) -> Claim) {
-    let target = &group.target;
-    let set = group.set.get_or_insert_with(|| Set { claim_templates_fresh: true, ..Set::default() });
-    let hold = |set: &mut Set, revision: &Revision, trial| {
-        (set.template, set.fresh, set.trial) = (revision.clone(), revision == target, trial);
+fn apply_to_set(set: &mut MemberSet, step: &Step, new_claim: &dyn Fn(MemberId, &StatefulSet) -> Claim) {
+    let target = &set.target;
+    let stateful_set =
+        set.stateful_set.get_or_insert_with(|| StatefulSet { claim_templates_fresh: true, ..StatefulSet::default() });
+    let hold = |stateful_set: &mut StatefulSet, revision: &Revision, trial| {
+        (stateful_set.template, stateful_set.fresh, stateful_set.trial) = (revision.clone(), revision == target, trial);
     };
     match &step.action {
-        Action::Create | Action::Publish => hold(set, target, None),
-        Action::ReplaceSet => set.deleting = true,
-        Action::Stage => hold(set, target, step.members.first().map(|member| member.ordinal)),
-        Action::Withdraw => hold(set, &set.good.clone().unwrap_or_default(), None),
-        Action::Accept(revision) => {
-            set.earlier = set.good.replace(revision.clone());
-            hold(set, revision, None);
+        Action::Create | Action::Publish => {
+            stateful_set.good.take_if(|good| good != target);
+            hold(stateful_set, target, None);
         }
-        Action::Remove => group.members.retain(|member| !step.members.contains(&member.id)),
+        Action::ReplaceSet => stateful_set.deleting = true,
+        Action::Stage => hold(stateful_set, target, step.members.first().map(|member| member.ordinal)),
+        Action::Withdraw => hold(stateful_set, &stateful_set.good.clone().unwrap_or_default(), None),
+        Action::Accept(revision) => {
+            stateful_set.earlier = stateful_set.good.replace(revision.clone());
+            hold(stateful_set, revision, None);
+        }
+        Action::Remove => set.members.retain(|member| !step.members.contains(&member.id)),
         _ => {}
     }
+    if step.action == Action::Create {
+        set.members.truncate(step.members.len());
+    }
     if matches!(step.action, Action::Create | Action::Add) {
-        let present = group.members.len() as u32;
+        let present = set.members.len() as u32;
         let added = step.members.iter().filter(|id| id.ordinal >= present);
-        group.members.extend(added.map(|&id| Member {
+        set.members.extend(added.map(|&id| Member {
             id,
-            claim: new_claim(id, set),
+            claim: new_claim(id, stateful_set),
             counted: true,
             ..Member::default()
         }));

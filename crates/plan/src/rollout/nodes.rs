@@ -1,32 +1,33 @@
 //! Rules for members that share a node, and for those whose volume is tied to one that is cordoned or gone.
 
-use super::survey::Need;
-use super::{Action, Health, Hindrance, Member, Next, Reason, Survey, Volume, Wait};
+use super::context::{Context, Need};
+use super::step::{Action, Cause, Next, Wait};
+use super::world::{Health, Member, RebuildBlocker, Volume};
 
 /// Gives up a volume that went with its node. The member's next pod gets a new one, and copies the data.
-pub(super) fn rebuild(survey: &Survey) -> Option<Next> {
-    let lost = survey.stayers().find(|member| member.is_stranded() && hindrance(survey, member).is_none())?;
+pub(super) fn rebuild(context: &Context) -> Option<Next> {
+    let lost = context.staying().find(|member| member.is_stranded() && blocker(context, member).is_none())?;
     // During a trial its next pod would get the unproved revision.
-    survey.set().trial.is_none().then(|| survey.make_pods(Action::Rebuild, [lost.id], Reason::NodeGone))
+    context.stateful_set().trial.is_none().then(|| context.make_pods(Action::Rebuild, [lost.id], Cause::NodeGone))
 }
 
-pub(super) fn move_apart(survey: &Survey) -> Option<Next> {
-    let member = survey.stayers().find(|it| !it.is_primary() && it.live().is_some_and(|pod| pod.should_move))?;
+pub(super) fn move_apart(context: &Context) -> Option<Next> {
+    let member = context.staying().find(|it| !it.is_primary() && it.live().is_some_and(|pod| pod.should_move))?;
     // A drain is about to move members anyway, and needs the budget.
-    let is_calm = survey.everyone().all(|member| member.is_healthy() && !member.is_cordoned())
-        && survey.world.groups.iter().all(|group| !group.unseen);
-    (is_calm && survey.is_proved()).then(|| survey.make_pods(Action::Restart, [member.id], Reason::SharedNode))
+    let is_calm = context.all_members().all(|member| member.is_healthy() && !member.is_cordoned())
+        && context.world.sets.iter().all(|set| !set.unreachable);
+    (is_calm && context.is_proved()).then(|| context.make_pods(Action::Restart, [member.id], Cause::SharedNode))
 }
 
-fn hindrance(survey: &Survey, member: &Member) -> Option<Hindrance> {
+fn blocker(context: &Context, member: &Member) -> Option<RebuildBlocker> {
     // An elected primary is the furthest member, so while it serves no other volume holds anything that is needed.
-    let source = survey.primary().filter(|primary| primary.is_healthy() && primary.volume != Volume::Doomed);
+    let source = context.primary().filter(|primary| primary.is_healthy() && primary.volume != Volume::Doomed);
     match member.volume {
         // No one member can say that the others have every record.
-        _ if survey.group.peers.is_some() => Some(Hindrance::TurnedOff),
-        _ if source.is_none() => Some(Hindrance::NoSource),
-        _ if !member.counted => Some(Hindrance::UnknownData),
-        Volume::Missing(hindrance) => Some(hindrance),
+        _ if context.set.has_peers() => Some(RebuildBlocker::TurnedOff),
+        _ if source.is_none() => Some(RebuildBlocker::NoSource),
+        _ if !member.counted => Some(RebuildBlocker::UnknownData),
+        Volume::Missing(blocker) => Some(blocker),
         _ => None,
     }
 }
@@ -39,9 +40,9 @@ pub(super) fn is_pinned(member: &Member) -> bool {
 }
 
 /// A member whose restart has to wait for its node.
-pub(super) fn held_back<'a>(survey: &Survey<'a>) -> Option<&'a Member> {
-    let must_restart = |member: &Member| matches!(survey.need(member), Some(Need::Restart(_)));
-    survey.everyone().find(|member| is_pinned(member) && !survey.is_leaving(member) && must_restart(member))
+pub(super) fn held_back<'a>(context: &Context<'a>) -> Option<&'a Member> {
+    let must_restart = |member: &Member| matches!(context.need(member), Some(Need::Restart(_)));
+    context.all_members().find(|member| is_pinned(member) && !context.is_leaving(member) && must_restart(member))
 }
 
 pub(super) fn lacks_node(member: &Member) -> bool {
@@ -49,12 +50,12 @@ pub(super) fn lacks_node(member: &Member) -> bool {
 }
 
 /// What a member that is down for the sake of its node waits for.
-pub(super) fn awaited(survey: &Survey) -> Option<Wait> {
-    let mut stranded = survey.stayers().filter(|member| member.is_stranded());
-    if let Some(wait) = stranded.find_map(|member| Some(Wait::Rebuild(member.id, hindrance(survey, member)?))) {
+pub(super) fn awaited(context: &Context) -> Option<Wait> {
+    let mut stranded = context.staying().filter(|member| member.is_stranded());
+    if let Some(wait) = stranded.find_map(|member| Some(Wait::Rebuild(member.id, blocker(context, member)?))) {
         return Some(wait);
     }
-    let down = survey.stayers().find(|member| member.volume == Volume::Cordoned && member.is_unplaced())?;
-    let next = survey.others(down.id).find(|other| other.is_cordoned() && other.is_healthy());
+    let down = context.staying().find(|member| member.volume == Volume::Cordoned && member.is_unplaced())?;
+    let next = context.others(down.id).find(|other| other.is_cordoned() && other.is_healthy());
     Some(next.map_or(Wait::Node(down.id), |next| Wait::Drain { down: down.id, next: next.id }))
 }

@@ -1,79 +1,87 @@
 //! Rules for the number of members and the size of their volumes.
 
-use super::survey::Need;
-use super::{Action, Claim, Config, Group, Health, Member, Next, Reason, Survey, World, peers, roll};
+use super::context::{Context, Need};
+use super::step::{Action, Cause, Next};
+use super::world::{Claim, Config, Health, Member, MemberSet, World};
+use super::{peers, update};
 
-pub(super) fn grow(survey: &Survey) -> Option<Next> {
-    let small: Vec<_> = survey.stayers().filter(|member| member.claim == Claim::Small).map(|m| m.id).collect();
-    (!small.is_empty()).then(|| survey.take(Action::Grow, small, Reason::VolumeTooSmall))
+pub(super) fn grow(context: &Context) -> Option<Next> {
+    let small: Vec<_> = context.staying().filter(|member| member.claim == Claim::Small).map(|m| m.id).collect();
+    (!small.is_empty()).then(|| context.take(Action::Grow, small, Cause::VolumeTooSmall))
 }
 
-pub(super) fn discard_claims(survey: &Survey) -> Option<Next> {
-    let misfits: Vec<_> = survey.stayers().filter(|member| member.claim == Claim::Misfit).map(|m| m.id).collect();
-    (!misfits.is_empty() && survey.set().claim_templates_fresh && survey.set().trial.is_none())
-        .then(|| survey.make_pods(Action::DiscardClaims, misfits, Reason::ClaimTemplateChanged))
+pub(super) fn discard_claims(context: &Context) -> Option<Next> {
+    let misfits: Vec<_> = context.staying().filter(|member| member.claim == Claim::Misfit).map(|m| m.id).collect();
+    (!misfits.is_empty() && context.stateful_set().claim_templates_fresh && context.stateful_set().trial.is_none())
+        .then(|| context.make_pods(Action::DiscardClaims, misfits, Cause::ClaimTemplateChanged))
 }
 
 /// New members come before restarts: they make those safer, and the first of them is a canary that costs nothing.
-pub(super) fn out(survey: &Survey) -> Option<Next> {
-    let group = survey.group;
-    let mut wanted = (group.members.len() as u32..group.replicas).map(|ordinal| group.id.member(ordinal)).peekable();
-    let first = *wanted.peek().filter(|_| !roll::awaits_pod(survey))?;
-    if survey.needs_staging() && survey.is_serving() {
+pub(super) fn out(context: &Context) -> Option<Next> {
+    let set = context.set;
+    let mut wanted = (set.members.len() as u32..set.replicas).map(|ordinal| set.id.member(ordinal)).peekable();
+    let first = *wanted.peek().filter(|_| !update::awaits_pod(context))?;
+    if context.needs_staging() && context.is_serving() {
         let failed = |canary: &Member| canary.is_broken() || canary.config() == Config::Refused;
         let hurt = |member: &Member| {
-            matches!(survey.need(member), Some(Need::Restart(_))) && member.is(Health::Failing) && !member.is_primary()
+            matches!(context.need(member), Some(Need::Restart(_))) && member.is(Health::Failing) && !member.is_primary()
         };
-        if survey.canaries().next().is_none() {
-            // A failing member is the better canary, because the change may be what mends it.
-            return (!survey.stayers().any(hurt))
-                .then(|| survey.try_on(first, Action::Add, Reason::ReplicasChanged))?;
+        if context.canaries().next().is_none() {
+            // A failing member is the better canary, because the change may be what repairs it.
+            return (!context.staying().any(hurt))
+                .then(|| context.make_canary(first, Action::Add, Cause::ReplicasChanged))?;
         }
-        if !survey.canaries().any(failed) {
+        if !context.canaries().any(failed) {
             return None;
         }
     }
-    survey.set().trial.is_none().then(|| survey.make_pods(Action::Add, wanted, Reason::ReplicasChanged))
+    context.stateful_set().trial.is_none().then(|| context.make_pods(Action::Add, wanted, Cause::ReplicasChanged))
 }
 
-/// How many of a group's members the agents should want. The primary stops counting the others in its own time.
-pub fn electorate(world: &World, group: &Group) -> u32 {
-    let present = group.members.len() as u32;
-    let survey = Survey::new(world, group);
-    let follows_manifest = match (world.hold, survey.primary()) {
+/// Stateless members hand nothing over, so they leave whatever anybody's health.
+pub(super) fn shrink_stateless(context: &Context) -> Option<Next> {
+    context.leaving().next().filter(|_| context.set.is_stateless())?;
+    Some(context.take(Action::Remove, context.leaving().map(|member| member.id), Cause::ReplicasChanged))
+}
+
+/// How many of a set's members the agents should want. The primary stops counting the others in its own time.
+pub fn wanted_count(world: &World, set: &MemberSet) -> u32 {
+    let present = set.members.len() as u32;
+    let context = Context::new(world, set);
+    let follows_manifest = match (world.hold, context.primary()) {
         _ if present == 0 => true,
         (Some(_), _) => false,
-        _ if group.replicas >= present => true,
-        _ if group.peers.is_some() => !peers::removable(&survey).is_empty(),
-        (None, Some(primary)) => !survey.is_leaving(primary) && may_shrink(&survey),
+        _ if set.replicas >= present || set.is_stateless() => true,
+        _ if set.has_peers() => !peers::removable(&context).is_empty(),
+        (None, Some(primary)) => !context.is_leaving(primary) && may_shrink(&context),
         // A new database that was asked for too many members would wait for them for ever.
-        (None, None) => group.set.as_ref().is_some_and(|set| set.good.is_none()),
+        (None, None) => set.stateful_set.as_ref().is_some_and(|stateful_set| stateful_set.good.is_none()),
     };
-    if follows_manifest { group.replicas } else { present }
+    if follows_manifest { set.replicas } else { present }
 }
 
 /// Members leave once the rest are healthy and up to date, so that their restarts still have standbys to lean on. A
 /// broken one would block those restarts, as would one that was let go already, so then they leave first.
-fn may_shrink(survey: &Survey) -> bool {
-    // Of every group, because members that move from one to another must arrive before they leave.
-    let stayers = || survey.everyone().filter(|member| !survey.is_leaving(member));
-    let complete = survey.world.groups.iter().all(|group| group.members.len() as u32 >= group.replicas);
-    let current = stayers().all(|member| survey.need(member).is_none() && member.config() == Config::Loaded);
+fn may_shrink(context: &Context) -> bool {
+    // Of every set, because members that move from one to another must arrive before they leave.
+    let staying = || context.all_members().filter(|member| !context.is_leaving(member));
+    let complete = context.world.sets.iter().all(|set| set.members.len() as u32 >= set.replicas);
+    let current = staying().all(|member| context.need(member).is_none() && member.config() == Config::Loaded);
     let blocking = |member: &Member| !(member.is_healthy() || member.is(Health::Recovering) && member.counted);
     // An arbiter votes from the moment that it is added, so a voter that is down can keep it from being added at all.
     let awaits_seat = |member: &Member| member.is_passive() && !member.counted;
-    survey.leavers().all(|member| !member.counted)
-        || complete && current && stayers().all(Member::is_healthy)
-        || complete && survey.leavers().any(blocking) && stayers().all(|it| it.is_healthy() || awaits_seat(it))
+    context.leaving().all(|member| !member.counted)
+        || complete && current && staying().all(Member::is_healthy)
+        || complete && context.leaving().any(blocking) && staying().all(|it| it.is_healthy() || awaits_seat(it))
 }
 
-pub(super) fn shrink(survey: &Survey) -> Option<Next> {
-    survey.leavers().next().filter(|_| !survey.world.handing_over && may_shrink(survey))?;
-    let primary = survey.primary()?;
-    if survey.is_leaving(primary) {
-        let successor = survey.successor(|member| !survey.is_leaving(member))?;
-        return Some(survey.take(Action::Switchover { to: successor.id }, [primary.id], Reason::PrimaryLeaving));
+pub(super) fn shrink(context: &Context) -> Option<Next> {
+    context.leaving().next().filter(|_| !context.world.switching_over && may_shrink(context))?;
+    let primary = context.primary()?;
+    if context.is_leaving(primary) {
+        let successor = context.successor(|member| !context.is_leaving(member))?;
+        return Some(context.take(Action::Switchover { to: successor.id }, [primary.id], Cause::PrimaryLeaving));
     }
-    (survey.group.released && survey.leavers().all(|member| !member.counted))
-        .then(|| survey.take(Action::Remove, survey.leavers().map(|member| member.id), Reason::ReplicasChanged))
+    (context.set.released && context.leaving().all(|member| !member.counted))
+        .then(|| context.take(Action::Remove, context.leaving().map(|member| member.id), Cause::ReplicasChanged))
 }

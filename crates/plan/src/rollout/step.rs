@@ -1,6 +1,6 @@
 //! What the planner answers.
 
-use super::{GroupId, Hindrance, Hold, MemberId, Revision};
+use super::world::{GroupId, Hold, MemberId, RebuildBlocker, Revision};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {
@@ -16,14 +16,14 @@ pub struct Step {
     pub action: Action,
     /// The members acted on.
     pub members: Vec<MemberId>,
-    pub reason: Reason,
+    pub cause: Cause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Create the set for these members, from the target. It adopts any pods that are there.
+    /// Create the StatefulSet for these members, from the target. It adopts any pods that are there.
     Create,
-    /// Delete the set but not its pods, because claim templates cannot be edited.
+    /// Delete the StatefulSet but not its pods, because claim templates cannot be edited.
     ReplaceSet,
     /// Put the target in the template, for this member's next pod only.
     Stage,
@@ -31,7 +31,7 @@ pub enum Action {
     Withdraw,
     /// Record this revision as good. It is the target, which goes in the template, or what the template holds.
     Accept(Revision),
-    /// Put the target in the template, when that displaces no other good revision.
+    /// Put the target in the template, when there is no other good revision to protect. Any other is forgotten.
     Publish,
     Grow,
     /// Delete claims that never had a volume, and the pods that wait for them.
@@ -39,7 +39,7 @@ pub enum Action {
     /// Delete the claims whose volumes went with their node, and the pod that waits for them.
     Rebuild,
     Add,
-    /// Lower the set's replicas to the first of these members. Their claims stay.
+    /// Lower the StatefulSet's replicas to the first of these members. Their claims stay.
     Remove,
     /// Assign this configuration.
     Reload(String),
@@ -53,14 +53,14 @@ pub enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum Cause {
     NoStatefulSet,
     ClaimTemplateChanged,
     /// The first member to get a revision.
     Trial,
     TrialOver,
     Proved,
-    /// The agent, a default or the restart mark changed, or there is no good revision to protect.
+    /// The agent, a default or the restart annotation changed, or there is no good revision to protect.
     TemplateChanged,
     VolumeTooSmall,
     ReplicasChanged,
@@ -82,7 +82,7 @@ pub enum Wait {
     Held(Hold),
     /// For the StatefulSet controller or the garbage collector.
     StatefulSet,
-    /// For this group's cluster to answer.
+    /// For this set's cluster to answer.
     Cluster(GroupId),
     /// For this member to be healthy.
     Member(MemberId),
@@ -90,7 +90,7 @@ pub enum Wait {
     Broken(MemberId),
     NotCreated(MemberId),
     Primary,
-    Handover,
+    Switchover,
     /// The primary must restart, and every standby is on a cordoned node.
     Successor,
     /// The server asks for a restart that no plan showed, and that would destroy the only copy of the data.
@@ -108,5 +108,5 @@ pub enum Wait {
         down: MemberId,
         next: MemberId,
     },
-    Rebuild(MemberId, Hindrance),
+    Rebuild(MemberId, RebuildBlocker),
 }

@@ -1,36 +1,43 @@
 //! Rules for the StatefulSet and what its template holds.
 
-use super::{Action, Config, Health, Hold, Member, Next, Reason, Revision, Survey, Wait, roll, scale};
+use super::context::Context;
+use super::step::{Action, Cause, Next, Wait};
+use super::world::{Config, Health, Hold, Member, Revision};
+use super::{scale, update};
 
-pub(super) fn create(survey: &Survey) -> Option<Next> {
-    let group = survey.group;
-    if let Some(set) = &group.set {
-        return set.deleting.then_some(Next::Wait(Wait::StatefulSet));
+pub(super) fn create(context: &Context) -> Option<Next> {
+    let set = context.set;
+    if let Some(stateful_set) = &set.stateful_set {
+        return stateful_set.deleting.then_some(Next::Wait(Wait::StatefulSet));
     }
-    // Pods without a set are not replaced when they die, so a pause does not leave them like that.
-    let running = survey.members().any(|member| member.pod.is_some());
-    if let Some(hold) = survey.world.hold.filter(|hold| *hold == Hold::Refused || !running) {
+    // Pods without a StatefulSet are not replaced when they die, so a pause does not leave them like that.
+    let running = context.members().any(|member| member.pod.is_some());
+    if let Some(hold) = context.world.hold.filter(|hold| *hold == Hold::Refused || !running) {
         return Some(Next::Wait(Wait::Held(hold)));
     }
     // Members beyond the wanted number may hold the newest data: they come back, and then leave in good order.
-    let present = group.members.len() as u32;
-    let replicas = if running { present } else { present.max(group.replicas) };
-    Some(survey.take(Action::Create, (0..replicas).map(|ordinal| group.id.member(ordinal)), Reason::NoStatefulSet))
+    let present = set.members.len() as u32;
+    let replicas = match running {
+        true => present,
+        false if set.is_stateless() => set.replicas,
+        false => present.max(set.replicas),
+    };
+    Some(context.take(Action::Create, (0..replicas).map(|ordinal| set.id.member(ordinal)), Cause::NoStatefulSet))
 }
 
 /// Takes an unproved revision out of the template as soon as the chosen member no longer waits for it.
-pub(super) fn end_trial(survey: &Survey) -> Option<Next> {
-    let set = survey.group.set.as_ref().filter(|set| !set.deleting)?;
-    let chosen = survey.group.id.member(set.trial?);
-    let withdraw = Some(survey.take(Action::Withdraw, [], Reason::TrialOver));
-    if survey.world.hold.is_some() || set.template != survey.group.target || !set.fresh {
+pub(super) fn end_trial(context: &Context) -> Option<Next> {
+    let stateful_set = context.set.stateful_set.as_ref().filter(|stateful_set| !stateful_set.deleting)?;
+    let chosen = context.set.id.member(stateful_set.trial?);
+    let withdraw = Some(context.take(Action::Withdraw, [], Cause::TrialOver));
+    if context.world.hold.is_some() || stateful_set.template != context.set.target || !stateful_set.fresh {
         return withdraw;
     }
-    if let Some(accept) = accept(survey) {
+    if let Some(accept) = accept(context) {
         return Some(accept);
     }
-    let Some(member) = survey.members().find(|member| member.id == chosen && member.live().is_none()) else {
-        let next = scale::out(survey).or_else(|| roll::standbys(survey)).or_else(|| roll::primary(survey));
+    let Some(member) = context.members().find(|member| member.id == chosen && member.live().is_none()) else {
+        let next = scale::out(context).or_else(|| update::standbys(context)).or_else(|| update::primary(context));
         return match next {
             Some(Next::Take(ref step)) if matches!(step.action, Action::Add | Action::Restart) => {
                 if step.members == [chosen] { next } else { withdraw }
@@ -39,12 +46,12 @@ pub(super) fn end_trial(survey: &Survey) -> Option<Next> {
             _ => withdraw,
         };
     };
-    let exposed = |other: &Member| other.is(Health::Stopping) || other.pod.is_none() && set.aged;
-    let superseded = survey.canaries().next().is_some() && !roll::canaries_need_company(survey);
+    let exposed = |other: &Member| other.is(Health::Stopping) || other.pod.is_none() && stateful_set.aged;
+    let superseded = context.canaries().next().is_some() && !update::canaries_need_quorum(context);
     if member.is(Health::Lost)
-        || survey.is_leaving(member)
+        || context.is_leaving(member)
         || superseded
-        || survey.members().any(|other| other.id != chosen && exposed(other))
+        || context.members().any(|other| other.id != chosen && exposed(other))
     {
         return withdraw;
     }
@@ -52,44 +59,53 @@ pub(super) fn end_trial(survey: &Survey) -> Option<Next> {
     None
 }
 
-pub(super) fn accept(survey: &Survey) -> Option<Next> {
-    let (set, target) = (survey.set(), &survey.group.target);
+pub(super) fn accept(context: &Context) -> Option<Next> {
+    let (stateful_set, target) = (context.stateful_set(), &context.set.target);
     let proved = |revision: &Revision| {
-        survey.members().any(|member| member.runs(revision) && member.is_healthy() && member.config() == Config::Loaded)
+        context
+            .members()
+            .any(|member| member.runs(revision) && member.is_healthy() && member.config() == Config::Loaded)
     };
     // What the primary now runs may be what keeps every standby from being healthy, and so from proving a revert.
-    let unprovable = survey.successor(|_| true).is_none() && !survey.everyone().all(Member::is_healthy);
-    let revision = if !survey.is_proved() && (proved(target) || unprovable && set.earlier.as_ref() == Some(target)) {
-        target
-    } else if set.good.is_none() && (proved(&set.template) || has_joined(survey)) {
-        &set.template
-    } else {
-        return None;
-    };
-    Some(survey.take(Action::Accept(revision.clone()), [], Reason::Proved))
+    let unprovable = context.successor(|_| true).is_none() && !context.all_members().all(Member::is_healthy);
+    let revision =
+        if !context.is_proved() && (proved(target) || unprovable && stateful_set.earlier.as_ref() == Some(target)) {
+            target
+        } else if stateful_set.good.is_none() && (proved(&stateful_set.template) || has_joined(context)) {
+            &stateful_set.template
+        } else {
+            return None;
+        };
+    Some(context.take(Action::Accept(revision.clone()), [], Cause::Proved))
 }
 
 /// A new rack, or a cluster that starts on kept volumes, is not healthy until its migrations end, which can take hours.
 /// Meanwhile it holds data, so an unproved revision must not displace the one that it has joined on.
-fn has_joined(survey: &Survey) -> bool {
+fn has_joined(context: &Context) -> bool {
     let serves = |member: &Member| member.is(Health::Recovering) && member.live().is_some_and(|pod| pod.initialized);
-    // A new cluster that lacks members could never prove the edit that mends them.
-    let is_established = survey.world.groups.iter().flat_map(|group| &group.set).any(|set| set.good.is_some())
-        || survey.everyone().all(serves);
-    survey.group.peers.is_some()
-        && survey.set().template != survey.group.target
+    // A new cluster that lacks members could never prove the edit that repairs them.
+    let is_established =
+        context.world.sets.iter().flat_map(|set| &set.stateful_set).any(|stateful_set| stateful_set.good.is_some())
+            || context.all_members().all(serves);
+    context.set.has_peers()
+        && context.stateful_set().template != context.set.target
         && is_established
-        && survey.members().any(|it| serves(it) && it.runs(&survey.set().template) && it.config() == Config::Loaded)
+        && context
+            .members()
+            .any(|it| serves(it) && it.runs(&context.stateful_set().template) && it.config() == Config::Loaded)
 }
 
-pub(super) fn publish(survey: &Survey) -> Option<Next> {
-    let set = survey.set();
-    let stale = !set.fresh || set.template != survey.group.target;
-    (stale && !survey.needs_staging()).then(|| survey.take(Action::Publish, [], Reason::TemplateChanged))
+pub(super) fn publish(context: &Context) -> Option<Next> {
+    let stateful_set = context.stateful_set();
+    let stale = !stateful_set.fresh || stateful_set.template != context.set.target;
+    // The target may mount a claim that only the next StatefulSet will have.
+    let awaits_replacement = context.set.is_stateless() && !stateful_set.claim_templates_fresh;
+    (stale && !context.needs_staging() && !awaits_replacement)
+        .then(|| context.take(Action::Publish, [], Cause::TemplateChanged))
 }
 
-/// The new set is made from the target, so this waits until the target is all that the old one holds.
-pub(super) fn replace_set(survey: &Survey) -> Option<Next> {
-    (!survey.set().claim_templates_fresh && !survey.needs_staging())
-        .then(|| survey.take(Action::ReplaceSet, [], Reason::ClaimTemplateChanged))
+/// The new StatefulSet is made from the target, so this waits until the target is all that the old one holds.
+pub(super) fn replace_set(context: &Context) -> Option<Next> {
+    (!context.stateful_set().claim_templates_fresh && !context.needs_staging())
+        .then(|| context.take(Action::ReplaceSet, [], Cause::ClaimTemplateChanged))
 }

@@ -1,7 +1,8 @@
 //! Situations, and the steps that follow from them. The simulation covers their interleavings.
 
-mod groups;
 mod peers;
+mod sets;
+mod stateless;
 
 use super::*;
 
@@ -10,11 +11,11 @@ fn revision(name: &str) -> Revision {
     Revision { pod: pod.into(), config: config.into() }
 }
 
-/// A group whose good revision is `A1`. Each word is a member: its revision, then any of `*` primary, `!` failing,
+/// A set whose good revision is `A1`. Each word is a member: its revision, then any of `*` primary, `!` failing,
 /// `~` recovering, `?` pending, `x` stopping, `c` cordoned, `r` configuration refused, `n` needs a restart,
 /// `a` passive, `u` not counted, `>` should move.
 /// Its volume: `#` full, `p` on a cordoned node, `d` doomed, `m` missing for a short while, `l` lost.
-fn group(target: &str, replicas: u32, members: &str) -> Group {
+fn set(target: &str, replicas: u32, members: &str) -> MemberSet {
     let id = GroupId::default();
     let member = |(word, ordinal): (&str, u32)| {
         let (name, flags) = word.split_at(2);
@@ -35,35 +36,32 @@ fn group(target: &str, replicas: u32, members: &str) -> Group {
             should_move: flags.contains('>'),
             out_of_space: flags.contains('#'),
         };
-        let missing = Volume::Missing(Hindrance::Grace);
+        let missing = Volume::Missing(RebuildBlocker::Grace);
         let volumes = [('p', Volume::Cordoned), ('d', Volume::Doomed), ('m', missing), ('l', Volume::Lost)];
         let volume = volumes.iter().find(|(flag, _)| flags.contains(*flag)).map_or(Volume::Reachable, |found| found.1);
         Member { id: id.member(ordinal), pod: Some(pod), claim: Claim::Fine, volume, counted: !flags.contains('u') }
     };
-    let set = Set {
+    let stateful_set = StatefulSet {
         template: revision("A1"),
         good: Some(revision("A1")),
         fresh: target == "A1",
         claim_templates_fresh: true,
         synced: true,
-        ..Set::default()
+        ..StatefulSet::default()
     };
     let members = members.split_whitespace().zip(0..).map(member).collect();
-    Group {
+    MemberSet {
         id,
         replicas,
         target: revision(target),
-        ephemeral: false,
-        set: Some(set),
+        stateful_set: Some(stateful_set),
         members,
-        released: false,
-        unseen: false,
-        peers: None,
+        ..MemberSet::default()
     }
 }
 
-fn world(group: Group) -> World {
-    World { groups: vec![group], budget: 1, hold: None, handing_over: false }
+fn world(set: MemberSet) -> World {
+    World { sets: vec![set], budget: 1, hold: None, switching_over: false }
 }
 
 fn brief(step: &Step) -> String {
@@ -79,13 +77,13 @@ fn brief(step: &Step) -> String {
 
 fn now(world: &World) -> String {
     match next(world) {
-        Next::Take(step) => format!("{} {:?}", brief(&step), step.reason),
+        Next::Take(step) => format!("{} {:?}", brief(&step), step.cause),
         Next::Wait(Wait::Broken(member)) => format!("Broken{}", member.ordinal),
         Next::Wait(Wait::Member(member)) => format!("Member{}", member.ordinal),
         Next::Wait(Wait::Uncordon(member)) => format!("Uncordon{}", member.ordinal),
         Next::Wait(Wait::Node(member)) => format!("Node{}", member.ordinal),
         Next::Wait(Wait::Drain { down, next }) => format!("Drain{}<{}", next.ordinal, down.ordinal),
-        Next::Wait(Wait::Rebuild(member, hindrance)) => format!("Keep{} {hindrance:?}", member.ordinal),
+        Next::Wait(Wait::Rebuild(member, blocker)) => format!("Keep{} {blocker:?}", member.ordinal),
         Next::Wait(wait) => format!("{wait:?}"),
         Next::Settled => "Settled".into(),
     }
@@ -111,12 +109,12 @@ fn whole_changes_go_standbys_first() {
         ("a revert, broken one first", "A1", 5, "A1* A1 B1! B1 A1", "Restart2 Restart3"),
         ("a dead standby does not block a reload", "A2", 3, "A1* A1 A1!", "Reload1 Accept Reload2 Reload0"),
     ] {
-        assert_eq!(ahead(world(group(target, replicas, members))), want, "{case}");
+        assert_eq!(ahead(world(set(target, replicas, members))), want, "{case}");
     }
 }
 
 #[test]
-fn trouble_stops_a_rollout_or_is_mended_first() {
+fn trouble_stops_a_rollout_or_is_repaired_first() {
     for (case, target, members, want) in [
         ("a bad revision costs one standby", "B1", "A1* A1 B1!", "Broken2"),
         ("a refused setting goes no further", "A2", "A1* A1 A2r", "Broken2"),
@@ -131,7 +129,7 @@ fn trouble_stops_a_rollout_or_is_mended_first() {
         ("every node is cordoned", "A1", "A1*c A1c A1c", "Settled"),
         ("a switchover would be undone", "A1", "B1* A1c A1c", "Successor"),
     ] {
-        assert_eq!(now(&world(group(target, 3, members))), want, "{case}");
+        assert_eq!(now(&world(set(target, 3, members))), want, "{case}");
     }
 }
 
@@ -157,7 +155,7 @@ fn no_member_is_restarted_onto_a_cordoned_node_and_a_drain_says_what_it_waits_fo
         ("a second drain", "A1", "A1* A1cp A1!p", "Drain1<2"),
     ] {
         let replicas = members.split_whitespace().count() as u32;
-        assert_eq!(now(&world(group(target, replicas, members))), want, "{case}");
+        assert_eq!(now(&world(set(target, replicas, members))), want, "{case}");
     }
 }
 
@@ -175,9 +173,9 @@ fn a_volume_is_given_up_only_after_the_grace_period_and_while_a_primary_serves()
         ("perhaps another database", 3, "A1* A1 A1!lu", "Keep2 UnknownData"),
         ("a member that is leaving", 2, "A1* A1 A1!l", "Broken2"),
     ] {
-        assert_eq!(now(&world(group("A1", replicas, members))), want, "{case}");
+        assert_eq!(now(&world(set("A1", replicas, members))), want, "{case}");
     }
-    let lost = |target| world(group(target, 3, "A1* A1 A1!l"));
+    let lost = |target| world(set(target, 3, "A1* A1 A1!l"));
     assert_eq!(ahead(lost("B1")), "Rebuild2 Stage2 Restart2 Accept Restart1 Switchover0>1 Restart0");
     for hold in [Hold::Paused, Hold::Refused] {
         assert_eq!(next(&World { hold: Some(hold), ..lost("A1") }), Next::Wait(Wait::Held(hold)));
@@ -193,34 +191,34 @@ fn the_template_holds_an_unproved_revision_only_while_its_pod_is_awaited() {
         ("another pod is stopping too", "A1x A1* A1x", "Withdraw TrialOver"),
         ("another member went down first", "A1* A1~ A1", "Withdraw TrialOver"),
     ] {
-        let mut group = group("B1", 3, members);
-        let set = group.set.as_mut().unwrap();
-        (set.template, set.trial, set.fresh) = (revision("B1"), Some(2), true);
-        assert_eq!(now(&world(group)), want, "{case}");
+        let mut set = set("B1", 3, members);
+        let stateful_set = set.stateful_set.as_mut().unwrap();
+        (stateful_set.template, stateful_set.trial, stateful_set.fresh) = (revision("B1"), Some(2), true);
+        assert_eq!(now(&world(set)), want, "{case}");
     }
 }
 
 #[test]
 fn a_first_create_that_never_worked_is_corrected_in_every_member() {
-    let mut group = group("B1", 3, "A1! A1! A1!");
-    group.set.as_mut().unwrap().good = None;
-    assert_eq!(ahead(world(group)), "Publish Restart2 Accept Restart1 Restart0");
+    let mut set = set("B1", 3, "A1! A1! A1!");
+    set.stateful_set.as_mut().unwrap().good = None;
+    assert_eq!(ahead(world(set)), "Publish Restart2 Accept Restart1 Restart0");
 }
 
 #[test]
 fn a_failover_just_after_the_set_was_replaced_is_not_taken_for_a_create_that_never_worked() {
-    let mut group = group("A1", 3, "B1~ B1~ B1x");
-    group.set.as_mut().unwrap().good = None;
-    group.members.iter_mut().flat_map(|member| &mut member.pod).for_each(|pod| pod.initialized = true);
-    assert_eq!(now(&world(group)), "Member2");
+    let mut set = set("A1", 3, "B1~ B1~ B1x");
+    set.stateful_set.as_mut().unwrap().good = None;
+    set.members.iter_mut().flat_map(|member| &mut member.pod).for_each(|pod| pod.initialized = true);
+    assert_eq!(now(&world(set)), "Member2");
 }
 
 #[test]
 fn an_earlier_revision_is_tried_like_any_other_unless_no_standby_could_prove_it() {
     for (members, want) in [("A1* A1 A1", "Reload2 ConfigurationChanged"), ("A1* A1~ A1!", "Accept Proved")] {
-        let mut group = group("A0", 3, members);
-        group.set.as_mut().unwrap().earlier = Some(revision("A0"));
-        assert_eq!(now(&world(group)), want, "{members}");
+        let mut set = set("A0", 3, members);
+        set.stateful_set.as_mut().unwrap().earlier = Some(revision("A0"));
+        assert_eq!(now(&world(set)), want, "{members}");
     }
 }
 
@@ -229,30 +227,30 @@ fn the_only_copy_of_the_data_is_not_restarted_away_on_the_servers_word() {
     for (target, members, waits) in
         [("A1", "A1*n", true), ("A2", "A2*n", true), ("A1", "A1~n", true), ("B1", "A1*", false)]
     {
-        let answer = now(&world(Group { ephemeral: true, ..group(target, 1, members) }));
+        let answer = now(&world(MemberSet { ephemeral: true, ..set(target, 1, members) }));
         assert_eq!(answer.starts_with("Consent"), waits, "{members}: {answer}");
     }
 }
 
 #[test]
 fn volumes_grow_whatever_the_members_health_and_the_set_follows_the_proof() {
-    let mut group = group("A2", 2, "A1* A1");
-    group.members.iter_mut().for_each(|member| member.claim = Claim::Small);
-    group.set.as_mut().unwrap().claim_templates_fresh = false;
-    assert_eq!(ahead(world(group.clone())), "Grow01 Reload1 Accept ReplaceSet Create01 Accept Reload0");
+    let mut set = set("A2", 2, "A1* A1");
+    set.members.iter_mut().for_each(|member| member.claim = Claim::Small);
+    set.stateful_set.as_mut().unwrap().claim_templates_fresh = false;
+    assert_eq!(ahead(world(set.clone())), "Grow01 Reload1 Accept ReplaceSet Create01 Accept Reload0");
 
-    group.members.iter_mut().for_each(|member| member.pod = Some(Pod { health: Health::Failing, ..Pod::default() }));
-    assert_eq!(now(&world(group)), "Grow01 VolumeTooSmall");
+    set.members.iter_mut().for_each(|member| member.pod = Some(Pod { health: Health::Failing, ..Pod::default() }));
+    assert_eq!(now(&world(set)), "Grow01 VolumeTooSmall");
 }
 
 #[test]
 fn growth_is_foreseen_to_cure_a_full_volume_and_nothing_else() {
     for (members, is_stuck) in [("A1!# A1!# A1!#", false), ("A1!# A1~ A1~", false), ("A1* A1 A1!", true)] {
-        let mut group = group("A1", 3, members);
-        group.members.iter_mut().for_each(|member| member.claim = Claim::Small);
-        assert_eq!(forecast(world(group), &|_, _| Claim::Fine).blocked.is_some(), is_stuck, "{members}");
+        let mut set = set("A1", 3, members);
+        set.members.iter_mut().for_each(|member| member.claim = Claim::Small);
+        assert_eq!(forecast(world(set), &|_, _| Claim::Fine).blocked.is_some(), is_stuck, "{members}");
     }
-    let ungrown = forecast(world(group("A1", 1, "A1!#")), &|_, _| Claim::Fine);
+    let ungrown = forecast(world(set("A1", 1, "A1!#")), &|_, _| Claim::Fine);
     assert!(matches!(ungrown.blocked, Some(Wait::Broken(_))));
 }
 
@@ -265,14 +263,14 @@ fn a_member_leaves_a_shared_node_only_while_nothing_else_is_going_on() {
         ("another is being drained", "A1", "A1* A1c A1>", "Settled"),
         ("a rollout restarts it anyway", "B1", "A1* A1 A1>", "Stage2 Trial"),
     ] {
-        assert_eq!(now(&world(group(target, 3, members))), want, "{case}");
+        assert_eq!(now(&world(set(target, 3, members))), want, "{case}");
     }
-    assert_eq!(now(&World { hold: Some(Hold::Paused), ..world(group("A1", 3, "A1* A1 A1>")) }), "Held(Paused)");
+    assert_eq!(now(&World { hold: Some(Hold::Paused), ..world(set("A1", 3, "A1* A1 A1>")) }), "Held(Paused)");
 }
 
 #[test]
 fn a_pause_stops_everything_and_a_refusal_all_but_leaving_a_cordoned_node() {
-    let held = |hold, members| now(&World { hold: Some(hold), ..world(group("B1", 2, members)) });
+    let held = |hold, members| now(&World { hold: Some(hold), ..world(set("B1", 2, members)) });
     assert_eq!(held(Hold::Paused, "A1*c A1 A1"), "Held(Paused)");
     assert_eq!(held(Hold::Refused, "A1*c A1 A1"), "Switchover0>1 NodeCordoned");
     assert_eq!(held(Hold::Refused, "A1* A1 A1"), "Held(Refused)");
@@ -281,24 +279,24 @@ fn a_pause_stops_everything_and_a_refusal_all_but_leaving_a_cordoned_node() {
 #[test]
 fn the_agents_are_told_to_shrink_only_when_members_can_be_spared() {
     for (members, want) in [("A1* A1 A1", 2), ("A1 A1 A1*", 3), ("A1* A1! A1", 3), ("A1~ A1~ A1~", 3)] {
-        let world = world(group("A1", 2, members));
-        assert_eq!(electorate(&world, &world.groups[0]), want, "{members}");
+        let world = world(set("A1", 2, members));
+        assert_eq!(wanted_count(&world, &world.sets[0]), want, "{members}");
     }
 }
 
 #[test]
 fn after_a_halt_members_beyond_the_wanted_number_come_back_before_they_leave() {
-    let mut group = group("A1", 1, "A1 A1 A1");
-    group.set = None;
-    group.members.iter_mut().for_each(|member| member.pod = None);
-    assert_eq!(ahead(world(group)), "Create012 Accept Remove12");
+    let mut set = set("A1", 1, "A1 A1 A1");
+    set.stateful_set = None;
+    set.members.iter_mut().for_each(|member| member.pod = None);
+    assert_eq!(ahead(world(set)), "Create012 Accept Remove12");
 }
 
 #[test]
-fn a_batch_stays_within_one_group_and_the_primary_waits_for_all_groups() {
-    let (first, mut second) = (group("A1", 3, "B1* B1 B1"), group("A1", 3, "B1 B1 B1"));
+fn a_batch_stays_within_one_set_and_the_primary_waits_for_all_sets() {
+    let (first, mut second) = (set("A1", 3, "B1* B1 B1"), set("A1", 3, "B1 B1 B1"));
     second.id.group = 1;
     second.members.iter_mut().for_each(|member| member.id.group.group = 1);
-    let world = World { groups: vec![first, second], budget: 2, hold: None, handing_over: false };
+    let world = World { sets: vec![first, second], budget: 2, hold: None, switching_over: false };
     assert_eq!(ahead(world), "Restart21 Restart21 Restart0 Switchover0>1 Restart0");
 }

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct World {
-    pub groups: Vec<Group>,
-    /// How many members may be down at once. A batch stays within one group.
+    pub sets: Vec<MemberSet>,
+    /// How many members may be down at once. A batch stays within one set.
     pub budget: usize,
     pub hold: Option<Hold>,
     /// A change of primary was asked for and has not ended.
-    pub handing_over: bool,
+    pub switching_over: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,26 +20,49 @@ pub enum Hold {
 }
 
 /// The members of one StatefulSet.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Group {
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MemberSet {
     pub id: GroupId,
     /// How many members are wanted.
     pub replicas: u32,
     pub target: Revision,
     /// A member's data dies with its pod.
     pub ephemeral: bool,
-    pub set: Option<Set>,
-    /// One for each of the set's ordinals, in order. With no set: up to the last that has a pod or a claim in use.
+    pub stateful_set: Option<StatefulSet>,
+    /// One for each of the StatefulSet's ordinals, in order. Without one: up to the last that has a pod or a claim in use.
     pub members: Vec<Member>,
     /// The primary has acted on a list of wanted members that ends at `replicas`.
     pub released: bool,
     /// Its cluster does not answer. No step concerns it, and its members are as the others see them.
-    pub unseen: bool,
-    /// Set if the members are equals with no primary. One is then healthy only while all have every copy in place.
-    pub peers: Option<Batches>,
+    pub unreachable: bool,
+    /// It is stateless, and has no target for now. No step concerns it, and nothing waits for it to be repaired.
+    pub frozen: bool,
+    pub topology: Topology,
 }
 
-/// How many members of a group may go together.
+/// How the members depend on each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Topology {
+    /// One member is the primary, and the others replicate from it.
+    #[default]
+    Primary,
+    /// Each member holds a share of the data. One is healthy only while all have every copy in place.
+    Peers(Batches),
+    /// No member holds data that another needs. One is healthy while its pod is Ready.
+    Stateless,
+}
+
+impl MemberSet {
+    pub fn has_peers(&self) -> bool {
+        matches!(self.topology, Topology::Peers(_))
+    }
+
+    pub fn is_stateless(&self) -> bool {
+        self.topology == Topology::Stateless
+    }
+}
+
+/// How many members of a set may go together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Batches {
     pub restarts: usize,
@@ -74,7 +97,7 @@ pub struct Revision {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Set {
+pub struct StatefulSet {
     /// What the next pod will be made from.
     pub template: Revision,
     /// The last revision that a member has proved. The template differs from it only during a trial.
@@ -83,12 +106,12 @@ pub struct Set {
     pub earlier: Option<Revision>,
     /// The ordinal for whose next pod the template holds an unproved revision.
     pub trial: Option<u32>,
-    /// The template is exactly what would be rendered now, with today's agent, defaults and restart mark.
+    /// The template is exactly what would be rendered now, with today's agent, defaults and restart annotation.
     pub fresh: bool,
     pub claim_templates_fresh: bool,
     /// The StatefulSet controller has seen this template.
     pub synced: bool,
-    /// The set has been unchanged for so long that a missing pod is being refused, not just about to be made.
+    /// It has been unchanged for so long that a missing pod is being refused, not just about to be made.
     pub aged: bool,
     pub deleting: bool,
 }
@@ -112,7 +135,7 @@ pub struct Pod {
     pub primary: bool,
     /// It can never be the primary.
     pub passive: bool,
-    /// It has known a primary, so the database has worked, whatever the set records.
+    /// It has known a primary, so the database has worked, whatever the StatefulSet records.
     pub initialized: bool,
     pub cordoned: bool,
     /// It is older than the last `restart`.
@@ -132,7 +155,7 @@ pub struct Pod {
 pub enum Health {
     /// It shows an error, or has been unready for too long.
     Failing,
-    /// No process of it has run yet.
+    /// No process of it has run yet, or it is stateless and not Ready.
     Pending,
     /// It is starting, copying or catching up, and may already count towards a majority.
     Recovering,
@@ -176,14 +199,14 @@ pub enum Volume {
     /// Still in use by a pod, but its node is gone or its claim is being deleted.
     Doomed,
     /// Tied to a node that is gone, and not to be given up.
-    Missing(Hindrance),
+    Missing(RebuildBlocker),
     /// Tied to a node that has been gone for the whole grace period.
     Lost,
 }
 
 /// Why a volume whose node is gone is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hindrance {
+pub enum RebuildBlocker {
     /// The node may yet register again.
     Grace,
     /// The Node object is gone, but the primary still hears from the member.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use holdfast_plan::rollout::{self as plan, Claim, Config, GroupId, Health, Hindrance, Hold, Revision, Volume, World};
+use holdfast_plan::rollout::{
+    self as plan, Claim, Config, GroupId, Health, Hold, RebuildBlocker, Revision, Volume, World,
+};
 
 use crate::stateful_set::Set;
 
@@ -116,7 +118,7 @@ impl Cluster {
     fn volume(&self, ordinal: u32) -> Volume {
         match self.gone.get(&ordinal) {
             Some(&age) if age > GRACE => Volume::Lost,
-            Some(_) => Volume::Missing(Hindrance::Grace),
+            Some(_) => Volume::Missing(RebuildBlocker::Grace),
             None if self.local && self.cordoned.contains(&ordinal) => Volume::Cordoned,
             None => Volume::Reachable,
         }
@@ -236,19 +238,17 @@ impl Cluster {
             counted: self.primary.is_none() || self.electors.contains(&ordinal),
         };
         let set = self.set.as_ref().map(|set| set.view(wanted, self.spec.size));
-        let group = plan::Group {
+        let group = plan::MemberSet {
             id,
             replicas: self.spec.replicas,
             target: wanted.revision.clone(),
-            ephemeral: false,
-            set,
+            stateful_set: set,
             members: (0..self.replicas()).map(member).collect(),
             released: self.primary.is_some() && [self.published, self.honoured] == [self.spec.replicas; 2],
-            unseen: false,
-            peers: None,
+            ..plan::MemberSet::default()
         };
         let hold = self.spec.paused.then_some(Hold::Paused);
-        World { groups: vec![group], budget: 1, hold, handing_over: self.handover.is_some() }
+        World { sets: vec![group], budget: 1, hold, switching_over: self.handover.is_some() }
     }
 }
 

@@ -4,12 +4,13 @@
 mod aerospike;
 mod kubernetes;
 mod mongodb;
+mod workload;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
 
 use fastrand::Rng;
-use holdfast_plan::rollout::{Action, GroupId, Health, Next, Revision, Step, World, electorate, next};
+use holdfast_plan::rollout::{Action, GroupId, Health, Next, Revision, Step, World, next, wanted_count};
 
 use self::kubernetes::Kubernetes;
 use crate::PATIENCE;
@@ -28,6 +29,8 @@ enum Sabotage {
     IgnoreMigrations,
     TrustEachNode,
     IgnoreRacks,
+    IgnoreReadiness,
+    IgnoreFrozenSets,
 }
 
 /// The servers and their agents, and the operator's rules for them.
@@ -94,11 +97,11 @@ impl<E: Engine> Run<E> {
         let (cached, engine) = &mut self.cache[index];
         cached.take_spec(&self.kubernetes);
         let seen = engine.world(cached);
-        let wanted: Vec<_> = seen.groups.iter().map(|group| electorate(&seen, group)).collect();
+        let wanted: Vec<_> = seen.sets.iter().map(|group| wanted_count(&seen, group)).collect();
         self.engine.publish(&self.kubernetes, &seen, &wanted);
         let plan = |mut world: World| {
-            for group in &mut world.groups {
-                let published = seen.groups.iter().zip(&wanted).find(|(it, _)| it.id == group.id).map(|(_, it)| *it);
+            for group in &mut world.sets {
+                let published = seen.sets.iter().zip(&wanted).find(|(it, _)| it.id == group.id).map(|(_, it)| *it);
                 group.released |= self.engine.has_latest_bundle() && published == Some(group.replicas);
             }
             next(&world)
@@ -195,7 +198,7 @@ impl<E: Engine> Run<E> {
 }
 
 fn is_healthy(world: &World) -> bool {
-    world.groups.iter().flat_map(|group| &group.members).all(|member| member.is_healthy())
+    world.sets.iter().flat_map(|group| &group.members).all(|member| member.is_healthy())
 }
 
 fn survive_chaos<E: Engine>(seed: u64, sabotage: Option<Sabotage>) -> Result<(), String> {

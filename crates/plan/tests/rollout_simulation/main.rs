@@ -1,5 +1,5 @@
 //! Runs the real rollout planner against a model cluster, under seeded edits, reverts, crashes, evictions and stale
-//! reads. The model here is of Postgres, and `engines` has those of MongoDB and Aerospike.
+//! reads. The model here is of Postgres, and `engines` has those of MongoDB, Aerospike and a stateless workload.
 
 mod cluster;
 mod engines;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
-use holdfast_plan::rollout::{Action, Config, Health, Next, Step, Volume, World, electorate, next};
+use holdfast_plan::rollout::{Action, Config, Health, Next, Step, Volume, World, next, wanted_count};
 
 use crate::cluster::{Cluster, GRACE, is_bad};
 use crate::stateful_set;
@@ -44,7 +44,7 @@ impl Operator {
         let mut cached = self.cache[rng.usize(..self.cache.len())].clone();
         cached.spec = cluster.spec.clone();
         let world = self.read(&cached);
-        cluster.published = electorate(&world, &world.groups[0]);
+        cluster.published = wanted_count(&world, &world.sets[0]);
         let Next::Take(hunch) = next(&world) else { return Ok(()) };
         let step = match next(&self.read(cluster)) {
             _ if self.sabotage == Some(Sabotage::SkipLiveRead) => hunch,
@@ -72,7 +72,7 @@ impl Operator {
 
     fn read(&self, cluster: &Cluster) -> World {
         let mut world = cluster.world();
-        let group = &mut world.groups[0];
+        let group = &mut world.sets[0];
         let pods = group.members.iter_mut().filter_map(|member| member.pod.as_mut());
         match self.sabotage {
             Some(Sabotage::IgnoreUnhealthyMembers) => {
@@ -80,7 +80,7 @@ impl Operator {
             }
             Some(Sabotage::IgnoreWhoIsPrimary) => pods.enumerate().for_each(|(index, pod)| pod.primary = index == 0),
             Some(Sabotage::TrustEveryRevision) => {
-                group.set.iter_mut().for_each(|set| set.earlier = Some(group.target.clone()));
+                group.stateful_set.iter_mut().for_each(|set| set.earlier = Some(group.target.clone()));
             }
             Some(Sabotage::IgnoreElectors) => {
                 group.released = true;

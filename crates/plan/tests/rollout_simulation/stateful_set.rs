@@ -20,8 +20,8 @@ pub struct Set {
 }
 
 impl Set {
-    pub fn view(&self, wanted: &Template, size: u32) -> plan::Set {
-        plan::Set {
+    pub fn view(&self, wanted: &Template, size: u32) -> plan::StatefulSet {
+        plan::StatefulSet {
             template: self.template.revision.clone(),
             good: self.good.clone(),
             earlier: self.earlier.clone(),
@@ -54,7 +54,10 @@ pub fn edit(place: &mut Option<Set>, action: &Action, ordinals: &[u32], wanted: 
             }
             (set.earlier, set.saved, set.trial) = (set.good.replace(revision.clone()), None, None);
         }
-        Action::Publish => set.template = wanted,
+        Action::Publish => {
+            set.good.take_if(|good| *good != wanted.revision);
+            set.template = wanted;
+        }
         Action::Add => set.replicas = ordinals[ordinals.len() - 1] + 1,
         Action::Remove => set.replicas = ordinals[0],
         _ => return true,

@@ -4,9 +4,9 @@ use holdfast_runtime::crd::{API_LABEL, Definition, object_schema, schema_of, ser
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
+use super::PostgresStatus;
 use super::spec::PostgresSpec;
 use super::{GROUP, PLURAL, Postgres, VERSION};
-use crate::status::PostgresStatus;
 use crate::validate::{MAX_NAME_CHARS, MAX_REPLICAS};
 
 /// The API's name in `run --apis`.

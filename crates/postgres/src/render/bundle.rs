@@ -1,18 +1,18 @@
 use std::collections::BTreeMap;
 
-use holdfast_members::secrets::{Credentials, random_text};
-use holdfast_members::{Children, Identity, Observed, lease_name};
 use holdfast_protocol::backup::Backups;
 use holdfast_protocol::postgres::Config;
 use holdfast_protocol::{Bundle, TlsFiles, VERSION};
+use holdfast_reconciler::secrets::{Credentials, random_text};
+use holdfast_reconciler::{Children, Identity, Observed, lease_name};
 
-use super::{Wanted, peer_service};
+use super::{Accepted, peer_service};
 use crate::validate::{Database, Storage};
 
 /// What goes into the next bundle. Where a part is refused or missing, the previous bundle's stays.
 pub struct BundleParts<'a> {
     pub previous: Option<&'a Bundle<Config>>,
-    pub accepted: Option<(&'a Database, &'a Wanted)>,
+    pub accepted: Option<(&'a Database, &'a Accepted)>,
     pub credentials: &'a Credentials,
     pub tls: Option<TlsFiles>,
     pub lease_uid: String,
@@ -32,12 +32,12 @@ impl BundleParts<'_> {
         let (replicas, volume_bytes, ephemeral) = match (accepted, previous) {
             (Some((database, _)), _) => match database.storage {
                 Storage::Durable { bytes, .. } => {
-                    (observed.extents[0].wanted, smallest_volume(children).unwrap_or(bytes), false)
+                    (observed.sizes[0].wanted, smallest_volume(children).unwrap_or(bytes), false)
                 }
-                Storage::Ephemeral { bytes } => (observed.extents[0].wanted, bytes.unwrap_or_default(), true),
+                Storage::Ephemeral { bytes } => (observed.sizes[0].wanted, bytes.unwrap_or_default(), true),
             },
             (None, Some(previous)) => (previous.replicas, previous.volume_bytes, previous.ephemeral),
-            (None, None) => (observed.extents[0].wanted, 0, false),
+            (None, None) => (observed.sizes[0].wanted, 0, false),
         };
         let (offers_tls, adaptive_sync) = match accepted {
             Some((database, _)) => (database.tls.is_some(), !database.asynchronous),

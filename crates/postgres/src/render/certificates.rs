@@ -1,8 +1,8 @@
 use std::net::Ipv4Addr;
 
-use holdfast_members::Identity;
-use holdfast_members::certificates::{CertificateRequest, Issuer, LONGEST_LIFE, Requests, Subject, Usage};
 use holdfast_protocol::postgres::ClientAuth;
+use holdfast_reconciler::Identity;
+use holdfast_reconciler::tls::{CertificateRequest, Issuer, LONGEST_LIFE, Requests, Subject, Usage};
 
 use super::{peer_service, standby_service};
 use crate::api::spec::KeyEncoding;
@@ -28,7 +28,7 @@ pub fn certificate_requests(identity: &Identity, database: &Database, username: 
     Some(Requests { server, client, verifies_clients: database.client_auth == ClientAuth::Cert })
 }
 
-/// What cert-manager would honour, and Holdfast's own authority does not.
+/// What cert-manager would honour, and Holdfast's own CA does not.
 pub fn unhonoured(database: &Database) -> Vec<Finding> {
     let mut findings = Vec::new();
     let both = database.tls.iter().flat_map(|tls| [("server", &tls.server), ("client", &tls.client)]);

@@ -2,20 +2,20 @@
 
 mod scripts;
 
-use holdfast_members::Identity;
-use holdfast_members::marks::DATA_FORMAT;
-pub use holdfast_members::pod::METRICS_PORT;
-use holdfast_members::pod::{Assembly, Mounted, agent_volumes, mount, scratch, typed, volume};
-use holdfast_members::secrets::bundle_name;
 use holdfast_protocol::{layout, postgres};
+use holdfast_reconciler::Identity;
+use holdfast_reconciler::annotations::DATA_FORMAT;
+pub use holdfast_reconciler::pod::METRICS_PORT;
+use holdfast_reconciler::pod::{Assembly, Mounted, agent_volumes, mount, scratch, typed, volume};
+use holdfast_reconciler::secrets::bundle_name;
 use k8s_openapi::api::core::v1::{Container, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use self::scripts::Scripts;
 use super::DATA_VOLUME;
-use crate::Images;
 use crate::validate::{Database, Storage};
+use holdfast_reconciler::Images;
 
 pub const DATABASE_PORT: &str = "db";
 pub const PEER_PORT: &str = "peer";

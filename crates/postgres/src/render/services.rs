@@ -1,8 +1,8 @@
 //! Services, and what tells Prometheus about them.
 
-use holdfast_members::Identity;
 use holdfast_protocol::layout;
 use holdfast_protocol::postgres::{PORT, PRIMARY, ROLE_LABEL, STANDBY};
+use holdfast_reconciler::Identity;
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;

@@ -2,11 +2,12 @@ mod nonsense;
 
 use std::sync::Arc;
 
-use holdfast_members::{ClaimView, PodView};
 use holdfast_protocol::{Report, Role};
+use holdfast_reconciler::{ClaimView, PodView};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
+use super::services::{service_monitor, services};
 use super::*;
 
 const GIB: u64 = 1 << 30;
@@ -18,9 +19,13 @@ fn postgres(edit: Value) -> Postgres {
     Postgres::new("demo", "pg", spec)
 }
 
-fn render_on(edit: Value, secret: Option<&Secret>, children: &Children, images: &Images) -> Result<Wanted, Refusal> {
+fn validated(postgres: &Postgres) -> Result<Database, Issue> {
+    Ok(crate::validate::validate(postgres)?)
+}
+
+fn render_on(edit: Value, secret: Option<&Secret>, children: &Children, images: &Images) -> Result<Accepted, Issue> {
     let postgres = postgres(edit);
-    wanted(&identity(&postgres), &validated(&postgres)?, secret, children, images)
+    accept(&identity(&postgres), &validated(&postgres)?, secret, children, images)
 }
 
 fn target(edit: Value) -> Target {
@@ -277,7 +282,7 @@ fn refusals_go_by_what_the_volumes_hold() {
         ("kept claims left behind", json!({"storageType": "Ephemeral"}), claim(None, 2, 2), Some("StorageTypeRefused")),
     ] {
         let refusal = render_on(edit, None, &children, &Images::default()).err();
-        assert_eq!(refusal.map(|refusal| refusal.reason), want, "{case}");
+        assert_eq!(refusal.map(|refusal| refusal.reason.as_str()), want, "{case}");
     }
 }
 
@@ -292,6 +297,6 @@ fn settings_come_from_the_secret_then_inline_and_other_keys_are_reported() {
     let both = render(&["user.conf", "pg_hba.conf"]).unwrap();
     assert_eq!(both.config.user_conf.expose(), "a = 1\nb = 2\n");
     assert_eq!(both.ignored[0].field, "spec.configuration.secretName[pg_hba.conf]");
-    assert_eq!(render(&["postgresql.conf"]).err().unwrap().reason, "InvalidSecret");
-    assert_eq!(render(&[]).err().unwrap().reason, "SecretMissing");
+    assert_eq!(render(&["postgresql.conf"]).err().unwrap().reason, Reason::InvalidSecret);
+    assert_eq!(render(&[]).err().unwrap().reason, Reason::SecretMissing);
 }

@@ -1,14 +1,15 @@
 use std::sync::Arc;
 
-use holdfast_members::status::condition::*;
-use holdfast_members::status::{Activity, events};
-use holdfast_members::{Children, Part, PodView, Progress, Refusal, State, observe};
 use holdfast_protocol::{Handover, Problem, Report, Role, VolumeState, reason};
+use holdfast_reconciler::status::condition::*;
+use holdfast_reconciler::status::{Activity, events};
+use holdfast_reconciler::{Children, Issue, MemberSet, PodView, Progress, Reason, State, observe};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::*;
-use crate::{Images, render};
+use crate::render;
+use holdfast_reconciler::Images;
 
 type Edit = fn(&mut [PodView], &mut Outcome);
 
@@ -25,23 +26,18 @@ fn status_after(previous: Option<&PostgresStatus>, edit: Edit) -> PostgresStatus
         pod
     });
     pods.iter_mut().enumerate().for_each(|(ordinal, pod)| pod.name = format!("pg-{ordinal}"));
-    let progress = Progress {
-        state: State::Settled,
-        reason: "UpToDate".into(),
-        message: String::new(),
-        event: None,
-        requeue: None,
-    };
+    let progress = Progress::new(State::Settled, "UpToDate", "");
     let mut outcome = Outcome { started: true, activity: Activity::Running(progress), ..Outcome::default() };
     edit(&mut pods, &mut outcome);
 
     let mut postgres = Postgres::new("demo", "pg", json!({}));
     postgres.status = previous.cloned();
     let now = Timestamp::UNIX_EPOCH + SignedDuration::from_secs(previous.map_or(1, |_| 2));
-    let desired = render::desired(&postgres, &render::identity(&postgres), &Images::default(), None);
+    let desired = render::set_spec(&postgres, &render::identity(&postgres), &Images::default(), None);
     let children =
         Children { pods: pods.map(Arc::new).into(), cordoned: ["cordoned".into()].into(), ..Children::default() };
-    summarize(&postgres, None, &outcome, &observe(&[Part::new(desired, children)], now), now)
+    (outcome.groups, outcome.now) = (vec![observe(&[MemberSet::new(desired, children)], now)], now);
+    summarize(&postgres, None, &outcome)
 }
 
 fn healthy() -> PostgresStatus {
@@ -104,13 +100,19 @@ fn each_situation_has_its_phase_and_condition() {
             STALLED,
             "FailoverBlocked",
         ),
-        ("an edit is refused", |_, outcome| outcome.refusal = Some(Refusal::new("No", "")), "Ready", STALLED, "No"),
+        (
+            "an edit is refused",
+            |_, outcome| outcome.issues.refusal = Some(Issue::new(Reason::InvalidSpec, "")),
+            "Ready",
+            STALLED,
+            "InvalidSpec",
+        ),
         (
             "a Secret is awaited",
-            |_, outcome| outcome.refusal = Some(Refusal::waiting("Soon", "")),
+            |_, outcome| outcome.issues.refusal = Some(Issue::waiting(Reason::SecretMissing, "")),
             "Ready",
             RECONCILING,
-            "Soon",
+            "SecretMissing",
         ),
         ("halted", |_, outcome| outcome.activity = Activity::Halted, "Halted", HALTED, "DatabaseHaltedSuccessfully"),
         ("an old agent", |pods, _| pods[2].agent_image = None, "Ready", AGENTS_OUTDATED, "AgentsOutdated"),
@@ -144,8 +146,10 @@ fn each_situation_has_its_phase_and_condition() {
 
 #[test]
 fn a_new_database_is_provisioning_until_all_of_it_works() {
-    let edits: [Edit; 2] =
-        [|pods, _| pods[2].ready = false, |_, outcome| outcome.refusal = Some(Refusal::new("NameTaken", ""))];
+    let edits: [Edit; 2] = [
+        |pods, _| pods[2].ready = false,
+        |_, outcome| outcome.issues.refusal = Some(Issue::new(Reason::NameTaken, "")),
+    ];
     for edit in edits {
         assert_eq!(status_after(None, edit).phase.as_deref(), Some("Provisioning"));
     }
@@ -156,7 +160,7 @@ fn a_drain_that_waits_is_shown_whatever_else_holds_the_database_up() {
     let status = status_after(Some(&healthy()), |pods, outcome| {
         (pods[1].node, pods[2].ready) = (Some("cordoned".into()), false);
         (outcome.paused, outcome.activity) = (true, Activity::None);
-        outcome.refusal = Some(Refusal::new("InvalidSpec", ""));
+        outcome.issues.refusal = Some(Issue::new(Reason::InvalidSpec, ""));
     });
     let waiting = status.summary.conditions.iter().find(|condition| condition.type_ == DRAIN_WAITING).unwrap();
     assert_eq!(waiting.message, "pg-1 cannot be evicted from cordoned until pg-2 is ready");

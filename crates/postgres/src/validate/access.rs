@@ -1,7 +1,7 @@
 //! Credentials, client authentication and TLS.
 
-use holdfast_members::certificates::DEFAULT_LIFE;
 use holdfast_protocol::postgres::ClientAuth;
+use holdfast_reconciler::tls::DEFAULT_LIFE;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_subdomain;
 

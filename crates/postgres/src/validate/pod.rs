@@ -1,7 +1,7 @@
 //! The pod template.
 
-use holdfast_members::pod::check::{INSTALLER_FIELDS, Rules, SERVER_FIELDS, keep_only};
 use holdfast_protocol::postgres;
+use holdfast_reconciler::pod::check::{INSTALLER_FIELDS, Rules, SERVER_FIELDS, keep_only};
 use holdfast_runtime::findings::Findings;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 

@@ -6,7 +6,7 @@ mod settings;
 
 use anyhow::{Context, Result, ensure};
 use holdfast_protocol::backup::Backups;
-use holdfast_protocol::layout::{BUNDLE_KEY, COPY_ANNOTATION, REPORT_ANNOTATION};
+use holdfast_protocol::layout::{BASE_BACKUP_ANNOTATION, BUNDLE_KEY, REPORT_ANNOTATION};
 use holdfast_testkit::postgres::Database;
 use holdfast_testkit::{Lab, wait_for};
 use k8s_openapi::api::core::v1::Pod;
@@ -101,7 +101,7 @@ async fn wait_status(lab: &Lab, name: &str, phase: &str, words: &str) -> Value {
 }
 
 async fn order_on(lab: &Lab, pod: &str) -> Result<Option<String>> {
-    Ok(lab.api::<Pod>().get(pod).await?.annotations().get(COPY_ANNOTATION).cloned())
+    Ok(lab.api::<Pod>().get(pod).await?.annotations().get(BASE_BACKUP_ANNOTATION).cloned())
 }
 
 /// Waits until a pod has the order of a running Backup, and returns that.

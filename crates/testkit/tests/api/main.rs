@@ -19,3 +19,4 @@ mod replica_sets;
 mod secrets;
 mod sharding;
 mod tenants;
+mod workloads;

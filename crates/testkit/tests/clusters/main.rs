@@ -2,6 +2,7 @@
 //! first. The application runs only where a test loads its stand-in.
 
 mod aerospike;
+mod deletion;
 mod drains;
 mod layout;
 mod lists;

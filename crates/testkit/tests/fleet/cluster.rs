@@ -30,6 +30,13 @@ pub struct Cluster<'a> {
     pub traffic: Traffic,
 }
 
+/// Of making the fleet.
+pub struct Cost {
+    /// Until the last write.
+    pub seconds: f64,
+    pub requests: usize,
+}
+
 /// One of the fleet, by its number.
 #[derive(Clone, Copy)]
 pub struct Database(pub u32);
@@ -91,8 +98,8 @@ impl<'a> Cluster<'a> {
         (0..self.size).map(Database)
     }
 
-    /// Creates the manifests, and returns the seconds until the last write that follows from them.
-    pub async fn populate(&mut self) -> f64 {
+    /// Creates the manifests, and waits for the last write that follows from them.
+    pub async fn populate(&mut self) -> Cost {
         self.traffic.until_quiet().await;
         let create = async |database: Database| {
             let manifest = from_value(database.specimen().manifest(&database.name())).unwrap();
@@ -103,7 +110,8 @@ impl<'a> Cluster<'a> {
         let made = self.until_settled(self.size).await;
         let seconds = (made.last - start).as_secs_f64();
         println!("Holdfast: {seconds:.1} s, {made}\n  {}", Spent::so_far().since(&before));
-        seconds
+        // The bare loop creates the manifests too, under the account whose requests are counted.
+        Cost { seconds, requests: made.requests() + self.size as usize }
     }
 
     /// A large fleet can go through many reconciles in a row that write nothing.

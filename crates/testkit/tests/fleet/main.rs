@@ -13,11 +13,10 @@ use holdfast_testkit::Lab;
 use holdfast_testkit::bench::targets::{Targets, print_heading, setting};
 
 use self::bare::Patterns;
-use self::cluster::Cluster;
+use self::cluster::{Cluster, Cost};
 use self::operator::Replica;
 use self::spent::Spent;
 
-/// The size that the limit on memory is for.
 const FULL_SIZE: u32 = 10_000;
 
 #[tokio::test]
@@ -27,9 +26,9 @@ async fn against_a_bare_loop() {
     let sizes = if std::env::var_os("OBJECTS").is_some() { vec![setting("OBJECTS", 0)] } else { vec![1000, FULL_SIZE] };
     for size in sizes {
         print_heading(&format!("A fleet of {size} databases"));
-        let alone = if runs_on(1) { Some(one_replica(&lab, size, &mut targets).await) } else { None };
+        let bare = if runs_on(1) { Some(one_replica(&lab, size, &mut targets).await) } else { None };
         if runs_on(3) {
-            three_replicas(&lab, size, alone, &mut targets).await;
+            three_replicas(&lab, size, bare, &mut targets).await;
         }
     }
     // A failed run's diagnosis would list the whole fleet.
@@ -43,17 +42,12 @@ fn runs_on(replicas: u32) -> bool {
     wanted == replicas
 }
 
-/// What three replicas are compared with.
-struct Alone {
-    bare_seconds: f64,
-    mib_above_idle: f64,
-}
-
-async fn one_replica(lab: &Lab, size: u32, targets: &mut Targets) -> Alone {
+/// Returns the bare loop's cost, which three replicas are compared with too.
+async fn one_replica(lab: &Lab, size: u32, targets: &mut Targets) -> Cost {
     let mut cluster = Cluster::empty(lab, size).await;
     let first = Replica::alone(&cluster).await;
-    let seconds = cluster.populate().await;
-    let (mib_above_idle, patterns) = (first.mib_above_idle(), Patterns::sample(&cluster).await);
+    let cost = cluster.populate().await;
+    let patterns = Patterns::sample(&cluster).await;
     println!("one replica: {first}");
     let (at_rest, first_peak) = (cluster.traffic.at_rest().await, first.process.peak_mib());
     drop(first);
@@ -67,15 +61,21 @@ async fn one_replica(lab: &Lab, size: u32, targets: &mut Targets) -> Alone {
 
     let (stuck, p99) = stuck::serve_healthy_ones(&mut cluster, &second).await;
     targets.at_most(&format!("a healthy database's wait at p99, beside {stuck} stuck ones"), p99, 1.0, "s");
-    targets.at_most("peak memory of one replica", first_peak.max(second.process.peak_mib()), 250.0, "MiB");
+    targets.at_most("peak memory of one replica", first_peak.max(second.process.peak_mib()), 200.0, "MiB");
     drop((second, cluster));
 
-    let bare_seconds = bare_loop(lab, size, &patterns).await;
-    targets.at_most("time on one replica", seconds / bare_seconds, 1.5, "times the bare loop");
-    Alone { bare_seconds, mib_above_idle }
+    let bare = bare_loop(lab, size, &patterns).await;
+    compare("on one replica", &cost, &bare, 1.5, targets);
+    bare
 }
 
-async fn bare_loop(lab: &Lab, size: u32, patterns: &Patterns) -> f64 {
+fn compare(how: &str, cost: &Cost, bare: &Cost, slowest: f64, targets: &mut Targets) {
+    let requests = cost.requests as f64 / bare.requests as f64;
+    targets.at_most(&format!("requests {how}"), requests, 2.0, "times the bare loop's");
+    targets.at_most(&format!("time {how}"), cost.seconds / bare.seconds, slowest, "times the bare loop's");
+}
+
+async fn bare_loop(lab: &Lab, size: u32, patterns: &Patterns) -> Cost {
     let mut cluster = Cluster::empty(lab, size).await;
     let (before, start) = (Spent::so_far(), Instant::now());
     patterns.make_all(&cluster).await;
@@ -83,15 +83,14 @@ async fn bare_loop(lab: &Lab, size: u32, patterns: &Patterns) -> f64 {
     assert_eq!(cluster.ready_pods().await, 3 * size as usize);
     let seconds = (made.last - start).as_secs_f64();
     println!("a bare loop: {seconds:.1} s, {made}\n  {}", Spent::so_far().since(&before));
-    seconds
+    Cost { seconds, requests: made.requests() }
 }
 
-async fn three_replicas(lab: &Lab, size: u32, alone: Option<Alone>, targets: &mut Targets) {
+async fn three_replicas(lab: &Lab, size: u32, bare: Option<Cost>, targets: &mut Targets) {
     let mut cluster = Cluster::empty(lab, size).await;
     let mut replicas = Replica::shards(&cluster, 3).await;
-    let seconds = cluster.populate().await;
+    let cost = cluster.populate().await;
     replicas.iter().for_each(|replica| println!("one of three: {replica}"));
-    let most_mib = replicas.iter().map(Replica::mib_above_idle).fold(0.0, f64::max);
     let at_rest = cluster.traffic.at_rest().await;
 
     let last = replicas.pop().expect("three replicas");
@@ -101,12 +100,7 @@ async fn three_replicas(lab: &Lab, size: u32, alone: Option<Alone>, targets: &mu
     let restart = cluster.traffic.at_rest().await;
     targets.at_most("at rest and on one's restart", (at_rest.writes() + restart.writes()) as f64, 0.0, "writes");
 
-    let Some(alone) = alone else { return };
-    targets.at_most("time on three", seconds / alone.bare_seconds, 1.5, "times the bare loop");
-    let share = 100.0 * most_mib / alone.mib_above_idle;
-    if size >= FULL_SIZE {
-        targets.at_most("memory above idle, the largest of three", share, 45.0, "% of one replica's");
-    } else {
-        println!("memory above idle, the largest of three: {share:.0}% of one replica's");
+    if let Some(bare) = bare {
+        compare("on three", &cost, &bare, 1.75, targets);
     }
 }

@@ -87,10 +87,6 @@ impl Replica {
         Self { idle_mib: process.anonymous_mib(), process, shard }
     }
 
-    pub fn mib_above_idle(&self) -> f64 {
-        self.process.anonymous_mib() - self.idle_mib
-    }
-
     /// The databases that it has reconciled, by its own metrics.
     pub async fn counted(&self) -> Result<u32> {
         let url = format!("http://{}/metrics", address(self.shard));

@@ -79,6 +79,10 @@ impl Stage {
         Self { reads: BTreeMap::new(), writes: BTreeMap::new(), last: Instant::now() }
     }
 
+    pub fn requests(&self) -> usize {
+        self.writes() + self.reads.values().sum::<usize>()
+    }
+
     pub fn writes(&self) -> usize {
         self.writes.values().sum()
     }

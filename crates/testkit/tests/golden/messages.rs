@@ -66,7 +66,7 @@ fn agents_and_operators_meet_in_the_same_places() {
     let now = json!({
         "version": holdfast_protocol::VERSION,
         "annotations": [
-            CONFIG_ANNOTATION, REQUEST_ANNOTATION, COPY_ANNOTATION, REPORT_ANNOTATION, RECORD_ANNOTATION,
+            CONFIG_ANNOTATION, REQUEST_ANNOTATION, BASE_BACKUP_ANNOTATION, REPORT_ANNOTATION, RECORD_ANNOTATION,
             aerospike::NEW_CLAIM_ANNOTATION, aerospike::FIRST_USE_ANNOTATION, aerospike::STORES_ANNOTATION,
         ],
         "labels": [

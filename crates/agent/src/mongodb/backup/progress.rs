@@ -102,7 +102,7 @@ fn majority(configuration: &Configuration) -> usize {
 
 #[cfg(test)]
 pub mod tests {
-    use holdfast_plan::replica_set::Seat;
+    use holdfast_plan::replica_set::MemberConfig;
 
     use super::*;
     use State::*;
@@ -116,7 +116,8 @@ pub mod tests {
             ..Other::default()
         });
         let progress = Progress { state, now: 100_000, others: others.collect(), ..Progress::default() };
-        let seat = |host: &str, arbiter| Seat { host: host.into(), votes: true, arbiter, ..Seat::default() };
+        let seat =
+            |host: &str, arbiter| MemberConfig { host: host.into(), votes: true, arbiter, ..MemberConfig::default() };
         let mut configuration = Configuration::default();
         let seats = progress.others.iter().map(|other| seat(&other.host, other.state == Arbiter));
         configuration.seats = seats.chain([seat("me", false)]).collect();

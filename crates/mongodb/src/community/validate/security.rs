@@ -18,8 +18,8 @@ pub fn tls(given: &TlsSpec, findings: &mut Findings) -> Option<Tls> {
     let secret = given.certificate_key_secret_ref.name.clone();
     let field = format!("{FIELD}.certificateKeySecretRef.name");
     required_name(&field, &secret, "a Secret with tls.crt and tls.key", findings);
-    let authority_in_secret = !given.ca_certificate_secret_ref.name.is_empty();
-    let (field, authority) = if authority_in_secret {
+    let ca_in_secret = !given.ca_certificate_secret_ref.name.is_empty();
+    let (field, ca) = if ca_in_secret {
         let why = "caCertificateSecretRef is used";
         findings.ignore_if_set(format!("{FIELD}.caConfigMapRef"), &given.ca_config_map_ref, why);
         (format!("{FIELD}.caCertificateSecretRef"), &given.ca_certificate_secret_ref.name)
@@ -27,9 +27,9 @@ pub fn tls(given: &TlsSpec, findings: &mut Findings) -> Option<Tls> {
         (format!("{FIELD}.caConfigMapRef"), &given.ca_config_map_ref.name)
     };
     let what = "a ConfigMap with ca.crt here, or a Secret in caCertificateSecretRef";
-    required_name(&format!("{field}.name"), authority, what, findings);
-    let authority = KeyRef { field, name: authority.clone(), key: "ca.crt".into() };
-    Some(Tls { secret, authority, authority_in_secret, optional: given.optional })
+    required_name(&format!("{field}.name"), ca, what, findings);
+    let ca = KeyRef { field, name: ca.clone(), key: "ca.crt".into() };
+    Some(Tls { secret, ca, ca_in_secret, optional: given.optional })
 }
 
 /// By mongod's names, and sorted, so that reordering the list restarts nothing.

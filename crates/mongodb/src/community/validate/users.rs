@@ -149,10 +149,10 @@ fn options(field: &str, given: Option<&Embedded>, findings: &mut Findings) -> Op
 pub fn check_secret_names(set: &ReplicaSet, findings: &mut Findings) {
     let logins = set.users.iter().filter_map(|user| user.login.as_ref());
     let passwords = logins.map(|login| &login.password).chain(set.prometheus.iter().map(|it| &it.password));
-    let authority = set.tls.iter().filter(|tls| tls.authority_in_secret).map(|tls| &tls.authority);
+    let ca = set.tls.iter().filter(|tls| tls.ca_in_secret).map(|tls| &tls.ca);
     let certificates = set.tls.iter().map(|tls| &tls.secret).chain(set.prometheus.iter().flat_map(|it| &it.tls_secret));
     let mut uses: BTreeMap<(Option<&str>, String), String> = passwords
-        .chain(authority)
+        .chain(ca)
         .map(|read| (read.name.clone(), read.field.clone()))
         .chain(certificates.map(|name| (name.clone(), "a certificate".into())))
         .chain(["keyfile", "bundle"].map(|ending| (format!("{}-{ending}", set.name), "the replica set".into())))

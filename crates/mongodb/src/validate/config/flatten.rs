@@ -71,15 +71,15 @@ fn visit(field: &str, path: String, value: &Value, flat: &mut Flat, findings: &m
 pub fn nest(flat: Flat) -> Map<String, Value> {
     let mut root = Value::Object(Map::new());
     for (path, value) in flat {
-        let mut place = &mut root;
+        let mut node = &mut root;
         for segment in segments(&path) {
             // Only a manifest that is refused has a value where a section belongs.
-            if !place.is_object() {
-                *place = Map::new().into();
+            if !node.is_object() {
+                *node = Map::new().into();
             }
-            place = &mut place[segment];
+            node = &mut node[segment];
         }
-        *place = value;
+        *node = value;
     }
     root.as_object_mut().map(std::mem::take).unwrap_or_default()
 }

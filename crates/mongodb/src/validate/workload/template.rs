@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use holdfast_members::pod::check::{INSTALLER_FIELDS, Rules, SERVER_FIELDS, keep_only};
+use holdfast_reconciler::pod::check::{INSTALLER_FIELDS, Rules, SERVER_FIELDS, keep_only};
 use holdfast_runtime::findings::{Finding, Findings};
 use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;

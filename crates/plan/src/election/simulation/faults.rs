@@ -26,7 +26,7 @@ pub fn run(seed: u64, modes: Modes, disabled: Option<Safeguard>) -> Result<u64, 
     }
     let may_lose_volumes = world.rng.u8(..3) == 0;
     let may_edit = world.rng.bool();
-    mend(&mut world);
+    repair(&mut world);
     for _ in 0..FAULTS_PER_RUN {
         // Short gaps put faults in the middle of an election, and long ones let it finish.
         let longest = if world.rng.u8(..3) == 0 { 400 } else { 11_000 };
@@ -83,7 +83,7 @@ fn inject(world: &mut World, may_lose_volumes: bool, may_edit: bool) {
             let doomed = world.primary().into_iter().chain([any]);
             doomed.for_each(|id| world.members[id as usize].process = None);
         }
-        _ => mend(world),
+        _ => repair(world),
     }
 }
 
@@ -110,7 +110,7 @@ fn scale(world: &mut World) {
     }
 }
 
-fn mend(world: &mut World) {
+fn repair(world: &mut World) {
     world.cut.clear();
     world.slowness = Duration::ZERO;
     for process in world.members.iter_mut().filter_map(|member| member.process.as_mut()) {
@@ -122,7 +122,7 @@ fn mend(world: &mut World) {
 
 fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> {
     for _ in 0..3 {
-        mend(world);
+        repair(world);
         world.run(Duration::from_secs(12))?;
     }
     if lost_volumes && world.primary().is_none() {
@@ -132,7 +132,7 @@ fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> 
             (process.force, world.forced) = (true, true);
         }
         world.run(Duration::from_secs(20))?;
-        mend(world);
+        repair(world);
     }
     // The operator moves the primary off a member that is to go.
     if let Some(id) = world.primary().filter(|id| *id >= world.intent.replicas)
@@ -142,7 +142,7 @@ fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> 
     }
     for _ in 0..2 {
         world.run(Duration::from_secs(8))?;
-        mend(world);
+        repair(world);
     }
     let calls = world.lease_calls;
     world.run(Duration::from_secs(5))?;

@@ -9,7 +9,8 @@ const SINGLY: Batches = Batches { restarts: 1, removals: 1 };
 fn racks(target: &str, batches: Batches, racks: &[(u32, &str)]) -> World {
     let rack = |(&(replicas, members), index): (&(u32, &str), u16)| {
         let id = GroupId { cluster: 0, group: index };
-        let mut rack = Group { id, peers: Some(batches), released: true, ..group(target, replicas, members) };
+        let mut rack =
+            MemberSet { id, topology: Topology::Peers(batches), released: true, ..set(target, replicas, members) };
         for (member, word) in rack.members.iter_mut().zip(members.split_whitespace()) {
             member.id.group = id;
             let pod = member.pod.as_mut().unwrap();
@@ -17,7 +18,7 @@ fn racks(target: &str, batches: Batches, racks: &[(u32, &str)]) -> World {
         }
         rack
     };
-    World { groups: racks.iter().zip(0..).map(rack).collect(), ..world(group(target, 0, "")) }
+    World { sets: racks.iter().zip(0..).map(rack).collect(), ..world(set(target, 0, "")) }
 }
 
 /// The steps that members notice, each with its rack.
@@ -82,15 +83,15 @@ fn nothing_that_runs_is_stopped_while_the_cluster_is_unstable() {
 #[test]
 fn a_member_leaves_only_once_drains_are_held_off() {
     let mut world = racks("A1", SINGLY, &[(2, "A1 A1 A1")]);
-    world.groups[0].released = false;
-    assert_eq!(electorate(&world, &world.groups[0]), 2);
+    world.sets[0].released = false;
+    assert_eq!(wanted_count(&world, &world.sets[0]), 2);
     assert!(matches!(next(&world), Next::Wait(Wait::Release(_))));
 }
 
 #[test]
 fn a_cordon_does_not_hold_up_a_restart_that_keeps_the_pod() {
     let mut world = racks("A2", SINGLY, &[(2, "A1sw A1sw")]);
-    world.groups[0].members[0].volume = Volume::Cordoned;
+    world.sets[0].members[0].volume = Volume::Cordoned;
     assert_eq!(outlook(world), "0:RestartServer1 0:RestartServer0");
 }
 
@@ -98,8 +99,8 @@ fn a_cordon_does_not_hold_up_a_restart_that_keeps_the_pod() {
 fn a_new_rack_keeps_the_revision_that_it_joined_on_while_it_migrates() {
     for (has_joined, want) in [(true, "Accept Proved"), (false, "Publish TemplateChanged")] {
         let mut world = racks("B1", SINGLY, &[(1, "A1~"), (1, "A1~")]);
-        world.groups[1].set.as_mut().unwrap().good = None;
-        world.groups[1].members[0].pod.as_mut().unwrap().initialized = has_joined;
+        world.sets[1].stateful_set.as_mut().unwrap().good = None;
+        world.sets[1].members[0].pod.as_mut().unwrap().initialized = has_joined;
         assert_eq!(now(&world), want);
     }
 }
@@ -108,8 +109,8 @@ fn a_new_rack_keeps_the_revision_that_it_joined_on_while_it_migrates() {
 fn so_does_a_cluster_that_migrates_as_a_whole() {
     for (have_joined, want) in [(2, "Accept Proved"), (1, "Publish TemplateChanged")] {
         let mut world = racks("B1", SINGLY, &[(2, "A1~ A1~")]);
-        world.groups[0].set.as_mut().unwrap().good = None;
-        for (index, member) in world.groups[0].members.iter_mut().enumerate() {
+        world.sets[0].stateful_set.as_mut().unwrap().good = None;
+        for (index, member) in world.sets[0].members.iter_mut().enumerate() {
             member.pod.as_mut().unwrap().initialized = index < have_joined;
         }
         assert_eq!(now(&world), want);

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use holdfast_plan::rollout::{Action, Batches, Config, GroupId, Health, MemberId, Revision, Step, World};
+use holdfast_plan::rollout::{Action, Batches, Config, GroupId, Health, MemberId, Revision, Step, Topology, World};
 
 use super::{Engine, Kubernetes, RUNS, Sabotage, assert_caught, survive_chaos};
 use crate::cluster::{BAD_SETTING, LATE_SETTING, is_bad};
@@ -126,14 +126,14 @@ impl Engine for Cluster {
 
     fn world(&self, kubernetes: &Kubernetes) -> World {
         let (mut world, is_stable) = (kubernetes.world(), self.is_stable(kubernetes));
-        world.groups.retain(|rack| rack.replicas > 0 || rack.set.is_some());
+        world.sets.retain(|rack| rack.replicas > 0 || rack.stateful_set.is_some());
         // Validation refuses a batch size without a second rack.
-        let has_racks = world.groups.iter().filter(|rack| rack.replicas > 0).count() > 1;
+        let has_racks = world.sets.iter().filter(|rack| rack.replicas > 0).count() > 1;
         let (restarts, removals) = if has_racks { self.batches } else { (1, 1) };
-        for rack in &mut world.groups {
-            rack.peers = Some(Batches { restarts, removals });
+        for rack in &mut world.sets {
+            rack.topology = Topology::Peers(Batches { restarts, removals });
             let is_retired = rack.replicas == 0;
-            if let Some(set) = rack.set.as_mut().filter(|_| is_retired) {
+            if let Some(set) = rack.stateful_set.as_mut().filter(|_| is_retired) {
                 (rack.target, set.fresh) = (set.good.get_or_insert(set.template.clone()).clone(), true);
             }
             for member in &mut rack.members {

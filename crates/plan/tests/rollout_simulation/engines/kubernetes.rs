@@ -128,19 +128,16 @@ impl Kubernetes {
         let member = |id| plan::Member { id, pod: self.pods.get(&id).map(pod), ..plan::Member::default() };
         let groups = self.replicas.iter().map(|(&id, &replicas)| {
             let set = self.sets.get(&id);
-            plan::Group {
+            plan::MemberSet {
                 id,
                 replicas,
                 target: self.template.revision.clone(),
-                ephemeral: false,
-                set: set.map(|set| set.view(&self.template, 0)),
+                stateful_set: set.map(|set| set.view(&self.template, 0)),
                 members: (0..set.map_or(0, |set| set.replicas)).map(|ordinal| member(id.member(ordinal))).collect(),
-                released: false,
-                unseen: false,
-                peers: None,
+                ..plan::MemberSet::default()
             }
         });
-        World { groups: groups.collect(), budget: 1, hold: self.paused.then_some(Hold::Paused), handing_over: false }
+        World { sets: groups.collect(), budget: 1, hold: self.paused.then_some(Hold::Paused), switching_over: false }
     }
 
     pub fn is_as_wanted(&self) -> bool {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use holdfast_plan::replica_set::{self, Listed, MAX_VOTERS, Seat};
+use holdfast_plan::replica_set::{self, Listed, MAX_VOTERS, MemberConfig};
 use holdfast_plan::rollout::{Action, GroupId, Health, Member, MemberId, Pod, Revision, Step, World};
 
 use super::{Engine, Kubernetes, RUNS, Sabotage, assert_caught, survive_chaos};
@@ -19,7 +19,7 @@ struct ReplicaSet {
     bundle: Vec<Listed>,
     /// The bundle as the agents have it.
     mounted: Vec<Listed>,
-    seats: Vec<Seat>,
+    seats: Vec<MemberConfig>,
     primary: Option<MemberId>,
     /// The members that have caught up, and in which life of their servers.
     ready: BTreeMap<MemberId, u64>,
@@ -32,7 +32,7 @@ fn number(member: MemberId) -> u32 {
 }
 
 /// A seat's host is its member's number.
-fn member_of(seat: &Seat) -> MemberId {
+fn member_of(seat: &MemberConfig) -> MemberId {
     let number: u32 = seat.host.parse().unwrap();
     GroupId { cluster: (number / 1000) as u16, group: (number % 1000 / 100) as u16 }.member(number % 100)
 }
@@ -42,7 +42,7 @@ fn find(list: &[Listed], member: MemberId) -> Option<&Listed> {
 }
 
 impl ReplicaSet {
-    fn seat(&self, member: MemberId) -> Option<&Seat> {
+    fn seat(&self, member: MemberId) -> Option<&MemberConfig> {
         self.seats.iter().find(|seat| member_of(seat) == member)
     }
 
@@ -60,7 +60,7 @@ impl ReplicaSet {
     }
 
     fn elect(&mut self, kubernetes: &Kubernetes, rng: &mut Rng) {
-        let able = |seat: &&Seat| {
+        let able = |seat: &&MemberConfig| {
             let member = member_of(seat);
             let is_up_to_date = if self.primary.is_some() {
                 self.is_ready(kubernetes, member)
@@ -79,7 +79,7 @@ impl ReplicaSet {
     }
 
     fn found(&mut self, kubernetes: &Kubernetes) {
-        let seats = replica_set::founding(&self.mounted);
+        let seats = replica_set::initial_members(&self.mounted);
         if seats.iter().all(|seat| kubernetes.running(member_of(seat)).is_some()) {
             (self.has_data, self.seats) = (seats.iter().map(member_of).collect(), seats);
         }
@@ -87,7 +87,7 @@ impl ReplicaSet {
 
     /// What the primary's agent does.
     fn lead(&mut self, kubernetes: &Kubernetes, primary: MemberId) -> Result<(), String> {
-        let health = |seat: &Seat| match member_of(seat) {
+        let health = |seat: &MemberConfig| match member_of(seat) {
             member if self.is_ready(kubernetes, member) => replica_set::Health::Healthy,
             member if kubernetes.running(member).is_some() => replica_set::Health::Joining,
             _ => replica_set::Health::Down,
@@ -105,7 +105,7 @@ impl ReplicaSet {
                 Ok(())
             }
             replica_set::Next::Reconfigure(_) if self.sabotage == Some(Sabotage::ReconfigureAtOnce) => {
-                self.install(kubernetes, replica_set::founding(&self.mounted))
+                self.install(kubernetes, replica_set::initial_members(&self.mounted))
             }
             replica_set::Next::Reconfigure(seats) => self.install(kubernetes, seats),
             replica_set::Next::Stranger => Err("the primary is not in the bundle".into()),
@@ -113,8 +113,9 @@ impl ReplicaSet {
         }
     }
 
-    fn install(&mut self, kubernetes: &Kubernetes, seats: Vec<Seat>) -> Result<(), String> {
-        let voters = |seats: &[Seat]| seats.iter().filter(|seat| seat.votes).map(member_of).collect::<BTreeSet<_>>();
+    fn install(&mut self, kubernetes: &Kubernetes, seats: Vec<MemberConfig>) -> Result<(), String> {
+        let voters =
+            |seats: &[MemberConfig]| seats.iter().filter(|seat| seat.votes).map(member_of).collect::<BTreeSet<_>>();
         let (before, after) = (voters(&self.seats), voters(&seats));
         // A server refuses a configuration whose majority does not answer. Only a lone voter may lean on that.
         if before.len() == 1 && after.iter().any(|it| it.group == ARBITERS && kubernetes.running(*it).is_none()) {
@@ -125,7 +126,7 @@ impl ReplicaSet {
         if before.symmetric_difference(&after).count() > 1 || after.len() > MAX_VOTERS {
             return Err(format!("changed more votes than a server allows, from {before:?}"));
         }
-        let stays = self.primary.and_then(|primary| self.seat(primary)).is_some_and(Seat::is_electable);
+        let stays = self.primary.and_then(|primary| self.seat(primary)).is_some_and(MemberConfig::is_electable);
         if stays && self.has_majority(kubernetes) { Ok(()) } else { Err("a configuration cost the primary".into()) }
     }
 
@@ -135,21 +136,21 @@ impl ReplicaSet {
         let awaits_vote = listed.is_some_and(|it| it.wanted && it.seat.votes) && seat.is_none_or(|seat| !seat.votes);
         let streams = primary.is_some() && self.is_ready(kubernetes, id) && (primary == Some(id) || !awaits_vote);
         member.counted = primary.is_none() || seat.is_some() && self.sabotage != Some(Sabotage::IgnoreSeats);
-        let is_unseen = kubernetes.silent == Some(id.group.cluster);
-        if is_unseen {
+        let is_unreachable = kubernetes.silent == Some(id.group.cluster);
+        if is_unreachable {
             member.pod =
                 Some(Pod { revision: kubernetes.template.revision.clone(), health: Health::Lost, ..Pod::default() });
         }
         let Some(pod) = &mut member.pod else { return };
-        if streams || is_unseen && self.sabotage == Some(Sabotage::TrustSilentClusters) {
+        if streams || is_unreachable && self.sabotage == Some(Sabotage::TrustSilentClusters) {
             pod.health = Health::Healthy;
         }
         pod.primary = match self.sabotage {
             Some(Sabotage::IgnoreWhoIsPrimary) => primary.is_some() && id == MemberId::default(),
             _ => primary == Some(id),
         };
-        pod.passive = !is_unseen && listed.is_some_and(|listed| !listed.seat.is_electable());
-        pod.initialized = !is_unseen && kubernetes.running(id).is_some() && self.has_data.contains(&id);
+        pod.passive = !is_unreachable && listed.is_some_and(|listed| !listed.seat.is_electable());
+        pod.initialized = !is_unreachable && kubernetes.running(id).is_some() && self.has_data.contains(&id);
     }
 }
 
@@ -203,27 +204,27 @@ impl Engine for ReplicaSet {
     }
 
     fn world(&self, kubernetes: &Kubernetes) -> World {
-        let mut world = World { handing_over: self.switchover.is_some(), ..kubernetes.world() };
+        let mut world = World { switching_over: self.switchover.is_some(), ..kubernetes.world() };
         let is_seen = |member: &MemberId| kubernetes.silent != Some(member.group.cluster);
         let has_witness = self.ready.keys().any(|member| is_seen(member) && self.is_ready(kubernetes, *member));
         let primary = self.serving(kubernetes).filter(|_| has_witness);
-        for group in &mut world.groups {
+        for group in &mut world.sets {
             if kubernetes.silent == Some(group.id.cluster) {
                 let listed = self.bundle.iter().map(|it| member_of(&it.seat)).filter(|id| id.group == group.id);
-                (group.unseen, group.set) = (true, None);
+                (group.unreachable, group.stateful_set) = (true, None);
                 group.members = listed.map(|id| Member { id, ..Member::default() }).collect();
             }
             group.released = self.sabotage == Some(Sabotage::IgnoreSeats);
             group.members.iter_mut().for_each(|member| self.describe(kubernetes, member, primary));
         }
-        world.groups.retain(|group| group.replicas > 0 || !group.members.is_empty());
+        world.sets.retain(|group| group.replicas > 0 || !group.members.is_empty());
         world
     }
 
     /// As the operator's roster deals the votes.
     fn publish(&mut self, kubernetes: &Kubernetes, seen: &World, wanted: &[u32]) {
         let mut members = Vec::new();
-        for (group, &wanted) in seen.groups.iter().zip(wanted) {
+        for (group, &wanted) in seen.sets.iter().zip(wanted) {
             for id in (0..group.replicas.max(group.members.len() as u32)).map(|ordinal| group.id.member(ordinal)) {
                 let (earlier, is_leaving) = (find(&self.bundle, id), id.ordinal >= group.replicas);
                 let kept = earlier.filter(|_| is_leaving).map(|it| (it.seat.votes, it.seat.priority));
@@ -232,8 +233,14 @@ impl Engine for ReplicaSet {
                 let was_wanted = earlier.is_some_and(|it| it.wanted);
                 let may_join = was_wanted
                     || !is_leaving && (!arbiter || self.seats.is_empty() || kubernetes.running(id).is_some());
-                let seat =
-                    Seat { id: number(id), host: number(id).to_string(), arbiter, votes, priority, ..Seat::default() };
+                let seat = MemberConfig {
+                    id: number(id),
+                    host: number(id).to_string(),
+                    arbiter,
+                    votes,
+                    priority,
+                    ..MemberConfig::default()
+                };
                 members.push((is_leaving, Listed { seat, wanted: id.ordinal < wanted && may_join }));
             }
         }
@@ -269,7 +276,7 @@ impl Engine for ReplicaSet {
         {
             return Err("stopped a member while a voter was down");
         }
-        let could_follow = |seat: &Seat| {
+        let could_follow = |seat: &MemberConfig| {
             seat.is_electable() && find(&self.mounted, member_of(seat)).is_some_and(|it| it.seat.is_electable())
         };
         if self.serving(kubernetes) == Some(member) && others.any(could_follow) {
@@ -285,11 +292,11 @@ impl Engine for ReplicaSet {
     }
 
     fn is_as_wanted(&self, kubernetes: &Kubernetes) -> bool {
-        let outline = |seats: &[Seat]| -> BTreeMap<_, _> {
+        let outline = |seats: &[MemberConfig]| -> BTreeMap<_, _> {
             seats.iter().map(|seat| (member_of(seat), (seat.votes, seat.priority))).collect()
         };
         let seats = outline(&self.seats);
-        seats.keys().copied().eq(kubernetes.wanted()) && seats == outline(&replica_set::founding(&self.bundle))
+        seats.keys().copied().eq(kubernetes.wanted()) && seats == outline(&replica_set::initial_members(&self.bundle))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The volume of init scripts. Only a pod that will run them waits for their ConfigMap or Secret.
 
-use holdfast_members::pod::{Mounted, mount};
 use holdfast_protocol::postgres::{INIT_SCRIPTS_DIR, REQUIRED_SCRIPTS_VARIABLE, RequiredScripts};
+use holdfast_reconciler::pod::{Mounted, mount};
 use k8s_openapi::api::core::v1::{EnvVar, Volume, VolumeMount};
 use serde_json::json;
 
@@ -72,7 +72,7 @@ fn leave_to_agent(script: &mut InitScript) -> Option<RequiredScripts> {
 
 #[cfg(test)]
 mod tests {
-    use holdfast_members::pod::typed;
+    use holdfast_reconciler::pod::typed;
 
     use super::*;
 

@@ -1,10 +1,11 @@
-use holdfast_members::certificates::decide;
-use holdfast_members::secrets::Credentials;
-use holdfast_members::{Part, foresee, observe};
+use holdfast_reconciler::secrets::Credentials;
+use holdfast_reconciler::tls::decide;
+use holdfast_reconciler::{Clients, MemberSet, dry_run, observe};
 use holdfast_test_support::nonsense::{in_empty_cluster, of_kind};
 use jiff::Timestamp;
 
 use super::*;
+use crate::render::bundle::BundleParts;
 
 #[test]
 fn a_manifest_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
@@ -20,20 +21,24 @@ fn the_longest_wait_does_not_wrap_round_to_none() {
     assert_eq!(database.force_failover_after_seconds, Some(u64::MAX));
 }
 
-fn reconcile(postgres: &Postgres) -> Result<Value, Refusal> {
+fn reconcile(postgres: &Postgres) -> Result<Value, Issue> {
     let (database, identity) = (validated(postgres)?, identity(postgres));
     let (children, images, now) = (Children::default(), Images::default(), Timestamp::now());
-    let wanted = wanted(&identity, &database, None, &children, &images)?;
+    let wanted = accept(&identity, &database, None, &children, &images)?;
     if let Some(requests) = certificate_requests(&identity, &database, "postgres") {
         let (issued, _) = decide(&identity, &requests, &[], true, now);
         assert!(decide(&identity, &requests, &issued, true, now).0.is_empty(), "it would issue certificates for ever");
     }
-    let parts = vec![Part::new(desired(postgres, &identity, &images, Some(wanted.target.clone())), children.clone())];
+    let parts =
+        vec![MemberSet::new(set_spec(postgres, &identity, &images, Some(wanted.target.clone())), children.clone())];
     let credentials = &Credentials { username: "postgres".into(), password: Sensitive::new("p"), users_secret: None };
     let (accepted, lease_uid) = (Some((&database, &wanted)), String::new());
     let bundle = BundleParts { previous: None, accepted, credentials, tls: None, lease_uid, backups: None };
     let bundle = bundle.assemble(&identity, &children, &observe(&parts, now));
-    let plan = in_empty_cluster(async |client| foresee(client, parts).await).unwrap();
+    let plan = in_empty_cluster(async |client| {
+        dry_run(&Clients { own: client.clone(), members: BTreeMap::new() }, parts).await
+    })
+    .unwrap();
     assert_eq!(plan.blocked, None);
     let Target { template, claims, labels, annotations, .. } = wanted.target;
     let metadata = json!({"name": identity.name(), "labels": labels, "annotations": annotations});

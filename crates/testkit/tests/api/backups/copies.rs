@@ -15,7 +15,7 @@ async fn a_needed_copy_is_ordered_once_whenever_the_operator_dies_and_then_all_i
 
     // As if it had died between the Backup's status and the order.
     operator.stop();
-    lab.kubectl(&["annotate", "pod", "db-1", &format!("{COPY_ANNOTATION}-")]).await.success();
+    lab.kubectl(&["annotate", "pod", "db-1", &format!("{BASE_BACKUP_ANNOTATION}-")]).await.success();
     operator.restart();
     assert_eq!(name_of(&wait_order(&lab, "db-1").await), name_of(&first));
     let audit = lab.audit();

@@ -10,7 +10,8 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch,
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-const CONCURRENCY: usize = 16;
+/// As many writes as the manager has in flight.
+const CONCURRENCY: usize = 64;
 
 pub struct Fleet {
     pub lab: Lab,

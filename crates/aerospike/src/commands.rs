@@ -1,0 +1,73 @@
+//! What the binary's commands know about an Aerospike cluster.
+
+use std::collections::BTreeMap;
+
+use holdfast_reconciler::commands::{Commands, Profile, Redundancy, Replication, SetInfo, SetInputs, SetSource};
+use holdfast_reconciler::{Images, Issue, validate};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::api::{self, AerospikeCluster, ClusterKind, MAX_SIZE};
+use crate::validate::{CLIENTS_ANNOTATION, Cluster, EDITION_ANNOTATION};
+use crate::{names, render};
+
+impl Commands for ClusterKind {
+    const PROFILE: Profile = Profile {
+        annotations: &[EDITION_ANNOTATION, CLIENTS_ANNOTATION],
+        version_field: "image",
+        replicas_field: "size",
+        pause_field: Some("paused"),
+        config_file: Some("aerospike.conf"),
+        ..Profile::new("aerospike", Replication::Peers)
+    };
+
+    fn definitions() -> Vec<Value> {
+        api::definitions()
+    }
+
+    fn pod_templates(object: &AerospikeCluster, cluster: &Cluster, images: &Images) -> Vec<PodTemplateSpec> {
+        render::pod_templates(object, cluster, images)
+    }
+
+    /// A rack has the manifest's size if that is valid and has the rack, and else its StatefulSet's.
+    fn sets(object: &AerospikeCluster, inputs: &SetInputs) -> Result<Vec<SetInfo>, Issue> {
+        let name = object.name_any();
+        let existing = |set: &StatefulSet| {
+            Some((names::number_after(&name, &set.name_any())?, set.spec.as_ref()?.replicas?.try_into().ok()?))
+        };
+        let mut sizes: BTreeMap<u32, u32> = inputs.stateful_sets.iter().filter_map(existing).collect();
+        sizes.extend(validate(object).0.iter().flat_map(|cluster| &cluster.racks).map(|rack| (rack.id, rack.size)));
+        if sizes.is_empty() {
+            sizes.insert(0, 0);
+        }
+        let sets = sizes.into_iter().zip(0..).map(|((rack, replicas), index)| SetInfo {
+            name: names::set_name(&name, rack),
+            cluster: None,
+            first_number: index * MAX_SIZE,
+            replicas,
+            selector: names::rack_selector(&name, rack),
+        });
+        Ok(sets.collect())
+    }
+
+    fn set_source(_: &str) -> SetSource {
+        SetSource::StatefulSets
+    }
+
+    fn databases_of_set(set: &str) -> Vec<&str> {
+        Vec::from_iter(set.rsplit_once('-').map(|(name, _rack)| name))
+    }
+
+    fn redundancy(cluster: &Cluster) -> Redundancy {
+        Redundancy {
+            has_single_copies: cluster.unreplicated().is_some(),
+            lost_on_restart: cluster.fragile().map(|namespace| format!("the namespace {namespace}")),
+        }
+    }
+
+    fn config_files(cluster: &Cluster) -> Vec<(u32, String)> {
+        render::files(cluster)
+    }
+}

@@ -1,0 +1,27 @@
+//! A rack's configuration, as the bundle carries it.
+
+use holdfast_protocol::aerospike::{Config, Volume};
+
+use super::revision;
+use crate::conf::{self, SplitConfig};
+use crate::validate::{Cluster, Rack};
+
+/// Each rack's configuration, by its revision.
+pub fn configs(cluster: &Cluster) -> impl Iterator<Item = (String, Config)> {
+    cluster.racks.iter().map(|rack| (revision::of_config(cluster, rack), config(cluster, rack)))
+}
+
+pub fn config(cluster: &Cluster, rack: &Rack) -> Config {
+    let SplitConfig { live, fixed } = conf::split(&rack.conf, revision::namespace_key(cluster));
+    let volumes = rack.volumes.iter().filter_map(|volume| {
+        let (claim, path) = volume.claim().zip(volume.server_path()).filter(|_| volume.is_writable())?;
+        Some(Volume {
+            name: volume.name.clone(),
+            path: path.into(),
+            block: claim.block,
+            init: claim.init,
+            wipe: claim.wipe,
+        })
+    });
+    Config { text: rack.conf.to_string(), live, fixed, volumes: volumes.collect() }
+}

@@ -1,0 +1,56 @@
+//! The APIs that Holdfast serves.
+
+use holdfast_budgets::api as budgets;
+use holdfast_sharding::api::{self as sharding, ShardConfiguration};
+use kube::api::ApiResource;
+use serde_json::Value;
+
+use crate::engine::{ENGINES, Engine};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ApiKind {
+    Database(Engine),
+    Sharding,
+    Budgets,
+}
+
+impl ApiKind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        ENGINES.iter().copied().map(Self::Database).chain([Self::Sharding, Self::Budgets])
+    }
+
+    /// Its name in `run --apis`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Database(engine) => engine.name(),
+            Self::Sharding => sharding::API,
+            Self::Budgets => budgets::API,
+        }
+    }
+
+    pub fn engine(self) -> Option<Engine> {
+        if let Self::Database(engine) = self { Some(engine) } else { None }
+    }
+
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::Database(engine) => engine.resource(),
+            Self::Sharding => ApiResource::erase::<ShardConfiguration>(&()),
+            Self::Budgets => budgets::resource(),
+        }
+    }
+
+    pub fn crd_name(self) -> String {
+        let resource = self.resource();
+        format!("{}.{}", resource.plural, resource.group)
+    }
+
+    /// Its CRD and admission policies.
+    pub fn definitions(self) -> Vec<Value> {
+        match self {
+            Self::Database(engine) => engine.definitions(),
+            Self::Sharding => sharding::definitions(),
+            Self::Budgets => budgets::definitions(),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What the binary's commands know about Postgres.
+
+use holdfast_protocol::postgres::SOCKET_DIR;
+use holdfast_reconciler::commands::{
+    Commands, ImageFlag, ImageValue, Profile, Psql, Replication, SetInfo, SetInputs, member_count,
+};
+use holdfast_reconciler::{Images, Issue};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::api::{self, Postgres, PostgresKind};
+use crate::render;
+use crate::validate::{Database, POSTGRES_CONTAINER, Version};
+
+impl Commands for PostgresKind {
+    const PROFILE: Profile = Profile {
+        exclusive_fields: &["tls.certificates[].secretName", "serviceTemplates[].spec.ports[].nodePort"],
+        init_script_fields: &["init.script"],
+        image_flag: Some(ImageFlag {
+            name: "postgres-image",
+            help: "Pin one spec.version to a digest (17.4=sha256:...) or to another image; repeatable",
+            value: ImageValue::Pin {
+                parse_version: |text| Ok(text.parse::<Version>().map_err(|error| error.message)?.to_string()),
+                pins: |images| &mut images.overrides,
+            },
+        }),
+        psql: Some(Psql { container: POSTGRES_CONTAINER, socket_directory: SOCKET_DIR, username: "postgres" }),
+        ..Profile::new("pg", Replication::Streaming)
+    };
+
+    fn definitions() -> Vec<Value> {
+        api::definitions()
+    }
+
+    fn pod_templates(object: &Postgres, model: &Database, images: &Images) -> Vec<PodTemplateSpec> {
+        vec![render::pod_template(object, model, images)]
+    }
+
+    fn sets(object: &Postgres, _: &SetInputs) -> Result<Vec<SetInfo>, Issue> {
+        let name = object.name_any();
+        let replicas = member_count(&object.spec.to_value()["replicas"]).unwrap_or(1);
+        Ok(vec![SetInfo { selector: render::selector(&name), name, replicas, ..SetInfo::default() }])
+    }
+}

@@ -1,0 +1,195 @@
+//! Everything that a database should have, given what it has.
+//!
+//! A refusal withholds the rollout's target and nothing else: RBAC, the Lease, the password and the certificates are
+//! still looked after as far as the manifest can be read, and a primary still leaves a cordoned node.
+
+use holdfast_protocol::postgres::Config;
+use holdfast_protocol::{Bundle, TlsFiles};
+use holdfast_reconciler::backups::BackupSource;
+use holdfast_reconciler::secrets::{BundleSecret, Credentials};
+use holdfast_reconciler::status::Activity;
+use holdfast_reconciler::{
+    AgentRbac, Attempt, Children, DependentKind, Dependents, Desired, Inputs, Issue, MemberSet, Published, Reason,
+    ReplicationGroup, Request, catch, observe, tls, unmanaged_claims,
+};
+
+use super::bundle::BundleParts;
+use super::{Accepted, certificate_requests, credential_source, data_checks, services};
+use crate::api::PostgresKind;
+use crate::validate::Database;
+
+#[derive(Default)]
+pub struct Facts {
+    pub previous_bundle: Option<Bundle<Config>>,
+    pub bundle: Option<Bundle<Config>>,
+    pub certificate_warning: Option<String>,
+}
+
+pub fn children(inputs: &Inputs) -> Attempt<Children> {
+    Ok(inputs.own_cluster()?.children(&inputs.identity, inputs.identity.name()))
+}
+
+pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> Attempt<Facts> {
+    let Request { object, model: database, inputs } = request;
+    let (identity, children) = (&inputs.identity, children(inputs)?);
+    let is_stopped = children.set.is_none() && children.pods.is_empty();
+    let mut facts = Facts::default();
+    let mut accepted = None;
+    if let Some(database) = database {
+        desired.issues.features = super::features(database);
+        if !database.halted {
+            accepted = desired.accept(accept(database, &children, inputs))?;
+            desired.issues.ignored.extend(accepted.iter().flat_map(|accepted| accepted.ignored.clone()));
+        } else if !inputs.paused || is_stopped {
+            return halt(inputs, desired).map(|()| facts);
+        }
+    }
+    if accepted.is_none() && !inputs.has_finalizer {
+        return Ok(facts);
+    }
+    // The finalizer lets a deletion remove claims. Where an earlier database left some, it waits until nothing is
+    // refused, so that deleting a mistaken manifest is harmless. Otherwise it precedes the Secrets that it cleans up.
+    desired.finalizer = children.claims.is_empty().then_some(true);
+
+    let stored = BundleSecret::<Bundle<Config>>::read(inputs, identity)?;
+    let Some(credentials) = credentials(database, stored.credentials(), &children, inputs, desired)? else {
+        return Ok(facts);
+    };
+    let certificate = match database {
+        Some(database) => certificate(database, &credentials.username, inputs, desired, &mut facts)?,
+        None => None,
+    };
+    let accepted = database.zip(accepted.as_ref()).filter(|_| !desired.is_refused());
+    if accepted.is_none() {
+        let Some(bundle) = stored.bundle.as_ref().filter(|_| inputs.has_finalizer && !is_stopped) else {
+            return Ok(facts);
+        };
+        if let (None, Some(in_use)) = (&certificate, &bundle.tls) {
+            let (warning, recheck) = tls::unattended(in_use, inputs.now);
+            desired.issues.warnings.extend(warning);
+            desired.requeue_after(recheck);
+        }
+    }
+    desired.finalizer = Some(true);
+
+    let target = accepted.map(|(_, accepted)| accepted.target.clone());
+    let sets = vec![MemberSet::new(super::set_spec(object, identity, &inputs.images, target), children)];
+    let (observed, children) = (observe(&sets, inputs.now), &sets[0].children);
+    let span = observed.sizes[0].span;
+    let running = children.pods.iter().map(|pod| pod.service_account.clone());
+    let accounts = running.chain(database.and_then(|it| it.pod.spec.service_account_name.clone())).collect();
+    let rbac = AgentRbac { spans: vec![span], uses_lease: true, accounts, ..AgentRbac::default() }.render(identity);
+    // A lone member has no budget, which could only block a drain for ever.
+    let budget = Dependents::budget(identity, (span > 1).then_some(1)).required();
+    if let Some((database, _)) = accepted {
+        expose(database, span, inputs, desired)?;
+        desired.issues.warnings.extend(unmanaged_claims(identity, &sets[0].spec, &observed));
+        desired.issues.warnings.extend(data_checks::larger_claims(database, children));
+    }
+
+    let previous = stored.bundle.as_ref();
+    let parts = BundleParts {
+        previous,
+        accepted,
+        credentials: &credentials,
+        tls: certificate,
+        lease_uid: inputs.lease_uid()?.into(),
+        backups: inputs.backups.settings(previous.and_then(|previous| previous.backups.as_ref()), None),
+    };
+    let mut bundle = parts.assemble(identity, children, &observed);
+    if bundle.tls.is_none() && accepted.is_some() {
+        desired.objects.push(Dependents::new(DependentKind::Certificate, []));
+    }
+    let digest = stored.publish(&mut bundle, credentials.users_secret, desired);
+    // A warm standby under an older agent takes no connections.
+    let is_warm = bundle.configs.values().any(|config| config.warm_standby);
+    desired.groups.push(ReplicationGroup {
+        sets,
+        observed,
+        published: Published { digest, replicas: vec![bundle.replicas] },
+        objects: rbac.into_iter().chain([budget]).collect(),
+        backup_source: if is_warm { BackupSource::Primary } else { BackupSource::Any },
+    });
+    Ok(Facts { previous_bundle: stored.bundle, bundle: Some(bundle), ..facts })
+}
+
+fn accept(database: &Database, children: &Children, inputs: &Inputs) -> Attempt<Accepted> {
+    let secret = database.configuration.secret_name.as_ref().map(|name| inputs.secret(name)).transpose()?;
+    Ok(super::accept(&inputs.identity, database, secret.flatten(), children, &inputs.images)?)
+}
+
+/// Stops the members, and then removes what only a running database needs.
+fn halt(inputs: &Inputs, desired: &mut Desired) -> Attempt<()> {
+    let cluster = inputs.own_cluster()?;
+    let running = cluster.running(&inputs.identity);
+    desired.finalizer = Some(true);
+    if running.is_empty() {
+        let kinds = [DependentKind::Service, DependentKind::Budget, DependentKind::ServiceMonitor];
+        desired.objects.extend(kinds.map(|kind| Dependents::new(kind, [])));
+        desired.activity = Activity::Halted;
+    } else {
+        desired.removals = cluster.stop(&inputs.identity);
+        desired.activity = Activity::stopping("Halting", &running);
+    }
+    Ok(())
+}
+
+/// The Secret's credentials or, if they are refused, those in use.
+fn credentials(
+    database: Option<&Database>,
+    in_use: Option<Credentials>,
+    children: &Children,
+    inputs: &Inputs,
+    desired: &mut Desired,
+) -> Attempt<Option<Credentials>> {
+    let Some(database) = database else { return Ok(in_use) };
+    let read = credential_source(database).ensure(inputs, in_use.as_ref(), desired);
+    let checked = read.and_then(|read| Ok(data_checks::check_username(read, in_use.as_ref(), children)?));
+    Ok(desired.accept(checked)?.or(in_use))
+}
+
+fn certificate(
+    database: &Database,
+    username: &str,
+    inputs: &Inputs,
+    desired: &mut Desired,
+    facts: &mut Facts,
+) -> Attempt<Option<TlsFiles>> {
+    let Some(requests) = certificate_requests(&inputs.identity, database, username) else { return Ok(None) };
+    let files = catch(tls::ensure(inputs, &requests, desired))?.and_then(|certificates| {
+        desired.requeue_after(certificates.recheck);
+        facts.certificate_warning = certificates.warning.as_ref().map(ToString::to_string);
+        desired.issues.warnings.extend(certificates.warning);
+        certificates.files
+    });
+    match files {
+        // TLS that the manifest did not ask for holds nothing up, as when a quota leaves no room for its Secrets.
+        Err(issue) if !database.requires_tls() && issue.reason != Reason::RequestFailed => {
+            let message = format!("{issue}; or set spec.sslMode to disable, to do without TLS");
+            facts.certificate_warning = Some(issue.message);
+            desired.issues.warnings.push(Issue::new(issue.reason, message));
+            Ok(None)
+        }
+        Err(issue) if issue.temporary && inputs.dry_run => {
+            desired.notes.push(format!("every step waits for a certificate: {issue}"));
+            Ok(None)
+        }
+        files => Ok(desired.check(files)),
+    }
+}
+
+fn expose(database: &Database, members: u32, inputs: &Inputs, desired: &mut Desired) -> Attempt<()> {
+    let identity = &inputs.identity;
+    desired.objects.push(Dependents::new(DependentKind::Service, services::services(identity, database, members)));
+    let monitor = services::service_monitor(identity, database);
+    if monitor.is_some() && !inputs.is_installed(DependentKind::ServiceMonitor)? {
+        desired.issues.warnings.push(Issue::new(
+            Reason::PrometheusOperatorMissing,
+            "spec.monitor.agent: the cluster has no ServiceMonitor kind, so nothing scrapes the database; install the \
+             Prometheus operator, or use prometheus.io/builtin",
+        ));
+    } else {
+        desired.objects.push(Dependents::new(DependentKind::ServiceMonitor, monitor));
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! One engine's controller: its caches, and the loop that reconciles each of its databases.
+
+mod cached;
+
+use std::sync::Arc;
+
+use holdfast_runtime::object::Object;
+use holdfast_runtime::{Key, Metrics, Next, Result, Runtime, Term};
+use kube::Client;
+use kube::core::ApiResource;
+
+use self::cached::{Cached, DatabaseCache};
+use crate::database::Typed;
+use crate::engine::Engine;
+use crate::reconcile::{self, Shared};
+use crate::settings::Settings;
+
+/// Runs until the future is dropped. With a `term`, it serves one shard's databases.
+pub async fn run<E: Engine>(client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) {
+    let runtime = Runtime::new(E::TRAITS.name, client, &settings.namespaces, metrics, term);
+    let reconciler = Arc::new(Reconciler::<E>::new(&runtime, settings));
+    let reconcile = |key: Key| {
+        let reconciler = reconciler.clone();
+        Box::pin(async move { reconciler.reconcile(&key).await }) as futures::future::BoxFuture<'static, _>
+    };
+    runtime.run(&reconcile).await;
+}
+
+pub struct Reconciler<E: Engine> {
+    databases: DatabaseCache<E>,
+    shared: Shared,
+}
+
+impl<E: Engine> Reconciler<E> {
+    /// Sets up the watches, which start when the runtime does.
+    pub fn new(runtime: &Runtime, settings: Settings) -> Self {
+        let databases = runtime.watch_databases(Cached::new).waking_on(Cached::is_news);
+        let users = databases.clone();
+        let users = move |policy: &Key| users.owners_where(|database| database.policy.as_ref() == Some(policy));
+        let shared = Shared::new(runtime, E::TRAITS, ApiResource::erase::<Object<E>>(&()), settings, Box::new(users));
+        Self { databases, shared }
+    }
+
+    /// One reconcile, unless the database is another shard's.
+    pub async fn reconcile(&self, key: &Key) -> Result<Next> {
+        let object = self.databases.get(key).map(|cached| cached.object());
+        let on_write = |object: &Object<E>| self.databases.record(object);
+        let work = async {
+            match object.clone() {
+                Some(object) => reconcile::run(&self.shared, &mut Typed::new(object, &on_write)).await,
+                None => self.shared.forget(key).await.map(|()| Next::Rest),
+            }
+        };
+        let is_new = object.as_ref().is_some_and(|object| object.status.is_none());
+        self.shared.runtime.as_owner(key, object.as_ref(), is_new, Box::pin(work)).await
+    }
+}

@@ -1,0 +1,47 @@
+//! The writes that a reconcile and a deletion share: dependents and removals.
+
+use holdfast_runtime::{Deadline, Key, Result};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::{DeleteParams, Preconditions};
+
+use super::caches::Reader;
+use crate::dependents::Dependents;
+use crate::issue::Issue;
+use crate::object_ref::Removal;
+use crate::source;
+
+/// Applies all of them, whichever fail. Returns whether the required ones are in place.
+pub(super) async fn sync(
+    reader: &Reader<'_>,
+    owner: &Key,
+    all: &[Dependents],
+    failure: &mut Option<Issue>,
+) -> Result<bool> {
+    let mut has_required = true;
+    for dependents in all {
+        let synced = async { reader.cluster(dependents.cluster.as_deref())?.sync(owner, dependents).await };
+        if let Err(issue) = reader.tolerate(synced.await)? {
+            has_required &= !dependents.required;
+            issue.record_in(failure);
+        }
+    }
+    Ok(has_required)
+}
+
+/// In order, up to the first that fails. An object that is gone, or is a later one of its name, is no failure.
+pub(super) async fn remove(reader: &Reader<'_>, database: &ObjectReference, removals: Vec<Removal>) -> Result<()> {
+    for Removal { object, uid, grace_seconds, event } in removals {
+        let api = source::api(&reader.cluster(object.cluster.as_deref())?.runtime.client(), &object);
+        let options = DeleteParams { grace_period_seconds: grace_seconds, ..DeleteParams::background() }
+            .preconditions(Preconditions { uid: Some(uid), resource_version: None });
+        match api.delete(object.key.name(), &options).deadline().await {
+            Err(error) if error.is_not_found() || error.is_conflict() => continue,
+            deleted => drop(deleted?),
+        }
+        tracing::info!(kind = object.resource.kind, name = object.key.name(), cluster = object.cluster, "deleted");
+        if let Some(event) = event {
+            reader.cluster(None)?.runtime.announce(database, event).await;
+        }
+    }
+    Ok(())
+}
