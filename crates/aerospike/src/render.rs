@@ -56,8 +56,13 @@ pub fn render(request: Request<'_, ClusterKind>, desired: &mut Desired) -> Attem
     let mut bundle = bundle::assemble(identity, previous, cluster.zip(credentials), racks, &observed, &leaving);
 
     if let Some(cluster) = cluster {
+        // The caches may still show an earlier cluster of this name, which would leave a new one open for good.
+        let is_new = previous.is_none()
+            && !inputs.own_cluster()?.running(identity).is_empty()
+            && inputs.live_cluster(None)?.is_ok_and(|live| live.running(identity).is_empty());
+        let running = if is_new { &Racks::new() } else { racks };
         let isolation =
-            network_policy::isolation(identity, cluster, previous, racks, inputs.foreign_network_policies()?);
+            network_policy::isolation(identity, cluster, previous, running, inputs.foreign_network_policies()?);
         bundle.isolated = isolation.is_isolated;
         desired.objects.push(Dependents::new(DependentKind::NetworkPolicy, isolation.policy));
         desired.objects.push(dependents::services(identity, cluster, &bundle, &observed));

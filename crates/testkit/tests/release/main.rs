@@ -4,6 +4,7 @@
 
 mod aerospike;
 mod mongodb;
+mod ops_manager;
 mod postgres;
 
 use std::time::Duration;
@@ -39,7 +40,9 @@ async fn upgrade(database: &Resource<'_>, incarnations: impl AsyncFn() -> Vec<In
     lab.control(&["deploy", &Lab::binaries()]).await.success();
     wait_for("the templates to have the new agent", async || {
         let images = "--output=jsonpath={.items[*].spec.template.spec.initContainers[0].image}";
-        ensure_all(&lab.kubectl(&["get", "statefulsets", images]).await.result()?, NEW)
+        // Ops Manager's own pods have no agent.
+        let with_agents = "--selector=app notin (om-svc,om-backup-daemon-svc)";
+        ensure_all(&lab.kubectl(&["get", "statefulsets", with_agents, images]).await.result()?, NEW)
     })
     .await;
     database.wait_condition("AgentsOutdated", "True").await;

@@ -18,7 +18,7 @@ use crate::harness::{Operator, grant, launch};
 
 const NAME: &str = "db";
 const STAGES: [&str; 5] = ["create", "scale out", "rollout", "scale in", "delete"];
-/// A settled status may be followed by chores, such as a label on a retired claim.
+/// A settled status may be followed by housekeeping, such as a label on a retired claim.
 const STILL: Duration = Duration::from_millis(400);
 const LEFTOVERS: &str = "persistentvolumeclaims,secrets";
 

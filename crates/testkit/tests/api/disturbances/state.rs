@@ -32,9 +32,13 @@ const INCIDENTAL: &[&str] = &[
 const RANDOM: &[&str] = &[
     "agentPassword",
     "bundle",
+    "ca",
+    "ca.crt",
+    "certificate",
     "clusterKey",
     "digest",
     "holdfast.dev/derived-from",
+    "holdfast.dev/issued",
     "key",
     "keyfile",
     "keys",
@@ -52,11 +56,13 @@ const RANDOM: &[&str] = &[
     "sha1-salt",
     "sha256-salt",
     "storedKey",
+    "tls.crt",
+    "tls.key",
     "uid",
 ];
 
 /// Those that no stage of a life may replace.
-const CREDENTIALS: &[&str] = &["agentPassword", "clusterKey", "keyfile", "keys", "password", "peerKey"];
+const CREDENTIALS: &[&str] = &["agentPassword", "clusterKey", "keyfile", "keys", "password", "peerKey", "tls.key"];
 
 /// Each value by its path.
 #[derive(Clone)]
