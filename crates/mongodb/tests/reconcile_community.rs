@@ -68,6 +68,18 @@ async fn a_new_replica_set_creates_each_secret_unread_and_rewrites_only_the_bund
 }
 
 #[tokio::test]
+async fn recording_the_bootstrap_disturbs_no_pod() {
+    let operator = new_database().await;
+    operator.converge().await;
+    let first = operator.bundle("db-bundle");
+    let writes = writes(&operator.roll_out().await);
+    let last = operator.bundle("db-bundle");
+    assert_eq!((&first["founded"], &last["founded"]), (&json!(false), &json!(true)));
+    assert_eq!((&first["digest"], &first["serial"]), (&last["digest"], &last["serial"]));
+    assert!(writes.iter().all(|write| !write.contains(" pods ")), "{writes:#?}");
+}
+
+#[tokio::test]
 async fn at_rest_it_costs_no_request_and_a_new_operator_writes_nothing() {
     let operator = running_database().await;
     let database = operator.get("mongodbcommunity", "db");

@@ -13,6 +13,11 @@ pub trait Bundled: Serialize + DeserializeOwned {
     fn version(&self) -> u32;
     fn digest_mut(&mut self) -> &mut String;
     fn config(&self, revision: &str) -> Option<&Self::Config>;
+
+    /// What the digest covers. Agents are hurried to pick up a change to this, and get any other in the kubelet's time.
+    fn urgent_part(&self) -> impl Serialize {
+        self
+    }
 }
 
 /// The items of [`Bundled`], for a struct with the fields `version`, `digest` and `configs`.

@@ -28,9 +28,9 @@ pub const FORMAT_SEPARATOR: char = '+';
 #[serde(rename_all = "camelCase", default)]
 pub struct Bundle {
     pub version: u32,
-    /// Changes whenever another field does. Agents echo it in their reports.
+    /// Changes whenever another field does, but for `founded`. Agents echo it in their reports.
     pub digest: String,
-    /// Rises with each change. A primary whose cluster the operator cannot reach may hold an old bundle, and does not
+    /// Rises with the digest. A primary whose cluster the operator cannot reach may hold an old bundle, and does not
     /// act on one that is older than the set has seen.
     pub serial: i64,
     /// The replica set's name.

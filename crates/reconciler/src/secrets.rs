@@ -140,7 +140,8 @@ impl<B: Bundled> BundleSecret<B> {
     pub fn publish(&self, bundle: &mut B, users_secret: Option<String>, desired: &mut Desired) -> String {
         // The digest shows on pods. The random key inside it keeps it from betraying a password.
         bundle.digest_mut().clear();
-        *bundle.digest_mut() = digest(&*bundle);
+        let digest = digest(&bundle.urgent_part());
+        bundle.digest_mut().clone_from(&digest);
         let text = serde_json::to_string(&*bundle).expect("a bundle is plain data");
         let mut secret = Secret { data: data([(BUNDLE_KEY, &text)]), ..self.secret.clone() };
         match (users_secret, &mut secret.metadata.annotations) {
@@ -151,7 +152,7 @@ impl<B: Bundled> BundleSecret<B> {
         if secret != self.secret {
             desired.records.push(Record::Secret(secret));
         }
-        bundle.digest_mut().clone()
+        digest
     }
 }
 

@@ -201,7 +201,8 @@ impl Member {
     fn act(&mut self) -> Result<()> {
         let is_disabled = self.is_disabled();
         let Some(state_store) = &mut self.state_store else { return Ok(()) };
-        let inputs = self.running.as_ref().and_then(|running| running.inputs(&self.mounted, &self.pod));
+        let is_founded = self.mounted.bundle.founded || self.last_primary.is_some();
+        let inputs = self.running.as_ref().and_then(|running| running.inputs(&self.mounted, &self.pod, is_founded));
         if inputs.is_some() {
             self.backoff.problem = None;
         }

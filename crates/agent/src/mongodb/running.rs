@@ -83,10 +83,10 @@ impl Running {
     }
 
     /// Only from a look that has just worked, as decisions rest on it.
-    pub fn inputs<'a>(&'a self, mounted: &'a Arc<Mounted>, pod: &'a str) -> Option<Inputs<'a>> {
+    pub fn inputs<'a>(&'a self, mounted: &'a Arc<Mounted>, pod: &'a str, is_founded: bool) -> Option<Inputs<'a>> {
         let (session, view) = (self.session.as_ref()?, self.view.as_ref().filter(|_| self.unanswered.is_none())?);
         let set = self.tracker.set(view, &mounted.bundle);
-        Some(Inputs { session, version: self.server.version, view, set, mounted, pod })
+        Some(Inputs { session, version: self.server.version, view, set, mounted, pod, is_founded })
     }
 
     pub fn is_ready(&self) -> bool {

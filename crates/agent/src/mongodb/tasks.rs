@@ -25,6 +25,8 @@ pub struct Inputs<'a> {
     pub set: Set,
     pub mounted: &'a Arc<Mounted>,
     pub pod: &'a str,
+    /// The set has existed, as the bundle says or this agent has seen.
+    pub is_founded: bool,
 }
 
 impl Inputs<'_> {
@@ -34,7 +36,7 @@ impl Inputs<'_> {
     }
 
     pub fn is_to_initiate(&self) -> bool {
-        self.view.state == State::Unconfigured && !self.mounted.bundle.founded && self.is_bootstrap_member()
+        self.view.state == State::Unconfigured && !self.is_founded && self.is_bootstrap_member()
     }
 }
 

@@ -44,12 +44,23 @@ impl Bundled for StoredBundle {
     fn config(&self, revision: &str) -> Option<&Config> {
         self.bundle.config(revision)
     }
+
+    fn urgent_part(&self) -> impl Serialize {
+        self.as_founded()
+    }
 }
 
 impl StoredBundle {
+    /// An agent that runs has seen the set founded, so only later ones need to be told.
+    fn as_founded(&self) -> Self {
+        let mut stored = self.clone();
+        stored.bundle.founded = true;
+        stored
+    }
+
     /// Raises the serial number if this differs from `previous`. The clock keeps it rising if that was lost.
     pub fn advance_serial(&mut self, previous: &Self, now: Timestamp) {
-        if self != previous {
+        if self.as_founded() != previous.as_founded() {
             self.bundle.serial = (previous.bundle.serial + 1).max(now.as_second());
         }
     }

@@ -133,6 +133,25 @@ async fn a_lost_majority_is_reported_and_recovered_from_on_request() {
 
 #[tokio::test]
 #[ignore = "needs MongoDB: make test"]
+async fn an_agent_that_has_seen_the_set_starts_no_second_one_though_its_bundle_is_old() {
+    let mut rig = Rig::new(1);
+    rig.start(0, 8);
+    rig.settle(&[0]).await;
+    rig.member(0).disabled = true;
+    rig.send();
+    let lock = rig.path(0, "data").join("mongod.lock");
+    rig.until("the server has stopped", |_| std::fs::read(&lock).is_ok_and(|pid| pid.is_empty())).await;
+    super::data::empty(&rig.path(0, "data")).unwrap();
+
+    rig.member(0).disabled = false;
+    rig.send();
+    rig.until("it waits", |rig| rig.report(0).activity.is_some_and(|it| it.reason == "WaitingForPrimary")).await;
+    assert!(!rig.bundle.founded);
+    assert_ends(rig.ask(0, Action::Promote).await, Outcome::Done, "new, empty");
+}
+
+#[tokio::test]
+#[ignore = "needs MongoDB: make test"]
 async fn users_and_versions_follow_the_bundle() {
     let mut rig = Rig::new(1);
     (rig.bundle.founded, rig.settings) = (true, json!({ "setParameter": { "nonsense": 1 } }));
