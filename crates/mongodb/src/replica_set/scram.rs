@@ -1,8 +1,8 @@
 //! SCRAM keys (RFC 5802), as mongod derives them and as the original operators store them.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 
+use ::hmac::Hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::mongodb::Scram;
@@ -10,17 +10,22 @@ use holdfast_reconciler::secrets::{random_text, value_of};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use md5::{Digest, Md5};
-use ring::{digest, hmac, pbkdf2};
+use ring::{digest, hmac};
+use sha1::Sha1;
+use sha2::Sha256;
 
 /// By mechanism.
 pub type Credentials = BTreeMap<String, Scram>;
+
+type Pbkdf2 = fn(&[u8], &[u8], u32, &mut [u8]) -> Result<(), ::hmac::digest::InvalidLength>;
 
 struct Mechanism {
     name: &'static str,
     rounds: u32,
     /// The Secret's keys for the salt, the stored key and the server key.
     keys: [&'static str; 3],
-    pbkdf2: pbkdf2::Algorithm,
+    /// Not ring's, whose SHA-1 does without the processor's instructions.
+    pbkdf2: Pbkdf2,
     hmac: hmac::Algorithm,
 }
 
@@ -30,14 +35,14 @@ fn mechanisms() -> [Mechanism; 2] {
             name: "SCRAM-SHA-1",
             rounds: 10_000,
             keys: ["sha1-salt", "sha-1-stored-key", "sha-1-server-key"],
-            pbkdf2: pbkdf2::PBKDF2_HMAC_SHA1,
+            pbkdf2: pbkdf2::pbkdf2::<Hmac<Sha1>>,
             hmac: hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
         },
         Mechanism {
             name: "SCRAM-SHA-256",
             rounds: 15_000,
             keys: ["sha256-salt", "sha-256-stored-key", "sha-256-server-key"],
-            pbkdf2: pbkdf2::PBKDF2_HMAC_SHA256,
+            pbkdf2: pbkdf2::pbkdf2::<Hmac<Sha256>>,
             hmac: hmac::HMAC_SHA256,
         },
     ]
@@ -61,8 +66,7 @@ impl Mechanism {
     fn keys_of(&self, password: &str, salt: &[u8]) -> Scram {
         let hash = self.hmac.digest_algorithm();
         let mut salted = vec![0; hash.output_len()];
-        let rounds = NonZeroU32::new(self.rounds).unwrap_or(NonZeroU32::MIN);
-        pbkdf2::derive(self.pbkdf2, rounds, salt, password.as_bytes(), &mut salted);
+        (self.pbkdf2)(password.as_bytes(), salt, self.rounds, &mut salted).expect("HMAC takes a key of any length");
         let sign = |text: &str| hmac::sign(&hmac::Key::new(self.hmac, &salted), text.as_bytes());
         Scram {
             iteration_count: self.rounds,
@@ -104,6 +108,15 @@ mod tests {
         let scram = Mechanism { rounds: 4096, ..sha256 }.keys_of("pencil", &salt);
         assert_eq!(scram.stored_key.expose(), "WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=");
         assert_eq!(scram.server_key.expose(), "wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU=");
+    }
+
+    #[test]
+    fn the_keys_are_those_that_rfc_5802s_exchange_implies() {
+        let [sha1, _] = mechanisms();
+        let salt = BASE64_STANDARD.decode("QSXCR+Q6sek8bf92").unwrap();
+        let scram = Mechanism { rounds: 4096, ..sha1 }.keys_of("pencil", &salt);
+        assert_eq!(scram.stored_key.expose(), "6dlGYMOdZcOPutkcNY8U2g7vK9Y=");
+        assert_eq!(scram.server_key.expose(), "D+CSWLOshSulAsxiupA+qs2/fTE=");
     }
 
     #[test]
