@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::ensure;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Namespace, Node, ServiceAccount};
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde_json::json;
 use tokio::sync::RwLock;
@@ -184,6 +184,12 @@ impl Lab {
     pub(crate) fn require_exclusive(&self) {
         assert!(self.exclusive, "this would disturb other tests: use Lab::exclusive");
     }
+}
+
+/// For a file from [`Lab::kubeconfig_of`].
+pub async fn client_from(kubeconfig: &Path) -> Client {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
+    Client::try_from(Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap()).unwrap()
 }
 
 fn control_blocking<S: AsRef<std::ffi::OsStr>>(arguments: &[S]) -> String {

@@ -24,7 +24,7 @@ mod writes;
 
 pub use audit::{Audit, AuditEvent};
 pub use command::{Output, run};
-pub use lab::{Lab, OPERATOR_NAMESPACE};
+pub use lab::{Lab, OPERATOR_NAMESPACE, client_from};
 pub use member::Member;
 pub use resource::{Incarnation, Resource, true_condition};
 pub use wait::{holds_for, wait_for};

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
-use holdfast_testkit::run;
 use holdfast_testkit::simulated::Specimen;
+use holdfast_testkit::{client_from, run};
 use k8s_openapi::ByteString;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch};
-use kube::config::Kubeconfig;
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::cluster::{CONCURRENCY, Cluster, Database};
@@ -68,9 +67,7 @@ impl Patterns {
     }
 
     pub async fn make_all(&self, cluster: &Cluster<'_>) {
-        let kubeconfig = Kubeconfig::read_from(&cluster.kubeconfig).unwrap();
-        let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        let client = Client::try_from(config).unwrap();
+        let client = client_from(&cluster.kubeconfig).await;
         let make = |database: Database| self.0[&database.specimen()].make(&client, database);
         stream::iter(cluster.databases()).for_each_concurrent(Specimen::ALL.len() * CONCURRENCY, make).await;
     }

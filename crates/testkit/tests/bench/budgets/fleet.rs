@@ -9,8 +9,7 @@ use k8s_openapi::api::core::v1::{Namespace, ObjectReference};
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ListParams;
-use kube::config::Kubeconfig;
-use kube::{Api, Client, Config, Resource};
+use kube::{Api, Resource};
 use serde_json::{from_value, json};
 
 pub const POLICIES: usize = 100;
@@ -76,9 +75,7 @@ impl Fleet {
 
     /// Under the operator's account, with no more in a budget than makes it work.
     pub async fn bare_loop(&self, owners: &[ObjectReference]) {
-        let kubeconfig = Kubeconfig::read_from(&self.kubeconfig).unwrap();
-        let client =
-            Client::try_from(Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap()).unwrap();
+        let client = holdfast_testkit::client_from(&self.kubeconfig).await;
         let write = async |owner: &ObjectReference| {
             let (namespace, name) = (owner.namespace.as_deref().unwrap(), owner.name.as_deref().unwrap());
             let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name, "uid": owner.uid, "controller": true});

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use futures::{StreamExt, stream};
+use holdfast_runtime::patching;
 use holdfast_shard::names::owner_label;
-use holdfast_testkit::{Lab, run, wait_for};
+use holdfast_testkit::{Lab, client_from, run, wait_for};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, WatchEvent, WatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
@@ -20,6 +21,10 @@ pub struct Fleet {
     widgets: Api<DynamicObject>,
 }
 
+fn widget(group: &str) -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", "Widget"))
+}
+
 impl Fleet {
     pub async fn new(namespace: &str) -> Self {
         let (lab, group) = (Lab::exclusive(namespace).await, format!("{namespace}.example.com"));
@@ -31,8 +36,7 @@ impl Fleet {
         lab.kubectl(&["create", "clusterrolebinding", namespace, "--clusterrole=cluster-admin", &account])
             .await
             .success();
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(&group, "v1", "Widget"));
-        Self { widgets: Api::namespaced_with(lab.client.clone(), namespace, &resource), lab, size: 0, group }
+        Self { widgets: Api::namespaced_with(lab.client.clone(), namespace, &widget(&group)), lab, size: 0, group }
     }
 
     async fn create(&self, name: &str) -> DynamicObject {
@@ -59,19 +63,22 @@ impl Fleet {
         .await;
     }
 
-    /// It takes its label off again, untimed, so that a manager finds the objects as the loop did.
+    /// It sends a manager's own request: under its account, and with a field manager other than the creator's. It takes
+    /// its label off again, untimed, so that a manager finds the objects as the loop did.
     pub async fn bare_loop(&self) -> Duration {
+        let client = client_from(&self.lab.kubeconfig_of("default").await).await;
+        let widgets = Api::namespaced_with(client, &self.lab.namespace, &widget(&self.group));
         let start = Instant::now();
-        self.label_all(Some("0")).await;
+        self.label_all(&widgets, Some("0")).await;
         let took = start.elapsed();
-        self.label_all(None).await;
+        self.label_all(&widgets, None).await;
         took
     }
 
-    async fn label_all(&self, value: Option<&str>) {
+    async fn label_all(&self, widgets: &Api<DynamicObject>, value: Option<&str>) {
         let patch = Patch::Merge(json!({"metadata": {"labels": {owner_label("bare"): value}}}));
         let label = async |number| {
-            self.widgets.patch_metadata(&format!("db-{number}"), &Default::default(), &patch).await.unwrap();
+            widgets.patch_metadata(&format!("db-{number}"), &patching(), &patch).await.unwrap();
         };
         stream::iter(0..self.size).for_each_concurrent(CONCURRENCY, label).await;
     }
