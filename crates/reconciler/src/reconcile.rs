@@ -10,7 +10,7 @@ mod writes;
 use std::time::Duration;
 
 use futures::FutureExt;
-use holdfast_runtime::{Event, Key, Next, Result, Tally};
+use holdfast_runtime::{Event, Key, Lean, Next, Result, Tally};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Secret;
 
@@ -33,13 +33,14 @@ use crate::observe::observe;
 use crate::ownership::{self, Ownership};
 use crate::secrets::bundle_name;
 use crate::source::{self, Abort, Source, resolve};
-use crate::status::{self, Outcome, WorkloadOutcome, condition};
+use crate::status::condition::{self, PROVISIONED, PROVISIONING_STARTED};
+use crate::status::{self, Outcome, Summary, WorkloadOutcome};
 use crate::volumes::data_format;
 
 /// Objects that are not ours are not watched, so their going wakes nobody.
 const FOREIGN_POLL: Duration = Duration::from_secs(30);
-/// A new database's first status waits this long after a write of its StatefulSet, as the next would often replace it.
-const FIRST_STATUS_DELAY: SignedDuration = SignedDuration::from_secs(1);
+/// Until a database is first ready, its progress waits this long after a change, as the next would often replace it.
+const STATUS_DELAY: SignedDuration = SignedDuration::from_secs(1);
 
 pub(crate) async fn run(shared: &Shared, database: &mut dyn Database) -> Result<Next> {
     if database.is_released() {
@@ -327,7 +328,10 @@ impl ReconcileContext<'_> {
             published,
             is_alive: &|| object.is_alive().boxed(),
             on_write: &|cluster, set| {
-                reader.cluster(cluster.name()).iter().for_each(|cluster| cluster.watches.sets.record(set));
+                reader
+                    .cluster(cluster.name())
+                    .iter()
+                    .for_each(|cluster| cluster.watches.sets.record(&Lean(set.clone())));
                 has_written.store(true, std::sync::atomic::Ordering::Relaxed);
             },
             now: jiff::Timestamp::now(),
@@ -409,8 +413,8 @@ impl ReconcileContext<'_> {
         runtime.count(&self.key, Some(Tally { phase, stalled, backups }));
         let Some(status) = changed else { return Ok(()) };
         let previous = self.object.database.summary().cloned();
-        if previous.is_none() && summary.holds(condition::RECONCILING).is_some() && self.is_changing() {
-            self.reader.requeue(Next::After(FIRST_STATUS_DELAY.unsigned_abs()));
+        if self.is_changing(previous.as_ref()) && summary.holds(condition::RECONCILING).is_some() {
+            self.reader.requeue(Next::After(STATUS_DELAY.unsigned_abs()));
             return Ok(());
         }
         self.object.write_status(status).await?;
@@ -420,9 +424,16 @@ impl ReconcileContext<'_> {
         Ok(())
     }
 
-    fn is_changing(&self) -> bool {
-        let mut sets = self.sets.iter().filter_map(|set| set.children.set.as_deref());
-        self.has_just_written_set
-            || sets.any(|set| self.inputs.now.duration_since(set.record.changed).abs() < FIRST_STATUS_DELAY)
+    /// Whether a database that has never been ready has just had its StatefulSet written, or a pod made or readied.
+    fn is_changing(&self, previous: Option<&Summary>) -> bool {
+        let age = |time| self.inputs.now.duration_since(time).abs();
+        let children = || self.sets.iter().map(|set| &set.children);
+        let set_changed = self.has_just_written_set
+            || children().flat_map(|it| &it.set).any(|set| age(set.record.changed) < STATUS_DELAY);
+        // A pod's times are rounded down to a second.
+        let pod_changed = children().flat_map(|it| &it.pods).any(|pod| age(pod.since) < 2 * STATUS_DELAY);
+        let is_provisioning =
+            |it: &Summary| it.holds(PROVISIONING_STARTED).is_some() && it.holds(PROVISIONED).is_none();
+        previous.is_none_or(is_provisioning) && (set_changed || pod_changed)
     }
 }

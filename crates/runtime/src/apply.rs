@@ -2,12 +2,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{Patch, PatchParams};
 use kube::core::{ApiResource, DynamicObject, ObjectMeta};
 use serde_json::Value;
 
-use crate::watch::Watched;
-use crate::{Cache, Deadline, ENGINE_LABEL, Error, FIELD_MANAGER, Key, Result, Runtime, fields, lock, owner_of};
+use crate::{
+    Cache, Deadline, ENGINE_LABEL, Error, FIELD_MANAGER, Key, Result, Runtime, delete_exactly, fields, lock, owner_of,
+};
 
 /// Keeps a database's objects of one kind as they are wanted, with no write while they are.
 pub struct Applier {
@@ -187,13 +188,4 @@ fn owner_in(engine: &str, metadata: &ObjectMeta) -> Option<Key> {
     owner_of(metadata).filter(|_| {
         metadata.labels.as_ref().and_then(|labels| labels.get(ENGINE_LABEL)).is_some_and(|label| label == engine)
     })
-}
-
-/// Deletes the object with this uid, and never a later one of the same name. One that is gone already is no error.
-pub async fn delete_exactly<K: Watched>(api: &Api<K>, name: &str, uid: &str) -> Result<()> {
-    let preconditions = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-    match api.delete(name, &DeleteParams::background().preconditions(preconditions)).deadline().await {
-        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
-        _ => Ok(()),
-    }
 }

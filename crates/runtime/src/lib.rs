@@ -10,6 +10,7 @@ mod error;
 mod events;
 mod fields;
 mod key;
+mod lean;
 mod metrics;
 mod packed;
 mod queue;
@@ -18,11 +19,12 @@ mod referred;
 mod share;
 mod store;
 mod watch;
+mod writes;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use access::is_allowed;
-pub use apply::{Applied, Applier, delete_exactly};
+pub use apply::{Applied, Applier};
 pub use cache::Cache;
 pub use conditions::Conditions;
 pub use controller::Runtime;
@@ -32,11 +34,13 @@ pub use events::Event;
 pub use holdfast_shard::Term;
 pub use key::{DATABASE_LABEL, ENGINE_LABEL, Key, owner_of};
 use kube::api::{PatchParams, PostParams};
+pub use lean::Lean;
 pub use metrics::{Metrics, Tally};
 pub use packed::Packed;
 pub use queue::Next;
 pub use referred::{ConfigMapReader, ConfigMaps, SecretReader, Secrets};
 pub use watch::Watched;
+pub use writes::{delete_exactly, delete_with_grace, put};
 
 pub const FIELD_MANAGER: &str = "holdfast";
 

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::store::covers;
 use crate::watch::{Sink, Source, Watched, version_of};
-use crate::{Deadline, Key, Packed, Result, Runtime, lock, posting};
+use crate::{Deadline, Key, Lean, Packed, Result, Runtime, lock, put};
 
 /// A database that is changing or stuck reconciles again and again, so its contents are worth keeping. They are never
 /// pushed out by others: readers take turns, so each would go just before it is needed.
@@ -93,7 +93,7 @@ impl<K: Content> Contents<K> {
     pub fn new(runtime: &Runtime) -> Self {
         let state = State { referred: HashMap::new(), by_reader: HashMap::new() };
         let inner = Arc::new(Inner { runtime: runtime.clone(), state: Mutex::new(state), kept_bytes: Arc::default() });
-        for api in runtime.scopes::<PartialObjectMeta<K>>(&()) {
+        for api in runtime.scopes::<Lean<PartialObjectMeta<K>>>(&()) {
             runtime.follow(Source { api, kind: K::kind(&()).into(), selector: None, optional: false }, inner.clone());
         }
         Self(inner)
@@ -136,17 +136,12 @@ impl<K: Content> Reader<'_, K> {
         Ok(self.keep(&key, events, object))
     }
 
-    /// Creates the object or, if it has a resource version, replaces exactly that version. A random value that was
-    /// generated from a stale read thus never overwrites one that is in use.
+    /// As [`put`], so a random value that was generated from a stale read never overwrites one that is in use.
     pub async fn put(&self, object: &K) -> Result<K> {
         let key = Key::of(object.meta());
         let (events, _) = self.refer(&key);
         self.keep(&key, events, None);
-        let parameters = posting();
-        let written = match object.meta().resource_version {
-            Some(_) => self.api().replace(key.name(), &parameters, object).deadline().await?,
-            None => self.api().create(&parameters, object).deadline().await?,
-        };
+        let written = put(&self.api(), object).await?;
         Ok(self.keep(&key, events, Some(written)).expect("it is handed back"))
     }
 
@@ -221,8 +216,8 @@ impl<K> Inner<K> {
     }
 }
 
-impl<K: Content> Sink<PartialObjectMeta<K>> for Inner<K> {
-    fn receive(&self, scope: &str, event: Event<PartialObjectMeta<K>>) {
+impl<K: Content> Sink<Lean<PartialObjectMeta<K>>> for Inner<K> {
+    fn receive(&self, scope: &str, event: Event<Lean<PartialObjectMeta<K>>>) {
         let mut state = lock(&self.state);
         let in_scope = state.referred.iter_mut().filter(|(key, _)| covers(scope, key)).map(|(_, referred)| referred);
         let (object, version) = match &event {
@@ -233,7 +228,7 @@ impl<K: Content> Sink<PartialObjectMeta<K>> for Inner<K> {
             Event::InitApply(object) | Event::Apply(object) => (object, version_of(object)),
             Event::Delete(object) => (object, 0),
         };
-        if let Some(referred) = state.referred.get_mut(&Key::of(&object.metadata)) {
+        if let Some(referred) = state.referred.get_mut(&Key::of(object.meta())) {
             self.observe(referred, version);
         }
     }

@@ -248,7 +248,7 @@ impl Session<'_> {
 
     async fn save(&mut self) -> Result<(), Issue> {
         if let Some(unsaved) = self.registered.unsaved() {
-            self.registered.saved(task::write(&self.config_maps, &unsaved).await.map_err(request_failed)?);
+            self.registered.saved(holdfast_runtime::put(&self.config_maps, &unsaved).await.map_err(request_failed)?);
         }
         Ok(())
     }

@@ -73,7 +73,7 @@ impl KeyStore {
 
     async fn save(&self, mut secret: Secret, key: ApiKey) -> Result<ApiKey, Issue> {
         key.put_in(&mut secret);
-        if let Err(error) = task::write(&self.secrets, &secret).await {
+        if let Err(error) = holdfast_runtime::put(&self.secrets, &secret).await {
             let name = secret.name_any();
             let message =
                 format!("the API key is only in the operator's memory, until Secret {name} takes it: {error}");

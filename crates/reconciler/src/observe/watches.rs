@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use holdfast_runtime::{Cache, Key, Packed, Runtime, lock, owner_of};
+use holdfast_runtime::{Cache, Key, Lean, Packed, Runtime, lock, owner_of};
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim, Pod};
 
 use crate::{ClaimView, ClusterState, NodeView, PodView, SetView, is_cordoned};
 
 pub struct Watches {
-    pub sets: Cache<StatefulSet, Packed<SetView>>,
-    pods: Cache<Pod, CachedPod>,
-    pub(crate) claims: Cache<PersistentVolumeClaim, ClaimView>,
+    pub sets: Cache<Lean<StatefulSet>, Packed<SetView>>,
+    pods: Cache<Lean<Pod>, CachedPod>,
+    pub(crate) claims: Cache<Lean<PersistentVolumeClaim>, ClaimView>,
     /// Holds the cordoned nodes only.
     cordoned: Cache<Node, ()>,
     /// Holds the nodes that take new pods.
@@ -38,7 +38,8 @@ impl CachedPod {
 impl Watches {
     pub fn new(runtime: &Runtime) -> Self {
         let selector = runtime.selector();
-        let pods = runtime.watch(&selector, |pod: &Pod| Some((owner_of(&pod.metadata)?, CachedPod::new(pod))));
+        let pods =
+            runtime.watch(&selector, |Lean(pod): &Lean<Pod>| Some((owner_of(&pod.metadata)?, CachedPod::new(pod))));
         let wake_tenants = {
             let (runtime, pods) = (runtime.clone(), pods.clone());
             move |node: &str| {
@@ -54,11 +55,13 @@ impl Watches {
         let usable = Cache::of_cluster(|node| NodeView::usable(node).as_ref().map(Packed::new), wake_crowded);
         runtime.watch_cluster(&cordoned, &usable);
         Self {
-            sets: runtime
-                .watch(&selector, |set: &StatefulSet| Some((owner_of(&set.metadata)?, Packed::new(&set.into())))),
+            sets: runtime.watch(&selector, |Lean(set): &Lean<StatefulSet>| {
+                Some((owner_of(&set.metadata)?, Packed::new(&set.into())))
+            }),
             pods,
-            claims: runtime
-                .watch(&selector, |claim: &PersistentVolumeClaim| Some((owner_of(&claim.metadata)?, claim.into()))),
+            claims: runtime.watch(&selector, |Lean(claim): &Lean<PersistentVolumeClaim>| {
+                Some((owner_of(&claim.metadata)?, claim.into()))
+            }),
             cordoned,
             usable,
             crowded,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 use holdfast_runtime::{
-    ConfigMapReader, ConfigMaps, Deadline, Error, Key, Next, Result, Runtime, SecretReader, Secrets, lock, posting,
+    ConfigMapReader, ConfigMaps, Deadline, Error, Key, Next, Result, Runtime, SecretReader, Secrets, lock, posting, put,
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ApiResource;
@@ -153,13 +153,8 @@ impl Reader<'_> {
                 inputs.provide(need, Some(self.secrets.put(secret).await?))
             }
             Record::Secret(secret) => {
-                let key = Key::of(&secret.metadata);
-                let api = source::typed::<Secret>(&self.shared.runtime.client(), &key);
-                let written = match secret.metadata.resource_version {
-                    Some(_) => api.replace(key.name(), &posting(), secret).deadline().await?,
-                    None => api.create(&posting(), secret).deadline().await?,
-                };
-                inputs.provide(need, Some(written));
+                let api = source::typed::<Secret>(&self.shared.runtime.client(), &Key::of(&secret.metadata));
+                inputs.provide(need, Some(put(&api, secret).await?));
             }
             Record::ConfigMap(config_map) => inputs.provide(need, Some(self.config_maps()?.put(config_map).await?)),
             Record::NetworkPolicy(cluster, policy) => {

@@ -1,8 +1,7 @@
 //! The writes that a reconcile and a deletion share: dependents and removals.
 
-use holdfast_runtime::{Deadline, Key, Result};
+use holdfast_runtime::{Key, Result, delete_with_grace};
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::api::{DeleteParams, Preconditions};
 
 use super::caches::Reader;
 use crate::dependents::Dependents;
@@ -32,11 +31,8 @@ pub(super) async fn sync(
 pub(super) async fn remove(reader: &Reader<'_>, database: &ObjectReference, removals: Vec<Removal>) -> Result<()> {
     for Removal { object, uid, grace_seconds, event } in removals {
         let api = source::api(&reader.cluster(object.cluster.as_deref())?.runtime.client(), &object);
-        let options = DeleteParams { grace_period_seconds: grace_seconds, ..DeleteParams::background() }
-            .preconditions(Preconditions { uid: Some(uid), resource_version: None });
-        match api.delete(object.key.name(), &options).deadline().await {
-            Err(error) if error.is_not_found() || error.is_conflict() => continue,
-            deleted => drop(deleted?),
+        if !delete_with_grace(&api, object.key.name(), &uid, grace_seconds).await? {
+            continue;
         }
         tracing::info!(kind = object.resource.kind, name = object.key.name(), cluster = object.cluster, "deleted");
         if let Some(event) = event {

@@ -1,7 +1,7 @@
 //! What the volumes hold. It is recorded on the claims, so that it outlives the pods and the database object.
 
 use holdfast_protocol::Role;
-use holdfast_runtime::{Deadline, Result};
+use holdfast_runtime::{Deadline, Lean, Result};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
@@ -33,7 +33,7 @@ impl Children {
 
 /// Copies each running member's format to its claims.
 pub(crate) async fn record(cluster: &MemberCluster, MemberSet { spec, children, .. }: &MemberSet) -> Result<()> {
-    let api = Api::<PersistentVolumeClaim>::namespaced(cluster.runtime.client(), &spec.namespace);
+    let api = Api::<Lean<PersistentVolumeClaim>>::namespaced(cluster.runtime.client(), &spec.namespace);
     for (pod, format) in children.pods.iter().filter_map(|pod| Some((pod, proved(pod)?))) {
         let suffix = format!("-{}", pod.name);
         let claims = children.claims.iter().filter(|claim| claim.name.ends_with(&suffix) && !claim.deleting);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::stream::{self, StreamExt, TryStreamExt};
-use holdfast_runtime::{Deadline, Error, Watched, patching};
+use holdfast_runtime::{Deadline, Error, Lean, Watched, patching};
 use holdfast_shard::names;
 use kube::api::Patch;
 use kube::core::{ApiResource, DynamicObject, PartialObjectMeta, Request};
@@ -89,7 +89,7 @@ impl Kind {
     /// Reads only metadata, unless the key is elsewhere.
     pub fn watch(&self, client: Client, kind: KindId, configuration: &str) -> Updates<Event<(ObjectId, Observation)>> {
         if self.key_paths.is_empty() {
-            let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &self.resource);
+            let api = Api::<Lean<PartialObjectMeta<DynamicObject>>>::all_with(client, &self.resource);
             return observations(api, kind, configuration, |object| Some(object.name_any()));
         }
         let paths = self.key_paths.clone();
