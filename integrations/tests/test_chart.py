@@ -24,6 +24,21 @@ class Template(unittest.TestCase):
             marks = {it["metadata"].get("labels", {}).get("holdfast.dev/api") for it in made}
             self.assertEqual(marks - {None}, {api, "backups"})
 
+    def test_only_kubedbs_own_apis_count_as_kubedb(self) -> None:
+        older, newer = "kubedb.com/v1alpha2/Postgres", "kubedb.com/v1/Postgres"
+        catalog, binding = "catalog.kubedb.com/v1alpha1/PostgresVersion", "appcatalog.appscode.com/v1alpha1/AppBinding"
+        for served, want in [
+            ([older, newer], {"Postgres", "PostgresVersion", "AppBinding"}),
+            ([binding], {"Postgres", "PostgresVersion"}),
+            ([older, newer, catalog, binding], {"Postgres"}),
+            ([older], set()),
+            ([older, newer, "apps.k8s.appscode.com/v1/PetSet"], set()),
+        ]:
+            flags = ["--set=apis={postgres}", *(f"--api-versions={it}" for it in served)]
+            made = documents(run("helm", "template", "holdfast", str(CHART), *flags))
+            kinds = {it["spec"]["names"]["kind"] for it in made if it["kind"] == "CustomResourceDefinition"}
+            self.assertEqual(kinds - {"Backup", "BackupPolicy"}, want, served)
+
     def test_a_repository_may_have_a_port_but_no_tag(self) -> None:
         pod = render(image={"repository": "a:5000/b", "tag": "1"})["Deployment"]["spec"]["template"]["spec"]
         self.assertEqual(pod["containers"][0]["image"], "a:5000/b:1")

@@ -60,12 +60,14 @@ subjects:
 
 {{/*
 Not empty when another installer's Postgres CRD is in the cluster. A renderer that cannot look it up may still know the
-served APIs, and only KubeDB's own CRD serves v1alpha2.
+served APIs: Holdfast's CRD serves v1 beside v1alpha2, and a KubeDB that does so too needs PetSets.
 */}}
 {{- define "holdfast.foreignPostgres" -}}
 {{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "postgreses.kubedb.com" }}
 {{- $marked := dig "metadata" "labels" "holdfast.dev/api" "" $live }}
-{{- if or (and $live (not $marked)) (.Capabilities.APIVersions.Has "kubedb.com/v1alpha2/Postgres") }}foreign{{ end }}
+{{- $served := .Capabilities.APIVersions }}
+{{- $unlikeOurs := or (not ($served.Has "kubedb.com/v1/Postgres")) ($served.Has "apps.k8s.appscode.com/v1/PetSet") }}
+{{- if and (not $marked) (or $live (and ($served.Has "kubedb.com/v1alpha2/Postgres") $unlikeOurs)) }}foreign{{ end }}
 {{- end }}
 
 {{/* Not empty when this release manages the cluster's ShardConfigurations. */}}

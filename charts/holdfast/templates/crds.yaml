@@ -8,6 +8,7 @@
 {{- if not (include "holdfast.besideAerospike" .) }}
 {{- $_ := set $wanted "aerospike" (include "holdfast.servesAerospike" .) }}
 {{- end }}
+{{- $sharedKinds := dict "postgresversions.catalog.kubedb.com" "catalog.kubedb.com/v1alpha1/PostgresVersion" "appbindings.appcatalog.appscode.com" "appcatalog.appscode.com/v1alpha1/AppBinding" }}
 {{- if .Values.crds.install }}
 {{- range .Files.Get "files/crds.yaml" | trimPrefix "---\n" | splitList "\n---\n" }}
 {{- $object := fromYaml . }}
@@ -16,9 +17,16 @@
 {{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live }}
 {{- $marked := dig "metadata" "labels" "holdfast.dev/api" "" $live }}
 {{- $ours := or (not $live) (and $marked (eq $release $.Release.Name) (eq $namespace $.Release.Namespace)) }}
-{{- if and $ours (get $wanted (get $object.metadata.labels "holdfast.dev/api")) }}
+{{- /* Other products install these too. A renderer that cannot look up whose they are leaves any that is served. */}}
+{{- $shared := get $sharedKinds $object.metadata.name }}
+{{- $unknown := and $shared (not $live) ($.Capabilities.APIVersions.Has $shared) }}
+{{- if and $ours (not $unknown) (get $wanted (get $object.metadata.labels "holdfast.dev/api")) }}
 {{- /* Deleting a CRD deletes every database, so neither Helm nor Argo CD may. */}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
+{{- /* Argo CD's next rendering leaves it out, which must not count as a difference. */}}
+{{- if $shared }}
+{{- $_ := set $keep "argocd.argoproj.io/compare-options" "IgnoreExtraneous" }}
+{{- end }}
 {{- $_ := set $object.metadata "annotations" $keep }}
 ---
 {{ toYaml $object }}

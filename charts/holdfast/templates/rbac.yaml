@@ -24,8 +24,8 @@ rules:
 ---
 {{ include "holdfast.binding" (dict "root" . "kind" "Role" "name" (printf "%s-leader-election" .Release.Name) "namespace" .Release.Namespace) }}
 ---
-# All that is needed outside the served namespaces: whose CRD it is, which nodes are being drained or gone, and which
-# node a volume is tied to.
+# All that is needed outside the served namespaces: whose CRD it is, which nodes are being drained or gone, which
+# node a volume is tied to, and which image a version's name stands for.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -43,6 +43,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get]
+  - apiGroups: [catalog.kubedb.com]
+    resources: [postgresversions]
+    verbs: [list, watch]
 ---
 {{ include "holdfast.binding" (dict "root" . "kind" "ClusterRole" "name" $cluster) }}
 ---
@@ -107,6 +110,9 @@ rules:
     verbs: [list]
   - apiGroups: [monitoring.coreos.com]
     resources: [servicemonitors]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [appcatalog.appscode.com]
+    resources: [appbindings]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [cert-manager.io]
     resources: [certificates]

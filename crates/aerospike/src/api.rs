@@ -1,4 +1,4 @@
-//! The `AerospikeCluster` resource of `asdb.aerospike.com/v1`.
+//! The `AerospikeCluster` resource of `asdb.aerospike.com/v1`, and of `v1beta1`, whose spec is a subset.
 
 mod access;
 pub mod spec;
@@ -6,7 +6,7 @@ pub mod status;
 mod storage;
 
 use holdfast_protocol::aerospike::ENGINE;
-use holdfast_runtime::crd::{Definition, object_schema, schema_of, service_name_schema};
+use holdfast_runtime::crd::{Definition, also_serve, object_schema, schema_of, service_name_schema};
 use holdfast_runtime::object::{Kind, Object};
 use holdfast_runtime::syntax::MAX_STATEFUL_SET_CHARS;
 use kube::core::ApiResource;
@@ -56,6 +56,7 @@ pub fn definitions() -> Vec<Value> {
     crd["spec"]["versions"][0]["subresources"]["scale"] = json!({
         "specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size", "labelSelectorPath": ".status.selector",
     });
+    also_serve(&mut crd, "v1beta1");
     vec![crd]
 }
 

@@ -29,6 +29,7 @@ impl Engine for ClusterKind {
         reads_config_maps: false,
         multi_cluster: false,
         network_policies: true,
+        app_bindings: false,
     };
 
     fn validate(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {

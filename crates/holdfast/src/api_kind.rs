@@ -40,6 +40,16 @@ impl ApiKind {
         }
     }
 
+    /// Whether its CRD has this version, as the newest or as an older one.
+    pub fn serves(self, api_version: &str) -> bool {
+        let ApiResource { group, api_version: newest, .. } = self.resource();
+        let is_listed = |name: &str| {
+            let definitions = self.definitions();
+            definitions[0]["spec"]["versions"].as_array().into_iter().flatten().any(|version| version["name"] == name)
+        };
+        api_version == newest || api_version.strip_prefix(&format!("{group}/")).is_some_and(is_listed)
+    }
+
     pub fn crd_name(self) -> String {
         let resource = self.resource();
         format!("{}.{}", resource.plural, resource.group)

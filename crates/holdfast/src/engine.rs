@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use holdfast_reconciler::commands::{Commands, Profile, Redundancy, Replication, SetInfo, SetInputs, SetSource};
-use holdfast_reconciler::{BackupSupport, Clients, Images, Issue, Preview, Settings, Traits, validate};
+use holdfast_reconciler::{BackupSupport, Catalog, Clients, Images, Issue, Preview, Settings, Traits, validate_in};
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::object::Object;
 use holdfast_runtime::{Metrics, Term};
@@ -31,16 +31,23 @@ pub trait DynEngine: Debug + Sync {
     fn profile(&self) -> Profile;
     fn resource(&self) -> ApiResource;
     fn definitions(&self) -> Vec<Value>;
-    fn validate(&self, object: &DynamicObject) -> Findings;
-    fn secrets(&self, object: &DynamicObject) -> Vec<String>;
-    fn pod_templates(&self, object: &DynamicObject, images: &Images) -> Vec<PodTemplateSpec>;
+    fn catalog_kind(&self) -> Option<&'static str>;
+    fn validate(&self, object: &DynamicObject, catalog: &Catalog) -> Findings;
+    fn secrets(&self, object: &DynamicObject, catalog: &Catalog) -> Vec<String>;
+    fn pod_templates(&self, object: &DynamicObject, catalog: &Catalog, images: &Images) -> Vec<PodTemplateSpec>;
     fn config_files(&self, object: &DynamicObject) -> Vec<(u32, String)>;
     fn redundancy(&self, object: &DynamicObject) -> Option<Redundancy>;
     fn member_clusters(&self, object: &DynamicObject) -> Vec<String>;
     fn databases_of_set<'a>(&self, set: &'a str) -> Vec<&'a str>;
     fn set_source(&self, database: &str) -> SetSource;
     fn sets(&self, object: &DynamicObject, inputs: &SetInputs) -> Result<Vec<SetInfo>, Issue>;
-    fn preview<'a>(&self, clients: &'a Clients, object: &DynamicObject, secrets: &'a [Secret]) -> PreviewFuture<'a>;
+    fn preview<'a>(
+        &self,
+        clients: &'a Clients,
+        object: &DynamicObject,
+        catalog: &'a Catalog,
+        secrets: &'a [Secret],
+    ) -> PreviewFuture<'a>;
     fn run(&self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) -> RunFuture;
 }
 
@@ -64,25 +71,34 @@ impl<E: Commands> DynEngine for E {
         <E as Commands>::definitions()
     }
 
-    fn validate(&self, object: &DynamicObject) -> Findings {
-        validate(&typed::<E>(object)).1
+    fn catalog_kind(&self) -> Option<&'static str> {
+        E::CATALOG
     }
 
-    fn secrets(&self, object: &DynamicObject) -> Vec<String> {
-        let secrets = valid(object).map(|(object, model)| <E as holdfast_reconciler::Engine>::secrets(&object, &model));
+    fn validate(&self, object: &DynamicObject, catalog: &Catalog) -> Findings {
+        validate_in(&typed::<E>(object), catalog).1
+    }
+
+    fn secrets(&self, object: &DynamicObject, catalog: &Catalog) -> Vec<String> {
+        let secrets =
+            valid(object, catalog).map(|(object, model)| <E as holdfast_reconciler::Engine>::secrets(&object, &model));
         secrets.into_iter().flatten().map(|secret| secret.name).collect()
     }
 
-    fn pod_templates(&self, object: &DynamicObject, images: &Images) -> Vec<PodTemplateSpec> {
-        valid(object).map(|(object, model)| <E as Commands>::pod_templates(&object, &model, images)).unwrap_or_default()
+    fn pod_templates(&self, object: &DynamicObject, catalog: &Catalog, images: &Images) -> Vec<PodTemplateSpec> {
+        valid(object, catalog)
+            .map(|(object, model)| <E as Commands>::pod_templates(&object, &model, images))
+            .unwrap_or_default()
     }
 
     fn config_files(&self, object: &DynamicObject) -> Vec<(u32, String)> {
-        valid::<E>(object).map(|(_, model)| <E as Commands>::config_files(&model)).unwrap_or_default()
+        valid::<E>(object, &Catalog::default())
+            .map(|(_, model)| <E as Commands>::config_files(&model))
+            .unwrap_or_default()
     }
 
     fn redundancy(&self, object: &DynamicObject) -> Option<Redundancy> {
-        valid::<E>(object).map(|(_, model)| <E as Commands>::redundancy(&model))
+        valid::<E>(object, &Catalog::default()).map(|(_, model)| <E as Commands>::redundancy(&model))
     }
 
     fn member_clusters(&self, object: &DynamicObject) -> Vec<String> {
@@ -101,9 +117,15 @@ impl<E: Commands> DynEngine for E {
         <E as Commands>::sets(&typed(object), inputs)
     }
 
-    fn preview<'a>(&self, clients: &'a Clients, object: &DynamicObject, secrets: &'a [Secret]) -> PreviewFuture<'a> {
+    fn preview<'a>(
+        &self,
+        clients: &'a Clients,
+        object: &DynamicObject,
+        catalog: &'a Catalog,
+        secrets: &'a [Secret],
+    ) -> PreviewFuture<'a> {
         let object = typed::<E>(object);
-        async move { holdfast_reconciler::preview(clients, &object, secrets).await }.boxed_local()
+        async move { holdfast_reconciler::preview(clients, &object, catalog, secrets).await }.boxed_local()
     }
 
     fn run(&self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) -> RunFuture {
@@ -119,9 +141,9 @@ fn typed<E: Commands>(object: &DynamicObject) -> Object<E> {
     }
 }
 
-fn valid<E: Commands>(object: &DynamicObject) -> Option<(Object<E>, E::Model)> {
+fn valid<E: Commands>(object: &DynamicObject, catalog: &Catalog) -> Option<(Object<E>, E::Model)> {
     let object = typed(object);
-    let model = validate(&object).0.ok()?;
+    let model = validate_in(&object, catalog).0.ok()?;
     Some((object, model))
 }
 

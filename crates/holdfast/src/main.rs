@@ -3,6 +3,7 @@
 mod api_kind;
 mod backups;
 mod budget_flags;
+mod catalog;
 mod cluster;
 mod commands;
 mod database;

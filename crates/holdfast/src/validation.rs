@@ -6,7 +6,7 @@ mod tests;
 use anyhow::{Context, Result, ensure};
 use holdfast_reconciler::backups::api::{Backup, BackupPolicy};
 use holdfast_reconciler::backups::{self, BackupAnnotations};
-use holdfast_reconciler::check_annotations;
+use holdfast_reconciler::{Catalog, check_annotations};
 use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::syntax::is_dns_label;
 use kube::core::{ApiResource, DynamicObject, ObjectMeta};
@@ -20,14 +20,14 @@ use crate::manifests::{KindMatch, Manifest};
 const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 /// Absent if the manifest is of a kind that Holdfast does not serve.
-pub fn validate(manifest: &Manifest) -> Option<Findings> {
-    api_of(manifest).map(|api| findings(api, manifest)).or_else(|| backup_findings(manifest))
+pub fn validate(manifest: &Manifest, catalog: &Catalog) -> Option<Findings> {
+    api_of(manifest).map(|api| findings(api, manifest, catalog)).or_else(|| backup_findings(manifest))
 }
 
 /// The manifest's object, or an error that names its file.
-pub fn valid_database(engine: Engine, manifest: &Manifest) -> Result<DynamicObject> {
+pub fn valid_database(engine: Engine, manifest: &Manifest, catalog: &Catalog) -> Result<DynamicObject> {
     let path = manifest.path.display();
-    let errors = findings(ApiKind::Database(engine), manifest).errors;
+    let errors = findings(ApiKind::Database(engine), manifest, catalog).errors;
     ensure!(errors.is_empty(), "{path}: {}", Invalid(errors));
     DynamicObject::deserialize(&manifest.object).with_context(|| path.to_string())
 }
@@ -41,7 +41,7 @@ fn api_of(manifest: &Manifest) -> Option<ApiKind> {
     ApiKind::all().find(|api| manifest.kind_match(&api.resource()) == Some(KindMatch::Intended))
 }
 
-pub fn findings(api: ApiKind, manifest: &Manifest) -> Findings {
+pub fn findings(api: ApiKind, manifest: &Manifest, catalog: &Catalog) -> Findings {
     let mut findings = Findings::default();
     let Some(metadata) = check_envelope(&api.resource(), manifest, &mut findings) else { return findings };
     let spec = manifest.object["spec"].clone();
@@ -51,7 +51,7 @@ pub fn findings(api: ApiKind, manifest: &Manifest) -> Findings {
         ApiKind::Budgets => holdfast_budgets::policy::check(&name, spec, &mut findings),
         ApiKind::Database(engine) => {
             let object = DynamicObject { types: None, metadata: metadata.clone(), data: json!({"spec": spec}) };
-            let Findings { errors, ignored } = engine.validate(&object);
+            let Findings { errors, ignored } = engine.validate(&object, catalog);
             if errors.is_empty() {
                 findings.ignored = ignored;
             } else {

@@ -35,6 +35,7 @@ impl Engine for OpsManager {
         reads_config_maps: true,
         multi_cluster: true,
         network_policies: false,
+        app_bindings: false,
     };
 
     fn validate(object: &MongoDbOpsManager, findings: &mut Findings) -> Option<Installation> {

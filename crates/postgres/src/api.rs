@@ -1,5 +1,7 @@
-//! The `Postgres` resource of `kubedb.com/v1`.
+//! The `Postgres` resource of `kubedb.com/v1` and `v1alpha2`, and the kinds that go with it.
 
+pub mod app_binding;
+pub mod catalog;
 mod crd;
 mod enums;
 pub mod spec;
@@ -30,14 +32,22 @@ impl Kind for PostgresKind {
     type Status = PostgresStatus;
 }
 
-/// What a deletion removes. It holds for an invalid spec too, and keeps the data where the policy is unreadable.
+/// The deletion policy's field in `v1`, and in `v1alpha2`.
+pub(crate) const POLICY_FIELDS: [&str; 2] = ["deletionPolicy", "terminationPolicy"];
+
+/// The policies that a spec states, each with its field. One that is unreadable keeps the data.
+pub(crate) fn stated_policies(spec: &Value) -> impl Iterator<Item = (&'static str, DeletionPolicy)> {
+    let stated = POLICY_FIELDS.into_iter().filter(|field| !spec[field].is_null());
+    stated.map(|field| (field, DeletionPolicy::deserialize(&spec[field]).unwrap_or(DeletionPolicy::Halt)))
+}
+
+/// What a deletion removes: the least that either field allows. It holds for an invalid spec too.
 pub fn deletion_policy(postgres: &Postgres) -> DeletionPolicy {
     let spec = postgres.spec.to_value();
-    let policy = match &spec["deletionPolicy"] {
+    let policy = match stated_policies(&spec).map(|(_, policy)| policy).min() {
         // There are no claims to keep, and a kept bundle would be of a database that is gone.
-        Value::Null if spec["storageType"] == "Ephemeral" => DeletionPolicy::Delete,
-        Value::Null => DeletionPolicy::default(),
-        policy => DeletionPolicy::deserialize(policy).unwrap_or(DeletionPolicy::Halt),
+        None if spec["storageType"] == "Ephemeral" => DeletionPolicy::Delete,
+        stated => stated.unwrap_or_default(),
     };
     if spec["halted"] == true && policy != DeletionPolicy::DoNotTerminate { DeletionPolicy::Halt } else { policy }
 }
@@ -73,6 +83,10 @@ mod tests {
             (json!({"deletionPolicy": "WipeOut", "halted": true}), Halt),
             (json!({"deletionPolicy": "DoNotTerminate", "halted": true}), DoNotTerminate),
             (json!({"deletionPolicy": "Shred"}), Halt),
+            (json!({"terminationPolicy": "WipeOut"}), WipeOut),
+            (json!({"terminationPolicy": "DoNotTerminate", "deletionPolicy": "WipeOut"}), DoNotTerminate),
+            (json!({"terminationPolicy": "WipeOut", "deletionPolicy": "Delete"}), Delete),
+            (json!({"terminationPolicy": "Pause", "deletionPolicy": "Delete"}), Halt),
         ] {
             assert_eq!(deletion_policy(&Postgres::new("demo", "pg", spec.clone())), want, "{spec}");
         }

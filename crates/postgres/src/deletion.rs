@@ -6,14 +6,20 @@ use holdfast_reconciler::{Attempt, Deletion, Inputs, Issue, Reason, Teardown, le
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 
-use crate::api::{DeletionPolicy, Postgres, deletion_policy};
+use crate::api::{DeletionPolicy, Postgres, deletion_policy, stated_policies};
 
 pub fn plan(postgres: &Postgres, inputs: &Inputs) -> Attempt<Deletion> {
     let policy = deletion_policy(postgres);
     // The admission policy was not there to refuse the request, so the finalizer holds the database instead.
     if policy == DeletionPolicy::DoNotTerminate {
-        let message = "spec.deletionPolicy: DoNotTerminate holds back this database's deletion, and it keeps serving; \
-                       set Halt, Delete or WipeOut to let the deletion go on";
+        let spec = postgres.spec.to_value();
+        let protecting = stated_policies(&spec).filter(|(_, stated)| *stated == policy);
+        let fields: Vec<_> = protecting.map(|(field, _)| format!("spec.{field}")).collect();
+        let message = format!(
+            "{}: DoNotTerminate holds back this database's deletion, and it keeps serving; set Halt, Delete or WipeOut \
+             to let the deletion go on",
+            fields.join(" and ")
+        );
         return Ok(Deletion::Refused(Issue::new(Reason::DeletionRefused, message)));
     }
     let identity = &inputs.identity;

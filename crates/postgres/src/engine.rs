@@ -3,7 +3,8 @@
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_reconciler::status::{Outcome, Summary};
 use holdfast_reconciler::{
-    Attempt, BackupSupport, Deletion, Desired, Engine, Identity, MemberSet, ObjectRef, Request, SecretRef, Traits,
+    Attempt, BackupSupport, Catalog, Deletion, Desired, Engine, Identity, MemberSet, ObjectRef, Request, SecretRef,
+    Traits,
 };
 use holdfast_runtime::findings::Findings;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -11,7 +12,7 @@ use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::core::ObjectMeta;
 
 use crate::api::PostgresStatus;
-use crate::api::{GROUP, Postgres, PostgresKind};
+use crate::api::{GROUP, Postgres, PostgresKind, catalog};
 use crate::render::{self, Facts};
 use crate::status;
 use crate::validate::{self, Database, MAX_NAME_CHARS};
@@ -28,10 +29,17 @@ impl Engine for PostgresKind {
         reads_config_maps: false,
         multi_cluster: false,
         network_policies: false,
+        app_bindings: true,
     };
 
+    const CATALOG: Option<&str> = Some(catalog::KIND);
+
     fn validate(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
-        validate::read(postgres, findings)
+        validate::read(postgres, &Catalog::default(), findings)
+    }
+
+    fn validate_in(postgres: &Postgres, catalog: &Catalog, findings: &mut Findings) -> Option<Database> {
+        validate::read(postgres, catalog, findings)
     }
 
     fn identity(postgres: &Postgres) -> Identity {
@@ -79,7 +87,11 @@ impl Engine for PostgresKind {
     }
 
     fn render(request: Request<'_, Self>, desired: &mut Desired) -> Attempt<Facts> {
-        render::database(request, desired)
+        let facts = render::database(request, desired)?;
+        if let Some((database, bundle)) = request.model.zip(facts.bundle.as_ref()).filter(|_| !desired.is_refused()) {
+            render::publish_app_binding(database, bundle.tls.as_ref(), request.inputs, desired)?;
+        }
+        Ok(facts)
     }
 
     fn describe_changes(request: Request<'_, Self>, facts: &Facts) -> Attempt<Vec<String>> {

@@ -1,5 +1,6 @@
 //! From a validated manifest to the objects that it stands for. Nothing here does I/O.
 
+mod app_binding;
 mod bundle;
 mod certificates;
 mod data_checks;
@@ -22,6 +23,7 @@ use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+pub(crate) use self::app_binding::publish_app_binding;
 pub(crate) use self::certificates::certificate_requests;
 pub(crate) use self::data_checks::SIZE_FIELD;
 pub use self::database::Facts;

@@ -1,7 +1,9 @@
 //! From a manifest to a [`Database`], or to everything that is wrong with it. Pure: it needs no cluster.
 
 mod access;
+mod catalog;
 mod configuration;
+mod container_fields;
 mod model;
 mod pod;
 mod replication;
@@ -12,7 +14,7 @@ mod tests;
 mod version;
 
 use holdfast_reconciler::backups::POLICY_ANNOTATION;
-use holdfast_reconciler::check_annotations;
+use holdfast_reconciler::{Catalog, check_annotations};
 use holdfast_runtime::findings::Findings;
 pub use holdfast_runtime::findings::{Finding, Invalid};
 use holdfast_runtime::syntax::{MAX_STATEFUL_SET_CHARS, is_dns_label};
@@ -22,7 +24,7 @@ pub use self::model::*;
 pub use self::pod::{INIT_CONTAINER, POSTGRES_CONTAINER};
 pub use self::version::{Flavour, Version};
 use crate::api::spec::{Metadata, PostgresSpec, StandbyMode, StorageType, StreamingMode};
-use crate::api::{DeletionPolicy, Postgres};
+use crate::api::{DeletionPolicy, Postgres, deletion_policy, stated_policies};
 
 pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS;
 /// The standbys and one fresh copy must fit in the server's default of ten WAL senders.
@@ -34,7 +36,7 @@ pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
 }
 
 /// Goes on past errors wherever it can. It returns `None` only after recording one.
-pub(crate) fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
+pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findings) -> Option<Database> {
     check_annotations(&postgres.metadata, &[], findings);
     let name = postgres.metadata.name.clone().unwrap_or_default();
     check_name(&name, findings);
@@ -46,10 +48,13 @@ pub(crate) fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Datab
     if raw.get("tls").is_some_and(serde_json::Value::is_null) {
         findings.ignore("spec.tls", "has no value, so clients may do without TLS; write `tls: {}` to require it");
     }
-    let spec: PostgresSpec = findings.decode("spec", raw)?;
-    let version = spec.version.parse::<Version>().map_err(|error| findings.errors.push(error)).ok();
+    let policies: Vec<_> = stated_policies(&raw).collect();
+    let mut spec: PostgresSpec = findings.decode("spec", raw)?;
+    let moved = container_fields::move_to_container(&mut spec, findings);
+    let resolved = catalog::resolve(&spec.version, catalog).map_err(|error| findings.errors.push(error)).ok();
+    let (version, catalog_entry) = resolved.unzip();
     let replicas = replication::replicas(&spec, findings);
-    check_lifecycle(&spec, findings);
+    check_lifecycle(&spec, &policies, findings);
     check_unbuilt(&spec, findings);
     let storage = storage::storage(&spec, findings);
     let synchronous = replicas.and_then(|replicas| replication::synchronous(&spec, &name, replicas, findings));
@@ -63,10 +68,12 @@ pub(crate) fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Datab
     let monitor = services::monitor(&spec, findings);
     let pod = pod::template(&spec, &name, findings);
     let services = services::templates(&spec, findings);
+    moved.restore_paths(findings);
     Some(Database {
         name,
         namespace: postgres.metadata.namespace.clone().unwrap_or_default(),
         version: version?,
+        catalog_entry: catalog_entry.flatten(),
         replicas: replicas?,
         storage: storage?,
         warm_standby: spec.standby_mode == Some(StandbyMode::Warm),
@@ -75,15 +82,17 @@ pub(crate) fn read(postgres: &Postgres, findings: &mut Findings) -> Option<Datab
         force_failover_after_seconds,
         auth_secret,
         client_auth,
+        ssl_mode: spec.ssl_mode,
         tls,
         configuration,
         init_script,
         may_restore: postgres.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(POLICY_ANNOTATION)),
         monitor,
         pod,
+        has_moved_resources: moved.resources,
         services,
         halted: spec.halted,
-        deletion_policy: crate::api::deletion_policy(postgres),
+        deletion_policy: deletion_policy(postgres),
         ignored: Vec::new(),
     })
 }
@@ -95,16 +104,21 @@ fn check_name(name: &str, findings: &mut Findings) {
     }
 }
 
-fn check_lifecycle(spec: &PostgresSpec, findings: &mut Findings) {
+fn check_lifecycle(spec: &PostgresSpec, policies: &[(&str, DeletionPolicy)], findings: &mut Findings) {
     let ephemeral = spec.storage_type == Some(StorageType::Ephemeral);
-    if ephemeral && spec.deletion_policy == Some(DeletionPolicy::Halt) {
-        findings.refuse("spec.deletionPolicy", "Halt keeps claims, and Ephemeral storage has none; use Delete");
-    }
     if spec.halted && ephemeral {
         findings.refuse("spec.halted", "halting would destroy Ephemeral data; delete the database if you mean that");
     }
-    if spec.halted && spec.deletion_policy == Some(DeletionPolicy::DoNotTerminate) {
-        findings.refuse("spec.halted", "DoNotTerminate forbids halting; set spec.deletionPolicy to Halt first");
+    for (field, policy) in policies {
+        if ephemeral && *policy == DeletionPolicy::Halt {
+            findings.refuse(format!("spec.{field}"), "Halt keeps claims, and Ephemeral storage has none; use Delete");
+        }
+        if spec.halted && *policy == DeletionPolicy::DoNotTerminate {
+            findings.refuse("spec.halted", format!("DoNotTerminate forbids halting; set spec.{field} to Halt first"));
+        }
+        if let Some((other, safer)) = policies.iter().find(|(_, other)| other < policy) {
+            findings.ignore(format!("spec.{field}"), format!("spec.{other} is {safer:?}, which is safer, so it wins"));
+        }
     }
 }
 
@@ -129,6 +143,7 @@ fn check_unbuilt(spec: &PostgresSpec, findings: &mut Findings) {
             &spec.archiver,
             "it takes no backups; name a BackupPolicy in the annotation holdfast.dev/backup-policy",
         ),
+        ("spec.coordinator", &spec.coordinator, "the agent in `postgres` does the work of pg-coordinator"),
         ("spec.leaderElection", &spec.leader_election, "failover timings are fixed"),
         ("spec.healthChecker", &spec.health_checker, "each member's agent checks its server"),
         ("spec.arbiter", &spec.arbiter, "a Lease breaks ties, so no arbiter pod runs"),

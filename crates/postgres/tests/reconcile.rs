@@ -1,5 +1,9 @@
 //! The real reconcile of a Postgres database, on the in-memory API server.
 
+#[path = "reconcile/app_binding.rs"]
+mod app_binding;
+#[path = "reconcile/catalog.rs"]
+mod catalog;
 #[path = "../../reconciler/tests/support/operator.rs"]
 mod operator;
 
@@ -55,7 +59,7 @@ async fn a_new_database_gets_its_finalizer_before_its_secrets_and_its_pods_last(
         assert_order(&requests, &[finalizer, &format!("apply {needed}"), set]);
     }
     // Two of these are for the first status and its event, which wait for a second.
-    assert_at_most(&requests, 23);
+    assert_at_most(&requests, 24);
 }
 
 #[tokio::test]

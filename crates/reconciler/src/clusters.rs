@@ -169,6 +169,7 @@ mod tests {
             reads_config_maps: false,
             multi_cluster: true,
             network_policies: false,
+            app_bindings: false,
         };
         let clusters = Clusters::new(MemberCluster::new(&runtime, traits, true));
         let ask =

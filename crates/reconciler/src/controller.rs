@@ -1,6 +1,7 @@
 //! One engine's controller: its caches, and the loop that reconciles each of its databases.
 
 mod cached;
+mod catalog_cache;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use kube::Client;
 use kube::core::ApiResource;
 
 use self::cached::{Cached, DatabaseCache};
+use self::catalog_cache::CatalogCache;
 use crate::database::Typed;
 use crate::engine::Engine;
 use crate::reconcile::{self, Shared};
@@ -28,6 +30,7 @@ pub async fn run<E: Engine>(client: Client, settings: Settings, metrics: Metrics
 
 pub struct Reconciler<E: Engine> {
     databases: DatabaseCache<E>,
+    catalog: Option<CatalogCache>,
     shared: Shared,
 }
 
@@ -38,16 +41,20 @@ impl<E: Engine> Reconciler<E> {
         let users = databases.clone();
         let users = move |policy: &Key| users.owners_where(|database| database.policy.as_ref() == Some(policy));
         let shared = Shared::new(runtime, E::TRAITS, ApiResource::erase::<Object<E>>(&()), settings, Box::new(users));
-        Self { databases, shared }
+        let catalog = E::CATALOG.map(|kind| CatalogCache::new(runtime, kind, databases.clone()));
+        Self { databases, catalog, shared }
     }
 
     /// One reconcile, unless the database is another shard's.
     pub async fn reconcile(&self, key: &Key) -> Result<Next> {
-        let object = self.databases.get(key).map(|cached| cached.object());
+        let cached = self.databases.get(key);
+        let entry = self.catalog.as_ref().zip(cached.as_ref().and_then(|cached| cached.catalog_entry.as_deref()));
+        let catalog = entry.map(|(cache, name)| cache.with_entry(name)).unwrap_or_default();
+        let object = cached.map(|cached| cached.object());
         let on_write = |object: &Object<E>| self.databases.record(object);
         let work = async {
             match object.clone() {
-                Some(object) => reconcile::run(&self.shared, &mut Typed::new(object, &on_write)).await,
+                Some(object) => reconcile::run(&self.shared, &mut Typed::new(object, &catalog, &on_write)).await,
                 None => self.shared.forget(key).await.map(|()| Next::Rest),
             }
         };

@@ -11,9 +11,10 @@ use kube::core::ObjectMeta;
 use serde_json::Value;
 
 use crate::annotations::RolloutAnnotations;
+use crate::catalog::Catalog;
 use crate::deletion::{Deletion, FINALIZER};
 use crate::desired::Desired;
-use crate::engine::{Engine, Request, Traits, validate};
+use crate::engine::{Engine, Request, Traits, validate_in};
 use crate::inputs::{Attempt, Inputs, SecretRef};
 use crate::issue::Issues;
 use crate::member_set::MemberSet;
@@ -75,8 +76,8 @@ pub(crate) struct Typed<'a, E: Engine> {
 }
 
 impl<'a, E: Engine> Typed<'a, E> {
-    pub fn new(object: Object<E>, on_write: &'a (dyn Fn(&Object<E>) + Sync)) -> Self {
-        let (model, findings) = validate(&object);
+    pub fn new(object: Object<E>, catalog: &Catalog, on_write: &'a (dyn Fn(&Object<E>) + Sync)) -> Self {
+        let (model, findings) = validate_in(&object, catalog);
         Self { object, model, ignored: findings.ignored, facts: Default::default(), on_write }
     }
 

@@ -24,6 +24,7 @@ pub enum DependentKind {
     Service,
     ServiceMonitor,
     Certificate,
+    AppBinding,
     NetworkPolicy,
     /// A copy for pods to mount. State is a [`Record`](crate::Record).
     Secret,
@@ -32,7 +33,7 @@ pub enum DependentKind {
 
 impl DependentKind {
     pub fn resource(self) -> ApiResource {
-        let custom = |group, kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+        let custom = |group, version, kind| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
         match self {
             Self::ServiceAccount => ApiResource::erase::<ServiceAccount>(&()),
             Self::Role => ApiResource::erase::<Role>(&()),
@@ -40,8 +41,9 @@ impl DependentKind {
             Self::Lease => ApiResource::erase::<Lease>(&()),
             Self::Budget => ApiResource::erase::<PodDisruptionBudget>(&()),
             Self::Service => ApiResource::erase::<Service>(&()),
-            Self::ServiceMonitor => custom("monitoring.coreos.com", "ServiceMonitor"),
-            Self::Certificate => custom("cert-manager.io", "Certificate"),
+            Self::ServiceMonitor => custom("monitoring.coreos.com", "v1", "ServiceMonitor"),
+            Self::Certificate => custom("cert-manager.io", "v1", "Certificate"),
+            Self::AppBinding => custom("appcatalog.appscode.com", "v1alpha1", "AppBinding"),
             Self::NetworkPolicy => ApiResource::erase::<NetworkPolicy>(&()),
             Self::Secret => ApiResource::erase::<Secret>(&()),
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
@@ -50,7 +52,7 @@ impl DependentKind {
 
     /// It need not be installed.
     pub(crate) fn is_optional(self) -> bool {
-        matches!(self, Self::ServiceMonitor | Self::Certificate)
+        matches!(self, Self::ServiceMonitor | Self::Certificate | Self::AppBinding)
     }
 }
 

@@ -4,6 +4,7 @@ use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::object::{Kind, Object};
 use kube::core::ObjectMeta;
 
+use crate::catalog::Catalog;
 use crate::deletion::Deletion;
 use crate::desired::Desired;
 use crate::identity::Identity;
@@ -22,8 +23,16 @@ pub trait Engine: Kind {
 
     const TRAITS: Traits;
 
+    /// The kind of the [`Catalog`]'s entries that its manifests may name.
+    const CATALOG: Option<&'static str> = None;
+
     /// Absent only after recording an error.
     fn validate(object: &Object<Self>, findings: &mut Findings) -> Option<Self::Model>;
+
+    /// The same, for an engine that has a catalog.
+    fn validate_in(object: &Object<Self>, _catalog: &Catalog, findings: &mut Findings) -> Option<Self::Model> {
+        Self::validate(object, findings)
+    }
 
     /// It needs no valid spec.
     fn identity(object: &Object<Self>) -> Identity;
@@ -109,6 +118,8 @@ pub struct Traits {
     pub multi_cluster: bool,
     /// It has NetworkPolicies among its dependents, and reads other people's.
     pub network_policies: bool,
+    /// It has AppBindings among its dependents.
+    pub app_bindings: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,7 +132,12 @@ pub enum BackupSupport {
 
 /// The model with the fields that are not acted on, or all that is wrong with the manifest.
 pub fn validate<E: Engine>(object: &Object<E>) -> (Result<E::Model, Invalid>, Findings) {
+    validate_in(object, &Catalog::default())
+}
+
+/// The same, for a manifest that may name an entry of this catalog.
+pub fn validate_in<E: Engine>(object: &Object<E>, catalog: &Catalog) -> (Result<E::Model, Invalid>, Findings) {
     let mut findings = Findings::default();
-    let model = E::validate(object, &mut findings).filter(|_| findings.errors.is_empty());
+    let model = E::validate_in(object, catalog, &mut findings).filter(|_| findings.errors.is_empty());
     (model.ok_or_else(|| Invalid(findings.errors.clone())), findings)
 }

@@ -10,6 +10,7 @@
 
 pub mod annotations;
 pub mod backups;
+mod catalog;
 pub mod clusters;
 pub mod commands;
 mod controller;
@@ -41,12 +42,13 @@ pub mod tls;
 mod volumes;
 
 pub use annotations::{RolloutAnnotations, check_annotations};
+pub use catalog::Catalog;
 pub use clusters::Clients;
 pub use controller::{Reconciler, run};
 pub use deletion::{Deletion, FINALIZER, Teardown};
 pub use dependents::{AgentRbac, DependentKind, Dependents, account_name, lease_name};
 pub use desired::{Desired, Record, Task, TaskClients, TaskResult};
-pub use engine::{BackupSupport, Engine, Request, Traits, validate};
+pub use engine::{BackupSupport, Engine, Request, Traits, validate, validate_in};
 pub use execute::{DryRun, Progress, State, StepDescription, dry_run, expected_progress};
 pub use group::{ReplicationGroup, Workload};
 pub use holdfast_plan::rollout::{Batches, GroupId, Health, MemberId};

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::core::Selector;
 
+use crate::catalog::Catalog;
 use crate::clusters::{Clients, Unavailable};
 use crate::database::{Database, Typed};
 use crate::engine::Engine;
@@ -31,9 +32,10 @@ pub struct Preview {
 pub async fn preview<E: Engine>(
     clients: &Clients,
     object: &Object<E>,
+    catalog: &Catalog,
     proposed: &[Secret],
 ) -> Result<Result<Preview, Issue>> {
-    let mut database = Typed::new(object.clone(), &|_| {});
+    let mut database = Typed::new(object.clone(), catalog, &|_| {});
     match (Live { clients, engine: E::TRAITS.name, proposed }).preview(&mut database).await {
         Ok(preview) => Ok(preview),
         Err(Abort::Failed(error)) => Err(error),

@@ -93,6 +93,7 @@ impl Engine for Toy {
         reads_config_maps: false,
         multi_cluster: false,
         network_policies: false,
+        app_bindings: false,
     };
 
     fn validate(object: &Object<Self>, findings: &mut Findings) -> Option<Self::Model> {

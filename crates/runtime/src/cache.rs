@@ -1,3 +1,5 @@
+mod optional;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 

@@ -37,7 +37,7 @@ pub fn is_ours(crd: &ObjectMeta) -> bool {
     crd.labels.as_ref().is_some_and(|labels| labels.contains_key(API_LABEL))
 }
 
-/// A CRD of one version, with a status subresource.
+/// A CRD of one version, with a status subresource if its schema has a status.
 pub struct Definition<'a> {
     /// The API's name in `run --apis`.
     pub api: &'a str,
@@ -62,7 +62,7 @@ impl Definition<'_> {
         }
         let columns = self.columns.iter().chain(&[["Age", "date", ".metadata.creationTimestamp"]]);
         let columns = columns.map(|[name, kind, path]| json!({"name": name, "type": kind, "jsonPath": path}));
-        json!({
+        let mut crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {"name": format!("{plural}.{group}"), "labels": {API_LABEL: self.api}},
@@ -74,17 +74,36 @@ impl Definition<'_> {
                     "name": version,
                     "served": true,
                     "storage": true,
-                    "subresources": {"status": {}},
                     "additionalPrinterColumns": columns.collect::<Value>(),
                     "schema": {"openAPIV3Schema": self.schema},
                 }],
             },
-        })
+        });
+        if self.schema["properties"]["status"].is_object() {
+            crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+        }
+        crd
     }
+}
+
+/// Serves an older version too, as a copy of the stored one. With no webhook the API server converts only `apiVersion`,
+/// so the schema must hold the fields of both.
+pub fn also_serve(crd: &mut Value, version: &str) {
+    let mut older = crd["spec"]["versions"][0].clone();
+    older["name"] = version.into();
+    older["storage"] = false.into();
+    crd["spec"]["versions"].as_array_mut().expect("a CRD lists its versions").push(older);
 }
 
 /// The schema of a whole object.
 pub fn object_schema<Status: JsonSchema>(description: &str, spec: Value) -> Value {
+    let mut schema = schema_without_status(description, spec);
+    schema["properties"]["status"] = schema_of::<Status>();
+    schema
+}
+
+/// The same, for a kind that is only read.
+pub fn schema_without_status(description: &str, spec: Value) -> Value {
     json!({
         "type": "object",
         "description": description,
@@ -94,7 +113,6 @@ pub fn object_schema<Status: JsonSchema>(description: &str, spec: Value) -> Valu
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": spec,
-            "status": schema_of::<Status>(),
         },
     })
 }

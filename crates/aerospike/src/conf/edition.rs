@@ -26,7 +26,7 @@ const PREFIXES: [&str; 8] =
     ["compression", "encryption", "secrets-", "strong-consistency", "tls-", "tomb-raider-", "vault-", "xdr-"];
 
 pub const NEEDS_ENTERPRISE: &str =
-    "needs Enterprise Edition, and spec.image is a Community image; remove it, or use an Enterprise image";
+    "needs Enterprise Edition, and spec.image is a Community image; use an Enterprise image, or remove it";
 
 pub fn check_community(root: &Section, findings: &mut Findings) {
     check(root, findings);

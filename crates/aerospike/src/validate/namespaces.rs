@@ -82,7 +82,7 @@ pub fn check(rack: &Rack, spec: &ClusterSpec, size: u32, findings: &mut Findings
         _ if !rack.keeps_metadata()
             && (!spec.validation_policy.skip_work_dir_validate || !work_dir.starts_with('/')) =>
         {
-            let remedy = "attach one there, or set spec.validationPolicy.skipWorkDirValidate";
+            let remedy = "attach one there, or set spec.validationPolicy.skipWorkDirValidate to lose it with each pod";
             findings.refuse(
                 field,
                 format!("{work_dir} holds the server's metadata, and is on no persistent volume; {remedy}"),

@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// Whether the manifest is valid, if it is of a kind that Holdfast serves.
 fn verdict(manifest: &Manifest) -> Option<bool> {
-    if let Some(findings) = validate(manifest) {
+    if let Some(findings) = validate(manifest, &Default::default()) {
         return Some(report(manifest, findings));
     }
     // The user may expect a kind that is related to a served one to work.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use k8s_openapi::api::core::v1::PodSpec;
 
+use crate::catalog;
 use crate::image_flags::Flags;
 use crate::manifests::Files;
 use crate::output::say;
@@ -22,10 +23,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let settings = args.images.settings()?;
     let mut images = BTreeSet::new();
-    for manifest in args.files.read() {
-        let manifest = manifest?;
-        let Some(engine) = engine_of(&manifest) else { continue };
-        let templates = engine.pod_templates(&valid_database(engine, &manifest)?, &settings);
+    let manifests = args.files.read().into_iter().collect::<Result<Vec<_>>>()?;
+    let catalog = catalog::in_files(&manifests);
+    for manifest in &manifests {
+        let Some(engine) = engine_of(manifest) else { continue };
+        let templates = engine.pod_templates(&valid_database(engine, manifest, &catalog)?, &catalog, &settings);
         images.extend(templates.into_iter().filter_map(|template| template.spec).flat_map(pulled_by));
     }
     ensure!(!images.is_empty(), "these files hold no database");

@@ -9,13 +9,13 @@ use anyhow::{Result, ensure};
 use futures::future::join_all;
 use holdfast_reconciler::{Clients, Reason, StepDescription, dry_run};
 use holdfast_runtime::Deadline;
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use serde::Serialize;
 use serde_json::json;
 
-use self::proposal::{Admission, Proposal};
+use self::proposal::{Admission, Proposal, Surroundings};
 use crate::cluster::Clusters;
 use crate::database::Database;
 use crate::manifests::Files;
@@ -46,13 +46,13 @@ struct Plan {
 }
 
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
-    let Proposal { databases, secrets, mut errors } = Proposal::read(clusters, args.files.read()).await;
+    let Proposal { databases, surroundings, mut errors } = Proposal::read(clusters, args.files.read()).await;
     let mut plans = Vec::new();
     for (database, Admission { refused, notes }) in databases {
         let mut plan =
             Plan { namespace: database.namespace(), name: database.name(), refused, notes, ..Plan::default() };
         if plan.refused.is_empty()
-            && let Err(error) = plan.fill(&database, &secrets).await
+            && let Err(error) = plan.fill(&database, &surroundings).await
         {
             errors.push(error.context(format!("cannot plan for {database}")));
             continue;
@@ -96,9 +96,10 @@ async fn clients(database: &Database) -> Result<Clients> {
 }
 
 impl Plan {
-    async fn fill(&mut self, database: &Database, secrets: &[Secret]) -> Result<()> {
+    async fn fill(&mut self, database: &Database, surroundings: &Surroundings) -> Result<()> {
         let clients = clients(database).await?;
-        let preview = match database.engine.preview(&clients, &database.object, secrets).await? {
+        let Surroundings { secrets, catalog, .. } = surroundings;
+        let preview = match database.engine.preview(&clients, &database.object, catalog, secrets).await? {
             Ok(preview) => preview,
             Err(refusal) => {
                 self.refused.push(refusal.message);
@@ -125,7 +126,7 @@ impl Plan {
                 self.blocked = self.blocked.take().or(outcome.blocked);
                 self.refused.extend(outcome.refused);
             }
-            self.name_causes(&clients, database, secrets).await?;
+            self.name_causes(&clients, database, surroundings).await?;
         }
         if database.is_paused() && !self.steps.is_empty() {
             self.notes.push("the database is paused, so these steps wait for `kubectl holdfast resume`".into());
@@ -140,9 +141,9 @@ impl Plan {
         Ok(())
     }
 
-    async fn name_causes(&mut self, clients: &Clients, database: &Database, secrets: &[Secret]) -> Result<()> {
+    async fn name_causes(&mut self, clients: &Clients, database: &Database, surroundings: &Surroundings) -> Result<()> {
         if self.steps.iter().any(|step| step.restart_for_edit.is_some())
-            && let Some(causes) = causes::of_restarts(clients, database, secrets).await?
+            && let Some(causes) = causes::of_restarts(clients, database, surroundings).await?
         {
             for StepDescription { restart_for_edit, message, .. } in &mut self.steps {
                 restart_for_edit.iter().for_each(|what| *message = format!("{what}: {causes}"));

@@ -23,7 +23,7 @@ pub fn run(args: &Args) -> Result<()> {
         let manifest = manifest?;
         let Some(engine) = engine_of(&manifest) else { continue };
         let Some(file) = engine.profile().config_file else { continue };
-        let object = valid_database(engine, &manifest)?;
+        let object = valid_database(engine, &manifest, &Default::default())?;
         for (id, text) in engine.config_files(&object) {
             if args.rack.is_none_or(|rack| rack == id) {
                 say(format!("# {file} of {}, rack {id}\n{text}", object.name_any()));

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use holdfast_reconciler::Catalog;
 use holdfast_reconciler::backups::api::BackupPolicy;
 use holdfast_reconciler::backups::{LATEST, POLICY_ANNOTATION, restore_target};
 use holdfast_reconciler::status::condition::{READY, RECONCILING, STALLED};
@@ -18,6 +19,7 @@ use serde_json::Value;
 use self::manifest::{RestoreManifest, RestoreOptions};
 use crate::api_kind::ApiKind;
 use crate::backups::ensure_has_backups;
+use crate::catalog;
 use crate::cluster::Connection;
 use crate::database::Database;
 use crate::engine::Engine;
@@ -80,7 +82,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     };
     let RestoreManifest { object, notes } = options.manifest(engine, &source)?;
     let manifest = Manifest { path: PathBuf::new(), object };
-    let errors = validation::findings(ApiKind::Database(engine), &manifest).errors;
+    let errors_in = |catalog: &Catalog| validation::findings(ApiKind::Database(engine), &manifest, catalog).errors;
+    let mut errors = errors_in(&Catalog::default());
+    // A dry run of a file needs no cluster, unless its version may be an entry of the cluster's catalog.
+    if errors.iter().any(|error| error.field == "spec.version") && engine.catalog_kind().is_some() {
+        errors = errors_in(&catalog::in_cluster(&connection.connect().await?).await?);
+    }
     ensure!(errors.is_empty(), "the new database would be refused: {}", Invalid(errors));
     notes.iter().for_each(|note| eprintln!("note: {note}"));
     if args.dry_run {
@@ -88,7 +95,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
         return Ok(());
     }
 
-    let object = serde_json::from_value(manifest.object)?;
+    let mut object = manifest.object;
+    // Every served version of a kind has the same schema.
+    object["apiVersion"] = engine.resource().api_version.into();
+    let object = serde_json::from_value(object)?;
     let mut database = Database { clusters: connection.clusters().await?, engine, object };
     ensure_is_new(&database).await?;
     let created = database.api().create(&Default::default(), &database.object).deadline().await;

@@ -32,7 +32,7 @@ fn assert_limits(api_version: &str, kind: &str, spec: Value, limits: &[Limit]) {
             let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
             *field.split('.').fold(&mut object, |place, key| &mut place[key]) = value(size);
             let manifest = Manifest { path: "-".into(), object };
-            validate(&manifest).unwrap().errors
+            validate(&manifest, &Default::default()).unwrap().errors
         };
         assert_eq!(errors(within), [], "{kind}: {field} at {within}");
         let refusal = errors(past);

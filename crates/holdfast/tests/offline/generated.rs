@@ -50,6 +50,9 @@ fn the_reference_describes_every_field() {
         let schema = &version["schema"]["openAPIV3Schema"];
         let [kind, group, version] = [&spec["names"]["kind"], &spec["group"], &version["name"]].map(text);
         page += &format!("\n## {kind} ({group}/{version})\n\n{}\n", text(&schema["description"]));
+        for older in spec["versions"].as_array().into_iter().flatten().skip(1) {
+            page += &format!("\n`{group}/{}` is served too, with the same fields.\n", text(&older["name"]));
+        }
         for part in ["spec", "status"] {
             section(part, &schema["properties"][part], &mut page);
         }

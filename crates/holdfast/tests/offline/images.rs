@@ -36,6 +36,31 @@ fn the_users_images_and_the_operators_flags_count() {
 }
 
 #[test]
+fn a_version_is_looked_up_in_the_files_then_among_the_built_in_names() {
+    let directory = tempfile::tempdir().unwrap();
+    let entry = |name: &str| {
+        let spec = json!({"version": "17.4", "db": {"image": format!("own/pg:{name}")}});
+        json!({"apiVersion": "catalog.kubedb.com/v1alpha1", "kind": "PostgresVersion", "metadata": {"name": name}, "spec": spec})
+    };
+    let catalog = directory.path().join("catalog.json");
+    std::fs::write(&catalog, ["ours", "17.4", "18.3-ext"].map(|name| entry(name).to_string()).join("\n")).unwrap();
+    let (catalog, pin) = (catalog.to_str().unwrap(), "--postgres-image=17.4=pinned/pg:1");
+    for (version, flags, want) in [
+        ("ours", &[catalog, pin][..], "own/pg:ours"),
+        ("17.4", &[catalog], "own/pg:17.4"),
+        ("17.4", &[catalog, pin], "pinned/pg:1"),
+        ("18.3-ext", &[catalog], "own/pg:18.3-ext"),
+        ("16.13-ext", &[], "ghcr.io/appscode-images/postgres:16.13-alpine-ext"),
+        ("16.2-bullseye-postgis", &["--image-registry=mirror"], "mirror/postgis/postgis:16-3.4"),
+    ] {
+        let spec = json!({"version": version, "storageType": "Ephemeral"});
+        let (succeeded, output) = images("kubedb.com/v1alpha2", "Postgres", spec, flags);
+        let others: Vec<_> = output.lines().filter(|line| *line != "own/holdfast:1").collect();
+        assert_eq!((succeeded, others), (true, vec![want]), "{version} {flags:?}");
+    }
+}
+
+#[test]
 fn ops_manager_needs_its_scripts_and_its_database() {
     let daemon = json!({"template": {"spec": {"containers": [{"name": "mongodb-backup-daemon", "image": "own/d:1"}]}}});
     let spec = json!({

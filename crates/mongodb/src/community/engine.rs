@@ -26,6 +26,7 @@ impl Engine for Community {
         reads_config_maps: true,
         multi_cluster: false,
         network_policies: false,
+        app_bindings: false,
     };
 
     fn validate(object: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaSet> {

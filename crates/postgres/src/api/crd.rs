@@ -1,32 +1,29 @@
 //! What a cluster needs before it can hold a `Postgres`.
 
-use holdfast_runtime::crd::{API_LABEL, Definition, object_schema, schema_of, service_name_schema};
+use holdfast_runtime::crd::{API_LABEL, Definition, also_serve, object_schema, schema_of, service_name_schema};
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
 use super::PostgresStatus;
 use super::spec::PostgresSpec;
-use super::{GROUP, PLURAL, Postgres, VERSION};
+use super::{GROUP, PLURAL, POLICY_FIELDS, Postgres, VERSION, app_binding, catalog};
 use crate::validate::{MAX_NAME_CHARS, MAX_REPLICAS};
 
 /// The API's name in `run --apis`.
 const API: &str = "postgres";
+const OLDER_VERSION: &str = "v1alpha2";
 const POLICY: &str = "postgres-do-not-terminate.holdfast.dev";
 
 /// Mistakes that the API server can refuse by itself: the field, what must hold, and the message.
 ///
 /// Changes of version and size are not among them. Only the volumes know what a valid change starts from.
-const RULES: [(&str, &str, &str); 9] = [
+const RULES: &[(&str, &str, &str)] = &[
     (
         ".storageType",
         "(self.?storageType.orValue('') == 'Ephemeral') == (oldSelf.?storageType.orValue('') == 'Ephemeral')",
         "cannot change, as the data would be left behind; create a new database instead",
     ),
-    (
-        ".storage",
-        "has(self.storage) || self.?storageType.orValue('') == 'Ephemeral'",
-        "is required; request a size, or set storageType to Ephemeral",
-    ),
+    (".storage", "has(self.storage) || self.?storageType.orValue('') == 'Ephemeral'", "is required; request a size"),
     (
         ".deletionPolicy",
         "self.?deletionPolicy.orValue('') != 'Halt' || self.?storageType.orValue('') != 'Ephemeral'",
@@ -36,6 +33,16 @@ const RULES: [(&str, &str, &str); 9] = [
         ".halted",
         "!self.?halted.orValue(false) || self.?deletionPolicy.orValue('') != 'DoNotTerminate'",
         "DoNotTerminate forbids halting; set deletionPolicy to Halt first",
+    ),
+    (
+        ".terminationPolicy",
+        "self.?terminationPolicy.orValue('') != 'Halt' || self.?storageType.orValue('') != 'Ephemeral'",
+        "Halt keeps claims, and Ephemeral storage has none; use Delete",
+    ),
+    (
+        ".halted",
+        "!self.?halted.orValue(false) || self.?terminationPolicy.orValue('') != 'DoNotTerminate'",
+        "DoNotTerminate forbids halting; set terminationPolicy to Halt first",
     ),
     (
         ".halted",
@@ -65,9 +72,9 @@ const RULES: [(&str, &str, &str); 9] = [
     ),
 ];
 
-/// The CRD, then the admission policy that enforces `DoNotTerminate`, and its binding.
+/// The CRD, then the admission policy that enforces `DoNotTerminate`, its binding, and the kinds that go with it.
 pub fn definitions() -> Vec<Value> {
-    vec![crd(), policy(), binding()]
+    vec![crd(), policy(), binding(), catalog::crd(API), app_binding::crd(API)]
 }
 
 fn metadata(name: &str) -> Value {
@@ -84,7 +91,9 @@ fn crd() -> Value {
         columns: &[["Version", "string", ".spec.version"], ["Status", "string", ".status.phase"]],
         schema: schema(),
     };
-    definition.to_value()
+    let mut crd = definition.to_value();
+    also_serve(&mut crd, OLDER_VERSION);
+    crd
 }
 
 fn schema() -> Value {
@@ -107,6 +116,14 @@ fn schema() -> Value {
 }
 
 fn policy() -> Value {
+    let validations = POLICY_FIELDS.map(|field| {
+        json!({
+            "expression": format!("!has(oldObject.spec.{field}) || oldObject.spec.{field} != 'DoNotTerminate'"),
+            "message": format!("spec.{field} is DoNotTerminate; to delete the database, first set it to Halt, Delete or WipeOut"),
+            "reason": "Forbidden",
+        })
+    });
+    let versions = [VERSION, OLDER_VERSION];
     json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "ValidatingAdmissionPolicy",
@@ -115,14 +132,10 @@ fn policy() -> Value {
             "failurePolicy": "Fail",
             "matchConstraints": {
                 "resourceRules": [
-                    {"apiGroups": [GROUP], "apiVersions": [VERSION], "operations": ["DELETE"], "resources": [PLURAL]},
+                    {"apiGroups": [GROUP], "apiVersions": versions, "operations": ["DELETE"], "resources": [PLURAL]},
                 ],
             },
-            "validations": [{
-                "expression": "!has(oldObject.spec.deletionPolicy) || oldObject.spec.deletionPolicy != 'DoNotTerminate'",
-                "message": "spec.deletionPolicy is DoNotTerminate; to delete the database, first set it to Halt, Delete or WipeOut",
-                "reason": "Forbidden",
-            }],
+            "validations": validations,
         },
     })
 }

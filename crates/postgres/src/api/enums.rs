@@ -21,6 +21,7 @@ choices! {
 
     pub enum StorageType { Durable, Ephemeral }
 
+    // Safest first.
     #[derive(Default)]
     pub enum DeletionPolicy { DoNotTerminate, #[default] Halt, Delete, WipeOut }
 

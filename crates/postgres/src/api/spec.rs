@@ -11,7 +11,7 @@ sections! {
     /// The wanted state of the database.
     pub struct PostgresSpec {
         /// The Postgres release, in quotes. `17.4` runs the official Alpine image, and `17.4-bookworm` the Debian one.
-        /// Only the minor version can change.
+        /// Or the name of a PostgresVersion, which chooses the image. Only the minor version can change.
         pub version: String,
         /// The number of members: one primary, and standbys. Default 1.
         pub replicas: Option<i32>,
@@ -54,6 +54,8 @@ sections! {
         /// What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps
         /// neither, and `DoNotTerminate` refuses the deletion. Default `Halt`.
         pub deletion_policy: Option<DeletionPolicy>,
+        /// The spelling of `deletionPolicy` in `v1alpha2`. When both are set, the one that keeps more wins.
+        pub termination_policy: Option<DeletionPolicy>,
         /// `Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` is refused.
         pub mode: Option<String>,
         /// Refused: a database cannot follow a primary outside itself.
@@ -64,6 +66,8 @@ sections! {
         pub archiver: Option<Embedded>,
         /// Not acted on: hot standbys serve reads.
         pub read_replicas: Vec<Embedded>,
+        /// From `v1alpha2`. Not acted on: the agent does the work of the container `pg-coordinator`.
+        pub coordinator: Option<Embedded>,
         /// Not acted on: failover timings are fixed.
         pub leader_election: Option<Embedded>,
         /// Not acted on: each member's agent checks its server.
@@ -272,7 +276,8 @@ sections! {
         /// Labels and annotations of the StatefulSet.
         pub controller: Metadata,
         /// A pod spec. The container `postgres` and the init container `postgres-init-container` amend Holdfast's own,
-        /// `pg-coordinator` is absorbed, and any other is added as it stands.
+        /// `pg-coordinator` is absorbed, and any other is added as it stands. As in `v1alpha2`, `resources`, `env`,
+        /// `volumeMounts` and `containerSecurityContext` may stand here for the container `postgres`.
         pub spec: Option<Embedded>,
     }
 

@@ -43,10 +43,9 @@ pub fn template(identity: &Identity, database: &Database, images: &Images, initi
 }
 
 fn server(database: &Database, images: &Images) -> Container {
-    let (mut container, tag) = (database.pod.postgres.clone(), database.version.image_tag());
-    let pin = images.overrides.get(&database.version.to_string()).or_else(|| images.overrides.get(&tag));
+    let mut container = database.pod.postgres.clone();
     container.image.take_if(|image| image.is_empty());
-    container.image.get_or_insert_with(|| images.official("library/postgres", &tag, pin));
+    container.image.get_or_insert_with(|| database.image(images));
     let mut ours = vec![("PGDATA", postgres::DATA_DIR), ("PGHOST", postgres::SOCKET_DIR)];
     // Clients under `kubectl exec` go by their user's name, and only the image's own user is called postgres.
     if chosen_user(database).is_some_and(|user| user != database.version.uid()) {

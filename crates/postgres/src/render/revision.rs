@@ -78,13 +78,13 @@ pub const RESTART_SETTINGS: &[&str] = &[
 
 /// Changing what this hashes, or how, restarts every database. A new input may appear only when it is set.
 pub fn of_pod(database: &Database, user_conf: &str) -> String {
-    let pod = &database.pod;
+    let pod = database.pod_as_written();
     let scratch_bytes = match database.storage {
         Storage::Ephemeral { bytes } => bytes,
         Storage::Durable { .. } => None,
     };
     digest(&json!({
-        "version": database.version.image_tag(),
+        "version": database.version_key(),
         "labels": pod.metadata.labels,
         "annotations": pod.metadata.annotations,
         "spec": pod.spec,

@@ -7,12 +7,16 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use holdfast_protocol::postgres::{ClientAuth, Synchronous};
+use holdfast_reconciler::Images;
+use holdfast_runtime::crd::Embedded;
 use holdfast_runtime::findings::Finding;
 use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaimSpec, PodSpec, ServiceSpec, Volume};
 use serde::Serialize;
 
 use super::Version;
-use crate::api::spec::{DeletionPolicy, IssuerRef, KeyEncoding, Metadata, MonitorAgent, ServiceAlias, Subject};
+use crate::api::spec::{
+    DeletionPolicy, IssuerRef, KeyEncoding, Metadata, MonitorAgent, ServiceAlias, SslMode, Subject,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Database {
@@ -20,6 +24,7 @@ pub struct Database {
     /// Empty for a manifest that names none.
     pub namespace: String,
     pub version: Version,
+    pub catalog_entry: Option<CatalogEntry>,
     pub replicas: u32,
     pub storage: Storage,
     pub warm_standby: bool,
@@ -29,6 +34,8 @@ pub struct Database {
     pub force_failover_after_seconds: Option<u64>,
     pub auth_secret: AuthSecret,
     pub client_auth: ClientAuth,
+    /// As the manifest gives it.
+    pub ssl_mode: Option<SslMode>,
     pub tls: Option<Tls>,
     pub configuration: Configuration,
     pub init_script: Option<InitScript>,
@@ -36,6 +43,8 @@ pub struct Database {
     pub may_restore: bool,
     pub monitor: Option<Monitor>,
     pub pod: PodTemplate,
+    /// The manifest gives the server's resources on the pod, as `v1alpha2` does.
+    pub has_moved_resources: bool,
     pub services: BTreeMap<ServiceAlias, ServiceTemplate>,
     pub halted: bool,
     pub deletion_policy: DeletionPolicy,
@@ -47,6 +56,47 @@ impl Database {
     pub fn requires_tls(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.required)
     }
+
+    /// The server's image, unless the pod template names one.
+    pub fn image(&self, images: &Images) -> String {
+        let tag = self.version.image_tag();
+        let pin = images.overrides.get(&self.version.to_string()).or_else(|| images.overrides.get(&tag));
+        match &self.catalog_entry {
+            // A pin is for the official image of its release, and not for those with extensions.
+            Some(entry) if pin.is_none() || entry.own_name.is_some() => {
+                let on_hub = entry.image.strip_prefix("docker.io/").and_then(|rest| rest.rsplit_once(':'));
+                on_hub.map_or_else(|| entry.image.clone(), |(repository, tag)| images.official(repository, tag, None))
+            }
+            _ => images.official("library/postgres", &tag, pin),
+        }
+    }
+
+    /// What a revision hashes of the version. It leaves out an entry's image, so that an update of the whole catalog
+    /// does not restart every database.
+    pub fn version_key(&self) -> String {
+        match self.catalog_entry.as_ref().and_then(|entry| entry.own_name.as_ref()) {
+            Some(name) => format!("{} {name}", self.version.image_tag()),
+            None => self.version.image_tag(),
+        }
+    }
+
+    /// What a revision hashes of the pod. Release 0.1.0 hashed `resources` where the manifest has them.
+    pub fn pod_as_written(&self) -> PodTemplate {
+        let mut pod = self.pod.clone();
+        if self.has_moved_resources {
+            pod.spec.resources = pod.postgres.resources.take();
+        }
+        pod
+    }
+}
+
+/// What a PostgresVersion, or one of the built-in names, adds to a [`Version`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct CatalogEntry {
+    /// Absent if the entry has the name of an official release.
+    pub own_name: Option<String>,
+    pub image: String,
+    pub stash: Option<Embedded>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,6 @@
 mod accepted;
 mod refused;
+mod v1alpha2;
 
 use serde_json::{Value, json};
 

@@ -5,9 +5,9 @@ use std::str::FromStr;
 
 use holdfast_runtime::findings::Finding;
 
-const FIELD: &str = "spec.version";
+pub(super) const FIELD: &str = "spec.version";
 /// The first release that can cap a slot's WAL and change its primary without a restart.
-const OLDEST_MAJOR: u32 = 13;
+pub(super) const OLDEST_MAJOR: u32 = 13;
 
 /// A name such as `17.4` or `17.4-bookworm`. It displays in a form that parses back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub struct Version {
     pub major: u32,
     pub minor: u32,
     pub flavour: Flavour,
+    /// The image's user, if a PostgresVersion states it. It is no part of the name.
+    pub user: Option<i64>,
 }
 
 /// The image's operating system. Each has its own C library, and so its own order of text in indexes.
@@ -24,10 +26,18 @@ pub enum Flavour {
     Bullseye,
     Bookworm,
     Trixie,
+    /// A PostgresVersion's image that says none of these. Only the agent can tell whether it suits the data.
+    Other,
 }
 
 impl Flavour {
-    const ALL: [Self; 4] = [Self::Alpine, Self::Bullseye, Self::Bookworm, Self::Trixie];
+    const OFFICIAL: [Self; 4] = [Self::Alpine, Self::Bullseye, Self::Bookworm, Self::Trixie];
+
+    /// The one that is a word of this text, such as `17.4-alpine3.21`.
+    pub(super) fn named_in(text: &str) -> Option<Self> {
+        let mut words = text.split(|c: char| !c.is_ascii_alphabetic());
+        words.find_map(|word| Self::OFFICIAL.into_iter().find(|flavour| flavour.suffix().eq_ignore_ascii_case(word)))
+    }
 
     fn suffix(self) -> &'static str {
         match self {
@@ -35,11 +45,20 @@ impl Flavour {
             Self::Bullseye => "bullseye",
             Self::Bookworm => "bookworm",
             Self::Trixie => "trixie",
+            Self::Other => "other",
         }
     }
 }
 
 impl Version {
+    /// What a volume's data format says. Unlike a manifest, it may be of the flavour [`Flavour::Other`].
+    pub fn of_data(format: &str) -> Option<Self> {
+        match format.strip_suffix("-other") {
+            Some(release) => release.parse().ok().map(|version| Self { flavour: Flavour::Other, ..version }),
+            None => format.parse().ok(),
+        }
+    }
+
     /// The tag of the official `postgres` image.
     pub fn image_tag(&self) -> String {
         format!("{}.{}-{}", self.major, self.minor, self.flavour.suffix())
@@ -47,19 +66,22 @@ impl Version {
 
     /// The user and group `postgres` in that image.
     pub fn uid(&self) -> i64 {
-        if self.flavour == Flavour::Alpine { 70 } else { 999 }
+        self.user.unwrap_or(if self.flavour == Flavour::Alpine { 70 } else { 999 })
     }
 
     /// Whether this version can take over the files that `running` wrote.
     pub fn check_change(&self, running: &Self) -> Result<(), Finding> {
         let cause = if self.major != running.major {
             "another major version cannot read the data files"
-        } else if self.flavour != running.flavour {
+        } else if self.flavour != running.flavour && ![self.flavour, running.flavour].contains(&Flavour::Other) {
             "an image of another operating system sorts text differently, which corrupts indexes"
         } else {
             return Ok(());
         };
-        let remedy = format!("set it back to {running}, and move the data to a new database with pg_dump");
+        let remedy = format!(
+            "set it back to {running}, or to the PostgresVersion that it named, and move the data to a new database \
+             with pg_dump"
+        );
         Err(Finding::new(FIELD, format!("cannot change from {running} to {self}: {cause}; {remedy}")))
     }
 }
@@ -83,16 +105,18 @@ impl FromStr for Version {
         let number = |text: &str| text.parse::<u32>().ok().filter(|number| number.to_string() == text);
         let (release, suffix) = name.split_once('-').unwrap_or((name, "alpine"));
         let release = release.split_once('.').and_then(|(major, minor)| number(major).zip(number(minor)));
-        let flavour = Flavour::ALL.into_iter().find(|flavour| flavour.suffix() == suffix);
+        let flavour = Flavour::OFFICIAL.into_iter().find(|flavour| flavour.suffix() == suffix);
         let Some(((major, minor), flavour)) = release.zip(flavour) else {
             let remedy = "write MAJOR.MINOR for Alpine, such as \"17.4\", or add -bullseye, -bookworm or -trixie for \
-                          Debian. For extensions, also set the image of the container `postgres` in spec.podTemplate";
-            return Err(Finding::new(FIELD, format!("{name:?} names no official image; {remedy}")));
+                          Debian. For extensions, create a PostgresVersion of this name. If there is one, `check` needs \
+                          its file too, and the operator the permission to list and watch postgresversions";
+            let cause = format!("{name:?} names no official image, and no PostgresVersion that can be read");
+            return Err(Finding::new(FIELD, format!("{cause}; {remedy}")));
         };
         if major < OLDEST_MAJOR {
             return Err(Finding::new(FIELD, format!("{name} is too old; use Postgres {OLDEST_MAJOR} or later")));
         }
-        Ok(Self { major, minor, flavour })
+        Ok(Self { major, minor, flavour, user: None })
     }
 }
 

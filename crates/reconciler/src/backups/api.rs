@@ -1,6 +1,6 @@
 //! `BackupPolicy` and `Backup` of `holdfast.dev/v1alpha1`.
 
-use holdfast_runtime::crd::{Definition, object_schema, schema_of, sections};
+use holdfast_runtime::crd::{Definition, object_schema, schema_of, schema_without_status, sections};
 use holdfast_runtime::object::{Kind, Object};
 use kube::core::ApiResource;
 use schemars::JsonSchema;
@@ -184,8 +184,7 @@ fn policy_definition() -> Value {
     s3["x-kubernetes-validations"] = json!([{"rule": rule, "message": ONE_LOGIN}]);
     let description = "Where, when and for how long databases are backed up. A database in the same namespace names it \
                        in the annotation `holdfast.dev/backup-policy`, and shows in its own status how that goes.";
-    let mut schema = object_schema::<()>(description, spec);
-    schema["properties"].as_object_mut().map(|fields| fields.remove("status"));
+    let schema = schema_without_status(description, spec);
     let definition = Definition {
         api: API,
         resource: ApiResource::erase::<BackupPolicy>(&()),
@@ -199,9 +198,7 @@ fn policy_definition() -> Value {
         ],
         schema,
     };
-    let mut crd = definition.to_value();
-    crd["spec"]["versions"][0].as_object_mut().map(|version| version.remove("subresources"));
-    crd
+    definition.to_value()
 }
 
 fn backup_definition() -> Value {

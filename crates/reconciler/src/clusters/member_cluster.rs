@@ -25,6 +25,7 @@ impl MemberCluster {
         kinds.extend([ServiceMonitor, Certificate].into_iter().filter(|_| is_own));
         kinds.extend([Secret, ConfigMap].into_iter().filter(|_| traits.multi_cluster));
         kinds.extend((traits.network_policies && is_own).then_some(NetworkPolicy));
+        kinds.extend((traits.app_bindings && is_own).then_some(AppBinding));
         let appliers = kinds.into_iter().map(|kind| (kind, Applier::new(runtime, kind.resource(), kind.is_optional())));
         Self { runtime: runtime.clone(), watches: Watches::new(runtime), traits, is_own, appliers: appliers.collect() }
     }

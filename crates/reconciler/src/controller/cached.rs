@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use crate::backups::POLICY_ANNOTATION;
+use crate::catalog::Catalog;
 
 pub(crate) type DatabaseCache<K> = Cache<Object<K>, Cached<K>>;
 
@@ -18,6 +19,8 @@ pub(crate) struct Cached<K: Kind> {
     status: Option<Packed<K::Status>>,
     /// The BackupPolicy that it names.
     pub policy: Option<Key>,
+    /// The name under which the catalog may have an entry for it.
+    pub catalog_entry: Option<Box<str>>,
 }
 
 impl<K: Kind> Cached<K> {
@@ -33,6 +36,7 @@ impl<K: Kind> Cached<K> {
             spec: object.spec.clone(),
             status: object.status.as_ref().map(Packed::new),
             policy: object.annotations().get(POLICY_ANNOTATION).map(|name| Key::of(&metadata).sibling(name)),
+            catalog_entry: Catalog::name_in(&object.spec.to_value()).map(Box::from),
         }
     }
 

@@ -19,4 +19,5 @@ mod replica_sets;
 mod secrets;
 mod sharding;
 mod tenants;
+mod versions;
 mod workloads;

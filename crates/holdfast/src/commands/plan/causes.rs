@@ -3,28 +3,41 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use holdfast_reconciler::{Clients, MemberSet};
+use holdfast_reconciler::{Catalog, Clients, MemberSet};
 use holdfast_runtime::Deadline;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::proposal::LAST_APPLIED;
+use super::proposal::{LAST_APPLIED, Surroundings};
 use crate::database::Database;
 
 /// Says what changed, as the end of a step's message. Absent if the live manifest is refused, or there is none.
-pub async fn of_restarts(clients: &Clients, proposed: &Database, secrets: &[Secret]) -> Result<Option<String>> {
+pub async fn of_restarts(
+    clients: &Clients,
+    proposed: &Database,
+    surroundings: &Surroundings,
+) -> Result<Option<String>> {
+    let Surroundings { secrets, live_catalog, catalog } = surroundings;
     let Some(object) = proposed.api().get_opt(&proposed.name()).deadline().await? else { return Ok(None) };
     let before = json!(object);
     let after = json!(proposed.object);
-    let sets = async |object: &Value, secrets: &[Secret]| {
-        let preview = proposed.engine.preview(clients, &serde_json::from_value(object.clone())?, secrets).await?;
+    let sets_in = async |object: &Value, catalog: &Catalog, secrets: &[Secret]| {
+        let preview =
+            proposed.engine.preview(clients, &serde_json::from_value(object.clone())?, catalog, secrets).await?;
         anyhow::Ok(preview.ok().map(|preview| preview.groups.concat()))
     };
+    let sets = async |object: &Value, secrets: &[Secret]| sets_in(object, catalog, secrets).await;
     let (Some(live), Some(with_secrets)) = (sets(&before, &[]).await?, sets(&before, secrets).await?) else {
         return Ok(None);
     };
     let mut causes = Vec::new();
+    if let Some((kind, name)) = proposed.engine.catalog_kind().zip(Catalog::name_in(&before["spec"]))
+        && catalog.spec(kind, name) != live_catalog.spec(kind, name)
+        && sets_in(&before, live_catalog, &[]).await?.is_some_and(|earlier| must_restart(&earlier, &live))
+    {
+        causes.push(format!("{kind} {name}"));
+    }
     let mut restarts = async |trial: &Value| Ok(sets(trial, secrets).await?.map(|it| must_restart(&with_secrets, &it)));
     for section in ["/metadata/labels", "/metadata/annotations", "/spec"] {
         let field = Field { pointer: section.into(), name: section[1..].replace('/', ".") };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use holdfast_reconciler::Catalog;
 use holdfast_runtime::{Deadline, Key, is_allowed};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -11,6 +12,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::api_kind::ApiKind;
+use crate::catalog;
 use crate::cluster::Clusters;
 use crate::database::Database;
 use crate::engine::{ENGINES, Engine};
@@ -22,10 +24,20 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 #[derive(Default)]
 pub struct Proposal {
-    /// Those in the files, then the live ones that refer to a Secret in the files.
+    /// Those in the files, then the live ones that refer to a Secret or a catalog entry in the files.
     pub databases: Vec<(Database, Admission)>,
-    pub secrets: Vec<Secret>,
+    pub surroundings: Surroundings,
     pub errors: Vec<anyhow::Error>,
+}
+
+/// What the databases refer to.
+#[derive(Default)]
+pub struct Surroundings {
+    /// Those in the files.
+    pub secrets: Vec<Secret>,
+    pub live_catalog: Catalog,
+    /// The live one, with the entries in the files.
+    pub catalog: Catalog,
 }
 
 /// What validation and the API server say of a manifest.
@@ -38,6 +50,12 @@ pub struct Admission {
 impl Proposal {
     pub async fn read(clusters: &Clusters, manifests: Vec<Result<Manifest>>) -> Self {
         let mut proposal = Self::default();
+        let live_catalog = catalog::in_cluster(&clusters.own).await.map_err(|error| proposal.errors.push(error));
+        let Surroundings { live_catalog: live, catalog: proposed, .. } = &mut proposal.surroundings;
+        *live = live_catalog.unwrap_or_default();
+        *proposed = live.clone();
+        proposed.extend(manifests.iter().flatten().map(|manifest| &manifest.object));
+        let entries = catalog::in_files(manifests.iter().flatten());
         for manifest in manifests {
             let added = match manifest {
                 Ok(manifest) => proposal.add(clusters, &manifest).await.context(manifest.path.display().to_string()),
@@ -45,9 +63,13 @@ impl Proposal {
             };
             proposal.errors.extend(added.err());
         }
-        let namespaces: BTreeSet<_> = proposal.secrets.iter().filter_map(ResourceExt::namespace).collect();
+        let namespaces: BTreeSet<_> = proposal.surroundings.secrets.iter().filter_map(ResourceExt::namespace).collect();
         for namespace in namespaces {
             let added = proposal.add_users_of_secrets(clusters, &namespace).await;
+            proposal.errors.extend(added.err());
+        }
+        if !entries.is_empty() {
+            let added = proposal.add_users_of_entries(clusters, &entries).await;
             proposal.errors.extend(added.err());
         }
         proposal
@@ -56,7 +78,7 @@ impl Proposal {
     async fn add(&mut self, clusters: &Clusters, manifest: &Manifest) -> Result<()> {
         let client = &clusters.own;
         if let Some(engine) = engine_of(manifest) {
-            let (database, admission) = propose(clusters, engine, manifest).await?;
+            let (database, admission) = propose(clusters, engine, manifest, &self.surroundings.catalog).await?;
             // As with kubectl, the last manifest for a name wins.
             self.databases.retain(|(earlier, _)| !same(earlier, &database));
             self.databases.push((database, admission));
@@ -68,7 +90,7 @@ impl Proposal {
             })?;
             let text = secret.string_data.take().into_iter().flatten();
             secret.data.get_or_insert_default().extend(text.map(|(key, value)| (key, ByteString(value.into()))));
-            self.secrets.push(secret);
+            self.surroundings.secrets.push(secret);
         } else if ENGINES.iter().any(|engine| manifest.kind_match(&engine.resource()).is_some()) {
             ensure_known(client, manifest).await?;
         }
@@ -76,16 +98,33 @@ impl Proposal {
     }
 
     async fn add_users_of_secrets(&mut self, clusters: &Clusters, namespace: &str) -> Result<()> {
-        let here = self.secrets.iter().filter(|secret| secret.metadata.namespace.as_deref() == Some(namespace));
+        let here =
+            self.surroundings.secrets.iter().filter(|secret| secret.metadata.namespace.as_deref() == Some(namespace));
         let changed: BTreeSet<_> = here.map(ResourceExt::name_any).collect();
         for database in find::all(clusters, Some(namespace)).await? {
-            let used = database.engine.secrets(&database.object);
-            let listed = self.databases.iter().any(|(listed, _)| same(listed, &database));
-            if !listed && used.iter().any(|name| changed.contains(name)) {
-                self.databases.push((database, Admission::default()));
+            let used = database.engine.secrets(&database.object, &self.surroundings.catalog);
+            if used.iter().any(|name| changed.contains(name)) {
+                self.add_live(database);
             }
         }
         Ok(())
+    }
+
+    async fn add_users_of_entries(&mut self, clusters: &Clusters, entries: &Catalog) -> Result<()> {
+        let all = find::all(clusters, None).await.context("cannot find the users of the catalog's entries")?;
+        for database in all {
+            let named = database.engine.catalog_kind().zip(Catalog::name_in(&database.object.data["spec"]));
+            if named.is_some_and(|(kind, name)| entries.spec(kind, name).is_some()) {
+                self.add_live(database);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_live(&mut self, database: Database) {
+        if !self.databases.iter().any(|(listed, _)| same(listed, &database)) {
+            self.databases.push((database, Admission::default()));
+        }
     }
 }
 
@@ -106,9 +145,14 @@ fn same(one: &Database, other: &Database) -> bool {
     (one.engine, one.namespace(), one.name()) == (other.engine, other.namespace(), other.name())
 }
 
-async fn propose(clusters: &Clusters, engine: Engine, manifest: &Manifest) -> Result<(Database, Admission)> {
+async fn propose(
+    clusters: &Clusters,
+    engine: Engine,
+    manifest: &Manifest,
+    catalog: &Catalog,
+) -> Result<(Database, Admission)> {
     let client = &clusters.own;
-    let findings = validation::findings(ApiKind::Database(engine), manifest);
+    let findings = validation::findings(ApiKind::Database(engine), manifest, catalog);
     let mut admission = Admission {
         refused: findings.errors.iter().map(ToString::to_string).collect(),
         notes: findings.ignored.iter().map(|field| format!("not acted on: {field}")).collect(),
@@ -160,6 +204,8 @@ async fn applied(client: &Client, resource: &ApiResource, manifest: &Manifest) -
     let live = api.get_opt(name).deadline().await;
     let live = live.with_context(|| format!("cannot read {} {namespace}/{name}", resource.kind))?;
     let mut wanted = manifest.object.clone();
+    // Every served version of a kind has the same schema.
+    wanted["apiVersion"] = resource.api_version.as_str().into();
     let kept = |key| wanted["metadata"].get(key).filter(|it| !it.is_null()).cloned().unwrap_or_else(|| json!({}));
     // An export carries fields of the metadata that only the server may set.
     wanted["metadata"] =
