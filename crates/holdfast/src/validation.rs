@@ -43,7 +43,11 @@ fn api_of(manifest: &Manifest) -> Option<ApiKind> {
 
 pub fn findings(api: ApiKind, manifest: &Manifest, catalog: &Catalog) -> Findings {
     let mut findings = Findings::default();
-    let Some(metadata) = check_envelope(&api.resource(), manifest, &mut findings) else { return findings };
+    let mut resource = api.resource();
+    if api.serves(manifest.api_version()) {
+        resource.api_version = manifest.api_version().into();
+    }
+    let Some(metadata) = check_envelope(&resource, manifest, &mut findings) else { return findings };
     let spec = manifest.object["spec"].clone();
     let name = metadata.name.clone().unwrap_or_default();
     match api {

@@ -47,7 +47,7 @@ error: 1 valid, 2 refused, 2 of other kinds skipped
 fn what_kubectl_would_refuse_is_refused() {
     let unquoted = "  replicas: 2\n  streamingMode: Synchronous\n  synchronousReplicationConfig: {commitLevel: On}\n";
     for (text, want) in [
-        (VALID.replace("/v1", "/v1alpha2"), "convert the manifest to kubedb.com/v1"),
+        (VALID.replace("/v1", "/v1alpha1"), "convert the manifest to kubedb.com/v1"),
         (format!("{VALID}---\n{}", VALID.replace(".com", ".io")), "apiVersion: \"kubedb.io/v1\" is not served"),
         (format!("{VALID}---\n{}", VALID.replace("Postgres", "Postgress")), "kind: \"Postgress\" is not served"),
         (VALID.replace("Postgres", "postgres"), "kind: \"postgres\" is not served"),
