@@ -19,6 +19,7 @@ build: ## Build static binaries (PROFILE=release for optimized ones)
 
 test: setup integrations ## Run the unit, simulation, API and golden tests, and a fault run for each engine
 	scripts/cargo-static test --no-fail-fast
+	HOLDFAST_TEST_KUBECTL=$(LAB_TOOLS)/cluster/bin/kubectl scripts/cargo-static test --bin holdfast -- --ignored
 	lab/lab install postgres mongodb
 	HOLDFAST_TEST_POSTGRES=$(LAB_TOOLS)/postgres HOLDFAST_TEST_MONGODB=$(LAB_TOOLS)/mongodb \
 		scripts/cargo-static test --bin holdfast-agent -- --ignored --skip aerospike::

@@ -1572,6 +1572,18 @@ spec:
                             This cluster's pods and volumes. The template is merged over the shared one,
                             and `persistence` replaces it.
                           properties:
+                            cpu:
+                              description: "Not acted on: it is retired. Set the `resources` of the container `mongod` in `podTemplate`."
+                              x-kubernetes-int-or-string: true
+                            cpuRequests:
+                              description: Not acted on, as `cpu`.
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              description: Not acted on, as `cpu`.
+                              x-kubernetes-int-or-string: true
+                            memoryRequests:
+                              description: Not acted on, as `cpu`.
+                              x-kubernetes-int-or-string: true
                             persistence:
                               description: The members' volumes. Only their sizes can change, upwards.
                               properties:
@@ -1746,9 +1758,24 @@ spec:
                         description: The name of a Secret in the same namespace.
                         type: string
                     type: object
+                  persistent:
+                    description: "Not acted on: it is retired, and members always have volumes."
+                    type: boolean
                   podSpec:
                     description: The members' pods and volumes.
                     properties:
+                      cpu:
+                        description: "Not acted on: it is retired. Set the `resources` of the container `mongod` in `podTemplate`."
+                        x-kubernetes-int-or-string: true
+                      cpuRequests:
+                        description: Not acted on, as `cpu`.
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: Not acted on, as `cpu`.
+                        x-kubernetes-int-or-string: true
+                      memoryRequests:
+                        description: Not acted on, as `cpu`.
+                        x-kubernetes-int-or-string: true
                       persistence:
                         description: The members' volumes. Only their sizes can change, upwards.
                         properties:

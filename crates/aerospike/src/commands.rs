@@ -10,16 +10,21 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::api::{self, AerospikeCluster, ClusterKind, MAX_SIZE};
-use crate::validate::{CLIENTS_ANNOTATION, Cluster, EDITION_ANNOTATION};
+use crate::validate::Cluster;
 use crate::{names, render};
 
 impl Commands for ClusterKind {
     const PROFILE: Profile = Profile {
-        annotations: &[EDITION_ANNOTATION, CLIENTS_ANNOTATION],
         version_field: "image",
         replicas_field: "size",
         pause_field: Some("paused"),
         config_file: Some("aerospike.conf"),
+        renamed_fields: &[
+            ("resources", "spec.podSpec.aerospikeContainer.resources"),
+            ("multiPodPerHost", "spec.podSpec.multiPodPerHost"),
+            ("aerospikeConfigSecret", "an entry of spec.storage.volumes whose source is the Secret"),
+        ],
+        unserved: crate::unserved::recognize,
         ..Profile::new("aerospike", Replication::Peers)
     };
 

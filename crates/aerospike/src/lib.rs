@@ -11,4 +11,5 @@ mod render;
 mod status;
 #[cfg(test)]
 mod tests;
+mod unserved;
 pub mod validate;

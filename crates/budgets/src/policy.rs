@@ -48,7 +48,7 @@ pub fn check(name: &str, spec: Value, findings: &mut Findings) {
 impl Policy {
     pub fn read(object: &DynamicObject, settings: &Settings) -> Self {
         let (key, mut findings) = (Key::of(&object.metadata), Findings::default());
-        let decoded = findings.decode::<Spec>("spec", object.data["spec"].clone());
+        let decoded = findings.decode::<Spec>("spec", object.data["spec"].clone()).filter(|_| findings.is_readable());
         let (is_readable, spec) = (decoded.is_some(), decoded.unwrap_or_default());
         let (windows, custom) = validate(&spec, &mut findings);
         let selector = &spec.workload_selector;

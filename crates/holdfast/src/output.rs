@@ -28,6 +28,11 @@ pub fn say(line: impl AsRef<str>) {
     }
 }
 
+/// Prints a warning apart from the output.
+pub fn warn(message: impl AsRef<str>) {
+    eprintln!("warning: {}", printable(message.as_ref()));
+}
+
 /// Messages come from manifests and database servers, and must not steer the terminal.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")

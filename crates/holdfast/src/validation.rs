@@ -4,14 +4,16 @@
 mod tests;
 
 use anyhow::{Context, Result, ensure};
+use holdfast_reconciler::Catalog;
 use holdfast_reconciler::backups::api::{Backup, BackupPolicy};
-use holdfast_reconciler::backups::{self, BackupAnnotations};
-use holdfast_reconciler::{Catalog, check_annotations};
-use holdfast_runtime::findings::{Findings, Invalid};
+use holdfast_reconciler::backups::{self, BackupAnnotations, RESTORE_TO_ANNOTATION};
+use holdfast_runtime::findings::{Finding, Findings, Invalid, nearest, unknown_field};
 use holdfast_runtime::syntax::is_dns_label;
+use jiff::Timestamp;
+use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, ObjectMeta};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api_kind::ApiKind;
 use crate::engine::Engine;
@@ -22,6 +24,10 @@ const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"
 /// Absent if the manifest is of a kind that Holdfast does not serve.
 pub fn validate(manifest: &Manifest, catalog: &Catalog) -> Option<Findings> {
     api_of(manifest).map(|api| findings(api, manifest, catalog)).or_else(|| backup_findings(manifest))
+}
+
+pub fn is_served(manifest: &Manifest) -> bool {
+    api_of(manifest).is_some() || backup_resource(manifest).is_some()
 }
 
 /// The manifest's object, or an error that names its file.
@@ -42,79 +48,103 @@ fn api_of(manifest: &Manifest) -> Option<ApiKind> {
 }
 
 pub fn findings(api: ApiKind, manifest: &Manifest, catalog: &Catalog) -> Findings {
-    let mut findings = Findings::default();
     let mut resource = api.resource();
     if api.serves(manifest.api_version()) {
         resource.api_version = manifest.api_version().into();
     }
-    let Some(metadata) = check_envelope(&resource, manifest, &mut findings) else { return findings };
-    let spec = manifest.object["spec"].clone();
-    let name = metadata.name.clone().unwrap_or_default();
-    match api {
-        ApiKind::Sharding => holdfast_sharding::api::check(&name, spec, &mut findings),
-        ApiKind::Budgets => holdfast_budgets::policy::check(&name, spec, &mut findings),
-        ApiKind::Database(engine) => {
-            let object = DynamicObject { types: None, metadata: metadata.clone(), data: json!({"spec": spec}) };
-            let Findings { errors, ignored } = engine.validate(&object, catalog);
-            if errors.is_empty() {
-                findings.ignored = ignored;
-            } else {
-                findings.errors.extend(errors);
-                // An invalid spec gets only its errors, but annotations can be checked whatever the spec says.
-                check_annotations(&metadata, engine.profile().annotations, &mut findings);
-            }
-            if engine.has_backups() {
-                BackupAnnotations::read(manifest.kind(), &metadata, false, &mut findings);
-            } else {
-                findings.ignored.extend(backups::unsupported(manifest.kind(), &metadata));
-            }
+    check_object(&resource, manifest, |metadata, spec, findings| {
+        let name = metadata.name.as_deref().unwrap_or_default();
+        match api {
+            ApiKind::Sharding => holdfast_sharding::api::check(name, spec, findings),
+            ApiKind::Budgets => holdfast_budgets::policy::check(name, spec, findings),
+            ApiKind::Database(engine) => check_database(engine, metadata, spec, catalog, findings),
+        }
+    })
+}
+
+fn check_database(engine: Engine, metadata: &ObjectMeta, spec: Value, catalog: &Catalog, findings: &mut Findings) {
+    let object = DynamicObject { types: None, metadata: metadata.clone(), data: json!({"spec": spec}) };
+    findings.append(engine.validate(&object, catalog));
+    for error in &mut findings.errors {
+        let mut renamed = engine.profile().renamed_fields.iter();
+        if let Some((_, new)) = renamed.find(|(old, _)| error.field.strip_prefix("spec.") == Some(old)) {
+            error.message = format!("is retired; use {new}");
         }
     }
+    let kind = engine.resource().kind;
+    if !engine.has_backups() {
+        return findings.ignored.extend(backups::unsupported(&kind, metadata));
+    }
+    let target = BackupAnnotations::read(&kind, metadata, false, findings).and_then(|it| it.restore.to?.parse().ok());
+    if let Some(Err(message)) = target.map(|time| backups::check_is_past(time, Timestamp::now())) {
+        findings.refuse(format!("metadata.annotations[{RESTORE_TO_ANNOTATION}]"), message);
+    }
+}
+
+/// A BackupPolicy or a Backup, which have no controller of their own.
+fn backup_resource(manifest: &Manifest) -> Option<ApiResource> {
+    let resources = [ApiResource::erase::<BackupPolicy>(&()), ApiResource::erase::<Backup>(&())];
+    resources.into_iter().find(|it| manifest.kind_match(it) == Some(KindMatch::Intended))
+}
+
+fn backup_findings(manifest: &Manifest) -> Option<Findings> {
+    let resource = backup_resource(manifest)?;
+    Some(check_object(&resource, manifest, |metadata, spec, findings| {
+        if resource.kind == BackupPolicy::kind(&()) {
+            backups::check_policy(metadata.name.as_deref().unwrap_or_default(), spec, findings);
+        } else {
+            backups::check_backup(spec, findings);
+        }
+    }))
+}
+
+/// Checks what every kind has, and goes on to the spec whatever it finds.
+fn check_object(
+    resource: &ApiResource,
+    manifest: &Manifest,
+    check_spec: impl FnOnce(&ObjectMeta, Value, &mut Findings),
+) -> Findings {
+    let mut findings = Findings::default();
+    for key in manifest.object.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        if !TOP_LEVEL.contains(&key.as_str()) {
+            findings.refuse(key, unknown_field(nearest(key, TOP_LEVEL)));
+        }
+    }
+    let metadata = check_metadata(&manifest.object["metadata"], &mut findings);
+    check_spec(&metadata, manifest.object["spec"].clone(), &mut findings);
+    let type_errors = check_type(resource, manifest, findings.errors.is_empty());
+    findings.errors.splice(..0, type_errors);
     findings
 }
 
-/// For a BackupPolicy or a Backup, which have no controller of their own.
-fn backup_findings(manifest: &Manifest) -> Option<Findings> {
-    let policy = ApiResource::erase::<BackupPolicy>(&());
-    let backup = ApiResource::erase::<Backup>(&());
-    let resource = [&policy, &backup].into_iter().find(|it| manifest.kind_match(it) == Some(KindMatch::Intended))?;
-    let mut findings = Findings::default();
-    let spec = manifest.object["spec"].clone();
-    match check_envelope(resource, manifest, &mut findings) {
-        Some(metadata) if *resource == policy => {
-            backups::check_policy(&metadata.name.unwrap_or_default(), spec, &mut findings)
-        }
-        Some(_) => backups::check_backup(spec, &mut findings),
-        None => {}
+fn check_type(resource: &ApiResource, manifest: &Manifest, is_rest_valid: bool) -> Vec<Finding> {
+    let ApiResource { api_version, kind, .. } = resource;
+    let mut errors = Vec::new();
+    if manifest.api_version() != api_version {
+        let remedy = match is_rest_valid && manifest.kind() == kind {
+            true => format!("change only the apiVersion, to {api_version}"),
+            false => format!("convert the manifest to {api_version}"),
+        };
+        errors.push(Finding::new("apiVersion", format!("{:?} is not served; {remedy}", manifest.api_version())));
     }
-    Some(findings)
+    if manifest.kind() != kind {
+        let case = if manifest.kind().eq_ignore_ascii_case(kind) { ", as capitals matter" } else { "" };
+        errors.push(Finding::new("kind", format!("{:?} is not served{case}; write {kind}", manifest.kind())));
+    }
+    errors
 }
 
-/// Checks all but the spec.
-fn check_envelope(resource: &ApiResource, manifest: &Manifest, findings: &mut Findings) -> Option<ObjectMeta> {
-    for (field, given, served) in
-        [("apiVersion", manifest.api_version(), &resource.api_version), ("kind", manifest.kind(), &resource.kind)]
-    {
-        if given != served {
-            findings.refuse(field, format!("{given:?} is not served; convert the manifest to {served}"));
-            return None;
-        }
+fn check_metadata(given: &Value, findings: &mut Findings) -> ObjectMeta {
+    let given = if given.is_null() { json!({}) } else { given.clone() };
+    let metadata: ObjectMeta = findings.decode("metadata", given).unwrap_or_default();
+    if metadata.name.as_deref().is_none_or(str::is_empty) {
+        findings.refuse_unreadable("metadata.name", "is required; write `name:` indented under `metadata:`");
     }
-    for key in manifest.object.as_object().into_iter().flat_map(|fields| fields.keys()) {
-        if !TOP_LEVEL.contains(&key.as_str()) {
-            findings.refuse(key, "unknown field; check its spelling and indentation, or remove it");
-        }
-    }
-    let Some(metadata) = manifest.object.get("metadata").filter(|metadata| !metadata.is_null()) else {
-        findings.refuse("metadata", "is required; give the object a name there");
-        return None;
-    };
-    let metadata = findings.decode::<ObjectMeta>("metadata", metadata.clone())?;
     if let Some(namespace) = metadata.namespace.as_ref().filter(|name| !name.is_empty() && !is_dns_label(name)) {
         let remedy = "use lower-case letters, digits and inner dashes";
         findings.refuse("metadata.namespace", format!("{namespace:?} is not a valid namespace name; {remedy}"));
     }
     findings.labels("metadata.labels", &metadata.labels.clone().unwrap_or_default());
     findings.annotations("metadata.annotations", &metadata.annotations.clone().unwrap_or_default());
-    Some(metadata)
+    metadata
 }

@@ -78,6 +78,13 @@ impl FromStr for Version {
             return Err(BadVersion(format!("{text:?} is no MongoDB version; {FORM}")));
         };
         let series = Series(major, minor);
+        if series < OLDEST {
+            return Err(BadVersion(format!(
+                "MongoDB {series} is not supported; under the old operator, first upgrade existing data to {OLDEST}, \
+                 one release series at a time, and set its featureCompatibilityVersion to \"{OLDEST}\". A new \
+                 database can start at {OLDEST} or later"
+            )));
+        }
         if major < 5 && series != OLDEST {
             return Err(BadVersion(format!("MongoDB {series} is not supported; use {OLDEST}, or 5.0 or later")));
         }

@@ -10,7 +10,7 @@ use holdfast_protocol::mongodb::Name;
 use holdfast_runtime::findings::Findings;
 
 pub use self::spec::{Spec, Topology};
-use holdfast_mongodb::model::{KeyRef, Login, Placement, ReplicaSet, ResourceKind, Tls, User, Version};
+use holdfast_mongodb::model::{KeyRef, Login, Placement, ReplicaSet, ResourceKind, Tls, User};
 pub use holdfast_mongodb::spec::{Metadata, StatefulSetOverride};
 use holdfast_mongodb::validate::{self, NO_MONGODB_AGENT, config, members, non_empty};
 
@@ -32,7 +32,7 @@ fn read(resource: &str, cluster_domain: &str, spec: &Spec, findings: &mut Findin
     let is_spread = spec.topology == Some(Topology::MultiCluster);
     check_name(resource, spec, findings);
     check_unused(spec, cluster_domain, findings);
-    let version = read_version(spec, findings);
+    let version = validate::version(FIELD, &spec.version, findings);
     let feature_version =
         validate::feature_version(FIELD, &spec.feature_compatibility_version, version.as_ref(), findings);
     let service_field = format!("{FIELD}.service");
@@ -78,16 +78,6 @@ fn check_name(resource: &str, spec: &Spec, findings: &mut Findings) {
     validate::name(resource, stateful_set, &service, findings);
 }
 
-fn read_version(spec: &Spec, findings: &mut Findings) -> Option<Version> {
-    let version = validate::version(FIELD, &spec.version, findings)?;
-    if !version.series.is_major() {
-        let (own, major) = (version.series, version.series.previous());
-        let message = format!("Ops Manager needs a major release, and {own} is none; use a release of {major}");
-        findings.refuse(format!("{FIELD}.version"), message);
-    }
-    Some(version)
-}
-
 fn check_unused(spec: &Spec, cluster_domain: &str, findings: &mut Findings) {
     const NO_PROJECT: &str = "the Application Database belongs to no project";
     const ONE_USER: &str = "Ops Manager is the only user, and logs in with SCRAM";
@@ -100,6 +90,9 @@ fn check_unused(spec: &Spec, cluster_domain: &str, findings: &mut Findings) {
     }
     if spec.cluster_domain != cluster_domain {
         findings.ignore_if_set(at("clusterDomain"), &spec.cluster_domain, "spec.clusterDomain decides");
+    }
+    if spec.persistent.is_some() {
+        findings.ignore(at("persistent"), "it is retired, and members always have volumes");
     }
     findings.ignore_if_set(at("agent"), &spec.agent, NO_MONGODB_AGENT);
     findings.ignore_if_set(at("monitoringAgent"), &spec.monitoring_agent, NO_MONGODB_AGENT);

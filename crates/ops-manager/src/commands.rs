@@ -10,13 +10,12 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::api::{self, ACCESS_LIST, MongoDbOpsManager, OpsManager};
+use crate::api::{self, MongoDbOpsManager, OpsManager};
 use crate::model::Installation;
 use crate::render;
 
 impl Commands for OpsManager {
     const PROFILE: Profile = Profile {
-        annotations: &[ACCESS_LIST],
         status_sections: &["applicationDatabase", "opsManager", "backup"],
         replicas_field: "applicationDatabase.members",
         exclusive_fields: &["opsManagerURL"],
@@ -28,6 +27,18 @@ impl Commands for OpsManager {
                 repository: |images| &mut images.ops_manager,
             },
         }),
+        renamed_fields: &[
+            ("podSpec", "spec.statefulSet.spec.template"),
+            ("backup.podSpec", "spec.backup.statefulSet.spec.template"),
+            ("applicationDatabase.podSpec.nodeAffinity", "spec.affinity.nodeAffinity in podSpec.podTemplate"),
+            ("applicationDatabase.podSpec.podAffinity", "spec.affinity.podAffinity in podSpec.podTemplate"),
+            (
+                "applicationDatabase.podSpec.podAntiAffinityTopologyKey",
+                "spec.affinity.podAntiAffinity in podSpec.podTemplate",
+            ),
+            ("applicationDatabase.security.tls.secretRef", "security.certsSecretPrefix"),
+        ],
+        unserved: crate::unserved::recognize,
         ..Profile::new("om", Replication::ReplicaSet)
     };
 

@@ -28,6 +28,7 @@ mod rest;
 pub mod status;
 mod store_references;
 mod stores;
+mod unserved;
 mod validate;
 mod versions;
 mod workload;

@@ -54,7 +54,10 @@ pub fn validate(metadata: &ObjectMeta, raw: Value, findings: &mut Findings) -> O
         .map(|(version, it)| versions::compatibility(version, it.version.series))
     {
         Some(Compatibility::Bad(why)) => findings.refuse("spec.applicationDatabase.version", why),
-        Some(Compatibility::Doubtful(why)) => warnings.push(Issue::new(Reason::DoubtfulVersions, why)),
+        Some(Compatibility::Doubtful(why)) => {
+            findings.warn("spec.applicationDatabase.version", &why);
+            warnings.push(Issue::new(Reason::DoubtfulVersions, why));
+        }
         Some(Compatibility::Good) | None => {}
     }
     if let Some(backup) = &backup {

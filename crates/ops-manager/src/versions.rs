@@ -25,6 +25,17 @@ pub enum Compatibility {
 }
 
 pub fn compatibility(application: &Version, database: Series) -> Compatibility {
+    // It may be running already, and its data cannot go back to the major release.
+    if !database.is_major() {
+        return match compatibility(application, database.previous()) {
+            Compatibility::Bad(why) => Compatibility::Bad(why),
+            _ => Compatibility::Doubtful(format!(
+                "MongoDB supports Ops Manager only on a major release, and {database} is none; start a new database \
+                 on {}",
+                database.previous()
+            )),
+        };
+    }
     let major = application.major;
     let Some((_, taken)) = DATABASES.iter().find(|(known, _)| *known == major) else {
         return Compatibility::Doubtful(format!(

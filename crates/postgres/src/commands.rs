@@ -10,8 +10,8 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::api::{self, Postgres, PostgresKind};
-use crate::render;
 use crate::validate::{Database, POSTGRES_CONTAINER, Version};
+use crate::{render, unserved};
 
 impl Commands for PostgresKind {
     const PROFILE: Profile = Profile {
@@ -26,6 +26,19 @@ impl Commands for PostgresKind {
             },
         }),
         psql: Some(Psql { container: POSTGRES_CONTAINER, socket_directory: SOCKET_DIR, username: "postgres" }),
+        renamed_fields: &[
+            ("databaseSecret", "spec.authSecret, with the Secret in `name`"),
+            ("doNotPause", "spec.deletionPolicy: DoNotTerminate"),
+            ("configSource", "spec.configuration.secretName, with the settings in a Secret under user.conf"),
+            ("init.scriptSource", "spec.init.script"),
+            ("serviceTemplate", "an entry of spec.serviceTemplates with the alias primary"),
+            ("replicaServiceTemplate", "an entry of spec.serviceTemplates with the alias standby"),
+            ("backupSchedule", "a BackupPolicy, named in the annotation holdfast.dev/backup-policy"),
+            ("monitor.prometheus.labels", "spec.monitor.prometheus.serviceMonitor.labels"),
+            ("monitor.prometheus.interval", "spec.monitor.prometheus.serviceMonitor.interval"),
+            ("monitor.prometheus.port", "spec.monitor.prometheus.exporter.port"),
+        ],
+        unserved: unserved::recognize,
         ..Profile::new("pg", Replication::Streaming)
     };
 

@@ -5,8 +5,10 @@ mod changes;
 mod commands;
 mod deletion;
 mod engine;
+mod ops_request;
 mod render;
 pub mod status;
+mod unserved;
 pub mod validate;
 
 pub use render::{RESTART_SETTINGS, pod_template, selector};

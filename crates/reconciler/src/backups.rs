@@ -19,7 +19,7 @@ mod view;
 
 pub use self::annotations::{
     BackupAnnotations, LATEST, PATH_ANNOTATION, POLICY_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION,
-    default_path, restore_target, unsupported,
+    check_is_past, default_path, restore_target, unsupported,
 };
 pub(crate) use self::cache::{BackupCache, PolicyUsers};
 pub use self::config::BackupInputs;

@@ -1,5 +1,7 @@
 //! What the binary's commands ask of an engine, beyond what the reconciler does. All of it is pure.
 
+mod unserved;
+
 use std::collections::BTreeMap;
 
 use holdfast_runtime::object::Object;
@@ -7,6 +9,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, PodTemplateSpec};
 use serde_json::Value;
 
+pub use self::unserved::{Advice, Remedy, Unserved, group_and_kind};
 use crate::engine::Engine;
 use crate::issue::Issue;
 use crate::reason::Reason;
@@ -56,8 +59,6 @@ pub struct Profile {
     /// For `KIND/NAME`. It is the CRD's short name, where that has one.
     pub short_name: &'static str,
     pub replication: Replication,
-    /// Those of Holdfast's annotations that only this kind reads.
-    pub annotations: &'static [&'static str],
     /// The sections of its status that each have a phase, the database's first.
     pub status_sections: &'static [&'static str],
     /// What `status` shows as the version.
@@ -73,6 +74,10 @@ pub struct Profile {
     /// The name of the server's configuration file, if `render` can print it.
     pub config_file: Option<&'static str>,
     pub psql: Option<Psql>,
+    /// Fields that older manifests have, each with what to write in its place.
+    pub renamed_fields: &'static [(&'static str, &'static str)],
+    /// Recognizes the original operator's other kinds, and those of the tools around it.
+    pub unserved: fn(&Value) -> Option<Unserved>,
 }
 
 impl Profile {
@@ -80,7 +85,6 @@ impl Profile {
         Self {
             short_name,
             replication,
-            annotations: &[],
             status_sections: &[],
             version_field: "version",
             replicas_field: "replicas",
@@ -90,6 +94,8 @@ impl Profile {
             image_flag: None,
             config_file: None,
             psql: None,
+            renamed_fields: &[],
+            unserved: |_| None,
         }
     }
 }

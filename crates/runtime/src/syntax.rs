@@ -1,9 +1,10 @@
-//! Checks of the small languages in manifests: names, labels and durations.
+//! Checks of the small languages in manifests: names, labels, sizes and durations.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::findings::Findings;
+use crate::quantity;
 
 /// Lower-case letters, digits and inner dashes.
 pub fn is_dns_label(text: &str) -> bool {
@@ -37,6 +38,7 @@ fn is_key(text: &str) -> bool {
 pub const MAX_ANNOTATIONS_BYTES: usize = 256 << 10;
 /// A StatefulSet's name and an 11-character suffix must fit in a label's value.
 pub const MAX_STATEFUL_SET_CHARS: usize = 52;
+const MIN_VOLUME_BYTES: u64 = 1 << 20;
 const WORD_RULE: &str = "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
 
 impl Findings {
@@ -89,6 +91,19 @@ impl Findings {
         }
     }
 
+    /// Reads the size of a volume, in bytes.
+    pub fn volume_size(&mut self, field: &str, size: &str) -> Option<u64> {
+        let message = match quantity::bytes(size) {
+            None | Some(0) => format!("{size:?} is no size; write a positive quantity such as 10Gi"),
+            // Kubernetes itself writes 1.2Gi in thousandths, so only a small amount is a slip.
+            Some(bytes @ MIN_VOLUME_BYTES..) => return Some(bytes),
+            Some(_) if size.ends_with('m') => format!("{size} is thousandths of a byte; write Mi for mebibytes"),
+            Some(bytes) => format!("{size} is only {bytes} bytes; write at least 1Mi, with a unit, such as 10Gi"),
+        };
+        self.refuse(field, message);
+        None
+    }
+
     /// Reads a duration as Go writes it.
     pub fn duration(&mut self, field: &str, text: &str) -> Option<Duration> {
         let parsed = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
@@ -131,6 +146,20 @@ mod tests {
             );
             is_valid
         });
+    }
+
+    #[test]
+    fn a_size_without_its_unit_is_refused() {
+        for (size, want) in [("2", "only 2 bytes"), ("500m", "thousandths"), ("2GB", "no size"), ("0", "no size")] {
+            let mut findings = Findings::default();
+            assert!(
+                findings.volume_size("size", size).is_none() && findings.errors[0].message.contains(want),
+                "{size}"
+            );
+        }
+        for size in ["1Mi", "2147483648", "1288490188800m"] {
+            assert_eq!(Findings::default().volume_size("size", size), quantity::bytes(size));
+        }
     }
 
     #[test]

@@ -1,61 +1,146 @@
 //! `check -f PATH...`
 
-use anyhow::{Result, ensure};
-use holdfast_runtime::findings::Findings;
+mod item;
 
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use holdfast_reconciler::commands::Unserved;
+use holdfast_runtime::findings::Finding;
+use serde::Serialize;
+use serde_json::json;
+
+use self::item::{Item, Verdict};
 use crate::api_kind::ApiKind;
-use crate::manifests::{Files, Manifest};
-use crate::output::{describe, say};
-use crate::validation::validate;
+use crate::engine::ENGINES;
+use crate::manifests::{Content, Entry, Files, Manifest};
+use crate::output::{Format, Output, say};
+use crate::validation::{is_served, validate};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     files: Files,
+    /// Pass although there are databases of these kinds, which Holdfast does not run; with no list, of any kind
+    #[arg(long, value_name = "KIND", num_args = 0.., value_delimiter = ',')]
+    allow_unserved: Option<Vec<String>>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Default, Serialize)]
+struct Summary {
+    valid: usize,
+    refused: usize,
+    /// Objects of other kinds.
+    skipped: usize,
+    /// Templates, patches and other projects' broken files.
+    unchecked: usize,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut valid = 0;
-    let mut failed = 0;
-    let mut skipped = 0;
-    for manifest in args.files.read() {
-        match manifest.map(|manifest| verdict(&manifest)) {
-            Ok(Some(true)) => valid += 1,
-            Ok(Some(false)) => failed += 1,
-            Ok(None) => skipped += 1,
-            Err(error) => {
-                say(describe(&error));
-                failed += 1;
-            }
+    let mut summary = Summary::default();
+    let mut found = Vec::new();
+    // Only what will be reported is kept, which is little of a large repository.
+    args.files.visit(|entry| {
+        let is_object = matches!(entry.content, Content::Object(_));
+        match relevant(entry) {
+            Some(relevant) => found.push(relevant),
+            None => summary.skipped += usize::from(is_object),
+        }
+    });
+    let mut places = HashMap::new();
+    let mut items = Vec::new();
+    for (mut item, manifest) in found {
+        if let Some(manifest) = manifest {
+            judge(&manifest, args, &mut item);
+        }
+        warn_of_repeat(&mut item, &mut places);
+        *match item.verdict {
+            Verdict::Valid => &mut summary.valid,
+            Verdict::Refused => &mut summary.refused,
+            Verdict::NotActedOn | Verdict::Skipped => &mut summary.skipped,
+            Verdict::Unchecked => &mut summary.unchecked,
+        } += 1;
+        match args.output.format {
+            Format::Text => say(item.to_string()),
+            Format::Json => items.push(item),
         }
     }
-    let summary = format!("{valid} valid, {failed} refused, {skipped} of other kinds skipped");
-    ensure!(failed == 0, summary);
-    ensure!(valid > 0, "found no database or policy to check; {summary}");
-    say(summary);
+    let Summary { valid, refused, skipped, unchecked } = summary;
+    let unchecked = if unchecked > 0 { format!(", {unchecked} not checked") } else { String::new() };
+    let counts = format!("{valid} valid, {refused} refused, {skipped} of other kinds skipped{unchecked}");
+    if args.output.format == Format::Json {
+        say(format!("{:#}", json!({"items": items, "summary": summary})));
+    }
+    ensure!(refused == 0, counts);
+    ensure!(valid > 0, "found no database or policy to check; {counts}");
+    if args.output.format == Format::Text {
+        say(counts);
+    }
     Ok(())
 }
 
-/// Whether the manifest is valid, if it is of a kind that Holdfast serves.
-fn verdict(manifest: &Manifest) -> Option<bool> {
-    if let Some(findings) = validate(manifest, &Default::default()) {
-        return Some(report(manifest, findings));
-    }
-    // The user may expect a kind that is related to a served one to work.
-    if ApiKind::all().any(|api| manifest.kind_match(&api.resource()).is_some()) {
-        let path = manifest.path.display();
-        say(format!("{path}: skipped: Holdfast does not serve {:?} of {}", manifest.kind(), manifest.api_version()));
-    }
-    None
+/// The start of the entry's report, and the object that is still to be judged. Absent if there is nothing to say.
+fn relevant(entry: Entry) -> Option<(Item, Option<Manifest>)> {
+    let Entry { path, line, is_named, names_ours, warnings, content } = entry;
+    let item = Item { path: path.display().to_string(), line, warnings, ..Item::default() };
+    let (verdict, cause) = match content {
+        Content::Object(object) => {
+            // Directories often hold one environment each, with the same names.
+            let scope = path.parent().filter(|_| !is_named).map(PathBuf::from);
+            let manifest = Manifest { path, object };
+            let is_related = ApiKind::all().any(|api| manifest.kind_match(&api.resource()).is_some());
+            let has_warnings = names_ours && !item.warnings.is_empty();
+            let is_relevant = is_related || has_warnings || is_served(&manifest) || unserved(&manifest).is_some();
+            return is_relevant.then(|| (Item { scope, ..item }.about(&manifest), Some(manifest)));
+        }
+        Content::Unreadable(cause) if is_named || names_ours => (Verdict::Refused, cause),
+        Content::Unrendered(_) if !names_ours => return None,
+        Content::Unreadable(cause) | Content::Unrendered(cause) => (Verdict::Unchecked, cause),
+    };
+    Some((Item { verdict, message: Some(cause), ..item }, None))
 }
 
-/// Prints the verdict, and returns whether the manifest is valid.
-fn report(manifest: &Manifest, Findings { errors, ignored }: Findings) -> bool {
-    let metadata = &manifest.object["metadata"];
-    let name: Vec<&str> = ["namespace", "name"].iter().filter_map(|key| metadata[key].as_str()).collect();
-    let verdict = if errors.is_empty() { "valid" } else { "refused" };
-    say(format!("{}: {} {}: {verdict}", manifest.path.display(), manifest.kind(), name.join("/")));
-    errors.iter().for_each(|error| say(format!("  error: {error}")));
-    ignored.iter().for_each(|field| say(format!("  not acted on: {field}")));
-    errors.is_empty()
+fn unserved(manifest: &Manifest) -> Option<Unserved> {
+    ENGINES.iter().find_map(|engine| (engine.profile().unserved)(&manifest.object))
+}
+
+fn judge(manifest: &Manifest, args: &Args, item: &mut Item) {
+    if let Some(findings) = validate(manifest, &Default::default()) {
+        item.verdict = if findings.errors.is_empty() { Verdict::Valid } else { Verdict::Refused };
+        (item.errors, item.not_acted_on) = (findings.errors, findings.ignored);
+        return item.warnings.extend(findings.warnings);
+    }
+    let kind = manifest.kind();
+    let not_served = format!("Holdfast does not serve {kind:?} of {}", manifest.api_version());
+    let allows = |kinds: &Vec<String>| kinds.is_empty() || kinds.iter().any(|it| it.eq_ignore_ascii_case(kind));
+    match unserved(manifest) {
+        Some(Unserved::Database) if !args.allow_unserved.as_ref().is_some_and(allows) => {
+            let remedy = format!("keep its own operator for it, and pass --allow-unserved {kind}");
+            item.errors
+                .push(Finding::new("kind", format!("{not_served}, so it would not run this database; {remedy}")));
+            item.verdict = Verdict::Refused;
+        }
+        Some(Unserved::Companion(advice)) => {
+            (item.verdict, item.message, item.instead) = (Verdict::NotActedOn, Some(advice.effect), advice.instead);
+        }
+        _ => (item.verdict, item.message) = (Verdict::Skipped, Some(not_served)),
+    }
+}
+
+/// The scope, kind, namespace and name.
+type Identity = (Option<PathBuf>, [Option<String>; 3]);
+
+fn warn_of_repeat(item: &mut Item, places: &mut HashMap<Identity, String>) {
+    if item.name.is_none() || !matches!(item.verdict, Verdict::Valid | Verdict::Refused) {
+        return;
+    }
+    let identity = (item.scope.clone(), [&item.kind, &item.namespace, &item.name].map(Clone::clone));
+    let place = format!("{}, line {}", item.path, item.line.unwrap_or(1));
+    if let Some(earlier) = places.insert(identity, place) {
+        let message = format!("the same object is in {earlier}; applied together, this one replaces it");
+        item.warnings.push(Finding::new("metadata.name", message));
+    }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use holdfast_reconciler::Catalog;
 use holdfast_reconciler::backups::api::BackupPolicy;
-use holdfast_reconciler::backups::{LATEST, POLICY_ANNOTATION, restore_target};
+use holdfast_reconciler::backups::{LATEST, POLICY_ANNOTATION, check_is_past, restore_target};
 use holdfast_reconciler::status::condition::{READY, RECONCILING, STALLED};
 use holdfast_runtime::Deadline;
 use holdfast_runtime::findings::Invalid;
@@ -122,7 +122,7 @@ struct RecoveryTarget(Option<Timestamp>);
 
 fn parse_target(text: &str) -> Result<RecoveryTarget> {
     let Some(time) = restore_target(text).map_err(anyhow::Error::msg)? else { return Ok(RecoveryTarget(None)) };
-    ensure!(time <= Timestamp::now(), "{time} is in the future; check its zone");
+    check_is_past(time, Timestamp::now()).map_err(anyhow::Error::msg)?;
     Ok(RecoveryTarget(Some(time)))
 }
 

@@ -46,6 +46,7 @@ fn the_limits_of_postgres() {
     let limits: &[Limit] = &[
         ("metadata.name", text, 52, 53),
         ("spec.replicas", number, 9, 10),
+        ("spec.storage.resources.requests.storage", number, KIB * KIB, KIB * KIB - 1),
         ("spec.configuration.inline", |bytes| json!({"user.conf": text(bytes)}), 64 * KIB, 64 * KIB + 1),
     ];
     assert_limits("kubedb.com/v1", "Postgres", json!({"version": "17.4", "storageType": "Ephemeral"}), limits);
@@ -55,6 +56,9 @@ fn the_limits_of_postgres() {
 fn the_limits_of_a_replica_set() {
     fn user(name: String, note: usize) -> Value {
         json!({"name": name, "passwordSecretRef": {"name": "p"}, "connectionStringSecretAnnotations": {"a": text(note)}})
+    }
+    fn claim(name: String) -> Value {
+        json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}})
     }
     fn role(name: String, action: usize) -> Value {
         json!({"role": name, "db": "admin", "privileges": [{"actions": [text(action)], "resource": {"cluster": true}}]})
@@ -72,6 +76,7 @@ fn the_limits_of_a_replica_set() {
         ("spec.additionalMongodConfig", map, 32 * KIB, 32 * KIB + 1),
         ("spec.additionalConnectionStringConfig", map, 4 * KIB, 4 * KIB + 1),
         ("spec.clusterDomain", text, 128, 129),
+        ("spec.statefulSet.spec.volumeClaimTemplates", |count| list(count, claim), 256, 257),
     ];
     let spec = json!({"type": "ReplicaSet", "version": "8.0.23", "members": 9});
     assert_limits("mongodbcommunity.mongodb.com/v1", "MongoDBCommunity", spec, limits);

@@ -1,7 +1,6 @@
 //! Claim templates.
 
 use holdfast_runtime::findings::Findings;
-use holdfast_runtime::quantity;
 use holdfast_runtime::syntax::is_dns_label;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -35,7 +34,7 @@ pub fn read(
 ) -> PersistentVolumeClaim {
     let given = given.cloned().unwrap_or_default();
     let size = given.storage.as_deref().and_then(non_empty);
-    let size = size.filter(|size| is_size(&format!("{field}.storage"), size, findings));
+    let size = size.filter(|size| findings.volume_size(&format!("{field}.storage"), size).is_some());
     let mut claim = default(name, size.unwrap_or(default_size));
     let spec = claim.spec.get_or_insert_default();
     if let Some(class) = given.storage_class.as_deref().and_then(non_empty) {
@@ -44,16 +43,6 @@ pub fn read(
     spec.storage_class_name = given.storage_class;
     spec.selector = given.label_selector.and_then(|it| findings.decode(&format!("{field}.labelSelector"), it.into()));
     claim
-}
-
-fn is_size(field: &str, size: &str, findings: &mut Findings) -> bool {
-    let message = match quantity::bytes(size) {
-        None | Some(0) => format!("{size:?} is no size; write a positive quantity such as 10Gi"),
-        Some(_) if size.ends_with('m') => format!("{size} is thousandths of a byte; write Mi for mebibytes"),
-        Some(_) => return true,
-    };
-    findings.refuse(field, message);
-    false
 }
 
 /// Checks a template that has been merged over its default. Those that are not `ours` serve the user's containers.
@@ -71,7 +60,7 @@ pub(super) fn check(field: &str, claim: &mut PersistentVolumeClaim, ours: bool, 
     let spec = claim.spec.get_or_insert_default();
     let size_field = format!("{field}.spec.resources.requests.storage");
     match spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()?.get("storage")) {
-        Some(size) => _ = is_size(&size_field, &size.0, findings),
+        Some(size) => _ = findings.volume_size(&size_field, &size.0),
         None => findings.refuse(size_field, "is required; give a size such as 10Gi, or check the template's name"),
     }
     if spec.volume_name.as_deref().and_then(non_empty).is_some() {

@@ -225,7 +225,7 @@ pub fn check_edition(
     let settings = Value::Object(config.settings.clone());
     for path in ENTERPRISE {
         if settings.pointer(&format!("/{}", path.replace('.', "/"))).is_some() {
-            let remedy = "remove it, end the version in -ent, or give the container mongod an Enterprise image";
+            let remedy = "end the version in -ent, or give the container mongod an Enterprise image";
             let message = format!("needs MongoDB Enterprise, and the Community server would not start; {remedy}");
             findings.refuse(format!("{}.{path}", field(kind)), message);
         }

@@ -27,6 +27,8 @@ pub const MONGOD_HELPERS: &[&str] = &[
 ];
 /// The keys of the selector of a `MongoDBOpsManager`'s StatefulSets.
 pub const OPS_MANAGER_SELECTOR: &[&str] = &["app", "controller", "pod-anti-affinity"];
+/// Each is compared with every other, and with every mount.
+const MAX_CLAIMS: usize = 256;
 
 /// What the pods have of their own.
 pub struct Shape<'a> {
@@ -34,9 +36,9 @@ pub struct Shape<'a> {
     pub container: &'a str,
     /// The original operator's other containers. Their overrides are reported and dropped.
     pub absorbed: &'a [&'a str],
-    /// The default claim templates. A pod's volume of the same name takes one's place.
+    /// The default claim templates, the data's first. A pod's volume of the same name takes one's place.
     pub claims: Vec<PersistentVolumeClaim>,
-    /// No mount in the server's container may overlap these.
+    /// No mount in the server's container may overlap these. The data's comes first.
     pub directories: &'a [&'a str],
     /// The labels that select the pods.
     pub selector: &'a [&'a str],
@@ -89,8 +91,12 @@ fn add_claims(
     claims: &mut Vec<PersistentVolumeClaim>,
     findings: &mut Findings,
 ) {
+    let given: Vec<Value> = findings.decode(field, given).unwrap_or_default();
+    if given.len() > MAX_CLAIMS {
+        return findings.refuse(field, format!("lists {} claims, and the limit is {MAX_CLAIMS}", given.len()));
+    }
     let mut names = Vec::new();
-    for (index, given) in findings.decode::<Vec<Value>>(field, given).into_iter().flatten().enumerate() {
+    for (index, given) in given.into_iter().enumerate() {
         let (field, name) = (format!("{field}[{index}]"), given["metadata"]["name"].as_str());
         if names.contains(&given["metadata"]["name"]) {
             findings.refuse(format!("{field}.metadata.name"), "appears twice; merge the entries");

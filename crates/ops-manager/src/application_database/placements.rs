@@ -20,6 +20,7 @@ const MIN_MEMBERS: u32 = 3;
 const MIN_SPREAD_MEMBERS: u32 = 2;
 
 pub fn read(spec: &Spec, config: &Config, findings: &mut Findings) -> Option<Vec<Placement>> {
+    report_retired(FIELD, &spec.pod_spec, findings);
     let shared = Placement {
         workload: Workload { claims: read_claims(FIELD, &spec.pod_spec, findings), ..Workload::default() },
         external: external::read(FIELD, spec.external_access.as_ref(), findings),
@@ -91,6 +92,7 @@ fn cluster(
     findings: &mut Findings,
 ) -> Option<Placement> {
     findings.ignore_if_set(format!("{field}.service"), &given.service, NAMED_BY_INDEX);
+    report_retired(field, &given.pod_spec, findings);
     let claims = match given.pod_spec.persistence {
         Some(_) => read_claims(field, &given.pod_spec, findings),
         None => shared.workload.claims.clone(),
@@ -131,6 +133,18 @@ fn read_workload(
         selector: workload::OPS_MANAGER_SELECTOR,
     };
     workload::read(&layers, &shape, findings)
+}
+
+fn report_retired(field: &str, given: &PodSpec, findings: &mut Findings) {
+    for (key, value, successor) in [
+        ("cpu", &given.cpu, "limits.cpu"),
+        ("cpuRequests", &given.cpu_requests, "requests.cpu"),
+        ("memory", &given.memory, "limits.memory"),
+        ("memoryRequests", &given.memory_requests, "requests.memory"),
+    ] {
+        let why = format!("it is retired; set resources.{successor} of the container mongod in podSpec.podTemplate");
+        findings.ignore_if_set(format!("{field}.podSpec.{key}"), value, &why);
+    }
 }
 
 fn read_claims(field: &str, given: &PodSpec, findings: &mut Findings) -> Vec<PersistentVolumeClaim> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use holdfast_runtime::crd::{Embedded, sections};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +65,8 @@ sections! {
         pub cloud_manager: Option<Embedded>,
         /// Not acted on: the Application Database belongs to no project.
         pub credentials: String,
+        /// Not acted on: it is retired, and members always have volumes.
+        pub persistent: Option<bool>,
     }
 
     pub struct ClusterSpec {
@@ -110,6 +113,14 @@ sections! {
         pub pod_template: Option<Embedded>,
         /// The members' volumes. Only their sizes can change, upwards.
         pub persistence: Option<Persistence>,
+        /// Not acted on: it is retired. Set the `resources` of the container `mongod` in `podTemplate`.
+        pub cpu: Option<IntOrString>,
+        /// Not acted on, as `cpu`.
+        pub cpu_requests: Option<IntOrString>,
+        /// Not acted on, as `cpu`.
+        pub memory: Option<IntOrString>,
+        /// Not acted on, as `cpu`.
+        pub memory_requests: Option<IntOrString>,
     }
 
     pub struct Persistence {

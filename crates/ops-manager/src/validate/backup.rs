@@ -35,7 +35,7 @@ pub fn check(backup: &BackupSpec, version: Option<&Version>, has_ca: bool, findi
         match store.object_lock_enabled {
             Some(true) if collection.holds_oplog() => findings.refuse(lock, "is for snapshot stores only; remove it"),
             Some(true) if version.is_some_and(|version| *version < OBJECT_LOCK) => {
-                findings.refuse(lock, format!("needs Ops Manager {OBJECT_LOCK}; upgrade first, or remove it"));
+                findings.refuse(lock, format!("needs Ops Manager {OBJECT_LOCK}; upgrade first"));
             }
             _ => {}
         }

@@ -68,6 +68,14 @@ fn each_mistake_is_refused_under_its_field() {
 }
 
 #[test]
+fn a_minor_release_of_the_database_is_judged_by_its_major_and_gets_a_warning() {
+    let database = json!({"version": "8.2.1", "members": 3});
+    let (model, findings) = validated(json!({"applicationDatabase": database}));
+    assert!(model.unwrap().warnings.len() == 1 && findings.warnings[0].message.contains("major release"));
+    assert!(installation(json!({"version": "7.0.1", "applicationDatabase": database})).is_err());
+}
+
+#[test]
 fn what_is_not_acted_on_is_reported() {
     let (model, findings) = validated(json!({
         "clusterDomain": "a", "clusterName": "b", "configuration": {"mongo.mongoUri": "x", "a": "b\\\nc"},

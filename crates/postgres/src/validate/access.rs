@@ -63,7 +63,7 @@ pub fn tls(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Option<T
         return (spec.ssl_mode != Some(SslMode::Disable)).then_some(Tls { required: false, server, client });
     };
     if spec.ssl_mode == Some(SslMode::Disable) {
-        findings.refuse("spec.sslMode", "disable contradicts spec.tls; remove one of the two");
+        findings.refuse("spec.sslMode", "disable contradicts spec.tls; remove sslMode");
     }
     check_aliases(given, findings);
     let shared = given.issuer_ref.as_ref().map(|given| issuer("spec.tls.issuerRef", given, findings));

@@ -1,7 +1,6 @@
 //! The data volume, and the volume of init scripts.
 
 use holdfast_runtime::findings::Findings;
-use holdfast_runtime::quantity;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaimSpec, Volume};
 use serde_json::Value;
 
@@ -15,22 +14,15 @@ pub fn storage(spec: &PostgresSpec, findings: &mut Findings) -> Option<Storage> 
     let given = spec.storage.clone().unwrap_or_default();
     let mut claim: PersistentVolumeClaimSpec = findings.decode("spec.storage", given.clone().into())?;
     let size = claim.resources.as_ref().and_then(|resources| resources.requests.as_ref()?.get("storage"));
-    let bytes = size.and_then(|size| quantity::bytes(&size.0)).filter(|bytes| *bytes > 0);
-    if let (Some(size), None) = (size, bytes) {
-        findings.refuse(SIZE, format!("{:?} is no size; write a positive quantity such as 10Gi", size.0));
-        return None;
-    }
-    if let Some(size) = size.filter(|size| size.0.ends_with('m')) {
-        findings.refuse(SIZE, format!("{} is thousandths of a byte; write Mi for mebibytes", size.0));
-    }
+    let bytes = size.and_then(|size| findings.volume_size(SIZE, &size.0));
     if spec.storage_type == Some(StorageType::Ephemeral) {
         for (key, value) in given.0.iter().filter(|(key, _)| *key != "resources") {
             findings.ignore_if_set(format!("spec.storage.{key}"), value, "Ephemeral storage has no claim");
         }
         return Some(Storage::Ephemeral { bytes });
     }
-    if bytes.is_none() {
-        findings.refuse(SIZE, "is required; give a size such as 10Gi, or set spec.storageType to Ephemeral");
+    if size.is_none() {
+        findings.refuse(SIZE, "is required; give a size such as 10Gi");
     }
     if claim.volume_mode.as_deref().is_some_and(|mode| mode != "Filesystem") {
         findings.refuse("spec.storage.volumeMode", "Postgres needs a file system; use Filesystem");

@@ -15,6 +15,8 @@ pub const RESTORE_FROM_ANNOTATION: &str = "holdfast.dev/restore-from";
 pub const RESTORE_TO_ANNOTATION: &str = "holdfast.dev/restore-to";
 pub const LATEST: &str = "latest";
 const KNOWN: [&str; 4] = [POLICY_ANNOTATION, PATH_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION];
+/// The annotations that ask KubeStash and Stash for backups of a KubeDB database start with these.
+const BLUEPRINT_PREFIXES: [&str; 2] = ["blueprint.kubestash.com/", "stash.appscode.com/"];
 
 /// Its paths are under the policy's prefix.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +50,11 @@ impl BackupAnnotations {
         let is_label = |key| database.labels.as_ref().is_some_and(|labels| labels.contains_key(key));
         for key in KNOWN.into_iter().filter(|key| is_label(*key) && get(key).is_none()) {
             findings.ignore(format!("metadata.labels[{key}]"), "it is read only under annotations; move it there");
+        }
+        let keys = database.annotations.iter().flatten().map(|(key, _)| key);
+        for key in keys.filter(|key| BLUEPRINT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))) {
+            let remedy = format!("name a BackupPolicy in the annotation {POLICY_ANNOTATION}");
+            findings.ignore(field(key), format!("it takes no backups; {remedy}"));
         }
         let is_meant = given(database).any(|key| !KNOWN.contains(&key) || !has_data);
         if get(POLICY_ANNOTATION).is_none() && !is_meant {
@@ -92,6 +99,11 @@ fn read_source(text: &str, findings: &mut Findings) -> Option<String> {
 fn read_time(text: &str, findings: &mut Findings) -> Option<String> {
     let target = restore_target(text).map_err(|error| findings.refuse(field(RESTORE_TO_ANNOTATION), error));
     target.ok().flatten().map(|time| time.to_string())
+}
+
+/// For the commands. The operator does not ask, as only the agent knows where the backups end.
+pub fn check_is_past(target: Timestamp, now: Timestamp) -> Result<(), String> {
+    if target <= now { Ok(()) } else { Err(format!("{target} is in the future; check its zone")) }
 }
 
 /// Absent for the latest moment.

@@ -40,7 +40,7 @@ pub fn mechanisms(security: &Security, findings: &mut Findings) -> Vec<String> {
     findings.ignore_if_set(format!("{FIELD}.agentMode"), &given.agent_mode, KEYFILE);
     findings.ignore_if_set(format!("{FIELD}.agentCertificateSecretRef"), &given.agent_certificate_secret_ref, KEYFILE);
     if given.modes.contains(&AuthMode::X509) && !security.tls.enabled {
-        findings.refuse(format!("{FIELD}.modes"), "X509 needs TLS; set spec.security.tls, or remove the mode");
+        findings.refuse(format!("{FIELD}.modes"), "X509 needs TLS; set spec.security.tls");
     }
     let mechanism = |mode: &AuthMode| match mode {
         AuthMode::Scram | AuthMode::ScramSha256 => SHA_256.to_owned(),

@@ -1,10 +1,11 @@
 //! The pod template.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use holdfast_reconciler::pod::check::{INSTALLER_FIELDS, Rules, SERVER_FIELDS, keep_only};
 use holdfast_runtime::findings::{Finding, Findings};
-use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodSpec, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodSpec, PodTemplateSpec, VolumeMount};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
@@ -32,10 +33,12 @@ pub fn read(
         stages.push((field, found));
     }
     let Some((last, found)) = stages.last() else { return template };
+    let seen: Vec<(&str, HashSet<&Finding>)> =
+        stages.iter().map(|(field, it)| (*field, it.errors.iter().chain(&it.ignored).collect())).collect();
     let earliest = |finding: &Finding| {
-        let mut candidates = stages.iter().filter_map(|(field, earlier)| {
+        let mut candidates = seen.iter().filter_map(|(field, earlier)| {
             let moved = Finding::new(finding.field.replacen(last, field, 1), finding.message.replace(last, field));
-            (earlier.errors.contains(&moved) || earlier.ignored.contains(&moved)).then_some(moved)
+            earlier.contains(&moved).then_some(moved)
         });
         candidates.next().unwrap_or_else(|| finding.clone())
     };
@@ -110,6 +113,7 @@ fn server(field: &str, given: &Container, rules: &Rules<'_>, shape: &Shape<'_>, 
     rules.check_server(field, &container, shape.directories, &mut found);
     // Manifests often repeat the mount of a default claim.
     let mut index = 0;
+    let mut settled = HashSet::new();
     container.volume_mounts.iter_mut().for_each(|mounts| {
         mounts.retain(|mount| {
             let field = format!("{field}.volumeMounts[{index}]");
@@ -117,15 +121,30 @@ fn server(field: &str, given: &Container, rules: &Rules<'_>, shape: &Shape<'_>, 
             let is_repeated = shape.claims.iter().any(|claim| claim.metadata.name.as_ref() == Some(&mount.name))
                 && shape.directories.iter().any(|ours| Path::new(ours) == Path::new(&mount.mount_path))
                 && (&mount.sub_path, &mount.sub_path_expr) == (&None, &None);
-            if is_repeated {
-                found.errors.retain(|error| error.field != format!("{field}.mountPath"));
+            let data_claim = data_claim_hidden_by(mount, shape).filter(|_| !is_repeated);
+            if is_repeated || data_claim.is_some() {
+                settled.insert(format!("{field}.mountPath"));
+            }
+            if let Some(claim) = data_claim {
+                let cause = format!("{:?} overlaps the data, which is on the volume {claim}", mount.mount_path);
+                let remedy = format!("to keep the data on {:?}, name it {claim} and remove this mount", mount.name);
+                findings.refuse(format!("{field}.mountPath"), format!("{cause}; {remedy}"));
+            } else if is_repeated {
                 findings.ignore(field, "Holdfast mounts its own volumes");
             }
             !is_repeated
         });
     });
-    findings.errors.extend(found.errors);
+    found.errors.retain(|error| !settled.contains(&error.field));
+    findings.append(found);
     container
+}
+
+/// Whoever mounts a volume of their own there means it to hold the data, so moving the mount is no remedy.
+fn data_claim_hidden_by<'a>(mount: &VolumeMount, shape: &'a Shape<'_>) -> Option<&'a str> {
+    let (claim, directory) = (shape.claims.first()?.metadata.name.as_deref()?, shape.directories.first()?);
+    let is_data = shape.container == MONGOD && Path::new(&mount.mount_path).starts_with(directory);
+    (is_data && mount.name != claim).then_some(claim)
 }
 
 /// Leaves only the name, so that the containers after it keep their places in messages.

@@ -1,0 +1,14 @@
+apiVersion: mongodbcommunity.mongodb.com/v1
+kind: MongoDBCommunity
+metadata: {name: parcels}
+spec:
+  version: 4.2.24
+  type: ReplicaSet
+  members: 3
+  security: {authentication: {modes: [SCRAM]}}
+  users:
+    - name: clerk
+      db: admin
+      passwordSecretRef: {name: clerk-password}
+      scramCredentialsSecretName: clerk
+      roles: [{name: readWrite, db: parcels}]

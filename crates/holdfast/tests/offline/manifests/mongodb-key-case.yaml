@@ -1,0 +1,21 @@
+apiVersion: mongodbcommunity.mongodb.com/v1
+kind: MongoDBCommunity
+metadata: {name: parcels}
+spec:
+  version: 7.0.14
+  type: ReplicaSet
+  members: 3
+  security: {authentication: {modes: [SCRAM]}}
+  users:
+    - name: clerk
+      db: admin
+      passwordSecretRef: {name: clerk-password}
+      scramCredentialsSecretName: clerk
+      roles: [{name: readWrite, db: parcels}]
+  statefulSet:
+    spec:
+      volumeclaimTemplates:
+        - metadata: {name: data-volume}
+          spec:
+            accessModes: [ReadWriteOnce]
+            resources: {requests: {storage: 200Gi}}
