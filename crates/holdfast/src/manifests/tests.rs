@@ -104,6 +104,34 @@ fn a_fuzzed_file_is_refused_or_reads_the_same_as_json() {
     });
 }
 
+/// The bytes that are allocated stand in for time, which a test cannot measure reliably.
+#[test]
+fn reading_and_validating_cost_no_more_than_the_input_grows() {
+    const POSTGRES: &str = "apiVersion: kubedb.com/v1\nkind: Postgres\nmetadata: {name: a}\nspec:\n  version: '17.4'\n";
+    let variables = format!("{POSTGRES}  podTemplate:\n   spec:\n    containers:\n    - name: postgres\n      env:\n");
+    for (head, repeated) in [
+        ("", format!("{POSTGRES}---\n").as_str()),
+        ("", "kind: Postgres\nspec: [\n---\n"),
+        ("", "{\"apiVersion\": \"v1\", \"kind\": \"Secret\"}\n"),
+        (POSTGRES, "  replicas: 1\n"),
+        (POSTGRES, "  unknown@: 1\n"),
+        (&variables, "      - {name: A@, value: 1}\n"),
+        (&variables, "      - {name: A@, value: []}\n"),
+    ] {
+        let [small, large] = [100, 400].map(|count| {
+            let body: String = (0..count).map(|index| repeated.replace('@', &index.to_string())).collect();
+            allocation_counter::measure(|| {
+                for Entry { path, content, .. } in entries(format!("{head}{body}").as_bytes()) {
+                    if let Content::Object(object) = content {
+                        crate::validation::validate(&Manifest { path, object });
+                    }
+                }
+            })
+        });
+        assert!(large.bytes_total < 5 * small.bytes_total && large.bytes_max < 5 * small.bytes_max, "{repeated}");
+    }
+}
+
 #[test]
 fn a_file_past_the_limit_is_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
