@@ -28,6 +28,12 @@ images:
   # Names of Secrets in each database's namespace.
   pullSecrets: []
 
+platform:
+  # The cluster's DNS domain. Default: the one that the kubelet gives the operator's pod.
+  clusterDomain: ""
+  # The platform assigns users and groups, as OpenShift does, so no pod gets a default one.
+  assignedUserIds: false
+
 # The namespaces to serve, which must exist. Empty means all.
 namespaces: []
 
@@ -117,7 +123,7 @@ resources:
   limits:
     memory: 512Mi
 
-# Set runAsUser and runAsGroup to null where the platform assigns them.
+# runAsUser and runAsGroup are left out under platform.assignedUserIds.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -125,6 +131,8 @@ podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
 
+# More variables for the operator, such as HTTPS_PROXY and NO_PROXY for member clusters.
+env: []
 podLabels: {}
 podAnnotations: {}
 priorityClassName: ""

@@ -46,6 +46,14 @@ class Template(unittest.TestCase):
             with self.assertRaisesRegex(AssertionError, "move that to image.tag"):
                 render(image={"repository": repository})
 
+    def test_no_user_is_chosen_where_the_platform_assigns_them(self) -> None:
+        proxy = {"name": "HTTPS_PROXY", "value": "http://proxy.example"}
+        made = render(platform={"assignedUserIds": True, "clusterDomain": "corp.example"}, env=[proxy])
+        pod = made["Deployment"]["spec"]["template"]["spec"]
+        self.assertEqual(pod["securityContext"].keys(), {"runAsNonRoot", "seccompProfile"})
+        self.assertLess({"--assigned-user-ids", "--cluster-domain=corp.example"}, set(pod["containers"][0]["args"]))
+        self.assertIn(proxy, pod["containers"][0]["env"])
+
 
 class Chart(unittest.TestCase):
     def test_nothing_is_made_unless_asked_for(self) -> None:

@@ -1,7 +1,9 @@
 # shellcheck shell=bash disable=SC2034 # the other files use these variables
 # Addresses and small helpers.
 
-export PATH=$LAB_DIR/bin:$LAB_TOOLS/cluster/bin:$PATH:/usr/sbin:/sbin KUBECONFIG=$LAB_DIR/kubeconfig
+cluster_tools=cluster${LAB_KUBERNETES:+-$LAB_KUBERNETES}
+domain=${LAB_DOMAIN:-cluster.local}
+export PATH=$LAB_DIR/bin:$LAB_TOOLS/$cluster_tools/bin:$PATH:/usr/sbin:/sbin KUBECONFIG=$LAB_DIR/kubeconfig
 # Every lab's API server has the same address, which is all that kubectl's cache tells them apart by.
 export KUBECACHEDIR=$LAB_DIR/kubectl-cache
 dir=$LAB_DIR
@@ -13,7 +15,7 @@ fail() {
 }
 
 wait_for() {
-  local what=$1 deadline=$((SECONDS + 180))
+  local what=$1 deadline=$((SECONDS + ${LAB_PATIENCE:-180}))
   shift
   until "$@" >/dev/null 2>&1; do
     ((SECONDS < deadline)) || fail "timed out waiting for $what; see $dir/log"

@@ -35,13 +35,14 @@ YAML
 }
 
 start_api_server() {
-  local c=$1
+  local c=$1 gates=()
+  [[ -z ${LAB_FEATURE_GATES:-} ]] || gates=(--feature-gates="$LAB_FEATURE_GATES" --runtime-config=api/beta=true)
   # Cores are scarcer than memory, so it collects garbage less often.
   GOGC=400 GOMEMLIMIT=14GiB daemon "$(named apiserver "$c")" kube-apiserver --etcd-servers=http://127.0.0.1:2379 --etcd-prefix="/cluster$c" \
     --advertise-address="$net.1" --secure-port="$(api_port "$c")" \
     --tls-cert-file="$dir/tls.crt" --tls-private-key-file="$dir/tls.key" --token-auth-file="$dir/tokens.csv" \
     --authorization-mode=RBAC --service-cluster-ip-range="$(service_net "$c").0/16" --allow-privileged \
-    --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
+    --enable-admission-plugins=OwnerReferencesPermissionEnforcement "${gates[@]}" \
     --service-account-issuer=https://kubernetes.default.svc --service-account-key-file="$dir/tls.key" \
     --service-account-signing-key-file="$dir/tls.key" --kubelet-preferred-address-types=InternalIP \
     --audit-policy-file="$dir/audit.yaml" --audit-log-path="$dir/log/$(named audit "$c").log" --audit-log-maxsize=2000 \
@@ -53,6 +54,7 @@ api_runs() { [[ -e $dir/$(named apiserver "$1").pid ]]; }
 
 start_controllers() {
   local c=$1 options=(--kubeconfig="$dir/cluster$1.kubeconfig" --leader-elect=false --secure-port=0)
+  [[ -z ${LAB_FEATURE_GATES:-} ]] || options+=(--feature-gates="$LAB_FEATURE_GATES")
   wait_for "the API server of cluster $c" in_cluster "$c" kubectl get --raw /readyz
   daemon "$(named controller-manager "$c")" kube-controller-manager "${options[@]}" \
     --service-account-private-key-file="$dir/tls.key" --root-ca-file="$dir/ca.crt" --kube-api-qps=200 --kube-api-burst=400
@@ -74,7 +76,7 @@ control_plane() {
   ip link add lan address 02:00:00:00:01:00 type bridge
   ip addr add "$net.1/24" dev lan
   ip link set lan up
-  printf 'nameserver %s\nsearch svc.cluster.local cluster.local\n' "$net.1" >"$dir/resolv.conf"
+  printf 'nameserver %s\nsearch svc.%s %s\n' "$net.1" "$domain" "$domain" >"$dir/resolv.conf"
   mount --bind "$dir/resolv.conf" /etc/resolv.conf
   share_volumes
 

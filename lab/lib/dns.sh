@@ -6,11 +6,11 @@
 dns_block() {
   local c=$1 port=$((5300 + $1)) address=127.0.0.1 onward='' fall=''
   ((c > 1)) || port=53 address=$net.1
-  ((c == $(<"$dir/clusters"))) || fall='fallthrough cluster.local' onward="forward cluster.local 127.0.0.1:$((5301 + c))"
+  ((c == $(<"$dir/clusters"))) || fall="fallthrough $domain" onward="forward $domain 127.0.0.1:$((5301 + c))"
   cat <<COREFILE
 .:$port {
   bind $address
-  kubernetes cluster.local in-addr.arpa {
+  kubernetes $domain in-addr.arpa {
     kubeconfig $KUBECONFIG cluster$c
     ttl 1
     $fall

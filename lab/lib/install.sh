@@ -57,8 +57,9 @@ install_cluster() {
   system_packages containerd=containerd crun=crun /usr/lib/cni/bridge=containernetworking-plugins \
     /usr/share/doc/busybox-static=busybox-static ip=iproute2 nft=nftables iptables=iptables conntrack=conntrack \
     jq=jq openssl=openssl pgrep=procps
-  once cluster conda_forge "$LAB_TOOLS/cluster" \
-    kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
+  local version=${LAB_KUBERNETES:-1.34}
+  once "$cluster_tools" conda_forge "$LAB_TOOLS/$cluster_tools" \
+    "kubernetes-server=$version" "kubernetes-client=$version" kubernetes-helm etcd coredns
 }
 
 # A store is packed again when its recipes change, or those of the base under it.
@@ -168,6 +169,23 @@ install_s3() {
 
 install_pgbackrest() {
   system_packages pgbackrest=pgbackrest
+}
+
+install_buildah() {
+  system_packages buildah=buildah jq=jq
+}
+
+install_qemu() {
+  system_packages qemu-system-x86_64=qemu-system-x86 mke2fs=e2fsprogs
+}
+
+# debian FOLDER PACKAGE... makes a root file system of Debian 12.
+debian() {
+  local folder=${1:?name a folder} mirror IFS=,
+  system_packages mmdebstrap=mmdebstrap "$debian_keyring=debian-archive-keyring"
+  mirror=$(debian_mirror)
+  unshare --mount mmdebstrap --quiet --mode=root --variant=apt --include="${*:2}" bookworm "$folder" \
+    "deb [signed-by=$debian_keyring] $mirror bookworm main"
 }
 
 install_parts() {

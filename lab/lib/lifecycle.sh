@@ -31,7 +31,7 @@ lab_deploy() {
 YAML
   helm upgrade --install holdfast "$here/../charts/holdfast" --namespace holdfast-system \
     --set image.repository=lab.local/holdfast,image.tag=dev "${@:2}" >/dev/null
-  kubectl -n holdfast-system rollout status deployment/holdfast --timeout=180s >/dev/null
+  kubectl -n holdfast-system rollout status deployment/holdfast --timeout="${LAB_PATIENCE:-180}s" >/dev/null
 }
 
 down() {

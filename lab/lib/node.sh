@@ -53,7 +53,7 @@ containerRuntimeEndpoint: unix://$home/containerd.sock
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 clusterDNS: [$net.1]
-clusterDomain: cluster.local
+clusterDomain: $domain
 resolvConf: ""
 failSwapOn: false
 cgroupsPerQOS: false

@@ -19,7 +19,11 @@ spec:
       serviceAccountName: {{ .Release.Name | quote }}
       enableServiceLinks: false
       securityContext:
+        {{- if (.Values.platform).assignedUserIds }}
+        {{- omit .Values.podSecurityContext "runAsUser" "runAsGroup" | toYaml | nindent 8 }}
+        {{- else }}
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- end }}
       containers:
         - name: holdfast
           image: {{ include "holdfast.image" . | quote }}
@@ -40,6 +44,12 @@ spec:
             {{- end }}
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}
+            {{- end }}
+            {{- with (.Values.platform).clusterDomain }}
+            - --cluster-domain={{ . }}
+            {{- end }}
+            {{- if (.Values.platform).assignedUserIds }}
+            - --assigned-user-ids
             {{- end }}
             {{- with .Values.images.registry }}
             - {{ printf "--image-registry=%s" . | quote }}
@@ -78,6 +88,9 @@ spec:
               value: {{ include "holdfast.agentImage" . | quote }}
             - name: RUST_LOG
               value: {{ .Values.log.level | quote }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: metrics
               containerPort: {{ .Values.metrics.port }}

@@ -108,6 +108,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # For a pod that is missing: whether a quota demands a CPU limit or request of it.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [list]
   - apiGroups: [monitoring.coreos.com]
     resources: [servicemonitors]
     verbs: [get, list, watch, create, patch, delete]

@@ -12,6 +12,7 @@ mod find;
 mod flags;
 mod fleet;
 mod image_flags;
+mod live_status;
 mod manifests;
 mod member;
 mod membership;

@@ -1,15 +1,17 @@
 //! One member of a database, as the plugin sees it.
 
 use anyhow::{Context, Result};
-use holdfast_protocol::layout::{REPORT_ANNOTATION, STATUS_PATH, STATUS_PORT};
+use holdfast_protocol::layout::REPORT_ANNOTATION;
 use holdfast_protocol::{LiveStatus, Report, Role};
 use holdfast_reconciler::commands::SetInfo;
-use holdfast_runtime::Deadline;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt};
 
-use crate::cluster::with_timeout;
+use crate::live_status;
 use crate::output::describe;
+
+const HOW_TO_REACH: &str = "If their nodes are up, get the right to port-forward to pods, or let the API server \
+                                reach the pods' port 56790; see docs/reference/network-flows.md";
 
 #[derive(Clone, Debug, Default)]
 pub struct Member {
@@ -54,14 +56,8 @@ impl Member {
         })
     }
 
-    /// Reads the agent's status through the API server's pod proxy.
     pub async fn ask(&mut self, client: &Client, namespace: &str) {
-        let path = format!("/api/v1/namespaces/{namespace}/pods/{}:{STATUS_PORT}/proxy{STATUS_PATH}", self.name);
-        let answer = async {
-            let text = client.request_text(http::Request::get(path).body(Vec::new())?).deadline().await?;
-            anyhow::Ok(serde_json::from_str::<LiveStatus>(&text)?)
-        };
-        match with_timeout(answer).await {
+        match live_status::read(client, namespace, &self.name).await {
             Ok(live) => {
                 self.report = live.report.clone();
                 self.live = Some(live);
@@ -99,6 +95,14 @@ fn waiting(pod: &Pod) -> Option<String> {
 /// The member that claims to be the primary in the newest epoch. Only its `live` status proves that it still is.
 pub fn primary(members: &[Member]) -> Option<&Member> {
     members.iter().filter(|member| member.report.role == Role::Primary).max_by_key(|member| member.report.epoch)
+}
+
+/// Why no member is known to hold data, if silence may be the only reason. Nobody should then be told to start afresh.
+pub fn unasked(members: &[Member]) -> Option<String> {
+    let silent = members.iter().filter(|member| member.live.is_none() && member.waiting.is_none());
+    let causes = silent.map(|member| format!("{} ({})", member.name, member.error.as_deref().unwrap_or("not asked")));
+    let causes = causes.collect::<Vec<_>>().join(", ");
+    (!causes.is_empty()).then(|| format!("these may hold data, and do not answer: {causes}. {HOW_TO_REACH}"))
 }
 
 /// The member with this pod name or number.

@@ -5,6 +5,7 @@ mod changes;
 mod checks;
 mod connection;
 mod dependents;
+mod domain;
 mod drains;
 mod feature_version;
 mod keyfile;
@@ -29,6 +30,7 @@ mod users;
 
 pub use self::changes::describe_changes;
 pub use self::connection::escape;
+pub use self::domain::{default_domain, is_given};
 pub use self::pod::{CONTAINER, pod_templates};
 pub use self::render::{render, secrets};
 pub use self::state::{Request, claimed_names, cluster_indexes, is_foreign_child, member_sets};

@@ -126,3 +126,25 @@ async fn a_connection_secret_that_cannot_be_written_holds_up_no_step() {
     assert_eq!(operator.holds(STALLED).as_deref(), Some("RequestRefused"));
     assert_eq!(operator.names("statefulsets"), ["db"]);
 }
+
+#[tokio::test]
+async fn hosts_are_in_the_manifests_domain_or_else_the_clusters() {
+    for (given, want) in [(None, "corp.example"), (Some("cluster.local"), "cluster.local")] {
+        let operator = new_database().await.restart_on(operator::unusual_platform()).await;
+        operator.edit(json!({"clusterDomain": given}));
+        operator.roll_out().await;
+        assert_eq!(operator.bundle("db-bundle")["members"][0]["host"], format!("db-0.db-svc.demo.svc.{want}:27017"));
+    }
+}
+
+#[tokio::test]
+async fn a_running_set_keeps_its_hosts_and_pods_when_the_operator_learns_of_its_platform() {
+    let operator = running_database().await;
+    let (members, pods) = (operator.bundle("db-bundle")["members"].take(), operator.pod_uids());
+    let operator = operator.restart_on(operator::unusual_platform()).await;
+    operator.roll_out().await;
+    assert_eq!((operator.bundle("db-bundle")["members"].take(), operator.pod_uids()), (members, pods));
+    assert_eq!(operator.holds(STALLED), None);
+    let context = &operator.get("statefulsets", "db")["spec"]["template"]["spec"]["securityContext"];
+    assert_eq!([&context["runAsUser"], &context["runAsGroup"], &context["fsGroup"]], [&Value::Null; 3]);
+}

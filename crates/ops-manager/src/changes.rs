@@ -48,6 +48,7 @@ fn causes_of_restarts(role: Role, before: &Installation, after: &Installation) -
             ("logging", was.logging != is.logging),
             ("statefulSet", was.workload.template != is.workload.template),
             ("configuration", old.configuration != new.configuration),
+            ("opsManagerURL", before.url != after.url && !new.configuration.contains_key("mms.centralUrl")),
             ("clusterDomain", old.domain != new.domain),
             ("security", certificate(before) != certificate(after)),
             ("applicationDatabase.security", before.database.tls.is_some() != after.database.tls.is_some()),

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use holdfast_mongodb::footprint::Footprint;
 use holdfast_mongodb::model::ResourceKind;
-use holdfast_mongodb::replica_set::{self, Phase};
+use holdfast_mongodb::replica_set::{self, Phase, is_given};
 use holdfast_reconciler::status::{Outcome, Summary};
 use holdfast_reconciler::{
-    Attempt, BackupSupport, Deletion, Desired, Engine, Identity, MemberSet, ObjectRef, Record, Request, SecretRef,
-    Traits, catch,
+    Attempt, BackupSupport, Deletion, Desired, Engine, Identity, Inputs, MemberSet, ObjectRef, Record, Request,
+    SecretRef, Traits, catch,
 };
 use holdfast_runtime::findings::Findings;
 use kube::core::ObjectMeta;
@@ -40,6 +40,24 @@ impl Engine for OpsManager {
 
     fn validate(object: &MongoDbOpsManager, findings: &mut Findings) -> Option<Installation> {
         validate::validate(&object.metadata, object.spec.to_value(), findings)
+    }
+
+    fn complete(object: &MongoDbOpsManager, model: &mut Installation, inputs: &Inputs) -> Attempt<()> {
+        let spec = object.spec.to_value();
+        if is_given(&spec["clusterDomain"]) || is_given(&spec["clusterName"]) {
+            return Ok(());
+        }
+        let domain = replica_set::default_domain(inputs)?;
+        let listed = || spec["clusterSpecList"].as_array().into_iter().flatten();
+        for placement in &mut model.placements {
+            let entry = listed().find(|entry| entry["clusterName"].as_str() == placement.cluster.as_deref());
+            if !entry.is_some_and(|entry| is_given(&entry["clusterDomain"])) {
+                placement.domain.clone_from(&domain);
+            }
+        }
+        model.database.cluster_domain.clone_from(&domain);
+        model.cluster_domain = domain;
+        Ok(())
     }
 
     fn identity(object: &MongoDbOpsManager) -> Identity {
@@ -142,7 +160,10 @@ impl Engine for OpsManager {
         let mut notes = replica_set::describe_changes(database_request(request))?;
         let Some(model) = request.model else { return Ok(notes) };
         let live = request.inputs.get::<MongoDbOpsManager>(None, request.inputs.identity.key.clone())?;
-        if let Some(before) = live.and_then(|live| holdfast_reconciler::validate(&live).0.ok()) {
+        if let Some(live) = live
+            && let Ok(mut before) = holdfast_reconciler::validate(&live).0
+        {
+            Self::complete(&live, &mut before, request.inputs)?;
             notes.extend(changes::describe(&before, model));
         }
         notes.extend(model.warnings.iter().map(ToString::to_string));

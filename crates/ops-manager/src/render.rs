@@ -9,7 +9,8 @@ mod tests;
 use std::collections::BTreeMap;
 
 use holdfast_mongodb::layout::OWNER_LABEL;
-use holdfast_reconciler::{Identity, Images, Revision, Target};
+use holdfast_reconciler::annotations::SHAPE;
+use holdfast_reconciler::{Identity, Images, Platform, Revision, SetView, Target};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key, digest};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
@@ -68,12 +69,17 @@ pub struct Rendered {
 }
 
 /// What a set is rendered from.
+#[derive(Clone, Copy)]
 pub struct SetInputs<'a> {
     pub installation: &'a Installation,
     pub placement: &'a Placement,
     pub version: &'a Version,
     pub files: &'a Files,
     pub images: &'a Images,
+    /// Where Ops Manager says that it is, if not at its Service.
+    pub central_url: Option<&'a str>,
+    /// The StatefulSet as it is.
+    pub live: Option<&'a SetView>,
 }
 
 impl SetLayout {
@@ -124,14 +130,18 @@ impl SetLayout {
         let Pods { replicas, workload, .. } = inputs.placement.pods(self.role);
         let files = inputs.files.of(self.role);
         let template = pod::template(self, inputs, &files);
-        let pod = digest(&(&template, files.iter().map(files::File::restart_trigger).collect::<Vec<_>>()));
+        let pod = self.revision(inputs, &files);
         let mut claims = workload.claims.clone();
         for claim in &mut claims {
             let retained = self.identity.kept("");
             claim.labels_mut().extend(retained.labels.unwrap_or_default());
             claim.annotations_mut().extend(retained.annotations.unwrap_or_default());
         }
-        let metadata = self.metadata(self.name(), &workload.labels, &workload.annotations);
+        let mut metadata = self.metadata(self.name(), &workload.labels, &workload.annotations);
+        metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(SHAPE.into(), inputs.central_url.unwrap_or_default().into());
         let target = Target {
             replicas: *replicas,
             revision: Revision { pod, config: String::new() },
@@ -145,6 +155,20 @@ impl SetLayout {
         let data: BTreeMap<_, _> = files.iter().map(|file| (file.key(), &file.content)).collect();
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": self.identity.owned(&self.secret()), "data": data});
         Rendered { target, secret }
+    }
+
+    /// The first release left `opsManagerURL` out of the pods. A set that it made keeps its revision until the URL or
+    /// anything else is edited, so that an upgrade restarts nothing. The set's shape records the URL for that.
+    fn revision(&self, inputs: &SetInputs<'_>, files: &[files::File]) -> String {
+        let images = &Images { platform: Platform::default(), ..inputs.images.clone() };
+        let with_url = |central_url| {
+            let template = pod::template(self, &SetInputs { images, central_url, ..*inputs }, files);
+            digest(&(&template, files.iter().map(files::File::restart_trigger).collect::<Vec<_>>()))
+        };
+        let has_same_url = |set: &&SetView| set.shape.is_none() || set.shape.as_deref() == inputs.central_url;
+        let unedited = inputs.live.filter(|_| inputs.central_url.is_some()).filter(has_same_url);
+        let kept = unedited.map(|set| &set.template.pod).filter(|revision| **revision == with_url(None));
+        kept.cloned().unwrap_or_else(|| with_url(inputs.central_url))
     }
 
     /// A lone pod has none. Pods that are not ready never hold up a drain, as they keep no data that others lack.

@@ -15,6 +15,7 @@ use super::api::backup::S3StoreSpec;
 
 /// Ops Manager may leave these out of its answers, mask them or encrypt them, so they cannot be compared.
 const OPAQUE: [&str; 4] = ["uri", "awsAccessKey", "awsSecretKey", "customCertificates"];
+const PATH_STYLE: &str = "pathStyleAccessEnabled";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -103,10 +104,21 @@ impl Store {
         Self(json!({
             "id": spec.name, "labels": spec.assignment_labels, "uri": metadata.uri, "ssl": metadata.tls,
             "s3BucketName": spec.s3_bucket_name, "s3BucketEndpoint": spec.s3_bucket_endpoint,
-            "pathStyleAccessEnabled": spec.path_style_access_enabled, "s3RegionOverride": spec.s3_region_override,
+            PATH_STYLE: spec.path_style_access_enabled, "s3RegionOverride": spec.s3_region_override,
             "s3AuthMethod": method, "awsAccessKey": access, "awsSecretKey": secret,
             "customCertificates": certificates, "objectLockEnabled": spec.object_lock_enabled,
         }))
+    }
+
+    /// The store as it is to be, given how Ops Manager has it. MongoDB's operator turned path-style access on whatever
+    /// the manifest said, and a bucket that has worked that way may not work the other.
+    pub fn inheriting(&self, found: Option<&Value>, record: Option<&StoreRecord>) -> Self {
+        let mut store = self.clone();
+        let is_adopted = record.is_none_or(|record| !record.made);
+        if is_adopted && found.is_some_and(|found| found[PATH_STYLE] == true) {
+            store.0[PATH_STYLE] = true.into();
+        }
+        store
     }
 
     pub fn step(&self, found: Option<&Value>, record: Option<&StoreRecord>, salt: &str) -> Step {

@@ -61,6 +61,7 @@ impl<'a> Deployment<'a> {
                 Ok(cluster) if replicas > 0 || role == Role::Application => {
                     let layout = SetLayout::new(context.identity, role, index, cluster.is_own);
                     let images = &context.inputs.images;
+                    let children = cluster.children(&layout.identity, layout.name());
                     sets.push(WorkloadSet {
                         rendered: layout.render(&SetInputs {
                             installation: context.model,
@@ -68,8 +69,10 @@ impl<'a> Deployment<'a> {
                             version,
                             files,
                             images,
+                            central_url: context.model.url.as_deref(),
+                            live: children.set.as_deref(),
                         }),
-                        children: cluster.children(&layout.identity, layout.name()),
+                        children,
                         layout,
                         placement,
                         replicas,

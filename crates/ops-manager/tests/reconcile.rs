@@ -198,3 +198,46 @@ async fn a_set_that_kubernetes_rolled_is_taken_over_with_no_restart() {
     assert_eq!(operator.get("statefulsets", "db")["spec"]["updateStrategy"], json!({"type": "OnDelete"}));
     assert_eq!(pod_uids(&operator), pods);
 }
+
+fn central_url(object: Value, pod: &str) -> Value {
+    let variables = object.pointer(&format!("{pod}/containers/0/env")).unwrap().as_array().unwrap();
+    variables.iter().find(|variable| variable["name"] == "OM_PROP_mms_centralUrl").unwrap()["value"].clone()
+}
+
+#[tokio::test]
+async fn every_part_is_in_the_clusters_domain() {
+    let operator = new_installation().await.restart_on(operator::unusual_platform()).await;
+    operator.roll_out().await;
+    assert_eq!(central_url(operator.get("pods", "db-0"), "/spec"), "http://db-svc.demo.svc.corp.example:8080");
+    assert_eq!(operator.bundle("db-db-bundle")["members"][0]["host"], "db-db-0.db-db-svc.demo.svc.corp.example:27017");
+}
+
+#[tokio::test]
+async fn learning_of_the_platform_restarts_no_pod() {
+    let operator = running_installation().await;
+    let pods = operator.pod_uids();
+    let operator = operator.restart_on(operator::unusual_platform()).await;
+    operator.roll_out().await;
+    let context = &operator.get("statefulsets", "db")["spec"]["template"]["spec"]["securityContext"];
+    assert_eq!((operator.pod_uids(), &context["runAsUser"]), (pods, &Value::Null));
+}
+
+#[tokio::test]
+async fn the_url_reaches_the_pods_by_an_edit_and_never_by_an_upgrade() {
+    let operator = running_installation().await;
+    operator.edit(json!({"opsManagerURL": "https://first.example"}));
+    operator.roll_out().await;
+    assert_eq!(central_url(operator.get("pods", "db-0"), "/spec"), "https://first.example");
+
+    // As the first release leaves it: a URL in the manifest, none in the pods, and no shape.
+    let operator = running_installation().await;
+    let pods = operator.pod_uids();
+    operator.patch("statefulsets", "db", json!({"metadata": {"annotations": {"holdfast.dev/shape": null}}}));
+    operator.edit(json!({"opsManagerURL": "https://first.example"}));
+    operator.roll_out().await;
+    assert_eq!(operator.pod_uids(), pods);
+    assert_eq!(central_url(operator.get("statefulsets", "db"), "/spec/template/spec"), "https://first.example");
+    operator.edit(json!({"opsManagerURL": "https://second.example"}));
+    operator.roll_out().await;
+    assert_eq!(APPLICATION.map(|pod| central_url(operator.get("pods", pod), "/spec")), ["https://second.example"; 2]);
+}

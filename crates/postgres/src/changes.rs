@@ -21,6 +21,10 @@ pub fn describe(Request { model, inputs, .. }: Request<'_, PostgresKind>, facts:
             "commits stop waiting for a standby, so a failover can lose some",
         ),
         (!before.adaptive_sync && after.adaptive_sync, "commits begin to wait for a standby"),
+        (
+            before.tuning != after.tuning,
+            "the tuned settings change at once; members then restart, standbys first, if one of those takes a restart",
+        ),
         (before.tls.is_some() && database.tls.is_none(), "TLS goes off, between members too"),
         (before.tls.is_none() && database.tls.is_some(), "TLS goes on, with no restart"),
         (

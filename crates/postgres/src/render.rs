@@ -138,6 +138,7 @@ pub(crate) fn features(database: &Database) -> Vec<(Capability, &'static str)> {
         (has_standbys && is_adaptive, Capability::AdaptiveSync, "commits that a failover cannot lose"),
         (has_standbys, Capability::SlotFailover, "logical slots that follow the primary"),
         (database.tls.is_some() && !database.requires_tls(), Capability::OptionalTls, "TLS"),
+        (database.configuration.tuning.is_some(), Capability::Tuning, "spec.configuration.tuning"),
     ];
     features.into_iter().filter_map(|(is_wanted, capability, words)| is_wanted.then_some((capability, words))).collect()
 }

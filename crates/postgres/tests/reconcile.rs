@@ -215,3 +215,58 @@ async fn a_bundle_that_does_not_parse_stops_everything_and_says_so() {
     operator.roll_out().await;
     assert_eq!((operator.holds(STALLED), operator.names("pods").len()), (None, 4));
 }
+
+#[tokio::test]
+async fn another_domain_joins_the_certificate_and_restarts_nothing() {
+    // DER holds each name as it is.
+    let has_name = |operator: &Operator, name: &str| {
+        let pem = operator.bundle("db-bundle")["tls"]["certificate"].as_str().unwrap().to_owned();
+        let (_, block) = x509_parser::pem::parse_x509_pem(pem.as_bytes()).unwrap();
+        String::from_utf8_lossy(&block.contents).contains(name)
+    };
+    let names = ["db.demo.svc.cluster.local", "db.demo.svc.corp.example", "*.db-pods.demo.svc.corp.example"];
+    let operator = running_database(json!({})).await;
+    let pods = operator.pod_uids();
+    assert_eq!(names.map(|name| has_name(&operator, name)), [true, false, false]);
+    let operator = operator.restart_on(operator::unusual_platform()).await;
+    operator.roll_out().await;
+    assert_eq!((names.map(|name| has_name(&operator, name)), operator.pod_uids()), ([true; 3], pods));
+    assert_at_most(&operator.converge().await, 0);
+}
+
+#[tokio::test]
+async fn a_quota_that_came_later_gets_a_cpu_limit_for_the_missing_pod_and_for_as_long_as_it_lasts() {
+    let operator = running_database(json!({})).await;
+    let limit = |object: Value, pod: &str| object.pointer(&format!("{pod}/containers/0/resources/limits/cpu")).cloned();
+    let in_template = || limit(operator.get("statefulsets", "db"), "/spec/template/spec");
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": {"limits.cpu": "8"}}});
+    operator.create("resourcequotas", "cpu", quota);
+    operator.delete("pods", "db-2");
+    let others = operator.pod_uids();
+    operator.roll_out().await;
+    assert_eq!(
+        [limit(operator.get("pods", "db-2"), "/spec"), in_template()],
+        [Some(json!("500m")), Some(json!("500m"))]
+    );
+    assert_eq!(writes(&operator.converge().await), NONE);
+
+    operator.delete("resourcequotas", "cpu");
+    operator.roll_out().await;
+    assert_eq!((in_template(), &operator.pod_uids()[..2]), (None, &others[..]));
+}
+
+#[tokio::test]
+async fn tuning_reaches_the_agents_and_is_in_no_revision() {
+    let operator = running_database(json!({})).await;
+    let before = operator.get("statefulsets", "db")["spec"].take();
+    operator.edit(json!({"configuration": {"tuning": {"profile": "dw", "storageType": "ssd"}}}));
+    operator.roll_out().await;
+    let want = json!({"profile": "warehouse", "storage": "ssd", "maxConnections": null});
+    assert_eq!(
+        (operator.bundle("db-bundle")["tuning"].take(), operator.get("statefulsets", "db")["spec"].take()),
+        (want, before)
+    );
+    operator.edit(json!({"configuration": {"tuning": {"disableAutoTune": true}}}));
+    operator.roll_out().await;
+    assert_eq!(operator.bundle("db-bundle")["tuning"], Value::Null);
+}

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::backup::Backups;
+use crate::tuning::Tuning;
 use crate::{Sensitive, TlsFiles};
 
 /// What the bundles of all engines have in common.
@@ -81,6 +82,9 @@ pub struct Bundle<C> {
     pub adaptive_sync: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backups: Option<Backups>,
+    /// It is in no revision, as the first release accepted and ignored it. A member that needs a restart says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.
     pub configs: BTreeMap<String, C>,
 }

@@ -11,6 +11,8 @@ pub enum Capability {
     SlotFailover,
     /// Postgres: TLS between members, and for the clients that ask for it.
     OptionalTls,
+    /// Postgres: settings follow the pod's resources and the bundle's tuning.
+    Tuning,
     /// Aerospike: it reports how full each namespace is, and drains a node that is to leave.
     SafeScaleIn,
     /// Aerospike: `cold-start-empty` erases only what the other nodes are known to have.

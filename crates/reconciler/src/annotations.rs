@@ -23,6 +23,8 @@ pub const DATA_FORMAT: &str = "holdfast.dev/data-format";
 pub const OPERATION: &str = "holdfast.dev/operation";
 /// Annotation on a StatefulSet, set by the engine: what it must know of the set whatever the manifest says by then.
 pub const SHAPE: &str = "holdfast.dev/shape";
+/// Annotation on pods: what was added to their resources because a quota demands it.
+pub(crate) const QUOTA: &str = "holdfast.dev/added-for-quota";
 /// Annotation on pods. Changing it makes the kubelet refresh the pod's mounted files.
 pub(crate) const BUNDLE_POKE: &str = "holdfast.dev/bundle";
 /// Annotation on a pod whose volume's node is gone: the pod's uid, so that no copy counts, and when that was first seen.

@@ -19,6 +19,7 @@ use crate::inputs::{Attempt, Inputs, SecretRef};
 use crate::issue::Issues;
 use crate::member_set::MemberSet;
 use crate::object_ref::ObjectRef;
+use crate::quota;
 use crate::settings::Images;
 use crate::status::{Outcome, Summary};
 
@@ -137,9 +138,12 @@ impl<E: Engine> Database for Typed<'_, E> {
 
     fn render(&mut self, inputs: &Inputs, desired: &mut Desired) -> Attempt<()> {
         self.facts = Default::default();
+        if let Ok(model) = &mut self.model {
+            E::complete(&self.object, model, inputs)?;
+        }
         let request = self.request(inputs);
         self.facts = E::render(Request { model: request.model.filter(|_| !desired.is_refused()), ..request }, desired)?;
-        Ok(())
+        quota::satisfy(inputs, desired)
     }
 
     fn describe_changes(&self, inputs: &Inputs) -> Attempt<Vec<String>> {

@@ -34,6 +34,11 @@ pub trait Engine: Kind {
         Self::validate(object, findings)
     }
 
+    /// Fills in the defaults that validation cannot know, as they depend on the cluster. It comes before each `render`.
+    fn complete(_object: &Object<Self>, _model: &mut Self::Model, _inputs: &Inputs) -> Attempt<()> {
+        Ok(())
+    }
+
     /// It needs no valid spec.
     fn identity(object: &Object<Self>) -> Identity;
 

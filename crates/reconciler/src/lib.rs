@@ -30,6 +30,7 @@ mod observe;
 mod ownership;
 pub mod pod;
 mod preview;
+mod quota;
 mod reason;
 mod reconcile;
 pub mod secrets;
@@ -59,10 +60,11 @@ pub use member_set::{Cluster, MemberSet, Published};
 pub use object_ref::Removal;
 pub use object_ref::{ClusterName, ObjectRef};
 pub use observe::{
-    Children, ClaimView, ClusterState, Member, NodeView, Observed, PodView, SetSize, SetView, is_cordoned, observe,
+    Children, ClaimView, ClusterState, Member, NodeView, Observed, PodView, SetSize, SetView, dead_node_remedy,
+    is_cordoned, observe,
 };
 pub use preview::{Preview, preview};
 pub use reason::Reason;
 pub use set_spec::{Peers, Revision, SetSpec, Target, Topology};
-pub use settings::{Images, Rebuilds, Settings};
+pub use settings::{Images, Platform, Rebuilds, Settings};
 pub use volumes::unmanaged_claims;

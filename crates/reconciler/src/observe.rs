@@ -21,7 +21,7 @@ use jiff::Timestamp;
 
 pub use self::cluster_state::ClusterState;
 pub use self::member::Member;
-pub use self::nodes::NodeView;
+pub use self::nodes::{NodeView, dead_node_remedy};
 pub use self::observed::{Observed, SetSize};
 pub use self::snapshot::Children;
 pub use self::views::{ClaimView, PodView, SetView, is_cordoned};

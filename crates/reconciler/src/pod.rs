@@ -59,7 +59,7 @@ impl Assembly<'_> {
         init_containers.insert(0, install(installer, images, &server));
         spec.containers.insert(0, server);
 
-        restrict_pod(spec.security_context.get_or_insert_default(), uid);
+        restrict_pod(spec.security_context.get_or_insert_default(), images.platform.default_user(uid));
         spread(&mut spec, identity);
         spec.service_account_name.get_or_insert_with(|| account_name(identity));
         spec.automount_service_account_token = Some(true);

@@ -22,9 +22,34 @@ pub struct Rebuilds {
     pub lease: String,
 }
 
-/// None of these is set of a revision: a change reaches each pod at its next restart.
+/// What differs between Kubernetes clusters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Platform {
+    pub cluster_domain: String,
+    /// Admission gives each pod its user and groups, and refuses others, as OpenShift does.
+    pub assigns_user_ids: bool,
+}
+
+impl Platform {
+    pub const USUAL_DOMAIN: &str = "cluster.local";
+
+    /// The user for pods of an image that is made to run as `uid`. Absent where the platform chooses.
+    pub fn default_user(&self, uid: i64) -> Option<i64> {
+        (!self.assigns_user_ids).then_some(uid)
+    }
+}
+
+impl Default for Platform {
+    fn default() -> Self {
+        Self { cluster_domain: Self::USUAL_DOMAIN.into(), assigns_user_ids: false }
+    }
+}
+
+/// The images, and what they run on. None of this is part of a member's revision: a change reaches each pod at its next
+/// restart.
 #[derive(Clone, Debug, Default)]
 pub struct Images {
+    pub platform: Platform,
     pub agent: String,
     /// Replaces `docker.io`.
     pub registry: Option<String>,

@@ -47,6 +47,8 @@ pub struct Certificates {
 /// Asks for the certificates or issues them, renews what is due, and returns what the server should use.
 pub fn ensure(inputs: &Inputs, requests: &Requests, desired: &mut Desired) -> Attempt<Certificates> {
     let identity = &inputs.identity;
+    let server = requests.server.in_domain(&inputs.images.platform.cluster_domain);
+    let requests = &Requests { server, client: requests.client.clone(), ..*requests };
     let mut found = Vec::new();
     for name in requests.secret_names(identity) {
         found.extend(inputs.secret(&name)?.cloned());

@@ -37,7 +37,8 @@ pub fn template(identity: &Identity, cluster: &Cluster, rack: &Rack, images: &Im
     }
     // Most container runtimes give a device to root alone, and privileges do nothing for another user.
     let privileged = server.security_context.as_ref().is_some_and(|context| context.privileged == Some(true));
-    if pods_user.is_none() && (privileged || server.volume_devices.is_some()) {
+    let needs_root_for_devices = server.volume_devices.is_some() && !images.platform.assigns_user_ids;
+    if pods_user.is_none() && (privileged || needs_root_for_devices) {
         run_as_root(&mut server);
     }
     add_affinity(&mut spec, identity, cluster, rack);

@@ -46,6 +46,7 @@ impl Accepted {
         let mut main = settings::main_file(pod, &self.config, managed, paths::USER_CONFIG, environment);
         let hba = settings::hba_file(&self.config, managed, environment.has_certificate);
         let mut others = vec![(paths::USER_CONFIG, user_text(&self.config)), (paths::HBA, hba)];
+        others.push((paths::TUNING, super::tuning::file(bundle.tuning, managed)));
         if let Some(tls) = &bundle.tls {
             let key = tls.key.expose().to_owned();
             others.extend([

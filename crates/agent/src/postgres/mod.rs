@@ -20,6 +20,7 @@ mod settings;
 mod slots;
 mod sql;
 mod supervisor;
+mod tuning;
 mod wal;
 
 use anyhow::Result;

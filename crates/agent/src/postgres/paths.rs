@@ -28,6 +28,7 @@ pub const GROUP_ACCESS_FILE: &str = "holdfast.group-access";
 
 pub const CONFIG: &str = "/opt/holdfast/postgresql.conf";
 pub const USER_CONFIG: &str = "/opt/holdfast/user.conf";
+pub const TUNING: &str = "/opt/holdfast/tuning.conf";
 pub const TRIAL_CONFIG: &str = "/opt/holdfast/trial.conf";
 pub const TRIAL_USER_CONFIG: &str = "/opt/holdfast/trial-user.conf";
 pub const HBA: &str = "/opt/holdfast/pg_hba.conf";

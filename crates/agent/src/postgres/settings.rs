@@ -120,6 +120,7 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
     };
     let mut lines = vec![
         ("include_if_exists", format!("{}/postgresql.conf", managed.data)),
+        ("include_if_exists", paths::TUNING.into()),
         // The WAL must fit the volume, also while a standby is away.
         ("max_wal_size", megabytes(share(20, 4, 1024))),
         ("min_wal_size", megabytes(share(5, 2, 80))),

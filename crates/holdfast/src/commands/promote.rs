@@ -74,9 +74,10 @@ fn choose<'a>(members: &'a [Member], wanted: Option<&str>) -> Result<&'a Member>
     }
     let Some(wanted) = wanted else {
         let with_data = members.iter().filter(|member| member.position().is_some());
-        return with_data.max_by_key(|member| (member.position(), Reverse(member.number))).context(
-            "no member that answers holds any data; bring one back, or start an empty database with --to MEMBER",
-        );
+        return with_data.max_by_key(|member| (member.position(), Reverse(member.number))).with_context(|| {
+            let start_afresh = || "bring one back, or start an empty database with --to MEMBER".into();
+            format!("no member that answers holds any data; {}", member::unasked(members).unwrap_or_else(start_afresh))
+        });
     };
     let chosen = member::named(members, wanted)?;
     match &chosen.error {
@@ -157,6 +158,16 @@ mod tests {
         ] {
             let got = choose(&members, wanted).map_or_else(|error| error.to_string(), |member| member.name.clone());
             assert!(got.starts_with(want), "{got:?} is not {want:?}");
+        }
+    }
+
+    #[test]
+    fn an_empty_database_is_suggested_only_when_every_running_member_has_answered() {
+        let empty = || Member::example(1, Role::Down, None);
+        let blocked = choose(&[lost_primary(), standby(1, 10).unresponsive()], None).unwrap_err().to_string();
+        assert!(blocked.contains("pg-1 (no answer within 4 s)") && blocked.contains("port-forward"), "{blocked}");
+        for (members, want) in [(vec![lost_primary(), empty()], false), (vec![empty()], true)] {
+            assert_eq!(choose(&members, None).unwrap_err().to_string().contains("an empty database"), want);
         }
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use holdfast_protocol::{Action, Role};
 use holdfast_reconciler::commands::SetInfo;
+use holdfast_reconciler::dead_node_remedy;
 use holdfast_runtime::delete_exactly;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
@@ -70,7 +71,8 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     if needs_proof {
         // A report outlives its node, so only the primary's live status will do.
         let serving = primary.live.as_ref().is_some_and(|live| live.ready);
-        ensure!(serving, "the primary {} does not answer or is not ready, so nothing was deleted", primary.name);
+        let cause = member::unasked(std::slice::from_ref(primary)).map(|it| format!("; {it}")).unwrap_or_default();
+        ensure!(serving, "the primary {} does not answer or is not ready, so nothing was deleted{cause}", primary.name);
     }
     if args.new_volume {
         new_volume().await?;
@@ -121,12 +123,8 @@ async fn replace_volume(database: &Database, set: &SetInfo, member: &Member) -> 
     while !Membership::read(database).await?.members.iter().any(|new| rebuilt(new) && follows(new)) {
         let old = sets::children(database, set).await?.pods.into_iter().find(|pod| pod.uid == member.uid);
         if old.and_then(|old| old.gone_by).is_some_and(|due| Timestamp::now() > due + STOP_MARGIN) {
-            let node = member.node.as_deref().unwrap_or_default();
-            bail!(
-                "the old pod {} has not stopped; if its node is gone for good, run `kubectl delete node {node}`, and \
-                 the rebuild goes on by itself",
-                member.name
-            );
+            let remedy = dead_node_remedy(member.node.as_deref());
+            bail!("the old pod {} has not stopped; {remedy}. The rebuild then goes on by itself", member.name);
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }

@@ -9,7 +9,7 @@ use holdfast_protocol::{Action, Role};
 use crate::cluster::Clusters;
 use crate::find;
 use crate::flags::parse_duration;
-use crate::member::Member;
+use crate::member::{self, Member};
 use crate::membership::Membership;
 use crate::output::say;
 use crate::request;
@@ -18,6 +18,8 @@ const WARNING: &str = "\
 The members that do not answer must stay down, or cut off from all clients, until they can reach the survivors again. \
 If they run where you cannot see them, they may still have a primary, and the replica set would then have two. \
 Those that rejoin roll back whatever only they hold.";
+const START_AFRESH: &str =
+    "bring one back, or if every member has lost its data, start an empty replica set with `kubectl holdfast promote`";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,10 +73,11 @@ impl<'a> Recovery<'a> {
         let survivors: Vec<&Member> =
             answering().filter(|member| member.position().is_some() || member.report.role == Role::Arbiter).collect();
         let with_data = survivors.iter().filter(|member| member.report.role != Role::Arbiter);
-        let newest = *with_data.max_by_key(|member| (member.position(), Reverse(member.number))).context(
-            "no member that answers holds any data; bring one back, or if every member has lost its data, start an \
-             empty replica set with `kubectl holdfast promote`",
-        )?;
+        let newest =
+            *with_data.max_by_key(|member| (member.position(), Reverse(member.number))).with_context(|| {
+                let remedy = member::unasked(&membership.members).unwrap_or(START_AFRESH.into());
+                format!("no member that answers holds any data; {remedy}")
+            })?;
         ensure!(
             survivors.len() < membership.members.len() + membership.absent().len() + membership.unseen.len(),
             "every member answers, so none is lost; `kubectl holdfast status` shows why there is no primary"
@@ -127,6 +130,10 @@ mod tests {
             ([standby(0, 5), arbiter.clone()], "pg-0 of 2"),
             ([empty.clone(), standby(1, 9)], "pg-1 of 1"),
             ([empty, arbiter], "no member that answers holds any data"),
+            (
+                [standby(0, 5), standby(1, 9)].map(Member::unresponsive),
+                "no member that answers holds any data; these may",
+            ),
             ([follower, standby(1, 9)], "pg-0 still follows the primary far-1"),
             ([Member::example(0, Role::Primary, Some(9)), standby(1, 9)], "pg-0 is serving"),
         ] {

@@ -5,6 +5,7 @@ mod args;
 mod budgets;
 mod leader;
 mod metrics;
+mod platform;
 mod sharded;
 
 use std::io::IsTerminal;

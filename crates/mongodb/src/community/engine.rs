@@ -2,7 +2,8 @@
 
 use holdfast_reconciler::status::{Outcome, Summary};
 use holdfast_reconciler::{
-    Attempt, BackupSupport, Deletion, Desired, Engine, Identity, MemberSet, ObjectRef, Request, SecretRef, Traits,
+    Attempt, BackupSupport, Deletion, Desired, Engine, Identity, Inputs, MemberSet, ObjectRef, Request, SecretRef,
+    Traits,
 };
 use holdfast_runtime::findings::Findings;
 use kube::ResourceExt;
@@ -31,6 +32,13 @@ impl Engine for Community {
 
     fn validate(object: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaSet> {
         super::validate::validate(object, findings)
+    }
+
+    fn complete(object: &MongoDbCommunity, model: &mut ReplicaSet, inputs: &Inputs) -> Attempt<()> {
+        if !replica_set::is_given(&object.spec.to_value()["clusterDomain"]) {
+            model.cluster_domain = replica_set::default_domain(inputs)?;
+        }
+        Ok(())
     }
 
     fn identity(object: &MongoDbCommunity) -> Identity {

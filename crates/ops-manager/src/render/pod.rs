@@ -57,7 +57,7 @@ pub fn template(layout: &SetLayout, inputs: &SetInputs<'_>, files: &[File]) -> P
     init_containers.insert(0, installer(inputs.images, &server));
     spec.containers.insert(0, server);
 
-    restrict_pod(spec.security_context.get_or_insert_default(), UID);
+    restrict_pod(spec.security_context.get_or_insert_default(), inputs.images.platform.default_user(UID));
     spread(&mut spec, &layout.identity);
     add_pull_secrets(&mut spec, inputs.images);
     // A daemon may take over an hour to finish its job.
@@ -172,8 +172,9 @@ fn variables(
     container: &Container,
 ) -> BTreeMap<String, String> {
     let SetInputs { installation, placement, .. } = inputs;
+    let service_url = || installation.service_url(&layout.identity.key, &placement.domain);
     let mut properties = vec![
-        ("mms.centralUrl", installation.service_url(&layout.identity.key, &placement.domain)),
+        ("mms.centralUrl", inputs.central_url.map_or_else(service_url, String::from)),
         ("automation.versions.directory", format!("{HOME}/mongodb-releases/")),
         ("mms.featureControls.enable", "true".into()),
     ];

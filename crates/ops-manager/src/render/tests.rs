@@ -15,6 +15,8 @@ fn rendered(role: Role, fields: Value, files: &Files) -> Rendered {
         version,
         files,
         images: &Images::default(),
+        central_url: installation.url.as_deref(),
+        live: None,
     })
 }
 
@@ -132,8 +134,15 @@ fn nonsense_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
             let index = placement.cluster.as_ref().map(|_| holdfast_mongodb::indexes::LAST.into());
             for role in [Role::Application, Role::Daemon].into_iter().filter(|it| placement.pods(*it).replicas > 0) {
                 let layout = SetLayout::new(&identity(&resource), role, index, index.is_none());
-                let Rendered { target, secret } =
-                    layout.render(&SetInputs { installation, placement, version, files, images });
+                let Rendered { target, secret } = layout.render(&SetInputs {
+                    installation,
+                    placement,
+                    version,
+                    files,
+                    images,
+                    central_url: None,
+                    live: None,
+                });
                 let set = json!({
                     "apiVersion": "apps/v1", "kind": "StatefulSet",
                     "metadata": layout.metadata(layout.name(), &target.labels, &target.annotations),

@@ -186,6 +186,7 @@ impl Session<'_> {
         let mut listed = self.list(collection.path()).await?;
         for (id, store) in wanted.iter().filter_map(|(id, store)| Some((id, store.as_ref()?))) {
             let (found, records) = (listed.get(id), self.registered.value.stores.entry(collection).or_default());
+            let store = store.inheriting(found, records.get(id));
             let (method, target) = match store.step(found, records.get(id), &sync.salt) {
                 Step::Unchanged => continue,
                 Step::Taken => {

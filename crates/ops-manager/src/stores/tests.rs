@@ -82,3 +82,19 @@ fn a_store_that_was_replaced_by_hand_is_no_longer_ours() {
     found["s3BucketName"] = "theirs".into();
     assert!(!record.is_of(&found));
 }
+
+#[test]
+fn a_store_that_another_operator_made_keeps_its_path_style() {
+    let (store, theirs) = (bucket(None, |_| {}), listed(&bucket(None, |it| it.path_style_access_enabled = true)));
+    let [adopted, made] = [false, true].map(|made| store.record(made, &theirs, "salt"));
+    for (case, found, record, want) in [
+        ("a takeover", &theirs, None, true),
+        ("later on", &theirs, Some(&adopted), true),
+        ("turned off in Ops Manager", &listed(&store), Some(&adopted), false),
+        ("our own", &theirs, Some(&made), false),
+    ] {
+        assert_eq!(store.inheriting(Some(found), record).body(Some(found))[PATH_STYLE], want, "{case}");
+    }
+    let at_rest = store.inheriting(Some(&theirs), Some(&adopted));
+    assert_eq!(at_rest.step(Some(&theirs), Some(&adopted), "salt"), Step::Unchanged);
+}

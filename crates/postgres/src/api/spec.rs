@@ -206,9 +206,9 @@ sections! {
         pub max_connections: Option<i32>,
         /// Turns `tuning` off.
         pub disable_auto_tune: bool,
-        /// Not acted on: no settings are derived from a profile.
+        /// The workload to tune for: `web`, `oltp`, `dw`, `mixed` or `desktop`.
         pub profile: Option<String>,
-        /// Not acted on: no settings are derived from the kind of disk.
+        /// The kind of disk to tune for: `ssd`, `hdd` or `san`.
         pub storage_type: Option<String>,
     }
 

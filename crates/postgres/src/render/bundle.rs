@@ -60,6 +60,7 @@ impl BundleParts<'_> {
             ephemeral,
             adaptive_sync,
             backups,
+            tuning: accepted.map_or_else(|| previous?.tuning, |(database, _)| database.configuration.tuning),
             configs,
         }
     }

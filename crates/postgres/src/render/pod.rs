@@ -2,7 +2,7 @@
 
 mod scripts;
 
-use holdfast_protocol::{layout, postgres};
+use holdfast_protocol::{layout, postgres, tuning};
 use holdfast_reconciler::Identity;
 use holdfast_reconciler::annotations::DATA_FORMAT;
 pub use holdfast_reconciler::pod::METRICS_PORT;
@@ -48,10 +48,19 @@ fn server(database: &Database, images: &Images) -> Container {
     container.image.get_or_insert_with(|| database.image(images));
     let mut ours = vec![("PGDATA", postgres::DATA_DIR), ("PGHOST", postgres::SOCKET_DIR)];
     // Clients under `kubectl exec` go by their user's name, and only the image's own user is called postgres.
-    if chosen_user(database).is_some_and(|user| user != database.version.uid()) {
+    let uid = database.version.uid();
+    if chosen_user(database).or(images.platform.default_user(uid)) != Some(uid) {
         ours.push(("PGUSER", "postgres"));
     }
-    let ours = ours.into_iter().map(|(name, value)| typed(json!({"name": name, "value": value}))).collect();
+    let resources = [
+        (tuning::MEMORY_REQUEST_VARIABLE, "requests.memory"),
+        (tuning::MEMORY_LIMIT_VARIABLE, "limits.memory"),
+        (tuning::CPU_REQUEST_VARIABLE, "requests.cpu"),
+    ];
+    let resources =
+        resources.map(|(name, it)| json!({"name": name, "valueFrom": {"resourceFieldRef": {"resource": it}}}));
+    let ours = ours.into_iter().map(|(name, value)| json!({"name": name, "value": value}));
+    let ours = ours.chain(resources).map(typed).collect();
     container.env = Some([ours, container.env.unwrap_or_default()].concat());
     container.ports = typed(json!([
         {"name": DATABASE_PORT, "containerPort": postgres::PORT, "protocol": "TCP"},

@@ -127,6 +127,7 @@ fn only_the_last_value_of_a_restart_setting_counts() {
 fn the_administrators_images_reach_the_template_but_not_the_revision() {
     let digest = format!("sha256:{}", "0".repeat(64));
     let images = |pin: &str| Images {
+        platform: Default::default(),
         mongodb: Default::default(),
         ops_manager: None,
         agent: "mirror.test/holdfast:2".into(),

@@ -3,15 +3,25 @@
 use std::collections::BTreeSet;
 
 use holdfast_protocol::postgres::MANAGED_SETTINGS;
+use holdfast_protocol::tuning::{Profile, StorageKind, Tuning};
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
 
 use super::Configuration;
-use crate::api::spec::{PostgresSpec, StreamingMode};
+use crate::api::spec::{PostgresSpec, StreamingMode, TuningSpec};
 
 /// The key of the settings, in the Secret and in `inline`.
 pub const CONFIG_KEY: &str = "user.conf";
 /// For the Secret and for `inline`, each. Several revisions must fit in one Secret of 1 MiB.
 pub const MAX_CONFIG_BYTES: usize = 64 * 1024;
+const PROFILES: [(&str, Profile); 5] = [
+    ("web", Profile::Web),
+    ("oltp", Profile::Oltp),
+    ("dw", Profile::Warehouse),
+    ("mixed", Profile::Mixed),
+    ("desktop", Profile::Desktop),
+];
+const STORAGE_KINDS: [(&str, StorageKind); 3] =
+    [("ssd", StorageKind::Ssd), ("hdd", StorageKind::Hdd), ("san", StorageKind::San)];
 
 /// All of the user's settings. It has no `Debug`, as they may hold passwords.
 pub struct UserConf {
@@ -30,7 +40,10 @@ impl Configuration {
         if !findings.errors.is_empty() {
             return Err(Invalid(findings.errors));
         }
-        Ok(UserConf { text: format!("{}{from_secret}{}", self.tuning, self.inline), ignored: findings.ignored })
+        Ok(UserConf {
+            text: format!("{}{from_secret}{}", self.max_connections, self.inline),
+            ignored: findings.ignored,
+        })
     }
 }
 
@@ -53,19 +66,42 @@ pub fn configuration(spec: &PostgresSpec, findings: &mut Findings) -> Configurat
     let synchronous = spec.streaming_mode == Some(StreamingMode::Synchronous);
     let inline = settings("spec.configuration.inline", inline, synchronous, findings);
 
-    let tuning = given.tuning.unwrap_or_default();
-    for (key, value) in [("profile", &tuning.profile), ("storageType", &tuning.storage_type)] {
-        findings.ignore_if_set(format!("spec.configuration.tuning.{key}"), value, "no settings are derived from it");
+    let tuning = tuning(&given.tuning.unwrap_or_default(), findings);
+    let max_connections =
+        tuning.max_connections.map(|count| format!("max_connections = {count}\n")).unwrap_or_default();
+    let tuning = Some(tuning).filter(|tuning| tuning.profile.is_some() || tuning.storage.is_some());
+    Configuration { secret_name, tuning, max_connections, inline, synchronous }
+}
+
+fn tuning(given: &TuningSpec, findings: &mut Findings) -> Tuning {
+    let [profile, storage, connections] =
+        ["profile", "storageType", "maxConnections"].map(|name| format!("spec.configuration.tuning.{name}"));
+    if given.disable_auto_tune {
+        const OFF: &str = "disableAutoTune turns it off";
+        findings.ignore_if_set(profile, &given.profile, OFF);
+        findings.ignore_if_set(storage, &given.storage_type, OFF);
+        given.max_connections.iter().for_each(|_| findings.ignore(&*connections, OFF));
+        return Tuning::default();
     }
-    let field = "spec.configuration.tuning.maxConnections";
-    let mut tuned = String::new();
-    match tuning.max_connections {
-        Some(_) if tuning.disable_auto_tune => findings.ignore(field, "disableAutoTune turns it off"),
-        Some(count) if count < 1 => findings.refuse(field, format!("{count} admits nobody; use a positive number")),
-        Some(count) => tuned = format!("max_connections = {count}\n"),
-        None => {}
+    if let Some(count) = given.max_connections.filter(|count| *count < 1) {
+        findings.refuse(connections, format!("{count} admits nobody; use a positive number"));
     }
-    Configuration { secret_name, tuning: tuned, inline, synchronous }
+    Tuning {
+        profile: one_of(profile, &given.profile, &PROFILES, findings),
+        storage: one_of(storage, &given.storage_type, &STORAGE_KINDS, findings),
+        max_connections: given.max_connections.and_then(|count| count.try_into().ok()),
+    }
+}
+
+/// An unknown word is not refused, because databases that have one are running.
+fn one_of<T: Copy>(field: String, given: &Option<String>, known: &[(&str, T)], findings: &mut Findings) -> Option<T> {
+    let given = given.as_deref().filter(|word| !word.is_empty())?;
+    let found = known.iter().find(|(word, _)| word.eq_ignore_ascii_case(given)).map(|(_, value)| *value);
+    if found.is_none() {
+        let words: Vec<_> = known.iter().map(|(word, _)| *word).collect();
+        findings.ignore(field, format!("{given:?} is unknown; use one of {}", words.join(", ")));
+    }
+    found
 }
 
 /// The text as the server wants it: no byte order mark, and each line ended by a line feed. Findings never quote it.

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use holdfast_protocol::postgres::{ClientAuth, Synchronous};
+use holdfast_protocol::tuning::Tuning;
 use holdfast_reconciler::Images;
 use holdfast_runtime::crd::Embedded;
 use holdfast_runtime::findings::Finding;
@@ -141,7 +142,9 @@ pub struct Certificate {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Configuration {
     pub secret_name: Option<String>,
-    pub(super) tuning: String,
+    pub tuning: Option<Tuning>,
+    /// The line for `tuning.maxConnections`.
+    pub(super) max_connections: String,
     pub(super) inline: String,
     pub(super) synchronous: bool,
 }

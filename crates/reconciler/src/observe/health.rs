@@ -5,6 +5,7 @@ use holdfast_protocol::{Problem, Report, reason};
 use jiff::{SignedDuration, Timestamp};
 
 use super::member::Member;
+use super::nodes::dead_node_remedy;
 use super::views::{PodView, UNSCHEDULABLE};
 use crate::reason::Reason;
 use crate::volumes::location::VolumeLocation;
@@ -20,7 +21,7 @@ pub(super) fn health(pod: &PodView, in_service: bool, now: Timestamp) -> (Health
         if now.duration_since(gone_by) <= GRACE {
             return (Health::Stopping, None);
         }
-        let message = "its pod should have stopped by now; bring its node back, or delete the node if it is gone";
+        let message = format!("its pod should have stopped by now; {}", dead_node_remedy(pod.node.as_deref()));
         return (Health::Lost, Some(Problem::new(Reason::PodNotStopping.as_str(), message)));
     }
     // These two are about the database as a whole, and no reason to replace the member that reports them.

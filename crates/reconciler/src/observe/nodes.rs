@@ -1,4 +1,5 @@
-//! Which nodes could take a pod, as far as labels and taints tell. Only the scheduler knows what room they have left.
+//! Which nodes could take a pod, as far as labels and taints tell, and what frees the pods of a dead one. Only the
+//! scheduler knows what room a node has left.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,15 @@ use k8s_openapi::api::core::v1::{Node, NodeSelector, NodeSelectorRequirement, Po
 use serde::{Deserialize, Serialize};
 
 use crate::is_cordoned;
+
+/// Kubernetes neither removes a pod nor detaches its volumes until it is told that the node has stopped writing.
+pub fn dead_node_remedy(node: Option<&str>) -> String {
+    let node = node.unwrap_or("NODE");
+    format!(
+        "bring the node back, or if it is powered off for certain, release its pods and volumes with `kubectl taint \
+         node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute`; delete the node if it is gone for good"
+    )
+}
 
 /// A node that takes new pods.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

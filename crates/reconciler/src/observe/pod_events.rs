@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client};
 
+use super::nodes::dead_node_remedy;
 use crate::{Children, PodView};
 
 const SHORT: SignedDuration = SignedDuration::from_secs(30);
@@ -22,8 +23,9 @@ const REASONS: [(&str, SignedDuration); 7] = [
     ("FailedMapVolume", SHORT),
     ("FailedCreatePodSandBox", SHORT),
     ("NetworkNotReady", LONG),
-    ("FailedAttachVolume", LONG),
+    (NOT_ATTACHED, LONG),
 ];
+const NOT_ATTACHED: &str = "FailedAttachVolume";
 /// Kubernetes thins out an object's events to one in five minutes.
 const REPEATED_WITHIN: SignedDuration = SignedDuration::from_mins(6);
 const LONGEST_MESSAGE: usize = 1024;
@@ -101,7 +103,11 @@ fn lasting(events: &[Event], age: SignedDuration) -> Option<Problem> {
     let newest = current.iter().filter_map(|event| second(event)).max().unwrap_or_default();
     let repeats = |event: &&Event| second(event).is_none_or(|second| newest - second <= REPEATED_WITHIN.as_secs());
     let event = current.into_iter().filter(repeats).min_by_key(|event| &event.metadata.name)?;
-    Some(Problem::new(event.reason.as_deref()?, shorten(event.message.as_deref()?, LONGEST_MESSAGE)))
+    let (reason, mut message) = (event.reason.as_deref()?, shorten(event.message.as_deref()?, LONGEST_MESSAGE));
+    if reason == NOT_ATTACHED {
+        message += &format!(". If a dead node still holds the volume, {}", dead_node_remedy(None));
+    }
+    Some(Problem::new(reason, message))
 }
 
 #[cfg(test)]
@@ -120,6 +126,15 @@ mod tests {
         };
         let events: Vec<_> = events.iter().enumerate().map(event).collect();
         lasting(&events, SignedDuration::from_secs(age)).map(|problem| problem.reason)
+    }
+
+    #[test]
+    fn a_volume_that_does_not_attach_names_the_taint_that_frees_it() {
+        for (reason, is_named) in [(NOT_ATTACHED, true), ("FailedMount", false)] {
+            let event = typed(json!({"metadata": {}, "type": "Warning", "reason": reason, "message": "In use"}));
+            let message = lasting(&[event], SignedDuration::MAX).unwrap().message;
+            assert_eq!((message.starts_with("In use"), message.contains("/out-of-service=")), (true, is_named));
+        }
     }
 
     #[test]

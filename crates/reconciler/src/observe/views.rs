@@ -168,6 +168,8 @@ pub struct SetView {
     pub deleting: bool,
     /// The agent that the next pod will get.
     pub agent_image: Option<String>,
+    /// What its template has only because a quota demands it.
+    pub(crate) added_for_quota: Option<String>,
     /// The StatefulSet controller has seen this version, so the next pod is made from this template.
     pub(crate) synced: bool,
     pub template: Revision,
@@ -231,6 +233,7 @@ impl From<&StatefulSet> for SetView {
             replicas: spec.and_then(|spec| spec.replicas?.try_into().ok()).unwrap_or_default(),
             deleting: set.metadata.deletion_timestamp.is_some(),
             agent_image: spec.and_then(|spec| annotation(spec.template.metadata.as_ref()?, annotations::AGENT_IMAGE)),
+            added_for_quota: spec.and_then(|spec| annotation(spec.template.metadata.as_ref()?, annotations::QUOTA)),
             synced: set.status.as_ref().is_some_and(|status| status.observed_generation >= set.metadata.generation),
             template: spec.and_then(|spec| spec.template.metadata.as_ref()).map(revision_of).unwrap_or_default(),
             record: json_annotation(&set.metadata, annotations::ROLLOUT_RECORD).unwrap_or_default(),

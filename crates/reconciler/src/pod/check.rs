@@ -24,6 +24,8 @@ pub const SERVER_FIELDS: &[&str] = &[
     "volumeDevices",
 ];
 pub const INSTALLER_FIELDS: &[&str] = &["name", "resources", "securityContext"];
+/// Following any other advice would leave the user's volume unused, and the server on an empty one.
+const TO_STORE_DATA: &str = "if it is for the data, describe it in the manifest's storage instead";
 
 /// What an engine's pods have of their own.
 pub struct Rules<'a> {
@@ -78,8 +80,11 @@ impl Rules<'_> {
             check_name(&field, &volume.name, &mut names, findings);
             if self.is_our_volume(&volume.name) {
                 let taken: String = self.volumes.iter().map(|name| format!("`{name}` and ")).collect();
-                findings
-                    .refuse(field, format!("{taken}names that start with `holdfast-` are taken; rename the volume"));
+                let remedy = match self.volumes.contains(&volume.name.as_str()) {
+                    true => format!("{TO_STORE_DATA}, or else rename the volume"),
+                    false => "rename the volume".into(),
+                };
+                findings.refuse(field, format!("{taken}names that start with `holdfast-` are taken; {remedy}"));
             }
         }
     }
@@ -120,7 +125,10 @@ impl Rules<'_> {
             let (path, mut ours) =
                 (Path::new(&mount.mount_path), directories.iter().chain(&[layout::TOOLS_DIR, "/etc/holdfast"]));
             if let Some(ours) = ours.find(|ours| path.starts_with(ours) || Path::new(ours).starts_with(path)) {
-                let message = format!("{:?} overlaps Holdfast's {ours}; mount it elsewhere", mount.mount_path);
+                let for_data =
+                    if directories.contains(ours) { format!("{TO_STORE_DATA}, or else ") } else { String::new() };
+                let message =
+                    format!("{:?} overlaps Holdfast's {ours}; {for_data}mount it elsewhere", mount.mount_path);
                 findings.refuse(format!("{field}.volumeMounts[{index}].mountPath"), message);
             }
         }

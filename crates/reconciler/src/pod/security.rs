@@ -2,10 +2,13 @@
 
 use k8s_openapi::api::core::v1::{Capabilities, Container, PodSecurityContext, SeccompProfile};
 
-pub fn restrict_pod(context: &mut PodSecurityContext, uid: i64) {
-    context.run_as_user.get_or_insert(uid);
-    let group = *context.run_as_group.get_or_insert(uid);
-    context.fs_group.get_or_insert(group);
+/// With no `uid`, the user and the groups are left to admission.
+pub fn restrict_pod(context: &mut PodSecurityContext, uid: Option<i64>) {
+    if let Some(uid) = uid {
+        context.run_as_user.get_or_insert(uid);
+        let group = *context.run_as_group.get_or_insert(uid);
+        context.fs_group.get_or_insert(group);
+    }
     // Otherwise the kubelet walks the whole data directory at each start.
     context.fs_group_change_policy.get_or_insert("OnRootMismatch".into());
     context.seccomp_profile.get_or_insert(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None });

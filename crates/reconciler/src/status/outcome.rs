@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::backups::BackupsOutcome;
 use crate::execute::Progress;
 use crate::issue::{Issue, Issues};
-use crate::observe::Observed;
+use crate::observe::{Observed, dead_node_remedy};
 
 #[derive(Clone, Default)]
 pub struct Outcome {
@@ -47,7 +47,9 @@ impl Activity {
 
     /// `running` names the StatefulSets and pods that have yet to go.
     pub fn stopping(reason: &'static str, running: &[String]) -> Self {
-        Self::Stopping { reason, message: format!("waiting for {} to stop", running.join(", ")) }
+        let message =
+            format!("waiting for {} to stop. If a node is dead, {}", running.join(", "), dead_node_remedy(None));
+        Self::Stopping { reason, message }
     }
 }
 

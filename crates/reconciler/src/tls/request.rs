@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::pem::Life;
-use crate::Identity;
+use crate::{Identity, Platform};
 
 /// Less than the third of its own life that a CA has left when it is renewed.
 pub const LONGEST_LIFE: Duration = Duration::from_hours(24 * 900);
@@ -61,6 +61,14 @@ pub struct Subject {
 }
 
 impl CertificateRequest {
+    /// Adds each Service's name in the cluster's real domain. Its name in the usual one stays, as DNS may serve both.
+    pub(super) fn in_domain(&self, domain: &str) -> Self {
+        let usual = format!(".svc.{}", Platform::USUAL_DOMAIN);
+        let services = self.dns_names.iter().filter_map(|name| name.strip_suffix(&usual));
+        let added = services.map(|service| format!("{service}.svc.{domain}")).filter(|it| !self.dns_names.contains(it));
+        Self { dns_names: self.dns_names.iter().cloned().chain(added).collect(), ..self.clone() }
+    }
+
     /// The object that asks cert-manager for it, named after its Secret.
     pub(super) fn certificate_object(&self, identity: &Identity) -> Option<Value> {
         // As Go prints a duration, so that cert-manager's webhook has nothing to rewrite.

@@ -6,7 +6,7 @@
 use holdfast_protocol::Report;
 use holdfast_protocol::layout::{BUNDLE_KEY, CONFIG_ANNOTATION, REPORT_ANNOTATION};
 use holdfast_reconciler::secrets::{data, value_of};
-use holdfast_reconciler::{Engine, Reconciler, Settings};
+use holdfast_reconciler::{Engine, Images, Platform, Reconciler, Settings};
 use holdfast_runtime::object::Object;
 use holdfast_runtime::{Key, Metrics, Runtime};
 use holdfast_test_support::api_server::{ApiServer, Request, writes};
@@ -32,18 +32,24 @@ impl<E: Engine> Operator<E> {
     pub async fn start(spec: Value, agent: Agent) -> Self {
         let server = ApiServer::default();
         server.create(E::PLURAL, json!(Object::<E>::new("demo", "db", spec)));
-        Self::start_on(server, agent).await
+        Self::start_on(server, agent, Settings::default()).await
     }
 
     /// As a new process would, with nothing in memory.
     pub async fn restart(self) -> Self {
-        Self::start_on(self.server, self.agent).await
+        self.restart_on(Platform::default()).await
     }
 
-    async fn start_on(server: ApiServer, agent: Agent) -> Self {
+    /// The same, with other flags.
+    pub async fn restart_on(self, platform: Platform) -> Self {
+        let settings = Settings { images: Images { platform, ..Images::default() }, ..Settings::default() };
+        Self::start_on(self.server, self.agent, settings).await
+    }
+
+    async fn start_on(server: ApiServer, agent: Agent, settings: Settings) -> Self {
         let runtime =
             Runtime::new(E::TRAITS.name, server.client(), &[], Metrics::register(&mut Default::default()), None);
-        let reconciler = Reconciler::new(&runtime, Settings::default());
+        let reconciler = Reconciler::new(&runtime, settings);
         Self { _watches: runtime.fill().await, server, agent, reconciler }
     }
 
@@ -93,6 +99,10 @@ impl<E: Engine> Operator<E> {
     /// Null if there is no such object.
     pub fn get(&self, plural: &str, name: &str) -> Value {
         self.server.get(plural, &format!("demo/{name}")).unwrap_or_default()
+    }
+
+    pub fn pod_uids(&self) -> Vec<Value> {
+        self.server.list("pods").iter().map(|pod| pod["metadata"]["uid"].clone()).collect()
     }
 
     pub fn names(&self, plural: &str) -> Vec<String> {
@@ -156,4 +166,9 @@ pub fn assert_at_most(requests: &[Request], budget: usize) {
         requests.len(),
         Vec::from_iter(requests.iter().map(Request::to_string))
     );
+}
+
+/// A cluster with a domain of its own, which assigns user ids.
+pub fn unusual_platform() -> Platform {
+    Platform { cluster_domain: "corp.example".into(), assigns_user_ids: true }
 }

@@ -31,7 +31,7 @@ const NAMESPACE_RULES: [Rule; 11] = [
     ("", &["pods", "persistentvolumeclaims"], &["get", "list", "watch", "patch", "delete"]),
     ("", &["pods/eviction"], &["create"]),
     ("", &["pods/portforward"], &["get", "create"]),
-    ("", &["events"], &["list"]),
+    ("", &["events", "resourcequotas", "limitranges"], &["list"]),
     ("networking.k8s.io", &["networkpolicies"], &["get", "create", "delete"]),
     ("apps", &["statefulsets"], MANAGE),
     ("policy", &["poddisruptionbudgets"], MANAGE),

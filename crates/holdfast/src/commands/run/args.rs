@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use holdfast_reconciler::{Images, Rebuilds, Settings};
 
+use super::platform;
 use crate::api_kind::ApiKind;
 use crate::budget_flags::Flags;
 use crate::flags::{parse_duration, parse_name, parse_namespace};
@@ -22,6 +23,8 @@ pub struct Args {
     /// Pull secrets for database pods, which must exist in each database's namespace
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_name)]
     image_pull_secrets: Vec<String>,
+    #[command(flatten)]
+    platform: platform::Flags,
     /// How many members whose volume went with its node are rebuilt at once, in all databases; 0 rebuilds none
     #[arg(long, value_name = "COUNT", default_value_t = 2)]
     max_rebuilds: usize,
@@ -61,7 +64,8 @@ pub enum LogFormat {
 
 impl Args {
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        let images = Images { pull_secrets: self.image_pull_secrets.clone(), ..self.images.settings()? };
+        let pull_secrets = self.image_pull_secrets.clone();
+        let images = Images { pull_secrets, platform: self.platform.settings(), ..self.images.settings()? };
         let lease = format!("{}-rebuilds", self.lease);
         let rebuilds = Rebuilds { limit: self.max_rebuilds, grace: self.rebuild_after, lease };
         Ok(Settings { namespaces: self.namespaces.clone(), images, rebuilds })

@@ -101,7 +101,7 @@ fn a_field_that_is_not_acted_on_is_listed() {
         (json!({"authSecret": {"rotateAfter": "1h"}}), "spec.authSecret.rotateAfter"),
         (json!({"init": {"waitForInitialRestore": true}}), "spec.init.waitForInitialRestore"),
         (json!({"init": {"initialized": true, "script": {"configMap": {"name": "a"}}}}), "spec.init.script"),
-        (json!({"configuration": {"tuning": {"profile": "web"}}}), "spec.configuration.tuning.profile"),
+        (json!({"configuration": {"tuning": {"profile": "fast"}}}), "spec.configuration.tuning.profile"),
         (json!({"configuration": {"inline": {"user.conf": "ssl on"}}}), "spec.configuration.inline[ssl]"),
         (json!({"configuration": {"secretName": "a"}, "configSecret": {"name": "b"}}), "spec.configSecret"),
         (container(json!({"args": ["-c"]})), "spec.podTemplate.spec.containers[0].args"),
