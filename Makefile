@@ -5,11 +5,11 @@ export ONLY DIR
 
 SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh lab/images/extra/*.sh scripts/* crates/agent/src/postgres/*/*.sh)
 
-.PHONY: help demo build test soak e2e bench installation corpus lint integrations setup
+.PHONY: help demo build test soak e2e bench installation oldest-kubernetes image cgroup-v2 corpus lint integrations setup
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile
 
 demo: setup ## Start a local cluster with Holdfast and the examples, and show a failover
 	@scripts/demo
@@ -36,7 +36,7 @@ soak: ## Run each simulation for a million steps (or STEPS), and the fuzz and pr
 	scripts/cargo-static test --no-fail-fast --lib --bins -- --quiet --nocapture simulation fuzz nonsense
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
-	scripts/lab-test api,golden,features,images,changes,faults,slots,mongodb,clusters,aerospike,backups,release $$ONLY
+	scripts/lab-test api,golden,features,images,changes,faults,slots,platforms,older,mongodb,clusters,aerospike,backups,release $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
 	lab/lab install patroni s3 pgbackrest postgres
@@ -44,6 +44,15 @@ bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks
 
 installation: setup ## Install the last commit outside the checkout, and run the examples with it
 	scripts/test-installation
+
+oldest-kubernetes: setup ## Run the API and feature suites on Kubernetes 1.31 (ONLY=name picks a suite or some tests)
+	LAB_KUBERNETES=1.31 scripts/lab-test api,features,older $$ONLY
+
+image: setup ## Build the Dockerfile with buildah, and run a database with the result
+	scripts/test-image
+
+cgroup-v2: setup ## Start the lab in a virtual machine with cgroup v2, and run a database there
+	scripts/test-cgroup-v2
 
 corpus: ## Check a folder of manifests (DIR=folder)
 	@test -d "$$DIR" || { echo "'$$DIR' is not a folder. Usage: make corpus DIR=folder" >&2; exit 2; }
