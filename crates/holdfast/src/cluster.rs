@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use holdfast_reconciler::clusters::proxy;
 use holdfast_runtime::lock;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -50,7 +51,7 @@ impl Connection {
 
     async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Ok(match &self.kubeconfig {
+        Ok(proxy::as_kubectl(match &self.kubeconfig {
             Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             None if self.context.is_some() => Config::from_kubeconfig(&options).await?,
             // Outside a pod, only the kubeconfig's part of the error is of use.
@@ -58,7 +59,7 @@ impl Connection {
                 None => anyhow!("{}", error.source().unwrap_or(&error)),
                 Some(_) => error.into(),
             })?,
-        })
+        }))
     }
 
     /// The flags that take kubectl to the same cluster.
@@ -105,6 +106,7 @@ impl Clusters {
         let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
         Config::from_custom_kubeconfig(kubeconfig, &options)
             .await
+            .map(proxy::as_kubectl)
             .with_context(|| format!("cannot use the context {context}"))
     }
 }

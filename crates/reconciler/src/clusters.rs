@@ -5,6 +5,7 @@
 
 mod link;
 mod member_cluster;
+pub mod proxy;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};

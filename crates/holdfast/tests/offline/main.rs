@@ -2,6 +2,7 @@
 
 mod backups;
 mod check;
+mod connection;
 mod explain;
 mod generated;
 mod images;

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::{Connection, KUBECONFIG_KEY, KUBECONFIG_SECRET, MEMBER_LIST, MemberCluster, Unavailable};
+use super::{Connection, KUBECONFIG_KEY, KUBECONFIG_SECRET, MEMBER_LIST, MemberCluster, Unavailable, proxy};
 use crate::secrets::value_of;
 
 const PROBE_EVERY: Duration = Duration::from_secs(2);
@@ -60,7 +60,7 @@ impl Connector {
         let kubeconfig = self.kubeconfig().await?;
         let credentials = digest(&kubeconfig);
         let options = KubeConfigOptions { context: Some(self.cluster.clone()), ..Default::default() };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await.ok();
+        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await.ok().map(proxy::as_kubectl);
         let client = config.and_then(|config| Client::try_from(config).ok()).ok_or_else(unusable)?;
         // The operator's own cluster may be a member too. Copies there would overwrite their originals.
         let is_own = self.probe(&client).await? == self.own_mark().await?;

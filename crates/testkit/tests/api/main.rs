@@ -13,6 +13,7 @@ mod obstacles;
 mod others;
 mod ownership;
 mod plans;
+mod proxies;
 mod rebuilds;
 mod refusals;
 mod replica_sets;
