@@ -8,6 +8,7 @@ mod database;
 mod pod;
 mod revision;
 mod services;
+mod source;
 #[cfg(test)]
 mod tests;
 

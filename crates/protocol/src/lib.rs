@@ -23,6 +23,7 @@ mod problem;
 mod report;
 mod request;
 mod secrets;
+pub mod source;
 pub mod tuning;
 
 pub use bundle::{Bundle, Bundled};

@@ -18,6 +18,7 @@ mod psql;
 mod server;
 mod settings;
 mod slots;
+mod source;
 mod sql;
 mod supervisor;
 mod tuning;
