@@ -61,6 +61,11 @@ pub fn member(text: &mut String, status: &LiveStatus) {
     if let Some(lag) = status.lag_seconds {
         gauge(text, "holdfast_member_lag_seconds", lag);
     }
+    if let Some(source) = &status.source {
+        gauge(text, "holdfast_source_following", source.is_following.into());
+        source.bytes.into_iter().for_each(|bytes| gauge(text, "holdfast_source_lag_bytes", bytes));
+        source.seconds.into_iter().for_each(|seconds| gauge(text, "holdfast_source_lag_seconds", seconds));
+    }
     let reasons: BTreeSet<&String> = report.warnings.iter().map(|warning| &warning.reason).collect();
     family(text, "holdfast_member_warning", "gauge", reasons.iter().map(|it| (labels(&["reason"], &[it]), 1)));
     for (name, value) in SLOT_GAUGES.iter().filter(|_| !status.slots.is_empty()) {

@@ -132,14 +132,26 @@ impl Bucket {
 
     /// Everything under a folder, at any depth.
     pub fn list(&self, folder: &str) -> Result<impl Stream<Item = Result<Entry>> + Unpin + use<>> {
-        let prefix = format!("{folder}/");
-        let name = self.name.clone();
-        let objects = self.store.list(Some(&Path::parse(folder)?)).map_err(move |error| explain(&name, error));
-        Ok(objects.map(move |object| {
+        Ok(self.entries(folder, self.store.list(Some(&Path::parse(folder)?))))
+    }
+
+    /// The same, in order, from after this name on.
+    pub fn list_after(&self, folder: &str, name: &str) -> Result<impl Stream<Item = Result<Entry>> + Unpin + use<>> {
+        let offset = Path::parse(format!("{folder}/{name}"))?;
+        Ok(self.entries(folder, self.store.list_with_offset(Some(&Path::parse(folder)?), &offset)))
+    }
+
+    fn entries(
+        &self,
+        folder: &str,
+        objects: futures::stream::BoxStream<'static, object_store::Result<object_store::ObjectMeta>>,
+    ) -> impl Stream<Item = Result<Entry>> + Unpin + use<> {
+        let (prefix, name) = (format!("{folder}/"), self.name.clone());
+        objects.map_err(move |error| explain(&name, error)).map(move |object| {
             let object = object?;
             let name = object.location.as_ref().strip_prefix(&prefix).unwrap_or_default().into();
             Ok(Entry { name, written: Timestamp::from_second(object.last_modified.timestamp())? })
-        }))
+        })
     }
 
     pub async fn folders(&self, folder: &str) -> Result<Vec<String>> {

@@ -106,6 +106,12 @@ impl Catalog {
         self.base_backups.iter().filter(|copy| runs.iter().any(|run| self.is_in(run, copy))).collect()
     }
 
+    /// The way from `position` towards the head, up to the first gap.
+    pub fn steps_from(&self, position: u64) -> Vec<Step> {
+        let run = self.runs().into_iter().find(|run| (run.start..run.end).contains(&position));
+        run.into_iter().flat_map(|run| run.steps).filter(|step| step.end > position).collect()
+    }
+
     /// Without a target, it refuses to stop short of what is known to have been written.
     pub fn plan(&self, target: Option<Timestamp>) -> Result<Plan> {
         let heads = || self.head.iter().chain(&self.old_heads);

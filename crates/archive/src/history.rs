@@ -166,6 +166,23 @@ impl History {
         Ok(catalog)
     }
 
+    /// Only the chunks that start at `position` or later and may lead to `head`, which is cheap however long the log is.
+    pub async fn log_from(&self, head: &Head, position: u64) -> Result<Catalog> {
+        let mut chunks = Vec::new();
+        for branch in head.branches.iter().filter(|it| crate::model::left_at(&head.branches, it.id) > Some(position)) {
+            let mut entries =
+                self.bucket.list_after(&self.locate(LOG), &format!("{:016x}-{position:016x}", branch.id))?;
+            while let Some(entry) = entries.try_next().await? {
+                match Chunk::parse(&format!("{LOG}/{}", entry.name)) {
+                    Some(chunk) if chunk.branch != branch.id => break,
+                    chunk => chunks.extend(chunk),
+                }
+            }
+        }
+        chunks.sort_unstable();
+        Ok(Catalog { head: Some(head.clone()), chunks, ..Catalog::default() })
+    }
+
     async fn manifest(&self, id: &str, folder: &BaseBackupFolder) -> Result<Option<Manifest>> {
         let name = in_base_backup(id, MANIFEST);
         let manifest = if folder.has_manifest { self.record::<Manifest>(&name).await? } else { None };

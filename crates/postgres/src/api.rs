@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use crd::definitions;
 pub use spec::{DeletionPolicy, MonitorAgent, ServiceAlias, SslMode};
-pub use status::{PostgresStatus, SecretName};
+pub use status::{PostgresStatus, RemoteReplicaStatus, SecretName};
 
 pub const GROUP: &str = "kubedb.com";
 pub const VERSION: &str = "v1";

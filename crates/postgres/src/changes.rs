@@ -14,7 +14,10 @@ pub fn describe(Request { model, inputs, .. }: Request<'_, PostgresKind>, facts:
     let request = |database| Some(certificate_requests(&inputs.identity, database, &after.username)?.server);
     let live = inputs.get::<Postgres>(None, inputs.identity.key.clone())?.and_then(|live| validate(&live).ok());
     let is_reissued = live.as_ref().and_then(request).is_some_and(|earlier| Some(earlier) != request(database));
+    let [followed, follows] = [before, after].map(|it| it.standby.as_ref().is_some_and(|standby| !standby.promote));
     let changes = [
+        (!followed && follows, "it stops accepting writes at once, and follows spec.remoteReplica"),
+        (followed && !follows, "it is promoted, once its source has stopped for good and all that WAL is here"),
         (before.password != after.password, "the superuser's password changes at once, with no restart"),
         (
             before.adaptive_sync && !after.adaptive_sync,

@@ -102,8 +102,15 @@ impl Engine for PostgresKind {
         deletion::plan(object, inputs)
     }
 
-    fn status(postgres: &Postgres, database: Option<&Database>, _: &Facts, outcome: &Outcome) -> PostgresStatus {
-        status::summarize(postgres, database.map(|database| database.auth_secret.name.clone()), outcome)
+    fn status(postgres: &Postgres, database: Option<&Database>, facts: &Facts, outcome: &Outcome) -> PostgresStatus {
+        let status = status::summarize(postgres, database.map(|database| database.auth_secret.name.clone()), outcome);
+        // It outlasts the pod that reported it.
+        let earlier = status.final_position.clone().filter(|_| database.is_none_or(|database| database.halted));
+        PostgresStatus {
+            remote_replica: facts.remote_replica.clone(),
+            final_position: facts.final_position.clone().or(earlier),
+            ..status
+        }
     }
 
     fn summary(status: &PostgresStatus) -> &Summary {

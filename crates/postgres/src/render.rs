@@ -5,10 +5,12 @@ mod bundle;
 mod certificates;
 mod data_checks;
 mod database;
+mod final_position;
 mod pod;
 mod revision;
 mod services;
 mod source;
+mod standby;
 #[cfg(test)]
 mod tests;
 
@@ -137,6 +139,7 @@ pub(crate) fn features(database: &Database) -> Vec<(Capability, &'static str)> {
     let is_adaptive = database.synchronous.is_none() && !database.asynchronous;
     let features = [
         (has_standbys && is_adaptive, Capability::AdaptiveSync, "commits that a failover cannot lose"),
+        (database.standby.source.is_some(), Capability::StandbyCluster, "following spec.remoteReplica"),
         (has_standbys, Capability::SlotFailover, "logical slots that follow the primary"),
         (database.tls.is_some() && !database.requires_tls(), Capability::OptionalTls, "TLS"),
         (database.configuration.tuning.is_some(), Capability::Tuning, "spec.configuration.tuning"),

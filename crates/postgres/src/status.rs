@@ -27,5 +27,6 @@ pub(crate) fn summarize(postgres: &Postgres, auth_secret: Option<String>, outcom
         observed_generation: generation,
         auth_secret: auth_secret.map(|name| SecretName { name }).or(previous.auth_secret),
         summary,
+        ..previous
     }
 }

@@ -8,11 +8,13 @@ mod model;
 mod pod;
 mod replication;
 mod services;
+mod standby;
 mod storage;
 #[cfg(test)]
 mod tests;
 mod version;
 
+use holdfast_protocol::standby::{ACCEPT_LOSS_ANNOTATION, FINAL_POSITION_ANNOTATION};
 use holdfast_reconciler::backups::POLICY_ANNOTATION;
 use holdfast_reconciler::{Catalog, check_annotations};
 use holdfast_runtime::findings::Findings;
@@ -37,7 +39,7 @@ pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
 
 /// Goes on past errors wherever it can. It returns `None` only after recording one.
 pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findings) -> Option<Database> {
-    check_annotations(&postgres.metadata, &[], findings);
+    check_annotations(&postgres.metadata, &[ACCEPT_LOSS_ANNOTATION, FINAL_POSITION_ANNOTATION], findings);
     let name = postgres.metadata.name.clone().unwrap_or_default();
     check_name(&name, findings);
     let raw = postgres.spec.to_value();
@@ -59,6 +61,7 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
     let storage = storage::storage(&spec, findings);
     let synchronous = replicas.and_then(|replicas| replication::synchronous(&spec, &name, replicas, findings));
     let force_failover_after_seconds = replication::force_failover_after_seconds(&spec, findings);
+    let standby = standby::standby_cluster(&postgres.metadata, &spec, findings);
     let auth_secret = access::auth_secret(&spec, &name, findings);
     let client_auth = access::client_auth(&spec, version, findings);
     let tls = access::tls(&spec, &name, findings);
@@ -80,6 +83,7 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
         synchronous,
         asynchronous: spec.streaming_mode == Some(StreamingMode::Asynchronous),
         force_failover_after_seconds,
+        standby,
         auth_secret,
         client_auth,
         ssl_mode: spec.ssl_mode,
@@ -124,14 +128,9 @@ fn check_lifecycle(spec: &PostgresSpec, policies: &[(&str, DeletionPolicy)], fin
 
 /// Features that Holdfast lacks. One is refused where doing without it would serve the wrong data.
 fn check_unbuilt(spec: &PostgresSpec, findings: &mut Findings) {
-    const REMOTE: &str = "remote replicas are not supported, and this would start an empty primary; remove the field";
-    if spec.remote_replica.is_some() {
-        findings.refuse("spec.remoteReplica", REMOTE);
-    }
     match spec.mode.as_deref() {
-        None | Some("") => {}
+        None | Some("" | "RemoteReplica") => {}
         Some("Standalone" | "Cluster") => findings.ignore("spec.mode", "spec.replicas decides"),
-        Some("RemoteReplica") => findings.refuse("spec.mode", REMOTE),
         Some(mode) => findings.refuse("spec.mode", format!("{mode:?} is unknown; use Standalone or Cluster")),
     }
     if spec.distributed {

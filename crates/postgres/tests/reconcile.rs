@@ -6,6 +6,8 @@ mod app_binding;
 mod catalog;
 #[path = "../../reconciler/tests/support/operator.rs"]
 mod operator;
+#[path = "reconcile/standby.rs"]
+mod standby;
 
 use holdfast_postgres::api::PostgresKind;
 use holdfast_protocol::layout::BUNDLE_KEY;

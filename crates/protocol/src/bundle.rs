@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::backup::Backups;
 use crate::tuning::Tuning;
+use crate::source::Source;
+use crate::standby::Standby;
 use crate::{Sensitive, TlsFiles};
 
 /// What the bundles of all engines have in common.
@@ -40,6 +42,13 @@ macro_rules! from_fields {
     };
 }
 pub(crate) use from_fields;
+
+impl<C> Bundle<C> {
+    /// What a standby cluster follows.
+    pub fn source(&self) -> Option<&Source> {
+        self.standby.as_ref()?.source.as_ref()
+    }
+}
 
 impl<C: Serialize + DeserializeOwned> Bundled for Bundle<C> {
     from_fields!(C);
@@ -85,6 +94,11 @@ pub struct Bundle<C> {
     /// It is in no revision, as the first release accepted and ignored it. A member that needs a restart says so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tuning: Option<Tuning>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<Standby>,
+    /// In Unix seconds. The primary then records its final position and stops, and no member takes over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halting_since: Option<i64>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.
     pub configs: BTreeMap<String, C>,
 }

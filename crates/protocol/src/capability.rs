@@ -13,6 +13,8 @@ pub enum Capability {
     OptionalTls,
     /// Postgres: settings follow the pod's resources and the bundle's tuning.
     Tuning,
+    /// Postgres: it can follow a source, and records its final position when it is halted.
+    StandbyCluster,
     /// Aerospike: it reports how full each namespace is, and drains a node that is to leave.
     SafeScaleIn,
     /// Aerospike: `cold-start-empty` erases only what the other nodes are known to have.

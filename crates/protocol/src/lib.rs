@@ -24,6 +24,7 @@ mod report;
 mod request;
 mod secrets;
 pub mod source;
+pub mod standby;
 pub mod tuning;
 
 pub use bundle::{Bundle, Bundled};

@@ -7,7 +7,7 @@ use crate::{Capability, Sensitive};
 /// The agent's argument.
 pub const ENGINE: &str = "postgres";
 pub const CAPABILITIES: [Capability; 4] =
-    [Capability::Tuning, Capability::AdaptiveSync, Capability::SlotFailover, Capability::OptionalTls];
+    [Capability::Tuning, Capability::AdaptiveSync, Capability::StandbyCluster, Capability::SlotFailover, Capability::OptionalTls];
 pub const PORT: u16 = 5432;
 pub const VOLUME_DIR: &str = "/var/pv";
 pub const DATA_DIR: &str = "/var/pv/data";
@@ -16,6 +16,12 @@ pub const SOCKET_DIR: &str = "/var/run/postgresql";
 pub const INIT_SCRIPTS_DIR: &str = "/var/initdb";
 /// Holds [`RequiredScripts`] as JSON, in a pod that starts without its init scripts because it may restore instead.
 pub const REQUIRED_SCRIPTS_VARIABLE: &str = "HOLDFAST_REQUIRED_SCRIPTS";
+
+/// A position in the WAL, as Postgres writes it.
+pub fn parse_lsn(text: &str) -> Option<u64> {
+    let (high, low) = text.split_once('/')?;
+    Some(u64::from(u32::from_str_radix(high, 16).ok()?) << 32 | u64::from(u32::from_str_radix(low, 16).ok()?))
+}
 
 /// What must be in [`INIT_SCRIPTS_DIR`] before a new database is made.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Capability, Problem, aerospike, backup};
+use crate::{Answer, Capability, Problem, aerospike, backup, standby};
 
 /// A member's state. It holds nothing that changes at rest, because each change is a write to the API server.
 ///
@@ -80,6 +80,11 @@ pub struct Report {
     /// ones in the backup, sealed with the backups' key. It is empty if there were none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<String>,
+    /// From a member of a standby cluster. Its `Primary` is the leader, which accepts no writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<Box<standby::StandbyReport>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halt: Option<Box<standby::Halt>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,6 +180,9 @@ pub struct LiveStatus {
     /// From a Postgres primary: its users' replication slots.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<crate::postgres::SlotStatus>,
+    /// From the leader of a standby cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<standby::SourceLag>,
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! The WAL is read from `pg_wal` as it is flushed, and a slot keeps it there. So turning backups on needs no restart,
 //! an idle database fills no segments, and `archive_command` stays the user's.
 
+pub mod archive;
 mod recovery_target;
 pub mod replay;
 mod segments;
@@ -91,7 +92,9 @@ impl Source for Postgres {
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {
-        let (serves, follows) = (self.observed.borrow().primary_state.is_some(), self.observed.borrow().is_standby);
+        let follows = self.observed.borrow().is_standby;
+        // The leader of a standby cluster has no WAL of its own.
+        let serves = self.observed.borrow().primary_state.as_ref().is_some_and(|state| state.cascade.is_none());
         if follows {
             self.led = None;
         }

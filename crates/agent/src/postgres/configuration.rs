@@ -11,6 +11,7 @@ use tokio::process::Command;
 use super::control::{LIMITS, Limits};
 use super::settings::overrides::{self, Overrides};
 use super::settings::{self, Environment, Managed};
+use super::source::password_line;
 use super::{REPLICATION_ROLE, paths, replication_password};
 use crate::pod::Pod;
 use crate::{files, program};
@@ -81,8 +82,9 @@ impl Accepted {
 }
 
 pub fn allow_replication(bundle: &Bundle<Config>) -> Result<()> {
-    let line = format!("*:*:*:{REPLICATION_ROLE}:{}\n", replication_password(bundle).expose());
-    files::update(Path::new(paths::PASSWORD), &line).map(drop)
+    let mut lines = password_line(REPLICATION_ROLE, replication_password(bundle).expose());
+    lines.extend(bundle.source().map(|source| password_line(&source.username, source.password.expose())));
+    files::update(Path::new(paths::PASSWORD), &lines).map(drop)
 }
 
 /// From now on no new connection to a primary can succeed, whatever the server still has in mind.

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+pub use holdfast_protocol::postgres::parse_lsn;
 use tokio::process::Command;
 
-use crate::program;
+use crate::{files, program};
 
 pub const RESTORE_ID_FILE: &str = "holdfast.life";
 
@@ -82,9 +83,9 @@ pub fn restore_id(directory: &str) -> Result<u64> {
     }
 }
 
-pub fn parse_lsn(text: &str) -> Option<u64> {
-    let (high, low) = text.split_once('/')?;
-    Some(u64::from(u32::from_str_radix(high, 16).ok()?) << 32 | u64::from(u32::from_str_radix(low, 16).ok()?))
+pub fn set_restore_id(directory: &str, id: u64) -> Result<()> {
+    let path = Path::new(directory).join(RESTORE_ID_FILE);
+    if id == 0 { files::remove(&path) } else { files::store(&path, &id.to_string()) }
 }
 
 pub fn lsn_text(position: u64) -> String {

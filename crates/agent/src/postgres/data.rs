@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use holdfast_plan::election::Fork;
+use holdfast_plan::election::{Fork, Position};
 use tokio::process::Command;
 
-use super::control::Control;
+use super::comparison::{Relation, compare};
+use super::control::{self, Control};
 use super::history::{self, Timeline};
 use super::settings::{ARCHIVE_SLOT, SLOT_PREFIX};
 use super::{collation, kubedb, paths};
@@ -47,6 +48,12 @@ impl Data {
         if let Self::Whole { major, .. } = self { *major } else { 0 }
     }
 
+    /// The system identifier, if the data can be used.
+    pub fn system(&self) -> Result<Option<u64>> {
+        let Self::Whole { control, .. } = self else { return Ok(None) };
+        Ok(Some(control.identity ^ control::restore_id(paths::DATA)?))
+    }
+
     /// Unreadable data belongs to no database that we know, which keeps it from being replaced or taken for none.
     pub fn identity(&self) -> Option<u64> {
         match self {
@@ -66,10 +73,14 @@ pub async fn check_image(directory: &str) -> Result<u32> {
     Ok(stored.trim().parse()?)
 }
 
-pub async fn check_major(stored: &str) -> Result<()> {
+pub async fn image_major() -> Result<u32> {
     let version = program::run(Command::new("postgres").arg("--version")).await?;
-    let major = version.split(|it: char| !it.is_ascii_digit()).find(|part| !part.is_empty()).unwrap_or_default();
-    ensure!(major == stored, "the data is of Postgres {stored}, but the image has Postgres {major}");
+    Ok(version.split(|it: char| !it.is_ascii_digit()).find(|part| !part.is_empty()).unwrap_or_default().parse()?)
+}
+
+pub async fn check_major(stored: &str) -> Result<()> {
+    let major = image_major().await?;
+    ensure!(major.to_string() == stored, "the data is of Postgres {stored}, but the image has Postgres {major}");
     Ok(())
 }
 
@@ -97,6 +108,16 @@ pub fn stray_timelines(current: u32, theirs: &[Timeline]) -> Result<Vec<u32>> {
     let is_theirs =
         |id: &u32| history::lineage(wal, *id).is_ok_and(|it| it.last().is_some_and(|it| theirs.contains(it)));
     Ok(history::known(wal)?.into_iter().filter(|id| *id > current && !is_theirs(id)).collect())
+}
+
+/// The later timelines that the member has heard of, and that lack a part of its WAL. That ends at `position`.
+pub fn forked_timelines(lineage: &[Timeline], position: Position) -> Result<Vec<u32>> {
+    let wal = Path::new(paths::WAL);
+    let continues = |id: &u32| {
+        history::lineage(wal, *id)
+            .is_ok_and(|it| compare((lineage, position.offset), (&it, u64::MAX)) == Relation::Continues)
+    };
+    Ok(history::known(wal)?.into_iter().filter(|id| *id > position.timeline && !continues(id)).collect())
 }
 
 /// The member has no record of its own on these, so nothing is lost.

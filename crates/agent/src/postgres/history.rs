@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use holdfast_plan::election::Position;
 use serde::{Deserialize, Serialize};
 
-use super::control::parse_lsn;
+use super::control::{lsn_text, parse_lsn};
 use crate::files;
 
 const TERM_MARK: &str = "# holdfast term ";
@@ -63,6 +63,15 @@ pub fn confirm(wal: &Path, timeline: u32, term: u64) -> Result<()> {
     files::store(&path(wal, timeline), &format!("{before}\n{TERM_MARK}{term}\n{switch}\n"))
 }
 
+/// Has a timeline's history put the switch at this offset one byte later, where no other timeline can have begun.
+pub fn shift_switch(wal: &Path, timeline: u32, offset: u64) -> Result<()> {
+    let shift = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [parent, at, ..] if parse_lsn(at) == Some(offset) => format!("{parent}\t{}\tshifted\n", lsn_text(offset + 1)),
+        _ => format!("{line}\n"),
+    };
+    files::store(&path(wal, timeline), &text(wal, timeline)?.lines().map(shift).collect::<String>())
+}
+
 fn text(wal: &Path, timeline: u32) -> Result<String> {
     match std::fs::read(path(wal, timeline)) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
@@ -70,7 +79,7 @@ fn text(wal: &Path, timeline: u32) -> Result<String> {
     }
 }
 
-fn parse(text: &str, timeline: u32) -> Option<Vec<Timeline>> {
+pub fn parse(text: &str, timeline: u32) -> Option<Vec<Timeline>> {
     let mut lineage = Vec::new();
     let (mut next, mut announced) = (Timeline { id: timeline, start: 0, term: 0 }, 0);
     for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
@@ -126,6 +135,14 @@ mod tests {
         std::fs::write(path(wal.path(), 3), "1\t0/10\tx\n\n2\t0/20\tx\n").unwrap();
         confirm(wal.path(), 3, 7).unwrap();
         assert_eq!(lineage(wal.path(), 3).unwrap(), timelines(&[(1, 0, 0), (2, 0x10, 0), (3, 0x20, 7)]));
+    }
+
+    #[test]
+    fn only_the_one_switch_is_shifted() {
+        let wal = tempfile::tempdir().unwrap();
+        std::fs::write(path(wal.path(), 3), "# holdfast term 4\n1\t0/10\tx\n\n2\t0/20\tx\n").unwrap();
+        shift_switch(wal.path(), 3, 0x10).unwrap();
+        assert_eq!(lineage(wal.path(), 3).unwrap(), timelines(&[(1, 0, 0), (2, 0x11, 4), (3, 0x20, 4)]));
     }
 
     #[test]

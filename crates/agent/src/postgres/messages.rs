@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use holdfast_plan::election::{CommitRule, Duty, LocalState, Position};
+use holdfast_plan::election::{CommitRule, Duty, LocalState, Mode, Position};
 use holdfast_protocol::Problem;
 use holdfast_protocol::postgres::SlotStatus;
+use holdfast_protocol::standby::Halt;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::postgres::control::Limits;
@@ -16,6 +18,9 @@ use crate::volume::Usage;
 #[derive(Clone, Debug, PartialEq)]
 pub struct DesiredState {
     pub duty: Duty,
+    pub mode: Mode,
+    /// The database is being halted.
+    pub halt: bool,
     /// What commits would wait for if this member led.
     pub rule: CommitRule,
     /// The members that a primary keeps its WAL for.
@@ -36,6 +41,8 @@ impl Default for DesiredState {
     fn default() -> Self {
         Self {
             duty: Duty::Hold { refused: 0, gracefully: false },
+            mode: Mode::default(),
+            halt: false,
             rule: CommitRule::default(),
             standbys: BTreeSet::new(),
             peers: BTreeMap::new(),
@@ -89,6 +96,9 @@ pub struct PrimaryState {
     pub handing_over: bool,
     #[serde(default)]
     pub overrides: Option<Overrides>,
+    /// From the leader of a standby cluster: the members that may stream from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<BTreeSet<u32>>,
 }
 
 /// What a primary tells its standbys of a logical slot.
@@ -112,6 +122,12 @@ pub struct StandbyState {
     pub wants_restart: bool,
     /// Its replay is long behind.
     pub lags: bool,
+    /// It will not take over, as the database is being halted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_halting: bool,
+    /// In a standby cluster: the leader's last timeline. It streams only once it has compared its WAL with that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leaders_timeline: Option<Timeline>,
     /// From its state in the election.
     #[serde(skip)]
     pub streams: bool,
@@ -146,4 +162,17 @@ pub struct ObservedState {
     pub checkpointed: bool,
     /// The id of the last request that got its copy.
     pub rebuilt: Option<String>,
+    /// Of the leader of a standby cluster.
+    pub source: Option<SourceStatus>,
+    /// Of a primary that has stopped for a halt.
+    pub halt: Option<Halt>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SourceStatus {
+    pub is_following: bool,
+    pub problem: Option<Problem>,
+    pub lag_bytes: Option<u64>,
+    /// It has replayed all that the source had at this time.
+    pub current_at: Option<Timestamp>,
 }

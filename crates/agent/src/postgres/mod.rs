@@ -3,6 +3,7 @@
 
 mod backup;
 mod collation;
+mod comparison;
 mod configuration;
 mod control;
 mod data;
@@ -20,6 +21,7 @@ mod settings;
 mod slots;
 mod source;
 mod sql;
+mod standby_cluster;
 mod supervisor;
 mod tuning;
 mod wal;

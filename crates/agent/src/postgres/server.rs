@@ -26,7 +26,7 @@ use crate::{clock, files, program};
 const KEPT_LINES: usize = 6;
 const MAX_LINE: u64 = 4096;
 /// After its last checkpoint the server waits for its standbys, and one that has stalled would hold up the others.
-const FOR_STANDBYS: Duration = Duration::from_secs(1);
+pub const FOR_STANDBYS: Duration = Duration::from_secs(1);
 const IMMEDIATE_STOP: Duration = Duration::from_millis(500);
 /// Longer than a connection to the primary takes to fail.
 const RECENT: Duration = Duration::from_secs(8);
@@ -144,6 +144,11 @@ impl Server {
 
     /// Tries a clean stop for this long, and then stops at once.
     pub async fn stop(&mut self, time_limit: Duration) {
+        self.stop_waiting(time_limit, FOR_STANDBYS).await;
+    }
+
+    /// The same, and after its last checkpoint it waits `for_standbys` to take the rest of the WAL.
+    pub async fn stop_waiting(&mut self, time_limit: Duration, for_standbys: Duration) {
         if !time_limit.is_zero() {
             self.signal(Signal::INT);
             let directory = self.family.directory;
@@ -152,7 +157,7 @@ impl Server {
                 while !Control::read(directory).await.is_ok_and(|control| control.is_shut_down) {
                     sleep(FOR_STANDBYS).await;
                 }
-                sleep(FOR_STANDBYS).await;
+                sleep(for_standbys).await;
             };
             tokio::select! {
                 _ = self.child.wait() => {}

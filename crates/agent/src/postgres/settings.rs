@@ -11,7 +11,7 @@ use holdfast_protocol::postgres::{COMMIT_SETTING, ClientAuth, CommitLevel, Confi
 
 use super::control::{LIMITS, Limits};
 use super::paths::INITDB_SETTINGS_FILE;
-use super::{REPLICATION_ROLE, paths};
+use super::{REPLICATION_ROLE, paths, source};
 use crate::pod::Pod;
 
 const MIB: u64 = 1 << 20;
@@ -37,6 +37,10 @@ pub struct Managed {
     pub hold_behind: BTreeSet<u32>,
     /// The primary must keep the catalog rows that this standby's copies of its logical slots need.
     pub has_copies: bool,
+    /// The database is a standby cluster, so not even its leader is about to write.
+    pub is_standby_cluster: bool,
+    /// The role as which the members of a standby cluster replicate.
+    pub source_user: Option<String>,
 }
 
 impl Managed {
@@ -57,10 +61,12 @@ pub struct Environment {
     pub has_initdb_settings: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Upstream {
-    pub address: IpAddr,
-    pub tls: bool,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Upstream {
+    /// A standby cluster has its source's roles and none of ours, so its members log in as the `source_user`.
+    Member { address: IpAddr, tls: bool, source_user: Option<String> },
+    /// The connection string of a server outside the database.
+    Source(String),
 }
 
 impl Upstream {
@@ -79,11 +85,21 @@ impl Upstream {
     /// `options` are for the sender, which needs `tcp_user_timeout`. When its slot passes the cap, checkpoints wait for
     /// it to exit, and it waits to send its last error to a peer that may never read, heedless of `wal_sender_timeout`.
     fn connection(&self, name: &str, options: &str) -> String {
-        let security = if self.tls { "sslmode=require channel_binding=require" } else { "sslmode=disable" };
+        let (address, tls, source_user) = match self {
+            Self::Member { address, tls, source_user } => (address, tls, source_user),
+            // A source whose members have the same names must not count on this one's acknowledgements.
+            Self::Source(source) => return format!("{source} application_name=remote:{name} options='{options}'"),
+        };
+        let security = match (tls, source_user) {
+            (false, _) => "sslmode=disable",
+            (true, None) => "sslmode=require channel_binding=require",
+            // Its password may be stored as MD5, which cannot bind.
+            (true, Some(_)) => "sslmode=require",
+        };
         format!(
-            "host={} port={PORT} user={REPLICATION_ROLE} dbname=postgres passfile={} application_name={name} {security} \
+            "host={address} port={PORT} user={} dbname=postgres passfile={} application_name={name} {security} \
              connect_timeout=5 keepalives_idle=5 keepalives_interval=2 keepalives_count=5 options='{options}'",
-            self.address,
+            source_user.as_deref().map_or(REPLICATION_ROLE.into(), source::quote),
             paths::PASSWORD,
         )
     }
@@ -118,6 +134,10 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         CommitLevel::RemoteApply => "remote_apply",
         CommitLevel::On => "on",
     };
+    // A slot on a source would outlive this database, and fill a volume that is not ours.
+    let has_slot = !matches!(managed.upstream, Some(Upstream::Source(_)));
+    // A leader that follows backups does this for ever, and the server logs each look.
+    let polls_wal = managed.is_standby_cluster && managed.leads && managed.upstream.is_none();
     let mut lines = vec![
         ("include_if_exists", format!("{}/postgresql.conf", managed.data)),
         ("include_if_exists", paths::TUNING.into()),
@@ -130,7 +150,7 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         ("max_replication_slots", "20".into()),
         ("wal_sender_timeout", "20s".into()),
         ("wal_receiver_timeout", "20s".into()),
-        ("wal_retrieve_retry_interval", "200ms".into()),
+        ("wal_retrieve_retry_interval", String::from(if polls_wal { "2s" } else { "200ms" })),
         ("password_encryption", "scram-sha-256".into()),
     ];
     // Each of the server's processes would log a missing file at each reload.
@@ -150,8 +170,8 @@ pub fn main_file(pod: &Pod, config: &Config, managed: &Managed, user_file: &str,
         // Even a warm standby answers its agent, and may hold logical slots.
         ("hot_standby", switch(true)),
         ("recovery_target_timeline", "latest".into()),
-        ("primary_conninfo", managed.upstream.map(|upstream| upstream.for_streaming(pod)).unwrap_or_default()),
-        ("primary_slot_name", slot_name(pod.ordinal)),
+        ("primary_conninfo", managed.upstream.as_ref().map(|upstream| upstream.for_streaming(pod)).unwrap_or_default()),
+        ("primary_slot_name", if has_slot { slot_name(pod.ordinal) } else { String::new() }),
         ("synchronous_standby_names", standby_names(pod, config, &managed.rule)),
         ("ssl", switch(config.tls || has_certificate)),
     ]);
@@ -200,6 +220,9 @@ pub fn hba_file(config: &Config, managed: &Managed, has_certificate: bool) -> St
     } else if has_certificate {
         let _ = writeln!(text, "hostnossl all,replication {REPLICATION_ROLE} all reject");
     }
+    if let Some(user) = &managed.source_user {
+        let _ = writeln!(text, "{host} replication \"{}\" all md5", user.replace('"', "\"\""));
+    }
     text + &format!(
         "{host} replication,postgres {REPLICATION_ROLE} all scram-sha-256\n\
          {host} all all all {method}\n{host} replication all all {method}\n"
@@ -234,11 +257,13 @@ mod tests {
 
     #[test]
     fn a_copy_goes_by_a_name_that_no_commit_waits_for() {
-        let (pod, upstream) = (Pod::example(1), Upstream { address: [10, 0, 0, 1].into(), tls: false });
+        let (pod, upstream) =
+            (Pod::example(1), Upstream::Member { address: [10, 0, 0, 1].into(), tls: false, source_user: None });
         let member = |connection: String| {
             connection.split(' ').find_map(|part| pod.ordinal_of(part.strip_prefix("application_name=")?))
         };
         assert_eq!((member(upstream.for_streaming(&pod)), member(upstream.for_copying(&pod))), (Some(1), None));
+        assert_eq!(member(Upstream::Source("host=a".into()).for_streaming(&pod)), None);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use holdfast_protocol::Bundle;
 use holdfast_protocol::postgres::{Config, PORT, SOCKET_DIR};
+use jiff::Timestamp;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use postgres_protocol::password::scram_sha_256;
 use tokio::task::JoinHandle;
@@ -63,6 +64,17 @@ pub struct Replication {
     pub limits: Limits,
     /// How far each streaming standby, by its name, has flushed and replayed.
     pub standbys: BTreeMap<String, (u64, u64)>,
+}
+
+/// What the leader of a standby cluster says.
+#[derive(Clone, Debug, Default)]
+pub struct Recovery {
+    pub received: u64,
+    /// While it streams: the end of its source's WAL, and when it last heard from that.
+    pub receiver: Option<(u64, Timestamp)>,
+    /// Of its last restartpoint.
+    pub checkpoint_timeline: u32,
+    pub limits: Limits,
 }
 
 impl Drop for Session {
@@ -147,15 +159,44 @@ impl Session {
     }
 
     pub async fn replication(&self) -> Result<Replication> {
-        let limits = LIMITS.map(|(name, _)| format!("current_setting('{name}')")).join(", ");
         let [segment, offset, checkpoint_timeline, wal_level, limits] = self
             .row(&format!(
                 "SELECT pg_walfile_name(pg_current_wal_lsn()), pg_current_wal_flush_lsn(), timeline_id, \
-                 current_setting('wal_level'), concat_ws(' ', {limits}) FROM pg_control_checkpoint()"
+                 current_setting('wal_level'), {} FROM pg_control_checkpoint()",
+                limits_column()
             ))
             .await?;
         let timeline = u32::from_str_radix(segment.get(..8).unwrap_or_default(), 16)?;
-        let limits: Vec<u32> = limits.split(' ').filter_map(|value| value.parse().ok()).collect();
+        Ok(Replication {
+            timeline,
+            offset: parse_lsn(&offset).context("unreadable LSN")?,
+            checkpointed: checkpoint_timeline == timeline.to_string(),
+            is_logical: wal_level == "logical",
+            limits: parse_limits(&limits)?,
+            standbys: self.standbys().await?,
+        })
+    }
+
+    pub async fn recovery(&self) -> Result<Recovery> {
+        let [received, end, heard_at, timeline, limits] = self
+            .row(&format!(
+                "SELECT pg_last_wal_receive_lsn(), greatest(latest_end_lsn, flushed_lsn), \
+                 floor(extract(epoch FROM last_msg_receipt_time))::bigint, timeline_id, {} \
+                 FROM pg_control_checkpoint() LEFT JOIN pg_stat_wal_receiver ON status = 'streaming'",
+                limits_column()
+            ))
+            .await?;
+        let heard_at = heard_at.parse().ok().and_then(|second| Timestamp::from_second(second).ok());
+        Ok(Recovery {
+            received: parse_lsn(&received).unwrap_or(0),
+            receiver: parse_lsn(&end).zip(heard_at),
+            checkpoint_timeline: timeline.parse()?,
+            limits: parse_limits(&limits)?,
+        })
+    }
+
+    /// How far each streaming member, by its name, has flushed and replayed.
+    pub async fn standbys(&self) -> Result<BTreeMap<String, (u64, u64)>> {
         let standbys = self
             .rows(&format!(
                 "SELECT application_name, flush_lsn, replay_lsn FROM pg_stat_replication JOIN pg_replication_slots \
@@ -163,14 +204,7 @@ impl Session {
             ))
             .await?;
         let progress = |row: &Row| Some((row[0].clone(), (parse_lsn(&row[1])?, parse_lsn(&row[2]).unwrap_or(0))));
-        Ok(Replication {
-            timeline,
-            offset: parse_lsn(&offset).context("unreadable LSN")?,
-            checkpointed: checkpoint_timeline == timeline.to_string(),
-            is_logical: wal_level == "logical",
-            limits: limits.try_into().ok().context("unreadable limits")?,
-            standbys: standbys.iter().filter_map(progress).collect(),
-        })
+        Ok(standbys.iter().filter_map(progress).collect())
     }
 
     pub async fn drop_slot(&self, name: &str) -> Result<()> {
@@ -217,6 +251,15 @@ impl Session {
         self.rows(&format!("GRANT EXECUTE ON FUNCTION {} TO {REPLICATION_ROLE}", REWIND_FUNCTIONS.join(", "))).await?;
         Ok(ManagedRoles(roles))
     }
+}
+
+fn limits_column() -> String {
+    format!("concat_ws(' ', {})", LIMITS.map(|(name, _)| format!("current_setting('{name}')")).join(", "))
+}
+
+fn parse_limits(column: &str) -> Result<Limits> {
+    let limits: Vec<u32> = column.split(' ').filter_map(|value| value.parse().ok()).collect();
+    limits.try_into().ok().context("unreadable limits")
 }
 
 fn explain(error: tokio_postgres::Error) -> anyhow::Error {

@@ -3,6 +3,7 @@
 //! The server cannot be asked: it may be stopped or refuse SQL, and it forgets what it received when it restarts.
 
 mod records;
+mod tail;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -16,6 +17,7 @@ use super::history::{self, Timeline};
 use super::paths;
 use crate::files;
 pub use records::WalReader;
+pub use tail::{HALT_MARK, Tail, read_tail};
 
 /// The [`end`] of the data directory's own WAL.
 pub async fn read_end(control: Control) -> Result<(Position, Vec<Timeline>)> {
@@ -62,17 +64,25 @@ pub fn segment_name(lineage: &[Timeline], number: u64, size: u64) -> Option<Stri
     Some(format!("{:08X}{:08X}{:08X}", timeline.id, address >> 32, (address & 0xFFFF_FFFF) / size))
 }
 
-/// `segments` are those of the lineage's last timeline.
-fn end_of(wal: &Path, control: &Control, lineage: &[Timeline], segments: Vec<u64>) -> Option<u64> {
+fn reader<'a>(
+    wal: &'a Path,
+    control: &'a Control,
+    lineage: &'a [Timeline],
+) -> WalReader<'a, impl FnMut(u64, &mut [u8]) -> bool> {
     let (size, mut open) = (control.segment_bytes, None::<(u64, File)>);
-    let mut log = WalReader::new(control, |address, page: &mut [u8]| {
+    WalReader::new(control, move |address: u64, page: &mut [u8]| {
         let number = address / size;
         if open.as_ref().is_none_or(|(open, _)| *open != number) {
             open =
                 segment_name(lineage, number, size).and_then(|name| Some((number, File::open(wal.join(name)).ok()?)));
         }
         open.as_ref().is_some_and(|(_, file)| file.read_exact_at(page, address % size).is_ok())
-    });
+    })
+}
+
+/// `segments` are those of the lineage's last timeline.
+fn end_of(wal: &Path, control: &Control, lineage: &[Timeline], segments: Vec<u64>) -> Option<u64> {
+    let (size, mut log) = (control.segment_bytes, reader(wal, control, lineage));
     // Recycled files have later names, but their pages still carry their old addresses.
     let mut number = segments.into_iter().rev().find(|number| log.has_page(number * size))?;
     let mut found = None;

@@ -33,6 +33,7 @@ impl Elector {
         let roster = Roster::new(volumes, self.id, intent.acks, &intent.preferred);
         let mut first =
             Record { identity, epoch: 1, serial: 1, term: 1, primary: self.id, roster, ..Record::default() };
+        first.standby = self.first_standby(intent);
         if intent.force {
             first.bypass_standbys();
         }
@@ -101,7 +102,7 @@ impl Elector {
     }
 
     /// Until standbys have caught up with this member, none of them can replace it.
-    fn as_sole_holder(&self, mut record: Record) -> Record {
+    pub(super) fn as_sole_holder(&self, mut record: Record) -> Record {
         let alone = BTreeMap::from([(self.id, self.durable.volume)]);
         record.lagging = record.roster.volumes.keys().copied().filter(|id| *id != self.id).collect();
         record.former =

@@ -89,10 +89,12 @@ impl Elector {
         self.local.clone_from(local);
         self.initializing = false;
         self.wait = None;
+        let (wanted, intent) = (intent, &self.intent_in_force(intent));
         let write = match self.durable.record.clone() {
             None => self.bootstrap(intent),
             Some(record) if self.is_primary(&record) && local.identity == Some(record.identity) => {
-                self.decide_as_primary(&record, intent)
+                let write = self.decide_as_primary(&record, intent);
+                self.change_stage(&record, wanted, unix_seconds).or(write)
             }
             Some(record) => self.decide_as_standby(&record, intent, unix_seconds),
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommitRule, Fork, Id, Moment, Position, Record, Version};
+use super::{CommitRule, Fork, Id, Moment, Position, Record, Stage, Version};
 
 /// Lives on the member's volume. The host stores it before it sends a message, calls the Lease or takes up a duty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +72,8 @@ pub struct LocalState {
     /// The term of the primary whose log it is receiving.
     pub streaming: Option<u64>,
     pub leading: Option<Leading>,
+    /// The data was last a standby's.
+    pub is_copy: bool,
 }
 
 /// The answer to a [`Duty::Hold`].
@@ -82,7 +84,7 @@ pub struct Settled {
     pub position: Position,
 }
 
-/// A server that accepts writes.
+/// A server that accepts writes, or that leads a standby cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Leading {
     pub term: u64,
@@ -96,6 +98,19 @@ pub struct Leading {
     pub flushed: BTreeMap<Id, u64>,
     /// The standbys that should not take over yet, as when they have much of that left to replay.
     pub unprepared: BTreeSet<Id>,
+    /// In a standby cluster: the source has every commit that is here, or the user has given up the rest.
+    pub may_join: bool,
+    pub proof: Option<Proof>,
+}
+
+/// The leader of a standby cluster may be promoted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Proof {
+    /// The intent and the stage that it was judged under.
+    pub serial: u64,
+    pub stage: Stage,
+    /// In its log, which the source's elections have marked.
+    pub highest_term: u64,
 }
 
 /// What the user wants.
@@ -113,6 +128,15 @@ pub struct Intent {
     /// Take over even if acknowledged commits may be lost.
     pub force: bool,
     pub hand_over: Option<HandOver>,
+    pub standby: Option<StandbyIntent>,
+}
+
+/// The database is to follow a source, or to stop doing so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StandbyIntent {
+    /// Rises with each new wish to follow. Members learn of them at different times.
+    pub serial: u64,
+    pub promote: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,7 +150,8 @@ pub enum HandOver {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Duty {
     /// Accept writes, marked with this term, until [`Elector::writable_until`](super::Elector::authority) ends. Each
-    /// commit waits as [`Elector::commit_rule`](super::Elector::commit_rule) says.
+    /// commit waits as [`Elector::commit_rule`](super::Elector::commit_rule) says. It accepts none unless its
+    /// [`Mode`](super::Mode) is that of a primary.
     Lead { term: u64 },
     /// Replicate from the primary, giving up whatever it does not have.
     Follow { term: u64, primary: Id, identity: u64 },

@@ -21,15 +21,17 @@ mod primary;
 mod record;
 #[cfg(test)]
 mod simulation;
+mod standby_cluster;
 
 use std::time::Duration;
 
 pub use elector::Elector;
 pub use host::{
-    Actions, Durable, Duty, HandOver, Intent, Leading, LeaseCall, LeaseOutcome, LocalState, PeerState, Reply, Settled,
-    Status, Wait,
+    Actions, Durable, Duty, HandOver, Intent, Leading, LeaseCall, LeaseOutcome, LocalState, PeerState, Proof, Reply,
+    Settled, StandbyIntent, Status, Wait,
 };
-pub use record::{Cause, CommitRule, Fork, Position, PrimaryChange, Record, Release, Roster, Version};
+pub use record::{Cause, CommitRule, Fork, Position, PrimaryChange, Record, Release, Roster, Stage, Standby, Version};
+pub use standby_cluster::Mode;
 
 /// A member's ordinal.
 pub type Id = u32;

@@ -100,7 +100,7 @@ impl Elector {
         (expiring || next != record.next()).then_some(next)
     }
 
-    fn leading(&self, record: &Record) -> Option<&Leading> {
+    pub(super) fn leading(&self, record: &Record) -> Option<&Leading> {
         self.local.leading.as_ref().filter(|leading| leading.term == record.term)
     }
 

@@ -54,6 +54,26 @@ pub struct Record {
     /// A standby that cannot reach the primary asks it to yield, or to show that it is alive.
     pub challenged: bool,
     pub history: Vec<PrimaryChange>,
+    /// Present once the database has been a standby cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<Standby>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standby {
+    /// Of the latest intent that was acted on.
+    pub serial: u64,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// It accepts no writes, and may hold commits that its source lacks.
+    Demoted,
+    Promoted,
+    /// Its data is a copy of the source's, or has been given up for one.
+    #[serde(other)]
+    Following,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

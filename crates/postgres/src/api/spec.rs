@@ -56,10 +56,11 @@ sections! {
         pub deletion_policy: Option<DeletionPolicy>,
         /// The spelling of `deletionPolicy` in `v1alpha2`. When both are set, the one that keeps more wins.
         pub termination_policy: Option<DeletionPolicy>,
-        /// `Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` is refused.
+        /// `Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` needs `remoteReplica`.
         pub mode: Option<String>,
-        /// Refused: a database cannot follow a primary outside itself.
-        pub remote_replica: Option<Embedded>,
+        /// Makes the database a read-only standby cluster of another. Removing the field promotes it, once the source
+        /// has stopped for good and all its WAL is here.
+        pub remote_replica: Option<RemoteReplicaSpec>,
         /// Refused when true: a database lives in one Kubernetes cluster.
         pub distributed: bool,
         /// Not acted on: backups are set up with the annotation `holdfast.dev/backup-policy`.
@@ -80,6 +81,23 @@ sections! {
         pub allowed_schemas: Option<Embedded>,
         /// Not acted on: no container runs as root, so the volume's driver must honour `fsGroup`.
         pub enforce_fs_group: bool,
+    }
+
+    pub struct RemoteReplicaSpec {
+        /// The AppBinding with the source's address and credentials. If it has no address, the backups in the
+        /// annotation `holdfast.dev/restore-from` are followed.
+        pub source_ref: Option<SourceRef>,
+    }
+
+    pub struct SourceRef {
+        /// The AppBinding's name.
+        pub name: String,
+        /// Must be the database's own.
+        pub namespace: String,
+        /// Must be `AppBinding`.
+        pub kind: String,
+        /// The AppBinding's API version, of which there is only one.
+        pub api_version: String,
     }
 
     pub struct SynchronousSpec {

@@ -17,6 +17,12 @@ pub struct PostgresStatus {
     /// The Secret that holds the superuser's credentials.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth_secret: Option<SecretName>,
+    /// Present while the database is a standby cluster. `kubectl holdfast status` shows its lag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote_replica: Option<RemoteReplicaStatus>,
+    /// Where the WAL of a halted database ends. A standby cluster that has it all can be promoted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub final_position: Option<String>,
     #[serde(flatten)]
     pub summary: Summary,
 }
@@ -26,4 +32,13 @@ pub struct PostgresStatus {
 pub struct SecretName {
     /// The Secret's name.
     pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RemoteReplicaStatus {
+    /// The source's AppBinding.
+    pub source: String,
+    /// The source's WAL is arriving.
+    pub following: bool,
 }

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use holdfast_protocol::backup::Backups;
 use holdfast_protocol::postgres::Config;
+use holdfast_protocol::standby::Standby;
 use holdfast_protocol::{Bundle, TlsFiles, VERSION};
 use holdfast_reconciler::secrets::{Credentials, random_text};
 use holdfast_reconciler::{Children, Identity, Observed, lease_name};
@@ -17,12 +18,14 @@ pub struct BundleParts<'a> {
     pub tls: Option<TlsFiles>,
     pub lease_uid: String,
     pub backups: Option<Backups>,
+    pub standby: Option<Standby>,
+    pub halting_since: Option<i64>,
 }
 
 impl BundleParts<'_> {
     /// Its digest is left blank.
     pub fn assemble(self, identity: &Identity, children: &Children, observed: &Observed) -> Bundle<Config> {
-        let Self { previous, accepted, credentials, tls, lease_uid, backups } = self;
+        let Self { previous, accepted, credentials, tls, lease_uid, backups, standby, halting_since } = self;
         let mut configs: BTreeMap<_, _> = previous.map(|previous| previous.configs.clone()).unwrap_or_default();
         // A server that refused its assigned configuration still runs the one that it reports.
         let loaded =
@@ -61,6 +64,8 @@ impl BundleParts<'_> {
             adaptive_sync,
             backups,
             tuning: accepted.map_or_else(|| previous?.tuning, |(database, _)| database.configuration.tuning),
+            standby,
+            halting_since,
             configs,
         }
     }

@@ -3,6 +3,8 @@
 //! A refusal withholds the rollout's target and nothing else: RBAC, the Lease, the password and the certificates are
 //! still looked after as far as the manifest can be read, and a primary still leaves a cordoned node.
 
+use std::time::Duration;
+
 use holdfast_protocol::postgres::Config;
 use holdfast_protocol::{Bundle, TlsFiles};
 use holdfast_reconciler::backups::BackupSource;
@@ -14,8 +16,8 @@ use holdfast_reconciler::{
 };
 
 use super::bundle::BundleParts;
-use super::{Accepted, certificate_requests, credential_source, data_checks, services};
-use crate::api::PostgresKind;
+use super::{Accepted, certificate_requests, credential_source, data_checks, final_position, services, standby};
+use crate::api::{PostgresKind, RemoteReplicaStatus};
 use crate::validate::Database;
 
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub struct Facts {
     pub previous_bundle: Option<Bundle<Config>>,
     pub bundle: Option<Bundle<Config>>,
     pub certificate_warning: Option<String>,
+    pub remote_replica: Option<RemoteReplicaStatus>,
+    pub final_position: Option<String>,
 }
 
 pub fn children(inputs: &Inputs) -> Attempt<Children> {
@@ -35,13 +39,20 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
     let is_stopped = children.set.is_none() && children.pods.is_empty();
     let mut facts = Facts::default();
     let mut accepted = None;
+    let mut halting_since = None;
     if let Some(database) = database {
         desired.issues.features = super::features(database);
         if !database.halted {
             accepted = desired.accept(accept(database, &children, inputs))?;
             desired.issues.ignored.extend(accepted.iter().flat_map(|accepted| accepted.ignored.clone()));
         } else if !inputs.paused || is_stopped {
-            return halt(inputs, desired).map(|()| facts);
+            halting_since = final_position::awaited_since(&children, inputs)?;
+            if halting_since.is_none() {
+                facts.final_position = final_position::reported(&children);
+                return halt(inputs, desired).map(|()| facts);
+            }
+            desired.issues.refuse(Issue::waiting(Reason::Halting, "the primary is recording its final position"));
+            desired.requeue_after(Duration::from_secs(1));
         }
     }
     if accepted.is_none() && !inputs.has_finalizer {
@@ -57,6 +68,12 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
     };
     let certificate = match database {
         Some(database) => certificate(database, &credentials.username, inputs, desired, &mut facts)?,
+        None => None,
+    };
+    let source = match database.filter(|_| accepted.is_some()) {
+        Some(it) => {
+            standby::read_source(&it.standby, stored.bundle.as_ref().and_then(Bundle::source), inputs, desired)?
+        }
         None => None,
     };
     let accepted = database.zip(accepted.as_ref()).filter(|_| !desired.is_refused());
@@ -88,7 +105,15 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
     }
 
     let previous = stored.bundle.as_ref();
+    let earlier = previous.and_then(|previous| previous.standby.as_ref());
+    let standby = match accepted {
+        Some((it, _)) => standby::next(&it.standby, source, earlier, children, inputs.now.as_second().unsigned_abs()),
+        None => earlier.cloned(),
+    };
+    facts.remote_replica = standby.as_ref().map(|standby| standby::assess(standby, &observed, desired));
     let parts = BundleParts {
+        standby,
+        halting_since: if database.is_some() { halting_since } else { previous.and_then(|it| it.halting_since) },
         previous,
         accepted,
         credentials: &credentials,

@@ -33,6 +33,7 @@ pub struct Database {
     /// The manifest says that commits wait for nobody.
     pub asynchronous: bool,
     pub force_failover_after_seconds: Option<u64>,
+    pub standby: StandbyCluster,
     pub auth_secret: AuthSecret,
     pub client_auth: ClientAuth,
     /// As the manifest gives it.
@@ -106,6 +107,18 @@ pub enum Storage {
     Durable { claim: Box<PersistentVolumeClaimSpec>, bytes: u64 },
     /// An `emptyDir`, limited to the requested size if there is one.
     Ephemeral { bytes: Option<u64> },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StandbyCluster {
+    /// The AppBinding of the source to follow.
+    pub source: Option<String>,
+    /// It names backups that it could follow.
+    pub names_backups: bool,
+    /// Where the user says that the source has stopped.
+    pub final_position: Option<u64>,
+    /// Names the decision for which the user accepts a loss.
+    pub consent: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -21,13 +21,12 @@ pub fn replicas(spec: &PostgresSpec, findings: &mut Findings) -> Option<u32> {
 pub fn synchronous(spec: &PostgresSpec, name: &str, replicas: u32, findings: &mut Findings) -> Option<Synchronous> {
     if spec.streaming_mode != Some(StreamingMode::Synchronous) {
         if spec.synchronous_replication_config.is_some() {
-            findings
-                .refuse(CONFIG, "it applies only where spec.streamingMode is Synchronous; set that, or remove this");
+            findings.refuse(CONFIG, "it applies only where spec.streamingMode is Synchronous; set that");
         }
         return None;
     }
     if replicas == 1 {
-        let remedy = "set spec.replicas to 2 or more, or remove the field";
+        let remedy = "set spec.replicas to 2 or more";
         findings.refuse("spec.streamingMode", format!("with no standby, every commit would wait for ever; {remedy}"));
         return None;
     }

@@ -119,8 +119,22 @@ impl Database<'_> {
     pub async fn record(&self, via: Via) -> Recording {
         self.sql(CREATE_TABLE).await;
         let mut recording = Recording::default();
-        let members = self.follow_members(&mut recording.tasks);
         let password: Arc<str> = self.password().await.expect("the password").into();
+        self.add_member_clients(&mut recording, via, &password);
+        recording.wait_for_write("a first write", |_| true).await;
+        if via == Via::Network {
+            self.add_service_clients(&mut recording, &password).await;
+        }
+        recording
+    }
+
+    /// Adds this database to a recording of its source. The clients write once it has been promoted.
+    pub fn add_socket_clients(&self, recording: &mut Recording) {
+        self.add_member_clients(recording, Via::Sockets, &"".into());
+    }
+
+    fn add_member_clients(&self, recording: &mut Recording, via: Via, password: &Arc<str>) {
+        let members = self.follow_members(&mut recording.tasks);
         for name in ORDINALS.map(|ordinal| format!("{}-{ordinal}", self.name)) {
             let (members, password) = (members.clone(), password.clone());
             recording.add_member_client(&name.clone(), move || {
@@ -135,11 +149,6 @@ impl Database<'_> {
                 }
             });
         }
-        recording.wait_for_write("a first write", |_| true).await;
-        if via == Via::Network {
-            self.add_service_clients(&mut recording, &password).await;
-        }
-        recording
     }
 
     /// Waits until every member holds the same recorded writes. Finish the recording first.

@@ -6,3 +6,4 @@ mod faults;
 mod mongodb;
 mod ops_manager;
 mod postgres;
+mod standby;

@@ -8,3 +8,4 @@ mod layout;
 mod lists;
 mod ops_manager;
 mod outages;
+mod standby;

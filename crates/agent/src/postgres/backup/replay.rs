@@ -9,7 +9,7 @@ use super::segments::Segments;
 pub use super::segments::fetch;
 use super::{recovery_target, timelines};
 use crate::backup::restore::Restoration;
-use crate::postgres::control::{Control, RESTORE_ID_FILE, lsn_text};
+use crate::postgres::control::{Control, lsn_text, set_restore_id};
 use crate::postgres::history::{self, Timeline};
 use crate::postgres::server::Server;
 use crate::postgres::sql::Session;
@@ -63,7 +63,7 @@ pub async fn run(
     let reached = lineage.last().map_or(0, |timeline| timeline.start);
     ensure!(reached >= last, "the WAL has a bad record at {}; restore to an earlier time", lsn_text(reached));
 
-    files::store(&scratch.join(RESTORE_ID_FILE), &u64::from_le_bytes(crypto::random()?).to_string())?;
+    set_restore_id(paths::SCRATCH, u64::from_le_bytes(crypto::random()?))?;
     Ok(rustix::fs::syncfs(std::fs::File::open(scratch)?)?)
 }
 
@@ -86,6 +86,6 @@ fn settings(timeline: u32) -> Result<Vec<String>> {
     Ok(fixed.map(String::from).into_iter().chain([command, format!("recovery_target_timeline={timeline}")]).collect())
 }
 
-fn history_text(lineage: &[Timeline]) -> String {
+pub(super) fn history_text(lineage: &[Timeline]) -> String {
     lineage.windows(2).map(|pair| format!("{}\t{}\tfrom a backup\n", pair[0].id, lsn_text(pair[1].start))).collect()
 }

@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_plan::election::{Actions, Cause, Duty, Elector, Intent, LeaseOutcome, Reply, Status};
+use holdfast_plan::election::{
+    Actions, Cause, Duty, Elector, Intent, LeaseOutcome, Mode, Reply, StandbyIntent, Status,
+};
 use holdfast_protocol::{LiveStatus, VolumeState};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -142,6 +144,9 @@ impl Member {
             primary_state.filter(|it| self.elector.record().is_some_and(|known| known.term == it.term))
         {
             self.primary_state = Some((primary, now));
+        } else if self.elector.record().is_some_and(|record| record.primary == from.id) {
+            // A standby leader that has stopped may come back on another lineage, in the same term.
+            self.primary_state.take_if(|(primary, _)| primary.cascade.is_some());
         }
         self.standbys.insert(from.id, (StandbyState { streams: from.state.streaming, ..standby }, now));
     }
@@ -162,15 +167,18 @@ impl Member {
             // Its standbys hold the same data and would fill up in turn, so a primary stays until its volume grows.
             local.fit = self.elector.status().state.claims;
         }
-        local.fit &= !effects.leaving;
+        let is_halting = self.mounted.bundle.halting_since.is_some();
+        local.fit &= !effects.leaving && (!is_halting || self.elector.status().state.claims);
         local.unprepared |= self.report_builder.readiness.lags;
-        let actions = self.elector.tick(now, jiff::Timestamp::now().as_second(), &local, &self.intent(&effects));
+        let intent = self.intent(&effects);
+        let actions = self.elector.tick(now, jiff::Timestamp::now().as_second(), &local, &intent);
+        let mode = self.elector.mode(&intent);
 
         // Nothing may follow from a decision before it is on disk, or before the watchdog has the deadline.
         self.persist()?;
         let (duty, writable_until) = self.duty_and_deadline(&observed);
         self.fence.set_writable_until(writable_until);
-        self.send_desired_state(duty, effects);
+        self.send_desired_state(duty, mode, effects);
         if let Some(line) = self.decisions.describe(&self.elector, &actions) {
             tracing::info!("{line}");
         }
@@ -180,6 +188,7 @@ impl Member {
         let mut live = self.report_builder.build(&inputs, self.primary_state.as_ref(), self.requests.last.answer());
         // The server keeps a connection open for long after its standby has gone silent.
         live.report.streaming.retain(|id| self.standbys.contains_key(id));
+        report::add_source(&mut live, &inputs, mode, &self.mounted.bundle);
         self.links.backups.add_to(&mut live);
         self.links.live.send_replace(live);
         Ok(())
@@ -207,6 +216,7 @@ impl Member {
             force_after: config.force_failover_after_seconds.map(Duration::from_secs),
             force: effects.force,
             hand_over: effects.hand_over,
+            standby: bundle.standby.as_ref().map(|it| StandbyIntent { serial: it.serial, promote: it.promote }),
         }
     }
 
@@ -224,11 +234,14 @@ impl Member {
         }
     }
 
-    fn send_desired_state(&self, duty: Duty, effects: RequestEffects) {
+    fn send_desired_state(&self, duty: Duty, mode: Mode, effects: RequestEffects) {
+        let halt = self.mounted.bundle.halting_since.is_some();
         let (ordinal, record) = (self.pod.ordinal, self.elector.record());
         let members = record.into_iter().flat_map(|record| record.members()).chain(0..self.mounted.bundle.replicas);
         let desired = DesiredState {
             duty,
+            mode,
+            halt,
             rule: self.elector.commit_rule(),
             peers: self.standbys.iter().map(|(id, (standby, _))| (*id, standby.clone())).collect(),
             after_failover: record.is_some_and(|record| {
@@ -236,7 +249,7 @@ impl Member {
             }),
             standbys: members.filter(|other| *other != ordinal).collect(),
             primary_state: self.primary_state.as_ref().map(|(primary_state, _)| primary_state.clone()),
-            checkpoint: effects.checkpoint,
+            checkpoint: effects.checkpoint || halt,
             rebuild: effects.rebuild,
             exit: effects.exit || self.links.desired.borrow().exit,
         };
@@ -268,7 +281,8 @@ impl Member {
 
     fn message<T>(&self, is_serving: bool, election: T) -> Message<T> {
         let observed = self.links.observed.borrow();
-        let standby = StandbyState { lags: self.report_builder.readiness.lags, ..observed.standby.clone() };
+        let is_halting = self.mounted.bundle.halting_since.is_some();
+        let standby = StandbyState { is_halting, lags: self.report_builder.readiness.lags, ..observed.standby.clone() };
         Message { election, primary_state: observed.primary_state.clone().filter(|_| is_serving), standby }
     }
 }

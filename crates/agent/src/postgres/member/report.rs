@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use holdfast_plan::election::{PrimaryChange, Record, Wait};
-use holdfast_protocol::postgres::CAPABILITIES;
-use holdfast_protocol::{Answer, Handover, LiveStatus, Problem, Report, Role, reason};
+use holdfast_plan::election::{Mode, PrimaryChange, Record, Wait};
+use holdfast_protocol::postgres::{CAPABILITIES, Config};
+use holdfast_protocol::standby::{SourceLag, StandbyReport};
+use holdfast_protocol::{Answer, Bundle, Handover, LiveStatus, Problem, Report, Role, reason};
+use jiff::Timestamp;
 
 use super::inputs::Inputs;
 use super::readiness::Readiness;
@@ -88,6 +90,7 @@ impl ReportBuilder {
             volume_bytes: observed.usage.size(),
             restorable_until: None,
             slots: observed.slots.clone(),
+            source: None,
         }
     }
 
@@ -133,6 +136,28 @@ impl ReportBuilder {
     }
 }
 
+/// Adds what a standby cluster says of its source, and what a source says of its halt.
+pub fn add_source(live: &mut LiveStatus, inputs: &Inputs, mode: Mode, bundle: &Bundle<Config>) {
+    let Inputs { elector, observed, .. } = inputs;
+    if bundle.halting_since.is_some() {
+        live.report.halt = observed.halt.clone().or(elector.status().state.claims.then(Default::default)).map(Box::new);
+    }
+    if mode == Mode::Primary {
+        return;
+    }
+    let recorded = elector.record().and_then(|record| record.standby).map(|standby| standby.serial);
+    let serial = recorded.max(bundle.standby.as_ref().map(|standby| standby.serial)).unwrap_or(0);
+    let source = observed.source.clone().unwrap_or_default();
+    live.report.standby =
+        Some(Box::new(StandbyReport { serial, is_following: source.is_following, problem: source.problem }));
+    live.source = observed.source.is_some().then(|| SourceLag {
+        name: bundle.source().map(|source| source.name.clone()).unwrap_or_default(),
+        is_following: source.is_following,
+        bytes: source.lag_bytes,
+        seconds: source.current_at.map(|time| Timestamp::now().duration_since(time).as_secs().max(0).unsigned_abs()),
+    });
+}
+
 pub fn explain(wait: &Wait, pod: &Pod) -> Problem {
     let names = |ids: &BTreeSet<u32>| ids.iter().map(|id| pod.name_of(*id)).collect::<Vec<_>>().join(", ");
     let (reason, message) = match wait {
@@ -163,6 +188,6 @@ pub fn explain(wait: &Wait, pod: &Pod) -> Problem {
 
 fn handover(change: &PrimaryChange) -> Handover {
     let PrimaryChange { unix_seconds, epoch, from, to, cause } = *change;
-    let time = jiff::Timestamp::from_second(unix_seconds).unwrap_or_default().to_string();
+    let time = Timestamp::from_second(unix_seconds).unwrap_or_default().to_string();
     Handover { time, epoch, from, to, cause: format!("{cause:?}") }
 }

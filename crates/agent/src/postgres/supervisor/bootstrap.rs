@@ -8,10 +8,12 @@ use holdfast_protocol::postgres::ENGINE;
 use holdfast_protocol::{Problem, reason};
 
 use super::instance::{Instance, Progress};
+use super::standby_leader;
 use crate::backup::restore::{self, Pause};
 use crate::postgres::backup::replay;
 use crate::postgres::data::{self, Data};
 use crate::postgres::settings::Managed;
+use crate::postgres::standby_cluster::Origin;
 use crate::postgres::{initialize, paths};
 
 pub async fn run(instance: &mut Instance, restore_pause: &mut Pause) -> Result<Progress> {
@@ -19,6 +21,13 @@ pub async fn run(instance: &mut Instance, restore_pause: &mut Pause) -> Result<P
         || !instance.may_start()
         || restore_pause.holds(instance.mounted.bundle.backups.as_ref())
     {
+        return Ok(Progress::UnderWay);
+    }
+    // Only the consent to a promotion lets a standby cluster that has no data start empty.
+    if instance.mounted.bundle.standby.as_ref().is_some_and(|standby| !(standby.promote && standby.accepts_loss)) {
+        if let Some(origin) = Origin::of(&instance.mounted.bundle) {
+            standby_leader::copy_source(instance, &origin, None).await?;
+        }
         return Ok(Progress::UnderWay);
     }
     data::clear_scratch().await?;

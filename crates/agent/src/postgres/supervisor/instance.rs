@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use holdfast_plan::election::Duty;
+use holdfast_plan::election::{Duty, Mode};
 use holdfast_protocol::{Problem, VolumeState, reason};
 use tokio::sync::watch;
 
@@ -18,7 +18,7 @@ use crate::postgres::configuration::{self, Accepted};
 use crate::postgres::control::{self, Control, Limits};
 use crate::postgres::data::{self, Data};
 use crate::postgres::messages::{DesiredState, ObservedState};
-use crate::postgres::server::{Phase, Server};
+use crate::postgres::server::{FOR_STANDBYS, Phase, Server};
 use crate::postgres::settings::overrides::Overrides;
 use crate::postgres::settings::{Environment, Managed, Upstream};
 use crate::postgres::slots::{self, KnownSlots, PrimarySlots, RecentWarnings, StandbySlots};
@@ -51,6 +51,8 @@ pub struct Instance {
     pub data: Data,
     /// The data has changed since it was inspected.
     pub data_is_stale: bool,
+    /// The identity of the data that a standby leader is replacing from its source. It leads on meanwhile.
+    pub replacing: Option<u64>,
     pub running: Option<Running>,
     /// What `ALTER SYSTEM` has set on this member.
     pub overrides: Overrides,
@@ -88,6 +90,7 @@ impl Instance {
             refused: None,
             data: Data::Absent,
             data_is_stale: true,
+            replacing: None,
             running: None,
             overrides: Overrides::new(),
             known_slots: KnownSlots::open(),
@@ -117,6 +120,7 @@ impl Instance {
         if self.data_is_stale || matches!(self.data, Data::Unreadable(_)) {
             self.data = Data::inspect().await;
             self.data_is_stale = false;
+            self.observed.local.is_copy = Path::new(paths::STANDBY_SIGNAL).exists();
         }
         self.consider_revision().await;
         if self.running.as_ref().is_none_or(|running| running.leadership.is_none()) {
@@ -196,7 +200,7 @@ impl Instance {
         let warnings = self.recent_warnings.current().chain(&self.slot_warnings).chain(&self.settings_warning);
         self.observed.warnings = warnings.cloned().collect();
         self.observed.problem = problems.into_iter().flatten().next().or(self.step_error.as_ref()).cloned();
-        self.observed.local.identity = self.data.identity();
+        self.observed.local.identity = self.data.identity().or(self.replacing);
         self.observed.local.fit = self.accepted.is_some() && !hangs && !self.backoff.is_crash_looping(now);
         self.publisher.send_if_modified(|known| std::mem::replace(known, self.observed.clone()) != *known);
     }
@@ -208,7 +212,11 @@ impl Instance {
     /// `needed` are the limits of the primary whose WAL the standby will replay.
     pub async fn start_standby(&mut self, control: Control, needed: Limits, mut managed: Managed) -> Result<()> {
         unlogged::reveal()?;
-        if managed.leads && control.is_shut_down && !Path::new(paths::STANDBY_SIGNAL).exists() {
+        if managed.leads
+            && !managed.is_standby_cluster
+            && control.is_shut_down
+            && !Path::new(paths::STANDBY_SIGNAL).exists()
+        {
             unlogged::hide()?;
         }
         data::mark_standby(managed.upstream.is_none())?;
@@ -234,6 +242,11 @@ impl Instance {
         Ok(())
     }
 
+    /// The server has been told to accept writes.
+    pub fn is_writable(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.leadership.is_some())
+    }
+
     pub fn may_start(&self) -> bool {
         self.accepted.is_some() && self.backoff.is_due(clock::now())
     }
@@ -243,6 +256,10 @@ impl Instance {
     }
 
     pub async fn stop_within(&mut self, time_limit: Duration) {
+        self.stop_waiting(time_limit, FOR_STANDBYS).await;
+    }
+
+    pub async fn stop_waiting(&mut self, time_limit: Duration, for_standbys: Duration) {
         self.forget_server();
         let senders = match self.session() {
             Ok(session) if !time_limit.is_zero() => slots::logical_senders(session).await,
@@ -253,7 +270,7 @@ impl Instance {
             if !senders.is_empty() {
                 running.server.dismiss(&senders);
             }
-            running.server.stop(time_limit).await;
+            running.server.stop_waiting(time_limit, for_standbys).await;
             (self.running, self.data_is_stale) = (None, true);
         }
         self.fence.set_writable(false);
@@ -315,6 +332,8 @@ impl Instance {
             upstream,
             hold_behind: self.slots.hold_behind.clone(),
             has_copies: !leads && !self.known_slots.names.is_empty(),
+            is_standby_cluster: desired.mode != Mode::Primary,
+            source_user: self.mounted.bundle.source().map(|source| source.username.clone()),
             ..Managed::default()
         }
     }

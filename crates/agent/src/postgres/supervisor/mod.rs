@@ -4,18 +4,21 @@
 
 mod bootstrap;
 mod checkpoints;
+mod halt;
 mod instance;
 mod leadership;
 mod primary;
+mod resync;
 mod roles;
 mod running;
 mod standby;
+mod standby_leader;
 mod unlogged;
 
 use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_plan::election::{Duty, Settled};
+use holdfast_plan::election::{Duty, Mode, Settled};
 use holdfast_protocol::{Problem, reason};
 use tokio::sync::watch;
 
@@ -28,6 +31,7 @@ use crate::pod::Pod;
 use crate::watchdog::Fence;
 use instance::{Instance, Progress};
 use standby::Standby;
+use standby_leader::StandbyLeader;
 
 const AT_REST: Duration = Duration::from_secs(1);
 const UNDER_WAY: Duration = Duration::from_millis(10);
@@ -35,13 +39,19 @@ const UNDER_WAY: Duration = Duration::from_millis(10);
 pub struct Supervisor {
     instance: Instance,
     standby: Standby,
+    standby_leader: StandbyLeader,
     restore_pause: Pause,
 }
 
 impl Supervisor {
     pub async fn new(pod: Pod, fence: Fence, mounts: Mounts) -> (Self, watch::Receiver<ObservedState>) {
         let (instance, observed) = Instance::new(pod, fence, mounts);
-        let mut supervisor = Self { instance, standby: Standby::default(), restore_pause: Pause::default() };
+        let mut supervisor = Self {
+            instance,
+            standby: Standby::default(),
+            standby_leader: StandbyLeader::default(),
+            restore_pause: Pause::default(),
+        };
         supervisor.observe(&DesiredState::default()).await;
         supervisor.instance.publish();
         (supervisor, observed)
@@ -79,7 +89,12 @@ impl Supervisor {
     }
 
     async fn step(&mut self, desired: &DesiredState) {
+        if !matches!((&desired.duty, desired.mode), (Duty::Lead { .. }, Mode::Standby { .. })) {
+            let is_handing_over = matches!(desired.duty, Duty::Hold { gracefully: true, .. });
+            self.standby_leader.leave(&mut self.instance, is_handing_over).await;
+        }
         self.observe(desired).await;
+        self.instance.observed.halt.take_if(|_| !desired.halt);
         if !matches!(desired.duty, Duty::Hold { .. }) {
             self.instance.observed.local.settled = None;
         }
@@ -88,7 +103,7 @@ impl Supervisor {
             self.instance.observed.local.streaming = None;
         }
         let outcome = match desired.duty {
-            Duty::Lead { term } => primary::lead(&mut self.instance, term, desired).await,
+            Duty::Lead { term } => self.lead(term, desired).await,
             Duty::Follow { term, identity, .. } => {
                 self.standby.follow(&mut self.instance, term, identity, desired).await
             }
@@ -107,11 +122,30 @@ impl Supervisor {
     }
 
     async fn observe(&mut self, desired: &DesiredState) {
-        self.instance.observe(desired, || self.standby.server_failed()).await;
+        let on_failure = || {
+            self.standby.server_failed();
+            self.standby_leader.server_failed();
+        };
+        self.instance.observe(desired, on_failure).await;
+    }
+
+    async fn lead(&mut self, term: u64, desired: &DesiredState) -> Result<Progress> {
+        match desired.mode {
+            Mode::Primary if desired.halt => halt::run(&mut self.instance, term, desired).await,
+            Mode::Primary => primary::lead(&mut self.instance, term, desired).await,
+            Mode::Demoting => {
+                self.instance.begin("Demoting", "it is to follow a source");
+                self.instance.stop(true).await;
+                Ok(Progress::UnderWay)
+            }
+            Mode::Standby { has_joined } => {
+                self.standby_leader.lead(&mut self.instance, term, has_joined, desired).await
+            }
+        }
     }
 
     async fn hold(&mut self, refused: u64, gracefully: bool, desired: &DesiredState) -> Result<Progress> {
-        if self.instance.running.as_ref().is_some_and(|running| running.leadership.is_some()) {
+        if self.instance.is_writable() {
             self.instance.begin("Stopping", "it is no longer the primary");
             self.instance.stop(gracefully).await;
             self.observe(desired).await;

@@ -28,9 +28,9 @@ const GOING_ALONE: Duration = Duration::from_secs(5);
 /// A hand-over waits this long for every standby to have the logical slots, and then for one.
 const COPYING: Duration = Duration::from_secs(10);
 /// A member that left before these takes a fresh copy.
-const TIMELINES_TOLD: usize = 32;
+pub const TIMELINES_TOLD: usize = 32;
 /// A standby with more than this left to replay would keep clients waiting if it were promoted.
-const MAX_BACKLOG: u64 = 64 << 20;
+pub const MAX_BACKLOG: u64 = 64 << 20;
 /// Standbys that have not been seen for this long are not vouched for.
 const OBSERVATION_LAPSES: Duration = Duration::from_secs(30);
 const LIST_WAL_EVERY: Duration = Duration::from_secs(5);
@@ -171,8 +171,15 @@ async fn observe_primary(
     unprepared.extend(instance.slots.lacking.iter().filter(|_| desired.checkpoint));
     instance.observed.is_standby = false;
     instance.observed.position = Some(Position { term, timeline: state.timeline, offset: state.offset });
-    instance.observed.local.leading =
-        Some(Leading { term, at: now, rule, offset: state.offset, flushed: flushed.clone(), unprepared });
+    instance.observed.local.leading = Some(Leading {
+        term,
+        at: now,
+        rule,
+        offset: state.offset,
+        flushed: flushed.clone(),
+        unprepared,
+        ..Leading::default()
+    });
     instance.observed.primary_state = Some(PrimaryState {
         term,
         address: instance.pod.address,
@@ -189,6 +196,7 @@ async fn observe_primary(
         restart_turn: instance.slots.restart_turn,
         handing_over: desired.checkpoint,
         overrides: Some(instance.overrides.clone()),
+        cascade: None,
     });
     Ok(logical)
 }

@@ -1,23 +1,22 @@
 //! Following the primary: as the data is, after a rewind, or from a fresh copy.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use holdfast_plan::election::Position;
+use holdfast_plan::election::{Mode, Position};
 use holdfast_protocol::{Problem, reason};
-use tokio::process::Command;
 
 use super::instance::{Instance, Progress};
 use super::running::session;
-use super::unlogged;
+use super::{resync, unlogged};
+use crate::postgres::comparison::{self, Divergence, Relation};
 use crate::postgres::control::{self, Control};
 use crate::postgres::data::{self, Data};
 use crate::postgres::history::{self, Rejoin};
 use crate::postgres::messages::{DesiredState, LogicalSlot, PrimaryState};
 use crate::postgres::settings::{Upstream, overrides, slot_name};
-use crate::postgres::{configuration, paths, psql, slots, wal};
-use crate::{clock, files, program};
+use crate::postgres::{configuration, psql, slots, wal};
+use crate::{clock, program};
 
 /// A standby that has not streamed for this long compares its WAL with the primary's again.
 const RECHECK_AFTER: Duration = Duration::from_secs(10);
@@ -50,15 +49,19 @@ impl Standby {
         identity: u64,
         desired: &DesiredState,
     ) -> Result<Progress> {
-        if instance.running.as_ref().is_some_and(|running| running.leadership.is_some()) || unlogged::are_hidden() {
+        if instance.is_writable() || unlogged::are_hidden() {
             instance.stop(false).await;
             return unlogged::reveal().map(|()| Progress::UnderWay);
         }
         let Some(primary) = desired.primary_state.as_ref().filter(|primary| primary.term == term) else {
+            if instance.observed.standby.leaders_timeline.is_some() {
+                self.joined = None;
+                instance.detach(desired).await?;
+            }
             return Ok(Progress::UnderWay);
         };
         primary.slots.iter().try_for_each(|originals| slots::note_orphans(originals, &mut instance.recent_warnings))?;
-        let upstream = Upstream { address: primary.address, tls: primary.tls };
+        let Some(upstream) = &self.admission(instance, primary, desired).await? else { return Ok(Progress::UnderWay) };
         let is_rebuilding = desired.rebuild.is_some() && desired.rebuild != instance.observed.rebuilt;
         instance.replication_problem = None;
         let control = match instance.data {
@@ -81,18 +84,53 @@ impl Standby {
         self.stream(instance, control, primary, upstream, desired).await
     }
 
+    /// The way to the primary, once it may be taken. A standby leader's timeline changes within its term.
+    async fn admission(
+        &mut self,
+        instance: &mut Instance,
+        primary: &PrimaryState,
+        desired: &DesiredState,
+    ) -> Result<Option<Upstream>> {
+        let upstream = |source_user| Upstream::Member { address: primary.address, tls: primary.tls, source_user };
+        let Some(admitted) = &primary.cascade else {
+            instance.observed.standby.leaders_timeline = None;
+            return Ok(Some(upstream(None)));
+        };
+        if instance.observed.standby.leaders_timeline.as_ref() != primary.lineage.last() {
+            self.joined = None;
+            instance.detach(desired).await?;
+            instance.observed.standby.leaders_timeline = primary.lineage.last().copied();
+        }
+        Ok(match desired.mode {
+            _ if !admitted.contains(&instance.pod.ordinal) => None,
+            Mode::Standby { has_joined: true } => {
+                instance.mounted.bundle.source().map(|source| upstream(Some(source.username.clone())))
+            }
+            // The leader still has its own roles.
+            _ => Some(upstream(None)),
+        })
+    }
+
     /// Says whether the data can follow as it is.
     async fn join(
         &mut self,
         instance: &mut Instance,
         control: Control,
         primary: &PrimaryState,
-        upstream: Upstream,
+        upstream: &Upstream,
         desired: &DesiredState,
     ) -> Result<bool> {
         let (position, lineage) = wal::read_end(control).await?;
         instance.observed.position = Some(position);
-        match history::rejoin(&lineage, position, &primary.lineage, primary.oldest) {
+        let relation = primary
+            .cascade
+            .as_ref()
+            .map(|_| comparison::compare((&lineage, position.offset), (&primary.lineage, primary.offset)));
+        let rejoin = match relation {
+            Some(relation) => comparison::rejoin(relation, position.offset, primary.oldest),
+            None => history::rejoin(&lineage, position, &primary.lineage, primary.oldest),
+        };
+        match rejoin {
             Rejoin::Follow => {
                 let strays = data::stray_timelines(position.timeline, &primary.lineage)?;
                 if !strays.is_empty() {
@@ -111,7 +149,9 @@ impl Standby {
             Rejoin::Rewind(_) if !instance.backoff.is_due(clock::now()) => {}
             Rejoin::Rewind(fork) => {
                 note_loss(instance, position, fork, desired);
-                self.rewind(instance, upstream).await?;
+                let divergence =
+                    if let Some(Relation::Diverged(divergence)) = relation { Some(divergence) } else { None };
+                self.rewind(instance, upstream, divergence).await?;
             }
             Rejoin::Copy(fork) => {
                 fork.into_iter().for_each(|fork| note_loss(instance, position, fork, desired));
@@ -126,7 +166,7 @@ impl Standby {
         instance: &mut Instance,
         control: Control,
         primary: &PrimaryState,
-        upstream: Upstream,
+        upstream: &Upstream,
         desired: &DesiredState,
     ) -> Result<Progress> {
         configuration::allow_replication(&instance.mounted.bundle)?;
@@ -134,7 +174,9 @@ impl Standby {
             if instance.may_start() {
                 instance.begin("Starting", "starting as a standby");
                 primary.slots.iter().try_for_each(|originals| instance.known_slots.prune(originals))?;
-                instance.start_standby(control, primary.limits, instance.managed(desired, Some(upstream))).await?;
+                instance
+                    .start_standby(control, primary.limits, instance.managed(desired, Some(upstream.clone())))
+                    .await?;
             }
             return Ok(Progress::UnderWay);
         };
@@ -150,7 +192,7 @@ impl Standby {
             instance.replication_problem = running.server.receiver_error().map(failed);
         }
         instance.observed.local.streaming = flushed.map(|_| primary.term);
-        instance.configure(desired, Some(upstream))?;
+        instance.configure(desired, Some(upstream.clone()))?;
         let Some(&offset) = flushed else {
             instance.begin("Connecting", "waiting to stream from the primary");
             return instance.watch_standby().await.map(|_| Progress::UnderWay);
@@ -173,7 +215,12 @@ impl Standby {
         Ok(if instance.running.is_some() { progress } else { Progress::UnderWay })
     }
 
-    async fn rewind(&mut self, instance: &mut Instance, upstream: Upstream) -> Result<()> {
+    async fn rewind(
+        &mut self,
+        instance: &mut Instance,
+        upstream: &Upstream,
+        divergence: Option<Divergence>,
+    ) -> Result<()> {
         instance.begin("Rewinding", "undoing what the new primary does not have");
         instance.stop(true).await;
         configuration::allow_replication(&instance.mounted.bundle)?;
@@ -185,52 +232,19 @@ impl Standby {
             self.needs_copy = instance.backoff.is_crash_looping(clock::now());
             return Ok(());
         }
-        let mut rewind = Command::new("pg_rewind");
-        rewind.args(["--target-pgdata", paths::DATA, "--source-server", &upstream.for_copying(&instance.pod)]);
-        // It may first run crash recovery, which with our settings keeps the WAL that the rewind then reads.
-        if program::run(Command::new("pg_rewind").arg("--help")).await?.contains("--config-file") {
-            rewind.args(["--config-file", paths::CONFIG]);
-        }
-        files::store(Path::new(paths::REWINDING), "")?;
-        (instance.data, instance.data_is_stale) = (Data::Absent, true);
-        instance.publish();
-        files::remove(Path::new(paths::STANDBY_SIGNAL))?;
-        match program::run(&mut rewind).await {
-            Ok(_) => {
-                data::mark_standby(false)?;
-                files::remove(Path::new(paths::REWINDING))?;
-                self.unproved = true;
-            }
-            Err(error) => tracing::warn!("taking a fresh copy, as the rewind failed: {error:#}"),
-        }
+        self.unproved = resync::rewind(instance, &upstream.for_copying(&instance.pod), divergence, || Ok(())).await?;
         Ok(())
     }
 
-    async fn copy(&mut self, instance: &mut Instance, upstream: Upstream, desired: &DesiredState) -> Result<Progress> {
+    async fn copy(&mut self, instance: &mut Instance, upstream: &Upstream, desired: &DesiredState) -> Result<Progress> {
         if !instance.backoff.is_due(clock::now()) {
             return Ok(Progress::UnderWay);
         }
         instance.begin("Copying", "taking a copy of the primary's data");
-        instance.stop(true).await;
-        data::clear_scratch().await?;
-        instance.observed.usage.measure(paths::VOLUME);
-        // The old data may yet be all that is left, so it stays until the copy is whole if there is room for both.
-        if instance.data == Data::Absent || instance.observed.usage.available < instance.observed.usage.used * 2 {
-            (instance.data, instance.data_is_stale) = (Data::Absent, true);
-            instance.publish();
-            data::discard().await?;
-        }
+        resync::make_room(instance).await?;
         configuration::allow_replication(&instance.mounted.bundle)?;
-        let mut copy = Command::new("pg_basebackup");
-        copy.args(["--pgdata", paths::SCRATCH, "--dbname", &upstream.for_copying(&instance.pod), "--no-password"]);
-        copy.args([
-            "--checkpoint=fast",
-            "--wal-method=stream",
-            "--no-manifest",
-            "--slot",
-            &slot_name(instance.pod.ordinal),
-        ]);
-        let outcome = program::run(&mut copy).await.map(drop);
+        let outcome =
+            resync::base_backup(&upstream.for_copying(&instance.pod), Some(&slot_name(instance.pod.ordinal))).await;
         if outcome.is_ok() {
             self.leave(instance);
             self.unproved = false;
@@ -245,7 +259,7 @@ async fn ensure_slot_copies(
     instance: &mut Instance,
     control: Control,
     primary: &PrimaryState,
-    upstream: Upstream,
+    upstream: &Upstream,
 ) -> Result<()> {
     let local = slots::list(instance.session()?).await?;
     let username = &instance.mounted.bundle.username;
@@ -274,7 +288,7 @@ async fn restart_with(
     slots: &[LogicalSlot],
     control: Control,
     primary: &PrimaryState,
-    from: Upstream,
+    from: &Upstream,
 ) -> Result<()> {
     let connection = from.for_copying(&instance.pod);
     let preparing = instance.copies.prepare_restart(

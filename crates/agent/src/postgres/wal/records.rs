@@ -12,8 +12,11 @@ const CHECKSUM_AT: usize = 20;
 const CONTINUES_RECORD: u16 = 0x1;
 /// The server crashed while writing a record, and wrote this page in place of the rest.
 const ABANDONS_RECORD: u16 = 0x8;
+const SHUTDOWN_CHECKPOINT: u8 = 0x00;
 const SWITCH_RECORD: u8 = 0x40;
-/// Enough of a record for the time of a commit.
+const RESTORE_POINT: u8 = 0x70;
+const END_OF_RECOVERY: u8 = 0x90;
+/// Enough of a record for the time of a commit, or the start of a restore point's name.
 const OPENING: usize = 64;
 const TRANSACTIONS: u8 = 1;
 
@@ -30,11 +33,31 @@ pub struct WalReader<'a, P> {
 }
 
 pub struct Record<'a> {
+    pub start: u64,
     pub end: u64,
     opening: &'a [u8],
 }
 
 impl Record<'_> {
+    pub fn is_shutdown_checkpoint(&self) -> bool {
+        self.is_about_wal(SHUTDOWN_CHECKPOINT)
+    }
+
+    /// A promotion writes this in place of a checkpoint.
+    pub fn ends_recovery(&self) -> bool {
+        self.is_about_wal(END_OF_RECOVERY)
+    }
+
+    /// Its name follows its time.
+    pub fn is_restore_point(&self, name: &str) -> bool {
+        let found = self.data().and_then(|data| data.get(8..)?.split(|byte| *byte == 0).next());
+        self.is_about_wal(RESTORE_POINT) && found == Some(name.as_bytes())
+    }
+
+    fn is_about_wal(&self, kind: u8) -> bool {
+        (self.opening[17], self.opening[16] & 0xF0) == (0, kind)
+    }
+
     /// When it committed, prepared or aborted a transaction, in microseconds since 2000.
     pub fn transaction_time(&self) -> Option<i64> {
         let offset = match (self.opening[17], self.opening[16] & 0x70) {
@@ -42,16 +65,19 @@ impl Record<'_> {
             (TRANSACTIONS, 0x10) => 16,
             _ => return None,
         };
-        // Before its data stand an origin, a top-level transaction, and the data's length in one byte or in four.
+        Some(i64::from_le_bytes(*self.data()?.get(offset..)?.first_chunk()?))
+    }
+
+    /// Before it stand an origin, a top-level transaction, and the data's length in one byte or in four.
+    fn data(&self) -> Option<&[u8]> {
         let mut rest = &self.opening[RECORD_HEADER..];
-        let data = loop {
+        loop {
             match rest {
                 [253, _, _, more @ ..] | [252, _, _, _, _, more @ ..] => rest = more,
-                [255, _, data @ ..] | [254, _, _, _, _, data @ ..] => break data,
+                [255, _, data @ ..] | [254, _, _, _, _, data @ ..] => return Some(data),
                 _ => return None,
             }
-        };
-        Some(i64::from_le_bytes(*data.get(offset..)?.first_chunk()?))
+        }
     }
 }
 
@@ -90,7 +116,9 @@ impl<'a, P: FnMut(u64, &mut [u8]) -> bool> WalReader<'a, P> {
         }
         loop {
             match self.record(previous) {
-                Ok(_) if !visit(Record { end: self.at.next_multiple_of(8), opening: &self.opening }) => return,
+                Ok(start) if !visit(Record { start, end: self.at.next_multiple_of(8), opening: &self.opening }) => {
+                    return;
+                }
                 Ok(start) => previous = Some(start),
                 Err(Stop::Abandoned) => {}
                 Err(Stop::End) => return,
@@ -232,7 +260,7 @@ mod tests {
         let sample =
             [&[0; 16][..], &[0x10, TRANSACTIONS], &[0; 6], &[253, 0, 0, 252, 0, 0, 0, 0, 255, 24], &[7; 24]].concat();
         holdfast_test_support::fuzz(&[sample], |opening| {
-            opening.len() >= RECORD_HEADER && Record { end: 0, opening }.transaction_time().is_some()
+            opening.len() >= RECORD_HEADER && Record { start: 0, end: 0, opening }.transaction_time().is_some()
         });
     }
 }

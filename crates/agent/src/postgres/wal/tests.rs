@@ -83,6 +83,33 @@ fn each_version(test: impl Fn(&Database)) {
     versions.into_iter().for_each(|version| test(&Database::create(root.join(version).join("bin"))));
 }
 
+#[test]
+#[ignore = "needs Postgres: make test"]
+fn only_the_shutdown_that_follows_the_mark_is_final() {
+    each_version(|database| {
+        database.set("wal_level = replica\n");
+        database.run("pg_ctl", &["restart", "--log=log"]);
+        let mark = format!("SELECT pg_create_restore_point('{HALT_MARK}')");
+        for (case, statements, mode, wanted) in [
+            ("a plain shutdown", &["CREATE TABLE t ()"][..], "fast", (true, false)),
+            ("a halt", &[&mark, "DROP TABLE t", "SELECT pg_switch_wal()"], "fast", (true, true)),
+            ("resumed, and shut down", &[], "fast", (true, false)),
+            ("another restore point", &["SELECT pg_create_restore_point('holdfast: halted?')"], "fast", (true, false)),
+            ("a crash after the mark", &[&mark, "CREATE TABLE t ()"], "immediate", (false, false)),
+            ("a shutdown after that crash", &[], "fast", (true, false)),
+        ] {
+            database.flushed_after(statements);
+            database.run("pg_ctl", &["stop", "--mode", mode]);
+            let control = database.run("pg_controldata", &[]);
+            let tail = tail::tail(&database.data().join("pg_wal"), &Control::parse(&control).unwrap()).unwrap();
+            assert_eq!((tail.shutdown.is_some(), tail.is_halted), wanted, "{case}");
+            let checkpoint = control.lines().find_map(|line| line.strip_prefix("Latest checkpoint location:"));
+            assert!(tail.shutdown.is_none() || tail.shutdown == parse_lsn(checkpoint.unwrap().trim()), "{case}");
+            database.run("pg_ctl", &["start", "--log=log"]);
+        }
+    });
+}
+
 fn message(bytes: u32) -> String {
     format!("SELECT pg_logical_emit_message(true, 'test', repeat('x', {bytes}))")
 }

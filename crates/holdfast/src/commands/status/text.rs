@@ -1,6 +1,7 @@
 //! The text form of a status.
 
 use holdfast_protocol::postgres::SlotStatus;
+use holdfast_protocol::standby::SourceLag;
 
 use super::view::{MemberStatus, Status};
 use crate::backups::BackupSummary;
@@ -48,7 +49,9 @@ fn heading(status: &Status) -> String {
         format!("Version:  {}", status.version.as_deref().unwrap_or("-")),
     ];
     lines.extend(status.has_primary.then(|| format!("Primary:  {}", status.primary.as_deref().unwrap_or("none"))));
-    lines.extend(status.synchronous_standbys.map(|count| match count {
+    lines.extend(status.source.as_ref().map(source_line));
+    lines.extend(status.final_position.as_ref().map(|position| format!("Final position: {position}")));
+    lines.extend(status.synchronous_standbys.filter(|_| status.source.is_none()).map(|count| match count {
         0 => "Replication: asynchronous".to_owned(),
         1 => "Replication: synchronous, commits wait for 1 standby".to_owned(),
         _ => format!("Replication: synchronous, commits wait for {count} standbys"),
@@ -71,6 +74,16 @@ fn heading(status: &Status) -> String {
     lines.extend(notices.map(|notice| format!("Notice:   {}: {}", notice.type_, notice.message)));
     lines.extend(status.backups.as_ref().and_then(BackupSummary::notice));
     lines.join("\n")
+}
+
+fn source_line(source: &SourceLag) -> String {
+    let state = if source.is_following { "following" } else { "not following" };
+    let lag = match (source.bytes.map(size), source.seconds) {
+        (Some(bytes), Some(seconds)) => format!("{bytes} behind when last heard, and current as of {seconds} s ago"),
+        (Some(bytes), None) => format!("{bytes} behind when last heard"),
+        (None, _) => "lag unknown".into(),
+    };
+    format!("Source:   {} (read-only standby cluster): {state}, {lag}", source.name)
 }
 
 fn row(member: &MemberStatus) -> [String; 7] {
@@ -224,6 +237,17 @@ far-1    unseen    no      -     -        -
 
 Error: the cluster east cannot be read: no answer within 4 s";
         assert_eq!(render(&status), want);
+    }
+
+    #[test]
+    fn a_standby_cluster_says_how_far_behind_it_is() {
+        let mut leader = Member::example(0, Role::Primary, Some(9000));
+        let source = SourceLag { name: "east".into(), is_following: false, bytes: Some(2048), seconds: Some(40) };
+        leader.live.as_mut().unwrap().source = Some(source);
+        let text = render(&status(2, json!([]), &[leader], 1));
+        let want =
+            "east (read-only standby cluster): not following, 2.0 KiB behind when last heard, and current as of 40 s";
+        assert!(text.contains(want) && !text.contains("Replication:"), "{text}");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use holdfast_protocol::postgres::SlotStatus;
+use holdfast_protocol::standby::SourceLag;
 use holdfast_protocol::{Problem, Role};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
@@ -33,6 +34,12 @@ pub struct Status {
     pub has_primary: bool,
     /// How many standbys each commit waits for.
     pub synchronous_standbys: Option<u32>,
+    /// Of a standby cluster, whose primary accepts no writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceLag>,
+    /// Where the WAL of a halted Postgres ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub final_position: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backups: Option<BackupSummary>,
     pub step: Option<Step>,
@@ -132,6 +139,8 @@ impl Status {
                 .then(|| own["survivesLossOf"].as_array().into_iter().flatten().filter_map(text).collect()),
             primary: primary.map(|primary| primary.name.clone()).or(followed),
             synchronous_standbys: primary.filter(|_| !engine.is_replica_set()).map(|primary| primary.report.acks),
+            source: members.iter().find_map(|member| member.live.as_ref()?.source.clone()),
+            final_position: text(&status["finalPosition"]),
             backups: BackupSummary::new(object, &conditions, membership),
             step: step(object, &conditions),
             members: present

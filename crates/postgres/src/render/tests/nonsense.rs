@@ -33,7 +33,16 @@ fn reconcile(postgres: &Postgres) -> Result<Value, Issue> {
         vec![MemberSet::new(set_spec(postgres, &identity, &images, Some(wanted.target.clone())), children.clone())];
     let credentials = &Credentials { username: "postgres".into(), password: Sensitive::new("p"), users_secret: None };
     let (accepted, lease_uid) = (Some((&database, &wanted)), String::new());
-    let bundle = BundleParts { previous: None, accepted, credentials, tls: None, lease_uid, backups: None };
+    let bundle = BundleParts {
+        previous: None,
+        accepted,
+        credentials,
+        tls: None,
+        lease_uid,
+        backups: None,
+        standby: None,
+        halting_since: None,
+    };
     let bundle = bundle.assemble(&identity, &children, &observe(&parts, now));
     let plan = in_empty_cluster(async |client| {
         dry_run(&Clients { own: client.clone(), members: BTreeMap::new() }, parts).await

@@ -46,8 +46,18 @@ fn versions_members_and_lifecycle() {
 #[test]
 fn missing_features_that_would_serve_the_wrong_data() {
     assert_refused([
-        (json!({"remoteReplica": {"sourceRef": {"name": "a"}}}), "spec.remoteReplica", "empty primary"),
-        (json!({"mode": "RemoteReplica"}), "spec.mode", "empty primary"),
+        (json!({"remoteReplica": {}}), "spec.remoteReplica.sourceRef.name", "is required"),
+        (
+            json!({"remoteReplica": {"sourceRef": {"name": "pg"}}}),
+            "spec.remoteReplica.sourceRef.name",
+            "own AppBinding",
+        ),
+        (
+            json!({"remoteReplica": {"sourceRef": {"name": "a", "kind": "Postgres"}}}),
+            "spec.remoteReplica.sourceRef.kind",
+            "an AppBinding",
+        ),
+        (json!({"mode": "RemoteReplica"}), "spec.mode", "needs spec.remoteReplica"),
         (json!({"distributed": true}), "spec.distributed", "cannot span"),
         (json!({"init": {"archiver": {}}}), "spec.init.archiver", "would start empty"),
         (json!({"init": {"script": {"git": {}}}}), "spec.init.script.git", "ConfigMap"),
