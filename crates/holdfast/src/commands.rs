@@ -23,6 +23,7 @@ mod run;
 mod shards;
 mod status;
 mod switchover;
+mod takeover_check;
 
 use anyhow::Result;
 
@@ -33,7 +34,7 @@ pub enum Command {
     /// Run the operator
     Run(Box<run::Args>),
     /// Print the CRDs and their admission policies
-    Crds,
+    Crds(crds::Args),
     /// Validate manifests without a cluster, and list the fields that are not acted on
     Check(check::Args),
     /// Print the aerospike.conf of an AerospikeCluster, without a cluster
@@ -77,6 +78,8 @@ pub enum Command {
     Explain(explain::Args),
     /// List what would block a node's drain, with the cause and the remedy
     DrainCheck(drain_check::Args),
+    /// List what stands in the way of taking over another operator's databases in place, and the steps
+    TakeoverCheck(takeover_check::Args),
     /// Remove Holdfast's finalizers from databases and policies, after uninstalling the operator
     Release(release::Args),
 }
@@ -85,7 +88,7 @@ impl Command {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         match self {
             Self::Run(args) => run::run(*args, connection).await,
-            Self::Crds => crds::run(),
+            Self::Crds(args) => crds::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Render(args) => render::run(&args),
             Self::Status(args) => status::run(args, &connection.clusters().await?).await,
@@ -107,6 +110,7 @@ impl Command {
             Self::Shards(args) => shards::run(args, &connection.connect().await?).await,
             Self::Explain(args) => explain::run(args, connection).await,
             Self::DrainCheck(args) => drain_check::run(args, &connection.connect().await?).await,
+            Self::TakeoverCheck(args) => takeover_check::run(args, connection).await,
             Self::Release(args) => release::run(args, &connection.clusters().await?).await,
         }
     }

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use holdfast_reconciler::commands::{Commands, Profile, Redundancy, Replication, SetInfo, SetInputs, SetSource};
+use holdfast_reconciler::takeover::{self, Assessment, Original};
 use holdfast_reconciler::{BackupSupport, Catalog, Clients, Images, Issue, Preview, Settings, Traits, validate_in};
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::object::Object;
@@ -49,9 +50,17 @@ pub trait DynEngine: Debug + Sync {
         secrets: &'a [Secret],
     ) -> PreviewFuture<'a>;
     fn run(&self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) -> RunFuture;
+    fn original(&self) -> Option<Original>;
+    fn assess_takeover<'a>(
+        &self,
+        clients: &'a Clients,
+        object: &DynamicObject,
+        catalog: &'a Catalog,
+    ) -> AssessFuture<'a>;
 }
 
 type PreviewFuture<'a> = LocalBoxFuture<'a, holdfast_runtime::Result<Result<Preview, Issue>>>;
+type AssessFuture<'a> = LocalBoxFuture<'a, holdfast_runtime::Result<Assessment>>;
 type RunFuture = LocalBoxFuture<'static, ()>;
 
 impl<E: Commands> DynEngine for E {
@@ -130,6 +139,20 @@ impl<E: Commands> DynEngine for E {
 
     fn run(&self, client: Client, settings: Settings, metrics: Metrics, term: Option<Term>) -> RunFuture {
         holdfast_reconciler::run::<E>(client, settings, metrics, term).boxed_local()
+    }
+
+    fn original(&self) -> Option<Original> {
+        E::TAKEOVER.map(|takeover| takeover.original)
+    }
+
+    fn assess_takeover<'a>(
+        &self,
+        clients: &'a Clients,
+        object: &DynamicObject,
+        catalog: &'a Catalog,
+    ) -> AssessFuture<'a> {
+        let object = typed::<E>(object);
+        async move { takeover::assess(clients, &object, catalog).await }.boxed_local()
     }
 }
 

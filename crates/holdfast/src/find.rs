@@ -129,7 +129,8 @@ fn merge<T>(answers: Vec<(Engine, Result<Vec<T>, Error>)>) -> Result<Vec<T>> {
     Ok(databases)
 }
 
-fn parse(argument: &str) -> Result<(Vec<Engine>, &str)> {
+/// The engines that `NAME` or `KIND/NAME` may be of, and the name.
+pub fn parse(argument: &str) -> Result<(Vec<Engine>, &str)> {
     let Some((kind, name)) = argument.rsplit_once('/') else { return Ok((ENGINES.into(), argument)) };
     let engine = engine::named(kind).with_context(|| {
         let kinds = ENGINES.iter().map(|engine| engine.profile().short_name).collect::<Vec<_>>().join(", ");

@@ -3,6 +3,7 @@
 use holdfast_reconciler::commands::{
     Commands, ImageFlag, ImageValue, Profile, Replication, SetInfo, SetInputs, member_count,
 };
+use holdfast_reconciler::takeover::Takeover;
 use holdfast_reconciler::{Images, Issue};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
@@ -15,6 +16,7 @@ use crate::replica_set;
 use crate::version::Version;
 
 impl Commands for Community {
+    const TAKEOVER: Option<Takeover<Self>> = Some(crate::community::takeover::FROM_MONGODB);
     const PROFILE: Profile = Profile {
         replicas_field: "members",
         exclusive_fields: &[

@@ -5,3 +5,4 @@ mod engine;
 mod validate;
 
 pub use self::validate::validate;
+pub(crate) mod takeover;

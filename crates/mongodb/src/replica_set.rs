@@ -21,6 +21,7 @@ mod set;
 mod state;
 mod status;
 mod stored;
+pub mod takeover;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 #[cfg(test)]

@@ -11,7 +11,7 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 
 /// On the key's Secret: the `NAMESPACE/NAME` that it belongs to. Its own name does not tell a-b/c from a/b-c.
-const OWNER: &str = "holdfast.dev/ops-manager";
+pub const OWNER: &str = "holdfast.dev/ops-manager";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ApiKey {

@@ -2,6 +2,7 @@
 
 use holdfast_mongodb::model::ReplicaSet;
 use holdfast_mongodb::replica_set;
+use holdfast_reconciler::takeover::TAKEN_OVER_FROM;
 use holdfast_reconciler::{Attempt, Inputs, ObjectRef, catch};
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::api::ObjectMeta;
@@ -22,18 +23,20 @@ pub fn is_blank(
         }
         let all = ObjectRef::new::<PersistentVolumeClaim>(inputs.identity.key.sibling("")).in_cluster(cluster);
         let Ok(claims) = catch(inputs.list_metadata(all))? else { return Ok(false) };
-        if claims.iter().any(|claim| predates_resource(claim, &model.name, resource)) {
+        if claims.iter().any(|claim| may_hold_data(claim, &model.name, resource)) {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-fn predates_resource(claim: &ObjectMeta, database: &str, resource: &ObjectMeta) -> bool {
+/// A resource that is taken over in place is older than its claims.
+fn may_hold_data(claim: &ObjectMeta, database: &str, resource: &ObjectMeta) -> bool {
     let numbers = claim.name.as_ref().and_then(|name| name.strip_prefix(&format!("data-{database}-")));
     numbers.is_some_and(|numbers| numbers.split('-').all(|number| number.parse::<u32>().is_ok()))
         && claim.deletion_timestamp.is_none()
-        && claim.creation_timestamp < resource.creation_timestamp
+        && (claim.creation_timestamp < resource.creation_timestamp
+            || claim.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(TAKEN_OVER_FROM)))
 }
 
 #[cfg(test)]
@@ -53,7 +56,9 @@ mod tests {
             ("logs-om-db-0", 2020, false),
             ("data-om-db-other-0", 2020, false),
         ] {
-            assert_eq!(predates_resource(&made(name, year), "om-db", &made("om", 2021)), want, "{name} of {year}");
+            assert_eq!(may_hold_data(&made(name, year), "om-db", &made("om", 2021)), want, "{name} of {year}");
         }
+        let annotations = Some([(TAKEN_OVER_FROM.into(), "another operator".into())].into());
+        assert!(may_hold_data(&ObjectMeta { annotations, ..made("data-om-db-0", 2022) }, "om-db", &made("om", 2021)));
     }
 }

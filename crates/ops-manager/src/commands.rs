@@ -5,6 +5,7 @@ use holdfast_mongodb::model::ResourceKind::ApplicationDatabase;
 use holdfast_reconciler::commands::{
     Commands, ImageFlag, ImageValue, Profile, Replication, SetInfo, SetInputs, SetSource,
 };
+use holdfast_reconciler::takeover::Takeover;
 use holdfast_reconciler::{Images, Issue};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
@@ -15,6 +16,7 @@ use crate::model::Installation;
 use crate::render;
 
 impl Commands for OpsManager {
+    const TAKEOVER: Option<Takeover<Self>> = Some(crate::takeover::FROM_MONGODB);
     const PROFILE: Profile = Profile {
         status_sections: &["applicationDatabase", "opsManager", "backup"],
         replicas_field: "applicationDatabase.members",

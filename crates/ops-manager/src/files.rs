@@ -34,7 +34,7 @@ pub fn secret_names(identity: &Identity, model: &Installation) -> impl Iterator<
     names.into_iter()
 }
 
-fn connection_secret(identity: &Identity) -> String {
+pub fn connection_secret(identity: &Identity) -> String {
     identity.suffixed("db-connection-string")
 }
 

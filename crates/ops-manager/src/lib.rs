@@ -28,6 +28,7 @@ mod rest;
 pub mod status;
 mod store_references;
 mod stores;
+mod takeover;
 mod unserved;
 mod validate;
 mod versions;

@@ -4,6 +4,7 @@ use holdfast_protocol::postgres::SOCKET_DIR;
 use holdfast_reconciler::commands::{
     Commands, ImageFlag, ImageValue, Profile, Psql, Replication, SetInfo, SetInputs, member_count,
 };
+use holdfast_reconciler::takeover::Takeover;
 use holdfast_reconciler::{Images, Issue};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
@@ -14,6 +15,7 @@ use crate::validate::{Database, POSTGRES_CONTAINER, Version};
 use crate::{render, unserved};
 
 impl Commands for PostgresKind {
+    const TAKEOVER: Option<Takeover<Self>> = Some(crate::takeover::FROM_KUBEDB);
     const PROFILE: Profile = Profile {
         exclusive_fields: &["tls.certificates[].secretName", "serviceTemplates[].spec.ports[].nodePort"],
         init_script_fields: &["init.script"],

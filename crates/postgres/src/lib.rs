@@ -8,6 +8,7 @@ mod engine;
 mod ops_request;
 mod render;
 pub mod status;
+mod takeover;
 mod unserved;
 pub mod validate;
 

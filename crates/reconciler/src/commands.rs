@@ -17,6 +17,8 @@ use crate::settings::Images;
 
 pub trait Commands: Engine {
     const PROFILE: Profile;
+    /// Absent unless `takeover-check` knows what the kind's original operator leaves.
+    const TAKEOVER: Option<crate::takeover::Takeover<Self>> = None;
 
     /// Its CRD and admission policies.
     fn definitions() -> Vec<Value>;

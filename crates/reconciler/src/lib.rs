@@ -39,6 +39,7 @@ mod settings;
 mod source;
 mod stateful_set;
 pub mod status;
+pub mod takeover;
 pub mod tls;
 mod volumes;
 

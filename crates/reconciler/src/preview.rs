@@ -43,10 +43,10 @@ pub async fn preview<E: Engine>(
     }
 }
 
-struct Live<'a> {
-    clients: &'a Clients,
-    engine: &'static str,
-    proposed: &'a [Secret],
+pub(crate) struct Live<'a> {
+    pub clients: &'a Clients,
+    pub engine: &'static str,
+    pub proposed: &'a [Secret],
 }
 
 impl Live<'_> {

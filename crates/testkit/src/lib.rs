@@ -18,6 +18,7 @@ pub mod postgres;
 mod resource;
 mod sharding;
 pub mod simulated;
+mod takeover;
 mod wait;
 mod write_log;
 mod writes;

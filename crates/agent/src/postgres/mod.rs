@@ -69,6 +69,7 @@ fn replication_password(bundle: &Bundle<Config>) -> Sensitive {
 async fn run() -> Result<()> {
     image::ensure_user_has_name()?;
     let mut agent = Agent::new()?;
+    kubedb::prepare_volume(&agent.pod)?;
     let fence = Fence::connect(SERVER)?;
     let opening = async {
         let mounts = mounts::watch::<Bundle<Config>>().await;

@@ -94,3 +94,14 @@ async fn a_standby_that_was_promoted_in_vain_does_not_outrank_the_last_primary()
     assert_eq!(db.sql(NOTES).await, "last shared");
     db.wait_alike(NOTES).await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn a_copy_that_kubedb_did_not_finish_is_made_again() {
+    let lab = Lab::shared("kubedb-copy").await;
+    let steps = "trap 'rm /pv/1/data/global/pg_control; touch /pv/1/BOOTSTRAP_INITIALIZATION_STARTED' EXIT";
+    let db = take_over(&lab, steps).await;
+    db.wait_ready().await;
+    assert_eq!(db.sql(NOTES).await, "shared");
+    db.wait_alike(NOTES).await;
+}

@@ -8,6 +8,7 @@ mod entry_point;
 mod kubedb;
 mod lab;
 mod restores;
+mod takeover;
 mod users;
 
 use anyhow::{Context, ensure};

@@ -11,6 +11,7 @@ mod nodes;
 mod ops_manager;
 mod pods;
 mod scaling;
+mod takeover;
 mod tls;
 mod users;
 mod verbs;
