@@ -6,6 +6,7 @@ mod certificates;
 mod data_checks;
 mod database;
 mod final_position;
+mod import;
 mod pod;
 mod revision;
 mod services;

@@ -4,6 +4,7 @@ mod access;
 mod catalog;
 mod configuration;
 mod container_fields;
+pub(crate) mod import;
 mod model;
 mod pod;
 mod replication;
@@ -31,6 +32,9 @@ use crate::api::{DeletionPolicy, Postgres, deletion_policy, stated_policies};
 pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS;
 /// The standbys and one fresh copy must fit in the server's default of ten WAL senders.
 pub const MAX_REPLICAS: u32 = 9;
+/// Those that only a Postgres takes.
+const ANNOTATIONS: &[&str] =
+    &[ACCEPT_LOSS_ANNOTATION, FINAL_POSITION_ANNOTATION, import::FROM, import::DATABASES, import::JOBS];
 
 pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
     let (database, findings) = holdfast_reconciler::validate(postgres);
@@ -39,7 +43,7 @@ pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
 
 /// Goes on past errors wherever it can. It returns `None` only after recording one.
 pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findings) -> Option<Database> {
-    check_annotations(&postgres.metadata, &[ACCEPT_LOSS_ANNOTATION, FINAL_POSITION_ANNOTATION], findings);
+    check_annotations(&postgres.metadata, ANNOTATIONS, findings);
     let name = postgres.metadata.name.clone().unwrap_or_default();
     check_name(&name, findings);
     let raw = postgres.spec.to_value();
@@ -67,6 +71,7 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
     let tls = access::tls(&spec, &name, findings);
     let configuration = configuration::configuration(&spec, findings);
     access::check_secret_names(&name, &auth_secret, tls.as_ref(), &configuration, findings);
+    let import = import::read(postgres, &spec, findings);
     let init_script = storage::init_script(&spec, findings);
     let monitor = services::monitor(&spec, findings);
     let pod = pod::template(&spec, &name, findings);
@@ -90,6 +95,7 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
         tls,
         configuration,
         init_script,
+        import,
         may_restore: postgres.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(POLICY_ANNOTATION)),
         monitor,
         pod,

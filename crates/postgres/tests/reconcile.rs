@@ -272,3 +272,29 @@ async fn tuning_reaches_the_agents_and_is_in_no_revision() {
     operator.roll_out().await;
     assert_eq!(operator.bundle("db-bundle")["tuning"], Value::Null);
 }
+
+#[tokio::test]
+async fn an_import_stays_in_the_bundle_through_a_refusal_and_leaves_it_once_there_is_data() {
+    let operator = new_database(json!({})).await;
+    operator.patch("postgreses", "db", json!({"metadata": {"annotations": {"holdfast.dev/import-from": "old"}}}));
+    operator.converge().await;
+    assert_eq!(operator.names("statefulsets"), NONE, "the members would start empty");
+
+    let binding = json!({"spec": {"clientConfig": {"url": "example.com"}, "secret": {"name": "old"}}});
+    operator.create("appbindings", "old", binding);
+    operator.create("secrets", "old", secret("password", "hunter2"));
+    let password = || operator.bundle("db-bundle")["import"]["source"]["password"].take();
+    operator.converge().await;
+    assert_eq!(password(), "hunter2");
+    operator.delete("appbindings", "old");
+    for replicas in [-1, 3] {
+        operator.edit(json!({"replicas": replicas}));
+        operator.converge().await;
+        assert_eq!(password(), "hunter2", "{replicas}");
+    }
+
+    // These agents do not say that they have imported anything.
+    operator.roll_out().await;
+    assert_eq!((password(), operator.holds(READY)), (Value::Null, None));
+    assert_eq!(operator.holds(STALLED).as_deref(), Some("NotImported"));
+}

@@ -4,9 +4,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::backup::Backups;
-use crate::tuning::Tuning;
 use crate::source::Source;
 use crate::standby::Standby;
+use crate::tuning::Tuning;
 use crate::{Sensitive, TlsFiles};
 
 /// What the bundles of all engines have in common.
@@ -99,6 +99,9 @@ pub struct Bundle<C> {
     /// In Unix seconds. The primary then records its final position and stops, and no member takes over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub halting_since: Option<i64>,
+    /// What a database with no data and no backup begins with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import: Option<crate::import::Import>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.
     pub configs: BTreeMap<String, C>,
 }

@@ -16,6 +16,7 @@ pub mod aerospike;
 pub mod backup;
 mod bundle;
 mod capability;
+pub mod import;
 pub mod layout;
 pub mod mongodb;
 pub mod postgres;

@@ -6,8 +6,13 @@ use crate::{Capability, Sensitive};
 
 /// The agent's argument.
 pub const ENGINE: &str = "postgres";
-pub const CAPABILITIES: [Capability; 4] =
-    [Capability::Tuning, Capability::AdaptiveSync, Capability::StandbyCluster, Capability::SlotFailover, Capability::OptionalTls];
+pub const CAPABILITIES: [Capability; 5] = [
+    Capability::Tuning,
+    Capability::AdaptiveSync,
+    Capability::StandbyCluster,
+    Capability::SlotFailover,
+    Capability::OptionalTls,
+];
 pub const PORT: u16 = 5432;
 pub const VOLUME_DIR: &str = "/var/pv";
 pub const DATA_DIR: &str = "/var/pv/data";

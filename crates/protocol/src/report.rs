@@ -85,6 +85,9 @@ pub struct Report {
     pub standby: Option<Box<standby::StandbyReport>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<Box<standby::Halt>>,
+    /// Its data began as a finished import.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

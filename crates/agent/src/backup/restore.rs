@@ -46,13 +46,18 @@ pub fn is_cancelled(earlier: &Backups, now: Option<&Backups>) -> bool {
     now.map(source) != Some(source(earlier))
 }
 
+/// How long to wait after an attempt that began then has failed.
+pub fn pause_after(began: Instant) -> Duration {
+    (began.elapsed() * 3).min(LONGEST_PAUSE)
+}
+
 /// Keeps a restore that fails late from fetching everything again at once.
 #[derive(Default)]
 pub struct Pause(Option<(Backups, Instant)>);
 
 impl Pause {
     pub fn after_failure(backups: &Backups, began: Instant) -> Self {
-        Self(Some((backups.clone(), Instant::now() + (began.elapsed() * 3).min(LONGEST_PAUSE))))
+        Self(Some((backups.clone(), Instant::now() + pause_after(began))))
     }
 
     /// Other settings end it.

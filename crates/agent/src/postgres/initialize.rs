@@ -1,6 +1,7 @@
-//! Makes a new database in the scratch directory, as the official image's entry point would.
+//! Makes a new database in the scratch directory, as the official image's entry point would, or by an import.
 
 mod arguments;
+mod import;
 mod scripts;
 
 use std::os::unix::fs::PermissionsExt;
@@ -8,8 +9,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use holdfast_protocol::Bundle;
+use holdfast_protocol::import::Import;
 use holdfast_protocol::postgres::Config;
+use holdfast_protocol::{Bundle, Problem};
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use tokio::process::Command;
 
@@ -22,21 +24,56 @@ use crate::{files, program};
 /// The configuration files must already point at the scratch directory.
 pub async fn run(bundle: &Bundle<Config>) -> Result<()> {
     scripts::ensure_present()?;
+    let fill = async |initdb_arguments: &str| {
+        let database = set_up(bundle).await?;
+        scripts::run(bundle, &database, initdb_arguments).await
+    };
+    with_new_server(bundle, &[], fill).await
+}
+
+/// The same, with another server's data in place of the init scripts. It may return a warning.
+pub async fn import(
+    bundle: &Bundle<Config>,
+    wanted: &Import,
+    mut progress: impl FnMut(String),
+) -> Result<Option<Problem>> {
+    let survey = import::Survey::read(&wanted.source).await?;
+    let fill = async |_: &str| {
+        // The source's databases may grant to these roles.
+        Session::open(&bundle.username).await?.set_roles(bundle).await?;
+        let warning = import::run(bundle, wanted, &survey, &mut progress).await?;
+        set_up(bundle).await.map(|_| warning)
+    };
+    // Nothing is kept of an import that a crash interrupts.
+    with_new_server(bundle, &["fsync=off".into(), "full_page_writes=off".into()], fill).await
+}
+
+/// `fill` gets the arguments that initdb was given. What it has done is on disk when this returns.
+async fn with_new_server<T>(
+    bundle: &Bundle<Config>,
+    settings: &[String],
+    fill: impl AsyncFnOnce(&str) -> Result<T>,
+) -> Result<T> {
     let scratch = Path::new(paths::SCRATCH);
     let arguments = variable("POSTGRES_INITDB_ARGS")?.unwrap_or_default();
     let words = shell_words(&arguments).await.context("POSTGRES_INITDB_ARGS is not a list of shell words")?;
     initdb(scratch, &Arguments::from(words)).await?;
 
-    let mut server = Server::start(SCRATCH_SERVER).await?;
+    let mut server = Server::start_with(SCRATCH_SERVER, settings).await?;
     server.until_ready().await?;
-    let outcome = fill(bundle, &arguments).await;
+    let outcome = async {
+        let filled = fill(&arguments).await?;
+        collation::note_from_catalog(paths::SCRATCH, &bundle.username).await.map(|()| filled)
+    }
+    .await;
     // A script may have restarted the server, which is then no child of ours.
     let stopped = program::run(Command::new("pg_ctl").args(["stop", "--timeout=3600", "-D", paths::SCRATCH])).await;
     server.stop(Duration::ZERO).await;
-    outcome?;
+    let filled = outcome?;
     stopped?;
     // `--no-sync` and the scripts' own files leave that to us.
-    Ok(rustix::fs::syncfs(std::fs::File::open(scratch)?)?)
+    rustix::fs::syncfs(std::fs::File::open(scratch)?)?;
+    Ok(filled)
 }
 
 async fn initdb(directory: &Path, arguments: &Arguments) -> Result<()> {
@@ -56,7 +93,8 @@ async fn initdb(directory: &Path, arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-async fn fill(bundle: &Bundle<Config>, initdb_arguments: &str) -> Result<()> {
+/// Sets the managed roles, and makes the container's database. Returns its name.
+async fn set_up(bundle: &Bundle<Config>) -> Result<String> {
     let database = variable("POSTGRES_DB")?.unwrap_or_else(|| bundle.username.clone());
     let session = Session::open(&bundle.username).await?;
     session.set_roles(bundle).await?;
@@ -66,10 +104,7 @@ async fn fill(bundle: &Bundle<Config>, initdb_arguments: &str) -> Result<()> {
         let (name, owner) = (escape_identifier(&database), escape_identifier(&bundle.username));
         session.execute(&format!("CREATE DATABASE {name} OWNER {owner}")).await.context("creating POSTGRES_DB")?;
     }
-    // It would keep a script from dropping or copying its database.
-    drop(session);
-    scripts::run(bundle, &database, initdb_arguments).await?;
-    collation::note_from_catalog(paths::SCRATCH, &bundle.username).await
+    Ok(database)
 }
 
 /// A variable of the container that is not empty, or else the content of the file that `NAME_FILE` names.

@@ -157,6 +157,7 @@ pub struct ObservedState {
     /// Of a primary.
     pub slots: Vec<SlotStatus>,
     pub usage: Usage,
+    pub imported: bool,
     pub discarded_bytes: Option<u64>,
     /// The checkpoint that was requested is over, and the standbys have their copies of the logical slots.
     pub checkpointed: bool,

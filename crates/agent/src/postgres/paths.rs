@@ -25,6 +25,8 @@ pub const TRASH: &str = "/var/pv/holdfast.trash";
 pub const INITDB_SETTINGS_FILE: &str = "holdfast.initdb.conf";
 /// In a data directory that its group may read. The kubelet changes the modes, so they cannot tell.
 pub const GROUP_ACCESS_FILE: &str = "holdfast.group-access";
+/// In a data directory that began as an import: the name of its source.
+pub const IMPORTED_FILE: &str = "holdfast.imported";
 
 pub const CONFIG: &str = "/opt/holdfast/postgresql.conf";
 pub const USER_CONFIG: &str = "/opt/holdfast/user.conf";

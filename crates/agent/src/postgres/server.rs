@@ -45,10 +45,6 @@ pub enum Phase {
 }
 
 impl Server {
-    pub async fn start(family: Processes) -> Result<Self> {
-        Self::start_with(family, &[]).await
-    }
-
     /// Each setting is `name=value`.
     pub async fn start_with(family: Processes, settings: &[String]) -> Result<Self> {
         family.kill_all().await;

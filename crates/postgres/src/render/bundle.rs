@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use holdfast_protocol::backup::Backups;
+use holdfast_protocol::import::Import;
 use holdfast_protocol::postgres::Config;
 use holdfast_protocol::standby::Standby;
 use holdfast_protocol::{Bundle, TlsFiles, VERSION};
@@ -20,12 +21,13 @@ pub struct BundleParts<'a> {
     pub backups: Option<Backups>,
     pub standby: Option<Standby>,
     pub halting_since: Option<i64>,
+    pub import: Option<Import>,
 }
 
 impl BundleParts<'_> {
     /// Its digest is left blank.
     pub fn assemble(self, identity: &Identity, children: &Children, observed: &Observed) -> Bundle<Config> {
-        let Self { previous, accepted, credentials, tls, lease_uid, backups, standby, halting_since } = self;
+        let Self { previous, accepted, credentials, tls, lease_uid, backups, standby, halting_since, import } = self;
         let mut configs: BTreeMap<_, _> = previous.map(|previous| previous.configs.clone()).unwrap_or_default();
         // A server that refused its assigned configuration still runs the one that it reports.
         let loaded =
@@ -66,6 +68,7 @@ impl BundleParts<'_> {
             tuning: accepted.map_or_else(|| previous?.tuning, |(database, _)| database.configuration.tuning),
             standby,
             halting_since,
+            import,
             configs,
         }
     }

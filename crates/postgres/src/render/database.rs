@@ -16,7 +16,9 @@ use holdfast_reconciler::{
 };
 
 use super::bundle::BundleParts;
-use super::{Accepted, certificate_requests, credential_source, data_checks, final_position, services, standby};
+use super::{
+    Accepted, certificate_requests, credential_source, data_checks, final_position, import, services, standby,
+};
 use crate::api::{PostgresKind, RemoteReplicaStatus};
 use crate::validate::Database;
 
@@ -76,6 +78,8 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
         }
         None => None,
     };
+    let last_import = stored.bundle.as_ref().and_then(|bundle| bundle.import.as_ref());
+    let import = import::pending(database, last_import, &children, inputs, desired)?;
     let accepted = database.zip(accepted.as_ref()).filter(|_| !desired.is_refused());
     if accepted.is_none() {
         let Some(bundle) = stored.bundle.as_ref().filter(|_| inputs.has_finalizer && !is_stopped) else {
@@ -102,6 +106,7 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
         expose(database, span, inputs, desired)?;
         desired.issues.warnings.extend(unmanaged_claims(identity, &sets[0].spec, &observed));
         desired.issues.warnings.extend(data_checks::larger_claims(database, children));
+        desired.issues.unfinished = desired.issues.unfinished.take().or_else(|| import::skipped(database, &observed));
     }
 
     let previous = stored.bundle.as_ref();
@@ -120,6 +125,7 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
         tls: certificate,
         lease_uid: inputs.lease_uid()?.into(),
         backups: inputs.backups.settings(previous.and_then(|previous| previous.backups.as_ref()), None),
+        import,
     };
     let mut bundle = parts.assemble(identity, children, &observed);
     if bundle.tls.is_none() && accepted.is_some() {

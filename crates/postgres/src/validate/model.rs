@@ -41,6 +41,7 @@ pub struct Database {
     pub tls: Option<Tls>,
     pub configuration: Configuration,
     pub init_script: Option<InitScript>,
+    pub import: Option<super::import::ImportRequest>,
     /// It names a backup policy, so its first data may come from a backup.
     pub may_restore: bool,
     pub monitor: Option<Monitor>,

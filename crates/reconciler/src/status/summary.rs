@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use holdfast_protocol::backup::MAX_LAG_SECONDS;
 use holdfast_protocol::backup::reason::{RESTORE_FAILED, RESTORING};
+use holdfast_protocol::import::reason::{IMPORT_FAILED, IMPORTING};
 use holdfast_protocol::{Problem, Role, VolumeState, reason};
 use holdfast_runtime::{Conditions, shorten};
 
@@ -129,18 +130,22 @@ fn progress(conditions: &mut Conditions, outcome: &Outcome) {
     }
 }
 
-/// What a database with no data waits for. A restore takes as long as it takes, whatever the rollout makes of that.
+/// What a database with no data waits for. A restore or an import takes as long as it takes, whatever the rollout makes of that.
 fn restoration(outcome: &Outcome) -> Option<Issue> {
     if outcome.groups.iter().all(|group| healthy_primary(group).is_some()) {
         return None;
     }
     let words =
         |member: &Member, said: &Problem| format!("{}: {}", member.name, shorten(&said.message, LONGEST_REPORTED));
-    let failure =
-        |member: &Member| Some(Issue::new(Reason::RestoreFailed, words(member, reported(member, RESTORE_FAILED)?)));
+    let failure = |member: &Member| {
+        let mut failures = [(RESTORE_FAILED, Reason::RestoreFailed), (IMPORT_FAILED, Reason::ImportFailed)].into_iter();
+        failures.find_map(|(said, reason)| Some(Issue::new(reason, words(member, reported(member, said)?))))
+    };
     let progress = |member: &Member| {
-        let activity = member.report()?.activity.as_ref().filter(|activity| activity.reason == RESTORING)?;
-        Some(Issue::waiting(Reason::Restoring, words(member, activity)))
+        let activity = member.report()?.activity.as_ref()?;
+        let mut activities = [(RESTORING, Reason::Restoring), (IMPORTING, Reason::Importing)].into_iter();
+        let (_, reason) = activities.find(|(said, _)| activity.reason == *said)?;
+        Some(Issue::waiting(reason, words(member, activity)))
     };
     let blocker = outcome.backups.as_ref().and_then(|backups| backups.blocker.clone());
     blocker.or_else(|| members(outcome).find_map(failure)).or_else(|| members(outcome).find_map(progress))

@@ -5,6 +5,7 @@
 mod checks;
 mod collations;
 mod entry_point;
+mod import;
 mod kubedb;
 mod lab;
 mod restores;

@@ -65,6 +65,7 @@ impl ReportBuilder {
             handovers: record.iter().flat_map(|record| &record.history).map(handover).collect(),
             discarded_bytes: observed.discarded_bytes,
             answer,
+            imported: observed.imported,
             ..Report::default()
         };
         let own_state = observed.primary_state.as_ref().filter(|_| state.serving);

@@ -121,6 +121,7 @@ impl Instance {
             self.data = Data::inspect().await;
             self.data_is_stale = false;
             self.observed.local.is_copy = Path::new(paths::STANDBY_SIGNAL).exists();
+            self.observed.imported = Path::new(paths::DATA).join(paths::IMPORTED_FILE).exists();
         }
         self.consider_revision().await;
         if self.running.as_ref().is_none_or(|running| running.leadership.is_none()) {

@@ -42,6 +42,7 @@ fn reconcile(postgres: &Postgres) -> Result<Value, Issue> {
         backups: None,
         standby: None,
         halting_since: None,
+        import: None,
     };
     let bundle = bundle.assemble(&identity, &children, &observe(&parts, now));
     let plan = in_empty_cluster(async |client| {
