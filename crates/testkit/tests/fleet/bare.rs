@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use crate::cluster::{CONCURRENCY, Cluster, Database};
 
 /// In an order in which they can be made. The simulation adds pods and claims, as it does for the operator.
-const KINDS: &str = "secrets,serviceaccounts,roles,rolebindings,leases,poddisruptionbudgets,services,statefulsets";
+const KINDS: &str =
+    "secrets,serviceaccounts,roles,rolebindings,leases,poddisruptionbudgets,services,statefulsets,appbindings";
 
 /// What the operator made of one database of each engine.
 pub struct Patterns(BTreeMap<Specimen, Pattern>);
