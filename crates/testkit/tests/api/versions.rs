@@ -27,7 +27,7 @@ async fn a_v1alpha2_manifest_runs_and_is_protected_under_both_versions() {
     let resources = json!({"requests": {"memory": "512Mi"}});
     let spec = json!({
         "replicas": 1, "terminationPolicy": "DoNotTerminate", "deletionPolicy": "WipeOut",
-        "coordinator": {"resources": {}}, "podTemplate": {"spec": {"resources": resources}},
+        "coordinator": {"resources": {}}, "podTemplate": {"spec": {"containers": null, "resources": resources}},
     });
     lab.apply(&older(spec.clone())).await;
     let db = Database::named(&lab, "db");
@@ -74,6 +74,8 @@ async fn a_v1beta1_aerospike_cluster_runs_and_scales() {
 #[ignore = "needs the lab: make test"]
 async fn an_entry_wakes_its_database_and_reaches_the_pods_and_the_app_binding() {
     let (lab, mut operator) = start("catalog").await;
+    // It is cluster-scoped, so an earlier run's outlives the namespace.
+    lab.kubectl(&["delete", "postgresversion", "catalog-test", "--ignore-not-found"]).await.success();
     let db = Database::apply(&lab, "db", json!({"replicas": 1, "version": "catalog-test"})).await;
     assert!(wait_reason(&db, "Stalled", "InvalidSpec").await.contains("create a PostgresVersion"));
     let entry = |version: &str| {
