@@ -5,9 +5,16 @@ use holdfast_reconciler::Catalog;
 use holdfast_runtime::Deadline;
 use kube::api::DynamicObject;
 use kube::{Api, Client, ResourceExt};
+use serde_json::Value;
 
 use crate::engine::ENGINES;
 use crate::manifests::Manifest;
+
+/// Whether the object is of a kind that some engine reads as its catalog.
+pub fn is_entry(object: &Value) -> bool {
+    let mut resources = ENGINES.iter().filter_map(|engine| engine.catalog_kind()).map(Catalog::resource);
+    resources.any(|resource| object["kind"] == resource.kind && object["apiVersion"] == resource.api_version)
+}
 
 pub fn in_files<'a>(manifests: impl IntoIterator<Item = &'a Manifest>) -> Catalog {
     manifests.into_iter().map(|manifest| &manifest.object).collect()

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use holdfast_reconciler::Catalog;
 use holdfast_reconciler::commands::Unserved;
 use holdfast_runtime::findings::Finding;
 use serde::Serialize;
@@ -13,6 +14,7 @@ use serde_json::json;
 
 use self::item::{Item, Verdict};
 use crate::api_kind::ApiKind;
+use crate::catalog::is_entry;
 use crate::engine::ENGINES;
 use crate::manifests::{Content, Entry, Files, Manifest};
 use crate::output::{Format, Output, say};
@@ -42,8 +44,17 @@ struct Summary {
 pub fn run(args: &Args) -> Result<()> {
     let mut summary = Summary::default();
     let mut found = Vec::new();
+    let mut catalog = Catalog::default();
     // Only what will be reported is kept, which is little of a large repository.
     args.files.visit(|entry| {
+        // An entry is judged with the databases that name it, as a catalog also has releases that nobody uses.
+        if let Content::Object(object) = &entry.content
+            && is_entry(object)
+        {
+            catalog.extend([object]);
+            summary.skipped += 1;
+            return;
+        }
         let is_object = matches!(entry.content, Content::Object(_));
         match relevant(entry) {
             Some(relevant) => found.push(relevant),
@@ -54,7 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut items = Vec::new();
     for (mut item, manifest) in found {
         if let Some(manifest) = manifest {
-            judge(&manifest, args, &mut item);
+            judge(&manifest, &catalog, args, &mut item);
         }
         warn_of_repeat(&mut item, &mut places);
         *match item.verdict {
@@ -107,8 +118,8 @@ fn unserved(manifest: &Manifest) -> Option<Unserved> {
     ENGINES.iter().find_map(|engine| (engine.profile().unserved)(&manifest.object))
 }
 
-fn judge(manifest: &Manifest, args: &Args, item: &mut Item) {
-    if let Some(findings) = validate(manifest, &Default::default()) {
+fn judge(manifest: &Manifest, catalog: &Catalog, args: &Args, item: &mut Item) {
+    if let Some(findings) = validate(manifest, catalog) {
         item.verdict = if findings.errors.is_empty() { Verdict::Valid } else { Verdict::Refused };
         (item.errors, item.not_acted_on) = (findings.errors, findings.ignored);
         return item.warnings.extend(findings.warnings);

@@ -60,6 +60,25 @@ error: 1 valid, 2 refused, 2 of other kinds skipped
 }
 
 #[test]
+fn a_version_may_name_an_entry_in_any_of_the_files() {
+    let entry = |name: &str, version: &str| {
+        let spec = json!({"version": version, "db": {"image": "example.com/pg"}});
+        let api_version = "catalog.kubedb.com/v1alpha1";
+        json!({"apiVersion": api_version, "kind": "PostgresVersion", "metadata": {"name": name}, "spec": spec})
+    };
+    let items = [entry("maps", "17.4"), entry("ancient", "10.2")];
+    let catalog = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    let using = |name: &str| check(&[("a.yaml", &VALID.replace("17.4", name)), ("z/catalog.json", &catalog)]);
+
+    let want = "./a.yaml: Postgres pg: valid\n1 valid, 0 refused, 2 of other kinds skipped\n";
+    assert_eq!(using("maps"), (true, want.to_owned()));
+    for (name, want) in [("ancient", "the PostgresVersion ancient is of Postgres 10.2"), ("absent", "needs its file")] {
+        let (succeeded, output) = using(name);
+        assert!(!succeeded && output.contains(want), "{output}");
+    }
+}
+
+#[test]
 fn what_kubectl_would_refuse_is_refused() {
     let unquoted = "  replicas: 2\n  streamingMode: Synchronous\n  synchronousReplicationConfig: {commitLevel: On}\n";
     for (text, want) in [
