@@ -57,9 +57,24 @@ pub fn findings(api: ApiKind, manifest: &Manifest, catalog: &Catalog) -> Finding
         match api {
             ApiKind::Sharding => holdfast_sharding::api::check(name, spec, findings),
             ApiKind::Budgets => holdfast_budgets::policy::check(name, spec, findings),
-            ApiKind::Database(engine) => check_database(engine, metadata, spec, catalog, findings),
+            ApiKind::Database(engine) => {
+                if manifest.api_version() == engine.resource().api_version {
+                    warn_of_older_names(engine, &spec, findings);
+                }
+                check_database(engine, metadata, spec, catalog, findings)
+            }
         }
     })
+}
+
+/// Beside the newer field, a renamed one could replace the safer value. The engine then says which of them wins.
+fn warn_of_older_names(engine: Engine, spec: &Value, findings: &mut Findings) {
+    for &(old, new) in engine.profile().older_names {
+        if !spec[old].is_null() && spec[new].is_null() {
+            let message = format!("is honoured, but belongs to an older apiVersion; rename it to {new}");
+            findings.warn(format!("spec.{old}"), message);
+        }
+    }
 }
 
 fn check_database(engine: Engine, metadata: &ObjectMeta, spec: Value, catalog: &Catalog, findings: &mut Findings) {

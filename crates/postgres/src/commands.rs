@@ -40,6 +40,7 @@ impl Commands for PostgresKind {
             ("monitor.prometheus.interval", "spec.monitor.prometheus.serviceMonitor.interval"),
             ("monitor.prometheus.port", "spec.monitor.prometheus.exporter.port"),
         ],
+        older_names: &[("terminationPolicy", "deletionPolicy")],
         unserved: unserved::recognize,
         ..Profile::new("pg", Replication::Streaming)
     };

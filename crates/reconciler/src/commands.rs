@@ -78,6 +78,8 @@ pub struct Profile {
     pub psql: Option<Psql>,
     /// Fields that older manifests have, each with what to write in its place.
     pub renamed_fields: &'static [(&'static str, &'static str)],
+    /// Fields of the spec that still work, each with its name in the newest API version.
+    pub older_names: &'static [(&'static str, &'static str)],
     /// Recognizes the original operator's other kinds, and those of the tools around it.
     pub unserved: fn(&Value) -> Option<Unserved>,
 }
@@ -97,6 +99,7 @@ impl Profile {
             config_file: None,
             psql: None,
             renamed_fields: &[],
+            older_names: &[],
             unserved: |_| None,
         }
     }

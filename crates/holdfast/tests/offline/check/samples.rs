@@ -2,9 +2,13 @@
 
 use crate::{holdfast, repository};
 
+fn run(command: &str, arguments: &str) -> (bool, String) {
+    let arguments: Vec<_> = [command, "-f"].into_iter().chain(arguments.split(' ')).collect();
+    holdfast(&repository().join("crates/holdfast/tests/offline/manifests"), &arguments)
+}
+
 fn assert_result(arguments: &str, succeeds: bool, lines: &[&[&str]]) {
-    let arguments: Vec<_> = ["check", "-f"].into_iter().chain(arguments.split(' ')).collect();
-    let (succeeded, output) = holdfast(&repository().join("crates/holdfast/tests/offline/manifests"), &arguments);
+    let (succeeded, output) = run("check", arguments);
     assert_eq!(succeeded, succeeds, "{output}");
     for words in lines {
         assert!(output.lines().any(|line| words.iter().all(|it| line.contains(it))), "no line has {words:?}: {output}");
@@ -14,6 +18,26 @@ fn assert_result(arguments: &str, succeeds: bool, lines: &[&[&str]]) {
 #[test]
 fn a_long_comment_is_read() {
     assert_result("long-comment.yaml", true, &[&["Postgres ledger: valid"]]);
+}
+
+#[test]
+fn the_older_api_versions_are_accepted_as_they_are() {
+    assert_result("aerospike-v1beta1.yaml", true, &[&["AerospikeCluster tokens: valid"]]);
+    let want = "postgres-v1alpha2.yaml: Postgres ledger: valid\n1 valid, 0 refused, 0 of other kinds skipped\n";
+    assert_eq!(run("check", "postgres-v1alpha2.yaml"), (true, want.to_owned()));
+}
+
+#[test]
+fn a_termination_policy_under_v1_is_to_be_renamed() {
+    let advice = ["warning: spec.terminationPolicy", "is honoured", "rename it to deletionPolicy"];
+    assert_result("postgres-termination-policy.yaml", true, &[&["Postgres ledger: valid"], &advice]);
+}
+
+#[test]
+fn a_version_with_extensions_gets_an_image_that_has_them() {
+    assert_result("postgres-extension-version.yaml", true, &[&["Postgres ledger: valid"]]);
+    let (succeeded, images) = run("images", "postgres-extension-version.yaml");
+    assert!(succeeded && images.contains("ghcr.io/appscode-images/postgres:16.13-alpine-ext"), "{images}");
 }
 
 #[test]
