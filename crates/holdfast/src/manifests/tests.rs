@@ -123,7 +123,7 @@ fn reading_and_validating_cost_no_more_than_the_input_grows() {
             allocation_counter::measure(|| {
                 for Entry { path, content, .. } in entries(format!("{head}{body}").as_bytes()) {
                     if let Content::Object(object) = content {
-                        crate::validation::validate(&Manifest { path, object });
+                        crate::validation::validate(&Manifest { path, object }, &Default::default());
                     }
                 }
             })
