@@ -40,7 +40,9 @@ async fn in_orders(db: &Database<'_>, sql: &str) -> String {
 async fn create_source(lab: &Lab) -> Database<'_> {
     let source = Database::create(lab, "source", json!({"replicas": 1})).await;
     source.sql(ROLES).await;
-    source.sql(r#"create database "the 'orders""#).await;
+    let (allow, create) = ("set allow_in_place_tablespaces = on", "create tablespace fast location ''");
+    lab.kubectl(&["exec", "source-0", "--", "psql", "-c", allow, "-c", create]).await.success();
+    source.sql(r#"create database "the 'orders" tablespace fast"#).await;
     source.sql("create table kept as select 1 as one").await;
     in_orders(&source, ORDERS).await;
     source

@@ -73,7 +73,8 @@ async fn dump(import: &Import, database: &str) -> Result<()> {
     let connection = format!("{} dbname={}", source::connection(&import.source)?, source::quote(database));
     let mut dump = Command::new("pg_dump");
     dump.args(["--format=directory", "--compress=1", "--no-sync", "--no-password", &jobs(import), "--file", DUMP]);
-    program::run(dump.args(["--dbname", &connection])).await.map(drop)
+    // pg_restore's flag does not reach the tablespace of the database itself.
+    program::run(dump.args(["--no-tablespaces", "--dbname", &connection])).await.map(drop)
 }
 
 async fn restore(import: &Import, database: &str) -> Result<()> {
