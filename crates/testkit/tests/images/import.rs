@@ -48,9 +48,9 @@ async fn create_source(lab: &Lab) -> Database<'_> {
     source
 }
 
-async fn put_binding(lab: &Lab, username: &str, password: &str) {
+async fn put_binding(lab: &Lab, servers: &str, username: &str, password: &str) {
     lab.put_secret("old", json!({"username": username, "password": password})).await;
-    let spec = json!({"clientConfig": {"url": "postgresql://source:5432"}, "secret": {"name": "old"}});
+    let spec = json!({"clientConfig": {"url": format!("postgresql://{servers}")}, "secret": {"name": "old"}});
     let api_version = "appcatalog.appscode.com/v1alpha1";
     lab.apply(
         &json!({"apiVersion": api_version, "kind": "AppBinding", "metadata": {"name": "old"}, "spec": spec})
@@ -85,10 +85,10 @@ async fn an_interrupted_import_is_never_served_and_a_finished_one_has_every_role
         let db = apply_import(&lab, json!({}), json!({"version": trixie(&lab).await, "replicas": 2})).await;
         db.wait_said("Reconciling", "SourceMissing").await;
         assert_eq!(lab.names("statefulsets").await.unwrap(), ["statefulset.apps/source"]);
-        put_binding(&lab, "postgres", "wrong").await;
+        put_binding(&lab, "source:5432", "postgres", "wrong").await;
         assert!(db.wait_said("Stalled", "password authentication failed").await.starts_with("ImportFailed"));
 
-        put_binding(&lab, "postgres", &source.password().await.unwrap()).await;
+        put_binding(&lab, "source:5432", "postgres", &source.password().await.unwrap()).await;
         db.wait_said("Reconciling", r#"Importing: db-0: dumping "the 'orders", database 2 of 2"#).await;
         lab.crash("db-0", "holdfast-agent").await;
         wait_for("another attempt to get as far", async || {
@@ -132,7 +132,8 @@ async fn a_user_who_sees_no_passwords_imports_the_named_databases_into_a_later_m
     // pg_read_all_data would show the passwords, which a hosting provider's roles do not.
     source.sql("revoke pg_read_all_data from reader").await;
     in_orders(&source, "begin read write; grant select on notes, empty, empty_id_seq to reader; commit").await;
-    put_binding(&lab, "reader", "reads").await;
+    // The primary is picked from a list, although the database is read-only.
+    put_binding(&lab, "source,source-pods", "reader", "reads").await;
     let annotations = json!({"holdfast.dev/import-databases": "the 'orders", "holdfast.dev/import-jobs": "2"});
     let db = apply_import(&lab, annotations, json!({"version": "18.3", "replicas": 1})).await;
     db.wait_ready().await;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use holdfast_protocol::import::Import;
 use holdfast_protocol::postgres::Config;
+use holdfast_protocol::source::Source;
 use holdfast_protocol::{Bundle, Problem};
 use tokio::process::Command;
 
@@ -70,7 +71,7 @@ pub async fn run(
 }
 
 async fn dump(import: &Import, database: &str) -> Result<()> {
-    let connection = format!("{} dbname={}", source::connection(&import.source)?, source::quote(database));
+    let connection = format!("{} dbname={}", source_connection(&import.source)?, source::quote(database));
     let mut dump = Command::new("pg_dump");
     dump.args(["--format=directory", "--compress=1", "--no-sync", "--no-password", &jobs(import), "--file", DUMP]);
     // pg_restore's flag does not reach the tablespace of the database itself.
@@ -90,6 +91,16 @@ fn local(program: &str, import: &Import) -> Command {
     let mut command = Command::new(program);
     command.args(["--no-password", &jobs(import)]).env("PGOPTIONS", LOCAL_OPTIONS);
     command
+}
+
+fn source_connection(source: &Source) -> Result<String> {
+    Ok(format!("{}{}", source::connection(source)?, source_options(source.servers.len())))
+}
+
+/// Of several servers libpq takes the one that accepts writes, and would pass over a primary that was made read-only for
+/// the import. A lone server gets no options, as it may be a pooler that refuses them.
+fn source_options(servers: usize) -> &'static str {
+    if servers > 1 { " options='-c default_transaction_read_only=off'" } else { "" }
 }
 
 fn local_connection() -> String {

@@ -8,7 +8,7 @@ use holdfast_protocol::source::Source;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::postgres::{psql, source};
+use crate::postgres::psql;
 use crate::program;
 
 /// The databases in which hosting providers keep their own state, and which their customers may not read.
@@ -82,7 +82,7 @@ pub struct Membership {
 
 impl Survey {
     pub async fn read(source: &Source) -> Result<Self> {
-        let connection = source::connection(source)?;
+        let connection = super::source_connection(source)?;
         let read = async {
             let mut survey: Self = ask(&connection, QUERY).await?;
             if survey.shows_passwords {
