@@ -39,6 +39,9 @@ pub fn read(postgres: &Postgres, spec: &PostgresSpec, findings: &mut Findings) -
         return None;
     };
     findings.object_name(&field(FROM), binding);
+    if postgres.metadata.name.as_deref() == Some(binding) {
+        findings.refuse(field(FROM), "that is this database's own AppBinding; give the source's another name");
+    }
     for (other, is_set) in [
         ("spec.remoteReplica", spec.remote_replica.is_some()),
         (RESTORE_FROM_ANNOTATION, given(RESTORE_FROM_ANNOTATION).is_some()),
@@ -100,6 +103,7 @@ mod tests {
             (json!({FROM: ""}), json!({}), "annotations[holdfast.dev/import-from]: "),
             (json!({FROM: "old", DATABASES: "a,"}), json!({}), "not a database's name"),
             (json!({FROM: "old", DATABASES: "template1"}), json!({}), "has its own"),
+            (json!({FROM: "db"}), json!({}), "own AppBinding"),
             (json!({FROM: "old", JOBS: "0"}), json!({}), "from 1 to 64"),
             (json!({FROM: "old", RESTORE_FROM_ANNOTATION: "a/b"}), json!({}), "remove one of the two"),
             (json!({FROM: "old"}), json!({"remoteReplica": {}}), "remove one of the two"),
