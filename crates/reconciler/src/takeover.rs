@@ -98,6 +98,8 @@ async fn read_and_plan(
 ) -> Result<Result<Assessment, Issue>, Abort> {
     let inputs = &mut database.inputs(Default::default());
     (inputs.live, inputs.paused) = (true, false);
+    // A command cannot know it, and an empty one would make a read of the operator's own Secrets malformed.
+    inputs.operator_namespace = live.clients.own.default_namespace().into();
     let mut found = match resolve(live, inputs, |inputs| Found::read(database, original, inputs)).await? {
         Ok(found) => found,
         Err(issue) => return Ok(Err(issue)),

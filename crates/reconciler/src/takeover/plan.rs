@@ -139,6 +139,13 @@ impl Plan<'_> {
                 let remedy = "copy the data to a new database instead";
                 let message = format!("there is no PVC {names}, so Holdfast would start with no data; {remedy}");
                 assessment.block(Topic::ClaimMissing, message);
+            } else if let Some(doomed) = missing.iter().find(|name| self.is_mounted(name)) {
+                let message = format!(
+                    "the PVC {doomed} is being deleted, and would go when its pod stops, perhaps with the latest \
+                     writes; let {} replace that member first",
+                    original.name
+                );
+                assessment.block(Topic::ClaimMissing, message);
             } else if !missing.is_empty() {
                 assessment
                     .note(Topic::ClaimMissing, format!("there is no PVC {names}, so the data is copied anew there"));
@@ -160,9 +167,7 @@ impl Plan<'_> {
         }
         let claims: BTreeSet<String> = wanted.sets.iter().flat_map(|set| self.claims_of(set)).collect();
         for pod in self.other_pods().filter(|pod| !wanted.is_member(&pod.name_any()) && !has_ended(pod)) {
-            let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
-            let mut mounted = volumes.filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name));
-            if let Some(claim) = mounted.find(|claim| claims.contains(*claim)) {
+            if let Some(claim) = mounted_claims(pod).find(|claim| claims.contains(*claim)) {
                 let message = format!("the pod {} mounts {claim}, and no step stops it; remove it", pod.name_any());
                 assessment.block(Topic::ClaimInUse, message);
             }
@@ -227,7 +232,8 @@ impl Plan<'_> {
                 continue;
             } else if *is_originals {
                 objects.push(format!("{}/{name}", kind(resource)));
-            } else {
+            } else if *resource != DependentKind::AppBinding.resource() {
+                // Somebody else's AppBinding stays, and the database does without one.
                 assessment.block(Topic::NameTaken, name_taken(resource, name, *original));
             }
         }
@@ -259,6 +265,11 @@ impl Plan<'_> {
         claims.find(|claim| claim.name.as_deref() == Some(name) && claim.deletion_timestamp.is_none())
     }
 
+    fn is_mounted(&self, claim: &str) -> bool {
+        let exists = self.found.claims.iter().any(|it| it.metadata.name.as_deref() == Some(claim));
+        exists && self.found.pods.iter().flat_map(mounted_claims).any(|name| name == claim)
+    }
+
     /// One of the original's workloads owns it.
     fn goes_with_pods(&self, object: &ObjectMeta) -> bool {
         let mut owners = object.owner_references.iter().flatten();
@@ -274,6 +285,11 @@ fn claims_of(set: &SetInfo, volume: &str) -> Vec<String> {
     // The spec need not be valid.
     const MOST_MEMBERS: u32 = 256;
     (0..set.replicas.min(MOST_MEMBERS)).map(|ordinal| format!("{volume}-{}-{ordinal}", set.name)).collect()
+}
+
+fn mounted_claims(pod: &Pod) -> impl Iterator<Item = &String> {
+    let volumes = pod.spec.iter().flat_map(|spec| &spec.volumes).flatten();
+    volumes.filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
 }
 
 fn has_owner(object: &ObjectMeta) -> bool {

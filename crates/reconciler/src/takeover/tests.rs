@@ -99,7 +99,7 @@ fn the_data_is_handed_over_before_the_pods_stop_and_holdfast_is_let_in_last() {
 #[test]
 fn a_blocker_withholds_every_step() {
     type Edit = fn(&mut Found, &mut Wanted);
-    let cases: [(&str, Edit, Topic); 9] = [
+    let cases: [(&str, Edit, Topic); 10] = [
         ("deleted", |found, _| found.is_deleted = true, Topic::Deleting),
         ("in several clusters", |_, wanted| wanted.member_clusters = vec!["east".into()], Topic::MultiCluster),
         ("refused", |_, wanted| wanted.issues.refuse(Issue::new(Reason::InvalidSpec, "no")), Topic::Refused),
@@ -110,6 +110,11 @@ fn a_blocker_withholds_every_step() {
                 let time = || Some(typed(json!("2026-01-01T00:00:00Z")));
                 found.claims.iter_mut().for_each(|claim| claim.metadata.deletion_timestamp = time());
             },
+            Topic::ClaimMissing,
+        ),
+        (
+            "a running member's claim is being deleted",
+            |found, _| found.claims[0].metadata.deletion_timestamp = Some(typed(json!("2026-01-01T00:00:00Z"))),
             Topic::ClaimMissing,
         ),
         ("scaling in", |_, wanted| wanted.sets[0].replicas = 1, Topic::Scaling),
@@ -125,6 +130,12 @@ fn a_blocker_withholds_every_step() {
         let assessment = assess(edit);
         assert_eq!((topics(&assessment.blockers), assessment.steps), (vec![topic], vec![]), "{case}");
     }
+}
+
+#[test]
+fn a_users_app_binding_is_left_as_it_is() {
+    let assessment = assess(|found, _| found.dependents.push(dependent(DependentKind::AppBinding, None, false)));
+    assert_eq!(assessment, assess(|_, _| {}));
 }
 
 #[test]
