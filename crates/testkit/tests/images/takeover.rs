@@ -212,8 +212,8 @@ async fn a_database_goes_to_holdfast_and_back_and_to_holdfast_again_with_its_obj
     lab.kubectl(&["delete", "pod", "db-0"]).await.success();
     psql(&lab, "db-1", "select pg_promote()").await.unwrap();
     psql(&lab, "db-1", "insert into notes values ('fourth')").await.unwrap();
-    lab.scale_operator(1).await;
     lab.take_over("db").await;
+    lab.scale_operator(1).await;
     db.wait_ready().await;
     assert_eq!(db.sql(NOTES).await, "first fourth second third");
     db.wait_alike(NOTES).await;
