@@ -19,7 +19,7 @@ wait_for() {
   shift
   until "$@" >/dev/null 2>&1; do
     ((SECONDS < deadline)) || fail "timed out waiting for $what; see $dir/log"
-    sleep 0.3
+    sleep "${LAB_POLL_INTERVAL:-0.3}"
   done
 }
 

@@ -175,8 +175,18 @@ install_buildah() {
   system_packages buildah=buildah jq=jq
 }
 
-install_qemu() {
-  system_packages qemu-system-x86_64=qemu-system-x86 mke2fs=e2fsprogs
+fresh_debian() {
+  rm -rf --one-file-system "$1"
+  echo "lab: installing Debian 12 in $1"
+  debian "$@"
+}
+
+# A virtual machine's root file system. qemu runs from it too, as apt may refuse it beside a host's backported qemu-utils.
+install_machine() {
+  system_packages mke2fs=e2fsprogs
+  once machine fresh_debian "$LAB_TOOLS/machine" qemu-system-x86 linux-image-cloud-amd64 systemd-sysv kmod python3 binutils \
+    libnss-wrapper containerd crun containernetworking-plugins busybox-static iproute2 nftables iptables conntrack jq \
+    openssl procps
 }
 
 # debian FOLDER PACKAGE... makes a root file system of Debian 12.
