@@ -5,7 +5,7 @@ use serde_json::json;
 const MANUAL: &str = include_str!("../../../../docs/reference/network-flows.md");
 /// The lab's policies always admit the API server, so this stops it.
 const NO_PROXY_TO_AGENTS: &str =
-    "table ip agents {\nchain out { type filter hook output priority 0; tcp dport 56790 drop; }\n}\n";
+    "table ip agents {\nchain outgoing { type filter hook output priority 0; tcp dport 56790 drop; }\n}\n";
 
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
