@@ -237,6 +237,16 @@ async fn another_domain_joins_the_certificate_and_restarts_nothing() {
 }
 
 #[tokio::test]
+async fn no_quota_is_read_for_a_new_or_idle_database_that_has_its_pods() {
+    let operator = new_database(json!({})).await;
+    let mut requests = operator.roll_out().await;
+    requests.extend(operator.restart().await.converge().await);
+    let reads = requests.iter().map(ToString::to_string);
+    let reads: Vec<_> = reads.filter(|it| it.contains("resourcequotas") || it.contains("limitranges")).collect();
+    assert_eq!(reads, NONE);
+}
+
+#[tokio::test]
 async fn a_quota_that_came_later_gets_a_cpu_limit_for_the_missing_pod_and_for_as_long_as_it_lasts() {
     let operator = running_database(json!({})).await;
     let limit = |object: Value, pod: &str| object.pointer(&format!("{pod}/containers/0/resources/limits/cpu")).cloned();

@@ -42,6 +42,7 @@ pub(crate) fn satisfy(inputs: &Inputs, desired: &mut Desired) -> Attempt<()> {
     let sets = members.chain(desired.workloads.iter_mut().flat_map(|workload| &mut workload.sets));
     for MemberSet { spec, children, cluster } in sets {
         let Some((target, set)) = spec.target.as_mut().zip(children.set.as_deref()) else { continue };
+        // A proved set does not wait: withdrawing its trial restarts the clock, so the demand would come and go for ever.
         let is_overdue = set.is_proved() || inputs.now.duration_since(set.record.changed) > PATIENCE;
         let lacks_pod = children.pods.len() < set.replicas as usize && is_overdue;
         let added = set.added_for_quota.as_deref();
