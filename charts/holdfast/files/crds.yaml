@@ -905,7 +905,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               clusterDomain:
-                description: The cluster's DNS domain. Default `cluster.local`.
+                description: The cluster's DNS domain. By default, that of the operator.
                 type: string
               featureCompatibilityVersion:
                 description: "`MAJOR.MINOR` in quotes, or `AlwaysMatchVersion`. Unset, it starts as the first server's and stays there."
@@ -2280,7 +2280,7 @@ spec:
                     type: object
                 type: object
               clusterDomain:
-                description: The cluster's DNS domain. Default `cluster.local`.
+                description: The cluster's DNS domain. By default, that of the operator.
                 type: string
               clusterName:
                 description: The older spelling of `clusterDomain`, which wins when both are set.

@@ -31,7 +31,7 @@ sections! {
         pub version: String,
         /// The number of application pods. Default 1. With `MultiCluster`, `clusterSpecList` decides.
         pub replicas: Option<i32>,
-        /// The cluster's DNS domain. Default `cluster.local`.
+        /// The cluster's DNS domain. By default, that of the operator.
         pub cluster_domain: Option<String>,
         /// The older spelling of `clusterDomain`, which wins when both are set.
         pub cluster_name: Option<String>,

@@ -41,7 +41,7 @@ sections! {
         pub member_config: Vec<MemberConfig>,
         /// For each member and then each arbiter, its `host:port` in each horizon. Needs TLS.
         pub replica_set_horizons: Vec<BTreeMap<String, String>>,
-        /// The cluster's DNS domain. Default `cluster.local`.
+        /// The cluster's DNS domain. By default, that of the operator.
         pub cluster_domain: String,
         /// Authentication, TLS and custom roles.
         pub security: Security,
