@@ -164,8 +164,9 @@ impl Patroni {
                 MEMBERS.into_iter().find(has_it).with_context(|| format!("no {role} among {rows:?}"))
             };
             let (leader, standby) = (with_role("Leader")?, with_role("Sync Standby")?);
-            // Patroni's list lags behind the servers.
-            let streams = "select count(*) from pg_stat_replication where state = 'streaming'";
+            // Patroni's list lags behind the servers. A standby cluster may stream too.
+            let streams = "select count(*) from pg_stat_replication \
+                           where state = 'streaming' and application_name like 'patroni-%'";
             ensure!(
                 query(&connect(self.host(leader), leader).await?, streams).await? == "2",
                 "a standby is not connected"

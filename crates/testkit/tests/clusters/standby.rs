@@ -1,7 +1,7 @@
 //! A Postgres in one cluster, and its standby cluster in another. Each cluster has an operator of its own.
 
 use holdfast_testkit::postgres::{Database, bind, following};
-use holdfast_testkit::{Lab, OPERATOR_NAMESPACE, run};
+use holdfast_testkit::{Lab, OPERATOR_NAMESPACE, run, wait_for};
 use serde_json::json;
 
 const ROWS: &str = "select string_agg(event, ', ' order by id) from events";
@@ -68,7 +68,12 @@ async fn a_standby_cluster_outlives_its_sources_cluster_and_then_leads_it() {
 
     // The old source knows nothing of that, and comes back as a primary.
     lab.switch_on_cluster(2).await;
-    note(&east, "a stray write").await;
+    // Its pod keeps the primary's label through the reboot, and takes connections before it takes writes.
+    wait_for("a stray write", async || {
+        east.try_primary().await?.sql("insert into events (event) values ('a stray write')").await
+    })
+    .await;
+    east.wait_ready().await;
     bind(
         far,
         "to-west",
