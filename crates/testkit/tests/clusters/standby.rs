@@ -53,6 +53,7 @@ async fn a_standby_cluster_outlives_its_sources_cluster_and_then_leads_it() {
     fail_over(&west).await;
     let rows = note(&east, "west failed over").await;
     west.wait_answer(ROWS, &rows).await;
+    west.wait_answer("select count(*) from pg_replication_slots where not active", "0").await;
     let lag = west.source_status().await;
     assert!(lag["isFollowing"] == true && lag["bytes"].is_u64(), "{lag}");
 

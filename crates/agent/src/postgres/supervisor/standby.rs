@@ -1,5 +1,6 @@
 //! Following the primary: as the data is, after a rewind, or from a fresh copy.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -262,6 +263,10 @@ async fn ensure_slot_copies(
     upstream: &Upstream,
 ) -> Result<()> {
     let local = slots::list(instance.session()?).await?;
+    if primary.cascade.is_some() {
+        // A standby leader is deposed without a restart, so it still has the slots of the members that it led.
+        slots::ensure_physical(instance.session()?, &local, &BTreeSet::new(), false).await?;
+    }
     let username = &instance.mounted.bundle.username;
     let needed = instance.copies.ensure(
         &local,
