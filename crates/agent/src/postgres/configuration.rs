@@ -11,7 +11,7 @@ use tokio::process::Command;
 use super::control::{LIMITS, Limits};
 use super::settings::overrides::{self, Overrides};
 use super::settings::{self, Environment, Managed};
-use super::source::password_line;
+use super::source::{forget_password, password_line};
 use super::{REPLICATION_ROLE, paths, replication_password};
 use crate::pod::Pod;
 use crate::{files, program};
@@ -89,7 +89,8 @@ pub fn allow_replication(bundle: &Bundle<Config>) -> Result<()> {
 
 /// From now on no new connection to a primary can succeed, whatever the server still has in mind.
 pub fn forbid_replication() -> Result<()> {
-    files::remove(Path::new(paths::PASSWORD))
+    files::remove(Path::new(paths::PASSWORD))?;
+    forget_password()
 }
 
 /// The values that a server would start with from the files as they are.

@@ -25,6 +25,11 @@ pub fn connection(source: &Source) -> Result<String> {
     Ok(parameters(source))
 }
 
+/// Until the next [`connection`], no login to the source can use its password.
+pub fn forget_password() -> Result<()> {
+    files::remove(Path::new(PASSWORD))
+}
+
 fn parameters(source: &Source) -> String {
     let hosts: Vec<&str> = source.servers.iter().map(|server| &*server.host).collect();
     let ports: Vec<String> = source.servers.iter().map(|server| server.port.to_string()).collect();

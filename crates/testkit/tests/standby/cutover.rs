@@ -61,6 +61,9 @@ async fn after_a_drill_the_standby_is_rewound_only_with_consent() {
     west.edit(json!({"remoteReplica": null})).await;
     west.accept_loss(&west.wait_said("Stalled", "PromotionBlocked").await).await;
     west.wait_promoted().await;
+    let leader = west.primary().await.name;
+    let files = lab.kubectl(&["exec", &leader, "-c", "postgres", "--", "ls", "/opt/holdfast"]).await.success();
+    assert!(!files.contains("source.pgpass"), "the source's password outlasts the promotion");
     west.sql("insert into rows values ('west')").await;
     east.sql("insert into rows values ('east')").await;
 
