@@ -17,7 +17,7 @@ use super::history::{self, Timeline};
 use super::paths;
 use crate::files;
 pub use records::WalReader;
-pub use tail::{HALT_MARK, Tail, read_tail};
+pub use tail::{Halted, Tail, halt_mark, read_tail};
 
 /// The [`end`] of the data directory's own WAL.
 pub async fn read_end(control: Control) -> Result<(Position, Vec<Timeline>)> {

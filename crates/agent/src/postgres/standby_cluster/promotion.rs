@@ -7,7 +7,7 @@ use holdfast_protocol::standby::{ACCEPT_LOSS_ANNOTATION, Standby};
 use jiff::Timestamp;
 
 use crate::postgres::control::lsn_text;
-use crate::postgres::wal::Tail;
+use crate::postgres::wal::{Halted, Tail};
 
 /// What the source said when it was last asked, since the promotion was requested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub fn decide(evidence: &Evidence) -> Verdict {
     };
     if let Some(known) = heard.max(stated).filter(|known| *known > tail.end) {
         Verdict::Lacks(known - tail.end)
-    } else if tail.is_halted || stated.is_some_and(|stated| stated == tail.end || Some(stated) == tail.shutdown) {
+    } else if tail.halted == Some(Halted::Source) || stated.is_some_and(|stated| stated == tail.end || Some(stated) == tail.shutdown) {
         Verdict::Promote
     } else if stated.is_some() {
         Verdict::PastStated
@@ -96,9 +96,9 @@ pub fn consent_command(namespace: &str, database: &str, standby: &Standby) -> St
 mod tests {
     use super::*;
 
-    const RUNNING: Tail = Tail { end: 200, shutdown: None, is_halted: false };
+    const RUNNING: Tail = Tail { end: 200, shutdown: None, halted: None };
     const STOPPED: Tail = Tail { shutdown: Some(80), ..RUNNING };
-    const HALTED: Tail = Tail { is_halted: true, ..STOPPED };
+    const HALTED: Tail = Tail { halted: Some(Halted::Source), ..STOPPED };
 
     #[test]
     fn only_a_final_position_or_the_users_consent_promotes() {
@@ -115,6 +115,7 @@ mod tests {
         let forced = |contact| Evidence { accepts_loss: true, contact, heard: Some(900), ..quiet(RUNNING) };
         for (case, evidence, wanted) in [
             ("a halted source", quiet(HALTED), Promote),
+            ("its own halt", quiet(Tail { halted: Some(Halted::Itself), ..STOPPED }), NoProof),
             ("a switchover's checkpoint", quiet(STOPPED), NoProof),
             ("a source that fell silent", quiet(RUNNING), NoProof),
             ("halted, and not asked yet", Evidence { contact: None, ..quiet(HALTED) }, Pending),

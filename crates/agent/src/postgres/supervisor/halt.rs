@@ -30,7 +30,8 @@ pub async fn run(instance: &mut Instance, term: u64, desired: &DesiredState) -> 
             return primary::lead(instance, term, desired).await.map(|_| Progress::UnderWay);
         }
         instance.begin("Halting", "recording its final position");
-        let mark = format!("SELECT pg_create_restore_point({})", escape_literal(wal::HALT_MARK));
+        let name = wal::halt_mark(&instance.mounted.bundle.peer_key);
+        let mark = format!("SELECT pg_create_restore_point({})", escape_literal(&name));
         if let Err(error) = async { instance.session()?.rows(&mark).await }.await {
             tracing::warn!("halting without a final position: {error:#}");
         }
@@ -39,9 +40,10 @@ pub async fn run(instance: &mut Instance, term: u64, desired: &DesiredState) -> 
     }
     if instance.observed.halt.is_none() {
         let tail = match instance.data {
-            Data::Whole { control, .. } => wal::read_tail(control).await.ok().filter(|tail| tail.is_halted),
+            Data::Whole { control, .. } => wal::read_tail(control, &instance.mounted.bundle.peer_key).await.ok(),
             _ => None,
         };
+        let tail = tail.filter(|tail| tail.halted == Some(wal::Halted::Itself));
         instance.observed.halt = Some(Halt { is_stopped: true, final_position: tail.map(|tail| lsn_text(tail.end)) });
     }
     Ok(Progress::Done)

@@ -17,7 +17,7 @@ const SWITCH_RECORD: u8 = 0x40;
 const RESTORE_POINT: u8 = 0x70;
 const END_OF_RECOVERY: u8 = 0x90;
 /// Enough of a record for the time of a commit, or the start of a restore point's name.
-const OPENING: usize = 64;
+const OPENING: usize = 80;
 const TRANSACTIONS: u8 = 1;
 
 /// `pages` fills in the page at an address, and says whether it could.
@@ -48,10 +48,10 @@ impl Record<'_> {
         self.is_about_wal(END_OF_RECOVERY)
     }
 
-    /// Its name follows its time.
-    pub fn is_restore_point(&self, name: &str) -> bool {
-        let found = self.data().and_then(|data| data.get(8..)?.split(|byte| *byte == 0).next());
-        self.is_about_wal(RESTORE_POINT) && found == Some(name.as_bytes())
+    /// The name of a restore point, which follows its time.
+    pub fn restore_point(&self) -> Option<&[u8]> {
+        let data = self.data().filter(|_| self.is_about_wal(RESTORE_POINT))?;
+        data.get(8..)?.split(|byte| *byte == 0).next()
     }
 
     fn is_about_wal(&self, kind: u8) -> bool {

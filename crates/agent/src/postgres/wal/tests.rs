@@ -89,20 +89,22 @@ fn only_the_shutdown_that_follows_the_mark_is_final() {
     each_version(|database| {
         database.set("wal_level = replica\n");
         database.run("pg_ctl", &["restart", "--log=log"]);
-        let mark = format!("SELECT pg_create_restore_point('{HALT_MARK}')");
+        let [own, other] = ["own", "other"].map(|key| halt_mark(&holdfast_protocol::Sensitive::new(key)));
+        let [mark, sources] = [&own, &other].map(|name| format!("SELECT pg_create_restore_point('{name}')"));
         for (case, statements, mode, wanted) in [
-            ("a plain shutdown", &["CREATE TABLE t ()"][..], "fast", (true, false)),
-            ("a halt", &[&mark, "DROP TABLE t", "SELECT pg_switch_wal()"], "fast", (true, true)),
-            ("resumed, and shut down", &[], "fast", (true, false)),
-            ("another restore point", &["SELECT pg_create_restore_point('holdfast: halted?')"], "fast", (true, false)),
-            ("a crash after the mark", &[&mark, "CREATE TABLE t ()"], "immediate", (false, false)),
-            ("a shutdown after that crash", &[], "fast", (true, false)),
+            ("a plain shutdown", &["CREATE TABLE t ()"][..], "fast", (true, None)),
+            ("a halt", &[&mark, "DROP TABLE t", "SELECT pg_switch_wal()"], "fast", (true, Some(Halted::Itself))),
+            ("another database's halt", &[&sources], "fast", (true, Some(Halted::Source))),
+            ("resumed, and shut down", &[], "fast", (true, None)),
+            ("another restore point", &["SELECT pg_create_restore_point('holdfast: halted?')"], "fast", (true, None)),
+            ("a crash after the mark", &[&mark, "CREATE TABLE t ()"], "immediate", (false, None)),
+            ("a shutdown after that crash", &[], "fast", (true, None)),
         ] {
             database.flushed_after(statements);
             database.run("pg_ctl", &["stop", "--mode", mode]);
             let control = database.run("pg_controldata", &[]);
-            let tail = tail::tail(&database.data().join("pg_wal"), &Control::parse(&control).unwrap()).unwrap();
-            assert_eq!((tail.shutdown.is_some(), tail.is_halted), wanted, "{case}");
+            let tail = tail::tail(&database.data().join("pg_wal"), &Control::parse(&control).unwrap(), &own).unwrap();
+            assert_eq!((tail.shutdown.is_some(), tail.halted), wanted, "{case}");
             let checkpoint = control.lines().find_map(|line| line.strip_prefix("Latest checkpoint location:"));
             assert!(tail.shutdown.is_none() || tail.shutdown == parse_lsn(checkpoint.unwrap().trim()), "{case}");
             database.run("pg_ctl", &["start", "--log=log"]);
