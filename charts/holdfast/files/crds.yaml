@@ -131,13 +131,17 @@ spec:
                         format: int32
                         type: integer
                       profile:
-                        description: "Not acted on: no settings are derived from a profile."
+                        description: "The workload to tune for: `web`, `oltp`, `dw`, `mixed` or `desktop`."
                         type: string
                       storageType:
-                        description: "Not acted on: no settings are derived from the kind of disk."
+                        description: "The kind of disk to tune for: `ssd`, `hdd` or `san`."
                         type: string
                     type: object
                 type: object
+              coordinator:
+                description: "From `v1alpha2`. Not acted on: the agent does the work of the container `pg-coordinator`."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               deletionPolicy:
                 description: "What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps neither, and `DoNotTerminate` refuses the deletion. Default `Halt`."
                 enum:
@@ -189,7 +193,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               mode:
-                description: "`Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` is refused."
+                description: "`Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` needs `remoteReplica`."
                 type: string
               monitor:
                 description: Publishes Prometheus metrics through the Service `NAME-stats`.
@@ -296,7 +300,8 @@ spec:
                     description: >-
                       A pod spec. The container `postgres` and the init container
                       `postgres-init-container` amend Holdfast's own, `pg-coordinator` is absorbed, and any other is added
-                      as it stands.
+                      as it stands. As in `v1alpha2`, `resources`, `env`, `volumeMounts` and
+                      `containerSecurityContext` may stand here for the container `postgres`.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
@@ -307,9 +312,29 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               remoteReplica:
-                description: "Refused: a database cannot follow a primary outside itself."
+                description: >-
+                  Makes the database a read-only standby cluster of another. Removing the field
+                  promotes it, once the source has stopped for good and all its WAL is here.
+                properties:
+                  sourceRef:
+                    description: >-
+                      The AppBinding with the source's address and credentials. If it has no address,
+                      the backups in the annotation `holdfast.dev/restore-from` are followed.
+                    properties:
+                      apiVersion:
+                        description: The AppBinding's API version, of which there is only one.
+                        type: string
+                      kind:
+                        description: Must be `AppBinding`.
+                        type: string
+                      name:
+                        description: The AppBinding's name.
+                        type: string
+                      namespace:
+                        description: Must be the database's own.
+                        type: string
+                    type: object
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               replicas:
                 description: "The number of members: one primary, and standbys. Default 1."
                 format: int32
@@ -447,6 +472,16 @@ spec:
                     description: Any member may acknowledge, as by default. Excludes `standbyNames`.
                     type: boolean
                 type: object
+              terminationPolicy:
+                description: >-
+                  The spelling of `deletionPolicy` in `v1alpha2`. When both are set, the one that
+                  keeps more wins.
+                enum:
+                - DoNotTerminate
+                - Halt
+                - Delete
+                - WipeOut
+                type: string
               tls:
                 description: "Makes the server require TLS, which it otherwise only offers. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates."
                 properties:
@@ -572,7 +607,8 @@ spec:
               version:
                 description: >-
                   The Postgres release, in quotes. `17.4` runs the official Alpine image, and
-                  `17.4-bookworm` the Debian one. Only the minor version can change.
+                  `17.4-bookworm` the Debian one. Or the name of a PostgresVersion, which chooses the
+                  image. Only the minor version can change.
                 type: string
             required:
             - version
@@ -584,7 +620,7 @@ spec:
                 (self.?storageType.orValue('') == 'Ephemeral') ==
                 (oldSelf.?storageType.orValue('') == 'Ephemeral')
             - fieldPath: .storage
-              message: is required; request a size, or set storageType to Ephemeral
+              message: is required; request a size
               rule: has(self.storage) || self.?storageType.orValue('') == 'Ephemeral'
             - fieldPath: .deletionPolicy
               message: Halt keeps claims, and Ephemeral storage has none; use Delete
@@ -594,6 +630,14 @@ spec:
             - fieldPath: .halted
               message: DoNotTerminate forbids halting; set deletionPolicy to Halt first
               rule: "!self.?halted.orValue(false) || self.?deletionPolicy.orValue('') != 'DoNotTerminate'"
+            - fieldPath: .terminationPolicy
+              message: Halt keeps claims, and Ephemeral storage has none; use Delete
+              rule: >-
+                self.?terminationPolicy.orValue('') != 'Halt' || self.?storageType.orValue('')
+                != 'Ephemeral'
+            - fieldPath: .halted
+              message: DoNotTerminate forbids halting; set terminationPolicy to Halt first
+              rule: "!self.?halted.orValue(false) || self.?terminationPolicy.orValue('') != 'DoNotTerminate'"
             - fieldPath: .halted
               message: halting would destroy Ephemeral data; delete the database if you mean that
               rule: "!self.?halted.orValue(false) || self.?storageType.orValue('') != 'Ephemeral'"
@@ -742,6 +786,11 @@ spec:
                       type: string
                   type: object
                 type: array
+              finalPosition:
+                description: >-
+                  Where the WAL of a halted database ends. A standby cluster that has it all can
+                  be promoted.
+                type: string
               members:
                 description: The members, in order.
                 items:
@@ -776,12 +825,848 @@ spec:
               primary:
                 description: The pod that accepts writes.
                 type: string
+              remoteReplica:
+                description: >-
+                  Present while the database is a standby cluster. `kubectl holdfast status`
+                  shows its lag.
+                properties:
+                  following:
+                    description: The source's WAL is arriving.
+                    type: boolean
+                  source:
+                    description: The source's AppBinding.
+                    type: string
+                type: object
             type: object
         required:
         - spec
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: "A Postgres database: one primary, and standbys that take over when it fails."
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 52
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          spec:
+            description: The wanted state of the database.
+            properties:
+              allowedSchemas:
+                description: "Not acted on: there is no schema manager."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              arbiter:
+                description: "Not acted on: a Lease breaks ties, so no arbiter pod runs."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              archiver:
+                description: "Not acted on: backups are set up with the annotation `holdfast.dev/backup-policy`."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              authSecret:
+                description: The Secret with the superuser's `username` and `password`.
+                properties:
+                  activeFrom:
+                    description: "Not acted on: a password applies as soon as it is in the Secret."
+                    type: string
+                  apiGroup:
+                    description: Must be empty.
+                    type: string
+                  externallyManaged:
+                    description: Waits for the Secret instead of generating it. Needs `name`.
+                    type: boolean
+                  kind:
+                    description: Must be `Secret`.
+                    type: string
+                  name:
+                    description: >-
+                      Default `NAME-auth`. It is generated if it is missing, unless
+                      `externallyManaged`.
+                    type: string
+                  rotateAfter:
+                    description: "Not acted on: edit the Secret to rotate the password."
+                    type: string
+                  secretStoreName:
+                    description: "Refused: the password must be in a Kubernetes Secret."
+                    type: string
+                type: object
+              autoOps:
+                description: "Not acted on: no recommendations are made."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              clientAuthMode:
+                description: >-
+                  How TCP clients log in. `cert` needs `tls`. Default `md5`, and `scram` from
+                  Postgres 18.
+                enum:
+                - md5
+                - scram
+                - cert
+                type: string
+              configSecret:
+                description: The older spelling of `configuration.secretName`, which wins when both are set.
+                properties:
+                  name:
+                    description: The name of an object in the same namespace.
+                    type: string
+                type: object
+              configuration:
+                description: Server settings, in the syntax of `postgresql.conf`.
+                properties:
+                  inline:
+                    additionalProperties:
+                      type: string
+                    description: Settings under the sole key `user.conf`. They win over the Secret's.
+                    type: object
+                  secretName:
+                    description: A Secret with settings under the key `user.conf`.
+                    type: string
+                  tuning:
+                    description: Shorthands for settings. The Secret and `inline` win over them.
+                    properties:
+                      disableAutoTune:
+                        description: Turns `tuning` off.
+                        type: boolean
+                      maxConnections:
+                        description: The value of `max_connections`.
+                        format: int32
+                        type: integer
+                      profile:
+                        description: "The workload to tune for: `web`, `oltp`, `dw`, `mixed` or `desktop`."
+                        type: string
+                      storageType:
+                        description: "The kind of disk to tune for: `ssd`, `hdd` or `san`."
+                        type: string
+                    type: object
+                type: object
+              coordinator:
+                description: "From `v1alpha2`. Not acted on: the agent does the work of the container `pg-coordinator`."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              deletionPolicy:
+                description: "What deleting this resource removes: `Halt` keeps claims and Secrets, `Delete` keeps Secrets, `WipeOut` keeps neither, and `DoNotTerminate` refuses the deletion. Default `Halt`."
+                enum:
+                - DoNotTerminate
+                - Halt
+                - Delete
+                - WipeOut
+                type: string
+              distributed:
+                description: "Refused when true: a database lives in one Kubernetes cluster."
+                type: boolean
+              enforceFsGroup:
+                description: "Not acted on: no container runs as root, so the volume's driver must honour `fsGroup`."
+                type: boolean
+              halted:
+                description: >-
+                  Stops the database, and keeps its claims and Secrets. While halted, a deletion
+                  acts as under `Halt`.
+                type: boolean
+              healthChecker:
+                description: "Not acted on: each member's agent checks its server."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              init:
+                description: What runs once, when the database is first created.
+                properties:
+                  archiver:
+                    description: "Refused unless `initialized`: a restore is asked for with the annotation `holdfast.dev/restore-from`."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  initialized:
+                    description: >-
+                      Declares that initialization is over, so that `script` is no longer mounted or
+                      run.
+                    type: boolean
+                  script:
+                    description: >-
+                      Any volume source, such as `configMap`, with an optional `scriptPath` inside
+                      it. Its `.sh` and `.sql` files, which may be compressed with gzip, xz or zstd, run
+                      in order of name. `git` is refused.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  waitForInitialRestore:
+                    description: "Not acted on: the database turns Ready without waiting for a restore."
+                    type: boolean
+                type: object
+              leaderElection:
+                description: "Not acted on: failover timings are fixed."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              mode:
+                description: "`Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` needs `remoteReplica`."
+                type: string
+              monitor:
+                description: Publishes Prometheus metrics through the Service `NAME-stats`.
+                properties:
+                  agent:
+                    description: "`prometheus.io/builtin` adds scrape annotations to the Service, `prometheus.io/operator` adds a ServiceMonitor, and `prometheus.io` adds neither. Default `prometheus.io`."
+                    enum:
+                    - prometheus.io
+                    - prometheus.io/builtin
+                    - prometheus.io/operator
+                    type: string
+                  prometheus:
+                    description: Options for scraping.
+                    properties:
+                      exporter:
+                        description: The agent serves the metrics, so there is no exporter container.
+                        properties:
+                          args:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                          env:
+                            description: Not acted on.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          port:
+                            description: The port of the Service `NAME-stats`. Default 56790.
+                            format: int32
+                            type: integer
+                          resources:
+                            description: Not acted on.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          securityContext:
+                            description: Not acted on.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      serviceMonitor:
+                        description: Options for the ServiceMonitor.
+                        properties:
+                          endpoints:
+                            description: Not acted on.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          interval:
+                            description: The time between scrapes, such as `30s`.
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: The labels by which Prometheus selects the ServiceMonitor.
+                            type: object
+                          podTargetLabels:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                          targetLabels:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
+                type: object
+              podTemplate:
+                description: Additions to the members' pods.
+                properties:
+                  controller:
+                    description: Labels and annotations of the StatefulSet.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  metadata:
+                    description: Labels and annotations of the pods.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  spec:
+                    description: >-
+                      A pod spec. The container `postgres` and the init container
+                      `postgres-init-container` amend Holdfast's own, `pg-coordinator` is absorbed, and any other is added
+                      as it stands. As in `v1alpha2`, `resources`, `env`, `volumeMounts` and
+                      `containerSecurityContext` may stand here for the container `postgres`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              readReplicas:
+                description: "Not acted on: hot standbys serve reads."
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              remoteReplica:
+                description: >-
+                  Makes the database a read-only standby cluster of another. Removing the field
+                  promotes it, once the source has stopped for good and all its WAL is here.
+                properties:
+                  sourceRef:
+                    description: >-
+                      The AppBinding with the source's address and credentials. If it has no address,
+                      the backups in the annotation `holdfast.dev/restore-from` are followed.
+                    properties:
+                      apiVersion:
+                        description: The AppBinding's API version, of which there is only one.
+                        type: string
+                      kind:
+                        description: Must be `AppBinding`.
+                        type: string
+                      name:
+                        description: The AppBinding's name.
+                        type: string
+                      namespace:
+                        description: Must be the database's own.
+                        type: string
+                    type: object
+                type: object
+              replicas:
+                description: "The number of members: one primary, and standbys. Default 1."
+                format: int32
+                maximum: 9
+                minimum: 1
+                type: integer
+              replication:
+                description: Failover overrides and WAL retention.
+                properties:
+                  forceFailoverAcceptingDataLossAfter:
+                    description: >-
+                      Promotes the furthest reachable standby once failover has been blocked for this
+                      long, such as `5m`, although acknowledged writes may be lost. Default never.
+                    type: string
+                  maxSlotWALKeepSize:
+                    description: "Not acted on: set `max_slot_wal_keep_size` in `configuration`."
+                    format: int32
+                    type: integer
+                  walKeepSegment:
+                    description: "Not acted on: set `wal_keep_size` in `configuration`."
+                    format: int32
+                    type: integer
+                  walKeepSize:
+                    description: "Not acted on: set `wal_keep_size` in `configuration`."
+                    format: int32
+                    type: integer
+                  walLimitPolicy:
+                    description: "Not acted on: each standby has a replication slot with a capped size."
+                    type: string
+                type: object
+              serviceTemplates:
+                description: Additions to the Services, at most one entry for each alias.
+                items:
+                  properties:
+                    alias:
+                      description: "`primary` is the Service `NAME`, `standby` is `NAME-standby`, and `stats` is `NAME-stats`."
+                      enum:
+                      - primary
+                      - standby
+                      - stats
+                      type: string
+                    metadata:
+                      description: Labels and annotations of the Service.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations to add.
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels to add.
+                          type: object
+                      type: object
+                    spec:
+                      description: "A Service spec: `type`, `ports`, and the fields for load balancers and traffic. `selector` is not acted on."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - alias
+                  type: object
+                type: array
+              sslMode:
+                description: >-
+                  The libpq mode meant for clients. `disable` turns TLS off, between members too.
+                  `require` and stricter modes need `tls`. Default `verify-full` with `tls`, else
+                  `prefer`.
+                enum:
+                - disable
+                - allow
+                - prefer
+                - require
+                - verify-ca
+                - verify-full
+                type: string
+              standbyMode:
+                description: "`Hot` standbys answer read-only queries, and `Warm` ones refuse all clients on the network. Default `Hot`."
+                enum:
+                - Hot
+                - Warm
+                type: string
+              storage:
+                description: >-
+                  A PersistentVolumeClaim spec for each member. Required unless `Ephemeral`. Only
+                  the size can change, upwards.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              storageType:
+                description: "`Durable` gives each member a claim. `Ephemeral` data dies with its pod. Default `Durable`. Immutable."
+                enum:
+                - Durable
+                - Ephemeral
+                type: string
+              streamingMode:
+                description: >-
+                  Whether commits wait for standbys. Unset, they wait for one while there is one,
+                  and a failover loses none. `Synchronous` commits always wait. `Asynchronous`
+                  ones never do, and a failover can lose the latest.
+                enum:
+                - Asynchronous
+                - Synchronous
+                type: string
+              synchronousReplicationConfig:
+                description: "What a commit waits for. Needs `streamingMode: Synchronous`."
+                properties:
+                  commitLevel:
+                    description: >-
+                      The value of `synchronous_commit`. Put `On` and `Off` in quotes. Default `On`,
+                      which waits for a flush.
+                    enum:
+                    - "On"
+                    - RemoteApply
+                    - RemoteWrite
+                    - Local
+                    - "Off"
+                    type: string
+                  mode:
+                    description: "`Any` waits for the fastest standbys, and `First` for the earliest in `standbyNames`. Default `Any`."
+                    enum:
+                    - Any
+                    - First
+                    type: string
+                  numSyncReplicas:
+                    description: How many standbys each commit waits for, from 1 to `replicas` - 1. Default 1.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  standbyNames:
+                    description: The pods that may acknowledge a commit, in order of priority. Default all.
+                    items:
+                      type: string
+                    type: array
+                  useWildcard:
+                    description: Any member may acknowledge, as by default. Excludes `standbyNames`.
+                    type: boolean
+                type: object
+              terminationPolicy:
+                description: >-
+                  The spelling of `deletionPolicy` in `v1alpha2`. When both are set, the one that
+                  keeps more wins.
+                enum:
+                - DoNotTerminate
+                - Halt
+                - Delete
+                - WipeOut
+                type: string
+              tls:
+                description: "Makes the server require TLS, which it otherwise only offers. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates."
+                properties:
+                  certificates:
+                    description: Changes to single certificates, at most one entry for each alias.
+                    items:
+                      properties:
+                        alias:
+                          description: "`server` or `client`. Entries for `metrics-exporter` and KubeDB's other aliases are not acted on."
+                          type: string
+                        dnsNames:
+                          description: DNS names besides those of the Services and pods.
+                          items:
+                            type: string
+                          type: array
+                        duration:
+                          description: The certificate's lifetime, such as `2160h`.
+                          type: string
+                        emailAddresses:
+                          description: Email addresses to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                        ipAddresses:
+                          description: IP addresses to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                        issuerRef:
+                          description: The issuer of this certificate alone.
+                          properties:
+                            apiGroup:
+                              description: Default `cert-manager.io`.
+                              type: string
+                            kind:
+                              description: "`Issuer`, `ClusterIssuer` or an external issuer's kind. Default `Issuer`."
+                              type: string
+                            name:
+                              description: The issuer's name.
+                              type: string
+                          type: object
+                        privateKey:
+                          description: Options for the private key.
+                          properties:
+                            encoding:
+                              description: How cert-manager encodes the key.
+                              enum:
+                              - PKCS1
+                              - PKCS8
+                              type: string
+                          type: object
+                        renewBefore:
+                          description: How long before its expiry the certificate is renewed.
+                          type: string
+                        secretName:
+                          description: The Secret that receives the certificate. Default `NAME-ALIAS-cert`.
+                          type: string
+                        subject:
+                          description: The certificate's subject, apart from its common name.
+                          properties:
+                            countries:
+                              description: Values of C.
+                              items:
+                                type: string
+                              type: array
+                            localities:
+                              description: Values of L.
+                              items:
+                                type: string
+                              type: array
+                            organizationalUnits:
+                              description: Values of OU.
+                              items:
+                                type: string
+                              type: array
+                            organizations:
+                              description: Values of O.
+                              items:
+                                type: string
+                              type: array
+                            postalCodes:
+                              description: Postal codes.
+                              items:
+                                type: string
+                              type: array
+                            provinces:
+                              description: Values of ST.
+                              items:
+                                type: string
+                              type: array
+                            serialNumber:
+                              description: The subject's serial number.
+                              type: string
+                            streetAddresses:
+                              description: Values of STREET.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        uris:
+                          description: URIs to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - alias
+                      type: object
+                    type: array
+                  issuerRef:
+                    description: The cert-manager issuer of the certificates. Default Holdfast's own CA.
+                    properties:
+                      apiGroup:
+                        description: Default `cert-manager.io`.
+                        type: string
+                      kind:
+                        description: "`Issuer`, `ClusterIssuer` or an external issuer's kind. Default `Issuer`."
+                        type: string
+                      name:
+                        description: The issuer's name.
+                        type: string
+                    type: object
+                type: object
+              version:
+                description: >-
+                  The Postgres release, in quotes. `17.4` runs the official Alpine image, and
+                  `17.4-bookworm` the Debian one. Or the name of a PostgresVersion, which chooses the
+                  image. Only the minor version can change.
+                type: string
+            required:
+            - version
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .storageType
+              message: cannot change, as the data would be left behind; create a new database instead
+              rule: >-
+                (self.?storageType.orValue('') == 'Ephemeral') ==
+                (oldSelf.?storageType.orValue('') == 'Ephemeral')
+            - fieldPath: .storage
+              message: is required; request a size
+              rule: has(self.storage) || self.?storageType.orValue('') == 'Ephemeral'
+            - fieldPath: .deletionPolicy
+              message: Halt keeps claims, and Ephemeral storage has none; use Delete
+              rule: >-
+                self.?deletionPolicy.orValue('') != 'Halt' || self.?storageType.orValue('') !=
+                'Ephemeral'
+            - fieldPath: .halted
+              message: DoNotTerminate forbids halting; set deletionPolicy to Halt first
+              rule: "!self.?halted.orValue(false) || self.?deletionPolicy.orValue('') != 'DoNotTerminate'"
+            - fieldPath: .terminationPolicy
+              message: Halt keeps claims, and Ephemeral storage has none; use Delete
+              rule: >-
+                self.?terminationPolicy.orValue('') != 'Halt' || self.?storageType.orValue('')
+                != 'Ephemeral'
+            - fieldPath: .halted
+              message: DoNotTerminate forbids halting; set terminationPolicy to Halt first
+              rule: "!self.?halted.orValue(false) || self.?terminationPolicy.orValue('') != 'DoNotTerminate'"
+            - fieldPath: .halted
+              message: halting would destroy Ephemeral data; delete the database if you mean that
+              rule: "!self.?halted.orValue(false) || self.?storageType.orValue('') != 'Ephemeral'"
+            - fieldPath: .sslMode
+              message: "disable contradicts tls, and require or a stricter mode needs it; `tls: {}` uses Holdfast's own CA"
+              rule: "!has(self.sslMode) || self.sslMode in ['allow', 'prefer'] || has(self.tls) == (self.sslMode != 'disable')"
+            - fieldPath: .clientAuthMode
+              message: "cert needs TLS; add tls with an issuerRef, or `tls: {}` for Holdfast's own CA"
+              rule: has(self.tls) || self.?clientAuthMode.orValue('') != 'cert'
+            - fieldPath: .synchronousReplicationConfig
+              message: streaming is asynchronous; set streamingMode to Synchronous, or remove this
+              rule: "!has(self.synchronousReplicationConfig) || self.?streamingMode.orValue('') == 'Synchronous'"
+            - fieldPath: .replicas
+              message: >-
+                commits would wait for more standbys than there are; add members, or lower
+                numSyncReplicas
+              rule: >-
+                self.?streamingMode.orValue('') != 'Synchronous' || self.?replicas.orValue(1) >
+                self.?synchronousReplicationConfig.?numSyncReplicas.orValue(1)
+          status:
+            description: What the operator last saw.
+            properties:
+              authSecret:
+                description: The Secret that holds the superuser's credentials.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                type: object
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The start of the recovery window. Absent until there is a base backup.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              finalPosition:
+                description: >-
+                  Where the WAL of a halted database ends. A standby cluster that has it all can
+                  be promoted.
+                type: string
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      type: string
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "A one-word summary of the conditions: `Provisioning`, `Ready`, `Critical`, `NotReady` or `Halted`."
+                type: string
+              primary:
+                description: The pod that accepts writes.
+                type: string
+              remoteReplica:
+                description: >-
+                  Present while the database is a standby cluster. `kubectl holdfast status`
+                  shows its lag.
+                properties:
+                  following:
+                    description: The source's WAL is arriving.
+                    type: boolean
+                  source:
+                    description: The source's AppBinding.
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}
 ---
@@ -799,6 +1684,7 @@ spec:
       - kubedb.com
       apiVersions:
       - v1
+      - v1alpha2
       operations:
       - DELETE
       resources:
@@ -808,6 +1694,11 @@ spec:
     message: >-
       spec.deletionPolicy is DoNotTerminate; to delete the database, first set it to
       Halt, Delete or WipeOut
+    reason: Forbidden
+  - expression: "!has(oldObject.spec.terminationPolicy) || oldObject.spec.terminationPolicy != 'DoNotTerminate'"
+    message: >-
+      spec.terminationPolicy is DoNotTerminate; to delete the database, first set it
+      to Halt, Delete or WipeOut
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -820,6 +1711,251 @@ spec:
   policyName: postgres-do-not-terminate.holdfast.dev
   validationActions:
   - Deny
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: postgres
+  name: postgresversions.catalog.kubedb.com
+spec:
+  group: catalog.kubedb.com
+  names:
+    categories:
+    - catalog
+    - kubedb
+    - appscode
+    kind: PostgresVersion
+    listKind: PostgresVersionList
+    plural: postgresversions
+    shortNames:
+    - pgversion
+    singular: postgresversion
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .spec.db.image
+      name: Image
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An image of Postgres, which databases in any namespace choose by its name in
+          `spec.version`.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: >-
+              A release of Postgres and its image. KubeDB's other fields are stored, and not
+              read.
+            properties:
+              db:
+                description: The server's image.
+                properties:
+                  baseOS:
+                    description: "`alpine`, or a Debian release such as `bookworm`. Default: the one that the image or the entry is named for."
+                    type: string
+                  image:
+                    description: The official `postgres` image, or one that is built on it.
+                    type: string
+                required:
+                - image
+                type: object
+              securityContext:
+                description: The image's user.
+                properties:
+                  runAsAnyNonRoot:
+                    description: "Not read: a database may always choose another user."
+                    type: boolean
+                  runAsUser:
+                    description: >-
+                      The user and group that the server runs as. Default 70 on Alpine, and otherwise
+                      999.
+                    format: int64
+                    type: integer
+                type: object
+              stash:
+                description: The names of Stash's tasks, which go into the AppBinding's `parameters`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              version:
+                description: The release of Postgres in the image, such as `17.4`.
+                type: string
+            required:
+            - version
+            - db
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: postgres
+  name: appbindings.appcatalog.appscode.com
+spec:
+  group: appcatalog.appscode.com
+  names:
+    categories:
+    - catalog
+    - appscode
+    - all
+    kind: AppBinding
+    listKind: AppBindingList
+    plural: appbindings
+    singular: appbinding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          How to reach a database. Holdfast publishes one for each Postgres, under the
+          same name.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where an application listens, and how to log in.
+            properties:
+              appRef:
+                description: The object that runs the application.
+                properties:
+                  apiGroup:
+                    description: The object's API group.
+                    type: string
+                  kind:
+                    description: The object's kind.
+                    type: string
+                  name:
+                    description: The object's name.
+                    type: string
+                  namespace:
+                    description: The object's namespace.
+                    type: string
+                type: object
+              clientConfig:
+                description: How to connect.
+                properties:
+                  caBundle:
+                    description: "The CAs of the server's certificate: PEM, encoded in base64."
+                    type: string
+                  insecureSkipTLSVerify:
+                    description: Tells clients not to verify the server's certificate.
+                    type: boolean
+                  serverName:
+                    description: The name to expect in the server's certificate.
+                    type: string
+                  service:
+                    description: The Service of an application inside the cluster.
+                    properties:
+                      name:
+                        description: The Service's name, or a host name.
+                        type: string
+                      namespace:
+                        description: "The Service's namespace. Default: the AppBinding's."
+                        type: string
+                      path:
+                        description: The URL's path.
+                        type: string
+                      port:
+                        description: The Service's port.
+                        format: int32
+                        type: integer
+                      query:
+                        description: The URL's query, such as `sslmode=verify-full`.
+                        type: string
+                      scheme:
+                        description: The URL's scheme, such as `postgresql`.
+                        type: string
+                    type: object
+                  url:
+                    description: The address of an application outside the cluster, as `SCHEME://HOST:PORT/PATH`.
+                    type: string
+                type: object
+              parameters:
+                description: Settings for a particular client.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              secret:
+                description: The Secret with `username` and `password`, in the same namespace.
+                properties:
+                  apiGroup:
+                    description: Empty for a Kubernetes Secret.
+                    type: string
+                  kind:
+                    default: Secret
+                    description: Default `Secret`.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                type: object
+              secretTransforms:
+                description: Changes that a client should make to the Secret's keys.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              tlsSecret:
+                description: The Secret with the client's certificate, in the same namespace.
+                properties:
+                  apiGroup:
+                    description: Empty for a Kubernetes Secret.
+                    type: string
+                  kind:
+                    default: Secret
+                    description: Default `Secret`.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                type: object
+              type:
+                description: The kind of application, such as `kubedb.com/postgres`.
+                type: string
+              version:
+                description: The application's release.
+                type: string
+            required:
+            - clientConfig
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -4163,6 +5299,1120 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.size
+        statusReplicasPath: .status.size
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .spec.size
+      name: Size
+      type: integer
+    - jsonPath: .spec.image
+      name: Image
+      type: string
+    - jsonPath: .spec.podSpec.multiPodPerHost
+      name: MultiPodPerHost
+      type: boolean
+    - jsonPath: .spec.podSpec.hostNetwork
+      name: HostNetwork
+      type: boolean
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: "An Aerospike cluster: equal nodes, in one or more racks, that share out the records."
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 50
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          spec:
+            description: The wanted state of the cluster.
+            properties:
+              aerospikeAccessControl:
+                description: Users and roles. Required when `aerospikeConfig.security` is present.
+                properties:
+                  adminPolicy:
+                    description: "Not acted on: the agents' timeouts are fixed."
+                    properties:
+                      timeout:
+                        description: Milliseconds.
+                        format: int64
+                        type: integer
+                    type: object
+                  roles:
+                    description: Roles beyond the predefined ones.
+                    items:
+                      properties:
+                        name:
+                          description: The role's name.
+                          type: string
+                        privileges:
+                          description: Each is `PRIVILEGE`, `PRIVILEGE.NAMESPACE` or `PRIVILEGE.NAMESPACE.SET`.
+                          items:
+                            type: string
+                          type: array
+                        readQuota:
+                          description: "Reads a second. It needs `security.enable-quotas`. Default: no limit."
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        whitelist:
+                          description: "The addresses and ranges that the role's users may connect from. Default: any."
+                          items:
+                            type: string
+                          type: array
+                        writeQuota:
+                          description: "Writes a second. It needs `security.enable-quotas`. Default: no limit."
+                          format: int64
+                          minimum: 0
+                          type: integer
+                      type: object
+                    type: array
+                  users:
+                    description: The users. One must be `admin`, with the roles `sys-admin` and `user-admin`.
+                    items:
+                      properties:
+                        authMode:
+                          description: "`PKIOnly` users log in by certificate, and have no Secret. Default `Internal`."
+                          enum:
+                          - Internal
+                          - PKIOnly
+                          type: string
+                        name:
+                          description: The user's name.
+                          type: string
+                        roles:
+                          description: Predefined roles, or those in `roles`.
+                          items:
+                            type: string
+                          type: array
+                        secretName:
+                          description: The Secret with the key `password`. Editing it changes the password.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              aerospikeConfig:
+                description: The server's configuration, which becomes `aerospike.conf`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              aerospikeNetworkPolicy:
+                description: Which addresses the nodes advertise to clients.
+                properties:
+                  access:
+                    description: The address that clients are told. Default `hostInternal`.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  alternateAccess:
+                    description: >-
+                      The address that clients are told when they ask for the alternate. Default
+                      `hostExternal`.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  customAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customAlternateAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customFabricNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customTLSAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customTLSAlternateAccessNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  customTLSFabricNetworkNames:
+                    description: "Not acted on: `customInterface` is refused."
+                    items:
+                      type: string
+                    type: array
+                  fabric:
+                    description: "Refused: nodes talk to each other over the pod network."
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  tlsAccess:
+                    description: As `access`, for the TLS port.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  tlsAlternateAccess:
+                    description: As `alternateAccess`, for the TLS port.
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                  tlsFabric:
+                    description: "Refused: nodes talk to each other over the pod network."
+                    enum:
+                    - pod
+                    - hostInternal
+                    - hostExternal
+                    - configuredIP
+                    - customInterface
+                    type: string
+                type: object
+              disablePDB:
+                description: Makes no PodDisruptionBudget. Drains can then lose data.
+                type: boolean
+              enableDynamicConfigUpdate:
+                description: Applies a change with no restart, if the server can take all of it live.
+                type: boolean
+              enableRackIDOverride:
+                description: "Refused when true: a node's rack comes from `rackConfig`."
+                type: boolean
+              headlessService:
+                description: Additions to the headless Service.
+                properties:
+                  metadata:
+                    description: The Service's labels and annotations.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                type: object
+              ignoreSidecarFailure:
+                description: "Not acted on: a pod with a failing sidecar is unready, and holds up a rollout."
+                type: boolean
+              image:
+                description: >-
+                  The server's image, with its version in the tag. A name with `enterprise` or
+                  `federal` in it means that edition, and any other means Community.
+                type: string
+              k8sNodeBlockList:
+                description: Kubernetes nodes to move the pods off, and to keep them off.
+                items:
+                  type: string
+                type: array
+              maxUnavailable:
+                description: "Only 1 is acted on: every node is unready while one is down, so a drain takes one node at a time."
+                x-kubernetes-int-or-string: true
+              operations:
+                description: At most one restart on demand.
+                items:
+                  properties:
+                    id:
+                      description: Up to 20 characters. A pod that was made before this id was set restarts once.
+                      type: string
+                    kind:
+                      description: "`WarmRestart` restarts the server inside its pod, and `PodRestart` replaces the pod."
+                      enum:
+                      - WarmRestart
+                      - PodRestart
+                      type: string
+                    podList:
+                      description: "The pods to restart. Default: all."
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                maxItems: 1
+                type: array
+              operatorClientCert:
+                description: The certificates with which the agents call a server that listens on TLS.
+                properties:
+                  certPathInOperator:
+                    description: "Refused: the operator calls no server, so put the files in a Secret."
+                    properties:
+                      caCertsPath:
+                        description: A path in the operator's pod.
+                        type: string
+                      clientCertPath:
+                        description: A path in the operator's pod.
+                        type: string
+                      clientKeyPath:
+                        description: A path in the operator's pod.
+                        type: string
+                    type: object
+                  secretCertSource:
+                    description: The Secret with the files.
+                    properties:
+                      caCertsFilename:
+                        description: The key that holds the CA certificates.
+                        type: string
+                      caCertsSource:
+                        description: "In place of `caCertsFilename`: a Secret whose every key holds CA certificates."
+                        properties:
+                          secretName:
+                            description: The Secret's name.
+                            type: string
+                          secretNamespace:
+                            description: Only the cluster's own namespace is accepted.
+                            type: string
+                        type: object
+                      clientCertFilename:
+                        description: The key that holds the client certificate.
+                        type: string
+                      clientKeyFilename:
+                        description: The key that holds the client's private key.
+                        type: string
+                      secretName:
+                        description: The Secret's name.
+                        type: string
+                      secretNamespace:
+                        description: Only the cluster's own namespace is accepted.
+                        type: string
+                    type: object
+                  tlsClientName:
+                    description: >-
+                      The name in the client certificate. It is added to a list in
+                      `tls-authenticate-client`.
+                    type: string
+                type: object
+              paused:
+                description: Takes no step until it is cleared.
+                type: boolean
+              podService:
+                description: Additions to each pod's NodePort Service.
+                properties:
+                  metadata:
+                    description: The Service's labels and annotations.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                type: object
+              podSpec:
+                description: Additions to the pods.
+                properties:
+                  aerospikeContainer:
+                    description: The container `aerospike-server`.
+                    properties:
+                      resources:
+                        description: A container's resources.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      securityContext:
+                        description: A container's security context.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  aerospikeInitContainer:
+                    description: The container `aerospike-init`, which installs the agent.
+                    properties:
+                      imageNameAndTag:
+                        description: "Not acted on: the container runs Holdfast's image."
+                        type: string
+                      imageRegistry:
+                        description: "Not acted on: the container runs Holdfast's image."
+                        type: string
+                      imageRegistryNamespace:
+                        description: "Not acted on: the container runs Holdfast's image."
+                        type: string
+                      resources:
+                        description: "A container's resources. Default: the server's."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      securityContext:
+                        description: A container's security context.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  affinity:
+                    description: A pod's affinity.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  dnsConfig:
+                    description: A pod's DNS configuration.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  dnsPolicy:
+                    description: A pod's DNS policy. `Default` is refused, as it cannot resolve the other nodes.
+                    type: string
+                  effectiveDNSPolicy:
+                    description: Written by Aerospike's operator, and not read.
+                    type: string
+                  hostNetwork:
+                    description: Runs the pods in their nodes' networks. It excludes `multiPodPerHost`.
+                    type: boolean
+                  imagePullSecrets:
+                    description: A pod's image pull Secrets.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  initContainers:
+                    description: More init containers.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  metadata:
+                    description: The pods' labels and annotations.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  multiPodPerHost:
+                    description: >-
+                      Lets several pods share a Kubernetes node. They are then reached from outside
+                      by node ports, not host ports.
+                    type: boolean
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: A pod's node selector.
+                    type: object
+                  securityContext:
+                    description: A pod's security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  sidecars:
+                    description: More containers.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  tolerations:
+                    description: A pod's tolerations.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              rackConfig:
+                description: Groups of nodes, each with its own StatefulSet, placement and overrides.
+                properties:
+                  maxIgnorablePods:
+                    description: "Not acted on: no running node is stopped while another is down."
+                    x-kubernetes-int-or-string: true
+                  namespaces:
+                    description: The namespaces whose copies the server spreads over racks. Enterprise only.
+                    items:
+                      type: string
+                    type: array
+                  racks:
+                    description: The racks. With none, there is one with the id 0.
+                    items:
+                      properties:
+                        aerospikeConfig:
+                          description: >-
+                            Merged into `spec.aerospikeConfig` for this rack. It cannot hold `network` or
+                            `security`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        effectiveAerospikeConfig:
+                          description: Written by Aerospike's operator, and not read.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        effectivePodSpec:
+                          description: Written by Aerospike's operator, and not read.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        effectiveStorage:
+                          description: Written by Aerospike's operator, and not read.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        forceBlockFromRoster:
+                          description: Keeps the rack's nodes out of the rosters.
+                          type: boolean
+                        id:
+                          description: From 1 to 1000000, or 0 for an only rack. The StatefulSet is `NAME-ID`.
+                          format: int32
+                          type: integer
+                        nodeName:
+                          description: The `kubernetes.io/hostname` of the rack's one Kubernetes node.
+                          type: string
+                        podSpec:
+                          description: Replaces these parts of `spec.podSpec` for this rack.
+                          properties:
+                            affinity:
+                              description: A pod's affinity.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              description: A pod's node selector.
+                              type: object
+                            tolerations:
+                              description: A pod's tolerations.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                          type: object
+                        rackLabel:
+                          description: The `aerospike.com/rack-label` of the rack's Kubernetes nodes.
+                          type: string
+                        region:
+                          description: The `topology.kubernetes.io/region` of the rack's Kubernetes nodes.
+                          type: string
+                        revision:
+                          description: "Refused: to replace a rack's volumes, give the rack a new id."
+                          type: string
+                        storage:
+                          description: The same fields as `spec.storage`, which it replaces for this rack.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        zone:
+                          description: The `topology.kubernetes.io/zone` of the rack's Kubernetes nodes.
+                          type: string
+                      type: object
+                    type: array
+                  rollingUpdateBatchSize:
+                    description: >-
+                      How many nodes of one rack restart together, as a number or a percentage of the
+                      rack. Default 1.
+                    x-kubernetes-int-or-string: true
+                  scaleDownBatchSize:
+                    description: >-
+                      How many nodes of one rack leave together, as a number or a percentage of the
+                      rack. Default 1.
+                    x-kubernetes-int-or-string: true
+                type: object
+              rosterNodeBlockList:
+                description: Node ids to keep out of the rosters of strong-consistency namespaces.
+                items:
+                  type: string
+                type: array
+              seedsFinderServices:
+                description: >-
+                  A Service through which clients outside the Kubernetes cluster find their first
+                  node.
+                properties:
+                  loadBalancer:
+                    description: Makes the Service `NAME-lb`.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: The Service's annotations.
+                        type: object
+                      externalTrafficPolicy:
+                        description: "`Local` or `Cluster`."
+                        type: string
+                      loadBalancerSourceRanges:
+                        description: The address ranges that may connect.
+                        items:
+                          type: string
+                        type: array
+                      port:
+                        description: "The Service's port. Default: `targetPort`."
+                        format: int32
+                        type: integer
+                      portName:
+                        description: The port's name.
+                        type: string
+                      targetPort:
+                        description: "The server's port. Default: its TLS service port, or else the plain one."
+                        format: int32
+                        type: integer
+                    type: object
+                type: object
+              size:
+                description: >-
+                  The number of nodes. They are dealt evenly over the racks, and earlier racks
+                  take the remainder.
+                format: int32
+                maximum: 256
+                minimum: 1
+                type: integer
+              storage:
+                description: The pods' volumes.
+                properties:
+                  blockVolumePolicy:
+                    description: The defaults for persistent block volumes.
+                    properties:
+                      cascadeDelete:
+                        description: >-
+                          Deletes the claim when its node is scaled away, or the cluster is deleted.
+                          Default false.
+                        type: boolean
+                      effectiveCascadeDelete:
+                        description: Written by Aerospike's operator, and not read.
+                        type: boolean
+                      effectiveInitMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      effectiveWipeMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      initMethod:
+                        description: How a new volume is cleared before its first use. Default `none`.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      wipeMethod:
+                        description: >-
+                          How a device or data file that has left one namespace is cleared for another.
+                          Default `dd` or `deleteFiles`.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                    type: object
+                  cleanupThreads:
+                    description: "Not acted on above 1: volumes are cleared one after another."
+                    format: int32
+                    type: integer
+                  deleteLocalStorageOnPodRecovery:
+                    description: "Refused when true: a failed pod keeps its volumes."
+                    type: boolean
+                  deleteLocalStorageOnRestart:
+                    description: "Refused when true: a restart keeps the volumes."
+                    type: boolean
+                  filesystemVolumePolicy:
+                    description: The defaults for persistent volumes with a file system.
+                    properties:
+                      cascadeDelete:
+                        description: >-
+                          Deletes the claim when its node is scaled away, or the cluster is deleted.
+                          Default false.
+                        type: boolean
+                      effectiveCascadeDelete:
+                        description: Written by Aerospike's operator, and not read.
+                        type: boolean
+                      effectiveInitMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      effectiveWipeMethod:
+                        description: Written by Aerospike's operator, and not read.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      initMethod:
+                        description: How a new volume is cleared before its first use. Default `none`.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                      wipeMethod:
+                        description: >-
+                          How a device or data file that has left one namespace is cleared for another.
+                          Default `dd` or `deleteFiles`.
+                        enum:
+                        - none
+                        - dd
+                        - blkdiscard
+                        - headerCleanup
+                        - blkdiscardWithHeaderCleanup
+                        - deleteFiles
+                        type: string
+                    type: object
+                  localStorageClasses:
+                    description: >-
+                      The storage classes whose volumes may be given up to move a pod off a node in
+                      `k8sNodeBlockList`.
+                    items:
+                      type: string
+                    type: array
+                  volumes:
+                    description: >-
+                      The volumes. A persistent one can grow, but not otherwise change, come or go
+                      while its rack exists.
+                    items:
+                      properties:
+                        aerospike:
+                          description: Where the server sees the volume.
+                          properties:
+                            mountOptions:
+                              description: "Options of a volume mount: `readOnly`, `subPath`, `subPathExpr` and `mountPropagation`."
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            path:
+                              description: The mount point, or the device's path.
+                              type: string
+                          type: object
+                        cascadeDelete:
+                          description: >-
+                            Deletes the claim when its node is scaled away, or the cluster is deleted.
+                            Default false.
+                          type: boolean
+                        effectiveCascadeDelete:
+                          description: Written by Aerospike's operator, and not read.
+                          type: boolean
+                        effectiveInitMethod:
+                          description: Written by Aerospike's operator, and not read.
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                        effectiveWipeMethod:
+                          description: Written by Aerospike's operator, and not read.
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                        initContainers:
+                          description: Where init containers see the volume.
+                          items:
+                            properties:
+                              containerName:
+                                description: The container's name.
+                                type: string
+                              mountOptions:
+                                description: "Options of a volume mount: `readOnly`, `subPath`, `subPathExpr` and `mountPropagation`."
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              path:
+                                description: The mount point, or the device's path.
+                                type: string
+                            type: object
+                          type: array
+                        initMethod:
+                          description: How a new volume is cleared before its first use. Default `none`.
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                        name:
+                          description: The volume's name. A claim is named `VOLUME-POD`.
+                          type: string
+                        sidecars:
+                          description: Where sidecars see the volume.
+                          items:
+                            properties:
+                              containerName:
+                                description: The container's name.
+                                type: string
+                              mountOptions:
+                                description: "Options of a volume mount: `readOnly`, `subPath`, `subPathExpr` and `mountPropagation`."
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              path:
+                                description: The mount point, or the device's path.
+                                type: string
+                            type: object
+                          type: array
+                        source:
+                          description: Exactly one kind of source.
+                          properties:
+                            configMap:
+                              description: A pod's volume source of this name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            emptyDir:
+                              description: A pod's volume source of this name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            hostPath:
+                              description: A pod's volume source of this name. It is mounted read-only.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            persistentVolume:
+                              description: A claim for each pod.
+                              properties:
+                                accessModes:
+                                  description: Default `ReadWriteOnce`.
+                                  items:
+                                    type: string
+                                  type: array
+                                metadata:
+                                  description: The labels and annotations of new claims.
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      description: Annotations to add.
+                                      type: object
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      description: Labels to add.
+                                      type: object
+                                  type: object
+                                selector:
+                                  description: A label selector for volumes.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                size:
+                                  description: The size, such as `10Gi`. It can grow.
+                                  x-kubernetes-int-or-string: true
+                                storageClass:
+                                  description: "The storage class. Default: the Kubernetes cluster's."
+                                  type: string
+                                volumeMode:
+                                  description: Default `Filesystem`.
+                                  enum:
+                                  - Filesystem
+                                  - Block
+                                  type: string
+                              type: object
+                            secret:
+                              description: A pod's volume source of this name.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        wipeMethod:
+                          description: >-
+                            How a device or data file that has left one namespace is cleared for another.
+                            Default `dd` or `deleteFiles`.
+                          enum:
+                          - none
+                          - dd
+                          - blkdiscard
+                          - headerCleanup
+                          - blkdiscardWithHeaderCleanup
+                          - deleteFiles
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              validationPolicy:
+                description: Checks to leave out.
+                properties:
+                  skipWorkDirValidate:
+                    description: Accepts a work directory that is on no persistent volume.
+                    type: boolean
+                  skipXdrDlogFileValidate:
+                    description: "Not acted on: no supported server has an XDR digest log."
+                    type: boolean
+                type: object
+            required:
+            - size
+            - image
+            - aerospikeConfig
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The start of the recovery window. Absent until there is a base backup.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      type: string
+                  type: object
+                type: array
+              migratingPartitions:
+                description: About how many partitions the nodes have yet to send or receive.
+                format: int64
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "A one-word summary of the conditions: `InProgress`, `Completed` or `Error`."
+                type: string
+              pods:
+                additionalProperties:
+                  properties:
+                    aerospike:
+                      description: The server.
+                      properties:
+                        accessEndpoints:
+                          description: What clients are told.
+                          items:
+                            type: string
+                          type: array
+                        alternateAccessEndpoints:
+                          description: What clients are told when they ask for the alternate.
+                          items:
+                            type: string
+                          type: array
+                        build:
+                          description: The server's version, while it answers.
+                          type: string
+                        clusterName:
+                          description: The cluster's name.
+                          type: string
+                        nodeID:
+                          description: The node's id, as the server prints it.
+                          type: string
+                        rackID:
+                          description: The node's rack.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        tlsAccessEndpoints:
+                          description: What TLS clients are told.
+                          items:
+                            type: string
+                          type: array
+                        tlsAlternateAccessEndpoints:
+                          description: What TLS clients are told when they ask for the alternate.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    hostInternalIP:
+                      description: The address of the pod's Kubernetes node.
+                      type: string
+                    podIP:
+                      description: The pod's address.
+                      type: string
+                  type: object
+                description: The nodes, by the names of their pods.
+                type: object
+              primary:
+                description: The pod that accepts writes.
+                type: string
+              selector:
+                description: Selects the pods.
+                type: string
+              size:
+                description: How many nodes there are.
+                format: int64
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: false
     subresources:
       scale:
         labelSelectorPath: .status.selector
