@@ -104,7 +104,8 @@ mod tests {
             ("7.0.1", Series(5, 0), "Doubtful"),
             ("9.0.0", Series(8, 0), "Doubtful"),
             ("7.0.1", Series(8, 0), "Bad"),
-            ("8.0.26", Series(8, 2), "Bad"),
+            ("8.0.26", Series(8, 2), "Doubtful"),
+            ("7.0.1", Series(8, 2), "Bad"),
             ("8.0.26", Series(5, 0), "Bad"),
         ] {
             let got = format!("{:?}", compatibility(&version(application), database));

@@ -42,13 +42,19 @@ async fn new_installation() -> Operator {
     });
     let operator = Operator::start(spec, agent).await;
     operator.edit(volume("1Gi"));
-    // A first status that is not settled waits a second, and this one never settles.
-    operator.patch("opsmanagers", "db", json!({"status": {"observedGeneration": 0}}));
+    skip_status_delay(&operator);
     operator
+}
+
+/// A new database's progress is written only once its pods have been unchanged for a while.
+fn skip_status_delay(operator: &Operator) {
+    operator.patch("opsmanagers", "db", json!({"status": {"observedGeneration": 0, "conditions": []}}));
 }
 
 async fn running_installation() -> Operator {
     let operator = new_installation().await;
+    operator.roll_out().await;
+    skip_status_delay(&operator);
     operator.roll_out().await;
     assert_eq!(status(&operator)["opsManager"]["replicas"], 2, "{:#}", status(&operator));
     operator

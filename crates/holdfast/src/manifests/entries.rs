@@ -90,6 +90,7 @@ impl<V: FnMut(Entry)> File<'_, V> {
 
     fn part(&mut self, number: usize, part: Part<'_>) {
         let lossy_line = self.is_lossy.then(|| part.line_where(|line| line.contains('\u{fffd}'))).flatten();
+        let hint = no_break_space(&part).unwrap_or_default();
         let mut document = match part.document {
             Ok(document) => document,
             Err(ref error) => return self.no_object(Some(error.line), part.text, self.broken(&part, error)),
@@ -110,7 +111,7 @@ impl<V: FnMut(Entry)> File<'_, V> {
             }
             let names_ours = TYPE_KEYS.iter().filter_map(|key| item[key].as_str()).any(is_ours);
             if self.is_named || names_ours {
-                let cause = format!("document {number} is not a Kubernetes object; it needs apiVersion and kind");
+                let cause = format!("document {number} is not a Kubernetes object; it needs apiVersion and kind{hint}");
                 self.add(line, names_ours, Vec::new(), Content::Unreadable(cause));
             }
         }
@@ -121,12 +122,15 @@ impl<V: FnMut(Entry)> File<'_, V> {
         if template.is_some() && !self.is_named {
             return Content::Unrendered("is a template; render it, and pipe the result to -f -".into());
         }
-        // Text copied from a web page has them, and nobody can see them.
-        let space = part.line_where(|line| line.contains('\u{a0}'));
-        let hint = space.map(|line| format!("; note the no-break space on line {line}"));
+        let hint = no_break_space(part);
         let hint = hint.or(template.map(|line| format!("; if line {line} is a template, render it first")));
         Content::Unreadable(format!("is not valid YAML or JSON: line {line}: {cause}{}", hint.unwrap_or_default()))
     }
+}
+
+/// Text copied from a web page has them, and nobody can see them.
+fn no_break_space(part: &Part<'_>) -> Option<String> {
+    part.line_where(|line| line.contains('\u{a0}')).map(|line| format!("; note the no-break space on line {line}"))
 }
 
 /// A list's items, or else the document itself. The items of a `PostgresList` need no kind of their own.

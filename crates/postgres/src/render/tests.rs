@@ -168,7 +168,7 @@ fn defaults_give_way_to_the_users_template() {
         (json!({}), "/containers/0/resources/requests", json!({"cpu": "500m", "memory": "1Gi"})),
         (server(json!({"resources": cpu})), "/containers/0/resources", cpu.clone()),
         (server(json!({"resources": cpu})), "/initContainers/0/resources", cpu),
-        (server(json!({"env": [{"name": "POSTGRES_DB", "value": "app"}]})), "/containers/0/env/5/value", json!("app")),
+        (server(json!({"env": [{"name": "POSTGRES_DB", "value": "app"}]})), "/containers/0/env/8/value", json!("app")),
         (json!({}), "/containers/0/securityContext/readOnlyRootFilesystem", json!(true)),
         (sidecar(json!({})), "/containers/1/securityContext/capabilities/drop", json!(["ALL"])),
         (sidecar(json!({"runAsUser": 0})), "/containers/1/securityContext", json!({"runAsUser": 0})),

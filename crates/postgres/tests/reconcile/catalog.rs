@@ -48,7 +48,8 @@ async fn a_database_waits_for_its_entry_and_runs_that_image_as_its_user() {
 
 #[tokio::test]
 async fn an_entrys_image_waits_for_a_restart_and_another_name_or_release_rolls_out() {
-    let operator = running_database(json!({})).await;
+    // These agents never switch over, so a rollout of several would not end.
+    let operator = running_database(json!({"replicas": 1})).await;
     let first = pods(&operator);
     add_entry(&operator, "17.4", entry("17.4", "example.com/mirrored:17.4"));
     operator.roll_out().await;
@@ -63,7 +64,7 @@ async fn an_entrys_image_waits_for_a_restart_and_another_name_or_release_rolls_o
 
     operator.server.patch(PLURAL, "ours", json!({"spec": entry("17.5", "example.com/pg:2")}));
     operator.roll_out().await;
-    assert_eq!(operator.get("pods", "db-2")["spec"]["containers"][0]["image"], "example.com/pg:2");
+    assert_eq!(operator.get("pods", "db-0")["spec"]["containers"][0]["image"], "example.com/pg:2");
 }
 
 #[tokio::test]

@@ -57,7 +57,9 @@ pub fn decide(evidence: &Evidence) -> Verdict {
     };
     if let Some(known) = heard.max(stated).filter(|known| *known > tail.end) {
         Verdict::Lacks(known - tail.end)
-    } else if tail.halted == Some(Halted::Source) || stated.is_some_and(|stated| stated == tail.end || Some(stated) == tail.shutdown) {
+    } else if tail.halted == Some(Halted::Source)
+        || stated.is_some_and(|stated| stated == tail.end || Some(stated) == tail.shutdown)
+    {
         Verdict::Promote
     } else if stated.is_some() {
         Verdict::PastStated

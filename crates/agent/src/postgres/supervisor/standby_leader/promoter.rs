@@ -58,7 +58,8 @@ impl Promoter {
         let reached = (recovery.received, instance.observed.replayed);
         self.tail.take_if(|(_, then, at)| *then != reached || clock::since(*at) > TAIL_LAPSES);
         if self.tail.is_none() && self.contact == Some(Contact::Quiet) {
-            self.tail = Some((wal::read_tail(control, &instance.mounted.bundle.peer_key).await?, reached, clock::now()));
+            self.tail =
+                Some((wal::read_tail(control, &instance.mounted.bundle.peer_key).await?, reached, clock::now()));
         }
         let tail = self.tail.map(|(tail, ..)| tail);
         let evidence = Evidence {
