@@ -5,7 +5,7 @@ use holdfast_testkit::aerospike::{Cluster, Server};
 use holdfast_testkit::mongodb::OpsManager;
 use holdfast_testkit::postgres::Database;
 use holdfast_testkit::{Lab, wait_for};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const USER: i64 = 1_000_680_000;
 
@@ -39,11 +39,11 @@ async fn assign_user_ids(lab: &Lab) {
         let (version, metadata) = (format!("admissionregistration.k8s.io/{version}"), json!({"name": lab.namespace}));
         lab.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string()).await;
     }
-    let trial =
-        ["run", "trial", "--image=absent", "--dry-run=server", "--output=jsonpath={.spec.securityContext.runAsUser}"];
+    let trial = ["run", "trial", "--image=absent", "--dry-run=server", "--output=json"];
     lab.kubectl(&["label", "namespace", &lab.namespace, "pod-security.kubernetes.io/enforce-"]).await.success();
     wait_for("the policies to take effect", async || {
-        ensure!(lab.kubectl(&trial).await.result()? == USER.to_string());
+        let pod: Value = serde_json::from_str(&lab.kubectl(&trial).await.result()?)?;
+        ensure!(pod["spec"]["securityContext"]["runAsUser"] == USER);
         let chosen = r#"--overrides={"spec": {"securityContext": {"runAsUser": 70}}}"#;
         ensure!(lab.kubectl(&[&trial[..], &[chosen]].concat()).await.result().is_err());
         Ok(())
