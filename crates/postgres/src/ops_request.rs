@@ -4,6 +4,8 @@ use holdfast_reconciler::commands::{Advice, Remedy};
 use holdfast_runtime::syntax::is_dns_label;
 use serde_json::{Value, json};
 
+use crate::validate::CONFIG_KEY;
+
 const GUIDE: &str = "docs/guides/change-a-database.md";
 
 /// The database that a request names. Both names are safe in a shell.
@@ -48,7 +50,9 @@ pub fn advice(request: &Value) -> Advice {
         _ => Vec::new(),
     };
     if instead.is_empty() {
-        instead.push(Remedy::note(format!("it asks for nothing that Holdfast has; see {GUIDE}")));
+        instead.push(Remedy::note(format!(
+            "spec.type and its section name no known change; check their spelling, or see {GUIDE}"
+        )));
     }
     Advice { effect: format!("it does not change the Postgres {name}"), instead }
 }
@@ -68,6 +72,10 @@ fn with_note(edit: Option<Remedy>, note: impl Into<String>) -> Vec<Remedy> {
 }
 
 fn version(given: &Value) -> Vec<Remedy> {
+    // An unquoted 17.10 has become 17.1.
+    if given["targetVersion"].is_number() {
+        return vec![Remedy::note("set spec.version to the request's targetVersion, in quotes")];
+    }
     let note = "only the minor version can change; for another major version, copy the data to a new database";
     with_note(set("version", &given["targetVersion"]), note)
 }
@@ -75,6 +83,9 @@ fn version(given: &Value) -> Vec<Remedy> {
 fn replicas(given: &Value) -> Vec<Remedy> {
     let mut remedies: Vec<_> = ["replicas", "standbyMode"].iter().filter_map(|key| set(key, &given[key])).collect();
     match given["streamingMode"].as_str() {
+        Some("Synchronous") if given["replicas"] == 1 => {
+            remedies.push(Remedy::note("a lone member cannot be Synchronous; leave spec.streamingMode unset"));
+        }
         Some("Synchronous") => remedies.extend(set("streamingMode", &given["streamingMode"])),
         // KubeDB writes this into every request that names no mode.
         Some(_) => remedies.push(Remedy::note("leave spec.streamingMode alone, as Asynchronous can lose commits")),
@@ -95,6 +106,9 @@ fn resources(given: &Value) -> Vec<Remedy> {
         })
     });
     let mut remedies: Vec<_> = amounts.collect();
+    if !remedies.is_empty() {
+        remedies.push(Remedy::note("if the manifest has spec.podTemplate.spec.resources, change that block instead"));
+    }
     if !given["postgres"]["topology"].is_null() || !given["postgres"]["nodeSelectionPolicy"].is_null() {
         remedies.push(Remedy::note("choose the nodes with spec.podTemplate.spec.nodeSelector and tolerations"));
     }
@@ -126,11 +140,17 @@ fn configuration(given: &Value) -> Vec<Remedy> {
     }
     remedies.extend(set("configuration.secretName", &given["configSecret"]["name"]));
     remedies.extend(set("configuration.tuning", &given["tuning"]));
-    // KubeDB merges these with the settings that are there.
-    let settings = given["applyConfig"].as_object().into_iter().flat_map(|files| files.values());
-    for lines in settings.chain([&given["inlineConfig"]]).filter(|lines| lines.is_string()) {
-        remedies.push(Remedy::note(format!("add {lines} to the end of user.conf in spec.configuration.inline")));
+    // KubeDB merges these with the settings that are there. They are not quoted, as they may hold passwords.
+    let append = |field: &str| {
+        format!("add the lines of the request's {field} to the end of {CONFIG_KEY} in spec.configuration.inline")
+    };
+    for file in given["applyConfig"].as_object().into_iter().flat_map(|files| files.keys()) {
+        remedies.push(Remedy::note(match file.as_str() {
+            CONFIG_KEY => append(&format!("applyConfig[{file}]")),
+            _ => format!("applyConfig[{file}] cannot be carried over, as Holdfast reads only {CONFIG_KEY}"),
+        }));
     }
+    remedies.extend(given["inlineConfig"].is_string().then(|| Remedy::note(append("inlineConfig"))));
     remedies
 }
 
@@ -138,8 +158,15 @@ fn tls(given: &Value) -> Vec<Remedy> {
     let mut remedies = Vec::from_iter(set("clientAuthMode", &given["clientAuthMode"]));
     if given["remove"] == true {
         // Not `sslMode: disable`, which would also put replication in clear.
-        let note = "clients may then connect without TLS, and members still use it";
+        let note = "clients may then connect without TLS, and members still use it. If spec.clientAuthMode is cert, \
+                    which needs TLS, change it to scram";
         remedies.extend([remove("tls"), remove("sslMode"), Remedy::note(note)]);
+        return remedies;
+    }
+    if given["sslMode"] == "disable" {
+        let note = "remove spec.tls and spec.sslMode to let clients do without TLS; `disable` would also put \
+                    replication in clear";
+        remedies.push(Remedy::note(note));
         return remedies;
     }
     remedies.extend(set("sslMode", &given["sslMode"]));

@@ -1,9 +1,10 @@
 //! Holdfast's annotations and labels: those by which users steer a rollout, and those in which it keeps its progress.
 
-use holdfast_runtime::findings::Findings;
+use holdfast_runtime::findings::{Findings, nearest};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+const PREFIX: &str = "holdfast.dev/";
 /// Annotation on the database: take no step.
 pub const PAUSED: &str = "holdfast.dev/paused";
 /// Annotation on the database, and on the pods that were made since it was set.
@@ -83,18 +84,37 @@ impl From<&ObjectMeta> for RolloutAnnotations {
     }
 }
 
+pub const POLICY_ANNOTATION: &str = "holdfast.dev/backup-policy";
+pub const PATH_ANNOTATION: &str = "holdfast.dev/backup-path";
+pub const RESTORE_FROM_ANNOTATION: &str = "holdfast.dev/restore-from";
+pub const RESTORE_TO_ANNOTATION: &str = "holdfast.dev/restore-to";
+pub(crate) const BACKUP_ANNOTATIONS: [&str; 4] =
+    [POLICY_ANNOTATION, PATH_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION];
+
 pub fn is_about_backups(annotation: &str) -> bool {
     annotation.starts_with("holdfast.dev/backup") || annotation.starts_with("holdfast.dev/restore")
 }
 
 /// Lists those that the kind does not read: a misspelt pause would otherwise pass for one. `own` are the kind's alone.
+///
+/// A misspelling of any but the rollout's is refused, as it could mean no backups, or an empty database.
 pub fn check_annotations(database: &ObjectMeta, own: &[&str], findings: &mut Findings) {
     let known = [&[PAUSED, RESTART], own].concat();
     let is_read = |key: &str| known.contains(&key) || is_about_backups(key) || [FOOTPRINT, DRAIN_TURNS].contains(&key);
-    for (key, _) in database.annotations.iter().flatten() {
-        if key.starts_with("holdfast.dev/") && !is_read(key) {
-            let why = format!("this kind has no such annotation; use {}", known.join(" or "));
-            findings.ignore(field(key), why);
+    let names = || known.iter().chain(&BACKUP_ANNOTATIONS).filter_map(|key| key.strip_prefix(PREFIX));
+    for key in database.annotations.iter().flatten().map(|(key, _)| key).filter(|key| !is_read(key)) {
+        let Some((_, name)) = key.split_once('/').filter(|(domain, _)| domain.starts_with("holdfast")) else {
+            continue;
+        };
+        match nearest(name, names()).map(|meant| format!("{PREFIX}{meant}")) {
+            Some(meant) if [PAUSED, RESTART].contains(&&*meant) => {
+                findings.ignore(field(key), format!("this kind has no such annotation; did you mean {meant}?"));
+            }
+            Some(meant) => findings.refuse(field(key), format!("unknown annotation; did you mean {meant}?")),
+            None if key.starts_with(PREFIX) => {
+                findings.ignore(field(key), format!("this kind has no such annotation; use {}", known.join(" or ")));
+            }
+            None => {}
         }
     }
 }

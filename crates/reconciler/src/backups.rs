@@ -17,10 +17,7 @@ mod status;
 mod tests;
 mod view;
 
-pub use self::annotations::{
-    BackupAnnotations, LATEST, PATH_ANNOTATION, POLICY_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION,
-    check_is_past, default_path, restore_target, unsupported,
-};
+pub use self::annotations::{BackupAnnotations, LATEST, check_is_past, default_path, restore_target, unsupported};
 pub(crate) use self::cache::{BackupCache, PolicyUsers};
 pub use self::config::BackupInputs;
 pub use self::lifecycle::BackupSource;
@@ -29,7 +26,9 @@ pub(crate) use self::reconcile::BackupReconcile;
 pub(crate) use self::settings::configure;
 pub(crate) use self::status::state;
 pub use self::status::{BackupsOutcome, BackupsStatus, LastBackup, is_failing};
-pub use crate::annotations::is_about_backups;
+pub use crate::annotations::{
+    PATH_ANNOTATION, POLICY_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION, is_about_backups,
+};
 
 /// Whole seconds in RFC 3339, as the API server writes times.
 fn stamp(time: jiff::Timestamp) -> String {

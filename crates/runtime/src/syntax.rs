@@ -44,7 +44,10 @@ const WORD_RULE: &str = "use up to 63 letters, digits, '-', '_' and '.', with a 
 impl Findings {
     /// Checks a reference to another object.
     pub fn object_name(&mut self, field: &str, name: &str) {
-        if !is_dns_subdomain(name) {
+        if name.contains("://") {
+            // It is not quoted, as it may hold a password.
+            self.refuse(field, "is a URL; give the name of an object");
+        } else if !is_dns_subdomain(name) {
             self.refuse(field, format!("{name:?} is no object's name; use lower-case letters, digits, '-' and '.'"));
         }
     }

@@ -67,8 +67,9 @@ pub fn check(rack: &Rack, spec: &ClusterSpec, size: u32, findings: &mut Findings
             && !NOT_PATHS.iter().any(|it| line.value.starts_with(it))
             && rack.volume_at(&line.value).is_none()
         {
-            let message =
-                format!("{} is on no volume; attach a Secret at its directory in the storage's volumes", line.value);
+            // What is no path may be the secret itself.
+            let path = if line.value.starts_with('/') { &line.value } else { "its value" };
+            let message = format!("{path} is on no volume; attach a Secret at its directory in the storage's volumes");
             findings.refuse(&line.field, message);
         }
     }

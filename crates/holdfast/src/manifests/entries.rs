@@ -110,7 +110,8 @@ impl<V: FnMut(Entry)> File<'_, V> {
                 continue;
             }
             let names_ours = TYPE_KEYS.iter().filter_map(|key| item[key].as_str()).any(is_ours);
-            if self.is_named || names_ours {
+            // Helm values may have a `kind` too.
+            if self.is_named || (names_ours && !(item["metadata"].is_null() && item["apiVersion"].is_null())) {
                 let cause = format!("document {number} is not a Kubernetes object; it needs apiVersion and kind{hint}");
                 self.add(line, names_ours, Vec::new(), Content::Unreadable(cause));
             }

@@ -175,6 +175,7 @@ fn a_repositorys_root_passes_if_its_databases_do() {
         ("chart/Chart.yaml", "apiVersion: v2\nname: shop"),
         ("chart/templates/pg.yaml", &VALID.replace("pg", "'{{ .Release.Name }}'")),
         ("chart/templates/web.yaml", "{{- if .Values.web }}\napiVersion: v1\nkind: Service\n{{- end }}"),
+        ("chart/values-prod.yaml", "kind: Postgres\nversion: '17.4'"),
         ("chart/values.yaml", "database: {kind: Postgres}"),
         ("jinja/pg.yaml", &VALID.replace("'17.4'", "{{ version }}")),
         ("patches/size.yaml", patch),

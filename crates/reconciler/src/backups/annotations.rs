@@ -7,14 +7,12 @@ use jiff::Timestamp;
 use kube::core::ObjectMeta;
 
 use super::policy::{Policy, is_name, read_path};
-use crate::annotations::{annotation, field, is_about_backups};
+use crate::annotations::{
+    BACKUP_ANNOTATIONS, PATH_ANNOTATION, POLICY_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION, annotation,
+    field, is_about_backups,
+};
 
-pub const POLICY_ANNOTATION: &str = "holdfast.dev/backup-policy";
-pub const PATH_ANNOTATION: &str = "holdfast.dev/backup-path";
-pub const RESTORE_FROM_ANNOTATION: &str = "holdfast.dev/restore-from";
-pub const RESTORE_TO_ANNOTATION: &str = "holdfast.dev/restore-to";
 pub const LATEST: &str = "latest";
-const KNOWN: [&str; 4] = [POLICY_ANNOTATION, PATH_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION];
 /// The annotations that ask KubeStash and Stash for backups of a KubeDB database start with these.
 const BLUEPRINT_PREFIXES: [&str; 2] = ["blueprint.kubestash.com/", "stash.appscode.com/"];
 
@@ -48,7 +46,7 @@ impl BackupAnnotations {
     pub fn read(kind: &str, database: &ObjectMeta, has_data: bool, findings: &mut Findings) -> Option<Self> {
         let get = |key| annotation(database, key);
         let is_label = |key| database.labels.as_ref().is_some_and(|labels| labels.contains_key(key));
-        for key in KNOWN.into_iter().filter(|key| is_label(*key) && get(key).is_none()) {
+        for key in BACKUP_ANNOTATIONS.into_iter().filter(|key| is_label(*key) && get(key).is_none()) {
             findings.ignore(format!("metadata.labels[{key}]"), "it is read only under annotations; move it there");
         }
         let keys = database.annotations.iter().flatten().map(|(key, _)| key);
@@ -56,13 +54,13 @@ impl BackupAnnotations {
             let remedy = format!("name a BackupPolicy in the annotation {POLICY_ANNOTATION}");
             findings.ignore(field(key), format!("it takes no backups; {remedy}"));
         }
-        let is_meant = given(database).any(|key| !KNOWN.contains(&key) || !has_data);
+        let is_meant = given(database).any(|key| !BACKUP_ANNOTATIONS.contains(&key) || !has_data);
         if get(POLICY_ANNOTATION).is_none() && !is_meant {
             given(database).for_each(|key| findings.ignore(field(key), format!("it needs {POLICY_ANNOTATION}")));
             return None;
         }
-        for key in given(database).filter(|key| !KNOWN.contains(key)) {
-            findings.refuse(field(key), format!("unknown annotation; use {}", KNOWN.join(" or ")));
+        for key in given(database).filter(|key| !BACKUP_ANNOTATIONS.contains(key)) {
+            findings.refuse(field(key), format!("unknown annotation; use {}", BACKUP_ANNOTATIONS.join(" or ")));
         }
         let policy = get(POLICY_ANNOTATION);
         match &policy {

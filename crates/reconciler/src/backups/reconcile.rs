@@ -13,7 +13,6 @@ use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::annotations::POLICY_ANNOTATION;
 use super::api::{Phase, TRIGGER_LABEL, backup_of};
 use super::cache::BackupCache;
 use super::due::{Calendar, Order, surplus};
@@ -22,6 +21,7 @@ use super::schedule::Schedule;
 use super::status::{BackupsOutcome, BackupsStatus, trouble};
 use super::view::BackupView;
 use super::{parse_time, stamp};
+use crate::annotations::POLICY_ANNOTATION;
 use crate::database::Database;
 use crate::{Clients, Inputs, Member, MemberSet};
 

@@ -7,10 +7,11 @@ use holdfast_protocol::backup::{Backups, Credentials, Storage};
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
 use k8s_openapi::api::core::v1::Secret;
 
-use super::annotations::{BackupAnnotations, POLICY_ANNOTATION, unsupported};
+use super::annotations::{BackupAnnotations, unsupported};
 use super::cache::PolicyLookup;
 use super::config::{BackupConfig, BackupInputs, Usable};
 use super::policy::Policy;
+use crate::annotations::POLICY_ANNOTATION;
 use crate::annotations::field;
 use crate::database::Database;
 use crate::secrets::value_of;

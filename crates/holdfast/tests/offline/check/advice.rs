@@ -124,18 +124,25 @@ fn an_ops_requests_commands_are_real_and_lose_nothing() {
 
 #[test]
 fn every_ops_request_gets_advice() {
-    let settings = json!({"configuration": {"applyConfig": {"user.conf": "max_connections = 230"}}});
+    let settings = |file: &str| json!({"configuration": {"applyConfig": {file: "ldapbindpasswd=hunter2"}}});
+    let lone = json!({"horizontalScaling": {"replicas": 1, "streamingMode": "Synchronous"}});
+    let resources = json!({"verticalScaling": {"postgres": {"resources": {"requests": {"cpu": 4}}}}});
     for (kind, spec, want) in [
-        ("Reconfigure", settings, "add \"max_connections = 230\" to the end of user.conf"),
+        ("Reconfigure", settings("user.conf"), "applyConfig[user.conf] to the end of user.conf"),
+        ("Reconfigure", settings("user_hba.conf"), "cannot be carried over"),
+        ("HorizontalScaling", lone, "cannot be Synchronous"),
+        ("VerticalScaling", resources, "spec.podTemplate.spec.resources, change that block"),
+        ("UpdateVersion", json!({"updateVersion": {"targetVersion": 17.1}}), "targetVersion, in quotes"),
+        ("ReconfigureTLS", json!({"tls": {"sslMode": "disable"}}), "replication in clear"),
         ("ReconfigureTLS", json!({"tls": {"rotateCertificates": true}}), "to renew one now"),
         ("RotateAuth", json!({}), "pg-auth"),
         ("SetRaftKeyPair", json!({}), "nothing is needed"),
-        ("VolumeExpansion", json!({"volumeExpansion": [1]}), "nothing that Holdfast has"),
-        ("Newer", json!({}), "nothing that Holdfast has"),
+        ("VolumeExpansion", json!({"volumeExpansion": [1]}), "check their spelling"),
+        ("Newer", json!({}), "check their spelling"),
     ] {
         let output = check(&[("ops.json", &request(kind, spec))]).1;
         let start = "./ops.json: PostgresOpsRequest shop/change: not acted on: it does not change the Postgres pg";
-        assert!(output.starts_with(start) && output.contains(want), "{output}");
+        assert!(output.starts_with(start) && output.contains(want) && !output.contains("hunter2"), "{output}");
     }
 }
 
@@ -152,5 +159,23 @@ fn a_misspelt_safeguard_is_never_to_be_removed() {
     ] {
         let (succeeded, output) = check(&[("pg.json", &database().to_string().replace(right, wrong))]);
         assert!(!succeeded && !["remove", "Ephemeral"].iter().any(|word| output.contains(word)), "{output}");
+    }
+}
+
+#[test]
+fn a_misspelt_annotation_that_guards_data_is_refused() {
+    for (key, value, is_valid, want) in [
+        ("holdfast.dev/bakup-policy", "nightly", false, "did you mean holdfast.dev/backup-policy?"),
+        ("holdfast.io/backup-policy", "nightly", false, "did you mean holdfast.dev/backup-policy?"),
+        ("holdfast.dev/restor-from", "a/b", false, "did you mean holdfast.dev/restore-from?"),
+        ("holdfast.dev/import-form", "old", false, "did you mean holdfast.dev/import-from?"),
+        ("holdfast.dev/import-from", "postgresql://app:hunter2@old/shop", false, "is a URL"),
+        ("holdfast.dev/pause", "true", true, "did you mean holdfast.dev/paused?"),
+        ("holdfast.dev/colour", "red", true, "no such annotation"),
+    ] {
+        let mut database = database();
+        database["metadata"]["annotations"] = json!({key: value});
+        let (succeeded, output) = check(&[("pg.json", &database.to_string())]);
+        assert!(succeeded == is_valid && output.contains(want) && !output.contains("hunter2"), "{key}: {output}");
     }
 }
