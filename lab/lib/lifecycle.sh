@@ -27,6 +27,7 @@ lab_deploy() {
   lab_load "$binaries"
   cp --remove-destination "$binaries/holdfast" "$dir/bin/kubectl-holdfast"
   kubectl apply -f - >/dev/null <<YAML
+---
 {apiVersion: v1, kind: Namespace, metadata: {name: holdfast-system, labels: {pod-security.kubernetes.io/enforce: restricted}}}
 YAML
   helm upgrade --install holdfast "$here/../charts/holdfast" --namespace holdfast-system \

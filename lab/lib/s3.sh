@@ -10,6 +10,7 @@ prepare_s3() {
   jq -n --rawfile secret "$dir/s3/secret" '{identities: [{name: "lab", actions: ["Admin", "Read", "Write", "List"],
     credentials: [{accessKey: "lab", secretKey: ($secret | rtrimstr("\n"))}]}]}' >"$dir/s3/users.json"
   kubectl -n default apply -f - >/dev/null <<YAML
+---
 {apiVersion: v1, kind: Service, metadata: {name: s3}, spec: {clusterIP: None}}
 ---
 apiVersion: discovery.k8s.io/v1
