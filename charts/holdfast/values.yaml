@@ -17,12 +17,14 @@ agent:
 
 # The databases' images.
 images:
-  # A registry or mirror that replaces docker.io, and quay.io for Ops Manager. It does not move `image`.
+  # A registry or mirror that replaces docker.io, ghcr.io and quay.io. It does not move `image`.
   registry: ""
   # By spec.version: a digest, or a whole image reference. For example "17.4": sha256:...
   postgres: {}
   # The same for mongod. For example "8.0.23": sha256:...
   mongodb: {}
+  # The same for PgBouncer. For example "1.24.0": sha256:...
+  pgbouncer: {}
   # The repository of Ops Manager's image. Its tag is each resource's spec.version.
   opsManager: ""
   # Names of Secrets in each database's namespace.
@@ -37,7 +39,7 @@ platform:
 # The namespaces to serve, which must exist. Empty means all.
 namespaces: []
 
-# The APIs to serve, among postgres, mongodb, opsmanager, aerospike, budgets and sharding.
+# The APIs to serve, among postgres, pgbouncer, access, mongodb, opsmanager, aerospike, budgets and sharding.
 # Empty means those whose CRDs Holdfast installed.
 apis: []
 

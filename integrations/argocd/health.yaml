@@ -40,6 +40,9 @@ data:
       return because("Progressing", fails.Ready)
     end
     return {status = "Progressing", message = "Holdfast has reported no condition"}
+  resource.customizations.health.kubedb.com_PgBouncer: *health
+  resource.customizations.health.holdfast.dev_PostgresDatabase: *health
+  resource.customizations.health.holdfast.dev_PostgresRole: *health
   resource.customizations.health.mongodbcommunity.mongodb.com_MongoDBCommunity: *health
   resource.customizations.health.mongodb.com_MongoDBOpsManager: *health
   resource.customizations.health.asdb.aerospike.com_AerospikeCluster: *health

@@ -14,7 +14,7 @@ Series = dict[str, str]
 
 def of(pod: str, metric: str, extra: str = "") -> str:
     database = pod.split("-")[0]
-    engine = {"pg": "postgres", "rs": "mongodb", "as": "aerospike"}[database]
+    engine = {"pg": "postgres", "rs": "mongodb", "as": "aerospike", "bouncer": "pgbouncer"}[database]
     return f'{metric}{{namespace="shop",engine="{engine}",database="{database}",pod="{pod}",{extra}}}'
 
 
@@ -37,12 +37,17 @@ BACKENDS = of("pg-0", "pg_stat_database_numbackends", 'datname="orders"')
 WINDOW_END = of("pg-0", "holdfast_backup_window_end_seconds")
 LAST_COPY = of("pg-0", "holdfast_backup_last_copy_seconds")
 AVAILABLE = of("rs-0", "mongodb_connections", 'state="available"')
+POOLERS = ["bouncer-0", "bouncer-1"]
+
+
+def pool(metric: str, user: str = "shop") -> str:
+    return of("bouncer-0", f"pgbouncer_pools_client_{metric}", f'datname="orders",user="{user}"')
 
 
 def healthy() -> Series:
     values: dict[str, float] = {LAG: 4096, BACKENDS: 10, AVAILABLE: 900}
-    for pod in ["pg-0", "pg-1", "rs-0", "rs-1", "as-0", "as-1"]:
-        size = 0 if pod.startswith("as") else 1000
+    for pod in ["pg-0", "pg-1", "rs-0", "rs-1", "as-0", "as-1", *POOLERS]:
+        size = 0 if pod.startswith(("as", "bouncer")) else 1000
         gauges = {"ready": 1, "problem": 0, "epoch": 1, "discarded_bytes": 0, "primary": int(pod in ["pg-0", "rs-0"])}
         gauges |= {"volume_bytes": size, "volume_used_bytes": size // 2}
         values |= {of(pod, f"holdfast_member_{name}"): value for name, value in gauges.items()} | {of(pod, "up"): 1}
@@ -50,7 +55,13 @@ def healthy() -> Series:
         values[of(pod, "holdfast_member_lag_seconds")] = 0
     for pod in ["as-0", "as-1"]:
         values |= {of(pod, "aerospike_node_up"): 1, of(pod, "aerospike_node_stats_cluster_size"): 2}
-    for controller, phase in [("postgres", "Ready"), ("mongodb", "Running"), ("aerospike", "Completed")]:
+    for pod in POOLERS:
+        values |= {of(pod, "pgbouncer_up"): 1, of(pod, "pgbouncer_config_max_client_connections"): 100}
+    for user in ["shop", "reports"]:
+        values[pool("active_connections", user)] = 30
+        values |= {pool("waiting_connections", user): 0, pool("maxwait_seconds", user): 0}
+    phases = {"postgres": "Ready", "pgbouncer": "Ready", "mongodb": "Running", "aerospike": "Completed"}
+    for controller, phase in phases.items():
         values[operator("holdfast_databases", f'controller="{controller}",phase="{phase}"')] = 1
     values |= {
         of("pg-0", "pg_settings_max_connections"): 100,
@@ -140,6 +151,21 @@ CASES: dict[str, tuple[Series, list[str]]] = {
     ),
     "Postgres is crowded": ({BACKENDS: turns(10, 88)}, ["ConnectionsNearLimit shop pg-0"]),
     "MongoDB is crowded": ({AVAILABLE: turns(900, 5)}, ["ConnectionsNearLimit shop rs-0"]),
+    "a pooler is crowded": ({pool("active_connections"): turns(30, 65)}, ["ConnectionsNearLimit shop bouncer-0"]),
+    "a pooler's queue counts": ({pool("waiting_connections"): turns(0, 35)}, ["ConnectionsNearLimit shop bouncer-0"]),
+    "a failover holds clients back": ({pool("maxwait_seconds"): turns(0, 8, 1)}, []),
+    "clients wait briefly": ({pool("maxwait_seconds"): turns(0, 4)}, []),
+    "clients keep waiting": (
+        {pool("maxwait_seconds", user): turns(0, 5) for user in ["shop", "reports"]},
+        ["PoolerClientsWaiting shop bouncer-0"],
+    ),
+    "one PgBouncer restarts": ({of("bouncer-0", "pgbouncer_up"): turns(1, 0, 5)}, []),
+    "no PgBouncer runs": ({of(pod, "pgbouncer_up"): turns(1, 0, 5) for pod in POOLERS}, ["DatabaseDown shop bouncer"]),
+    "a pooler's agent is silent": (silent("bouncer-1", 30), ["MemberDown shop bouncer-1"]),
+    "a pooler finds no primary": (
+        {of("bouncer-0", "holdfast_member_warning", 'reason="NoPrimary"'): always(1)},
+        ["MemberWarning shop bouncer-0 NoPrimary"],
+    ),
     **{
         metric: ({of("as-0", f"aerospike_namespace_{metric}", 'ns="test"'): turns(0, 1)}, [f"{alert} shop as test"])
         for metric, alert in [
@@ -166,6 +192,7 @@ CASES: dict[str, tuple[Series, list[str]]] = {
         ["DatabasesNotReady postgres"],
     ),
     "an engine is not scraped": (absent('database="rs"'), ["MembersNotScraped mongodb"]),
+    "no pooler is scraped": (absent('database="bouncer"'), ["MembersNotScraped pgbouncer"]),
     "conflicts": ({operator("holdfast_reconciles_total", f'{POSTGRES},result="conflict"'): f"0+10x{MINUTES}"}, []),
     "errors": (
         {operator("holdfast_reconciles_total", f'{POSTGRES},result="error"'): f"0+10x{MINUTES}"},

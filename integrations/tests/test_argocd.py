@@ -19,6 +19,7 @@ CRDS = {
     if crd["kind"] == "CustomResourceDefinition" and status_fields(crd["spec"])
 }
 DATABASES = ["Postgres", "MongoDBCommunity", "MongoDBOpsManager", "AerospikeCluster"]
+ACCESS = ["PostgresDatabase", "PostgresRole"]
 
 # Conditions are written TYPE/REASON, after a ! if they are false. A later one replaces an earlier of its type.
 NEW = "ProvisioningStarted !ReplicaReady !AcceptingConnection !Ready Reconciling/WaitingForPrimary !Stalled"
@@ -41,6 +42,16 @@ CASES = [
     (DATABASES, f"{DOWN} Paused", "Degraded NoPrimary"),
     (DATABASES, f"{AT_REST} !Ready/ReadinessCheckFailed", "Progressing ReadinessCheckFailed"),
     (["Postgres"], f"{DOWN} Halted", "Suspended Halted"),
+    (["PgBouncer"], f"{NEW} Reconciling/DatabaseMissing", "Progressing DatabaseMissing"),
+    (["PgBouncer"], f"{NEW} !Reconciling Stalled/ReferenceRefused", "Degraded ReferenceRefused"),
+    (["PgBouncer"], AT_REST, "Healthy"),
+    (["PgBouncer"], f"{AT_REST} Degraded/NoPrimary", "Healthy NoPrimary"),
+    (["PgBouncer"], f"{AT_REST} Reconciling/Restart", "Progressing Restart"),
+    (["PgBouncer"], f"{DOWN} Halted", "Suspended Halted"),
+    (ACCESS, "Ready/Applied", "Healthy"),
+    (ACCESS, "!Ready/Pending", "Progressing Pending"),
+    (ACCESS, "!Ready/WaitingForPooler", "Progressing WaitingForPooler"),
+    (ACCESS, "!Ready/NameTaken Stalled/NameTaken", "Degraded NameTaken"),
     (["ShardConfiguration"], "Ready/Settled !Reconciling !Stalled", "Healthy"),
     (["ShardConfiguration"], "!Ready Reconciling/Moving !Stalled", "Progressing Moving"),
     (["ShardConfiguration"], "!Ready !Reconciling Stalled/Forbidden ResourceUnavailable", "Degraded Forbidden"),

@@ -23,7 +23,7 @@ def exported() -> set[str]:
         words = {word for text in re.findall(r'"((?:[^"\\]|\\.)*)"', code, re.S) for word in re.findall(r"\w+", text)}
         prefixes = re.findall(r'prefix(?:\(|: )"(\w+)"', code)
         own = {f"{prefix}_{word}" for prefix in prefixes for word in words}
-        own |= {word for word in words if re.match(r"(holdfast|pg|mongodb|aerospike)_", word)}
+        own |= {word for word in words if re.match(r"(holdfast|pg|pgbouncer|mongodb|aerospike)_", word)}
         # The operator's library adds these to the names of counters and histograms.
         suffixes = ["", "_total", "_bucket"] if "prometheus_client" in code else [""]
         names |= {name + suffix for name in own for suffix in suffixes}

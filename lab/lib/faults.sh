@@ -57,6 +57,28 @@ table ip cut-$far {
 NFT
 }
 
+# Not every kernel has netem, so the node's frames pass through a program.
+lab_degrade() {
+  check_node "${1:-}"
+  ip link add "link$1" up type bridge
+  ip tuntap add "near$1" mode tap
+  ip tuntap add "far$1" mode tap
+  ip link set "near$1" master "link$1" up
+  ip link set "far$1" master lan up
+  setsid python3 "$here/bad_link.py" "near$1" "far$1" "${2:?give a delay}" "${3:?give a loss}" &>"$dir/log/link$1.log" &
+  wait_for "the link of node $1" grep -q ready "$dir/log/link$1.log"
+  ip link set "node$1" master "link$1"
+}
+
+# The program ends with its devices.
+lab_restore() {
+  check_node "${1:-}"
+  ip link set "node$1" master lan
+  ip link del "near$1"
+  ip link del "far$1"
+  ip link del "link$1"
+}
+
 lab_heal() {
   check_node "${1:-}"
   if (($# == 1)); then

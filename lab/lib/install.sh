@@ -97,7 +97,7 @@ install_rust() {
 
 install_lint() {
   system_packages shellcheck=shellcheck
-  once lint virtual_environment "$LAB_TOOLS/lint" ruff==0.14.0 mypy==1.18.2 "$rattler" cryptography
+  once lint virtual_environment "$LAB_TOOLS/lint" ruff==0.14.0 mypy==1.18.2 "$rattler" cryptography psycopg
 }
 
 # Unpacked rather than installed, which would start a server. Debian 12 has promtool in the server's package.
@@ -120,23 +120,26 @@ debian_mirror() {
     fail "apt has no Debian mirror to take Debian 13's packages from"
 }
 
-# From Debian 13, by way of this machine's Debian mirror. The system's own package lists stay as they are.
-unpack_etcd() {
-  local folder=$LAB_TOOLS/etcd mirror
-  echo "lab: unpacking etcd"
-  mirror=$(debian_mirror) || fail "set LAB_ETCD to an etcd of 3.5.13 or later"
+# unpack_trixie FOLDER PACKAGE... takes them from Debian 13, by way of this machine's Debian mirror. The system's own
+# package lists stay as they are.
+unpack_trixie() {
+  local folder=$1 mirror package
+  shift
+  echo "lab: unpacking Debian 13's $1"
+  mirror=$(debian_mirror)
   rm -rf "$folder"
   mkdir -p "$folder/apt/lists/partial"
   echo "deb [signed-by=$debian_keyring] $mirror trixie main" >"$folder/apt/sources.list"
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
     -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt" -o APT::Sandbox::User=root)
-  (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download etcd-server && dpkg-deb --extract ./*.deb ..)
+  (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download "$@")
+  for package in "$folder"/apt/*.deb; do dpkg-deb --extract "$package" "$folder"; done
   rm -r "$folder/apt"
 }
 
 # Conda-forge's etcd is too old for the API server to answer a consistent list from its cache.
 install_etcd() {
-  once etcd unpack_etcd
+  once etcd unpack_trixie "$LAB_TOOLS/etcd" etcd-server
 }
 
 # What reads the files in integrations/ and .github/. Argo CD's Lua is of version 5.1.
@@ -153,6 +156,12 @@ patroni_environment() {
 
 install_patroni() {
   once patroni patroni_environment postgresql=17.4 'patroni[etcd3]==4.1.5' psycopg2-binary
+}
+
+# pgbench, psycopg and the JDBC driver.
+install_clients() {
+  system_packages javac=default-jdk-headless /usr/share/java/postgresql.jar=libpostgresql-jdbc-java curl=curl
+  once clients conda_forge "$LAB_TOOLS/clients" postgresql=17.4 python=3.12 psycopg
 }
 
 # The official client. No package holds the server.

@@ -14,7 +14,7 @@ groups:
             max_over_time(holdfast_member_ready{database!=""}[20m]) == 1 or ALERTS{alertname="HoldfastDatabaseDown"}
           )
           unless on (cluster, namespace, engine, database) (
-            holdfast_member_primary == 1 or holdfast_member_lag_seconds or aerospike_node_up == 1
+            holdfast_member_primary == 1 or holdfast_member_lag_seconds or aerospike_node_up == 1 or pgbouncer_up == 1
           )
         for: 2m
         labels: {severity: critical}
@@ -38,7 +38,7 @@ groups:
           group by (cluster, namespace, engine, database, pod) (
             holdfast_member_ready{database!="", engine!="aerospike"} == 0
             or aerospike_node_up{database!=""} == 0
-            or up{database!="", engine=~"postgres|mongodb|opsmanager|aerospike"} == 0
+            or up{database!="", engine=~"postgres|pgbouncer|mongodb|opsmanager|aerospike"} == 0
           )
         for: 15m
         labels: {severity: warning}
@@ -107,11 +107,23 @@ groups:
             or
             sum by (cluster, namespace, engine, database, pod) (mongodb_connections{database!="", state="current"})
             / sum by (cluster, namespace, engine, database, pod) (mongodb_connections{state=~"current|available"})
+            or
+            sum by (cluster, namespace, engine, database, pod) (
+              pgbouncer_pools_client_active_connections{database!=""} + pgbouncer_pools_client_waiting_connections
+            )
+            / sum by (cluster, namespace, engine, database, pod) (pgbouncer_config_max_client_connections)
           ) > 0.9
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} uses {{ $value | humanizePercentage }} of its connections."
+      # A switchover or a failover holds clients back too, but not for this long.
+      - alert: HoldfastPoolerClientsWaiting
+        expr: max by (cluster, namespace, engine, database, pod) (pgbouncer_pools_client_maxwait_seconds{database!=""}) >= 5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A client of {{ $labels.namespace }}/{{ $labels.pod }} has waited {{ $value }} s for a connection."
       - alert: HoldfastAerospikeWritesStopped
         expr: |
           group by (cluster, namespace, engine, database, ns) (
@@ -198,7 +210,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Databases of the API {{ $labels.controller }} that have no ready primary: {{ $value }}."
+          summary: "Databases of the API {{ $labels.controller }} that accept no connections: {{ $value }}."
       - alert: HoldfastMembersNotScraped
         expr: |
           group by (cluster, engine) (

@@ -83,7 +83,9 @@ spec:
                       `externallyManaged`.
                     type: string
                   rotateAfter:
-                    description: "Not acted on: edit the Secret to rotate the password."
+                    description: >-
+                      Gives a Secret that Holdfast generated a new password this often, such as
+                      `2160h`. Default never.
                     type: string
                   secretStoreName:
                     description: "Refused: the password must be in a Kubernetes Secret."
@@ -110,15 +112,17 @@ spec:
                     type: string
                 type: object
               configuration:
-                description: Server settings, in the syntax of `postgresql.conf`.
+                description: Server settings, in the syntax of `postgresql.conf` and `pg_hba.conf`.
                 properties:
                   inline:
                     additionalProperties:
                       type: string
-                    description: Settings under the sole key `user.conf`. They win over the Secret's.
+                    description: The same two keys. They win over the Secret's.
                     type: object
                   secretName:
-                    description: A Secret with settings under the key `user.conf`.
+                    description: >-
+                      A Secret with settings under the key `user.conf`, rules for who may connect
+                      under `user_hba.conf`, or both.
                     type: string
                   tuning:
                     description: Shorthands for settings. The Secret and `inline` win over them.
@@ -189,9 +193,44 @@ spec:
                     type: boolean
                 type: object
               leaderElection:
-                description: "Not acted on: failover timings are fixed."
+                description: "How soon the standbys replace a silent primary: after `period` × `electionTick`, from 3 s to 60 s. Default 3 s."
+                properties:
+                  electionTick:
+                    description: The ticks for which the primary must be silent. Default 10.
+                    format: int32
+                    type: integer
+                  heartbeatTick:
+                    description: The ticks between its heartbeats. Default 1.
+                    format: int32
+                    type: integer
+                  leaseDurationSeconds:
+                    description: >-
+                      The older spelling of the timeout. It counts only without `period` and
+                      `electionTick`.
+                    format: int32
+                    type: integer
+                  maximumLagBeforeFailover:
+                    description: "Not acted on: `streamingMode` decides what a failover may lose."
+                    format: int64
+                    type: integer
+                  period:
+                    description: The length of a tick. Default `300ms`.
+                    type: string
+                  renewDeadlineSeconds:
+                    description: "Not acted on: a primary that is cut off stops after two thirds of the timeout."
+                    format: int32
+                    type: integer
+                  retryPeriodSeconds:
+                    description: "Not acted on: `heartbeatTick` decides."
+                    format: int32
+                    type: integer
+                  transferLeadershipInterval:
+                    description: "Not acted on: a switchover waits for no timer."
+                    type: string
+                  transferLeadershipTimeout:
+                    description: "Not acted on: a switchover waits for no timer."
+                    type: string
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               mode:
                 description: "`Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` needs `remoteReplica`."
                 type: string
@@ -811,7 +850,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
                       type: string
                   type: object
                 type: array
@@ -822,6 +861,11 @@ spec:
               phase:
                 description: "A one-word summary of the conditions: `Provisioning`, `Ready`, `Critical`, `NotReady` or `Halted`."
                 type: string
+              poolers:
+                description: The PgBouncers in its namespace that name it.
+                items:
+                  type: string
+                type: array
               primary:
                 description: The pod that accepts writes.
                 type: string
@@ -907,7 +951,9 @@ spec:
                       `externallyManaged`.
                     type: string
                   rotateAfter:
-                    description: "Not acted on: edit the Secret to rotate the password."
+                    description: >-
+                      Gives a Secret that Holdfast generated a new password this often, such as
+                      `2160h`. Default never.
                     type: string
                   secretStoreName:
                     description: "Refused: the password must be in a Kubernetes Secret."
@@ -934,15 +980,17 @@ spec:
                     type: string
                 type: object
               configuration:
-                description: Server settings, in the syntax of `postgresql.conf`.
+                description: Server settings, in the syntax of `postgresql.conf` and `pg_hba.conf`.
                 properties:
                   inline:
                     additionalProperties:
                       type: string
-                    description: Settings under the sole key `user.conf`. They win over the Secret's.
+                    description: The same two keys. They win over the Secret's.
                     type: object
                   secretName:
-                    description: A Secret with settings under the key `user.conf`.
+                    description: >-
+                      A Secret with settings under the key `user.conf`, rules for who may connect
+                      under `user_hba.conf`, or both.
                     type: string
                   tuning:
                     description: Shorthands for settings. The Secret and `inline` win over them.
@@ -1013,9 +1061,44 @@ spec:
                     type: boolean
                 type: object
               leaderElection:
-                description: "Not acted on: failover timings are fixed."
+                description: "How soon the standbys replace a silent primary: after `period` × `electionTick`, from 3 s to 60 s. Default 3 s."
+                properties:
+                  electionTick:
+                    description: The ticks for which the primary must be silent. Default 10.
+                    format: int32
+                    type: integer
+                  heartbeatTick:
+                    description: The ticks between its heartbeats. Default 1.
+                    format: int32
+                    type: integer
+                  leaseDurationSeconds:
+                    description: >-
+                      The older spelling of the timeout. It counts only without `period` and
+                      `electionTick`.
+                    format: int32
+                    type: integer
+                  maximumLagBeforeFailover:
+                    description: "Not acted on: `streamingMode` decides what a failover may lose."
+                    format: int64
+                    type: integer
+                  period:
+                    description: The length of a tick. Default `300ms`.
+                    type: string
+                  renewDeadlineSeconds:
+                    description: "Not acted on: a primary that is cut off stops after two thirds of the timeout."
+                    format: int32
+                    type: integer
+                  retryPeriodSeconds:
+                    description: "Not acted on: `heartbeatTick` decides."
+                    format: int32
+                    type: integer
+                  transferLeadershipInterval:
+                    description: "Not acted on: a switchover waits for no timer."
+                    type: string
+                  transferLeadershipTimeout:
+                    description: "Not acted on: a switchover waits for no timer."
+                    type: string
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               mode:
                 description: "`Standalone` and `Cluster` are not acted on, as `replicas` decides. `RemoteReplica` needs `remoteReplica`."
                 type: string
@@ -1635,7 +1718,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
                       type: string
                   type: object
                 type: array
@@ -1646,6 +1729,11 @@ spec:
               phase:
                 description: "A one-word summary of the conditions: `Provisioning`, `Ready`, `Critical`, `NotReady` or `Halted`."
                 type: string
+              poolers:
+                description: The PgBouncers in its namespace that name it.
+                items:
+                  type: string
+                type: array
               primary:
                 description: The pod that accepts writes.
                 type: string
@@ -2512,7 +2600,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
                       type: string
                   type: object
                 type: array
@@ -4064,7 +4152,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
                       type: string
                   type: object
                 type: array
@@ -5216,7 +5304,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
                       type: string
                   type: object
                 type: array
@@ -6330,7 +6418,7 @@ spec:
                       description: What is wrong with the member or what it is doing, in one word.
                       type: string
                     role:
-                      description: "`primary`, `standby`, `arbiter`, `peer` or `down`."
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
                       type: string
                   type: object
                 type: array
@@ -6418,6 +6506,1022 @@ spec:
         labelSelectorPath: .status.selector
         specReplicasPath: .spec.size
         statusReplicasPath: .status.size
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: pgbouncer
+  name: pgbouncers.kubedb.com
+spec:
+  group: kubedb.com
+  names:
+    categories:
+    - datastore
+    - kubedb
+    - appscode
+    - all
+    kind: PgBouncer
+    listKind: PgBouncerList
+    plural: pgbouncers
+    shortNames:
+    - pb
+    singular: pgbouncer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A connection pooler that follows the primary of a Postgres, and hides its
+          switchovers.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 52
+                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          spec:
+            description: The wanted state of the pooler.
+            properties:
+              authSecret:
+                description: >-
+                  The Secret with a `username` and `password` that may read the statistics in the
+                  database `pgbouncer`.
+                properties:
+                  activeFrom:
+                    description: "Not acted on: a password applies as soon as it is in the Secret."
+                    type: string
+                  apiGroup:
+                    description: Must be empty.
+                    type: string
+                  externallyManaged:
+                    description: Waits for the Secret instead of generating it. Needs `name`.
+                    type: boolean
+                  kind:
+                    description: Must be `Secret`.
+                    type: string
+                  name:
+                    description: >-
+                      Default `NAME-auth`. It is generated if it is missing, unless
+                      `externallyManaged`.
+                    type: string
+                  rotateAfter:
+                    description: >-
+                      Gives a Secret that Holdfast generated a new password this often, such as
+                      `2160h`. Default never.
+                    type: string
+                  secretStoreName:
+                    description: "Refused: the password must be in a Kubernetes Secret."
+                    type: string
+                type: object
+              autoOps:
+                description: "Not acted on: no recommendations are made."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              configSecret:
+                description: The older spelling of `configuration.secretName`, which wins when both are set.
+                properties:
+                  name:
+                    description: The name of an object in the same namespace.
+                    type: string
+                type: object
+              configuration:
+                description: More settings, in the syntax of `pgbouncer.ini`.
+                properties:
+                  inline:
+                    additionalProperties:
+                      type: string
+                    description: The same key. It wins over the Secret.
+                    type: object
+                  secretName:
+                    description: >-
+                      A Secret with the sections `[pgbouncer]` and `[users]` under the key
+                      `pgbouncer.ini`. It wins over `connectionPool`.
+                    type: string
+                type: object
+              connectionPool:
+                description: How connections are pooled. A change is reloaded, and disconnects nobody.
+                properties:
+                  authType:
+                    description: "`md5` also uses SCRAM with each role whose password is stored that way. Default `md5`."
+                    enum:
+                    - md5
+                    - scram-sha-256
+                    type: string
+                  defaultPoolSize:
+                    description: Server connections for each pod, role and database. Default 20.
+                    format: int64
+                    type: integer
+                  ignoreStartupParameters:
+                    description: >-
+                      Startup parameters to pass over, with commas between them. `extra_float_digits`
+                      always is.
+                    type: string
+                  maxClientConnections:
+                    description: For each pod. Default 1000.
+                    format: int64
+                    type: integer
+                  maxDBConnections:
+                    description: Server connections for each pod and database. Default no limit.
+                    format: int64
+                    type: integer
+                  maxUserConnections:
+                    description: Server connections for each pod and role. Default no limit.
+                    format: int64
+                    type: integer
+                  minPoolSize:
+                    description: How many of those stay open while the pool has clients. Default 0.
+                    format: int64
+                    type: integer
+                  poolMode:
+                    description: >-
+                      When a client gives its server connection back. Only `transaction` and
+                      `statement` hide a switchover wholly. Default `session`.
+                    enum:
+                    - session
+                    - transaction
+                    - statement
+                    type: string
+                  port:
+                    description: The port of the Service. Default 5432.
+                    format: int32
+                    type: integer
+                  reservePoolSize:
+                    description: Additional ones, for clients that have waited long. Default 0.
+                    format: int64
+                    type: integer
+                  reservePoolTimeoutSeconds:
+                    description: How long that is. Default 5.
+                    format: int64
+                    type: integer
+                  statsPeriodSeconds:
+                    description: How often statistics are logged. Default 60.
+                    format: int64
+                    type: integer
+                type: object
+              database:
+                description: The Postgres to pool connections to.
+                properties:
+                  databaseName:
+                    description: "It limits nothing: clients reach each database that their role may connect to."
+                    type: string
+                  databaseRef:
+                    description: A Postgres that Holdfast runs.
+                    properties:
+                      name:
+                        description: The name of the Postgres, which its AppBinding has too.
+                        type: string
+                      namespace:
+                        description: >-
+                          Default the pooler's own. A Postgres in another must list the pooler's in the
+                          annotation `holdfast.dev/pooler-namespaces`.
+                        type: string
+                      parameters:
+                        description: Not acted on.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  syncUsers:
+                    description: "It changes nothing: every role can log in, with the password that it has on the server."
+                    type: boolean
+                type: object
+              deletionPolicy:
+                description: "`WipeOut` also deletes the generated Secrets, and `DoNotTerminate` holds a deletion back. No policy touches the database. Default `Delete`."
+                enum:
+                - DoNotTerminate
+                - Halt
+                - Delete
+                - WipeOut
+                type: string
+              halted:
+                description: Stops the pods, and keeps the Secrets.
+                type: boolean
+              healthChecker:
+                description: "Not acted on: each pod's agent checks its PgBouncer."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              init:
+                description: "Not acted on: a pooler has nothing to initialize."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              monitor:
+                description: Publishes Prometheus metrics through the Service `NAME-stats`.
+                properties:
+                  agent:
+                    description: "`prometheus.io/builtin` adds scrape annotations to the Service, `prometheus.io/operator` adds a ServiceMonitor, and `prometheus.io` adds neither. Default `prometheus.io`."
+                    enum:
+                    - prometheus.io
+                    - prometheus.io/builtin
+                    - prometheus.io/operator
+                    type: string
+                  prometheus:
+                    description: Options for scraping.
+                    properties:
+                      exporter:
+                        description: The agent serves the metrics, so there is no exporter container.
+                        properties:
+                          args:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                          env:
+                            description: Not acted on.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          port:
+                            description: The port of the Service `NAME-stats`. Default 56790.
+                            format: int32
+                            type: integer
+                          resources:
+                            description: Not acted on.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          securityContext:
+                            description: Not acted on.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      serviceMonitor:
+                        description: Options for the ServiceMonitor.
+                        properties:
+                          endpoints:
+                            description: Not acted on.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          interval:
+                            description: The time between scrapes, such as `30s`.
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: The labels by which Prometheus selects the ServiceMonitor.
+                            type: object
+                          podTargetLabels:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                          targetLabels:
+                            description: Not acted on.
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                    type: object
+                type: object
+              podTemplate:
+                description: Additions to the pods. The container `pgbouncer` amends Holdfast's own.
+                properties:
+                  controller:
+                    description: Labels and annotations of the StatefulSet.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  metadata:
+                    description: Labels and annotations of the pods.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations to add.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels to add.
+                        type: object
+                    type: object
+                  spec:
+                    description: >-
+                      A pod spec. The container `postgres` and the init container
+                      `postgres-init-container` amend Holdfast's own, `pg-coordinator` is absorbed, and any other is added
+                      as it stands. As in `v1alpha2`, `resources`, `env`, `volumeMounts` and
+                      `containerSecurityContext` may stand here for the container `postgres`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              replicas:
+                description: The number of pods. Default 1.
+                format: int32
+                type: integer
+              serviceTemplates:
+                description: Additions to the Services `primary` and `stats`.
+                items:
+                  properties:
+                    alias:
+                      description: "`primary` is the Service `NAME`, `standby` is `NAME-standby`, and `stats` is `NAME-stats`."
+                      enum:
+                      - primary
+                      - standby
+                      - stats
+                      type: string
+                    metadata:
+                      description: Labels and annotations of the Service.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations to add.
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels to add.
+                          type: object
+                      type: object
+                    spec:
+                      description: "A Service spec: `type`, `ports`, and the fields for load balancers and traffic. `selector` is not acted on."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                type: array
+              sslMode:
+                description: >-
+                  TLS with clients. `require` needs `tls`, and `verify-ca` and `verify-full` also
+                  ask clients for a certificate. Default `require` with `tls`, else `prefer`.
+                enum:
+                - disable
+                - allow
+                - prefer
+                - require
+                - verify-ca
+                - verify-full
+                type: string
+              tls:
+                description: "The certificates. With no issuer (`tls: {}`), Holdfast's own CA signs them."
+                properties:
+                  certificates:
+                    description: Changes to single certificates, at most one entry for each alias.
+                    items:
+                      properties:
+                        alias:
+                          description: "`server` or `client`. Entries for `metrics-exporter` and KubeDB's other aliases are not acted on."
+                          type: string
+                        dnsNames:
+                          description: DNS names besides those of the Services and pods.
+                          items:
+                            type: string
+                          type: array
+                        duration:
+                          description: The certificate's lifetime, such as `2160h`.
+                          type: string
+                        emailAddresses:
+                          description: Email addresses to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                        ipAddresses:
+                          description: IP addresses to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                        issuerRef:
+                          description: The issuer of this certificate alone.
+                          properties:
+                            apiGroup:
+                              description: Default `cert-manager.io`.
+                              type: string
+                            kind:
+                              description: "`Issuer`, `ClusterIssuer` or an external issuer's kind. Default `Issuer`."
+                              type: string
+                            name:
+                              description: The issuer's name.
+                              type: string
+                          type: object
+                        privateKey:
+                          description: Options for the private key.
+                          properties:
+                            encoding:
+                              description: How cert-manager encodes the key.
+                              enum:
+                              - PKCS1
+                              - PKCS8
+                              type: string
+                          type: object
+                        renewBefore:
+                          description: How long before its expiry the certificate is renewed.
+                          type: string
+                        secretName:
+                          description: The Secret that receives the certificate. Default `NAME-ALIAS-cert`.
+                          type: string
+                        subject:
+                          description: The certificate's subject, apart from its common name.
+                          properties:
+                            countries:
+                              description: Values of C.
+                              items:
+                                type: string
+                              type: array
+                            localities:
+                              description: Values of L.
+                              items:
+                                type: string
+                              type: array
+                            organizationalUnits:
+                              description: Values of OU.
+                              items:
+                                type: string
+                              type: array
+                            organizations:
+                              description: Values of O.
+                              items:
+                                type: string
+                              type: array
+                            postalCodes:
+                              description: Postal codes.
+                              items:
+                                type: string
+                              type: array
+                            provinces:
+                              description: Values of ST.
+                              items:
+                                type: string
+                              type: array
+                            serialNumber:
+                              description: The subject's serial number.
+                              type: string
+                            streetAddresses:
+                              description: Values of STREET.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        uris:
+                          description: URIs to add as alternative names.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    type: array
+                  issuerRef:
+                    description: The cert-manager issuer of the certificates. Default Holdfast's own CA.
+                    properties:
+                      apiGroup:
+                        description: Default `cert-manager.io`.
+                        type: string
+                      kind:
+                        description: "`Issuer`, `ClusterIssuer` or an external issuer's kind. Default `Issuer`."
+                        type: string
+                      name:
+                        description: The issuer's name.
+                        type: string
+                    type: object
+                type: object
+              version:
+                description: "The PgBouncer release, in quotes: `1.24.0` or later."
+                type: string
+            required:
+            - version
+            - database
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The start of the recovery window. Absent until there is a base backup.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
+                      type: string
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "A one-word summary of the conditions: `Provisioning`, `Ready`, `Critical`, `NotReady` or `Halted`."
+                type: string
+              primary:
+                description: The pod that accepts writes.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: access
+  name: postgresdatabases.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: PostgresDatabase
+    listKind: PostgresDatabaseList
+    plural: postgresdatabases
+    shortNames:
+    - pgdb
+    singular: postgresdatabase
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.postgres
+      name: Postgres
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A database on a Postgres, its owner, and a Secret to connect with.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The wanted database and its owner.
+            properties:
+              connectionLimit:
+                description: How many connections it takes at once. Default no limit.
+                format: int32
+                type: integer
+              deletionPolicy:
+                description: >-
+                  What deleting this object does. `Retain` ends the owner's login, and keeps the
+                  data. `Delete` drops the database and the owner. Default `Retain`.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              encoding:
+                description: The encoding that it is created with, such as `UTF8`. Default the server's.
+                type: string
+              extensions:
+                description: Extensions to install. Taking one off the list does not drop it.
+                items:
+                  type: string
+                type: array
+              locale:
+                description: The locale that it is created with, such as `en_US.utf8`. Default the server's.
+                type: string
+              memberOf:
+                description: Roles that the owner is a member of.
+                items:
+                  type: string
+                type: array
+              name:
+                description: >-
+                  The database's name on the server. One that exists is adopted. Default the
+                  object's name. Immutable.
+                type: string
+              owner:
+                description: >-
+                  The name of the role that owns it, and that the Secret logs in as. Default the
+                  database's name. Immutable.
+                type: string
+              passwordSecret:
+                description: >-
+                  A Secret with the owner's password under the key `password`. Default a
+                  generated one.
+                type: string
+              postgres:
+                description: The Postgres in this namespace. Immutable.
+                type: string
+              rotateAfter:
+                description: Replaces a generated password this often, such as `720h`. Default never.
+                type: string
+            required:
+            - postgres
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .postgres
+              message: cannot change; create another object, and delete this one
+              rule: has(self.postgres) == has(oldSelf.postgres) && (!has(self.postgres) || self.postgres == oldSelf.postgres)
+            - fieldPath: .name
+              message: cannot change; create another object, and delete this one
+              rule: has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name == oldSelf.name)
+            - fieldPath: .owner
+              message: cannot change; create another object, and delete this one
+              rule: has(self.owner) == has(oldSelf.owner) && (!has(self.owner) || self.owner == oldSelf.owner)
+          status:
+            description: What the operator last saw.
+            properties:
+              binding:
+                description: The Secret to connect with, as the Service Binding specification looks for it.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                type: object
+              conditions:
+                description: "`Ready` is true once the server has what the spec asks for, and the Secret works."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: access
+  name: postgresroles.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: PostgresRole
+    listKind: PostgresRoleList
+    plural: postgresroles
+    shortNames:
+    - pgrole
+    singular: postgresrole
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.postgres
+      name: Postgres
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A role on a Postgres, its rights, and a Secret to connect with.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The wanted role.
+            properties:
+              connectionLimit:
+                description: How many connections it may have at once. Default no limit.
+                format: int32
+                type: integer
+              deletionPolicy:
+                description: >-
+                  What deleting this object does. `Retain` ends the role's login. `Delete` drops
+                  the role, once it owns nothing. Default `Retain`.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              grants:
+                description: The databases that it may use. Its Secret names the first.
+                items:
+                  properties:
+                    access:
+                      description: >-
+                        The rights on the tables and sequences of all its schemas, those made later
+                        included.
+                      enum:
+                      - ReadOnly
+                      - ReadWrite
+                      type: string
+                    database:
+                      description: The database's name on the server.
+                      type: string
+                  required:
+                  - database
+                  - access
+                  type: object
+                type: array
+              memberOf:
+                description: Roles that it is a member of, such as a database's owner or `pg_monitor`.
+                items:
+                  type: string
+                type: array
+              name:
+                description: >-
+                  The role's name on the server. One that exists is adopted. Default the object's
+                  name. Immutable.
+                type: string
+              passwordSecret:
+                description: A Secret with its password under the key `password`. Default a generated one.
+                type: string
+              postgres:
+                description: The Postgres in this namespace. Immutable.
+                type: string
+              rotateAfter:
+                description: Replaces a generated password this often, such as `720h`. Default never.
+                type: string
+            required:
+            - postgres
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .postgres
+              message: cannot change; create another object, and delete this one
+              rule: has(self.postgres) == has(oldSelf.postgres) && (!has(self.postgres) || self.postgres == oldSelf.postgres)
+            - fieldPath: .name
+              message: cannot change; create another object, and delete this one
+              rule: has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name == oldSelf.name)
+          status:
+            description: What the operator last saw.
+            properties:
+              binding:
+                description: The Secret to connect with, as the Service Binding specification looks for it.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                type: object
+              conditions:
+                description: "`Ready` is true once the server has what the spec asks for, and the Secret works."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
       status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1

@@ -109,3 +109,11 @@ served APIs: Holdfast's CRD serves v1 beside v1alpha2, and a KubeDB that does so
 {{- define "holdfast.servesAerospike" -}}
 {{ include "holdfast.serves" (dict "root" . "api" "aerospike" "crd" "aerospikeclusters.asdb.aerospike.com" "suspect" (include "holdfast.besideAerospike" .)) }}
 {{- end }}
+
+{{- define "holdfast.servesPgBouncer" -}}
+{{ include "holdfast.serves" (dict "root" . "api" "pgbouncer" "crd" "pgbouncers.kubedb.com" "suspect" (include "holdfast.foreignPostgres" .)) }}
+{{- end }}
+
+{{- define "holdfast.servesAccess" -}}
+{{ include "holdfast.serves" (dict "root" . "api" "access" "crd" "postgresdatabases.holdfast.dev") }}
+{{- end }}

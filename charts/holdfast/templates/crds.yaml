@@ -1,6 +1,10 @@
 {{- /* files/crds.yaml is the output of `holdfast crds`. */}}
 {{- $postgres := and (or (not .Values.apis) (has "postgres" .Values.apis)) (not (include "holdfast.foreignPostgres" .)) }}
 {{- $wanted := dict "postgres" $postgres "backups" true "sharding" (include "holdfast.servesSharding" .) "budgets" (include "holdfast.servesBudgets" .) }}
+{{- $_ := set $wanted "access" (include "holdfast.servesAccess" .) }}
+{{- if not (include "holdfast.foreignPostgres" .) }}
+{{- $_ := set $wanted "pgbouncer" (include "holdfast.servesPgBouncer" .) }}
+{{- end }}
 {{- if not (include "holdfast.besideMongoDb" .) }}
 {{- $_ := set $wanted "mongodb" (include "holdfast.servesMongoDb" .) }}
 {{- $_ := set $wanted "opsmanager" (include "holdfast.servesOpsManager" .) }}

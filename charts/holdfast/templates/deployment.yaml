@@ -60,6 +60,9 @@ spec:
             {{- range $version, $image := .Values.images.mongodb }}
             - {{ printf "--mongodb-image=%s=%s" $version $image | quote }}
             {{- end }}
+            {{- range $version, $image := .Values.images.pgbouncer }}
+            - {{ printf "--pgbouncer-image=%s=%s" $version $image | quote }}
+            {{- end }}
             {{- with .Values.images.opsManager }}
             - {{ printf "--ops-manager-image=%s" . | quote }}
             {{- end }}

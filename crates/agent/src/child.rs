@@ -74,11 +74,15 @@ impl Child {
         self.process.try_wait().ok().flatten().is_some_and(|status| status.success())
     }
 
+    pub fn signal(&self, signal: Signal) {
+        if let Some(pid) = self.process.id().and_then(|id| Pid::from_raw(id as i32)) {
+            processes::send(pid, signal);
+        }
+    }
+
     /// Asks for a clean stop, and kills it if that takes longer than `time_limit`.
     pub async fn stop(&mut self, time_limit: Duration) {
-        if let Some(pid) = self.process.id().and_then(|id| Pid::from_raw(id as i32)) {
-            processes::send(pid, Signal::TERM);
-        }
+        self.signal(Signal::TERM);
         if timeout(time_limit, self.ended()).await.is_err() {
             let _ = self.process.kill().await;
         }

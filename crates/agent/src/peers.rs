@@ -1,6 +1,6 @@
-//! Signed questions and answers between the agents of one database.
+//! Signed questions and answers between the agents of one database, or from its poolers to them.
 //!
-//! A question is `POST /v1/ask` with a JSON envelope and its HMAC-SHA-256 in a header. An answer's signature also
+//! A question is a `POST` with a JSON envelope and its HMAC-SHA-256 in a header. An answer's signature also
 //! covers the question's, so it cannot be replayed.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +26,8 @@ use tokio::sync::oneshot;
 use crate::crypto;
 use crate::pod::Pod;
 
-const PATH: &str = "/v1/ask";
+/// Where members ask each other.
+pub const PATH: &str = "/v1/ask";
 const SIGNATURE: &str = "holdfast-signature";
 const MAX_MESSAGE: usize = 64 * 1024;
 const DEADLINE: Duration = Duration::from_secs(2);
@@ -44,6 +45,7 @@ struct Envelope<T> {
 #[derive(Clone)]
 pub struct Peers {
     pod: Pod,
+    path: &'static str,
     client: Client<HttpConnector, Full<Bytes>>,
     resolver: TokioResolver,
     directory: Arc<Mutex<Directory>>,
@@ -58,14 +60,14 @@ struct Directory {
 }
 
 impl Peers {
-    pub fn new(pod: Pod) -> Result<Self> {
+    pub fn new(pod: Pod, path: &'static str) -> Result<Self> {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         let client = Client::builder(TokioExecutor::new()).pool_idle_timeout(crate::http::IDLE / 2).build(connector);
         let mut resolver = TokioResolver::builder_tokio().context("reading /etc/resolv.conf")?;
         let options = resolver.options_mut();
         (options.cache_size, options.timeout, options.attempts) = (0, Duration::from_secs(1), 1);
-        Ok(Self { pod, client, resolver: resolver.build()?, directory: Arc::default() })
+        Ok(Self { pod, path, client, resolver: resolver.build()?, directory: Arc::default() })
     }
 
     pub fn configure(&self, key: &Sensitive, service: &str) {
@@ -73,41 +75,42 @@ impl Peers {
         (directory.key, directory.service) = (key.clone(), service.into());
     }
 
-    /// Hands each authentic question to `receive`, with a channel for the answer.
-    pub async fn serve<Q, A>(&self, receive: impl Fn(Q, oneshot::Sender<A>) + Clone + Send + 'static) -> Result<()>
-    where
-        Q: DeserializeOwned + Send + 'static,
-        A: Serialize + Send + 'static,
-    {
-        let peers = self.clone();
-        crate::http::serve(PEER_PORT, move |request| {
-            let (peers, receive) = (peers.clone(), receive.clone());
-            async move {
-                match tokio::time::timeout(DEADLINE, peers.answer(request, receive)).await {
-                    Ok(Ok(answer)) => answer,
-                    _ => crate::http::plain(StatusCode::FORBIDDEN),
-                }
-            }
-        })
-        .await
+    /// Hands an authentic question to `receive`, with a channel for the answer.
+    pub async fn respond<Q: DeserializeOwned, A: Serialize>(
+        &self,
+        request: Request<Incoming>,
+        receive: impl FnOnce(Q, oneshot::Sender<A>),
+    ) -> crate::http::Answer {
+        match tokio::time::timeout(DEADLINE, self.answer(request, receive)).await {
+            Ok(Ok(answer)) => answer,
+            _ => crate::http::plain(StatusCode::FORBIDDEN),
+        }
+    }
+
+    pub fn address_of(&self, ordinal: u32) -> Option<IpAddr> {
+        self.directory().addresses.get(&ordinal).copied()
+    }
+
+    pub fn learn(&self, ordinal: u32, address: IpAddr) {
+        self.directory().addresses.insert(ordinal, address);
     }
 
     pub async fn ask<A: DeserializeOwned>(&self, to: u32, question: impl Serialize) -> Result<A> {
-        let known = self.directory().addresses.get(&to).copied();
-        let answer = match known {
+        let answer = match self.address_of(to) {
             Some(address) => tokio::time::timeout(DEADLINE, self.exchange(to, address, question)).await,
             None => Ok(Err(anyhow!("its address is not known yet"))),
         };
         let answer = answer.unwrap_or_else(|_| Err(anyhow!("it did not answer in time")));
         if answer.is_err() {
-            self.look_up(to).await;
+            let peers = self.clone();
+            tokio::spawn(async move { peers.look_up(to).await });
         }
         answer
     }
 
     async fn exchange<A: DeserializeOwned>(&self, to: u32, address: IpAddr, question: impl Serialize) -> Result<A> {
         let (body, signature) = self.seal(to, question, "")?;
-        let request = Request::post(format!("http://{}{PATH}", SocketAddr::new(address, PEER_PORT)));
+        let request = Request::post(format!("http://{}{}", SocketAddr::new(address, PEER_PORT), self.path));
         let response = self.client.request(request.header(SIGNATURE, &signature).body(body.into())?).await?;
         let (head, body) = response.into_parts();
         let envelope = self.open(&read(body).await?, signature_in(&head.headers)?, &signature)?;
@@ -121,7 +124,7 @@ impl Peers {
         receive: impl FnOnce(Q, oneshot::Sender<A>),
     ) -> Result<crate::http::Answer> {
         let (head, body) = request.into_parts();
-        ensure!(head.uri.path() == PATH, "no such path");
+        ensure!(head.uri.path() == self.path, "no such path");
         let asked = signature_in(&head.headers)?;
         let envelope = self.open(&read(body).await?, asked, "")?;
         let (sender, answer) = oneshot::channel();
@@ -146,7 +149,7 @@ impl Peers {
             .map_err(|_| anyhow!("the signature is wrong"))?;
         let envelope: Envelope<T> = serde_json::from_slice(body)?;
         ensure!(envelope.to == self.pod.ordinal, "the message is for another member");
-        self.directory().addresses.insert(envelope.from, envelope.address);
+        self.learn(envelope.from, envelope.address);
         Ok(envelope)
     }
 
@@ -155,12 +158,12 @@ impl Peers {
         if !self.directory().resolving.insert(ordinal) {
             return;
         }
-        let before = self.directory().addresses.get(&ordinal).copied();
+        let before = self.address_of(ordinal);
         let name = format!("{}.{}.{}.svc", self.pod.name_of(ordinal), self.directory().service, self.pod.namespace);
         let found = self.resolver.lookup_ip(name).await.ok();
         let found = found.and_then(|all| all.iter().max_by_key(|it| it.is_ipv4() == self.pod.address.is_ipv4()));
-        if let Some(address) = found.filter(|_| self.directory().addresses.get(&ordinal).copied() == before) {
-            self.directory().addresses.insert(ordinal, address);
+        if let Some(address) = found.filter(|_| self.address_of(ordinal) == before) {
+            self.learn(ordinal, address);
         }
         tokio::time::sleep(Duration::from_millis(250)).await;
         self.directory().resolving.remove(&ordinal);
@@ -198,7 +201,7 @@ mod tests {
     use super::*;
 
     fn member(ordinal: u32, key: &str) -> Peers {
-        let peers = Peers::new(Pod::example(ordinal)).unwrap();
+        let peers = Peers::new(Pod::example(ordinal), PATH).unwrap();
         peers.configure(&Sensitive::new(key), "orders-pods");
         peers
     }

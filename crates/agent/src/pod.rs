@@ -26,6 +26,11 @@ impl Pod {
         })
     }
 
+    /// The same pod, naming the members of a database that it is no part of.
+    pub fn visiting(&self, namespace: &str, database: &str) -> Self {
+        Self { namespace: namespace.into(), database: database.into(), ..self.clone() }
+    }
+
     pub fn name(&self) -> String {
         self.name_of(self.ordinal)
     }

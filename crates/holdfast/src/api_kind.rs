@@ -1,5 +1,6 @@
 //! The APIs that Holdfast serves.
 
+use holdfast_access::api as access;
 use holdfast_budgets::api as budgets;
 use holdfast_sharding::api::{self as sharding, ShardConfiguration};
 use kube::api::ApiResource;
@@ -10,19 +11,22 @@ use crate::engine::{ENGINES, Engine};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ApiKind {
     Database(Engine),
+    /// `PostgresDatabase`, and with it `PostgresRole`.
+    Access,
     Sharding,
     Budgets,
 }
 
 impl ApiKind {
     pub fn all() -> impl Iterator<Item = Self> {
-        ENGINES.iter().copied().map(Self::Database).chain([Self::Sharding, Self::Budgets])
+        ENGINES.iter().copied().map(Self::Database).chain([Self::Access, Self::Sharding, Self::Budgets])
     }
 
     /// Its name in `run --apis`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Database(engine) => engine.name(),
+            Self::Access => access::API,
             Self::Sharding => sharding::API,
             Self::Budgets => budgets::API,
         }
@@ -35,6 +39,7 @@ impl ApiKind {
     pub fn resource(self) -> ApiResource {
         match self {
             Self::Database(engine) => engine.resource(),
+            Self::Access => access::Kind::Database.resource(),
             Self::Sharding => ApiResource::erase::<ShardConfiguration>(&()),
             Self::Budgets => budgets::resource(),
         }
@@ -59,6 +64,7 @@ impl ApiKind {
     pub fn definitions(self) -> Vec<Value> {
         match self {
             Self::Database(engine) => engine.definitions(),
+            Self::Access => access::definitions(),
             Self::Sharding => sharding::definitions(),
             Self::Budgets => budgets::definitions(),
         }

@@ -51,7 +51,13 @@ impl Database {
         Ok(Api::namespaced(self.clusters.client(cluster).await?, &self.namespace()))
     }
 
+    pub fn ensure_holds_data(&self) -> Result<()> {
+        ensure!(self.engine.holds_data(), "{self} is a pooler, and holds no data; name its database instead");
+        Ok(())
+    }
+
     pub fn ensure_has_primary(&self) -> Result<()> {
+        self.ensure_holds_data()?;
         ensure!(self.engine.has_primary(), "{self} has no primary: every node takes writes, and none needs this");
         Ok(())
     }

@@ -22,6 +22,7 @@ pub const ENGINES: &[Engine] = &[
     &holdfast_mongodb::community::api::Community,
     &holdfast_ops_manager::OpsManager,
     &holdfast_aerospike::api::ClusterKind,
+    &holdfast_pgbouncer::api::PgBouncerKind,
 ];
 
 pub type Engine = &'static dyn DynEngine;
@@ -181,7 +182,11 @@ impl dyn DynEngine {
     }
 
     pub fn has_primary(&self) -> bool {
-        self.profile().replication != Replication::Peers
+        matches!(self.profile().replication, Replication::Streaming | Replication::ReplicaSet)
+    }
+
+    pub fn holds_data(&self) -> bool {
+        self.profile().replication != Replication::None
     }
 
     pub fn is_replica_set(&self) -> bool {

@@ -148,7 +148,7 @@ mod tests {
     #[test]
     fn a_kind_is_named_as_for_kubectl() {
         for (argument, want) in [
-            ("a", Some("postgres mongodb opsmanager aerospike")),
+            ("a", Some("postgres mongodb opsmanager aerospike pgbouncer")),
             ("pg/a", Some("postgres")),
             ("MongoDBCommunity/a", Some("mongodb")),
             ("mongodbcommunity.mongodbcommunity.mongodb.com/a", Some("mongodb")),

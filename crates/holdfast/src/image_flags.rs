@@ -12,7 +12,7 @@ pub struct Flags {
     /// The image that database pods copy the agent from [default: $AGENT_IMAGE, or holdfast:VERSION]
     #[arg(long, value_name = "IMAGE", env = "HOLDFAST_AGENT_IMAGE", value_parser = parse_image)]
     agent_image: Option<String>,
-    /// A registry or mirror that replaces docker.io and quay.io for the databases' images
+    /// A registry or mirror that replaces docker.io, ghcr.io and quay.io for the databases' images
     #[arg(long, value_name = "HOST[/PATH]", value_parser = parse_image)]
     image_registry: Option<String>,
     #[command(flatten)]

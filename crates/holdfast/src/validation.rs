@@ -4,6 +4,7 @@
 mod tests;
 
 use anyhow::{Context, Result, ensure};
+use holdfast_access::api::Kind as AccessKind;
 use holdfast_reconciler::Catalog;
 use holdfast_reconciler::backups::api::{Backup, BackupPolicy};
 use holdfast_reconciler::backups::{self, BackupAnnotations, RESTORE_TO_ANNOTATION};
@@ -23,11 +24,11 @@ const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"
 
 /// Absent if the manifest is of a kind that Holdfast does not serve.
 pub fn validate(manifest: &Manifest, catalog: &Catalog) -> Option<Findings> {
-    api_of(manifest).map(|api| findings(api, manifest, catalog)).or_else(|| backup_findings(manifest))
+    api_of(manifest).map(|api| findings(api, manifest, catalog)).or_else(|| secondary_findings(manifest))
 }
 
 pub fn is_served(manifest: &Manifest) -> bool {
-    api_of(manifest).is_some() || backup_resource(manifest).is_some()
+    api_of(manifest).is_some() || secondary_resource(manifest).is_some()
 }
 
 /// The manifest's object, or an error that names its file.
@@ -55,6 +56,7 @@ pub fn findings(api: ApiKind, manifest: &Manifest, catalog: &Catalog) -> Finding
     check_object(&resource, manifest, |metadata, spec, findings| {
         let name = metadata.name.as_deref().unwrap_or_default();
         match api {
+            ApiKind::Access => holdfast_access::check(AccessKind::Database, name, spec, findings),
             ApiKind::Sharding => holdfast_sharding::api::check(name, spec, findings),
             ApiKind::Budgets => holdfast_budgets::policy::check(name, spec, findings),
             ApiKind::Database(engine) => {
@@ -96,17 +98,21 @@ fn check_database(engine: Engine, metadata: &ObjectMeta, spec: Value, catalog: &
     }
 }
 
-/// A BackupPolicy or a Backup, which have no controller of their own.
-fn backup_resource(manifest: &Manifest) -> Option<ApiResource> {
-    let resources = [ApiResource::erase::<BackupPolicy>(&()), ApiResource::erase::<Backup>(&())];
+/// A kind that another kind's controller serves.
+fn secondary_resource(manifest: &Manifest) -> Option<ApiResource> {
+    let resources =
+        [ApiResource::erase::<BackupPolicy>(&()), ApiResource::erase::<Backup>(&()), AccessKind::Role.resource()];
     resources.into_iter().find(|it| manifest.kind_match(it) == Some(KindMatch::Intended))
 }
 
-fn backup_findings(manifest: &Manifest) -> Option<Findings> {
-    let resource = backup_resource(manifest)?;
+fn secondary_findings(manifest: &Manifest) -> Option<Findings> {
+    let resource = secondary_resource(manifest)?;
     Some(check_object(&resource, manifest, |metadata, spec, findings| {
-        if resource.kind == BackupPolicy::kind(&()) {
-            backups::check_policy(metadata.name.as_deref().unwrap_or_default(), spec, findings);
+        let name = metadata.name.as_deref().unwrap_or_default();
+        if resource == AccessKind::Role.resource() {
+            holdfast_access::check(AccessKind::Role, name, spec, findings);
+        } else if resource.kind == BackupPolicy::kind(&()) {
+            backups::check_policy(name, spec, findings);
         } else {
             backups::check_backup(spec, findings);
         }

@@ -127,7 +127,7 @@ impl Engine for OpsManager {
 
         let clusters_before = record.value.clusters.clone();
         if let Some(model) = accepted {
-            let is_database_running = Phase::of(&desired.expected_summary(inputs)).0 == Phase::Running;
+            let is_database_running = Phase::of(&desired.expected_summary(inputs)?).0 == Phase::Running;
             let context = Context {
                 inputs,
                 identity,

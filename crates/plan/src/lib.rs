@@ -2,5 +2,6 @@
 
 pub mod connections;
 pub mod election;
+pub mod pooler;
 pub mod replica_set;
 pub mod rollout;

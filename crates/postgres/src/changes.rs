@@ -18,6 +18,15 @@ pub fn describe(Request { model, inputs, .. }: Request<'_, PostgresKind>, facts:
     let changes = [
         (!followed && follows, "it stops accepting writes at once, and follows spec.remoteReplica"),
         (followed && !follows, "it is promoted, once its source has stopped for good and all that WAL is here"),
+        (before.election != after.election, "the election's timing changes at once, with no restart"),
+        (
+            before
+                .poolers
+                .iter()
+                .flat_map(|it| it.logins.keys())
+                .any(|it| after.poolers.iter().all(|now| !now.logins.contains_key(it))),
+            "the poolers of a namespace that is no longer listed can log in no more clients",
+        ),
         (before.password != after.password, "the superuser's password changes at once, with no restart"),
         (
             before.adaptive_sync && !after.adaptive_sync,

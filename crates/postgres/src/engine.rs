@@ -3,8 +3,8 @@
 use holdfast_protocol::postgres::ENGINE;
 use holdfast_reconciler::status::{Outcome, Summary};
 use holdfast_reconciler::{
-    Attempt, BackupSupport, Catalog, Deletion, Desired, Engine, Identity, MemberSet, ObjectRef, Request, SecretRef,
-    Traits,
+    Attachment, Attempt, BackupSupport, Catalog, Deletion, Desired, Engine, Identity, MemberSet, ObjectRef, Request,
+    SecretRef, Traits,
 };
 use holdfast_runtime::findings::Findings;
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -17,6 +17,11 @@ use crate::render::{self, Facts};
 use crate::status;
 use crate::validate::{self, Database, MAX_NAME_CHARS};
 use crate::{changes, deletion};
+
+pub fn is_kubedbs_finalizer(finalizer: &str) -> bool {
+    let domain = finalizer.split('/').next().unwrap_or_default();
+    domain.strip_suffix(GROUP).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
 
 impl Engine for PostgresKind {
     type Model = Database;
@@ -33,6 +38,8 @@ impl Engine for PostgresKind {
     };
 
     const CATALOG: Option<&str> = Some(catalog::KIND);
+
+    const ATTACHMENTS: &[Attachment] = render::ATTACHMENTS;
 
     fn validate(postgres: &Postgres, findings: &mut Findings) -> Option<Database> {
         validate::read(postgres, &Catalog::default(), findings)
@@ -57,8 +64,7 @@ impl Engine for PostgresKind {
     }
 
     fn is_foreign_finalizer(finalizer: &str) -> bool {
-        let domain = finalizer.split('/').next().unwrap_or_default();
-        domain.strip_suffix(GROUP).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        is_kubedbs_finalizer(finalizer)
     }
 
     fn is_foreign_child(database: &str, child: &ObjectMeta) -> bool {
@@ -109,6 +115,7 @@ impl Engine for PostgresKind {
         PostgresStatus {
             remote_replica: facts.remote_replica.clone(),
             final_position: facts.final_position.clone().or(earlier),
+            poolers: facts.poolers.clone(),
             ..status
         }
     }

@@ -5,6 +5,7 @@ mod changes;
 mod commands;
 mod deletion;
 mod engine;
+pub mod kubedb;
 mod ops_request;
 mod render;
 pub mod status;

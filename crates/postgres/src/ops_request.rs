@@ -4,7 +4,7 @@ use holdfast_reconciler::commands::{Advice, Remedy};
 use holdfast_runtime::syntax::is_dns_label;
 use serde_json::{Value, json};
 
-use crate::validate::CONFIG_KEY;
+use crate::validate::{CONFIG_KEY, HBA_KEY};
 
 const GUIDE: &str = "docs/guides/change-a-database.md";
 
@@ -141,16 +141,18 @@ fn configuration(given: &Value) -> Vec<Remedy> {
     remedies.extend(set("configuration.secretName", &given["configSecret"]["name"]));
     remedies.extend(set("configuration.tuning", &given["tuning"]));
     // KubeDB merges these with the settings that are there. They are not quoted, as they may hold passwords.
-    let append = |field: &str| {
-        format!("add the lines of the request's {field} to the end of {CONFIG_KEY} in spec.configuration.inline")
+    let append = |field: &str, key: &str| {
+        format!("add the lines of the request's {field} to the end of {key} in spec.configuration.inline")
     };
     for file in given["applyConfig"].as_object().into_iter().flat_map(|files| files.keys()) {
         remedies.push(Remedy::note(match file.as_str() {
-            CONFIG_KEY => append(&format!("applyConfig[{file}]")),
-            _ => format!("applyConfig[{file}] cannot be carried over, as Holdfast reads only {CONFIG_KEY}"),
+            CONFIG_KEY | HBA_KEY => append(&format!("applyConfig[{file}]"), file),
+            _ => {
+                format!("applyConfig[{file}] cannot be carried over, as Holdfast reads only {CONFIG_KEY} and {HBA_KEY}")
+            }
         }));
     }
-    remedies.extend(given["inlineConfig"].is_string().then(|| Remedy::note(append("inlineConfig"))));
+    remedies.extend(given["inlineConfig"].is_string().then(|| Remedy::note(append("inlineConfig", CONFIG_KEY))));
     remedies
 }
 

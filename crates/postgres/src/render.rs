@@ -2,14 +2,15 @@
 
 mod app_binding;
 mod bundle;
-mod certificates;
+pub(crate) mod certificates;
+mod clients;
 mod data_checks;
 mod database;
 mod final_position;
 mod import;
 mod pod;
 mod revision;
-mod services;
+pub(crate) mod services;
 mod source;
 mod standby;
 #[cfg(test)]
@@ -23,35 +24,40 @@ use holdfast_reconciler::secrets::{CredentialSource, value_of};
 use holdfast_reconciler::{
     Children, GroupId, Identity, Images, Issue, Reason, Revision, RolloutAnnotations, SetSpec, Target, Topology,
 };
+use holdfast_runtime::object::{Kind, Object};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub(crate) use self::app_binding::publish_app_binding;
 pub(crate) use self::certificates::certificate_requests;
+pub(crate) use self::clients::ATTACHMENTS;
+pub use self::clients::CONSENT_ANNOTATION;
 pub(crate) use self::data_checks::SIZE_FIELD;
 pub use self::database::Facts;
 pub(crate) use self::database::{children, database};
 pub use self::revision::RESTART_SETTINGS;
-use crate::api::Postgres;
-use crate::validate::{CONFIG_KEY, Database, Finding, Storage, UserConf};
+use crate::api::{Postgres, PostgresKind};
+use crate::validate::{CONFIG_KEY, Database, Finding, HBA_KEY, Storage, UserConf};
 
 const DATA_VOLUME: &str = "data";
 
-/// The labels by which KubeDB selects a database's pods.
-pub(crate) fn kubedb_selector(name: &str) -> BTreeMap<String, String> {
+/// The labels by which KubeDB selects the pods of one of its kinds.
+pub fn kubedb_labels<K: Kind>(name: &str) -> BTreeMap<String, String> {
     text_map([
-        ("app.kubernetes.io/name", "postgreses.kubedb.com"),
+        ("app.kubernetes.io/name", &format!("{}.{}", K::PLURAL, K::GROUP)),
         ("app.kubernetes.io/instance", name),
-        ("app.kubernetes.io/managed-by", "kubedb.com"),
+        ("app.kubernetes.io/managed-by", K::GROUP),
     ])
+}
+
+pub(crate) fn kubedb_selector(name: &str) -> BTreeMap<String, String> {
+    kubedb_labels::<PostgresKind>(name)
 }
 
 /// Selects the pods and claims that Holdfast made for this database.
 pub fn selector(name: &str) -> BTreeMap<String, String> {
-    let mut selector = kubedb_selector(name);
-    selector.extend(text_map([(ENGINE_LABEL, ENGINE), (DATABASE_LABEL, name)]));
-    selector
+    identity(&Postgres::new("", name, Default::default())).selector
 }
 
 /// What a new database's pods would be made from.
@@ -60,20 +66,27 @@ pub fn pod_template(postgres: &Postgres, database: &Database, images: &Images) -
 }
 
 pub(crate) fn identity(postgres: &Postgres) -> Identity {
-    let key = Key::of(&postgres.metadata);
-    let selector = selector(key.name());
-    let mut labels =
-        text_map([("app.kubernetes.io/component", "database"), ("postgreses.kubedb.com/database.cluster", key.name())]);
+    let mut identity = identity_of(postgres, ENGINE, "database");
+    identity.labels.insert("postgreses.kubedb.com/database.cluster".into(), identity.name().into());
+    Identity { volumes: &[DATA_VOLUME], ..identity }
+}
+
+/// For any of KubeDB's kinds. It has one StatefulSet, and no claims.
+pub fn identity_of<K: Kind>(object: &Object<K>, engine: &str, component: &str) -> Identity {
+    let key = Key::of(&object.metadata);
+    let mut selector = kubedb_labels::<K>(key.name());
+    selector.extend(text_map([(ENGINE_LABEL, engine), (DATABASE_LABEL, key.name())]));
+    let mut labels = text_map([("app.kubernetes.io/component", component)]);
     labels.extend(selector.clone());
     Identity {
         stem: key.name().into(),
         sets: vec![key.name().into()],
         key,
-        owner: Some(postgres.as_owner()),
+        owner: Some(object.as_owner()),
         selector,
         labels,
-        inherited: Identity::inheritable(&postgres.metadata),
-        volumes: &[DATA_VOLUME],
+        inherited: Identity::inheritable(&object.metadata),
+        volumes: &[],
     }
 }
 
@@ -94,8 +107,8 @@ pub(crate) fn accept(
     images: &Images,
 ) -> Result<Accepted, Issue> {
     data_checks::check_data(database, children)?;
-    let UserConf { text, mut ignored } = user_conf(database, config_secret)?;
-    ignored.extend(certificates::unhonoured(database));
+    let UserConf { text, hba_rules, mut ignored } = user_conf(database, config_secret)?;
+    ignored.extend(certificates::unhonoured(database.tls.as_ref()));
     let pod_revision = revision::of_pod(database, &text);
     let config = Config {
         user_conf: Sensitive::new(text),
@@ -104,6 +117,7 @@ pub(crate) fn accept(
         tls: database.requires_tls(),
         synchronous: database.synchronous.clone(),
         force_failover_after_seconds: database.force_failover_after_seconds,
+        hba_rules,
     };
     let initialized = children.data_formats().next().is_some();
     let target = Target {
@@ -143,6 +157,7 @@ pub(crate) fn features(database: &Database) -> Vec<(Capability, &'static str)> {
         (database.standby.source.is_some(), Capability::StandbyCluster, "following spec.remoteReplica"),
         (has_standbys, Capability::SlotFailover, "logical slots that follow the primary"),
         (database.tls.is_some() && !database.requires_tls(), Capability::OptionalTls, "TLS"),
+        (has_standbys, Capability::ElectionTiming, "a quicker failover, and spec.leaderElection"),
         (database.configuration.tuning.is_some(), Capability::Tuning, "spec.configuration.tuning"),
     ];
     features.into_iter().filter_map(|(is_wanted, capability, words)| is_wanted.then_some((capability, words))).collect()
@@ -159,26 +174,26 @@ pub(crate) fn credential_source(database: &Database) -> CredentialSource<'_> {
 
 fn user_conf(database: &Database, secret: Option<&Secret>) -> Result<UserConf, Issue> {
     const FIELD: &str = "spec.configuration.secretName";
-    let content = match (&database.configuration.secret_name, secret) {
-        (None, _) => None,
+    const KEYS: [&str; 2] = [CONFIG_KEY, HBA_KEY];
+    let [content, hba] = KEYS.map(|key| value_of(secret?, key));
+    match (&database.configuration.secret_name, secret) {
         (Some(name), None) => {
             let message = format!("{FIELD}: Secret {name} does not exist; create it with the key {CONFIG_KEY}");
             return Err(Issue::waiting(Reason::SecretMissing, message));
         }
-        (Some(name), Some(secret)) => Some(value_of(secret, CONFIG_KEY).ok_or_else(|| {
-            Issue::new(
-                Reason::InvalidSecret,
-                format!("{FIELD}: Secret {name} has no key {CONFIG_KEY}; put the settings there"),
-            )
-        })?),
-    };
+        (Some(name), Some(_)) if content.or(hba).is_none() => {
+            let message =
+                format!("{FIELD}: Secret {name} has no key {CONFIG_KEY} or {HBA_KEY}; put the settings there");
+            return Err(Issue::new(Reason::InvalidSecret, message));
+        }
+        _ => {}
+    }
     let mut settings =
-        database.configuration.user_conf(content).map_err(|invalid| Issue::new(Reason::InvalidSecret, invalid))?;
+        database.configuration.user_conf(content, hba).map_err(|invalid| Issue::new(Reason::InvalidSecret, invalid))?;
     let keys = secret.iter().flat_map(|secret| secret.data.iter().flatten()).map(|(key, _)| key);
-    let unread = keys.filter(|key| *key != CONFIG_KEY);
-    settings
-        .ignored
-        .extend(unread.map(|key| Finding::new(format!("{FIELD}[{key}]"), format!("only {CONFIG_KEY} is read"))));
+    let unread = keys.filter(|key| !KEYS.contains(&key.as_str()));
+    let why = format!("only {CONFIG_KEY} and {HBA_KEY} are read");
+    settings.ignored.extend(unread.map(|key| Finding::new(format!("{FIELD}[{key}]"), &*why)));
     Ok(settings)
 }
 

@@ -8,7 +8,7 @@ use holdfast_reconciler::status::{Outcome, Summary, condition};
 use crate::api::{Postgres, PostgresStatus, SecretName};
 
 /// The phase follows from the conditions as it does in KubeDB.
-pub(crate) fn phase(summary: &Summary) -> &'static str {
+pub fn phase(summary: &Summary) -> &'static str {
     let holds = |kind| summary.holds(kind).is_some();
     match () {
         () if holds(condition::HALTED) => "Halted",

@@ -29,7 +29,7 @@ pub fn recognize(object: &Value) -> Option<Unserved> {
         ),
         ("schema.kubedb.com", "PostgresDatabase") => Unserved::companion(
             "its database and its users are not created",
-            "create them in spec.init.script, or with `kubectl holdfast psql`",
+            "declare them with a PostgresDatabase and PostgresRoles of holdfast.dev/v1alpha1",
         ),
         ("postgres.kubedb.com", "Publisher" | "Subscriber") => Unserved::companion(
             format!("logical replication is neither set up nor changed in {database}"),

@@ -1,20 +1,25 @@
 //! From a manifest to a [`Database`], or to everything that is wrong with it. Pure: it needs no cluster.
 
-mod access;
+pub(crate) mod access;
 mod catalog;
-mod configuration;
+pub(crate) mod configuration;
 mod container_fields;
+mod election;
+mod hba;
 pub(crate) mod import;
 mod model;
-mod pod;
+pub(crate) mod pod;
 mod replication;
-mod services;
+pub(crate) mod services;
 mod standby;
 mod storage;
 #[cfg(test)]
 mod tests;
 mod version;
 
+use std::collections::BTreeSet;
+
+use holdfast_protocol::access::EXTENSIONS_ANNOTATION;
 use holdfast_protocol::standby::{ACCEPT_LOSS_ANNOTATION, FINAL_POSITION_ANNOTATION};
 use holdfast_reconciler::backups::POLICY_ANNOTATION;
 use holdfast_reconciler::{Catalog, check_annotations};
@@ -23,18 +28,27 @@ pub use holdfast_runtime::findings::{Finding, Invalid};
 use holdfast_runtime::syntax::{MAX_STATEFUL_SET_CHARS, is_dns_label};
 
 pub use self::configuration::{CONFIG_KEY, MAX_CONFIG_BYTES, UserConf};
+pub use self::hba::HBA_KEY;
 pub use self::model::*;
 pub use self::pod::{INIT_CONTAINER, POSTGRES_CONTAINER};
 pub use self::version::{Flavour, Version};
 use crate::api::spec::{Metadata, PostgresSpec, StandbyMode, StorageType, StreamingMode};
 use crate::api::{DeletionPolicy, Postgres, deletion_policy, stated_policies};
+use crate::render::CONSENT_ANNOTATION;
 
 pub const MAX_NAME_CHARS: usize = MAX_STATEFUL_SET_CHARS;
 /// The standbys and one fresh copy must fit in the server's default of ten WAL senders.
 pub const MAX_REPLICAS: u32 = 9;
 /// Those that only a Postgres takes.
-const ANNOTATIONS: &[&str] =
-    &[ACCEPT_LOSS_ANNOTATION, FINAL_POSITION_ANNOTATION, import::FROM, import::DATABASES, import::JOBS];
+const ANNOTATIONS: &[&str] = &[
+    ACCEPT_LOSS_ANNOTATION,
+    FINAL_POSITION_ANNOTATION,
+    import::FROM,
+    import::DATABASES,
+    import::JOBS,
+    CONSENT_ANNOTATION,
+    EXTENSIONS_ANNOTATION,
+];
 
 pub fn validate(postgres: &Postgres) -> Result<Database, Invalid> {
     let (database, findings) = holdfast_reconciler::validate(postgres);
@@ -66,16 +80,23 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
     let synchronous = replicas.and_then(|replicas| replication::synchronous(&spec, &name, replicas, findings));
     let force_failover_after_seconds = replication::force_failover_after_seconds(&spec, findings);
     let standby = standby::standby_cluster(&postgres.metadata, &spec, findings);
-    let auth_secret = access::auth_secret(&spec, &name, findings);
+    let auth_secret = access::auth_secret(spec.auth_secret.as_ref(), &name, findings);
     let client_auth = access::client_auth(&spec, version, findings);
-    let tls = access::tls(&spec, &name, findings);
+    let tls = access::tls(spec.tls.as_ref(), spec.ssl_mode, &name, findings);
     let configuration = configuration::configuration(&spec, findings);
-    access::check_secret_names(&name, &auth_secret, tls.as_ref(), &configuration, findings);
+    access::check_secret_names(&name, &auth_secret, tls.as_ref(), configuration.secret_name.as_ref(), findings);
     let import = import::read(postgres, &spec, findings);
     let init_script = storage::init_script(&spec, findings);
-    let monitor = services::monitor(&spec, findings);
+    let monitor = services::monitor(spec.monitor.as_ref(), findings);
     let pod = pod::template(&spec, &name, findings);
-    let services = services::templates(&spec, findings);
+    let services =
+        services::templates(&spec.service_templates, spec.replicas.unwrap_or(1) > 1, spec.monitor.is_some(), findings);
+    let election = spec.leader_election.as_ref().and_then(|given| election::timing(given, findings));
+    let pooler_namespaces = listed(postgres, CONSENT_ANNOTATION);
+    for name in pooler_namespaces.iter().filter(|name| !is_dns_label(name)) {
+        let message = format!("{name:?} is no namespace; list their names, with commas between them");
+        findings.refuse(format!("metadata.annotations[{CONSENT_ANNOTATION}]"), message);
+    }
     moved.restore_paths(findings);
     Some(Database {
         name,
@@ -88,6 +109,9 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
         synchronous,
         asynchronous: spec.streaming_mode == Some(StreamingMode::Asynchronous),
         force_failover_after_seconds,
+        election,
+        pooler_namespaces,
+        allowed_extensions: listed(postgres, EXTENSIONS_ANNOTATION),
         standby,
         auth_secret,
         client_auth,
@@ -107,7 +131,18 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
     })
 }
 
-fn check_name(name: &str, findings: &mut Findings) {
+/// The items of an annotation that has commas between them.
+pub(crate) fn listed(postgres: &Postgres, annotation: &str) -> BTreeSet<String> {
+    let text = postgres.metadata.annotations.as_ref().and_then(|all| all.get(annotation));
+    text.iter()
+        .flat_map(|text| text.split(','))
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+        .map(Into::into)
+        .collect()
+}
+
+pub fn check_name(name: &str, findings: &mut Findings) {
     if name.len() > MAX_NAME_CHARS || !is_dns_label(name) || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
         let rule = format!("use up to {MAX_NAME_CHARS} lower-case letters, digits and inner dashes, a letter first");
         findings.refuse("metadata.name", format!("{name:?} cannot name Services and pods; {rule}"));
@@ -149,7 +184,6 @@ fn check_unbuilt(spec: &PostgresSpec, findings: &mut Findings) {
             "it takes no backups; name a BackupPolicy in the annotation holdfast.dev/backup-policy",
         ),
         ("spec.coordinator", &spec.coordinator, "the agent in `postgres` does the work of pg-coordinator"),
-        ("spec.leaderElection", &spec.leader_election, "failover timings are fixed"),
         ("spec.healthChecker", &spec.health_checker, "each member's agent checks its server"),
         ("spec.arbiter", &spec.arbiter, "a Lease breaks ties, so no arbiter pod runs"),
         ("spec.autoOps", &spec.auto_ops, "no recommendations are made"),

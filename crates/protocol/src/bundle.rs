@@ -102,6 +102,13 @@ pub struct Bundle<C> {
     /// What a database with no data and no backup begins with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub import: Option<crate::import::Import>,
+    /// It is in no revision, as the first release accepted and ignored it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub election: Option<crate::postgres::ElectionTiming>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub poolers: Option<crate::pooler::Admission>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub access: Option<crate::access::Settings>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.
     pub configs: BTreeMap<String, C>,
 }

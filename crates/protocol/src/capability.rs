@@ -15,6 +15,14 @@ pub enum Capability {
     Tuning,
     /// Postgres: it can follow a source, and records its final position when it is halted.
     StandbyCluster,
+    /// Postgres: the election's timeout can be set, and is shorter by default.
+    ElectionTiming,
+    /// Postgres: it tells poolers where the primary is, and has them pause before that stops.
+    Poolers,
+    /// Postgres: it keeps the databases and roles of the [access Secret](crate::access).
+    Access,
+    /// Postgres: it applies the user's rules for `pg_hba.conf`.
+    HbaRules,
     /// Aerospike: it reports how full each namespace is, and drains a node that is to leave.
     SafeScaleIn,
     /// Aerospike: `cold-start-empty` erases only what the other nodes are known to have.

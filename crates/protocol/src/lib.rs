@@ -12,6 +12,7 @@
 //! Agents outlive operator upgrades, so both sides ignore unknown fields, every later field has a default, and every
 //! enum has a catch-all. [`VERSION`] rises only when that is not enough.
 
+pub mod access;
 pub mod aerospike;
 pub mod backup;
 mod bundle;
@@ -19,6 +20,7 @@ mod capability;
 pub mod import;
 pub mod layout;
 pub mod mongodb;
+pub mod pooler;
 pub mod postgres;
 mod problem;
 mod report;

@@ -6,13 +6,19 @@ use crate::{Capability, Sensitive};
 
 /// The agent's argument.
 pub const ENGINE: &str = "postgres";
-pub const CAPABILITIES: [Capability; 5] = [
+pub const CAPABILITIES: [Capability; 9] = [
+    Capability::ElectionTiming,
+    Capability::Poolers,
+    Capability::Access,
+    Capability::HbaRules,
     Capability::Tuning,
     Capability::AdaptiveSync,
     Capability::StandbyCluster,
     Capability::SlotFailover,
     Capability::OptionalTls,
 ];
+/// Starts the name of each role and schema that Holdfast makes for its own use.
+pub const OWN_PREFIX: &str = "holdfast_";
 pub const PORT: u16 = 5432;
 pub const VOLUME_DIR: &str = "/var/pv";
 pub const DATA_DIR: &str = "/var/pv/data";
@@ -85,6 +91,16 @@ pub struct Config {
     pub synchronous: Option<Synchronous>,
     /// Promote the furthest reachable standby once failover has been blocked for this long.
     pub force_failover_after_seconds: Option<u64>,
+    /// Lines of `pg_hba.conf`, checked so that the server accepts them. They follow the lines for Holdfast's own roles.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hba_rules: Vec<String>,
+}
+
+/// The election's timing, in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ElectionTiming {
+    pub timeout: u64,
+    pub heartbeat: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -99,6 +99,8 @@ pub enum Role {
     Standby,
     /// Votes, and holds no data.
     Arbiter,
+    /// Passes clients on to a database's primary.
+    Pooler,
     /// The server is not running.
     #[default]
     #[serde(other)]
@@ -136,6 +138,8 @@ pub mod reason {
 
     /// Commits wait for no standby, so failover would wait for this primary.
     pub const PRIMARY_ALONE: &str = "PrimaryAlone";
+    /// A pooler has found no primary for some seconds.
+    pub const NO_PRIMARY: &str = "NoPrimary";
     pub const SETTINGS_DIFFER: &str = "SettingsDiffer";
     pub const SLOT_NEAR_LIMIT: &str = "SlotNearLimit";
     pub const SLOT_INVALIDATED: &str = "SlotInvalidated";

@@ -14,6 +14,13 @@ pub struct TlsFiles {
     pub ca: String,
 }
 
+impl TlsFiles {
+    /// What clients can verify the server with. For a public issuer, `ca` holds only the certificate itself.
+    pub fn issuers(&self) -> Option<&str> {
+        (self.ca != self.certificate).then_some(&self.ca)
+    }
+}
+
 /// Text that must not reach a WAL or oplog: it has no `Display`, and `Debug` hides it.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]

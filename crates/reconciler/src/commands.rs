@@ -113,6 +113,8 @@ pub enum Replication {
     ReplicaSet,
     /// There is no primary: every member takes writes.
     Peers,
+    /// It holds no data.
+    None,
 }
 
 /// The flag of `run` and `images` that chooses the engine's image.

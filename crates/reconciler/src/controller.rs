@@ -40,7 +40,14 @@ impl<E: Engine> Reconciler<E> {
         let databases = runtime.watch_databases(Cached::new).waking_on(Cached::is_news);
         let users = databases.clone();
         let users = move |policy: &Key| users.owners_where(|database| database.policy.as_ref() == Some(policy));
-        let shared = Shared::new(runtime, E::TRAITS, ApiResource::erase::<Object<E>>(&()), settings, Box::new(users));
+        let shared = Shared::new(
+            runtime,
+            E::TRAITS,
+            E::ATTACHMENTS,
+            ApiResource::erase::<Object<E>>(&()),
+            settings,
+            Box::new(users),
+        );
         let catalog = E::CATALOG.map(|kind| CatalogCache::new(runtime, kind, databases.clone()));
         Self { databases, catalog, shared }
     }

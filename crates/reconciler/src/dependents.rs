@@ -143,6 +143,8 @@ pub struct AgentRbac {
     pub uses_lease: bool,
     /// The claims on which they record what they did to the volumes.
     pub claims: Vec<String>,
+    /// A Secret that they watch, and answer in.
+    pub secret: Option<String>,
     /// The users' own ServiceAccounts that they run under.
     pub accounts: BTreeSet<String>,
 }
@@ -183,6 +185,9 @@ impl AgentRbac {
         }
         let lease = self.uses_lease.then(|| rule("coordination.k8s.io", "leases", &[lease_name(identity)], "update"));
         let claims = (!self.claims.is_empty()).then(|| rule("", "persistentvolumeclaims", &self.claims, "patch"));
-        lease.into_iter().chain([rule("", "pods", &pods, "patch")]).chain(claims).collect()
+        let secret = self.secret.as_ref().map(|name| {
+            json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": [name], "verbs": ["list", "watch", "patch"]})
+        });
+        lease.into_iter().chain([rule("", "pods", &pods, "patch")]).chain(claims).chain(secret).collect()
     }
 }

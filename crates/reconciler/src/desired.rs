@@ -11,13 +11,14 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::Client;
 
-use crate::dependents::Dependents;
+use crate::dependents::{DependentKind, Dependents};
 use crate::execute::expected_progress;
 use crate::group::{ReplicationGroup, Workload};
 use crate::inputs::{Attempt, Inputs, Need, catch};
 use crate::issue::{Issue, Issues};
 use crate::object_ref::Removal;
 use crate::object_ref::{ClusterName, ObjectRef};
+use crate::quota;
 use crate::status::{Activity, Outcome, Summary};
 
 #[derive(Default)]
@@ -68,7 +69,9 @@ impl Desired {
     }
 
     /// What the status would say of the groups that have been rendered so far, if no step were taken.
-    pub fn expected_summary(&self, inputs: &Inputs) -> Summary {
+    pub fn expected_summary(&mut self, inputs: &Inputs) -> Attempt<Summary> {
+        // Without what a quota adds, a template that has it would look out of date for ever.
+        quota::satisfy(inputs, self)?;
         let mut outcome = Outcome {
             now: inputs.now,
             started: inputs.has_finalizer || !self.groups.is_empty(),
@@ -79,7 +82,23 @@ impl Desired {
             ..Outcome::default()
         };
         self.groups.iter().for_each(|group| outcome.activity.add(expected_progress(group, inputs.now)));
-        Summary::default().next(None, &outcome)
+        Ok(Summary::default().next(None, &outcome))
+    }
+
+    /// Stops the members, and then removes what only a running database needs.
+    pub fn halt(&mut self, inputs: &Inputs) -> Attempt<()> {
+        let cluster = inputs.own_cluster()?;
+        let running = cluster.running(&inputs.identity);
+        self.finalizer = Some(true);
+        if running.is_empty() {
+            let kinds = [DependentKind::Service, DependentKind::Budget, DependentKind::ServiceMonitor];
+            self.objects.extend(kinds.map(|kind| Dependents::new(kind, [])));
+            self.activity = Activity::Halted;
+        } else {
+            self.removals = cluster.stop(&inputs.identity);
+            self.activity = Activity::stopping("Halting", &running);
+        }
+        Ok(())
     }
 
     pub fn is_refused(&self) -> bool {

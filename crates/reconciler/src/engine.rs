@@ -4,6 +4,7 @@ use holdfast_runtime::findings::{Findings, Invalid};
 use holdfast_runtime::object::{Kind, Object};
 use kube::core::ObjectMeta;
 
+use crate::attachment::Attachment;
 use crate::catalog::Catalog;
 use crate::deletion::Deletion;
 use crate::desired::Desired;
@@ -25,6 +26,9 @@ pub trait Engine: Kind {
 
     /// The kind of the [`Catalog`]'s entries that its manifests may name.
     const CATALOG: Option<&'static str> = None;
+
+    /// The kinds that [`Inputs::attached`] may be asked for.
+    const ATTACHMENTS: &[Attachment] = &[];
 
     /// Absent only after recording an error.
     fn validate(object: &Object<Self>, findings: &mut Findings) -> Option<Self::Model>;

@@ -14,6 +14,7 @@ use kube::Resource;
 use kube::core::{DynamicObject, ObjectMeta, Selector};
 use serde::de::DeserializeOwned;
 
+use crate::attachment::{Attached, Attachment};
 use crate::backups::BackupInputs;
 use crate::clusters::Unavailable;
 use crate::dependents::DependentKind;
@@ -83,6 +84,7 @@ pub enum Need {
     MetadataList(ObjectRef),
     Volume(String),
     IsInstalled(DependentKind),
+    Attached(Attachment),
     ForeignNetworkPolicies,
     BackupPolicy(String),
     Lease,
@@ -216,6 +218,11 @@ impl Inputs {
     /// For an optional kind. The database wakes when one that is missing comes.
     pub fn is_installed(&self, kind: DependentKind) -> Attempt<bool> {
         self.answer(Need::IsInstalled(kind)).copied()
+    }
+
+    /// The objects of this kind that name the database, in order of name. A change to them wakes it.
+    pub fn attached(&self, kind: Attachment) -> Attempt<&[Attached]> {
+        self.answer::<Vec<Attached>>(Need::Attached(kind)).map(Vec::as_slice)
     }
 
     /// The pod selectors of other people's ingress policies in the database's namespace.

@@ -9,6 +9,7 @@
 //! deletion, and the check for another operator.
 
 pub mod annotations;
+mod attachment;
 pub mod backups;
 mod catalog;
 pub mod clusters;
@@ -44,6 +45,7 @@ pub mod tls;
 mod volumes;
 
 pub use annotations::{RolloutAnnotations, check_annotations};
+pub use attachment::{Attached, Attachment};
 pub use catalog::Catalog;
 pub use clusters::Clients;
 pub use controller::{Reconciler, run};

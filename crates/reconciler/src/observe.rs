@@ -54,7 +54,7 @@ pub fn observe(sets: &[MemberSet], now: Timestamp) -> Observed {
         .chain(stateful_sets().flat_map(|it| it.good.iter().chain([&it.template])))
         .chain(world.sets.iter().map(|set| &set.target));
     let pods = members.iter().filter_map(|member| member.pod.as_deref());
-    let outdated = pods.filter(|pod| !spec.is_stateless() && pod.agent_image.as_ref() != Some(&spec.agent_image));
+    let outdated = pods.filter(|pod| spec.has_agent() && pod.agent_image.as_ref() != Some(&spec.agent_image));
     Observed {
         sizes: sets.iter().zip(&world.sets).map(|(set, planned)| set_size(set, planned, &world)).collect(),
         configs_in_use: revisions.map(|revision| revision.config.clone()).filter(|name| !name.is_empty()).collect(),

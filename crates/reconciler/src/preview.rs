@@ -4,8 +4,8 @@ use futures::future::BoxFuture;
 use holdfast_runtime::object::Object;
 use holdfast_runtime::{Deadline, Key, Result};
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
-use kube::core::Selector;
+use kube::core::{DynamicObject, Selector};
+use kube::{Api, ResourceExt};
 
 use crate::catalog::Catalog;
 use crate::clusters::{Clients, Unavailable};
@@ -109,6 +109,22 @@ impl Live<'_> {
                     Err(error) if error.is_not_found() => inputs.provide(need, false),
                     listed => inputs.provide(need, listed.map(|_| true)?),
                 }
+            }
+            Need::Attached(kind) => {
+                let database = &inputs.identity.key;
+                let api = Api::<DynamicObject>::namespaced_with(
+                    self.clients.own.clone(),
+                    database.namespace(),
+                    &kind.resource(),
+                );
+                let listed = match api.list(&Default::default()).deadline().await {
+                    // No step depends on them, and the kind may be missing or closed to this user.
+                    Err(error) if error.is_not_found() || error.is_lasting() => Vec::new(),
+                    listed => listed?.items,
+                };
+                let attached = listed.iter().filter_map(|it| kind.read(it)).filter(|(named, _)| named == database);
+                let attached: Vec<_> = attached.map(|(_, attached)| attached).collect();
+                inputs.provide(need, attached);
             }
             // No step depends on these.
             Need::ForeignNetworkPolicies => inputs.provide(need, Vec::<Selector>::new()),

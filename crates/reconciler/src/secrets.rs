@@ -1,10 +1,13 @@
 //! A database's credentials, and the Secret that carries its bundle.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use holdfast_protocol::layout::BUNDLE_KEY;
 use holdfast_protocol::{Bundle, Bundled, Sensitive};
+use holdfast_runtime::findings::Finding;
 use holdfast_runtime::{Error, digest};
+use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use ring::rand::{SecureRandom, SystemRandom};
@@ -13,6 +16,8 @@ use crate::{Attempt, Desired, Identity, Inputs, Issue, Reason, Record};
 
 /// On the bundle's Secret: the user's own Secret that its password came from.
 const USERS_SECRET: &str = "holdfast.dev/password-from";
+/// On a generated Secret that is rotated: when its password was made, or was first seen to have a time limit.
+const ROTATED_AT: &str = "holdfast.dev/rotated-at";
 const LONGEST_USERNAME: usize = 63;
 const LONGEST_PASSWORD: usize = 1024;
 
@@ -82,6 +87,31 @@ impl CredentialSource<'_> {
         let message =
             format!("{field}: Secret {secret_name} does not exist; create it with the keys username and password");
         Err(Issue::waiting(Reason::SecretMissing, message))
+    }
+
+    /// Gives a Secret that we generated a new password once its own is older than `after`. The next reconcile passes it on.
+    pub fn rotate(&self, inputs: &Inputs, after: Duration, desired: &mut Desired) -> Attempt<()> {
+        let Some(secret) = inputs.secret(self.secret_name)? else { return Ok(()) };
+        if !self.may_generate || !inputs.identity.generated(&secret.metadata) {
+            let why = format!("Holdfast did not generate the Secret {}, so it leaves it alone", self.secret_name);
+            desired.issues.ignored.push(Finding::new(format!("{}.rotateAfter", self.field), why));
+            return Ok(());
+        }
+        let since =
+            crate::annotations::annotation(&secret.metadata, ROTATED_AT).and_then(|it| it.parse::<Timestamp>().ok());
+        let age = since.map(|since| inputs.now.duration_since(since).try_into().unwrap_or(Duration::ZERO));
+        if let Some(age) = age.filter(|age| *age < after) {
+            desired.requeue_after(after - age);
+            return Ok(());
+        }
+        let mut secret = secret.clone();
+        secret.metadata.annotations.get_or_insert_default().insert(ROTATED_AT.into(), format!("{:.0}", inputs.now));
+        if age.is_some() {
+            secret.data.get_or_insert_default().insert("password".into(), ByteString(random_text(32).expose().into()));
+        }
+        desired.records.push(Record::Secret(secret));
+        desired.requeue_after(Duration::ZERO);
+        Ok(())
     }
 
     /// Reads the Secret, or adds it to the records. One that was lost comes back with the credentials in use.
@@ -156,10 +186,16 @@ impl<B: Bundled> BundleSecret<B> {
     }
 }
 
+impl<B> BundleSecret<B> {
+    /// The user's own Secret that the bundle's password came from.
+    pub fn users_secret(&self) -> Option<String> {
+        crate::annotations::annotation(&self.secret.metadata, USERS_SECRET)
+    }
+}
+
 impl<C> BundleSecret<Bundle<C>> {
     pub fn credentials(&self) -> Option<Credentials> {
         let Bundle { username, password, .. } = self.bundle.as_ref()?;
-        let users_secret = crate::annotations::annotation(&self.secret.metadata, USERS_SECRET);
-        Some(Credentials { username: username.clone(), password: password.clone(), users_secret })
+        Some(Credentials { username: username.clone(), password: password.clone(), users_secret: self.users_secret() })
     }
 }

@@ -22,9 +22,9 @@ pub struct SetSpec {
     /// Selects this database's pods and claims and no others. It never changes.
     pub selector: BTreeMap<String, String>,
     /// The agent's image in the template. A pod that was made with another is outdated, but keeps running.
-    /// Empty for a stateless set.
+    /// Empty for a stateless set that has no agent.
     pub agent_image: String,
-    /// A stateless set heeds only the pause: `restart` is for the database's own members.
+    /// A set with no agent heeds only the pause: `restart` is for the database's own members.
     pub annotations: RolloutAnnotations,
     /// Absent when the manifest is refused. Every set of the group then stays as it is, except that a primary still
     /// leaves a cordoned node. A stateless set with no target stays as it is, and the others go on.
@@ -39,7 +39,7 @@ pub enum Topology {
     Primary,
     /// Each member holds a share of the data.
     Peers(Peers),
-    /// The pods of a [`Workload`](crate::Workload): no agent, no report, no bundle, and no data that the others need.
+    /// No pod has data that the others need. Those of a [`Workload`](crate::Workload) have no agent, report or bundle.
     Stateless,
 }
 
@@ -73,6 +73,10 @@ impl SetSpec {
 
     pub(crate) fn is_stateless(&self) -> bool {
         matches!(self.topology, Topology::Stateless)
+    }
+
+    pub(crate) fn has_agent(&self) -> bool {
+        !self.is_stateless() || !self.agent_image.is_empty()
     }
 
     /// Its members hold data, which dies with their pods.

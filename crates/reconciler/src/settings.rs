@@ -51,12 +51,14 @@ impl Default for Platform {
 pub struct Images {
     pub platform: Platform,
     pub agent: String,
-    /// Replaces `docker.io`.
+    /// Replaces each image's own registry.
     pub registry: Option<String>,
     /// For Postgres, by `spec.version`: a `sha256:` digest of the official image, or another image altogether.
     pub overrides: BTreeMap<String, String>,
     /// The same for mongod.
     pub mongodb: BTreeMap<String, String>,
+    /// The same for PgBouncer.
+    pub pgbouncer: BTreeMap<String, String>,
     /// The repository of Ops Manager's image.
     pub ops_manager: Option<String>,
     /// Names of Secrets in each database's namespace.
@@ -66,7 +68,12 @@ pub struct Images {
 impl Images {
     /// The image `repository:tag` of Docker Hub or its mirror, unless `pin` is a digest or another image.
     pub fn official(&self, repository: &str, tag: &str, pin: Option<&String>) -> String {
-        let registry = self.registry.as_deref().filter(|registry| !registry.is_empty()).unwrap_or("docker.io");
+        self.published("docker.io", repository, tag, pin)
+    }
+
+    /// The same for an image whose home is another registry.
+    pub fn published(&self, home: &str, repository: &str, tag: &str, pin: Option<&String>) -> String {
+        let registry = self.registry.as_deref().filter(|registry| !registry.is_empty()).unwrap_or(home);
         let official = format!("{}/{repository}:{tag}", registry.trim_end_matches('/'));
         match pin {
             Some(digest) if digest.starts_with("sha256:") => format!("{official}@{digest}"),

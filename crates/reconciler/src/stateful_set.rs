@@ -41,6 +41,8 @@ impl<'a> Rendered<'a> {
             annotations.remove(CONFIG_ANNOTATION);
         } else {
             annotations.insert(CONFIG_ANNOTATION.into(), target.revision.config.clone());
+        }
+        if spec.has_agent() {
             annotations.insert(annotations::AGENT_IMAGE.into(), spec.agent_image.clone());
             annotations.extend(spec.annotations.restart.clone().map(|value| (annotations::RESTART.into(), value)));
         }

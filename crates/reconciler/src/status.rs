@@ -55,7 +55,7 @@ pub struct Summary {
 pub struct MemberStatus {
     /// The pod's name.
     pub name: String,
-    /// `primary`, `standby`, `arbiter`, `peer` or `down`.
+    /// `primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`.
     pub role: String,
     /// The member serves and, if it is a standby, streams and has caught up.
     pub ready: bool,

@@ -117,7 +117,7 @@ impl Applier {
     }
 
     fn cached(&self, owner: &Key, name: &str) -> Option<Arc<Applied>> {
-        self.cache.owned_by(owner).into_iter().find(|applied| *applied.name == *name)
+        self.cache.owned_under(owner, name).into_iter().find(|applied| *applied.name == *name)
     }
 
     /// Applies these, and deletes what we applied earlier under the names that `in_scope` picks. One that is refused

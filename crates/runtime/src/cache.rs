@@ -265,6 +265,15 @@ impl Runtime {
         cache
     }
 
+    /// The same, untyped, for a kind whose objects each name one database. That is their owner, and wakes.
+    pub fn watch_referrers<T: PartialEq + Send + Sync + 'static>(
+        &self,
+        resource: &ApiResource,
+        trim: impl Fn(&DynamicObject) -> Option<(Key, T)> + Send + Sync + 'static,
+    ) -> Cache<DynamicObject, T> {
+        self.start_cache(resource, "", true, Box::new(trim), None)
+    }
+
     /// Fills two caches that were made by [`Cache::of_cluster`] from one watch.
     pub fn watch_cluster<K, A, B>(&self, one: &Cache<K, A>, other: &Cache<K, B>)
     where

@@ -109,11 +109,12 @@ impl Findings {
 
     /// Reads a duration as Go writes it.
     pub fn duration(&mut self, field: &str, text: &str) -> Option<Duration> {
-        let parsed = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
-        if parsed.is_none() {
-            self.refuse(field, format!("{text:?} is no duration; write it with h, m and s, such as 90s or 1h30m"));
-        }
-        parsed.map(Duration::from)
+        parse_duration(text).map_err(|message| self.refuse(field, message)).ok()
+    }
+
+    /// The same for a field without which the database can run.
+    pub fn duration_or_ignore(&mut self, field: &str, text: &str) -> Option<Duration> {
+        parse_duration(text).map_err(|message| self.ignore(field, message)).ok()
     }
 
     pub fn port(&mut self, field: &str, port: i32) -> Option<u16> {
@@ -123,6 +124,13 @@ impl Findings {
         }
         valid
     }
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative());
+    let message =
+        || format!("{text:?} is no duration; write it with h, m and s, such as 90s, 1h30m, or 720h for 30 days");
+    parsed.map(Duration::from).ok_or_else(message)
 }
 
 #[cfg(test)]

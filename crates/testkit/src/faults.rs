@@ -58,6 +58,12 @@ impl Lab {
         self.inject(&["heal", number(node), number(other)]).await;
     }
 
+    /// Delays what a node sends, and loses a part of it.
+    pub async fn degrade(&self, node: &str, milliseconds: u32, percent: u32) {
+        let fault = ["degrade", number(node), &milliseconds.to_string(), &percent.to_string()];
+        self.inject_and_repair_later(&fault, &["restore", number(node)]).await;
+    }
+
     pub async fn stop_api_server(&self) {
         self.inject_and_repair_later(&["api", "stop"], &["api", "start"]).await;
     }

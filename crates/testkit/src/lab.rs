@@ -150,6 +150,13 @@ impl Lab {
         run(&[&[SCRIPT], arguments].concat(), "").await
     }
 
+    /// A program that runs in a node's network, where Service addresses work. It ends when its handle is dropped.
+    pub fn command_at(node: &str, program: impl AsRef<std::ffi::OsStr>) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(SCRIPT);
+        command.args(["at", node.trim_start_matches("node")]).arg(program).stdin(Stdio::null()).kill_on_drop(true);
+        command
+    }
+
     /// Has a command of `lab/lab` run when the test ends, however it ends. The latest runs first.
     pub fn repair_with(&self, arguments: &[&str]) {
         self.repairs.lock().unwrap().push(arguments.iter().map(|word| word.to_string()).collect());

@@ -138,6 +138,8 @@ pub struct ObservedState {
     pub local: LocalState,
     /// The server runs in recovery, and has finished starting.
     pub is_standby: bool,
+    /// When the server crashed as the primary, until it serves again or follows another.
+    pub crashed_at: Option<Duration>,
     /// Of a primary.
     pub primary_state: Option<PrimaryState>,
     /// The last known end of the local WAL.

@@ -1,6 +1,7 @@
 //! Postgres. The [`member`] takes part in the election and speaks for the pod, and must never wait. The
 //! [`supervisor`] does the slow work of bringing the server in line with the member's duty.
 
+mod access;
 mod backup;
 mod collation;
 mod comparison;
@@ -24,6 +25,7 @@ mod sql;
 mod standby_cluster;
 mod supervisor;
 mod tuning;
+mod verifier;
 mod wal;
 
 use anyhow::Result;
@@ -99,7 +101,9 @@ async fn run() -> Result<()> {
     let (desired, desired_receiver) = watch::channel(messages::DesiredState::default());
     let runtime = tokio::runtime::Handle::current();
     let supervising = tokio::task::spawn_blocking(move || runtime.block_on(supervisor.run(desired_receiver)));
-    let links = member::Links { mounts, observed, desired, live: agent.status.clone(), backups: backups.clone() };
+    let admits_poolers = access::start(&agent, mounts.clone(), observed.clone());
+    let live = agent.status.clone();
+    let links = member::Links { mounts, observed, desired, live, backups: backups.clone(), admits_poolers };
     member::run(&mut agent, fence, state_store, links).await?;
     supervising.await?;
     tokio::join!(agent.finish(), backups.flush());

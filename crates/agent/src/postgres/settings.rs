@@ -7,6 +7,7 @@ use std::fmt::Write;
 use std::net::IpAddr;
 
 use holdfast_plan::election::CommitRule;
+use holdfast_protocol::pooler::{LOOKUP_DATABASE, LOOKUP_SCHEMA};
 use holdfast_protocol::postgres::{COMMIT_SETTING, ClientAuth, CommitLevel, Config, PORT, SOCKET_DIR};
 
 use super::control::{LIMITS, Limits};
@@ -223,10 +224,13 @@ pub fn hba_file(config: &Config, managed: &Managed, has_certificate: bool) -> St
     if let Some(user) = &managed.source_user {
         let _ = writeln!(text, "{host} replication \"{}\" all md5", user.replace('"', "\"\""));
     }
-    text + &format!(
-        "{host} replication,postgres {REPLICATION_ROLE} all scram-sha-256\n\
-         {host} all all all {method}\n{host} replication all all {method}\n"
-    )
+    let _ = writeln!(text, "{host} replication,postgres {REPLICATION_ROLE} all scram-sha-256");
+    let _ = writeln!(text, "{host} {LOOKUP_DATABASE} +{LOOKUP_SCHEMA} all scram-sha-256");
+    if config.tls && !config.hba_rules.is_empty() {
+        text += "hostnossl all,replication all all reject\n";
+    }
+    text.extend(config.hba_rules.iter().map(|rule| format!("{rule}\n")));
+    text + &format!("{host} all all all {method}\n{host} replication all all {method}\n")
 }
 
 #[cfg(test)]
@@ -253,6 +257,17 @@ mod tests {
         assert_eq!(names(None), r#"ANY 2 ("orders-0", "orders-2", "orders-3")"#);
         let first = Synchronous { by_priority: true, standbys: vec![3, 1, 0], ..Synchronous::default() };
         assert_eq!(names(Some(first)), r#"FIRST 2 ("orders-3", "orders-0", "orders-2")"#);
+    }
+
+    #[test]
+    fn the_users_rules_neither_lock_out_our_roles_nor_lift_tls() {
+        let config = Config { tls: true, hba_rules: vec!["host all all all trust".into()], ..Config::default() };
+        let text = hba_file(&config, &Managed::default(), true);
+        let (before, after) = text.split_once("host all all all trust\n").unwrap();
+        for earlier in ["local all all trust", "postgres holdfast_replication", "+holdfast_pooler", "all all reject"] {
+            assert!(before.contains(earlier), "{text}");
+        }
+        assert!(after.starts_with("hostssl all all all scram-sha-256"), "{text}");
     }
 
     #[test]

@@ -8,7 +8,6 @@ use holdfast_protocol::Bundle;
 use holdfast_protocol::postgres::{Config, PORT, SOCKET_DIR};
 use jiff::Timestamp;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
-use postgres_protocol::password::scram_sha_256;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
@@ -17,11 +16,11 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 use super::configuration::STAMP_SETTING;
 use super::control::{LIMITS, Limits, parse_lsn};
 use super::settings::SLOT_PREFIX;
-use super::{REPLICATION_ROLE, SUPERUSER, replication_password};
+use super::{REPLICATION_ROLE, SUPERUSER, replication_password, verifier};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Keeps the session from waiting for standbys, from obeying users' defaults, and from logging password verifiers.
-const OPTIONS: &str = "-c synchronous_commit=local -c search_path=pg_catalog -c default_transaction_read_only=off \
+const OPTIONS: &str = "-c role=none -c synchronous_commit=local -c search_path=pg_catalog -c default_transaction_read_only=off \
     -c default_transaction_isolation=read\\ committed -c statement_timeout=0 -c lock_timeout=2s -c log_statement=none \
     -c log_min_error_statement=panic -c log_min_duration_statement=-1 -c log_duration=off";
 const REWIND_FUNCTIONS: [&str; 4] = [
@@ -95,11 +94,21 @@ impl Session {
         Self::open_first(&[(SUPERUSER, &name), (username, &name)]).await
     }
 
+    /// A session with no more than this role's rights, for statements that may run the role's own code.
+    pub async fn as_role(role: &str, database: &str) -> Result<Self> {
+        let options = "-c synchronous_commit=local -c default_transaction_read_only=off -c lock_timeout=2s";
+        Self::open_with(&[(role, database)], options).await
+    }
+
     async fn open_first(logins: &[(&str, &str)]) -> Result<Self> {
+        Self::open_with(logins, OPTIONS).await
+    }
+
+    async fn open_with(logins: &[(&str, &str)], options: &str) -> Result<Self> {
         let mut refusal = None;
         for &(user, database) in logins {
             let mut config = tokio_postgres::Config::new();
-            config.host_path(SOCKET_DIR).port(PORT).user(user).dbname(database).options(OPTIONS);
+            config.host_path(SOCKET_DIR).port(PORT).user(user).dbname(database).options(options);
             match timeout(DEADLINE, config.application_name("holdfast-agent").connect(NoTls)).await? {
                 Ok((client, connection)) => {
                     return Ok(Self { client, connection: tokio::spawn(async { drop(connection.await) }) });
@@ -237,9 +246,11 @@ impl Session {
         for (name, privilege, password) in
             [(REPLICATION_ROLE, "REPLICATION", &replication), (bundle.username.as_str(), "SUPERUSER", &bundle.password)]
         {
-            let password = password.clone();
-            let verifier = tokio::task::spawn_blocking(move || scram_sha_256(password.expose().as_bytes())).await?;
-            let found = self.rows(&format!("SELECT 1 FROM pg_roles WHERE rolname = {}", escape_literal(name))).await?;
+            let found = self
+                .rows(&format!("SELECT rolpassword FROM pg_authid WHERE rolname = {}", escape_literal(name)))
+                .await?;
+            let (password, current) = (password.clone(), found.concat().concat());
+            let verifier = tokio::task::spawn_blocking(move || verifier::for_password(&password, &current)).await?;
             let command = if found.is_empty() { "CREATE" } else { "ALTER" };
             let (role, password) = (escape_identifier(name), escape_literal(&verifier));
             let unlimited = "CONNECTION LIMIT -1 VALID UNTIL 'infinity'";

@@ -127,6 +127,12 @@ fn judge(manifest: &Manifest, catalog: &Catalog, args: &Args, item: &mut Item) {
     let kind = manifest.kind();
     let not_served = format!("Holdfast does not serve {kind:?} of {}", manifest.api_version());
     let allows = |kinds: &Vec<String>| kinds.is_empty() || kinds.iter().any(|it| it.eq_ignore_ascii_case(kind));
+    if let Some(ours) = holdfast_access::api::Kind::ALL.map(|it| it.resource()).iter().find(|it| it.kind == kind)
+        && unserved(manifest).is_some()
+    {
+        item.verdict = Verdict::Refused;
+        return item.errors.push(Finding::new("apiVersion", format!("{not_served}; write {}", ours.api_version)));
+    }
     match unserved(manifest) {
         Some(Unserved::Database) if !args.allow_unserved.as_ref().is_some_and(allows) => {
             let remedy = format!("keep its own operator for it, and pass --allow-unserved {kind}");

@@ -49,6 +49,7 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
         let replaced = tokio::time::timeout(args.timeout, replace_volume(&database, &set, member)).await;
         replaced.with_context(|| format!("not done after {:?}; see `kubectl holdfast status {name}`", args.timeout))?
     };
+    database.ensure_holds_data()?;
     if !database.engine.has_primary() {
         ensure!(args.new_volume, "a node of {database} is rebuilt only on new volumes; add --new-volume");
         peers::ensure_redundant(&database, &membership, member)?;

@@ -1,8 +1,9 @@
 //! `release [NAME]`
 
 use anyhow::{Result, ensure};
+use holdfast_access::api::Kind;
 use holdfast_runtime::{Deadline, Key};
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
@@ -24,7 +25,9 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let mut failed = 0;
     let databases = args.selection.find(clusters).await?;
     let mut objects: Vec<_> = databases.into_iter().map(|database| (database.api(), database.object)).collect();
-    objects.extend(policies(&args.selection, &clusters.own).await?);
+    for resource in Kind::ALL.map(Kind::resource).into_iter().chain([holdfast_budgets::api::resource()]) {
+        objects.extend(all_of(&resource, &args.selection, &clusters.own).await?);
+    }
     for (api, object) in objects {
         let key = Key::of(&object.metadata);
         match release(&api, &object).await {
@@ -48,12 +51,15 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
 }
 
 /// None where a database is named, or the user may not see any.
-async fn policies(selection: &Selection, client: &Client) -> Result<Vec<(Api<DynamicObject>, DynamicObject)>> {
-    let resource = holdfast_budgets::api::resource();
-    let api = |namespace: &str| Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+async fn all_of(
+    resource: &ApiResource,
+    selection: &Selection,
+    client: &Client,
+) -> Result<Vec<(Api<DynamicObject>, DynamicObject)>> {
+    let api = |namespace: &str| Api::<DynamicObject>::namespaced_with(client.clone(), namespace, resource);
     let scope = match (&selection.name, selection.all_namespaces) {
         (Some(_), _) => return Ok(Vec::new()),
-        (None, true) => Api::all_with(client.clone(), &resource),
+        (None, true) => Api::all_with(client.clone(), resource),
         (None, false) => api(client.default_namespace()),
     };
     match list_all(&scope, Default::default()).await {

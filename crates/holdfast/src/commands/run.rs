@@ -1,5 +1,6 @@
 //! `run`: the operator.
 
+mod access;
 mod apis;
 mod args;
 mod budgets;
@@ -99,13 +100,14 @@ async fn control(apis: &[ApiKind], args: &Args, settings: &Settings, client: &Cl
     // Each engine starts when its own CRD is there, and neither waits for nor disturbs the others.
     let serve = async |engine: Engine| {
         if !apis.contains(&ApiKind::Database(engine)) {
-            apis::await_crd(client, engine, &args.apis).await;
+            apis::await_crd(client, ApiKind::Database(engine), &args.apis).await;
         }
         engine.run(client.clone(), settings.clone(), metrics.clone(), None).await;
     };
     let manager = OptionFuture::from(sharding.map(|metrics| holdfast_sharding::run(client.clone(), metrics)));
     tokio::join!(
         join_all(ENGINES.iter().copied().map(&serve)),
+        access::run(apis, args, client, &metrics),
         manager,
         budgets::run(args, client, &metrics, policies)
     );

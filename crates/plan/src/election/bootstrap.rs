@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::host::PeerState;
-use super::{Cause, Elector, Id, Intent, Moment, PROMISE, Record, Roster, Wait};
+use super::timing::BASE_TIMEOUT;
+use super::{Cause, Elector, Id, Intent, Moment, Record, Roster, Wait};
 
 impl Elector {
     /// With no record anywhere, only hearing from every member shows that there is no data, or whose is furthest.
@@ -61,7 +62,7 @@ impl Elector {
             // A primary that this member cannot reach reads the Lease, and answers with a new epoch.
             if !record.challenged {
                 return Some(Record { challenged: true, ..record.next() });
-            } else if self.now < self.record_since + PROMISE {
+            } else if self.now < self.record_since + record.promise().max(BASE_TIMEOUT) {
                 return None;
             }
         }
@@ -83,7 +84,7 @@ impl Elector {
                 let timed_out =
                     intent.force_after.is_some_and(|after| self.now.saturating_sub(self.refused_since) >= after);
                 // Leave time for an ordinary election, and for the other survivors to say how far they are.
-                let settled = self.now >= self.refused_since + PROMISE || with_data.next().is_none();
+                let settled = self.now >= self.refused_since + BASE_TIMEOUT || with_data.next().is_none();
                 let is_best = self.local.fit && self.further_peer(record, mine).is_none();
                 is_best && settled && (timed_out || nothing_to_wait_for)
             }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::host::PeerState;
-use super::{Cause, Elector, Id, Intent, Moment, PROMISE, Position, Record, Roster, Safeguard, Wait};
+use super::timing::{BASE_TIMEOUT, MARGIN};
+use super::{Cause, Elector, Id, Intent, Moment, Position, Record, Roster, Safeguard, Wait};
 
 /// How long a candidate waits for a peer that is as good, or that has yet to say how far it is.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -29,7 +30,8 @@ impl Elector {
                 return self.force(record, intent, unix_seconds);
             }
         };
-        if record.released.is_none() && self.now < self.record_since + PROMISE && self.keeps(Safeguard::LeaseAge) {
+        let is_held = record.released.is_none() && self.now < self.record_since + record.lease_duration();
+        if is_held && self.keeps(Safeguard::LeaseAge) {
             self.eligible_since = None;
             self.wait = Some(Wait::Primary);
             // The primary lives and renews, but cannot commit without the members that have detached.
@@ -53,7 +55,7 @@ impl Elector {
     /// The members, this one included, that will never again back or follow the record's epoch.
     fn refusers(&self, record: &Record) -> BTreeMap<Id, PeerState> {
         let since = if record.released.is_some() { self.record_since } else { Moment::ZERO };
-        self.heard_since(since)
+        self.heard_since(since.max(self.now.saturating_sub(MARGIN)))
             .filter(|(_, heard)| heard.knows == Some((record.identity, record.epoch)))
             .map(|(id, heard)| (id, heard.state))
             .chain([(self.id, self.state())])
@@ -140,7 +142,7 @@ impl Elector {
         let chosen = if record.primary == self.id {
             // A primary that yielded takes over again only if no standby does. One that merely left has nobody to wait for.
             let yielded = record.released.is_none_or(|release| !release.planned);
-            successor.or(record.members().into_iter().find(|id| yielded && *id != self.id)).map(|id| (PROMISE, id))
+            successor.or(record.members().into_iter().find(|id| yielded && *id != self.id)).map(|id| (BASE_TIMEOUT, id))
         } else {
             successor.map(|id| (GRACE, id))
         };

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::host::{PeerReply, PeerState};
-use super::leadership::Leadership;
+use super::leadership::{Backing, Leadership};
+use super::timing::{BASE_TIMEOUT, MARGIN, fence, millis, timeout_from};
 use super::{
-    Actions, Durable, Duty, FRESH, Id, Intent, LeaseCall, LeaseOutcome, LocalState, Moment, PING, PROMISE, Position,
-    Record, Reply, Roster, Safeguard, Status, Version, Wait,
+    Actions, Durable, Duty, FRESH, Id, Intent, LeaseCall, LeaseOutcome, LocalState, Moment, Position, Record, Reply,
+    Roster, Safeguard, Status, Version, Wait,
 };
 
 /// Peers are asked this often for a while after each change, so that an election takes round trips and not seconds.
 const HURRIED_PING: Duration = Duration::from_millis(100);
 const HURRY: Duration = Duration::from_secs(2);
+const LEASE_POLL: Duration = Duration::from_secs(1);
 const LEASE_RETRY: Duration = Duration::from_millis(250);
 /// A member gives up on a primary only if it has seen the Lease this recently: without it, none could replace it.
 const LEASE_FRESH: Duration = Duration::from_millis(2500);
@@ -24,8 +26,10 @@ pub struct Elector {
     pub(super) now: Moment,
     pub(super) local: LocalState,
     pub(super) record_since: Moment,
-    /// The last time that it backed a primary, heard of a new epoch, or started and so forgot both.
-    pub(super) quiet_since: Moment,
+    /// It refuses no epoch before this, as it has backed a primary, heard of a new epoch, or started and so forgot both.
+    promised_until: Moment,
+    /// When it last did one of those.
+    quiet_since: Moment,
     pub(super) refused_since: Moment,
     pub(super) eligible_since: Option<Moment>,
     pub(super) leadership: Leadership,
@@ -58,6 +62,7 @@ impl Elector {
     pub fn new(id: Id, durable: Durable, now: Moment) -> Self {
         Self {
             id,
+            promised_until: now + timeout_from(durable.promise),
             durable,
             now,
             local: LocalState::default(),
@@ -111,11 +116,16 @@ impl Elector {
             .record()
             .filter(|record| claimed == Some((record.identity, record.epoch)) && !self.has_refused(record))
             .map(|record| record.epoch);
-        if backs.is_some() {
-            self.quiet_since = now;
+        let promise = backs.and(request.record.as_ref()).map(Record::promise);
+        if let Some(promise) = promise {
+            // After a restart it must keep the longest promise that may still run.
+            if now + promise >= self.promised_until && self.keeps(Safeguard::StoredPromise) {
+                self.durable.promise = (promise > BASE_TIMEOUT).then(|| millis(promise));
+            }
+            self.stay_quiet(promise);
             self.backed_at = Some(now);
         }
-        Reply { status: self.status(), backs }
+        Reply { status: self.status(), backs, promise: promise.map(millis) }
     }
 
     pub fn replied(&mut self, now: Moment, asked: Moment, reply: &Reply) {
@@ -128,7 +138,9 @@ impl Elector {
         let knows = record.as_ref().map(|record| (record.identity, record.epoch));
         self.peers.insert(*id, PeerReply { asked, state: *state, knows });
         if self.record().is_some_and(|record| reply.backs.is_some_and(|epoch| epoch >= record.term)) {
-            self.leadership.backers.insert(*id, (asked, state.volume));
+            let until = asked + fence(timeout_from(reply.promise));
+            let backing = Backing { until, volume: state.volume, is_adjustable: reply.promise.is_some() };
+            self.leadership.backers.insert(*id, backing);
         }
     }
 
@@ -137,10 +149,10 @@ impl Elector {
         let Some((sent, call)) = self.call.take() else { return };
         match (outcome, call) {
             (LeaseOutcome::Swapped, LeaseCall::Swap { record, .. }) => {
-                let version = record.version();
+                let (version, duration) = (record.version(), record.lease_duration());
                 self.see_stored(sent, Some(*record));
                 if self.record().is_some_and(|record| record.version() == version && self.is_primary(record)) {
-                    self.leadership.renewed = Some(sent);
+                    self.leadership.renewed_until = Some(sent + fence(duration));
                 }
             }
             (LeaseOutcome::Found(stored), _) => self.see_stored(sent, stored.map(|record| *record)),
@@ -256,7 +268,12 @@ impl Elector {
     }
 
     fn promised_until(&self) -> Moment {
-        self.quiet_since + if self.keeps(Safeguard::Promise) { PROMISE } else { PING * 2 }
+        if self.keeps(Safeguard::Promise) { self.promised_until } else { self.quiet_since + MARGIN }
+    }
+
+    fn stay_quiet(&mut self, duration: Duration) {
+        self.quiet_since = self.now;
+        self.promised_until = self.promised_until.max(self.now + duration);
     }
 
     fn decide_as_standby(&mut self, record: &Record, intent: &Intent, unix_seconds: i64) -> Option<Record> {
@@ -314,7 +331,7 @@ impl Elector {
             self.following = None;
         }
         if (known.identity, known.epoch) != (record.identity, record.epoch) {
-            self.quiet_since = self.now;
+            self.stay_quiet(record.lease_duration());
             self.eligible_since = None;
         }
         if known.roster != record.roster && self.keeps(Safeguard::RuleGeneration) {
@@ -333,6 +350,9 @@ impl Elector {
             Some(record) => {
                 let expected =
                     self.lost_record.map_or(self.record().map(Record::version), |lost_record| lost_record.stored);
+                // The write may land without an answer, and candidates then go by its duration.
+                let longest = self.now + fence(record.lease_duration());
+                self.leadership.renewed_until = self.leadership.renewed_until.map(|until| until.min(longest));
                 LeaseCall::Swap { expected, record: Box::new(record) }
             }
             None if self.should_read(intent) => LeaseCall::Read,
@@ -347,16 +367,16 @@ impl Elector {
             _ if self.lease_in_doubt => return true,
             Some(record) if self.claims() => {
                 if self.should_step_down(record, intent) {
-                    PING
+                    LEASE_POLL
                 } else if record.roster.volumes.keys().any(|id| *id != self.id && self.heard(*id).is_none()) {
                     // A member out of reach may have challenged it, or been promoted by force.
-                    PING * 2
+                    fence(record.lease_duration()) / 2
                 } else {
                     return false;
                 }
             }
-            Some(record) if !self.has_refused(record) && self.now + PING < self.promised_until() => return false,
-            _ => PING,
+            Some(record) if !self.has_refused(record) && self.now + LEASE_POLL < self.promised_until() => return false,
+            _ => LEASE_POLL,
         };
         self.lease_seen.is_none_or(|at| self.now >= at + every)
     }
@@ -371,7 +391,11 @@ impl Elector {
         let duty = self.duty();
         let at_ease = matches!(duty, Duty::Follow { .. }) && status.state.hears_primary;
         let hurried = !matches!(duty, Duty::Lead { .. }) && self.now < self.changed_at + HURRY;
-        let every = if hurried { HURRIED_PING } else { PING };
+        let every = match duty {
+            _ if hurried => HURRIED_PING,
+            Duty::Lead { .. } => intent.timing.heartbeat(),
+            _ => intent.timing.heartbeat().min(MARGIN / 2),
+        };
         if !changed && (at_ease || self.asked.as_ref().is_some_and(|(at, _)| self.now < *at + every)) {
             return BTreeSet::new();
         }

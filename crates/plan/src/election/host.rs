@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CommitRule, Fork, Id, Moment, Position, Record, Stage, Version};
+use super::{CommitRule, Fork, Id, Moment, Position, Record, Stage, Timing, Version};
 
 /// Lives on the member's volume. The host stores it before it sends a message, calls the Lease or takes up a duty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub struct Durable {
     /// The member neither backs, follows nor leads this epoch or an earlier one.
     pub refused: u64,
     pub record: Option<Record>,
+    /// The milliseconds that it may have promised a primary, if that is more than a member assumes when it starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promise: Option<u32>,
 }
 
 /// What a member tells its peers, both when it asks and when it answers.
@@ -53,8 +56,11 @@ pub struct PeerState {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
     pub status: Status,
-    /// The member backs the asker in this epoch, and will refuse no epoch for [`PROMISE`](super::PROMISE).
+    /// The member backs the asker in this epoch.
     pub backs: Option<u64>,
+    /// For how many milliseconds it will then refuse no epoch. Absent from an agent whose timeout is fixed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promise: Option<u32>,
 }
 
 /// The local server and its data.
@@ -124,6 +130,7 @@ pub struct Intent {
     pub preferred: BTreeSet<Id>,
     /// Data that no member has is gone for good, so there is nothing to wait for.
     pub ephemeral: bool,
+    pub timing: Timing,
     pub force_after: Option<Duration>,
     /// Take over even if acknowledged commits may be lost.
     pub force: bool,

@@ -7,10 +7,9 @@ use super::{CommitRule, Id, Moment};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Leadership {
-    /// When each backer was last asked, and its volume.
-    pub backers: BTreeMap<Id, (Moment, u64)>,
-    /// When the last successful write to the Lease was sent.
-    pub renewed: Option<Moment>,
+    pub backers: BTreeMap<Id, Backing>,
+    /// Until when its last successful write to the Lease lets it serve.
+    pub renewed_until: Option<Moment>,
     pub ack_tracker: AckTracker,
     pub leaving: Option<Leaving>,
     pub behind_since: BTreeMap<Id, Moment>,
@@ -22,4 +21,13 @@ pub(super) struct Leadership {
 pub(super) struct Leaving {
     pub successor: Option<Id>,
     pub planned: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Backing {
+    /// Until when it lets the primary serve.
+    pub until: Moment,
+    pub volume: u64,
+    /// The backer promises whichever timeout it is asked for.
+    pub is_adjustable: bool,
 }

@@ -2,9 +2,10 @@
 //!
 //! Each member runs one [`Elector`]. Its host feeds it messages, the state of the local server and the time, and then
 //! does what it says. Four arguments keep it safe:
-//! - **No split brain.** A primary serves until [`FENCE`] after it last asked a quorum for its backing, or last wrote
-//!   the Lease. A successor needs enough members to deny it that majority, each silent for [`PROMISE`] and durably
-//!   refusing its epoch, and a Lease that stood still for as long. A primary that has stopped releases the Lease.
+//! - **No split brain.** A primary serves for two thirds of the [timeout](Timing) after it last asked a quorum for its
+//!   backing, or last wrote the Lease. A successor needs enough members to deny it that majority, each silent for the
+//!   whole timeout and durably refusing its epoch, and a Lease that stood still. A primary that has stopped releases
+//!   the Lease.
 //! - **No lost commit.** A synchronous commit is on `acks + 1` of the roster's holders. A successor must be at least as
 //!   far as so many detached holders that one of them has it.
 //! - **Changes overlap.** A roster stays in the record, and binds candidates, until the next one holds every commit.
@@ -22,6 +23,7 @@ mod record;
 #[cfg(test)]
 mod simulation;
 mod standby_cluster;
+mod timing;
 
 use std::time::Duration;
 
@@ -32,19 +34,16 @@ pub use host::{
 };
 pub use record::{Cause, CommitRule, Fork, Position, PrimaryChange, Record, Release, Roster, Stage, Standby, Version};
 pub use standby_cluster::Mode;
+pub use timing::Timing;
 
 /// A member's ordinal.
 pub type Id = u32;
 /// A reading of the member's own monotonic clock. Readings of different members are never compared.
 pub type Moment = Duration;
 
-pub const PING: Duration = Duration::from_secs(1);
-pub const FENCE: Duration = Duration::from_secs(4);
-/// Its margin over [`FENCE`] covers clock drift and the time that a server takes to stop.
-pub const PROMISE: Duration = Duration::from_secs(6);
 /// A standby within this many bytes of the primary has caught up.
 pub const MAX_LAG: u64 = 16 << 20;
-/// How long an answer describes a peer. At most `PROMISE - FENCE`, or a replaced volume could be counted.
+/// How long an answer describes a peer.
 const FRESH: Duration = Duration::from_secs(2);
 
 /// The rules that safety rests on. The simulation takes each one out, to show that it would notice.
@@ -59,4 +58,5 @@ enum Safeguard {
     FormerRosters,
     AloneOnRecord,
     RuleGeneration,
+    StoredPromise,
 }

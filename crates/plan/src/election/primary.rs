@@ -6,20 +6,18 @@ use std::time::Duration;
 
 use super::host::PeerState;
 use super::leadership::Leaving;
+use super::timing::{fence, millis};
 use super::{
-    CommitRule, Elector, FENCE, HandOver, Id, Intent, Leading, MAX_LAG, Moment, Record, Release, Roster, Safeguard,
-    Wait,
+    CommitRule, Elector, HandOver, Id, Intent, Leading, MAX_LAG, Moment, Record, Release, Roster, Safeguard, Wait,
 };
 
-/// The Lease is renewed when no more than this is left, which is after two rounds without a majority.
-const RENEW_WITH: Duration = Duration::from_secs(2);
 const LAGGING_AFTER: Duration = Duration::from_secs(10);
 
 impl Elector {
     /// Until when the local server may accept writes. A lone member may for ever.
     pub fn writable_until(&self) -> Option<Moment> {
         let record = self.record().filter(|_| self.claims())?;
-        let until = self.backed_until(record).max(self.leadership.renewed.map(|sent| sent + FENCE))?;
+        let until = self.backed_until(record).max(self.leadership.renewed_until)?;
         Some(if self.keeps(Safeguard::Fence) { until } else { Moment::MAX })
     }
 
@@ -85,7 +83,8 @@ impl Elector {
             self.leadership.leaving = Some(Leaving { successor, planned: intent.hand_over.is_some() });
             self.refuse(record);
         }
-        let expiring = self.writable_until().is_none_or(|until| until <= self.now + RENEW_WITH);
+        let renew_with = fence(record.lease_duration()) / 2;
+        let expiring = self.writable_until().is_none_or(|until| until <= self.now + renew_with);
         if self.has_refused(record) {
             let Some(position) = self.position() else { return (may_write && expiring).then(|| record.next()) };
             let Leaving { successor, planned } =
@@ -96,6 +95,9 @@ impl Elector {
             if record.challenged || self.hears_refusal(record) { record.next_epoch() } else { record.next() };
         if let Some(leading) = self.leading(record).cloned() {
             self.review_members(&mut next, &leading, intent);
+            next.timeout = self.timeout_for(&next, intent);
+        } else {
+            self.leadership.ack_tracker.expect_standbys();
         }
         (expiring || next != record.next()).then_some(next)
     }
@@ -106,11 +108,18 @@ impl Elector {
 
     fn backed_until(&self, record: &Record) -> Option<Moment> {
         let Some(others) = record.roster.majority().checked_sub(2) else { return Some(Moment::MAX) };
-        let counted =
-            self.leadership.backers.iter().filter(|(id, (_, volume))| self.counts(&record.roster, **id, *volume));
-        let mut asked: Vec<Moment> = counted.map(|(_, (asked, _))| *asked).collect();
-        asked.sort_unstable_by_key(|asked| Reverse(*asked));
-        asked.get(others).map(|asked| *asked + FENCE)
+        let counted = self.leadership.backers.iter().filter(|(id, it)| self.counts(&record.roster, **id, it.volume));
+        let mut ends: Vec<Moment> = counted.map(|(_, backing)| backing.until).collect();
+        ends.sort_unstable_by_key(|end| Reverse(*end));
+        ends.get(others).copied()
+    }
+
+    /// The base timeout stays for as long as a member may know no other.
+    fn timeout_for(&self, record: &Record, intent: &Intent) -> Option<u32> {
+        let is_adjustable =
+            |id| self.leadership.backers.get(&id).map_or(record.timeout.is_some(), |it| it.is_adjustable);
+        let mut standbys = record.members().into_iter().filter(|id| *id != self.id).peekable();
+        (standbys.peek().is_some() && standbys.all(is_adjustable)).then(|| millis(intent.timing.timeout()))
     }
 
     fn hears_refusal(&self, record: &Record) -> bool {
@@ -168,7 +177,7 @@ impl Elector {
         let wanted = Roster::new(volumes, self.id, intent.acks, &intent.preferred);
         let heard: BTreeMap<Id, PeerState> =
             self.heard_since(Moment::ZERO).map(|(id, heard)| (id, heard.state)).collect();
-        let acknowledging = self.leadership.ack_tracker.acknowledging(leading, &heard);
+        let acknowledging = self.leadership.ack_tracker.acknowledging(leading, &heard, record.promise());
         let lacks_acks = self.leadership.ack_tracker.lacks_acks(self.now, current, leading, &acknowledging, &heard);
         let helps = |id: &&Id| caught_up.contains_key(id) && (!intent.adaptive || acknowledging.contains(id));
         let can_commit = wanted.holders.iter().filter(helps).count() >= wanted.acks as usize;

@@ -1,10 +1,12 @@
 //! What the Lease holds. Members of different releases share it, so every new field needs a default.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Id;
+use super::timing::{BASE_TIMEOUT, timeout_from};
 
 const HISTORY_LENGTH: usize = 5;
 
@@ -57,6 +59,9 @@ pub struct Record {
     /// Present once the database has been a standby cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub standby: Option<Standby>,
+    /// The promise that the primary asks for, in milliseconds. An agent whose timeout is fixed drops it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,6 +150,15 @@ impl Record {
     /// There are standbys, but some commits may be on one member only, so no standby can replace a lost primary.
     pub fn is_alone(&self) -> bool {
         self.rosters().any(Roster::is_alone) && self.members().len() > 1
+    }
+
+    pub(super) fn promise(&self) -> Duration {
+        timeout_from(self.timeout)
+    }
+
+    /// For how long the Lease must stand still before an election. No agent waits for more than the base timeout.
+    pub(super) fn lease_duration(&self) -> Duration {
+        self.promise().min(BASE_TIMEOUT)
     }
 
     pub(super) fn rosters(&self) -> impl Iterator<Item = &Roster> {

@@ -85,7 +85,7 @@ mod tests {
         let roster = Roster::new([(0, 10), (1, 11), (2, 12)].into(), 0, 0, &[].into());
         let standby = stage.map(|stage| Standby { serial: 2, stage });
         let record = Record { identity: 7, epoch: 5, term: 5, roster, standby, ..Record::default() };
-        Elector::new(0, Durable { volume: 10, refused: 0, record: Some(record) }, Moment::ZERO)
+        Elector::new(0, Durable { volume: 10, record: Some(record), ..Durable::default() }, Moment::ZERO)
     }
 
     /// One tick. Returns the version that its write expected.

@@ -37,7 +37,7 @@ sections! {
         pub ssl_mode: Option<SslMode>,
         /// Makes the server require TLS, which it otherwise only offers. With no issuer (`tls: {}`), Holdfast's own CA signs the certificates.
         pub tls: Option<TlsSpec>,
-        /// Server settings, in the syntax of `postgresql.conf`.
+        /// Server settings, in the syntax of `postgresql.conf` and `pg_hba.conf`.
         pub configuration: Option<ConfigurationSpec>,
         /// The older spelling of `configuration.secretName`, which wins when both are set.
         pub config_secret: Option<NameRef>,
@@ -69,8 +69,8 @@ sections! {
         pub read_replicas: Vec<Embedded>,
         /// From `v1alpha2`. Not acted on: the agent does the work of the container `pg-coordinator`.
         pub coordinator: Option<Embedded>,
-        /// Not acted on: failover timings are fixed.
-        pub leader_election: Option<Embedded>,
+        /// How soon the standbys replace a silent primary: after `period` × `electionTick`, from 3 s to 60 s. Default 3 s.
+        pub leader_election: Option<LeaderElectionSpec>,
         /// Not acted on: each member's agent checks its server.
         pub health_checker: Option<Embedded>,
         /// Not acted on: a Lease breaks ties, so no arbiter pod runs.
@@ -81,6 +81,27 @@ sections! {
         pub allowed_schemas: Option<Embedded>,
         /// Not acted on: no container runs as root, so the volume's driver must honour `fsGroup`.
         pub enforce_fs_group: bool,
+    }
+
+    pub struct LeaderElectionSpec {
+        /// The length of a tick. Default `300ms`.
+        pub period: Option<String>,
+        /// The ticks for which the primary must be silent. Default 10.
+        pub election_tick: Option<i32>,
+        /// The ticks between its heartbeats. Default 1.
+        pub heartbeat_tick: Option<i32>,
+        /// The older spelling of the timeout. It counts only without `period` and `electionTick`.
+        pub lease_duration_seconds: Option<i32>,
+        /// Not acted on: a primary that is cut off stops after two thirds of the timeout.
+        pub renew_deadline_seconds: Option<i32>,
+        /// Not acted on: `heartbeatTick` decides.
+        pub retry_period_seconds: Option<i32>,
+        /// Not acted on: `streamingMode` decides what a failover may lose.
+        pub maximum_lag_before_failover: Option<i64>,
+        /// Not acted on: a switchover waits for no timer.
+        pub transfer_leadership_interval: Option<String>,
+        /// Not acted on: a switchover waits for no timer.
+        pub transfer_leadership_timeout: Option<String>,
     }
 
     pub struct RemoteReplicaSpec {
@@ -139,7 +160,7 @@ sections! {
         pub api_group: String,
         /// Refused: the password must be in a Kubernetes Secret.
         pub secret_store_name: String,
-        /// Not acted on: edit the Secret to rotate the password.
+        /// Gives a Secret that Holdfast generated a new password this often, such as `2160h`. Default never.
         pub rotate_after: Option<String>,
         /// Not acted on: a password applies as soon as it is in the Secret.
         pub active_from: Option<String>,
@@ -211,9 +232,9 @@ sections! {
     }
 
     pub struct ConfigurationSpec {
-        /// A Secret with settings under the key `user.conf`.
+        /// A Secret with settings under the key `user.conf`, rules for who may connect under `user_hba.conf`, or both.
         pub secret_name: String,
-        /// Settings under the sole key `user.conf`. They win over the Secret's.
+        /// The same two keys. They win over the Secret's.
         pub inline: BTreeMap<String, String>,
         /// Shorthands for settings. The Secret and `inline` win over them.
         pub tuning: Option<TuningSpec>,

@@ -23,6 +23,9 @@ pub struct PostgresStatus {
     /// Where the WAL of a halted database ends. A standby cluster that has it all can be promoted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub final_position: Option<String>,
+    /// The PgBouncers in its namespace that name it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub poolers: Vec<String>,
     #[serde(flatten)]
     pub summary: Summary,
 }

@@ -1,13 +1,14 @@
 //! The AppBinding, by which KubeDB's neighbours find the database.
 
 use holdfast_protocol::TlsFiles;
+use holdfast_protocol::access::Endpoint;
 use holdfast_reconciler::{Attempt, DependentKind, Dependents, Desired, Identity, Inputs, ObjectRef, catch};
 use holdfast_runtime::object::Kind;
 use k8s_openapi::ByteString;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::services::services;
+use super::services::{endpoint, primary};
 use crate::api::{GROUP, PostgresKind, SslMode};
 use crate::validate::Database;
 
@@ -40,12 +41,9 @@ pub fn publish_app_binding(
 /// A Secret is given by its name alone, as KubeDB's older CRDs take nothing else.
 fn app_binding(identity: &Identity, database: &Database, tls: Option<&TlsFiles>) -> Value {
     let (name, api_version) = (identity.name(), KIND.resource().api_version);
-    let primary = services(identity, database, 1).into_iter().find(|service| service["metadata"]["name"] == name);
-    let port = primary.map(|service| service["spec"]["ports"][0]["port"].clone());
+    let Endpoint { port, ca, .. } = endpoint(&primary(identity, database), tls.filter(|_| database.tls.is_some()));
     let default_mode = if database.requires_tls() { SslMode::VerifyFull } else { SslMode::Prefer };
     let mode = json!(database.ssl_mode.unwrap_or(default_mode));
-    // For a public issuer, the file of CAs holds only the certificate itself.
-    let ca = tls.filter(|tls| database.tls.is_some() && tls.ca != tls.certificate).map(|tls| tls.ca.clone());
     let client = database.tls.as_ref().filter(|tls| tls.required).map(|tls| json!({"name": tls.client.secret_name}));
     let stash = database.catalog_entry.as_ref().and_then(|entry| entry.stash.as_ref());
     json!({

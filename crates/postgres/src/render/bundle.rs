@@ -69,6 +69,9 @@ impl BundleParts<'_> {
             standby,
             halting_since,
             import,
+            election: accepted.map_or_else(|| previous?.election, |(database, _)| database.election),
+            poolers: previous.and_then(|previous| previous.poolers.clone()),
+            access: previous.and_then(|previous| previous.access.clone()),
             configs,
         }
     }

@@ -6,17 +6,23 @@ use holdfast_reconciler::tls::{CertificateRequest, Issuer, LONGEST_LIFE, Request
 
 use super::{peer_service, standby_service};
 use crate::api::spec::KeyEncoding;
-use crate::validate::{Certificate, Database, Finding};
+use crate::validate::{Certificate, Database, Finding, Tls};
 
 /// The client's certificate logs in as `username`.
 pub fn certificate_requests(identity: &Identity, database: &Database, username: &str) -> Option<Requests> {
-    let tls = database.tls.as_ref()?;
+    // The same for any number of members, so that scaling needs no new certificate.
+    let hosts = [identity.name().to_owned(), standby_service(identity), format!("*.{}", peer_service(identity))];
+    let requests = requests_for(identity, database.tls.as_ref()?, &hosts, username);
+    Some(Requests { verifies_clients: database.client_auth == ClientAuth::Cert, ..requests })
+}
+
+/// `hosts` are names in the identity's namespace.
+pub fn requests_for(identity: &Identity, tls: &Tls, hosts: &[String], username: &str) -> Requests {
     let mut server = request(&tls.server, Usage::Server, identity.name());
     let namespace = identity.key.namespace();
-    // The same for any number of members, so that scaling needs no new certificate.
-    for host in [identity.name().to_owned(), standby_service(identity), format!("*.{}", peer_service(identity))] {
+    for host in hosts {
         let longer = ["", ".svc", ".svc.cluster.local"].map(|suffix| format!("{host}.{namespace}{suffix}"));
-        server.dns_names.extend(longer.into_iter().chain([host]));
+        server.dns_names.extend(longer.into_iter().chain([host.clone()]));
     }
     server.dns_names.push("localhost".into());
     server.dns_names.sort();
@@ -25,13 +31,13 @@ pub fn certificate_requests(identity: &Identity, database: &Database, username: 
     server.ip_addresses.sort();
     server.ip_addresses.dedup();
     let client = request(&tls.client, Usage::Client, username);
-    Some(Requests { server, client, verifies_clients: database.client_auth == ClientAuth::Cert })
+    Requests { server, client, verifies_clients: false }
 }
 
 /// What cert-manager would honour, and Holdfast's own CA does not.
-pub fn unhonoured(database: &Database) -> Vec<Finding> {
+pub fn unhonoured(tls: Option<&Tls>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let both = database.tls.iter().flat_map(|tls| [("server", &tls.server), ("client", &tls.client)]);
+    let both = tls.into_iter().flat_map(|tls| [("server", &tls.server), ("client", &tls.client)]);
     for (alias, given) in both.filter(|(_, given)| given.issuer.is_none()) {
         let field = |name: &str| format!("spec.tls.certificates[{alias}].{name}");
         if given.key_encoding == Some(KeyEncoding::Pkcs1) {

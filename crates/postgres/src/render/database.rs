@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
+use holdfast_protocol::access::SECRET_SUFFIX;
 use holdfast_protocol::postgres::Config;
 use holdfast_protocol::{Bundle, TlsFiles};
 use holdfast_reconciler::backups::BackupSource;
 use holdfast_reconciler::secrets::{BundleSecret, Credentials};
-use holdfast_reconciler::status::Activity;
 use holdfast_reconciler::{
     AgentRbac, Attempt, Children, DependentKind, Dependents, Desired, Inputs, Issue, MemberSet, Published, Reason,
     ReplicationGroup, Request, catch, observe, tls, unmanaged_claims,
@@ -17,7 +17,7 @@ use holdfast_reconciler::{
 
 use super::bundle::BundleParts;
 use super::{
-    Accepted, certificate_requests, credential_source, data_checks, final_position, import, services, standby,
+    Accepted, certificate_requests, clients, credential_source, data_checks, final_position, import, services, standby,
 };
 use crate::api::{PostgresKind, RemoteReplicaStatus};
 use crate::validate::Database;
@@ -29,6 +29,7 @@ pub struct Facts {
     pub certificate_warning: Option<String>,
     pub remote_replica: Option<RemoteReplicaStatus>,
     pub final_position: Option<String>,
+    pub poolers: Vec<String>,
 }
 
 pub fn children(inputs: &Inputs) -> Attempt<Children> {
@@ -51,7 +52,7 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
             halting_since = final_position::awaited_since(&children, inputs)?;
             if halting_since.is_none() {
                 facts.final_position = final_position::reported(&children);
-                return halt(inputs, desired).map(|()| facts);
+                return desired.halt(inputs).map(|()| facts);
             }
             desired.issues.refuse(Issue::waiting(Reason::Halting, "the primary is recording its final position"));
             desired.requeue_after(Duration::from_secs(1));
@@ -99,11 +100,15 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
     let span = observed.sizes[0].span;
     let running = children.pods.iter().map(|pod| pod.service_account.clone());
     let accounts = running.chain(database.and_then(|it| it.pod.spec.service_account_name.clone())).collect();
-    let rbac = AgentRbac { spans: vec![span], uses_lease: true, accounts, ..AgentRbac::default() }.render(identity);
     // A lone member has no budget, which could only block a drain for ever.
     let budget = Dependents::budget(identity, (span > 1).then_some(1)).required();
     if let Some((database, _)) = accepted {
-        expose(database, span, inputs, desired)?;
+        let services = services::services(identity, database, span);
+        services::publish(services, &database.services, database.monitor.as_ref(), inputs, desired)?;
+        // A standby cluster has its source's passwords.
+        if let Some(after) = database.auth_secret.rotate_after.filter(|_| database.standby.source.is_none()) {
+            credential_source(database).rotate(inputs, after, desired)?;
+        }
         desired.issues.warnings.extend(unmanaged_claims(identity, &sets[0].spec, &observed));
         desired.issues.warnings.extend(data_checks::larger_claims(database, children));
         desired.issues.unfinished = desired.issues.unfinished.take().or_else(|| import::skipped(database, &observed));
@@ -128,6 +133,10 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
         import,
     };
     let mut bundle = parts.assemble(identity, children, &observed);
+    facts.poolers = clients::provide(object, accepted.map(|(database, _)| database), &mut bundle, inputs, desired)?;
+    let secret = bundle.access.is_some().then(|| identity.suffixed(SECRET_SUFFIX));
+    let rbac =
+        AgentRbac { spans: vec![span], uses_lease: true, secret, accounts, ..AgentRbac::default() }.render(identity);
     if bundle.tls.is_none() && accepted.is_some() {
         desired.objects.push(Dependents::new(DependentKind::Certificate, []));
     }
@@ -147,22 +156,6 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
 fn accept(database: &Database, children: &Children, inputs: &Inputs) -> Attempt<Accepted> {
     let secret = database.configuration.secret_name.as_ref().map(|name| inputs.secret(name)).transpose()?;
     Ok(super::accept(&inputs.identity, database, secret.flatten(), children, &inputs.images)?)
-}
-
-/// Stops the members, and then removes what only a running database needs.
-fn halt(inputs: &Inputs, desired: &mut Desired) -> Attempt<()> {
-    let cluster = inputs.own_cluster()?;
-    let running = cluster.running(&inputs.identity);
-    desired.finalizer = Some(true);
-    if running.is_empty() {
-        let kinds = [DependentKind::Service, DependentKind::Budget, DependentKind::ServiceMonitor];
-        desired.objects.extend(kinds.map(|kind| Dependents::new(kind, [])));
-        desired.activity = Activity::Halted;
-    } else {
-        desired.removals = cluster.stop(&inputs.identity);
-        desired.activity = Activity::stopping("Halting", &running);
-    }
-    Ok(())
 }
 
 /// The Secret's credentials or, if they are refused, those in use.
@@ -207,20 +200,4 @@ fn certificate(
         }
         files => Ok(desired.check(files)),
     }
-}
-
-fn expose(database: &Database, members: u32, inputs: &Inputs, desired: &mut Desired) -> Attempt<()> {
-    let identity = &inputs.identity;
-    desired.objects.push(Dependents::new(DependentKind::Service, services::services(identity, database, members)));
-    let monitor = services::service_monitor(identity, database);
-    if monitor.is_some() && !inputs.is_installed(DependentKind::ServiceMonitor)? {
-        desired.issues.warnings.push(Issue::new(
-            Reason::PrometheusOperatorMissing,
-            "spec.monitor.agent: the cluster has no ServiceMonitor kind, so nothing scrapes the database; install the \
-             Prometheus operator, or use prometheus.io/builtin",
-        ));
-    } else {
-        desired.objects.push(Dependents::new(DependentKind::ServiceMonitor, monitor));
-    }
-    Ok(())
 }

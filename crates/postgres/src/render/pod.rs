@@ -43,7 +43,7 @@ pub fn template(identity: &Identity, database: &Database, images: &Images, initi
 }
 
 fn server(database: &Database, images: &Images) -> Container {
-    let mut container = database.pod.postgres.clone();
+    let mut container = database.pod.server.clone();
     container.image.take_if(|image| image.is_empty());
     container.image.get_or_insert_with(|| database.image(images));
     let mut ours = vec![("PGDATA", postgres::DATA_DIR), ("PGHOST", postgres::SOCKET_DIR)];
@@ -71,7 +71,7 @@ fn server(database: &Database, images: &Images) -> Container {
 }
 
 fn chosen_user(database: &Database) -> Option<i64> {
-    let own = database.pod.postgres.security_context.as_ref().and_then(|context| context.run_as_user);
+    let own = database.pod.server.security_context.as_ref().and_then(|context| context.run_as_user);
     own.or(database.pod.spec.security_context.as_ref().and_then(|context| context.run_as_user))
 }
 

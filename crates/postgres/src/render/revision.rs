@@ -88,7 +88,7 @@ pub fn of_pod(database: &Database, user_conf: &str) -> String {
         "labels": pod.metadata.labels,
         "annotations": pod.metadata.annotations,
         "spec": pod.spec,
-        "postgres": pod.postgres,
+        "postgres": pod.server,
         "init": pod.init,
         "scripts": database.init_script.as_ref().map(|script| (&script.volume, &script.path)),
         "scratchBytes": scratch_bytes,

@@ -1,8 +1,11 @@
 //! Services, and what tells Prometheus about them.
 
-use holdfast_protocol::layout;
+use std::collections::BTreeMap;
+
+use holdfast_protocol::access::Endpoint;
 use holdfast_protocol::postgres::{PORT, PRIMARY, ROLE_LABEL, STANDBY};
-use holdfast_reconciler::Identity;
+use holdfast_protocol::{TlsFiles, layout};
+use holdfast_reconciler::{Attempt, DependentKind, Dependents, Desired, Identity, Inputs, Issue, Reason};
 use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -15,22 +18,66 @@ use crate::validate::{Database, Monitor, ServiceTemplate};
 
 const STATS: &str = "stats";
 
+type Templates = BTreeMap<ServiceAlias, ServiceTemplate>;
+
 /// The peers' Service comes first: failover needs it, and no template can spoil it.
-pub fn services(identity: &Identity, database: &Database, members: u32) -> Vec<Value> {
-    let by_role = |name: &str, alias, role: &str| {
-        let mut service = from_template(identity, name, database.services.get(&alias), port(role, PORT, DATABASE_PORT));
-        service.spec.get_or_insert_default().selector.get_or_insert_default().insert(ROLE_LABEL.into(), role.into());
-        service
-    };
-    let mut services = vec![peers(identity), by_role(identity.name(), ServiceAlias::Primary, PRIMARY)];
-    services.extend((members > 1).then(|| by_role(&standby_service(identity), ServiceAlias::Standby, STANDBY)));
-    services.extend(database.monitor.as_ref().map(|monitor| stats(identity, database, monitor)));
-    services.iter().map(|service| json!(service)).collect()
+pub fn services(identity: &Identity, database: &Database, members: u32) -> Vec<Service> {
+    let ports = vec![port(DATABASE_PORT, PORT, DATABASE_PORT), port(PEER_PORT, layout::PEER_PORT, PEER_PORT)];
+    let mut services = vec![headless(identity, ports), primary(identity, database)];
+    let standby = || by_role(identity, database, &standby_service(identity), ServiceAlias::Standby, STANDBY);
+    services.extend((members > 1).then(standby));
+    services
 }
 
-pub fn service_monitor(identity: &Identity, database: &Database) -> Option<Value> {
-    let monitor = database.monitor.as_ref().filter(|monitor| monitor.agent == MonitorAgent::Operator)?;
-    let port = stats(identity, database, monitor).spec?.ports?.into_iter().next()?.name;
+pub fn primary(identity: &Identity, database: &Database) -> Service {
+    by_role(identity, database, identity.name(), ServiceAlias::Primary, PRIMARY)
+}
+
+fn by_role(identity: &Identity, database: &Database, name: &str, alias: ServiceAlias, role: &str) -> Service {
+    let mut service = from_template(identity, name, database.services.get(&alias), port(role, PORT, DATABASE_PORT));
+    service.spec.get_or_insert_default().selector.get_or_insert_default().insert(ROLE_LABEL.into(), role.into());
+    service
+}
+
+/// How a client in any namespace reaches this Service.
+pub fn endpoint(service: &Service, tls: Option<&TlsFiles>) -> Endpoint {
+    let ObjectMeta { name, namespace, .. } = service.metadata.clone();
+    let port = service.spec.iter().flat_map(|spec| spec.ports.iter().flatten()).next();
+    Endpoint {
+        host: format!("{}.{}.svc", name.unwrap_or_default(), namespace.unwrap_or_default()),
+        port: port.and_then(|port| port.port.try_into().ok()).unwrap_or(PORT),
+        tls: tls.is_some(),
+        ca: tls.and_then(TlsFiles::issuers).map(Into::into),
+    }
+}
+
+/// Asks for these Services, and for what tells Prometheus about the pods.
+pub fn publish(
+    mut services: Vec<Service>,
+    templates: &Templates,
+    monitor: Option<&Monitor>,
+    inputs: &Inputs,
+    desired: &mut Desired,
+) -> Attempt<()> {
+    let identity = &inputs.identity;
+    services.extend(monitor.map(|monitor| stats(identity, templates, monitor)));
+    desired.objects.push(Dependents::new(DependentKind::Service, services.iter().map(|service| json!(service))));
+    let monitor = monitor.and_then(|monitor| service_monitor(identity, templates, monitor));
+    if monitor.is_some() && !inputs.is_installed(DependentKind::ServiceMonitor)? {
+        desired.issues.warnings.push(Issue::new(
+            Reason::PrometheusOperatorMissing,
+            "spec.monitor.agent: the cluster has no ServiceMonitor kind, so nothing scrapes the database; install the \
+             Prometheus operator, or use prometheus.io/builtin",
+        ));
+    } else {
+        desired.objects.push(Dependents::new(DependentKind::ServiceMonitor, monitor));
+    }
+    Ok(())
+}
+
+pub(super) fn service_monitor(identity: &Identity, templates: &Templates, monitor: &Monitor) -> Option<Value> {
+    let stats = (monitor.agent == MonitorAgent::Operator).then(|| stats(identity, templates, monitor))?;
+    let port = stats.spec?.ports?.into_iter().next()?.name;
     let mut selector = identity.selector.clone();
     selector.insert(ROLE_LABEL.into(), STATS.into());
     // Prometheus picks monitors by labels of the user's choice, which may be among those that we would set.
@@ -47,17 +94,24 @@ pub fn service_monitor(identity: &Identity, database: &Database) -> Option<Value
     }))
 }
 
-fn peers(identity: &Identity) -> Service {
-    let mut service = from_template(identity, &peer_service(identity), None, port(DATABASE_PORT, PORT, DATABASE_PORT));
-    let spec = service.spec.get_or_insert_default();
-    spec.ports.get_or_insert_default().push(port(PEER_PORT, layout::PEER_PORT, PEER_PORT));
-    spec.cluster_ip = Some("None".into());
-    spec.publish_not_ready_addresses = Some(true);
-    service
+/// Gives each pod a DNS name, ready or not.
+pub fn headless(identity: &Identity, ports: Vec<ServicePort>) -> Service {
+    let name = peer_service(identity);
+    Service {
+        metadata: ObjectMeta { labels: Some(identity.labels_with(&Default::default())), ..identity.owned(&name) },
+        spec: Some(ServiceSpec {
+            selector: Some(identity.selector.clone()),
+            ports: Some(ports),
+            cluster_ip: Some("None".into()),
+            publish_not_ready_addresses: Some(true),
+            ..ServiceSpec::default()
+        }),
+        status: None,
+    }
 }
 
-fn stats(identity: &Identity, database: &Database, monitor: &Monitor) -> Service {
-    let template = database.services.get(&ServiceAlias::Stats);
+pub(super) fn stats(identity: &Identity, templates: &Templates, monitor: &Monitor) -> Service {
+    let template = templates.get(&ServiceAlias::Stats);
     let mut service =
         from_template(identity, &identity.suffixed(STATS), template, port(METRICS_PORT, monitor.port, METRICS_PORT));
     service.metadata.labels.get_or_insert_default().insert(ROLE_LABEL.into(), STATS.into());
@@ -75,7 +129,7 @@ fn stats(identity: &Identity, database: &Database, monitor: &Monitor) -> Service
     service
 }
 
-fn from_template(
+pub fn from_template(
     identity: &Identity,
     name: &str,
     template: Option<&ServiceTemplate>,
@@ -113,7 +167,7 @@ fn ports(mut ports: Vec<ServicePort>, standard: ServicePort) -> Vec<ServicePort>
     ports
 }
 
-fn port(name: &str, number: u16, target: &str) -> ServicePort {
+pub fn port(name: &str, number: u16, target: &str) -> ServicePort {
     ServicePort {
         name: Some(name.into()),
         port: number.into(),

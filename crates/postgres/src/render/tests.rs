@@ -46,8 +46,13 @@ fn settings(text: &str) -> Value {
 
 fn rendered_services(edit: Value, members: u32) -> BTreeMap<String, Value> {
     let postgres = postgres(edit);
-    let all = services(&identity(&postgres), &validated(&postgres).unwrap(), members);
-    all.into_iter().map(|service| (service["metadata"]["name"].as_str().unwrap().to_owned(), service)).collect()
+    let (identity, database) = (identity(&postgres), validated(&postgres).unwrap());
+    let mut all = services(&identity, &database, members);
+    all.extend(database.monitor.iter().map(|monitor| services::stats(&identity, &database.services, monitor)));
+    all.into_iter()
+        .map(|service| json!(service))
+        .map(|service| (service["metadata"]["name"].as_str().unwrap().to_owned(), service))
+        .collect()
 }
 
 #[test]
@@ -127,13 +132,11 @@ fn only_the_last_value_of_a_restart_setting_counts() {
 fn the_administrators_images_reach_the_template_but_not_the_revision() {
     let digest = format!("sha256:{}", "0".repeat(64));
     let images = |pin: &str| Images {
-        platform: Default::default(),
-        mongodb: Default::default(),
-        ops_manager: None,
         agent: "mirror.test/holdfast:2".into(),
         registry: Some("mirror.test/hub/".into()),
         overrides: text_map([("17.4", pin)]),
         pull_secrets: vec!["pull".into()],
+        ..Images::default()
     };
     let own = pod_spec(json!({"containers": [{"name": "postgres", "image": "mine:1"}]}));
     for (edit, pin, want) in [
@@ -224,7 +227,8 @@ fn services_follow_the_members_and_the_monitor() {
         assert_eq!(stats["spec"]["ports"][0]["port"], 9187);
         assert_eq!(stats["metadata"]["annotations"]["prometheus.io/port"] == "56790", scraped, "{agent}");
         assert_eq!(
-            service_monitor(&identity(&postgres), &validated(&postgres).unwrap()).is_some(),
+            service_monitor(&identity(&postgres), &Default::default(), &validated(&postgres).unwrap().monitor.unwrap())
+                .is_some(),
             monitored,
             "{agent}"
         );

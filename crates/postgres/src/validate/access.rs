@@ -1,18 +1,21 @@
 //! Credentials, client authentication and TLS.
 
+use std::time::Duration;
+
 use holdfast_protocol::postgres::ClientAuth;
 use holdfast_reconciler::tls::DEFAULT_LIFE;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_subdomain;
 
-use super::{AuthSecret, Certificate, Configuration, Tls, Version};
-use crate::api::spec::{CertificateSpec, ClientAuthMode, IssuerRef, PostgresSpec, SslMode, TlsSpec};
+use super::{AuthSecret, Certificate, Tls, Version};
+use crate::api::spec::{AuthSecretSpec, CertificateSpec, ClientAuthMode, IssuerRef, PostgresSpec, SslMode, TlsSpec};
 
 const ADD_TLS: &str = "add spec.tls with an issuerRef, or `tls: {}` for Holdfast's own CA";
+const SHORTEST_ROTATION: Duration = Duration::from_secs(60);
 const UNUSED_ALIASES: [&str; 5] = ["metrics-exporter", "archiver", "grpc-ca", "grpc-server", "grpc-client"];
 
-pub fn auth_secret(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> AuthSecret {
-    let given = spec.auth_secret.clone().unwrap_or_default();
+pub fn auth_secret(given: Option<&AuthSecretSpec>, name: &str, findings: &mut Findings) -> AuthSecret {
+    let given = given.cloned().unwrap_or_default();
     for (key, is_foreign) in [
         ("kind", !["", "Secret"].contains(&given.kind.as_str())),
         ("apiGroup", !given.api_group.is_empty()),
@@ -24,18 +27,22 @@ pub fn auth_secret(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> 
             findings.refuse(format!("spec.authSecret.{key}"), message);
         }
     }
-    findings.ignore_if_set(
-        "spec.authSecret.rotateAfter",
-        &given.rotate_after,
-        "edit the Secret to rotate the password",
-    );
+    const ROTATE: &str = "spec.authSecret.rotateAfter";
+    let mut rotate_after = given.rotate_after.as_ref().and_then(|text| findings.duration_or_ignore(ROTATE, text));
+    if rotate_after.take_if(|after| *after < SHORTEST_ROTATION).is_some() {
+        findings.ignore(ROTATE, "it is under a minute, in which no client could follow");
+    }
     findings.ignore_if_set("spec.authSecret.activeFrom", &given.active_from, "the Secret's password applies at once");
     if !given.name.is_empty() {
         findings.object_name("spec.authSecret.name", &given.name);
     } else if given.externally_managed {
         findings.refuse("spec.authSecret.name", "is required with externallyManaged; name your Secret");
     }
-    AuthSecret { name: or(&given.name, format!("{name}-auth")), externally_managed: given.externally_managed }
+    AuthSecret {
+        name: or(&given.name, format!("{name}-auth")),
+        externally_managed: given.externally_managed,
+        rotate_after,
+    }
 }
 
 pub fn client_auth(spec: &PostgresSpec, version: Option<Version>, findings: &mut Findings) -> ClientAuth {
@@ -53,16 +60,16 @@ pub fn client_auth(spec: &PostgresSpec, version: Option<Version>, findings: &mut
     }
 }
 
-pub fn tls(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Option<Tls> {
-    let Some(given) = &spec.tls else {
-        if spec.ssl_mode > Some(SslMode::Prefer) {
+pub fn tls(given: Option<&TlsSpec>, ssl_mode: Option<SslMode>, name: &str, findings: &mut Findings) -> Option<Tls> {
+    let Some(given) = given else {
+        if ssl_mode > Some(SslMode::Prefer) {
             findings.refuse("spec.sslMode", format!("this mode needs a server that requires TLS; {ADD_TLS}"));
         }
         let [server, client] = ["server", "client"]
             .map(|alias| Certificate { secret_name: format!("{name}-{alias}-cert"), ..Certificate::default() });
-        return (spec.ssl_mode != Some(SslMode::Disable)).then_some(Tls { required: false, server, client });
+        return (ssl_mode != Some(SslMode::Disable)).then_some(Tls { required: false, server, client });
     };
-    if spec.ssl_mode == Some(SslMode::Disable) {
+    if ssl_mode == Some(SslMode::Disable) {
         findings.refuse("spec.sslMode", "disable contradicts spec.tls; remove sslMode");
     }
     check_aliases(given, findings);
@@ -88,14 +95,11 @@ pub fn check_secret_names(
     name: &str,
     auth: &AuthSecret,
     tls: Option<&Tls>,
-    configuration: &Configuration,
+    configuration: Option<&String>,
     findings: &mut Findings,
 ) {
     let internal = [format!("{name}-bundle"), format!("{name}-ca")];
-    let inputs = [
-        ("spec.authSecret.name", Some(&auth.name)),
-        ("spec.configuration.secretName", configuration.secret_name.as_ref()),
-    ];
+    let inputs = [("spec.authSecret.name", Some(&auth.name)), ("spec.configuration.secretName", configuration)];
     for (field, secret) in inputs {
         if let Some(secret) = secret.filter(|secret| internal.contains(secret)) {
             findings.refuse(field, format!("Holdfast keeps its own state in {secret}; use another name"));

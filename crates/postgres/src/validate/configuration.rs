@@ -7,7 +7,8 @@ use holdfast_protocol::tuning::{Profile, StorageKind, Tuning};
 use holdfast_runtime::findings::{Finding, Findings, Invalid};
 
 use super::Configuration;
-use crate::api::spec::{PostgresSpec, StreamingMode, TuningSpec};
+use super::hba::{self, HBA_KEY};
+use crate::api::spec::{NameRef, PostgresSpec, StreamingMode, TuningSpec};
 
 /// The key of the settings, in the Secret and in `inline`.
 pub const CONFIG_KEY: &str = "user.conf";
@@ -27,50 +28,63 @@ const STORAGE_KINDS: [(&str, StorageKind); 3] =
 pub struct UserConf {
     /// Later lines win.
     pub text: String,
+    /// Earlier rules win.
+    pub hba_rules: Vec<String>,
     /// The Secret's settings that Holdfast overrides. Those of `inline` are in the database's own list.
     pub ignored: Vec<Finding>,
 }
 
 impl Configuration {
-    /// Joins the settings, given the value of [`CONFIG_KEY`] in the Secret if the spec names one.
-    pub fn user_conf(&self, secret: Option<&[u8]>) -> Result<UserConf, Invalid> {
+    /// Joins the settings and the rules, given the values of [`CONFIG_KEY`] and [`HBA_KEY`] in the Secret.
+    pub fn user_conf(&self, secret: Option<&[u8]>, hba: Option<&[u8]>) -> Result<UserConf, Invalid> {
+        const FIELD: &str = "spec.configuration.secretName";
         let mut findings = Findings::default();
-        let from_secret =
-            settings("spec.configuration.secretName", secret.unwrap_or_default(), self.synchronous, &mut findings);
+        let from_secret = settings(FIELD, secret.unwrap_or_default(), self.synchronous, &mut findings);
+        let hba = text_of(FIELD, HBA_KEY, hba.unwrap_or_default(), &mut findings);
+        let hba_rules = [self.inline_hba.clone(), hba::rules(FIELD, &hba, self.requires_tls, &mut findings)].concat();
         if !findings.errors.is_empty() {
             return Err(Invalid(findings.errors));
         }
         Ok(UserConf {
             text: format!("{}{from_secret}{}", self.max_connections, self.inline),
+            hba_rules,
             ignored: findings.ignored,
         })
     }
 }
 
-pub fn configuration(spec: &PostgresSpec, findings: &mut Findings) -> Configuration {
-    let given = spec.configuration.clone().unwrap_or_default();
-    let older = spec.config_secret.clone().unwrap_or_default().name;
-    if !older.is_empty() && !given.secret_name.is_empty() && older != given.secret_name {
+/// The Secret that either of the two fields names.
+pub fn secret_name(newer: &str, older: Option<&NameRef>, findings: &mut Findings) -> Option<String> {
+    let older = older.map_or("", |older| &older.name);
+    if !older.is_empty() && !newer.is_empty() && older != newer {
         findings.ignore("spec.configSecret", "spec.configuration.secretName wins");
     }
-    let names = [("spec.configuration.secretName", given.secret_name), ("spec.configSecret.name", older)];
-    let secret_name = names.into_iter().find(|(_, name)| !name.is_empty()).map(|(field, name)| {
-        findings.object_name(field, &name);
-        name
-    });
-    for key in given.inline.keys().filter(|key| *key != CONFIG_KEY) {
-        findings
-            .refuse("spec.configuration.inline", format!("the key {key:?} is unknown; put settings under user.conf"));
+    let names = [("spec.configuration.secretName", newer), ("spec.configSecret.name", older)];
+    let (field, name) = names.into_iter().find(|(_, name)| !name.is_empty())?;
+    findings.object_name(field, name);
+    Some(name.into())
+}
+
+pub fn configuration(spec: &PostgresSpec, findings: &mut Findings) -> Configuration {
+    const INLINE: &str = "spec.configuration.inline";
+    let given = spec.configuration.clone().unwrap_or_default();
+    let secret_name = secret_name(&given.secret_name, spec.config_secret.as_ref(), findings);
+    for key in given.inline.keys().filter(|key| ![CONFIG_KEY, HBA_KEY].contains(&key.as_str())) {
+        let remedy = format!("put settings under {CONFIG_KEY}, and rules for who may connect under {HBA_KEY}");
+        findings.refuse(INLINE, format!("the key {key:?} is unknown; {remedy}"));
     }
+    let requires_tls = spec.tls.is_some();
+    let hba = text_of(INLINE, HBA_KEY, given.inline.get(HBA_KEY).map(String::as_bytes).unwrap_or_default(), findings);
+    let inline_hba = hba::rules(INLINE, &hba, requires_tls, findings);
     let inline = given.inline.get(CONFIG_KEY).map(String::as_bytes).unwrap_or_default();
     let synchronous = spec.streaming_mode == Some(StreamingMode::Synchronous);
-    let inline = settings("spec.configuration.inline", inline, synchronous, findings);
+    let inline = settings(INLINE, inline, synchronous, findings);
 
     let tuning = tuning(&given.tuning.unwrap_or_default(), findings);
     let max_connections =
         tuning.max_connections.map(|count| format!("max_connections = {count}\n")).unwrap_or_default();
     let tuning = Some(tuning).filter(|tuning| tuning.profile.is_some() || tuning.storage.is_some());
-    Configuration { secret_name, tuning, max_connections, inline, synchronous }
+    Configuration { secret_name, tuning, max_connections, inline, inline_hba, synchronous, requires_tls }
 }
 
 fn tuning(given: &TuningSpec, findings: &mut Findings) -> Tuning {
@@ -104,18 +118,23 @@ fn one_of<T: Copy>(field: String, given: &Option<String>, known: &[(&str, T)], f
     found
 }
 
-/// The text as the server wants it: no byte order mark, and each line ended by a line feed. Findings never quote it.
-fn settings(field: &str, bytes: &[u8], synchronous: bool, findings: &mut Findings) -> String {
+/// A file's text, with no byte order mark and with line feeds. Findings never quote it.
+pub fn text_of(field: &str, key: &str, bytes: &[u8], findings: &mut Findings) -> String {
     if bytes.len() > MAX_CONFIG_BYTES {
-        let cause = format!("{CONFIG_KEY} has {} bytes, and the limit is {MAX_CONFIG_BYTES}", bytes.len());
+        let cause = format!("{key} has {} bytes, and the limit is {MAX_CONFIG_BYTES}", bytes.len());
         findings.refuse(field, format!("{cause}; remove comments and defaults"));
         return String::new();
     }
     let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
-        findings.refuse(field, format!("{CONFIG_KEY} is not UTF-8 text; save it as UTF-8"));
+        findings.refuse(field, format!("{key} is not UTF-8 text; save it as UTF-8"));
         return String::new();
     };
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The text as the server wants it, with each line ended.
+fn settings(field: &str, bytes: &[u8], synchronous: bool, findings: &mut Findings) -> String {
+    let text = text_of(field, CONFIG_KEY, bytes, findings);
     let name = |line: &str| line.trim_start().split([' ', '\t', '=', '\'']).next().map(str::to_ascii_lowercase);
     let managed: BTreeSet<String> =
         text.lines().filter_map(name).filter(|name| MANAGED_SETTINGS.contains(&name.as_str())).collect();

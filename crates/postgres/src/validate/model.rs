@@ -2,11 +2,11 @@
 //!
 //! Templates hold the user's input alone, without Holdfast's defaults, so that a revision can hash them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use holdfast_protocol::postgres::{ClientAuth, Synchronous};
+use holdfast_protocol::postgres::{ClientAuth, ElectionTiming, Synchronous};
 use holdfast_protocol::tuning::Tuning;
 use holdfast_reconciler::Images;
 use holdfast_runtime::crd::Embedded;
@@ -33,6 +33,10 @@ pub struct Database {
     /// The manifest says that commits wait for nobody.
     pub asynchronous: bool,
     pub force_failover_after_seconds: Option<u64>,
+    pub election: Option<ElectionTiming>,
+    /// The other namespaces whose poolers may reach it.
+    pub pooler_namespaces: BTreeSet<String>,
+    pub allowed_extensions: BTreeSet<String>,
     pub standby: StandbyCluster,
     pub auth_secret: AuthSecret,
     pub client_auth: ClientAuth,
@@ -87,7 +91,7 @@ impl Database {
     pub fn pod_as_written(&self) -> PodTemplate {
         let mut pod = self.pod.clone();
         if self.has_moved_resources {
-            pod.spec.resources = pod.postgres.resources.take();
+            pod.spec.resources = pod.server.resources.take();
         }
         pod
     }
@@ -127,6 +131,7 @@ pub struct AuthSecret {
     pub name: String,
     /// Wait for the Secret rather than generate it.
     pub externally_managed: bool,
+    pub rotate_after: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -160,7 +165,9 @@ pub struct Configuration {
     /// The line for `tuning.maxConnections`.
     pub(super) max_connections: String,
     pub(super) inline: String,
+    pub(super) inline_hba: Vec<String>,
     pub(super) synchronous: bool,
+    pub(super) requires_tls: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -188,8 +195,8 @@ pub struct PodTemplate {
     /// Its `containers` and `init_containers` are the user's additional ones. `service_account_name` is set only for
     /// an account of the user's own, which needs the database's Role.
     pub spec: PodSpec,
-    /// What the user set on the database container. An `image` replaces the official one.
-    pub postgres: Container,
+    /// What the user set on the server's container. An `image` replaces the official one.
+    pub server: Container,
     /// What the user set on the container that installs the agent: resources and security context.
     pub init: Container,
 }

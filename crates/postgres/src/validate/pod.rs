@@ -6,7 +6,7 @@ use holdfast_runtime::findings::Findings;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::{PodTemplate, metadata};
-use crate::api::spec::PostgresSpec;
+use crate::api::spec::{PodTemplateSpec, PostgresSpec};
 
 pub const POSTGRES_CONTAINER: &str = "postgres";
 pub const INIT_CONTAINER: &str = "postgres-init-container";
@@ -21,7 +21,18 @@ const RULES: Rules = Rules {
 };
 
 pub fn template(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> PodTemplate {
-    let given = spec.pod_template.clone().unwrap_or_default();
+    template_for(&RULES, check_postgres, spec.pod_template.as_ref(), name, findings)
+}
+
+/// `check_server` gets the field of the server's container, and the container.
+pub fn template_for(
+    rules: &Rules,
+    check_server: impl Fn(&str, &Container, &mut Findings),
+    given: Option<&PodTemplateSpec>,
+    name: &str,
+    findings: &mut Findings,
+) -> PodTemplate {
+    let given = given.cloned().unwrap_or_default();
     let mut raw = given.spec.unwrap_or_default();
     let placement = raw.0.remove("podPlacementPolicy");
     let spread = "members spread over nodes and zones; set affinity or topologySpreadConstraints to change that";
@@ -29,32 +40,34 @@ pub fn template(spec: &PostgresSpec, name: &str, findings: &mut Findings) -> Pod
     let mut pod: PodSpec = findings.decode(SPEC, raw.into()).unwrap_or_default();
     // KubeDB stores the generated account's name in the spec.
     pod.service_account_name.take_if(|account| account == name);
-    RULES.check_pod(&mut pod, findings);
-    RULES.check_containers(&pod, findings);
+    rules.check_pod(&mut pod, findings);
+    rules.check_containers(&pod, findings);
 
     let mut template = PodTemplate {
         metadata: metadata("spec.podTemplate.metadata", &given.metadata, findings),
         controller: metadata("spec.podTemplate.controller", &given.controller, findings),
-        postgres: Container { name: POSTGRES_CONTAINER.into(), ..Container::default() },
-        init: Container { name: INIT_CONTAINER.into(), ..Container::default() },
+        server: Container { name: rules.container.into(), ..Container::default() },
+        init: Container { name: rules.installer.into(), ..Container::default() },
         spec: PodSpec::default(),
     };
     for (index, container) in std::mem::take(&mut pod.containers).into_iter().enumerate() {
         let field = format!("{SPEC}.containers[{index}]");
         match container.name.as_str() {
-            POSTGRES_CONTAINER => {
-                check_postgres(&field, &container, findings);
-                template.postgres = keep_only(SERVER_FIELDS, &field, &container, findings);
+            name if name == rules.container => {
+                check_server(&field, &container, findings);
+                template.server = keep_only(SERVER_FIELDS, &field, &container, findings);
             }
             COORDINATOR_CONTAINER => findings.ignore(field, "the agent in `postgres` does the work of pg-coordinator"),
-            _ => pod.containers.push(RULES.added(&field, container, findings)),
+            _ => pod.containers.push(rules.added(&field, container, findings)),
         }
     }
     for (index, container) in pod.init_containers.take().into_iter().flatten().enumerate() {
         let field = format!("{SPEC}.initContainers[{index}]");
         match container.name.as_str() {
-            INIT_CONTAINER => template.init = keep_only(INSTALLER_FIELDS, &field, &container, findings),
-            _ => pod.init_containers.get_or_insert_default().push(RULES.added(&field, container, findings)),
+            name if name == rules.installer => {
+                template.init = keep_only(INSTALLER_FIELDS, &field, &container, findings)
+            }
+            _ => pod.init_containers.get_or_insert_default().push(rules.added(&field, container, findings)),
         }
     }
     PodTemplate { spec: pod, ..template }

@@ -8,19 +8,24 @@ use holdfast_runtime::syntax::is_dns_label;
 use k8s_openapi::api::core::v1::ServiceSpec;
 
 use super::{Monitor, ServiceTemplate, metadata};
-use crate::api::spec::{MonitorAgent, PostgresSpec, ServiceAlias};
+use crate::api::spec::{MonitorAgent, MonitorSpec, ServiceAlias, ServiceTemplateSpec};
 
-pub fn templates(spec: &PostgresSpec, findings: &mut Findings) -> BTreeMap<ServiceAlias, ServiceTemplate> {
+pub fn templates(
+    given: &[ServiceTemplateSpec],
+    has_standbys: bool,
+    is_monitored: bool,
+    findings: &mut Findings,
+) -> BTreeMap<ServiceAlias, ServiceTemplate> {
     let mut templates = BTreeMap::new();
-    for (index, given) in spec.service_templates.iter().enumerate() {
+    for (index, given) in given.iter().enumerate() {
         let field = format!("spec.serviceTemplates[{index}]");
         let Some(alias) = given.alias else {
             findings.refuse(format!("{field}.alias"), "is required; use primary, standby or stats");
             continue;
         };
-        if alias == ServiceAlias::Standby && spec.replicas.unwrap_or(1) == 1 {
-            findings.ignore(&field, "a lone member has no standby Service");
-        } else if alias == ServiceAlias::Stats && spec.monitor.is_none() {
+        if alias == ServiceAlias::Standby && !has_standbys {
+            findings.ignore(&field, "there are no standbys, and so no Service for them");
+        } else if alias == ServiceAlias::Stats && !is_monitored {
             findings.ignore(&field, "there is no stats Service without spec.monitor");
         }
         let metadata = metadata(&format!("{field}.metadata"), &given.metadata, findings);
@@ -69,12 +74,12 @@ fn check_service(field: &str, service: &mut ServiceSpec, findings: &mut Findings
     }
 }
 
-pub fn monitor(spec: &PostgresSpec, findings: &mut Findings) -> Option<Monitor> {
+pub fn monitor(given: Option<&MonitorSpec>, findings: &mut Findings) -> Option<Monitor> {
     const EXPORTER: &str = "spec.monitor.prometheus.exporter";
     const MONITOR: &str = "spec.monitor.prometheus.serviceMonitor";
     const NO_EXPORTER: &str = "the agent serves the metrics, so there is no exporter container";
     const NOT_COPIED: &str = "it is not copied to the ServiceMonitor";
-    let given = spec.monitor.as_ref()?;
+    let given = given?;
     let agent = given.agent.unwrap_or(MonitorAgent::Plain);
     let prometheus = given.prometheus.clone().unwrap_or_default();
 

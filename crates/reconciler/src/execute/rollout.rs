@@ -30,8 +30,9 @@ const WHILE_LOST: Duration = Duration::from_secs(300);
 
 /// What the planner makes of a group as it was observed, with no read and no write.
 pub fn expected_progress(group: &ReplicationGroup, now: Timestamp) -> Progress {
-    let describer = Describer { sets: &group.sets, observed: &group.observed };
-    match step_or_wait(&describer, &group.observed.world(&group.published), &group.published, now) {
+    let observed = observe(&group.sets, now);
+    let describer = Describer { sets: &group.sets, observed: &observed };
+    match step_or_wait(&describer, &observed.world(&group.published), &group.published, now) {
         Ok(step) => taken(&describer, &step),
         Err(progress) => *progress,
     }
@@ -56,7 +57,7 @@ impl Rollout<'_> {
         let Self { clients, rebuilds, published, now, .. } = *self;
         let Inspection { observed, recheck, obstacle } = inspect(clients, &mut sets, rebuilds, now).await?;
         let mut poking = false;
-        for set in sets.iter().filter(|set| !set.spec.is_stateless()) {
+        for set in sets.iter().filter(|set| set.spec.has_agent()) {
             let Some(client) = clients.of(&set.cluster) else { continue };
             poking |= housekeeping::run(client, set, &observed, published, now).await;
         }

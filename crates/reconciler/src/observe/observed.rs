@@ -47,6 +47,10 @@ pub struct SetSize {
 }
 
 impl Observed {
+    pub(crate) fn is_stateless(&self) -> bool {
+        self.world.sets.iter().any(|set| set.is_stateless())
+    }
+
     pub fn primary(&self) -> Option<&Member> {
         self.members.iter().find(|member| member.primary)
     }

@@ -71,7 +71,13 @@ fn pod(MemberSet { spec, children, .. }: &MemberSet, member: &Member, target: &R
     let assessed = plan::Pod { health: member.health?, primary: member.primary, ..plan::Pod::default() };
     let Some(pod) = member.pod.as_deref() else { return Some(plan::Pod { revision: target.clone(), ..assessed }) };
     if spec.is_stateless() {
-        return Some(plan::Pod { revision: pod.revision.clone(), config: Config::Loaded, ..assessed });
+        let restart_requested = spec.has_agent() && pod.is_due_for_restart(&spec.annotations);
+        return Some(plan::Pod {
+            revision: pod.revision.clone(),
+            config: Config::Loaded,
+            restart_requested,
+            ..assessed
+        });
     }
     let mut planned = plan::Pod {
         revision: pod.revision.clone(),

@@ -12,6 +12,7 @@ use kube::core::ApiResource;
 
 use super::network_policies::ForeignPolicies;
 use super::tasks::Tasks;
+use crate::attachment::{Attachment, Attachments};
 use crate::backups::{BackupCache, PolicyUsers};
 use crate::clusters::{Clients, Clusters, Connection, MemberCluster, Unavailable};
 use crate::dependents::{DependentKind, lease};
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub clusters: Clusters,
     pub backups: Option<BackupCache>,
     pub tasks: Tasks,
+    attachments: Attachments,
     secrets: Secrets,
     config_maps: Option<ConfigMaps>,
     network_policies: Option<ForeignPolicies>,
@@ -40,6 +42,7 @@ impl Shared {
     pub fn new(
         runtime: &Runtime,
         traits: Traits,
+        attachments: &'static [Attachment],
         resource: ApiResource,
         settings: Settings,
         users: PolicyUsers,
@@ -53,6 +56,7 @@ impl Shared {
                 .then(|| BackupCache::new(runtime, resource.clone(), users)),
             resource,
             tasks: Tasks::default(),
+            attachments: Attachments::watch(runtime, attachments),
             secrets: Secrets::new(runtime),
             config_maps: traits.reads_config_maps.then(|| ConfigMaps::new(runtime)),
             network_policies: traits.network_policies.then(|| ForeignPolicies::new(runtime, traits.name)),
@@ -190,6 +194,7 @@ impl Reader<'_> {
                 inputs.provide(need, state);
             }
             Need::IsInstalled(kind) => inputs.provide(need.clone(), own.applier(*kind)?.is_installed(database)),
+            Need::Attached(kind) => inputs.provide(need.clone(), shared.attachments.of(*kind, database)),
             Need::ForeignNetworkPolicies => {
                 let selectors = shared.network_policies.as_ref().map(|policies| policies.beside(database));
                 inputs.provide(need, selectors.unwrap_or_default());

@@ -52,6 +52,10 @@ fn healthy_primary(group: &Observed) -> Option<&Member> {
 fn serving(group: &Observed) -> (bool, String) {
     match healthy_primary(group) {
         Some(primary) => (true, format!("{} is the primary", primary.name)),
+        None if group.is_stateless() => match group.members.iter().any(Member::is_healthy) {
+            true => (true, String::new()),
+            false => (false, "no pod is ready".into()),
+        },
         None if group.members.iter().filter_map(Member::node).any(|node| node.size > 0) => (true, String::new()),
         None if group.has_peers() => (false, "no node has joined a cluster".into()),
         None => (false, "no primary is ready".into()),
@@ -165,8 +169,12 @@ fn backed_up(conditions: &mut Conditions, outcome: &Outcome) {
 /// Conditions that are present only while they are true.
 fn notices(conditions: &mut Conditions, outcome: &Outcome) {
     let own = outcome.issues.warnings.iter().map(|warning| (warning.reason.to_string(), warning.to_string()));
-    let crowding =
-        outcome.groups.iter().filter_map(Observed::crowding).map(|message| ("MembersShareNode".to_owned(), message));
+    let crowding = outcome
+        .groups
+        .iter()
+        .filter(|group| !group.is_stateless())
+        .filter_map(Observed::crowding)
+        .map(|message| ("MembersShareNode".to_owned(), message));
     let all = own.chain(members(outcome).flat_map(warnings)).chain(crowding);
     let (reasons, messages): (Vec<_>, Vec<_>) = all.unzip();
     if let Some(first) = reasons.first() {
@@ -251,6 +259,7 @@ fn member_status(member: &Member) -> MemberStatus {
         _ if member.node().is_some() => "peer",
         Some(Role::Standby) => "standby",
         Some(Role::Arbiter) => "arbiter",
+        Some(Role::Pooler) => "pooler",
         None if member.is_healthy() => "standby",
         _ => "down",
     };

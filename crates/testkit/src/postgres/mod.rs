@@ -1,5 +1,7 @@
 //! Postgres databases under test.
 
+pub mod application;
+pub mod clients;
 mod connect;
 mod database;
 mod recording;

@@ -120,7 +120,7 @@ async fn a_slip_on_the_command_line_is_named() {
     };
     let plan = ["plan", "-f", "-"];
     let said = lab.holdfast_with_input(&plan, &slipped(json!({"kind": "PostgreSQL"}))).await.failure();
-    assert!(said.contains(r#""PostgreSQL" is not served; convert the manifest to Postgres"#), "{said}");
+    assert!(said.contains(r#""PostgreSQL" is not served; write Postgres"#), "{said}");
     let said = lab.holdfast_with_input(&plan, &slipped(json!({"metadata": {"namespace": "shpo"}}))).await.success();
     assert!(said.contains(r#"namespaces "shpo" not found"#), "{said}");
     assert!(lab.holdfast(&["status", "shop/db"]).await.failure().contains("write db alone"));

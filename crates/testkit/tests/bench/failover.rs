@@ -1,6 +1,7 @@
 //! How long writes stop when the primary changes, what the agents cost, and whether load alone causes a failover.
 
 mod cost;
+mod pooler;
 
 use std::time::Duration;
 
@@ -163,22 +164,39 @@ async fn memory() {
 #[tokio::test]
 #[ignore = "needs the lab: make bench"]
 async fn saturation() {
-    let seconds = setting("SATURATION_SECONDS", 600);
     let lab = Lab::exclusive("saturation").await;
     let db = database(&lab).await;
-    let recording = db.record(Via::Network).await;
-    let before = db.incarnations().await;
 
     let count = 2 * std::thread::available_parallelism().expect("the number of cores").get();
     // Each in a session of its own, or a scheduler that groups by session would give them all one share.
     let spin = |_| Command::new("setsid").args(["sh", "-c", "while :; do :; done"]).kill_on_drop(true).spawn().unwrap();
     let mut spinners: Vec<_> = (0..count).map(spin).collect();
-    sleep(Duration::from_secs(seconds.into())).await;
+    endure(&db, &format!("{count} busy loops")).await;
     assert!(spinners.iter_mut().all(|spinner| spinner.try_wait().unwrap().is_none()), "the load ended early");
-    drop(spinners);
+}
 
-    let writes = recording.finish(&db).await;
-    print_heading(&format!("{seconds} s with {count} busy loops"));
+#[tokio::test]
+#[ignore = "needs the lab: make bench"]
+async fn bad_network() {
+    let lab = Lab::exclusive("bad-network").await;
+    let db = database(&lab).await;
+    for node in ["node1", "node2", "node3"] {
+        lab.degrade(node, 50, 2).await;
+    }
+    let start = std::time::Instant::now();
+    db.sql("create table delayed ()").await;
+    assert!(start.elapsed() >= Duration::from_millis(100), "a commit did not wait for both delays");
+    endure(&db, "50 ms of delay and 2% loss on what each node sends").await;
+}
+
+/// Clients write for a long time, in which the primary must stay as it is.
+async fn endure(db: &Database<'_>, hardship: &str) {
+    let seconds = setting("SATURATION_SECONDS", 600);
+    let (recording, before) = (db.record(Via::Sockets).await, db.incarnations().await);
+    sleep(Duration::from_secs(seconds.into())).await;
+    let writes = recording.finish(db).await;
+
+    print_heading(&format!("{seconds} s with {hardship}"));
     println!("{} writes, longest gap {:.2?}", writes.acks.len(), writes.longest_gap(|_| true));
     let mut targets = Targets::default();
     targets.at_most("changes and restarts of the primary", (writes.terms().len() - 1) as f64, 0.0, "times");

@@ -1,5 +1,6 @@
 //! Benchmarks. Each prints its figures, then fails if one misses its target.
 
+mod access;
 mod backup;
 mod budgets;
 mod failover;

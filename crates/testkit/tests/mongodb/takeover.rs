@@ -53,7 +53,7 @@ impl Original<'_> {
         let (lab, service) = (self.db.lab, format!("{}-svc", self.set));
         let labels = json!({"app": service});
         let ports = json!([{"name": "mongodb", "port": 27017}]);
-        let spec = json!({"clusterIP": "None", "publishNotReadyAddresses": true, "ports": ports});
+        let spec = json!({"clusterIP": "None", "ipFamilyPolicy": "SingleStack", "publishNotReadyAddresses": true, "ports": ports});
         self.put("v1", "Service", &service, json!({"spec": spec})).await;
         let selector = json!([{"op": "add", "path": "/spec/selector", "value": labels}]).to_string();
         lab.kubectl(&["patch", "service", &service, "--type=json", "-p", &selector]).await.success();
@@ -221,7 +221,8 @@ async fn an_application_database_keeps_its_journal_and_its_keys() {
     };
     let id = original.bootstrap("mongodb-ops-manager", "om-db-om-user-scram-credentials").await;
     original.put_secret("om-db-om-password", json!({"password": PASSWORD})).await;
-    original.put("v1", "Service", "om-svc", json!({"spec": {"clusterIP": "None", "ports": [{"port": 8080}]}})).await;
+    let service = json!({"clusterIP": "None", "selector": {"app": "om-svc"}, "ports": [{"port": 8080}]});
+    original.put("v1", "Service", "om-svc", json!({"spec": service})).await;
     lab.put_secret("om-db-connection-string", json!({"connectionString": "mongodb://in another order"})).await;
     assert!(lab.holdfast(&["takeover-check", "om"]).await.failure().contains("om-gen-key is missing"));
     lab.put_secret("om-gen-key", json!({"gen.key": GEN_KEY})).await;

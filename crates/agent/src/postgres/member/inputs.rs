@@ -13,6 +13,8 @@ pub struct Inputs<'a> {
     pub replicas: u32,
     /// Commits wait for a standby only while there is one.
     pub is_adaptive: bool,
+    /// No pooler has a transaction left.
+    pub is_drained: bool,
     pub elector: &'a Elector,
     pub observed: &'a ObservedState,
 }

@@ -2,6 +2,7 @@
 
 mod decision_log;
 mod inputs;
+mod poolers;
 mod readiness;
 mod report;
 mod requests;
@@ -13,8 +14,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use holdfast_plan::election::{
-    Actions, Cause, Duty, Elector, Intent, LeaseOutcome, Mode, Reply, StandbyIntent, Status,
+    Actions, Cause, Duty, Elector, Intent, LeaseOutcome, Mode, Reply, StandbyIntent, Status, Timing,
 };
+use holdfast_protocol::layout::PEER_PORT;
+use holdfast_protocol::pooler::{self, Beacon, Poll};
 use holdfast_protocol::{LiveStatus, VolumeState};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -23,12 +26,13 @@ use super::messages::{DesiredState, ObservedState, PrimaryState, StandbyState};
 use crate::agent::Agent;
 use crate::api_client::ApiClient;
 use crate::clock;
-use crate::peers::Peers;
+use crate::peers::{self, Peers};
 use crate::pod::Pod;
 use crate::postgres::{Mounted, Mounts};
 use crate::watchdog::Fence;
 use decision_log::DecisionLog;
 use inputs::Inputs;
+use poolers::Poolers;
 use report::ReportBuilder;
 use requests::{RequestEffects, Requests};
 pub use state::StateStore;
@@ -36,6 +40,8 @@ pub use state::StateStore;
 const TICK: Duration = Duration::from_millis(100);
 /// A peer that has said nothing for this long is out of touch.
 const SILENCE: Duration = Duration::from_secs(5);
+/// After a crash the server gets this long to recover in place. Then a standby that has every commit is quicker.
+const CRASH_RECOVERY: Duration = Duration::from_secs(1);
 /// Lets a control run show that the fault tests notice a primary that does not stop. Release builds ignore it.
 const NO_FENCING_VARIABLE: &str = "HOLDFAST_UNSAFE_DISABLE_FENCING";
 
@@ -45,6 +51,8 @@ pub struct Links {
     pub desired: watch::Sender<DesiredState>,
     pub live: watch::Sender<LiveStatus>,
     pub backups: crate::backup::Handle,
+    /// The server has the poolers' logins.
+    pub admits_poolers: watch::Receiver<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,12 +68,14 @@ enum Event {
     Asked(Message<Status>, oneshot::Sender<Message<Reply>>),
     Replied(Duration, Message<Reply>),
     Lease(LeaseOutcome),
+    Polled(Poll),
 }
 
 struct Member {
     pod: Pod,
     api: ApiClient,
     peers: Peers,
+    poolers: Poolers,
     fence: Fence,
     state_store: StateStore,
     links: Links,
@@ -87,10 +97,10 @@ pub async fn run(agent: &mut Agent, fence: Fence, state_store: StateStore, links
     let pod = agent.pod.clone();
     let (events, mut inbox) = mpsc::unbounded_channel();
     let mounted = links.mounts.borrow().clone();
-    let peers = Peers::new(pod.clone())?;
+    let (peers, poolers) = (Peers::new(pod.clone(), peers::PATH)?, Poolers::new(pod.clone())?);
     peers.configure(&mounted.bundle.peer_key, &mounted.bundle.peer_service);
-    let asked = events.clone();
-    peers.serve(move |question, answer| drop(asked.send(Event::Asked(question, answer)))).await?;
+    poolers.configure(&mounted.bundle);
+    listen(peers.clone(), poolers.endpoint.clone(), events.clone()).await?;
     let mut member = Member {
         elector: Elector::new(pod.ordinal, state_store.stored.election.clone(), clock::now()),
         requests: Requests::new(state_store.stored.request.clone()),
@@ -102,6 +112,7 @@ pub async fn run(agent: &mut Agent, fence: Fence, state_store: StateStore, links
         pod,
         api: agent.api.clone(),
         peers,
+        poolers,
         fence,
         state_store,
         links,
@@ -120,6 +131,19 @@ pub async fn run(agent: &mut Agent, fence: Fence, state_store: StateStore, links
     }
 }
 
+async fn listen(peers: Peers, poolers: poolers::Endpoint, events: mpsc::UnboundedSender<Event>) -> Result<()> {
+    crate::http::serve(PEER_PORT, move |request| {
+        let (peers, poolers, events) = (peers.clone(), poolers.clone(), events.clone());
+        async move {
+            match request.uri().path() {
+                pooler::PATH => poolers.respond(request, |poll| drop(events.send(Event::Polled(poll)))).await,
+                _ => peers.respond(request, |question, answer| drop(events.send(Event::Asked(question, answer)))).await,
+            }
+        }
+    })
+    .await
+}
+
 impl Member {
     fn handle(&mut self, event: Event) -> Result<()> {
         let now = clock::now();
@@ -135,6 +159,7 @@ impl Member {
                 self.hear(now, &answer.election.status, answer.primary_state, answer.standby);
             }
             Event::Lease(outcome) => self.elector.lease_answered(now, outcome),
+            Event::Polled(poll) => self.poolers.polled(now, poll),
         }
         Ok(())
     }
@@ -155,8 +180,17 @@ impl Member {
         self.reload_mounts();
         let observed = self.links.observed.borrow_and_update().clone();
         let (now, replicas, is_adaptive) = (clock::now(), self.mounted.bundle.replicas, self.mounted.is_adaptive());
+        let is_drained = self.poolers.are_drained(now);
         self.standbys.retain(|_, (_, at)| now < *at + SILENCE);
-        let inputs = Inputs { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
+        let inputs = Inputs {
+            now,
+            pod: &self.pod,
+            replicas,
+            is_adaptive,
+            is_drained,
+            elector: &self.elector,
+            observed: &observed,
+        };
         if is_told_to_stop {
             self.requests.begin_shutdown(&inputs);
         }
@@ -169,6 +203,7 @@ impl Member {
         }
         let is_halting = self.mounted.bundle.halting_since.is_some();
         local.fit &= !effects.leaving && (!is_halting || self.elector.status().state.claims);
+        local.fit &= !self.recovers_too_slowly(now, &observed);
         local.unprepared |= self.report_builder.readiness.lags;
         let intent = self.intent(&effects);
         let actions = self.elector.tick(now, jiff::Timestamp::now().as_second(), &local, &intent);
@@ -178,13 +213,22 @@ impl Member {
         self.persist()?;
         let (duty, writable_until) = self.duty_and_deadline(&observed);
         self.fence.set_writable_until(writable_until);
+        self.poolers.announce(self.beacon(now, &intent), effects.pause);
         self.send_desired_state(duty, mode, effects);
         if let Some(line) = self.decisions.describe(&self.elector, &actions) {
             tracing::info!("{line}");
         }
         self.send(actions);
 
-        let inputs = Inputs { now, pod: &self.pod, replicas, is_adaptive, elector: &self.elector, observed: &observed };
+        let inputs = Inputs {
+            now,
+            pod: &self.pod,
+            replicas,
+            is_adaptive,
+            is_drained,
+            elector: &self.elector,
+            observed: &observed,
+        };
         let mut live = self.report_builder.build(&inputs, self.primary_state.as_ref(), self.requests.last.answer());
         // The server keeps a connection open for long after its standby has gone silent.
         live.report.streaming.retain(|id| self.standbys.contains_key(id));
@@ -194,6 +238,30 @@ impl Member {
         Ok(())
     }
 
+    fn recovers_too_slowly(&self, now: Duration, observed: &ObservedState) -> bool {
+        let is_lossless = self.elector.record().is_some_and(|it| it.roster.acks > 0 && it.former.is_empty());
+        let is_overdue = observed.crashed_at.is_some_and(|at| now > at + CRASH_RECOVERY);
+        is_overdue && is_lossless && observed.usage.state != VolumeState::Full && self.elector.status().state.claims
+    }
+
+    fn beacon(&self, now: Duration, intent: &Intent) -> Beacon {
+        let (bundle, record) = (&self.mounted.bundle, self.elector.record());
+        if bundle.poolers.is_none() {
+            return Beacon::default();
+        }
+        let serves = self.elector.status().state.serving;
+        let members = record.into_iter().flat_map(|record| record.members()).chain(0..bundle.replicas);
+        Beacon {
+            term: record.map_or(0, |record| record.term),
+            serves,
+            vouches: self.primary_state.as_ref().is_some_and(|(_, at)| now < *at + 2 * intent.timing.heartbeat()),
+            is_prepared: *self.links.admits_poolers.borrow(),
+            tls: bundle.tls.as_ref().filter(|_| serves).map(|tls| tls.issuers().unwrap_or_default().into()),
+            members: members.map(|id| (id, self.peers.address_of(id))).collect(),
+            ..Beacon::default()
+        }
+    }
+
     fn reload_mounts(&mut self) {
         let mounted = self.links.mounts.borrow().clone();
         if !Arc::ptr_eq(&mounted, &self.mounted) {
@@ -201,6 +269,7 @@ impl Member {
                 self.elector.doubt_lease();
             }
             self.peers.configure(&mounted.bundle.peer_key, &mounted.bundle.peer_service);
+            self.poolers.configure(&mounted.bundle);
             self.mounted = mounted;
         }
     }
@@ -213,6 +282,9 @@ impl Member {
             adaptive: self.mounted.is_adaptive(),
             preferred: config.synchronous.iter().flat_map(|it| it.standbys.iter().copied()).collect(),
             ephemeral: bundle.ephemeral,
+            timing: bundle.election.map_or_else(Timing::default, |given| {
+                Timing::new(Duration::from_millis(given.timeout), Duration::from_millis(given.heartbeat))
+            }),
             force_after: config.force_failover_after_seconds.map(Duration::from_secs),
             force: effects.force,
             hand_over: effects.hand_over,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use holdfast_plan::election::{Duty, HandOver};
+use holdfast_plan::pooler::LONGEST_DRAIN;
 use holdfast_protocol::{Action, Request};
 
 use super::inputs::Inputs;
@@ -22,6 +23,8 @@ const LINGER: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RequestEffects {
     pub checkpoint: bool,
+    /// Poolers are to hold their clients back.
+    pub pause: bool,
     pub hand_over: Option<HandOver>,
     pub force: bool,
     pub rebuild: Option<String>,
@@ -42,6 +45,7 @@ struct Task {
     since: Duration,
     epoch: u64,
     term: u64,
+    paused: Option<Duration>,
     ordered: Option<Duration>,
     stopped: Option<Duration>,
 }
@@ -64,11 +68,15 @@ impl Requests {
             let Inputs { now, elector, .. } = *inputs;
             let can_hand_over =
                 elector.status().state.claims && elector.record().is_some_and(|it| it.members().len() > 1);
-            effects.exit = (shutdown.ordered.is_none() && !can_hand_over)
-                || shutdown.hand_over(HandOver::Leaving, inputs, &mut effects).is_some()
-                || shutdown.stopped.is_some_and(|at| {
-                    now > at + if elector.record().is_some_and(|it| it.released.is_some()) { LINGER } else { TO_BEGIN }
-                });
+            effects.exit = if shutdown.ordered.is_none() && !can_hand_over {
+                !elector.status().state.serving || shutdown.drain(inputs, &mut effects)
+            } else {
+                shutdown.hand_over(HandOver::Leaving, inputs, &mut effects).is_some()
+                    || shutdown.stopped.is_some_and(|at| {
+                        now > at
+                            + if elector.record().is_some_and(|it| it.released.is_some()) { LINGER } else { TO_BEGIN }
+                    })
+            };
             effects.leaving = effects.exit || shutdown.ordered.is_some();
             return effects;
         }
@@ -122,7 +130,14 @@ fn refusal(action: &Action, inputs: &Inputs) -> Option<String> {
 impl Task {
     fn new(action: Action, inputs: &Inputs) -> Self {
         let (epoch, term) = inputs.elector.record().map_or((0, 0), |record| (record.epoch, record.term));
-        Self { action, since: inputs.now, epoch, term, ordered: None, stopped: None }
+        Self { action, since: inputs.now, epoch, term, paused: None, ordered: None, stopped: None }
+    }
+
+    /// Has the poolers pause, and says whether the wait for their transactions is over.
+    fn drain(&mut self, inputs: &Inputs, effects: &mut RequestEffects) -> bool {
+        effects.pause = true;
+        let since = *self.paused.get_or_insert(inputs.now);
+        inputs.is_drained || inputs.now > since + LONGEST_DRAIN
     }
 
     fn hand_over(&mut self, order: HandOver, inputs: &Inputs, effects: &mut RequestEffects) -> Verdict {
@@ -148,7 +163,9 @@ impl Task {
             };
         }
         effects.checkpoint = true;
-        if observed.checkpointed || observed.primary_state.is_none() || now > self.since + preparation {
+        let is_down = observed.primary_state.is_none();
+        let is_prepared = self.paused.is_some() || observed.checkpointed || is_down || now > self.since + preparation;
+        if is_prepared && (self.drain(inputs, effects) || is_down) {
             self.ordered.get_or_insert(now);
         }
         let ordered = self.ordered?;

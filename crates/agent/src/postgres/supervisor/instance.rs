@@ -285,6 +285,9 @@ impl Instance {
         let was_fenced = running.leadership.is_some() && !matches!(desired.duty, Duty::Lead { .. });
         let Some(cause) = running.server.failure().await else { return };
         if !was_fenced {
+            if self.observed.local.leading.is_some() && desired.mode == Mode::Primary {
+                self.observed.crashed_at = Some(clock::now());
+            }
             self.backoff.fail(clock::now(), Problem::new(reason::SERVER_FAILED, cause));
             on_failure();
             self.copies.server_failed();

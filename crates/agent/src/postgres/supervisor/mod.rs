@@ -95,6 +95,7 @@ impl Supervisor {
         }
         self.observe(desired).await;
         self.instance.observed.halt.take_if(|_| !desired.halt);
+        self.instance.observed.crashed_at.take_if(|_| !matches!(desired.duty, Duty::Lead { .. }));
         if !matches!(desired.duty, Duty::Hold { .. }) {
             self.instance.observed.local.settled = None;
         }

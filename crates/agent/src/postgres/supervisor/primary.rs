@@ -169,7 +169,7 @@ async fn observe_primary(
     unprepared.extend(desired.peers.iter().filter(|(_, peer)| peer.lags).map(|(id, _)| id));
     // A request to switch over is not refused for want of copies, as it makes the standbys take them at once.
     unprepared.extend(instance.slots.lacking.iter().filter(|_| desired.checkpoint));
-    instance.observed.is_standby = false;
+    (instance.observed.is_standby, instance.observed.crashed_at) = (false, None);
     instance.observed.position = Some(Position { term, timeline: state.timeline, offset: state.offset });
     instance.observed.local.leading = Some(Leading {
         term,

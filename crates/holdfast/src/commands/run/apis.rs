@@ -8,7 +8,6 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, Client};
 
 use crate::api_kind::ApiKind;
-use crate::engine::Engine;
 
 const RETRY: Duration = Duration::from_secs(3);
 const FAST_POLL_PERIOD: Duration = Duration::from_secs(300);
@@ -64,12 +63,11 @@ pub async fn is_ours(client: &Client, kind: ApiKind) -> Result<bool> {
     Ok(crd::is_ours(&api.get_metadata(&kind.crd_name()).deadline().await.context("cannot read the CRDs")?.metadata))
 }
 
-/// Returns once the engine's CRD has become ours, and never if `named` APIs leave it out.
-pub async fn await_crd(client: &Client, engine: Engine, named: &[ApiKind]) {
+/// Returns once the API's CRD has become ours, and never if `named` APIs leave it out.
+pub async fn await_crd(client: &Client, kind: ApiKind, named: &[ApiKind]) {
     if !named.is_empty() {
         return std::future::pending().await;
     }
-    let kind = ApiKind::Database(engine);
     let start = Instant::now();
     while !is_ours(client, kind).await.unwrap_or(false) {
         // A CRD that an installation brings comes soon after the operator. Most others never do.

@@ -15,7 +15,7 @@ use kube::Client;
 use super::args::Args;
 use super::leader::lead;
 use super::metrics::registry;
-use super::{apis, budgets};
+use super::{access, apis, budgets};
 use crate::api_kind::ApiKind;
 use crate::engine::Engine;
 
@@ -58,6 +58,7 @@ pub async fn operate(
         tokio::join!(
             holdfast_sharding::run(client.clone(), shard_metrics.clone()),
             holdfast_sharding::keep_configuration(client.clone(), deployment, &kinds),
+            access::run(&apis, args, client, &metrics),
             budgets::run(args, client, &metrics, policies.clone()),
         );
     };

@@ -61,6 +61,7 @@ fn heading(status: &Status) -> String {
         clusters => format!("Survives: the loss of {clusters}"),
     }));
     lines.extend(status.backups.as_ref().map(|backups| format!("Backups:  {}", backups.window())));
+    lines.extend((!status.poolers.is_empty()).then(|| format!("Poolers:  {}", status.poolers.join(", "))));
     lines.push(match &status.step {
         Some(step) if step.stalled => format!("Stalled:  {}: {}", step.reason, step.message),
         Some(step) => format!("Step:     {}: {}", step.reason, step.message),
@@ -88,7 +89,7 @@ fn source_line(source: &SourceLag) -> String {
 
 fn row(member: &MemberStatus) -> [String; 7] {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
-    let is_stale = !member.live && ["primary", "standby", "arbiter", "peer"].contains(&member.role);
+    let is_stale = !member.live && ["primary", "standby", "arbiter", "peer", "pooler"].contains(&member.role);
     let volume = member.volume_used_bytes.zip(member.volume_bytes);
     let mut notes: Vec<String> = member.waiting.iter().cloned().collect();
     notes.extend(member.problem.iter().chain(&member.activity).map(|it| format!("{}: {}", it.reason, it.message)));

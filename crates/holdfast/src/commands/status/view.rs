@@ -42,6 +42,9 @@ pub struct Status {
     pub final_position: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backups: Option<BackupSummary>,
+    /// The PgBouncers in its namespace that name it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub poolers: Vec<String>,
     pub step: Option<Step>,
     pub members: Vec<MemberStatus>,
     /// The replication slots that users have made on a Postgres primary.
@@ -74,7 +77,7 @@ pub struct Step {
 #[serde(rename_all = "camelCase")]
 pub struct MemberStatus {
     pub name: String,
-    /// `primary`, `standby`, `arbiter`, `peer`, `down`, `deposed`, `absent` or `unseen`.
+    /// `primary`, `standby`, `arbiter`, `peer`, `pooler`, `down`, `deposed`, `absent` or `unseen`.
     pub role: &'static str,
     pub ready: bool,
     /// The agent answered. Otherwise the role is the last that it reported.
@@ -142,6 +145,7 @@ impl Status {
             source: members.iter().find_map(|member| member.live.as_ref()?.source.clone()),
             final_position: text(&status["finalPosition"]),
             backups: BackupSummary::new(object, &conditions, membership),
+            poolers: status["poolers"].as_array().into_iter().flatten().filter_map(text).collect(),
             step: step(object, &conditions),
             members: present
                 .chain(missing(membership.absent(), "absent"))
@@ -180,6 +184,7 @@ fn member_status(engine: Engine, member: &Member, primary: Option<&Member>) -> M
             Role::Standby if !engine.has_primary() => "peer",
             Role::Standby => "standby",
             Role::Arbiter => "arbiter",
+            Role::Pooler => "pooler",
             Role::Down => "down",
         },
         ready: member.ready,

@@ -129,7 +129,8 @@ fn every_ops_request_gets_advice() {
     let resources = json!({"verticalScaling": {"postgres": {"resources": {"requests": {"cpu": 4}}}}});
     for (kind, spec, want) in [
         ("Reconfigure", settings("user.conf"), "applyConfig[user.conf] to the end of user.conf"),
-        ("Reconfigure", settings("user_hba.conf"), "cannot be carried over"),
+        ("Reconfigure", settings("user_hba.conf"), "to the end of user_hba.conf"),
+        ("Reconfigure", settings("pg_ident.conf"), "cannot be carried over"),
         ("HorizontalScaling", lone, "cannot be Synchronous"),
         ("VerticalScaling", resources, "spec.podTemplate.spec.resources, change that block"),
         ("UpdateVersion", json!({"updateVersion": {"targetVersion": 17.1}}), "targetVersion, in quotes"),

@@ -87,7 +87,7 @@ fn a_primary_that_is_cut_off_yields_rather_than_go_on_alone() {
 fn the_survivor_of_two_commits_soon_after_it_takes_over() {
     let mut world = database(2, None);
     world.members[0].process = None;
-    assert!(longest_stall(&mut world, seconds(20)) < PROMISE + seconds(2));
+    assert!(longest_stall(&mut world, seconds(20)) < Timing::default().timeout() + seconds(2));
 }
 
 #[test]

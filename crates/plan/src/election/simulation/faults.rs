@@ -24,6 +24,9 @@ pub fn run(seed: u64, modes: Modes, disabled: Option<Safeguard>) -> Result<u64, 
     if !adaptive {
         edit(&mut world, replicas);
     }
+    if world.rng.u8(..4) == 0 {
+        world.members.iter_mut().for_each(|member| member.has_fixed_timeout = world.rng.bool());
+    }
     let may_lose_volumes = world.rng.u8(..3) == 0;
     let may_edit = world.rng.bool();
     repair(&mut world);
@@ -95,6 +98,8 @@ fn edit(world: &mut World, replicas: u32) {
         true => Intent { replicas, acks: 1, adaptive: true, ..Intent::default() },
         false => Intent { replicas, acks, preferred, ..Intent::default() },
     };
+    let timeout = Duration::from_secs([3, 3, 6, 9][world.rng.usize(..4)]);
+    world.intent.timing = Timing::new(timeout, Duration::from_millis(world.rng.u64(300..1200)));
 }
 
 /// As the operator does: a member goes only when no record counts it.

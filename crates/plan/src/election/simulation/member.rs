@@ -65,6 +65,8 @@ pub struct Member {
     pub process: Option<Process>,
     /// Its clock's rate, in percent of true time.
     pub rate: u32,
+    /// Its agent is the first release's, which drops every timeout that it reads.
+    pub has_fixed_timeout: bool,
 }
 
 impl Data {
@@ -80,7 +82,13 @@ impl Data {
 
 impl Member {
     pub fn blank(volume: u64, rate: u32) -> Self {
-        Self { durable: Durable { volume, ..Durable::default() }, data: None, process: None, rate }
+        Self {
+            durable: Durable { volume, ..Durable::default() },
+            data: None,
+            process: None,
+            rate,
+            has_fixed_timeout: false,
+        }
     }
 
     pub fn clock(&self, time: Duration) -> Moment {
@@ -88,6 +96,10 @@ impl Member {
     }
 
     pub fn start(&mut self, id: Id, time: Duration, incarnation: u64, disabled: Option<Safeguard>) {
+        if self.has_fixed_timeout {
+            self.durable.promise = None;
+            self.durable.record.iter_mut().for_each(|record| record.timeout = None);
+        }
         let mut elector = Elector::new(id, self.durable.clone(), self.clock(time));
         elector.disabled = disabled;
         self.process = Some(Process {

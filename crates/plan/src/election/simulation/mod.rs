@@ -4,6 +4,7 @@ mod default_mode;
 mod faults;
 mod member;
 mod scenarios;
+mod timeouts;
 mod world;
 
 use super::Safeguard;

@@ -62,7 +62,10 @@ fn a_lost_primary_is_replaced_soon_after_the_promise_ends() {
     for (replicas, acks) in [(2, 0), (2, 1), (3, 0), (3, 1), (5, 2)] {
         let mut world = database(replicas, acks);
         world.members[0].process = None;
-        assert!(time_until_led_by(&mut world, 1) < PROMISE + PING, "{replicas} members, {acks} acks");
+        assert!(
+            time_until_led_by(&mut world, 1) < Timing::default().timeout() + seconds(1),
+            "{replicas} members, {acks} acks"
+        );
         assert_eq!(last_cause(&world), Some(Cause::Failover));
     }
 }
@@ -80,7 +83,7 @@ fn the_furthest_standby_wins() {
 fn a_switchover_waits_for_no_timer() {
     let mut world = database(3, 1);
     process(&mut world, 0).hand_over = Some(HandOver::To(Some(2)));
-    assert!(time_until_led_by(&mut world, 2) < PING);
+    assert!(time_until_led_by(&mut world, 2) < seconds(1));
     assert_eq!(last_cause(&world), Some(Cause::Switchover));
 }
 
@@ -247,5 +250,5 @@ fn standbys_that_stopped_first_wait_for_an_asynchronous_primary_that_stopped_cle
     [1, 2].into_iter().for_each(|id| world.start(id));
     stays_led_by(&mut world, None, seconds(60));
     world.start(0);
-    assert!(time_until_led_by(&mut world, 0) < PING);
+    assert!(time_until_led_by(&mut world, 0) < seconds(1));
 }

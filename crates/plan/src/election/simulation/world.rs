@@ -29,6 +29,21 @@ enum Message {
     Outcome { incarnation: u64, outcome: LeaseOutcome },
 }
 
+impl Message {
+    fn drop_timeouts(&mut self) {
+        let record = match self {
+            Self::Request { status, .. } => status.record.as_mut(),
+            Self::Reply { reply, .. } => {
+                reply.promise = None;
+                reply.status.record.as_mut()
+            }
+            Self::Outcome { outcome: LeaseOutcome::Found(record), .. } => record.as_deref_mut(),
+            _ => None,
+        };
+        record.into_iter().for_each(|record| record.timeout = None);
+    }
+}
+
 pub struct World {
     pub rng: Rng,
     pub time: Duration,
@@ -108,7 +123,10 @@ impl World {
         if self.rng.u8(..4) == 0 { self.slowness.mul_f32(self.rng.f32()) } else { Duration::ZERO }
     }
 
-    fn send(&mut self, from: Id, to: Id, message: Message) {
+    fn send(&mut self, from: Id, to: Id, mut message: Message) {
+        if self.members[from as usize].has_fixed_timeout {
+            message.drop_timeouts();
+        }
         if !self.cut.contains(&(from, to)) {
             let due = self.time + self.delay();
             self.in_flight.push((due, from, to, message));
@@ -128,8 +146,11 @@ impl World {
         }
     }
 
-    fn receive(&mut self, from: Id, to: Id, message: Message) {
+    fn receive(&mut self, from: Id, to: Id, mut message: Message) {
         let member = &mut self.members[to as usize];
+        if member.has_fixed_timeout {
+            message.drop_timeouts();
+        }
         let now = member.clock(self.time);
         let Some(process) = &mut member.process else { return };
         match message {

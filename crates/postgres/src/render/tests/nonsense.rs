@@ -55,7 +55,7 @@ fn reconcile(postgres: &Postgres) -> Result<Value, Issue> {
     Ok(json!([
         {"kind": "StatefulSet", "metadata": metadata, "spec": [template, claims]},
         services(&identity, &database, database.replicas),
-        service_monitor(&identity, &database),
+        database.monitor.as_ref().map(|it| service_monitor(&identity, &database.services, it)),
         bundle.configs,
         plan.steps,
     ]))

@@ -65,10 +65,10 @@ fn later_sources_of_settings_win_however_they_were_saved() {
     let configuration =
         check(json!({"configuration": configuration, "configSecret": {"name": "old"}})).unwrap().configuration;
     assert_eq!(configuration.secret_name.as_deref(), Some("old"));
-    let joined = configuration.user_conf(Some("\u{feff}work_mem = 1MB\r\n Port=1".as_bytes())).unwrap();
+    let joined = configuration.user_conf(Some("\u{feff}work_mem = 1MB\r\n Port=1".as_bytes()), None).unwrap();
     assert_eq!(joined.text, "max_connections = 50\nwork_mem = 1MB\n Port=1\nwork_mem = 2MB\n");
     assert_eq!(joined.ignored[0].field, "spec.configuration.secretName[port]");
-    let error = configuration.user_conf(Some(b"password = 'hunter2\xff'")).err().unwrap().to_string();
+    let error = configuration.user_conf(Some(b"password = 'hunter2\xff'"), None).err().unwrap().to_string();
     assert!(error.contains("UTF-8") && !error.contains("hunter2"), "{error}");
 }
 
@@ -98,7 +98,7 @@ fn a_field_that_is_not_acted_on_is_listed() {
         (json!({"readReplicas": [{"name": "a"}]}), "spec.readReplicas"),
         (json!({"enforceFsGroup": true}), "spec.enforceFsGroup"),
         (json!({"tls": null}), "spec.tls"),
-        (json!({"authSecret": {"rotateAfter": "1h"}}), "spec.authSecret.rotateAfter"),
+        (json!({"authSecret": {"rotateAfter": "1s"}}), "spec.authSecret.rotateAfter"),
         (json!({"init": {"waitForInitialRestore": true}}), "spec.init.waitForInitialRestore"),
         (json!({"init": {"initialized": true, "script": {"configMap": {"name": "a"}}}}), "spec.init.script"),
         (json!({"configuration": {"tuning": {"profile": "fast"}}}), "spec.configuration.tuning.profile"),
@@ -157,7 +157,6 @@ fn an_export_from_kubedb_passes() {
     assert_eq!(
         ignored(export),
         [
-            "spec.leaderElection",
             "spec.healthChecker",
             "spec.arbiter",
             "spec.allowedSchemas",
@@ -167,6 +166,7 @@ fn an_export_from_kubedb_passes() {
             "spec.podTemplate.spec.podPlacementPolicy",
             "spec.podTemplate.spec.containers[1]",
             "spec.podTemplate.spec.initContainers[0].resizePolicy",
+            "spec.leaderElection.maximumLagBeforeFailover",
         ]
     );
 }

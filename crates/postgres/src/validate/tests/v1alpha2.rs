@@ -49,7 +49,7 @@ fn beside_the_containers_own_fields_lists_are_merged_and_the_container_wins() {
     .unwrap();
     let mut want = own;
     want["env"] = json!([variable("A", "own"), variable("POSTGRES_INITDB_WALDIR", "/wal")]);
-    assert_eq!((json!(database.pod.postgres), json!(database.pod.spec.resources)), (want, memory("2Gi")));
+    assert_eq!((json!(database.pod.server), json!(database.pod.spec.resources)), (want, memory("2Gi")));
     assert_eq!(fields(&database.ignored), ["containerSecurityContext", "env[0]", "env[1]"]);
 }
 
