@@ -7270,13 +7270,19 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .postgres
               message: cannot change; create another object, and delete this one
-              rule: has(self.postgres) == has(oldSelf.postgres) && (!has(self.postgres) || self.postgres == oldSelf.postgres)
+              rule: >-
+                has(self.postgres) == has(oldSelf.postgres) && (!has(self.postgres) ||
+                self.postgres == oldSelf.postgres)
             - fieldPath: .name
               message: cannot change; create another object, and delete this one
-              rule: has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name == oldSelf.name)
+              rule: >-
+                has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name ==
+                oldSelf.name)
             - fieldPath: .owner
               message: cannot change; create another object, and delete this one
-              rule: has(self.owner) == has(oldSelf.owner) && (!has(self.owner) || self.owner == oldSelf.owner)
+              rule: >-
+                has(self.owner) == has(oldSelf.owner) && (!has(self.owner) || self.owner ==
+                oldSelf.owner)
           status:
             description: What the operator last saw.
             properties:
@@ -7449,10 +7455,14 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .postgres
               message: cannot change; create another object, and delete this one
-              rule: has(self.postgres) == has(oldSelf.postgres) && (!has(self.postgres) || self.postgres == oldSelf.postgres)
+              rule: >-
+                has(self.postgres) == has(oldSelf.postgres) && (!has(self.postgres) ||
+                self.postgres == oldSelf.postgres)
             - fieldPath: .name
               message: cannot change; create another object, and delete this one
-              rule: has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name == oldSelf.name)
+              rule: >-
+                has(self.name) == has(oldSelf.name) && (!has(self.name) || self.name ==
+                oldSelf.name)
           status:
             description: What the operator last saw.
             properties:
