@@ -432,8 +432,10 @@ impl ReconcileContext<'_> {
             || children().flat_map(|it| &it.set).any(|set| age(set.record.changed) < STATUS_DELAY);
         // A pod's times are rounded down to a second.
         let pod_changed = children().flat_map(|it| &it.pods).any(|pod| age(pod.since) < 2 * STATUS_DELAY);
-        let is_provisioning =
-            |it: &Summary| it.holds(PROVISIONING_STARTED).is_some() && it.holds(PROVISIONED).is_none();
+        // The end of a stall is news to whoever has just mended it.
+        let is_provisioning = |it: &Summary| {
+            it.holds(PROVISIONING_STARTED).is_some() && it.holds(PROVISIONED).or(it.holds(condition::STALLED)).is_none()
+        };
         previous.is_none_or(is_provisioning) && (set_changed || pod_changed)
     }
 }

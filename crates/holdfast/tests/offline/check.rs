@@ -38,7 +38,7 @@ fn the_examples_are_valid_and_acted_on_in_full() {
 #[test]
 fn one_bad_file_does_not_hide_the_others() {
     let (succeeded, output) = check(&[
-        ("a.yaml", "kind: Postgres"),
+        ("a.yaml", "{kind: Postgres, metadata: {name: a}}"),
         ("b/c.yml", &format!("{VALID}  replicas: '3'\n---\n{VALID}  enforceFsGroup: true\n")),
         ("d.json", r#"{"apiVersion": "v1", "kind": "Secret"}"#),
         ("ops.yaml", "{apiVersion: ops.kubedb.com/v1alpha1, kind: RedisOpsRequest}"),

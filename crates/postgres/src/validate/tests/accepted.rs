@@ -85,7 +85,7 @@ fn containers_are_matched_by_name() {
     .unwrap()
     .pod;
     let json = serde_json::to_value(template).unwrap();
-    assert_eq!(json["postgres"], json!({"name": "postgres", "image": "postgis"}));
+    assert_eq!(json["server"], json!({"name": "postgres", "image": "postgis"}));
     assert_eq!(json["init"]["resources"]["limits"]["cpu"], "1");
     assert_eq!(json["spec"], json!({"containers": [{"name": "proxy", "image": "proxy", "command": ["serve"]}]}));
 }
