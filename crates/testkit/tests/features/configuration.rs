@@ -40,7 +40,8 @@ async fn the_table_of_restart_settings_agrees_with_the_servers() {
     let lab = Lab::shared("restart-table").await;
     for (name, version, unlisted) in [("old", "17.4", &["autovacuum_max_workers"][..]), ("new", "18.3", &[])] {
         let db = Database::create(&lab, name, json!({"replicas": 1, "version": version})).await;
-        let settings = db.sql("select name, context = 'postmaster' from pg_settings").await;
+        // An extension's settings have a dot, and are left to the server's report of a pending restart.
+        let settings = db.sql("select name, context = 'postmaster' from pg_settings where name not like '%.%'").await;
         let settings = settings.lines().filter_map(|line| line.split_once('|'));
         let wrong = settings.filter(|(name, restart)| (*restart == "t") != RESTART_SETTINGS.contains(name));
         let wrong: BTreeSet<_> = wrong.map(|(name, _)| name).filter(|name| !MANAGED_SETTINGS.contains(name)).collect();

@@ -235,7 +235,7 @@ async fn an_application_database_keeps_its_journal_and_its_keys() {
     wait_for("the application's StatefulSet and Service", async || {
         lab.object("statefulset", "om").await?;
         let selector = lab.object("service", "om-svc").await?["spec"]["selector"].take();
-        selector.get("holdfast.dev/database").context("the Service is as it was")?;
+        selector.get("controller").context("the Service is as it was")?;
         ensure!(lab.names("networkpolicies").await?.is_empty(), "it is isolated like a new installation");
         Ok(())
     })
