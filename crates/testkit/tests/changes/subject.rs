@@ -1,5 +1,6 @@
 //! A database whose manifest a test edits, with each edit checked against what `plan` printed for it.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use anyhow::ensure;
@@ -44,6 +45,17 @@ impl<'a> Subject<'a> {
         spec["streamingMode"] = "Synchronous".into();
         let mut subject = Self::new(lab, "db", spec);
         subject.change(json!({})).await;
+        // Other tests' pods can make the scheduler put two members together. Their move must not fall into this test.
+        if subject.manifest["spec"]["storage"]["storageClassName"].is_null() {
+            wait_for("the members to be on nodes of their own", async || {
+                let members = subject.members().await?;
+                let nodes: BTreeSet<_> = members.iter().map(|member| &member.node).collect();
+                ensure!(nodes.len() == members.len().min(3) && members.iter().all(|member| member.ready), "{nodes:?}");
+                Ok(())
+            })
+            .await;
+            subject.wait_ready().await;
+        }
         if subject.primary().await.name != "db-0" {
             lab.holdfast(&["switchover", "db", "--to", "0"]).await.success();
             subject.wait_ready().await;
