@@ -7,7 +7,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use holdfast_archive::{Head, History, Manifest, ORIGIN, Origin, Plan, newest};
 use holdfast_protocol::backup::{Backups, Restore};
 use holdfast_protocol::postgres::ENGINE;
@@ -84,14 +84,57 @@ pub async fn write_wal(restoration: &Restoration, folder: &Path, size: u64, star
         }
     }
     for number in start / size..end.div_ceil(size) {
-        let path = folder.join(wal::segment_name(&lineage, number, size).context("the WAL has no timeline")?);
-        let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
-        file.set_len(size)?;
         let (first, last) = (start.max(number * size), end.min((number + 1) * size));
-        let write = |at, bytes: &[u8]| file.write_all_at(bytes, first % size + at).context("writing the WAL");
+        let mut copies = Vec::new();
+        for (name, until) in segment_files(&lineage, number, size) {
+            let path = folder.join(name);
+            let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
+            file.set_len(size)?;
+            copies.push((path, file, until));
+        }
+        ensure!(!copies.is_empty(), "the WAL has no timeline");
+        let write = |at, bytes: &[u8]| {
+            copies.iter().try_for_each(|(_, file, until)| {
+                let length = until.saturating_sub(first + at).min(bytes.len() as u64);
+                file.write_all_at(&bytes[..length as usize], first % size + at).context("writing the WAL")
+            })
+        };
         reader.read(first, last, write).await?;
-        file.sync_all()?;
-        files::sync_parent(&path)?;
+        for (path, file, _) in copies {
+            file.sync_all()?;
+            files::sync_parent(&path)?;
+        }
     }
     Ok(())
+}
+
+/// The files of a segment, oldest timeline first, and where each one's WAL ends. A timeline that ends here needs its part
+/// too: a WAL sender that has its file open goes on reading from it, and would send zeros to the other members.
+fn segment_files(lineage: &[Timeline], number: u64, size: u64) -> impl Iterator<Item = (String, u64)> {
+    (1..=lineage.len()).filter_map(move |count| {
+        let until = lineage.get(count).map_or(u64::MAX, |next| next.start);
+        let is_in_segment = lineage[count - 1].start / size <= number && until > number * size;
+        Some((wal::segment_name(&lineage[..count], number, size).filter(|_| is_in_segment)?, until))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_timeline_gets_its_part_of_a_segment() {
+        const SIZE: u64 = 1 << 24;
+        let starts = [(1, 0), (2, SIZE + 40), (3, SIZE + 80), (4, 3 * SIZE)];
+        let lineage = starts.map(|(id, start)| Timeline { id, start, term: 0 });
+        for (number, want) in [
+            (0, vec![(1, SIZE + 40)]),
+            (1, vec![(1, SIZE + 40), (2, SIZE + 80), (3, 3 * SIZE)]),
+            (2, vec![(3, 3 * SIZE)]),
+            (3, vec![(4, u64::MAX)]),
+        ] {
+            let want = want.into_iter().map(|(id, until)| (format!("{id:08X}00000000{number:08X}"), until));
+            assert_eq!(Vec::from_iter(segment_files(&lineage, number, SIZE)), Vec::from_iter(want));
+        }
+    }
 }
