@@ -25,7 +25,9 @@ async fn halting_the_source_is_proof_enough_and_the_move_can_be_reversed() {
     lab.holdfast(&["switchover", "east"]).await.success();
     east.wait_ready().await;
     on_east.wait_for_write("a write after the switchover", |_| true).await;
-    west.wait_answer("select pg_is_in_recovery()", "t").await;
+    // One that has not reconnected when the source halts rightly waits.
+    east.sql("create table after_the_switchover ()").await;
+    west.wait_answer("select pg_is_in_recovery(), to_regclass('after_the_switchover') is not null", "t|t").await;
 
     let inodes = east.data_inodes().await;
     let mut both = on_east;

@@ -84,9 +84,13 @@ impl Promoter {
         // While a server answers, that time moves on.
         let current_at = link.lag.current_at.filter(|_| !link.answers);
         if let Some(cause) = promotion::explain(verdict, tail, current_at) {
+            let first = match verdict {
+                Verdict::Lacks(_) => "Keep the source running, or resume it, until this has caught up. Then halt",
+                _ => "Halt",
+            };
             let message = format!(
-                "{cause}. Halt the source or, if Holdfast does not run it, stop it and give its final position in the \
-                 annotation {FINAL_POSITION_ANNOTATION}. To promote regardless, run: {}",
+                "{cause}. {first} the source or, if Holdfast does not run it, stop it and give its final position in \
+                 the annotation {FINAL_POSITION_ANNOTATION}. To promote regardless, run: {}",
                 consent_command(&instance.pod.namespace, &instance.mounted.bundle.database, standby)
             );
             self.problem = Some(Problem::new(reason::PROMOTION_BLOCKED, message));
