@@ -11,7 +11,7 @@ use crate::harness::{Operator, QUIET, grant, launch, wait_names};
 
 async fn start(namespace: &str) -> (Lab, Operator) {
     let lab = Lab::shared(namespace).await;
-    grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac", "mongodb"]).await;
+    grant(&lab, &format!("namespaces={{{namespace}}}"), &["rbac", "access", "pgbouncer", "mongodb"]).await;
     let operator = launch(&lab, &["--namespace", namespace, "--namespaces", namespace]).await;
     (lab, operator)
 }

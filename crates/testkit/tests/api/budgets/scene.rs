@@ -33,6 +33,8 @@ pub fn workload(lab: &Lab, kind: &str, name: &str, replicas: u32, patch: Value) 
     workload["spec"]["replicas"] = replicas.into();
     if kind == "StatefulSet" {
         workload["spec"]["podManagementPolicy"] = "Parallel".into();
+        // Kubernetes 1.31 requires it.
+        workload["spec"]["serviceName"] = name.into();
     }
     merged(workload, patch)
 }
