@@ -120,7 +120,7 @@ async fn by_hand(db: &Database<'_>, login: &Login) -> Member {
     let ini = format!(
         "[databases]\n* = host={}\n[pgbouncer]\nlisten_addr = *\nlisten_port = 5432\nunix_socket_dir =\npool_mode = transaction\n\
          auth_type = scram-sha-256\nauth_file = /config/users\nserver_tls_sslmode = require\nclient_tls_sslmode = require\n\
-         client_tls_cert_file = /tls/tls.crt\nclient_tls_key_file = /tls/tls.key\n",
+         client_tls_ca_file = /tls/tls.crt\nclient_tls_cert_file = /tls/tls.crt\nclient_tls_key_file = /tls/tls.key\n",
         db.primary().await.ip
     );
     let files = json!({"pgbouncer.ini": ini, "users": format!("\"shop\" \"{}\"\n", login.0["password"])});
