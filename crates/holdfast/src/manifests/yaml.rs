@@ -2,6 +2,7 @@
 //!
 //! serde-saphyr's own deserializer differs from kubectl in numbers, keys and merges, and cannot report a repeated key.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use holdfast_runtime::findings::Finding;
@@ -15,6 +16,8 @@ const MAX_DEPTH: usize = 128;
 /// Anchors and aliases may copy this many nodes for each that is written out, and so many in all.
 const MAX_COPIES_PER_NODE: usize = 100;
 const MAX_COPIES: usize = 400_000;
+/// Each costs another pass over the document.
+const MAX_CRAMPED_COMMENTS: usize = 50;
 
 pub struct Document {
     pub value: Value,
@@ -33,18 +36,38 @@ pub fn warning(line: usize, message: impl Into<String>) -> Finding {
 
 /// Reads the first document of `text`, which starts on `first_line` of its file.
 pub fn read(text: &str, first_line: usize) -> Result<Document, SyntaxError> {
+    let mut text = Cow::from(text);
+    // kubectl takes a comment that directly follows a quote or a bracket, which the specification forbids.
+    let mut mended = 0;
+    loop {
+        let (error, at) = match parse(&text, first_line) {
+            Ok(document) => return Ok(document),
+            Err(failure) => failure,
+        };
+        let cramped = at.and_then(|at| text.char_indices().nth(at)).filter(|(_, found)| *found == '#');
+        match cramped.filter(|(offset, _)| text[..*offset].ends_with(['"', '\'', ']', '}'])) {
+            Some((offset, _)) if mended < MAX_CRAMPED_COMMENTS => text.to_mut().insert(offset, ' '),
+            _ => return Err(error),
+        }
+        mended += 1;
+    }
+}
+
+/// An error of the parser's comes with the index of its character.
+fn parse(text: &str, first_line: usize) -> Result<Document, (SyntaxError, Option<usize>)> {
     let mut options = Options::default();
     options.emit_comments = false;
     let mut composer = Composer {
         events: Parser::new_from_str_with_options(text, options),
         first_line,
         line: first_line,
+        failed_at: None,
         anchors: HashMap::new(),
         written: 0,
         copied: 0,
         warnings: Vec::new(),
     };
-    composer.document().map_err(|cause| SyntaxError { line: composer.line, cause })
+    composer.document().map_err(|cause| (SyntaxError { line: composer.line, cause }, composer.failed_at))
 }
 
 struct Composer<'a> {
@@ -52,6 +75,7 @@ struct Composer<'a> {
     first_line: usize,
     /// That of the latest event.
     line: usize,
+    failed_at: Option<usize>,
     anchors: HashMap<usize, Value>,
     written: usize,
     copied: usize,
@@ -65,6 +89,7 @@ impl<'a> Composer<'a> {
             let Some(next) = self.events.next() else { return Ok(Event::StreamEnd) };
             let line = next.as_ref().map_or_else(|error| error.marker().line(), |(_, span)| span.start.line());
             self.line = self.first_line + line.saturating_sub(1);
+            self.failed_at = next.as_ref().err().map(|error| error.marker().index());
             match next.map_err(|error| error.info())?.0 {
                 Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd => {}
                 event => return Ok(event),

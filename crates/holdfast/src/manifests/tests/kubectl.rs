@@ -62,7 +62,7 @@ fn what_kubectl_reads_is_read_the_same() {
         // Layout that the YAML specification does not allow, or barely.
         "$x:\t1\nz: [\t1]",
         "$s:\n  x: [\n1,\n2]\n  z: 'a\nb'",
-        "$x: \"a\"#c\nz: [a]#c",
+        "$x: \"é\"#c\nz: [a]#c",
         "$x: [a, b,]\nz: {a, b: }",
         // Documents.
         "---\n# only a comment\n--- # note\n$---#note\n$---\n---\nnull\n---",
@@ -121,7 +121,7 @@ fn what_kubectl_cannot_read_is_refused() {
         "$a: &a 1\n---\n$b: *a",
         "{}\n---\n$",
         "%}\n%",
-        "kind: Thing\nmetadata: {name: a}",
+        "apiVersion: v1\nmetadata: {name: a}",
     ] {
         let bytes = file(text);
         assert_eq!((kubectl(&bytes).is_err(), read(&bytes).is_err()), (true, true), "{text}");
