@@ -87,7 +87,8 @@ fn each_version(test: impl Fn(&Database)) {
 #[ignore = "needs Postgres: make test"]
 fn only_the_shutdown_that_follows_the_mark_is_final() {
     each_version(|database| {
-        database.set("wal_level = replica\n");
+        // The least that the agent keeps. A shutdown would otherwise recycle the mark's segment.
+        database.set("wal_level = replica\nwal_keep_size = 2MB\n");
         database.run("pg_ctl", &["restart", "--log=log"]);
         let [own, other] = ["own", "other"].map(|key| halt_mark(&holdfast_protocol::Sensitive::new(key)));
         let [mark, sources] = [&own, &other].map(|name| format!("SELECT pg_create_restore_point('{name}')"));
