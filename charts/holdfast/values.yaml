@@ -12,7 +12,7 @@ image:
 agent:
   # The image that database pods copy the agent from. Default: the operator's.
   image: ""
-  # Another tag of that image.
+  # Another tag of that image. A version of MongoDB's agent, such as 108.0.26.9062-1, chooses that agent instead.
   version: ""
 
 # The databases' images.
@@ -39,7 +39,7 @@ platform:
 # The namespaces to serve, which must exist. Empty means all.
 namespaces: []
 
-# The APIs to serve, among postgres, pgbouncer, access, mongodb, opsmanager, aerospike, budgets and sharding.
+# The APIs to serve, among postgres, pgbouncer, access, mongodb, opsmanager, mdb, aerospike, budgets and sharding.
 # Empty means those whose CRDs Holdfast installed.
 apis: []
 

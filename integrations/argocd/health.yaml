@@ -1,5 +1,5 @@
 # Health checks for the kinds that Holdfast serves, as a merge patch for Argo CD's ConfigMap argocd-cm.
-# One script suits all that follow kstatus. Neither needs Lua's optional libraries.
+# One script suits all that follow kstatus. None needs Lua's optional libraries.
 data:
   resource.customizations.health.kubedb.com_Postgres: &health |
     local status = obj.status or {}
@@ -44,6 +44,7 @@ data:
   resource.customizations.health.holdfast.dev_PostgresDatabase: *health
   resource.customizations.health.holdfast.dev_PostgresRole: *health
   resource.customizations.health.mongodbcommunity.mongodb.com_MongoDBCommunity: *health
+  resource.customizations.health.mongodb.com_MongoDB: *health
   resource.customizations.health.mongodb.com_MongoDBOpsManager: *health
   resource.customizations.health.asdb.aerospike.com_AerospikeCluster: *health
   resource.customizations.health.operator.k8s.appscode.com_ShardConfiguration: *health
@@ -52,3 +53,8 @@ data:
     local status = obj.status or {}
     local ended = {Succeeded = "Healthy", Failed = "Degraded"}
     return {status = ended[status.phase or ""] or "Progressing", message = status.message}
+  resource.customizations.health.mongodb.com_MongoDBUser: |
+    local status = obj.status or {}
+    local ended = {Updated = "Healthy", Failed = "Degraded"}
+    local phase = status.observedGeneration == obj.metadata.generation and status.phase or ""
+    return {status = ended[phase] or "Progressing", message = status.message}

@@ -18,7 +18,8 @@ CRDS = {
     for crd in documents((CHART / "files/crds.yaml").read_text())
     if crd["kind"] == "CustomResourceDefinition" and status_fields(crd["spec"])
 }
-DATABASES = ["Postgres", "MongoDBCommunity", "MongoDBOpsManager", "AerospikeCluster"]
+BY_PHASE = {"Backup", "MongoDBUser"}
+DATABASES = ["Postgres", "MongoDB", "MongoDBCommunity", "MongoDBOpsManager", "AerospikeCluster"]
 ACCESS = ["PostgresDatabase", "PostgresRole"]
 
 # Conditions are written TYPE/REASON, after a ! if they are false. A later one replaces an earlier of its type.
@@ -103,13 +104,13 @@ class ArgoCd(unittest.TestCase):
         self.assertEqual(after, {key(kind): SCRIPTS.get(key(kind)) for kind in CRDS} | {"url": "a"})
 
     def test_each_state_has_its_health(self) -> None:
-        self.assertEqual({kind for kinds, _, _ in CASES for kind in kinds}, CRDS.keys() - {"Backup"})
+        self.assertEqual({kind for kinds, _, _ in CASES for kind in kinds}, CRDS.keys() - BY_PHASE)
         for kinds, conditions, want in CASES:
             for kind in kinds:
                 self.assertEqual(health(kind, status(conditions)).removesuffix(": words"), want, (kind, conditions))
 
     def test_a_status_of_an_earlier_spec_counts_for_nothing(self) -> None:
-        for kind in CRDS.keys() - {"Backup"}:
+        for kind in CRDS.keys() - BY_PHASE:
             self.assertLessEqual({"observedGeneration", "conditions"}, status_fields(CRDS[kind]).keys(), kind)
             for stale in [None, {}, {"observedGeneration": 2}, status(AT_REST, 1), status("Stalled", 1)]:
                 self.assertRegex(health(kind, stale), "^Progressing Holdfast has", (kind, stale))
@@ -119,3 +120,8 @@ class ArgoCd(unittest.TestCase):
         for phase in status_fields(CRDS["Backup"])["phase"]["enum"]:
             self.assertEqual(health("Backup", {"phase": phase, "message": "words"}), f"{want[phase]} words")
         self.assertEqual(health("Backup", None), "Progressing")
+
+    def test_a_user_goes_by_the_phase_of_its_latest_spec(self) -> None:
+        for phase, want in {"Pending": "Progressing", "Updated": "Healthy", "Failed": "Degraded"}.items():
+            self.assertEqual(health("MongoDBUser", {"phase": phase, "observedGeneration": 2}), want)
+            self.assertEqual(health("MongoDBUser", {"phase": phase, "observedGeneration": 1}), "Progressing")

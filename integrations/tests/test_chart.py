@@ -19,7 +19,8 @@ def render(**values: Any) -> dict[str, Any]:
 
 class Template(unittest.TestCase):
     def test_only_the_listed_apis_are_defined(self) -> None:
-        for api in ["postgres", "pgbouncer", "access", "mongodb", "opsmanager", "aerospike", "budgets", "sharding"]:
+        apis = ["postgres", "pgbouncer", "access", "mongodb", "mdb", "opsmanager", "aerospike", "budgets", "sharding"]
+        for api in apis:
             made = documents(run("helm", "template", "holdfast", str(CHART), f"--set=apis={{{api}}}"))
             marks = {it["metadata"].get("labels", {}).get("holdfast.dev/api") for it in made}
             self.assertEqual(marks - {None}, {api, "backups"})

@@ -1,12 +1,14 @@
 # shellcheck shell=bash disable=SC2154 # lib/images.sh sets $work
-# conda-forge's mongod and the libraries that it loads, under the official images' names.
+# conda-forge's mongod and mongos with the libraries that they load, under the official images' names.
 
 mongodb_image() {
-  local rootfs=$work/mongodb-$1 prefix=$LAB_TOOLS/mongodb/${1%%.*}
+  local program rootfs=$work/mongodb-$1 prefix=$LAB_TOOLS/mongodb/${1%%.*}
   add_busybox "$rootfs"
   mkdir -p "$rootfs"/usr/local/{bin,lib} "$rootfs/data"
-  strip -o "$rootfs/usr/local/bin/mongod" "$prefix/bin/mongod"
-  chmod 755 "$rootfs/usr/local/bin/mongod"
+  for program in mongod mongos; do
+    strip -o "$rootfs/usr/local/bin/$program" "$prefix/bin/$program"
+    chmod 755 "$rootfs/usr/local/bin/$program"
+  done
   # It looks for its own libraries in ../lib.
   ldd "$prefix/bin/mongod" | awk -v prefix="$prefix/" 'index($3, prefix) == 1 {print $3}' |
     xargs cp --dereference -t "$rootfs/usr/local/lib"

@@ -161,7 +161,7 @@ install_patroni() {
 # pgbench, psycopg and the JDBC driver.
 install_clients() {
   system_packages javac=default-jdk-headless /usr/share/java/postgresql.jar=libpostgresql-jdbc-java curl=curl
-  once clients conda_forge "$LAB_TOOLS/clients" postgresql=17.4 python=3.12 psycopg
+  once clients conda_forge "$LAB_TOOLS/clients" postgresql=17.4 python=3.12 psycopg pymongo
 }
 
 # The official client. No package holds the server.

@@ -38,7 +38,7 @@ groups:
           group by (cluster, namespace, engine, database, pod) (
             holdfast_member_ready{database!="", engine!="aerospike"} == 0
             or aerospike_node_up{database!=""} == 0
-            or up{database!="", engine=~"postgres|pgbouncer|mongodb|opsmanager|aerospike"} == 0
+            or up{database!="", engine=~"postgres|pgbouncer|mongodb|mdb|opsmanager|aerospike"} == 0
           )
         for: 15m
         labels: {severity: warning}

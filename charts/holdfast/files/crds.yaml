@@ -2797,7 +2797,7 @@ spec:
                             and `persistence` replaces it.
                           properties:
                             cpu:
-                              description: "Not acted on: it is retired. Set the `resources` of the container `mongod` in `podTemplate`."
+                              description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
                               x-kubernetes-int-or-string: true
                             cpuRequests:
                               description: Not acted on, as `cpu`.
@@ -2875,7 +2875,7 @@ spec:
                             podTemplate:
                               description: >-
                                 A pod template, merged over Holdfast's by name. The server's container is
-                                `mongod`.
+                                `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
@@ -2989,7 +2989,7 @@ spec:
                     description: The members' pods and volumes.
                     properties:
                       cpu:
-                        description: "Not acted on: it is retired. Set the `resources` of the container `mongod` in `podTemplate`."
+                        description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
                         x-kubernetes-int-or-string: true
                       cpuRequests:
                         description: Not acted on, as `cpu`.
@@ -3067,7 +3067,7 @@ spec:
                       podTemplate:
                         description: >-
                           A pod template, merged over Holdfast's by name. The server's container is
-                          `mongod`.
+                          `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
@@ -4254,6 +4254,1501 @@ spec:
                 type: object
               primary:
                 description: The pod that accepts writes.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: mdb
+  name: mongodb.mongodb.com
+spec:
+  group: mongodb.com
+  names:
+    kind: MongoDB
+    listKind: MongoDBList
+    plural: mongodb
+    shortNames:
+    - mdb
+    singular: mongodb
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A MongoDB standalone, replica set or sharded cluster.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The wanted state of the database.
+            properties:
+              additionalMongodConfig:
+                description: >-
+                  Options of `mongod.conf`, with nested or dotted keys. A change restarts the
+                  members, one at a time. Not acted on in a `ShardedCluster`, whose parts have their
+                  own.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              agent:
+                description: "Not acted on: Holdfast's agent runs the servers, and MongoDB's has fixed settings."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              backup:
+                description: Ops Manager's backups, which need a project and an Enterprise server.
+                properties:
+                  assignmentLabels:
+                    description: The labels of the daemons and stores that may serve the project.
+                    items:
+                      type: string
+                    type: array
+                  autoTerminateOnDeletion:
+                    description: "Not acted on: deleting the resource keeps its snapshots."
+                    type: boolean
+                  encryption:
+                    description: Encrypts the snapshots.
+                    properties:
+                      kmip:
+                        description: With the key server that the `MongoDBOpsManager` names.
+                        properties:
+                          client:
+                            description: >-
+                              The certificate is the key `tls.crt` of the Secret `NAME-kmip-client`. Its
+                              password, if it has one, is the key `password` of `NAME-kmip-client-password`.
+                            properties:
+                              clientCertificatePrefix:
+                                description: With a dash, it stands before the names of those Secrets.
+                                type: string
+                            type: object
+                        type: object
+                    type: object
+                  mode:
+                    description: "`disabled` stops the job and keeps its snapshots, and `terminated` deletes them. Default `disabled`."
+                    enum:
+                    - enabled
+                    - disabled
+                    - terminated
+                    type: string
+                  snapshotSchedule:
+                    description: What it leaves out stays as Ops Manager has it.
+                    properties:
+                      clusterCheckpointIntervalMin:
+                        description: The minutes between a sharded cluster's checkpoints.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      dailySnapshotRetentionDays:
+                        description: How long one snapshot of each day is kept.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      fullIncrementalDayOfWeek:
+                        description: The day of the full snapshot, such as `SUNDAY`.
+                        type: string
+                      monthlySnapshotRetentionMonths:
+                        description: The same for each month.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      pointInTimeWindowHours:
+                        description: How far back any moment can be restored.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      referenceHourOfDay:
+                        description: The hour of the first snapshot of a day, in UTC.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      referenceMinuteOfHour:
+                        description: Its minute.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      snapshotIntervalHours:
+                        description: 6, 8, 12 or 24.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      snapshotRetentionDays:
+                        description: How long each snapshot is kept.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      weeklySnapshotRetentionWeeks:
+                        description: The same for each week.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                    type: object
+                type: object
+              cloudManager:
+                description: The same as `opsManager`.
+                properties:
+                  configMapRef:
+                    description: >-
+                      The ConfigMap with `baseUrl`, and perhaps `projectName`, `orgId` and
+                      `sslMMSCAConfigMap`.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        type: string
+                    type: object
+                type: object
+              clusterDomain:
+                description: The cluster's DNS domain. By default, that of the operator.
+                type: string
+              configServerCount:
+                description: The number of config servers.
+                format: int32
+                type: integer
+              configSrv:
+                description: The config servers' settings.
+                properties:
+                  additionalMongodConfig:
+                    description: Options of the server's configuration file, with nested or dotted keys.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  agent:
+                    description: "Not acted on: Holdfast's agent runs in place of MongoDB's."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  clusterSpecList:
+                    description: "Refused: it is for `MultiCluster`."
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              configSrvPodSpec:
+                description: The config servers' pods and volumes. Their data volume has 5G by default.
+                properties:
+                  cpu:
+                    description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
+                    x-kubernetes-int-or-string: true
+                  cpuRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memory:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memoryRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  persistence:
+                    description: The members' volumes. Only their sizes can change, upwards.
+                    properties:
+                      multiple:
+                        description: A claim each for data, journal and logs.
+                        properties:
+                          data:
+                            description: Default 16G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          journal:
+                            description: Default 1G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          logs:
+                            description: Default 3G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                        type: object
+                      single:
+                        description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                        properties:
+                          labelSelector:
+                            description: A label selector for the PersistentVolumes that may be bound.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          storage:
+                            description: The size, such as `20Gi`.
+                            type: string
+                          storageClass:
+                            description: "The StorageClass. Default: the cluster's."
+                            type: string
+                        type: object
+                    type: object
+                  podTemplate:
+                    description: >-
+                      A pod template, merged over Holdfast's by name. The server's container is
+                      `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              connectivity:
+                description: Other names for the members of a `ReplicaSet`.
+                properties:
+                  replicaSetHorizons:
+                    description: For each member, its `host:port` in each horizon. Needs TLS.
+                    items:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    type: array
+                type: object
+              credentials:
+                description: The Secret with an API key for the project, as `publicKey` and `privateKey`.
+                type: string
+              duplicateServiceObjects:
+                description: "Not acted on: it is for `MultiCluster`."
+                type: boolean
+              externalAccess:
+                description: Gives each member, or each router, a Service for clients outside the cluster.
+                properties:
+                  externalDomain:
+                    description: Makes each member's host name `POD.DOMAIN`. You provide the DNS records.
+                    type: string
+                  externalService:
+                    description: Additions to each member's LoadBalancer Service.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Added to the Service's annotations.
+                        type: object
+                      spec:
+                        description: A Service spec, merged over Holdfast's.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                type: object
+              featureCompatibilityVersion:
+                description: "`MAJOR.MINOR` in quotes, or `AlwaysMatchVersion`. Unset, it starts as the first server's and stays there."
+                type: string
+              logLevel:
+                description: Not acted on, as `agent`.
+                type: string
+              memberConfig:
+                description: >-
+                  Votes, priorities and tags, in the order of the pods of the replica set, or of
+                  each shard.
+                items:
+                  properties:
+                    priority:
+                      description: >-
+                        A number from 0 to 1000, in quotes. The highest is preferred as primary, and
+                        `"0"` never is. Default `"1"`, and `"0"` without a vote.
+                      type: string
+                    tags:
+                      additionalProperties:
+                        type: string
+                      description: Tags for read preferences and write concerns.
+                      type: object
+                    votes:
+                      description: 1 or 0. Default 1, for as long as fewer than seven members vote.
+                      format: int32
+                      type: integer
+                  type: object
+                type: array
+              members:
+                description: "The size of a `ReplicaSet`: 1 to 50, of which seven vote."
+                format: int32
+                type: integer
+              mongodsPerShardCount:
+                description: The members of each shard.
+                format: int32
+                type: integer
+              mongos:
+                description: The routers' settings.
+                properties:
+                  additionalMongodConfig:
+                    description: Options of the server's configuration file, with nested or dotted keys.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  agent:
+                    description: "Not acted on: Holdfast's agent runs in place of MongoDB's."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  clusterSpecList:
+                    description: "Refused: it is for `MultiCluster`."
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              mongosCount:
+                description: The number of routers.
+                format: int32
+                type: integer
+              mongosPodSpec:
+                description: The routers' pods.
+                properties:
+                  cpu:
+                    description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
+                    x-kubernetes-int-or-string: true
+                  cpuRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memory:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memoryRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  persistence:
+                    description: The members' volumes. Only their sizes can change, upwards.
+                    properties:
+                      multiple:
+                        description: A claim each for data, journal and logs.
+                        properties:
+                          data:
+                            description: Default 16G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          journal:
+                            description: Default 1G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          logs:
+                            description: Default 3G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                        type: object
+                      single:
+                        description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                        properties:
+                          labelSelector:
+                            description: A label selector for the PersistentVolumes that may be bound.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          storage:
+                            description: The size, such as `20Gi`.
+                            type: string
+                          storageClass:
+                            description: "The StorageClass. Default: the cluster's."
+                            type: string
+                        type: object
+                    type: object
+                  podTemplate:
+                    description: >-
+                      A pod template, merged over Holdfast's by name. The server's container is
+                      `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              opsManager:
+                description: >-
+                  A project in which Ops Manager monitors the database and backs it up. The
+                  database runs without one too.
+                properties:
+                  configMapRef:
+                    description: >-
+                      The ConfigMap with `baseUrl`, and perhaps `projectName`, `orgId` and
+                      `sslMMSCAConfigMap`.
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        type: string
+                    type: object
+                type: object
+              persistent:
+                description: When false, a member's data dies with its pod. Default true.
+                type: boolean
+              podSpec:
+                description: The members' pods and volumes. Not acted on in a `ShardedCluster`.
+                properties:
+                  cpu:
+                    description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
+                    x-kubernetes-int-or-string: true
+                  cpuRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memory:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memoryRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  persistence:
+                    description: The members' volumes. Only their sizes can change, upwards.
+                    properties:
+                      multiple:
+                        description: A claim each for data, journal and logs.
+                        properties:
+                          data:
+                            description: Default 16G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          journal:
+                            description: Default 1G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          logs:
+                            description: Default 3G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                        type: object
+                      single:
+                        description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                        properties:
+                          labelSelector:
+                            description: A label selector for the PersistentVolumes that may be bound.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          storage:
+                            description: The size, such as `20Gi`.
+                            type: string
+                          storageClass:
+                            description: "The StorageClass. Default: the cluster's."
+                            type: string
+                        type: object
+                    type: object
+                  podTemplate:
+                    description: >-
+                      A pod template, merged over Holdfast's by name. The server's container is
+                      `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              prometheus:
+                description: Publishes the servers' metrics, behind a password.
+                properties:
+                  metricsPath:
+                    description: Default `/metrics`.
+                    type: string
+                  passwordSecretRef:
+                    description: The password that a scraper must send.
+                    properties:
+                      key:
+                        description: The key that holds the password. Default `password`.
+                        type: string
+                      name:
+                        description: The name of a Secret in the same namespace.
+                        type: string
+                    type: object
+                  port:
+                    description: Default 9216.
+                    format: int32
+                    type: integer
+                  tlsSecretKeyRef:
+                    description: Serves the metrics over TLS.
+                    properties:
+                      key:
+                        description: "Not acted on: the keys are fixed."
+                        type: string
+                      name:
+                        description: The name of a Secret with `tls.crt` and `tls.key`.
+                        type: string
+                    type: object
+                  username:
+                    description: The user name that a scraper must send.
+                    type: string
+                type: object
+              security:
+                description: Authentication, TLS and custom roles.
+                properties:
+                  authentication:
+                    description: >-
+                      How clients log in. Without it they need not, and anyone who reaches the
+                      database may do anything.
+                    properties:
+                      agents:
+                        description: "Not acted on: the agent logs in with the keyfile."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      enabled:
+                        description: Makes clients log in.
+                        type: boolean
+                      ignoreUnknownUsers:
+                        description: When false, every user that has no `MongoDBUser` is dropped. Default true.
+                        type: boolean
+                      internalCluster:
+                        description: "Not acted on: servers log in to each other with the keyfile."
+                        type: string
+                      ldap:
+                        description: "Not acted on: the mode `LDAP` is refused."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      modes:
+                        description: "`SCRAM` means `SCRAM-SHA-256`, which is the default. `X509` needs TLS. `LDAP` and `OIDC` are refused."
+                        items:
+                          enum:
+                          - SCRAM
+                          - SCRAM-SHA-256
+                          - SCRAM-SHA-1
+                          - MONGODB-CR
+                          - X509
+                          - LDAP
+                          - OIDC
+                          type: string
+                        type: array
+                      oidcProviderConfigs:
+                        description: "Not acted on: the mode `OIDC` is refused."
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      requireClientTLSAuthentication:
+                        description: "Refused when true: the agent has no client certificate."
+                        type: boolean
+                    type: object
+                  certsSecretPrefix:
+                    description: >-
+                      Turns TLS on, with the certificates in the Secrets `PREFIX-SET-cert`, where
+                      `SET` is a StatefulSet's name. It cannot be turned off again.
+                    type: string
+                  roleRefs:
+                    description: "Refused: list the roles under `roles`."
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  roles:
+                    description: Custom roles. One that is taken off the list is dropped.
+                    items:
+                      properties:
+                        authenticationRestrictions:
+                          description: Where its users may connect from, and to.
+                          items:
+                            properties:
+                              clientSource:
+                                description: The clients' IP addresses or CIDR ranges.
+                                items:
+                                  type: string
+                                type: array
+                              serverAddress:
+                                description: The servers' IP addresses or CIDR ranges.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          type: array
+                        db:
+                          description: The database that defines it. Only a role in `admin` reaches other databases.
+                          type: string
+                        privileges:
+                          description: What it allows.
+                          items:
+                            properties:
+                              actions:
+                                description: The server's names of the actions, such as `find`.
+                                items:
+                                  type: string
+                                type: array
+                              resource:
+                                description: Either `db` and `collection`, or `cluster`, or `anyResource`.
+                                properties:
+                                  anyResource:
+                                    description: Everything, system collections included.
+                                    type: boolean
+                                  cluster:
+                                    description: The state of the whole replica set.
+                                    type: boolean
+                                  collection:
+                                    description: A collection, or `""` for all.
+                                    type: string
+                                  db:
+                                    description: A database, or `""` for all.
+                                    type: string
+                                type: object
+                            type: object
+                          type: array
+                        role:
+                          description: The role's name.
+                          type: string
+                        roles:
+                          description: The roles that it inherits from.
+                          items:
+                            properties:
+                              db:
+                                description: The role's database.
+                                type: string
+                              name:
+                                description: A built-in or custom role.
+                                type: string
+                            type: object
+                          type: array
+                      type: object
+                    type: array
+                  tls:
+                    description: The CA, and TLS without a prefix.
+                    properties:
+                      additionalCertificateDomains:
+                        description: "Not acted on: the certificates are used as they are."
+                        items:
+                          type: string
+                        type: array
+                      ca:
+                        description: The ConfigMap whose key `ca-pem` holds the CA. Default `NAME-ca`.
+                        type: string
+                      enabled:
+                        description: >-
+                          Without `certsSecretPrefix`, turns TLS on with the certificates in the Secrets
+                          `SET-cert`.
+                        type: boolean
+                    type: object
+                type: object
+              service:
+                description: The headless Service of the members, or of the routers. Default `NAME-svc`.
+                type: string
+              shard:
+                description: The shards' settings.
+                properties:
+                  additionalMongodConfig:
+                    description: Options of the server's configuration file, with nested or dotted keys.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  agent:
+                    description: "Not acted on: Holdfast's agent runs in place of MongoDB's."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  clusterSpecList:
+                    description: "Refused: it is for `MultiCluster`."
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              shardCount:
+                description: >-
+                  The number of shards, up to 100. The last ones are drained before they are
+                  removed.
+                format: int32
+                type: integer
+              shardOverrides:
+                description: >-
+                  Other settings for some shards. Keep a shard's entry until that shard has been
+                  removed.
+                items:
+                  properties:
+                    additionalMongodConfig:
+                      description: Replaces that of `shard`. The port has to be the same.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    agent:
+                      description: "Not acted on: Holdfast's agent runs in place of MongoDB's."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    clusterSpecList:
+                      description: "Refused: it is for `MultiCluster`."
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    memberConfig:
+                      description: Replaces `memberConfig`.
+                      items:
+                        properties:
+                          priority:
+                            description: >-
+                              A number from 0 to 1000, in quotes. The highest is preferred as primary, and
+                              `"0"` never is. Default `"1"`, and `"0"` without a vote.
+                            type: string
+                          tags:
+                            additionalProperties:
+                              type: string
+                            description: Tags for read preferences and write concerns.
+                            type: object
+                          votes:
+                            description: 1 or 0. Default 1, for as long as fewer than seven members vote.
+                            format: int32
+                            type: integer
+                        type: object
+                      type: array
+                    members:
+                      description: Replaces `mongodsPerShardCount`.
+                      format: int32
+                      type: integer
+                    podSpec:
+                      description: >-
+                        Its template is merged over `shardPodSpec`'s, and its `persistence` replaces
+                        that one's.
+                      properties:
+                        cpu:
+                          description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
+                          x-kubernetes-int-or-string: true
+                        cpuRequests:
+                          description: Not acted on, as `cpu`.
+                          x-kubernetes-int-or-string: true
+                        memory:
+                          description: Not acted on, as `cpu`.
+                          x-kubernetes-int-or-string: true
+                        memoryRequests:
+                          description: Not acted on, as `cpu`.
+                          x-kubernetes-int-or-string: true
+                        persistence:
+                          description: The members' volumes. Only their sizes can change, upwards.
+                          properties:
+                            multiple:
+                              description: A claim each for data, journal and logs.
+                              properties:
+                                data:
+                                  description: Default 16G.
+                                  properties:
+                                    labelSelector:
+                                      description: A label selector for the PersistentVolumes that may be bound.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    storage:
+                                      description: The size, such as `20Gi`.
+                                      type: string
+                                    storageClass:
+                                      description: "The StorageClass. Default: the cluster's."
+                                      type: string
+                                  type: object
+                                journal:
+                                  description: Default 1G.
+                                  properties:
+                                    labelSelector:
+                                      description: A label selector for the PersistentVolumes that may be bound.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    storage:
+                                      description: The size, such as `20Gi`.
+                                      type: string
+                                    storageClass:
+                                      description: "The StorageClass. Default: the cluster's."
+                                      type: string
+                                  type: object
+                                logs:
+                                  description: Default 3G.
+                                  properties:
+                                    labelSelector:
+                                      description: A label selector for the PersistentVolumes that may be bound.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    storage:
+                                      description: The size, such as `20Gi`.
+                                      type: string
+                                    storageClass:
+                                      description: "The StorageClass. Default: the cluster's."
+                                      type: string
+                                  type: object
+                              type: object
+                            single:
+                              description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                              properties:
+                                labelSelector:
+                                  description: A label selector for the PersistentVolumes that may be bound.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                storage:
+                                  description: The size, such as `20Gi`.
+                                  type: string
+                                storageClass:
+                                  description: "The StorageClass. Default: the cluster's."
+                                  type: string
+                              type: object
+                          type: object
+                        podTemplate:
+                          description: >-
+                            A pod template, merged over Holdfast's by name. The server's container is
+                            `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    shardNames:
+                      description: The shards, each as `NAME-INDEX`.
+                      items:
+                        type: string
+                      type: array
+                    statefulSet:
+                      description: Additions to these shards' StatefulSets.
+                      properties:
+                        metadata:
+                          description: Additions to the StatefulSet's own metadata.
+                          properties:
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              description: Added to the object's annotations.
+                              type: object
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: Added to the object's labels.
+                              type: object
+                          type: object
+                        spec:
+                          description: >-
+                            A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                            Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                  type: object
+                type: array
+              shardPodSpec:
+                description: The shards' pods and volumes.
+                properties:
+                  cpu:
+                    description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
+                    x-kubernetes-int-or-string: true
+                  cpuRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memory:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  memoryRequests:
+                    description: Not acted on, as `cpu`.
+                    x-kubernetes-int-or-string: true
+                  persistence:
+                    description: The members' volumes. Only their sizes can change, upwards.
+                    properties:
+                      multiple:
+                        description: A claim each for data, journal and logs.
+                        properties:
+                          data:
+                            description: Default 16G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          journal:
+                            description: Default 1G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                          logs:
+                            description: Default 3G.
+                            properties:
+                              labelSelector:
+                                description: A label selector for the PersistentVolumes that may be bound.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              storage:
+                                description: The size, such as `20Gi`.
+                                type: string
+                              storageClass:
+                                description: "The StorageClass. Default: the cluster's."
+                                type: string
+                            type: object
+                        type: object
+                      single:
+                        description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                        properties:
+                          labelSelector:
+                            description: A label selector for the PersistentVolumes that may be bound.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          storage:
+                            description: The size, such as `20Gi`.
+                            type: string
+                          storageClass:
+                            description: "The StorageClass. Default: the cluster's."
+                            type: string
+                        type: object
+                    type: object
+                  podTemplate:
+                    description: >-
+                      A pod template, merged over Holdfast's by name. The server's container is
+                      `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              shardSpecificPodSpec:
+                description: For each shard in turn, laid over `shardPodSpec`.
+                items:
+                  properties:
+                    cpu:
+                      description: "Not acted on: it is retired. Set the `resources` of the server's container in `podTemplate`."
+                      x-kubernetes-int-or-string: true
+                    cpuRequests:
+                      description: Not acted on, as `cpu`.
+                      x-kubernetes-int-or-string: true
+                    memory:
+                      description: Not acted on, as `cpu`.
+                      x-kubernetes-int-or-string: true
+                    memoryRequests:
+                      description: Not acted on, as `cpu`.
+                      x-kubernetes-int-or-string: true
+                    persistence:
+                      description: The members' volumes. Only their sizes can change, upwards.
+                      properties:
+                        multiple:
+                          description: A claim each for data, journal and logs.
+                          properties:
+                            data:
+                              description: Default 16G.
+                              properties:
+                                labelSelector:
+                                  description: A label selector for the PersistentVolumes that may be bound.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                storage:
+                                  description: The size, such as `20Gi`.
+                                  type: string
+                                storageClass:
+                                  description: "The StorageClass. Default: the cluster's."
+                                  type: string
+                              type: object
+                            journal:
+                              description: Default 1G.
+                              properties:
+                                labelSelector:
+                                  description: A label selector for the PersistentVolumes that may be bound.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                storage:
+                                  description: The size, such as `20Gi`.
+                                  type: string
+                                storageClass:
+                                  description: "The StorageClass. Default: the cluster's."
+                                  type: string
+                              type: object
+                            logs:
+                              description: Default 3G.
+                              properties:
+                                labelSelector:
+                                  description: A label selector for the PersistentVolumes that may be bound.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                storage:
+                                  description: The size, such as `20Gi`.
+                                  type: string
+                                storageClass:
+                                  description: "The StorageClass. Default: the cluster's."
+                                  type: string
+                              type: object
+                          type: object
+                        single:
+                          description: One claim, `data`, for data, journal and logs. This is the default, with 16G.
+                          properties:
+                            labelSelector:
+                              description: A label selector for the PersistentVolumes that may be bound.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            storage:
+                              description: The size, such as `20Gi`.
+                              type: string
+                            storageClass:
+                              description: "The StorageClass. Default: the cluster's."
+                              type: string
+                          type: object
+                      type: object
+                    podTemplate:
+                      description: >-
+                        A pod template, merged over Holdfast's by name. The server's container is
+                        `mongod`, or in a `MongoDB` `mongodb-enterprise-database`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                type: array
+              statefulSet:
+                description: >-
+                  Additions to the StatefulSet, merged over `podSpec`. In a `ShardedCluster`, to
+                  every StatefulSet.
+                properties:
+                  metadata:
+                    description: Additions to the StatefulSet's own metadata.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Added to the object's annotations.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Added to the object's labels.
+                        type: object
+                    type: object
+                  spec:
+                    description: >-
+                      A StatefulSet spec. Its `template` and `volumeClaimTemplates` are merged over
+                      Holdfast's, by name. Holdfast decides the selector and the order of restarts.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              topology:
+                description: "`MultiCluster` is refused."
+                enum:
+                - SingleCluster
+                - MultiCluster
+                type: string
+              type:
+                description: >-
+                  A `Standalone` runs as a replica set of one member, and can become a
+                  `ReplicaSet`. Neither can become a `ShardedCluster`.
+                enum:
+                - Standalone
+                - ReplicaSet
+                - ShardedCluster
+                type: string
+              version:
+                description: >-
+                  The MongoDB release, such as `8.0.23`, from 4.4 on. With `-ent`, the Enterprise
+                  image runs. Upgrade one major release at a time.
+                type: string
+            required:
+            - type
+            - version
+            type: object
+          status:
+            description: What the operator last saw.
+            properties:
+              backup:
+                description: Its backup job in Ops Manager.
+                properties:
+                  statusName:
+                    description: As Ops Manager gives it, such as `STARTED`.
+                    type: string
+                type: object
+              backups:
+                description: What can be restored, if the database names a BackupPolicy.
+                properties:
+                  history:
+                    description: This life of the database, among the histories in that folder.
+                    type: string
+                  lastBackup:
+                    description: The latest Backup that has ended.
+                    properties:
+                      finishTime:
+                        description: When it ended.
+                        type: string
+                      name:
+                        description: The Backup's name.
+                        type: string
+                      phase:
+                        description: "`Succeeded` or `Failed`."
+                        enum:
+                        - Pending
+                        - Running
+                        - Succeeded
+                        - Failed
+                        type: string
+                    type: object
+                  location:
+                    description: The same folder in full, as `s3://BUCKET/FOLDER`.
+                    type: string
+                  nextBackupTime:
+                    description: >-
+                      Its next time. One that has passed is made up for as soon as a copy can be
+                      taken.
+                    type: string
+                  path:
+                    description: Its folder under the policy's prefix, as `holdfast.dev/restore-from` takes it.
+                    type: string
+                  policy:
+                    description: The BackupPolicy that the database names.
+                    type: string
+                  restorableFrom:
+                    description: The start of the recovery window. Absent until there is a base backup.
+                    type: string
+                  restorableUntil:
+                    description: >-
+                      The end of the recovery window. Absent while archiving is less than 60 seconds
+                      behind.
+                    type: string
+                  schedule:
+                    description: The schedule in use.
+                    type: string
+                  timeZone:
+                    description: Its time zone.
+                    type: string
+                type: object
+              conditions:
+                description: Each aspect of the database's state, with its reason.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              configServerCount:
+                description: The config servers.
+                format: int64
+                minimum: 0
+                type: integer
+              failovers:
+                description: The latest changes of primary, oldest first.
+                items:
+                  properties:
+                    cause:
+                      description: "`Switchover`, `Failover`, `Forced` or `Reinitialized`."
+                      type: string
+                    from:
+                      description: The pod that was the primary.
+                      type: string
+                    time:
+                      description: When the new primary took over, by its own clock.
+                      type: string
+                    to:
+                      description: The pod that became the primary.
+                      type: string
+                  type: object
+                type: array
+              featureCompatibilityVersion:
+                description: That of the data.
+                type: string
+              link:
+                description: That project's page.
+                type: string
+              members:
+                description: The members, in order.
+                items:
+                  properties:
+                    message:
+                      description: The same in full, in the server's own words where it has any.
+                      type: string
+                    name:
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: The node that the pod is on.
+                      type: string
+                    ready:
+                      description: The member serves and, if it is a standby, streams and has caught up.
+                      type: boolean
+                    reason:
+                      description: What is wrong with the member or what it is doing, in one word.
+                      type: string
+                    role:
+                      description: "`primary`, `standby`, `arbiter`, `peer`, `pooler` or `down`."
+                      type: string
+                  type: object
+                type: array
+              message:
+                description: What is awaited, or what is wrong.
+                type: string
+              mongoUri:
+                description: A connection string, without credentials.
+                type: string
+              mongodsPerShardCount:
+                description: The members of the first shard.
+                format: int64
+                minimum: 0
+                type: integer
+              mongosCount:
+                description: The routers.
+                format: int64
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "`Running` once the database is as the spec asks, and `Failed` when that takes a person."
+                enum:
+                - Pending
+                - Running
+                - Failed
+                type: string
+              primary:
+                description: The pod that accepts writes.
+                type: string
+              projectId:
+                description: Its project in Ops Manager.
+                type: string
+              restoredTo:
+                description: "For a sharded cluster that was restored: the one time that all its shards came back to."
+                properties:
+                  clusterTime:
+                    description: The same exactly, as the cluster time `SECONDS.INCREMENT`.
+                    type: string
+                  time:
+                    description: Every write that was acknowledged before this second is there.
+                    type: string
+                type: object
+              shardCount:
+                description: The shards that run, those that are being drained included.
+                format: int64
+                minimum: 0
+                type: integer
+              version:
+                description: The version that all servers ran when the phase was last `Running`.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: mdb
+  name: mongodbusers.mongodb.com
+spec:
+  group: mongodb.com
+  names:
+    kind: MongoDBUser
+    listKind: MongoDBUserList
+    plural: mongodbusers
+    shortNames:
+    - mdbu
+    singular: mongodbuser
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A user of a MongoDB.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A user. Deleting the object drops it.
+            properties:
+              connectionStringSecretName:
+                description: The Secret that gets the user's connection strings. Default `MONGODB-NAME-DB`.
+                type: string
+              db:
+                description: The database that the user logs in to. `$external` for X.509. Default `admin`.
+                type: string
+              mongodbResourceRef:
+                description: The `MongoDB`.
+                properties:
+                  name:
+                    description: The name of a `MongoDB`.
+                    type: string
+                  namespace:
+                    description: Only the user's own namespace is served.
+                    type: string
+                type: object
+              passwordSecretKeyRef:
+                description: >-
+                  The password. Editing its Secret rotates it. Once the user exists, the Secret
+                  may be deleted.
+                properties:
+                  key:
+                    description: The key that holds the password. Default `password`.
+                    type: string
+                  name:
+                    description: The name of a Secret in the same namespace.
+                    type: string
+                type: object
+              roles:
+                description: The user's roles.
+                items:
+                  properties:
+                    db:
+                      description: The role's database.
+                      type: string
+                    name:
+                      description: A built-in or custom role.
+                      type: string
+                  type: object
+                type: array
+              username:
+                description: The user's name. In `$external`, the subject of the client's certificate.
+                type: string
+            required:
+            - username
+            type: object
+          status:
+            default:
+              message: waiting for the MongoDB that spec.mongodbResourceRef names, in this namespace
+              phase: Pending
+            description: What the database last said of the user.
+            properties:
+              db:
+                description: The database that it logs in to.
+                type: string
+              message:
+                description: What is awaited, or what is wrong.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: "`Updated` once the server has the user as the spec asks, `Failed` when that takes a person, and else `Pending`."
+                type: string
+              roles:
+                description: As in the spec.
+                items:
+                  properties:
+                    db:
+                      description: The role's database.
+                      type: string
+                    name:
+                      description: A built-in or custom role.
+                      type: string
+                  type: object
+                type: array
+              username:
+                description: As in the spec.
                 type: string
             type: object
         required:
@@ -8273,6 +9768,7 @@ spec:
                     - Postgres
                     - MongoDBCommunity
                     - MongoDBOpsManager
+                    - MongoDB
                     type: string
                   name:
                     description: The database's name.
@@ -8294,6 +9790,25 @@ spec:
               duration:
                 description: The time between the two.
                 type: string
+              earlierGroups:
+                description: >-
+                  A sharded cluster's replica sets are copied one after the other. These are the
+                  ones before `member`'s.
+                properties:
+                  finishTime:
+                    description: When the last of them was done.
+                    type: string
+                  sizeBytes:
+                    description: Their share of `sizeBytes`.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  storedBytes:
+                    description: Their share of `storedBytes`.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
               finishTime:
                 description: When it succeeded or failed.
                 type: string

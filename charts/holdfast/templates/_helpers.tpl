@@ -26,9 +26,16 @@ labels:
 {{- end }}
 {{- end }}
 
+{{/* Not empty when agent.version is one of MongoDB's agent, such as 108.0.26.9062-1, as in that operator's chart. */}}
+{{- define "holdfast.mongoDbAgentImage" -}}
+{{- if regexMatch "^[0-9]+([.][0-9]+){3}-[0-9]+" (toString .Values.agent.version) }}
+{{- .Values.images.registry | default "quay.io" | trimSuffix "/" }}/mongodb/mongodb-agent:{{ .Values.agent.version }}
+{{- end }}
+{{- end }}
+
 {{- define "holdfast.agentImage" -}}
 {{- $agent := .Values.agent }}
-{{- if not $agent.version }}
+{{- if or (not $agent.version) (include "holdfast.mongoDbAgentImage" .) }}
 {{- $agent.image | default (include "holdfast.image" .) }}
 {{- else if regexMatch "[:@][^/]*$" $agent.image }}
 {{- fail "agent.image has a tag or a digest, and agent.version is set too; keep one of the two" }}
@@ -86,10 +93,12 @@ served APIs: Holdfast's CRD serves v1 beside v1alpha2, and a KubeDB that does so
 {{ include "holdfast.serves" (dict "root" . "api" "budgets" "crd" "pdbpolicies.availability.pdboperator.io") }}
 {{- end }}
 
-{{/* Not empty when a renderer that cannot look CRDs up is told of a kind that only MongoDB's own operator installs. */}}
+{{/* Not empty when a renderer that cannot look CRDs up is told of kinds as only MongoDB's own operator installs them. */}}
 {{- define "holdfast.besideMongoDb" -}}
 {{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "mongodb.mongodb.com" }}
-{{- if and (.Capabilities.APIVersions.Has "mongodb.com/v1/MongoDB") (not $live) }}yes{{ end }}
+{{- $served := .Capabilities.APIVersions }}
+{{- $unlikeOurs := or (not ($served.Has "mongodb.com/v1/MongoDBUser")) ($served.Has "mongodb.com/v1/MongoDBMultiCluster") }}
+{{- if and ($served.Has "mongodb.com/v1/MongoDB") $unlikeOurs (not $live) }}yes{{ end }}
 {{- end }}
 
 {{- define "holdfast.servesMongoDb" -}}
@@ -98,6 +107,10 @@ served APIs: Holdfast's CRD serves v1 beside v1alpha2, and a KubeDB that does so
 
 {{- define "holdfast.servesOpsManager" -}}
 {{ include "holdfast.serves" (dict "root" . "api" "opsmanager" "crd" "opsmanagers.mongodb.com" "suspect" (include "holdfast.besideMongoDb" .)) }}
+{{- end }}
+
+{{- define "holdfast.servesMdb" -}}
+{{ include "holdfast.serves" (dict "root" . "api" "mdb" "crd" "mongodb.mongodb.com" "suspect" (include "holdfast.besideMongoDb" .)) }}
 {{- end }}
 
 {{/* Not empty when a renderer that cannot look CRDs up is told of a kind that only Aerospike's own operator installs. */}}

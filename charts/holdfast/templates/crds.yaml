@@ -8,6 +8,7 @@
 {{- if not (include "holdfast.besideMongoDb" .) }}
 {{- $_ := set $wanted "mongodb" (include "holdfast.servesMongoDb" .) }}
 {{- $_ := set $wanted "opsmanager" (include "holdfast.servesOpsManager" .) }}
+{{- $_ := set $wanted "mdb" (include "holdfast.servesMdb" .) }}
 {{- end }}
 {{- if not (include "holdfast.besideAerospike" .) }}
 {{- $_ := set $wanted "aerospike" (include "holdfast.servesAerospike" .) }}

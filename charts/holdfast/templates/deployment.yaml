@@ -87,8 +87,18 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
-            - name: AGENT_IMAGE
+            {{- $variable := "AGENT_IMAGE" }}
+            {{- range .Values.env }}
+            {{- if and (eq .name "AGENT_IMAGE") (regexMatch "(^|/)mongodb-agent[^/]*$" (.value | default "")) }}
+            {{- $variable = "HOLDFAST_AGENT_IMAGE" }}
+            {{- end }}
+            {{- end }}
+            - name: {{ $variable }}
               value: {{ include "holdfast.agentImage" . | quote }}
+            {{- with include "holdfast.mongoDbAgentImage" . }}
+            - name: MONGODB_AGENT_IMAGE
+              value: {{ quote . }}
+            {{- end }}
             - name: RUST_LOG
               value: {{ .Values.log.level | quote }}
             {{- with .Values.env }}

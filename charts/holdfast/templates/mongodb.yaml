@@ -5,6 +5,9 @@
 {{- if include "holdfast.servesOpsManager" . }}
 {{- $_ := set $served "opsmanagers" "mongodb.com" }}
 {{- end }}
+{{- if include "holdfast.servesMdb" . }}
+{{- $_ := set $served "mongodb" "mongodb.com" }}
+{{- end }}
 {{- if $served }}
 {{- $cluster := printf "%s-mongodb-cluster" .Release.Name }}
 {{- $databases := printf "%s-mongodb" .Release.Name }}
@@ -54,6 +57,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [patch]
+  {{- if $served.mongodb }}
+  - apiGroups: [mongodb.com]
+    resources: [mongodbusers]
+    verbs: [list, watch]
+  - apiGroups: [mongodb.com]
+    resources: [mongodbusers/status]
+    verbs: [patch]
+  {{- end }}
   {{- if $served.opsmanagers }}
   # A new Ops Manager is closed to the network, and gets its first user through its own pod.
   - apiGroups: [networking.k8s.io]

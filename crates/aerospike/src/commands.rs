@@ -48,6 +48,7 @@ impl Commands for ClusterKind {
             sizes.insert(0, 0);
         }
         let sets = sizes.into_iter().zip(0..).map(|((rack, replicas), index)| SetInfo {
+            part: None,
             name: names::set_name(&name, rack),
             cluster: None,
             first_number: index * MAX_SIZE,

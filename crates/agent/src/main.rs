@@ -37,7 +37,8 @@ use anyhow::{Context, Result, anyhow};
 use agent::Engine;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const ENGINES: [Engine; 4] = [postgres::AGENT, pgbouncer::AGENT, mongodb::AGENT, aerospike::AGENT];
+const ENGINES: [Engine; 5] =
+    [postgres::AGENT, pgbouncer::AGENT, mongodb::AGENT, mongodb::monitor::AGENT, aerospike::AGENT];
 
 fn main() -> ExitCode {
     // An agent that had lost one of its tasks would go on as if it were whole. The kubelet starts a new one.

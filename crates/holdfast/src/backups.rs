@@ -25,7 +25,9 @@ pub struct BackupSummary {
 impl BackupSummary {
     pub fn new(object: &DynamicObject, conditions: &[Condition], membership: &Membership) -> Option<Self> {
         let mut status = BackupsStatus::deserialize(&object.data["status"]["backups"]).ok()?;
-        let live = member::primary(&membership.members).and_then(|primary| primary.live.as_ref());
+        // Only the operator knows what the archives of several groups have in common.
+        let primary = member::primary(&membership.members).filter(|primary| primary.part.is_none());
+        let live = primary.and_then(|primary| primary.live.as_ref());
         if let Some((live, archive)) = live.and_then(|live| Some((live, live.report.archive.as_deref()?)))
             && archive.start.is_some()
         {

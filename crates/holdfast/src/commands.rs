@@ -8,6 +8,7 @@ mod crds;
 mod drain_check;
 mod explain;
 mod images;
+mod mongosh;
 mod pause;
 mod plan;
 mod promote;
@@ -59,6 +60,8 @@ pub enum Command {
     Switchover(switchover::Args),
     /// Open psql as the superuser, on the primary
     Psql(psql::Args),
+    /// Open mongosh with every right, on the primary or on a router
+    Mongosh(mongosh::Args),
     /// Promote a standby where failover refuses to, after showing what would be lost
     Promote(promote::Args),
     /// Bring a MongoDB replica set back from its survivors after a majority is lost, after showing what may be lost
@@ -101,6 +104,7 @@ impl Command {
             Self::Rebuild(args) => rebuild::run(args, &connection.clusters().await?).await,
             Self::Switchover(args) => switchover::run(args, &connection.clusters().await?).await,
             Self::Psql(args) => psql::run(args, connection).await,
+            Self::Mongosh(args) => mongosh::run(args, connection).await,
             Self::Promote(args) => promote::run(args, &connection.clusters().await?).await,
             Self::Recover(args) => recover::run(args, &connection.clusters().await?).await,
             Self::Backup(args) => backup::run(args, &connection.clusters().await?).await,

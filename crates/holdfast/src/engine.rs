@@ -21,6 +21,7 @@ pub const ENGINES: &[Engine] = &[
     &holdfast_postgres::api::PostgresKind,
     &holdfast_mongodb::community::api::Community,
     &holdfast_ops_manager::OpsManager,
+    &holdfast_deployment::api::MongoDbKind,
     &holdfast_aerospike::api::ClusterKind,
     &holdfast_pgbouncer::api::PgBouncerKind,
 ];

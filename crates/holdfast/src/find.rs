@@ -148,11 +148,13 @@ mod tests {
     #[test]
     fn a_kind_is_named_as_for_kubectl() {
         for (argument, want) in [
-            ("a", Some("postgres mongodb opsmanager aerospike pgbouncer")),
+            ("a", Some("postgres mongodb opsmanager mdb aerospike pgbouncer")),
             ("pg/a", Some("postgres")),
             ("MongoDBCommunity/a", Some("mongodb")),
             ("mongodbcommunity.mongodbcommunity.mongodb.com/a", Some("mongodb")),
             ("opsmanagers.mongodb.com/a", Some("opsmanager")),
+            ("mdb/a", Some("mdb")),
+            ("mongodb.mongodb.com/a", Some("mdb")),
             ("postgres.example.com/a", None),
             ("shop/a", None),
         ] {

@@ -12,6 +12,10 @@ pub struct Flags {
     /// The image that database pods copy the agent from [default: $AGENT_IMAGE, or holdfast:VERSION]
     #[arg(long, value_name = "IMAGE", env = "HOLDFAST_AGENT_IMAGE", value_parser = parse_image)]
     agent_image: Option<String>,
+    /// The image of MongoDB's own agent, for a database that names an Ops Manager project. Without a tag, that follows
+    /// from Ops Manager's version [default: $AGENT_IMAGE, if that is one]
+    #[arg(long, value_name = "IMAGE", env = "MONGODB_AGENT_IMAGE", value_parser = parse_image)]
+    mongodb_agent_image: Option<String>,
     /// A registry or mirror that replaces docker.io, ghcr.io and quay.io for the databases' images
     #[arg(long, value_name = "HOST[/PATH]", value_parser = parse_image)]
     image_registry: Option<String>,
@@ -68,23 +72,19 @@ impl clap::FromArgMatches for EngineFlags {
 
 impl Flags {
     pub fn settings(&self) -> anyhow::Result<Images> {
-        Ok(Images { agent: self.agent_image()?, registry: self.image_registry.clone(), ..self.engines.0.clone() })
-    }
-
-    fn agent_image(&self) -> anyhow::Result<String> {
         let inherited = std::env::var("AGENT_IMAGE").ok().filter(|image| !image.trim().is_empty());
-        let image = match (&self.agent_image, inherited) {
-            (Some(image), _) => return Ok(image.clone()),
-            (None, None) => return Ok(concat!("holdfast:", env!("CARGO_PKG_VERSION")).into()),
-            (None, Some(image)) => parse_image(&image).map_err(|remedy| anyhow::anyhow!("AGENT_IMAGE: {remedy}"))?,
-        };
+        let inherited = inherited.map(|image| parse_image(&image)).transpose();
+        let inherited = inherited.map_err(|remedy| anyhow::anyhow!("AGENT_IMAGE: {remedy}"))?;
         // MongoDB's own operator has a variable of this name too.
-        let is_mongodbs = image.rsplit('/').next().is_some_and(|name| name.starts_with("mongodb-agent"));
-        anyhow::ensure!(
-            !is_mongodbs,
-            "AGENT_IMAGE: {image} is MongoDB's agent; name an image of Holdfast, or unset it"
-        );
-        Ok(image)
+        let is_mongodbs =
+            |image: &String| image.rsplit('/').next().is_some_and(|name| name.starts_with("mongodb-agent"));
+        let ours = self.agent_image.clone().or(inherited.clone().filter(|image| !is_mongodbs(image)));
+        Ok(Images {
+            agent: ours.unwrap_or_else(|| concat!("holdfast:", env!("CARGO_PKG_VERSION")).into()),
+            mongodb_agent: self.mongodb_agent_image.clone().or(inherited.filter(is_mongodbs)),
+            registry: self.image_registry.clone(),
+            ..self.engines.0.clone()
+        })
     }
 }
 

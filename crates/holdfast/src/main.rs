@@ -8,6 +8,7 @@ mod cluster;
 mod commands;
 mod database;
 mod engine;
+mod exec;
 mod find;
 mod flags;
 mod fleet;

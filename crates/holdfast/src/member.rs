@@ -21,6 +21,8 @@ pub struct Member {
     pub number: u32,
     /// Absent for the cluster that holds the database object.
     pub cluster: Option<String>,
+    /// In a database of several replication groups: the one that it belongs to.
+    pub part: Option<String>,
     pub uid: String,
     pub node: Option<String>,
     pub ready: bool,
@@ -43,6 +45,7 @@ impl Member {
         Some(Self {
             number: set.first_number.checked_add(ordinal)?,
             cluster: set.cluster.clone(),
+            part: set.part.clone(),
             name,
             uid: pod.uid()?,
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),

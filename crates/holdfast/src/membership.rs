@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
+use holdfast_protocol::Role;
 use holdfast_reconciler::commands::SetInfo;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
@@ -18,7 +19,7 @@ use crate::sets;
 /// The spec may be invalid, and ask for any number.
 const MAX_LISTED_MEMBERS: u32 = 256;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Membership {
     pub sets: Vec<SetInfo>,
     /// Those that have a pod, by number.
@@ -43,7 +44,7 @@ impl Membership {
                 membership.members.extend(listed.with_context(|| format!("cannot list the pods of {database}"))?);
             }
         }
-        membership.members.sort_by_key(|member| member.number);
+        membership.members.sort_by_key(|it| (sets.iter().position(|set| set.part == it.part), it.number));
         Ok(Self { sets, ..membership })
     }
 
@@ -56,6 +57,37 @@ impl Membership {
         };
         join_all(membership.members.iter_mut().filter(|member| to_ask(member)).map(ask)).await;
         Ok(membership)
+    }
+
+    /// Each replication group by itself. Most databases are one.
+    pub fn parts(&self) -> Vec<Self> {
+        let part = |sets: &[SetInfo]| {
+            let members = self.members.iter().filter(|member| member.part == sets[0].part).cloned().collect();
+            Self { sets: sets.into(), members, ..self.clone() }
+        };
+        self.sets.chunk_by(|one, other| one.part == other.part).map(part).collect()
+    }
+
+    /// The replication group that has this name, or else this pod. A database that is one needs neither.
+    pub fn part(self, name: Option<&str>, pod: Option<&str>) -> Result<Self> {
+        let mut names: Vec<_> = self.sets.iter().filter_map(|set| set.part.clone()).collect();
+        names.dedup();
+        if names.is_empty() {
+            ensure!(name.is_none(), "--part is for a sharded cluster; leave it out");
+            return Ok(self);
+        }
+        let of_pod = self.members.iter().find(|member| Some(&*member.name) == pod).and_then(|it| it.part.as_deref());
+        let found = name.or(of_pod).and_then(|name| names.iter().position(|known| known == name));
+        let found = found.with_context(|| {
+            format!("a sharded cluster has several parts; pass --part with one of {}", names.join(", "))
+        })?;
+        let part = self.parts().swap_remove(found);
+        ensure!(
+            part.members.iter().all(|it| it.report.role != Role::Router),
+            "{} are routers, and hold no data",
+            names[found]
+        );
+        Ok(part)
     }
 
     /// The members that the spec asks for, and that have no pod.

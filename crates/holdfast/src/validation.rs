@@ -5,6 +5,7 @@ mod tests;
 
 use anyhow::{Context, Result, ensure};
 use holdfast_access::api::Kind as AccessKind;
+use holdfast_deployment::api::user_resource;
 use holdfast_reconciler::Catalog;
 use holdfast_reconciler::backups::api::{Backup, BackupPolicy};
 use holdfast_reconciler::backups::{self, BackupAnnotations, RESTORE_TO_ANNOTATION};
@@ -100,8 +101,12 @@ fn check_database(engine: Engine, metadata: &ObjectMeta, spec: Value, catalog: &
 
 /// A kind that another kind's controller serves.
 fn secondary_resource(manifest: &Manifest) -> Option<ApiResource> {
-    let resources =
-        [ApiResource::erase::<BackupPolicy>(&()), ApiResource::erase::<Backup>(&()), AccessKind::Role.resource()];
+    let resources = [
+        ApiResource::erase::<BackupPolicy>(&()),
+        ApiResource::erase::<Backup>(&()),
+        AccessKind::Role.resource(),
+        user_resource(),
+    ];
     resources.into_iter().find(|it| manifest.kind_match(it) == Some(KindMatch::Intended))
 }
 
@@ -111,6 +116,8 @@ fn secondary_findings(manifest: &Manifest) -> Option<Findings> {
         let name = metadata.name.as_deref().unwrap_or_default();
         if resource == AccessKind::Role.resource() {
             holdfast_access::check(AccessKind::Role, name, spec, findings);
+        } else if resource == user_resource() {
+            holdfast_deployment::check_user(name, metadata.namespace.as_deref(), spec, findings);
         } else if resource.kind == BackupPolicy::kind(&()) {
             backups::check_policy(name, spec, findings);
         } else {

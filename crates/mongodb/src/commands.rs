@@ -19,6 +19,7 @@ impl Commands for Community {
     const TAKEOVER: Option<Takeover<Self>> = Some(crate::community::takeover::FROM_MONGODB);
     const PROFILE: Profile = Profile {
         replicas_field: "members",
+        mongosh_container: Some(ResourceKind::Community.container()),
         exclusive_fields: &[
             "users[].scramCredentialsSecretName",
             "users[].connectionStringSecretName",
@@ -68,6 +69,7 @@ pub fn sets(kind: ResourceKind, resource: &str, indexes: &ClusterIndexes, spec: 
             first_number: set.first_number,
             cluster: set.cluster,
             name: set.name,
+            part: None,
         }
     });
     sets.collect()

@@ -8,10 +8,10 @@ use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use crate::indexes::ClusterIndexes;
-use crate::model::{Placement, ReplicaSet, ResourceKind};
+use crate::model::{Part, Placement, ReplicaSet, ResourceKind};
 
-/// The original operator's label for the resource that an object belongs to.
-pub const OWNER_LABEL: &str = "mongodb.com/v1.mongodbOpsManagerResourceOwner";
+/// The original operator's label for a pod's StatefulSet.
+pub const SET_LABEL: &str = "pod-anti-affinity";
 const FIRST_ARBITER: u32 = 100;
 const NUMBERS_PER_CLUSTER: u32 = 1000;
 
@@ -73,13 +73,25 @@ impl ResourceKind {
         match self {
             Self::Community => "mongodb",
             Self::ApplicationDatabase => "opsmanager",
+            Self::Deployment(_) => "mdb",
+        }
+    }
+
+    /// The original operator's label for the resource that an object belongs to.
+    pub const fn owner_label(self) -> &'static str {
+        match self {
+            Self::Deployment(_) => "mongodb.com/v1.mongodbResourceOwner",
+            _ => "mongodb.com/v1.mongodbOpsManagerResourceOwner",
         }
     }
 
     /// The replica set's name.
     pub fn stem(self, resource: &str) -> String {
         match self {
-            Self::Community => resource.into(),
+            Self::Community | Self::Deployment(Part::Whole) => resource.into(),
+            Self::Deployment(Part::ConfigServers) => format!("{resource}-config"),
+            Self::Deployment(Part::Shard(index)) => format!("{resource}-{index}"),
+            Self::Deployment(Part::Routers) => format!("{resource}-mongos"),
             Self::ApplicationDatabase => format!("{resource}-db"),
         }
     }
@@ -110,7 +122,7 @@ impl ResourceKind {
     /// Selects the members' pods and claims: those of one StatefulSet, or for `MongoDBCommunity` those of both.
     pub fn selector(self, resource: &str, set: &str) -> BTreeMap<String, String> {
         let mut selector = self.labels(resource);
-        selector.extend((self == Self::ApplicationDatabase).then(|| ("pod-anti-affinity".into(), set.into())));
+        selector.extend((self != Self::Community).then(|| (SET_LABEL.into(), set.into())));
         selector
     }
 
@@ -131,7 +143,7 @@ impl ResourceKind {
             inherited: Identity::inheritable(resource),
             volumes: match self {
                 Self::Community => &["data-volume", "logs-volume"],
-                Self::ApplicationDatabase => &["data", "journal", "logs"],
+                _ => &["data", "journal", "logs"],
             },
             key,
         }
@@ -142,9 +154,9 @@ impl ResourceKind {
         let (mut identity, resource) = (database.clone(), database.key.name());
         identity.selector = self.selector(resource, &set.name);
         identity.labels.extend(identity.selector.clone());
-        if self == Self::ApplicationDatabase {
+        if self != Self::Community {
             identity.labels.insert("controller".into(), "mongodb-enterprise-operator".into());
-            identity.labels.insert(OWNER_LABEL.into(), resource.into());
+            identity.labels.insert(self.owner_label().into(), resource.into());
         }
         if set.cluster.is_some() {
             (identity.stem, identity.sets, identity.owner) = (set.name.clone(), vec![set.name.clone()], None);

@@ -1,9 +1,13 @@
-//! A replica set as a valid manifest describes it. `MongoDBCommunity` and an Application Database both come to this.
+//! A replica set as a valid manifest describes it. Every kind comes to this, and so does each part of a sharded
+//! cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use holdfast_protocol::mongodb::sharding::ClusterRole;
 use holdfast_protocol::mongodb::{Config, CustomRole, Name};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, ServiceSpec};
+
+use crate::validate::workload::{DATABASE, MONGOD};
 
 pub const MAX_MEMBERS: u32 = 50;
 pub const MAX_VOTERS: u32 = 7;
@@ -11,7 +15,7 @@ pub const MAX_VOTERS: u32 = 7;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReplicaSet {
     pub kind: ResourceKind,
-    /// The replica set's name, and the stem of its objects' names: `N` or `N-db`.
+    /// The replica set's name, and the stem of its objects' names.
     pub name: String,
     pub version: Version,
     pub feature_version: FeatureVersion,
@@ -28,7 +32,10 @@ pub struct ReplicaSet {
     pub users: Vec<User>,
     pub roles: Vec<CustomRole>,
     pub exclusive_users: bool,
+    /// Users whose own objects are invalid. They stay as they are.
+    pub kept_users: Vec<Name>,
     pub prometheus: Option<Prometheus>,
+    pub monitor: Option<Monitor>,
     /// The pods whose servers stay stopped.
     pub disabled: BTreeSet<String>,
 }
@@ -50,19 +57,67 @@ impl ReplicaSet {
     }
 }
 
+/// MongoDB's own agent beside each server, for Ops Manager's monitoring and backup.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Monitor {
+    pub image: String,
+    /// It need not exist yet.
+    pub secret: String,
+    /// The manifest asks for it, so it comes with a rollout, and not at each pod's next restart.
+    pub is_asked: bool,
+}
+
+/// The user that it logs in as, in `admin`. Each shard has it too.
+pub const MONITOR_USER: &str = "mms-automation";
+
 /// The resource that describes a replica set. It decides names, labels and volumes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ResourceKind {
     #[default]
     Community,
     ApplicationDatabase,
+    /// A `MongoDB`.
+    Deployment(Part),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// It is not sharded.
+    Whole,
+    ConfigServers,
+    Shard(u32),
+    /// They are no replica set, but have the same kind of pods, certificates and keys.
+    Routers,
 }
 
 impl ResourceKind {
+    pub fn cluster_role(self) -> Option<ClusterRole> {
+        match self {
+            Self::Deployment(Part::ConfigServers) => Some(ClusterRole::ConfigServer),
+            Self::Deployment(Part::Shard(_)) => Some(ClusterRole::Shard),
+            Self::Deployment(Part::Routers) => Some(ClusterRole::Router),
+            _ => None,
+        }
+    }
+
+    pub fn is_routers(self) -> bool {
+        self == Self::Deployment(Part::Routers)
+    }
+
+    /// Each user is an object with a status of its own.
+    pub fn has_separate_users(self) -> bool {
+        matches!(self, Self::Deployment(_))
+    }
+
+    /// The container that holds the agent and the server.
+    pub const fn container(self) -> &'static str {
+        if let Self::Deployment(_) = self { DATABASE } else { MONGOD }
+    }
+
     /// Where the replica set's fields are in the manifest.
     pub fn field(self) -> &'static str {
         match self {
-            Self::Community => "spec",
+            Self::Community | Self::Deployment(_) => "spec",
             Self::ApplicationDatabase => "spec.applicationDatabase",
         }
     }
@@ -72,6 +127,9 @@ impl ResourceKind {
         match self {
             Self::Community => "the size in spec.statefulSet.spec.volumeClaimTemplates",
             Self::ApplicationDatabase => "the size in spec.applicationDatabase.podSpec.persistence",
+            Self::Deployment(Part::ConfigServers) => "the size in spec.configSrvPodSpec.persistence",
+            Self::Deployment(Part::Shard(_)) => "the size in the persistence of spec.shardPodSpec, or of its override",
+            Self::Deployment(_) => "the size in the persistence of its podSpec",
         }
     }
 }

@@ -1,8 +1,12 @@
-//! The checks that both kinds share. They are pure, and go on past errors wherever they can.
+//! The checks that the kinds share. They are pure, and go on past errors wherever they can.
 
 pub mod claims;
 pub mod config;
+pub mod external;
+pub mod horizons;
 pub mod members;
+pub mod pod_spec;
+pub mod roles;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod workload;
@@ -20,6 +24,7 @@ use crate::spec::{PrometheusSpec, SecretKeyRef};
 pub const MAX_SERVICE_CHARS: usize = 63;
 pub const DEFAULT_CLUSTER_DOMAIN: &str = "cluster.local";
 pub const NO_MONGODB_AGENT: &str = "Holdfast's agent runs in place of MongoDB's";
+pub const X509: &str = "MONGODB-X509";
 const DEFAULT_METRICS_PORT: u16 = 9216;
 
 /// Checks that the resource's name leaves room for the longest endings that its StatefulSets and Services add.
@@ -56,6 +61,16 @@ pub fn domain(field: &str, domain: &str, findings: &mut Findings) {
 
 pub fn non_empty(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
+}
+
+/// `text` if it is a valid name, or else its letters and digits, in lower case, with dashes between.
+pub fn secret_name(text: &str) -> String {
+    if is_dns_subdomain(text) {
+        return text.into();
+    }
+    let words: Vec<&str> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let name = words.join("-").to_ascii_lowercase();
+    name[..name.len().min(253)].trim_end_matches('-').into()
 }
 
 /// Everything that the agents need travels in one Secret, which holds a mebibyte.

@@ -1,6 +1,5 @@
 //! From `spec.applicationDatabase` of a `MongoDBOpsManager` to a [`ReplicaSet`]. Pure: it needs no cluster.
 
-mod external;
 mod placements;
 mod spec;
 #[cfg(test)]
@@ -43,7 +42,7 @@ fn read(resource: &str, cluster_domain: &str, spec: &Spec, findings: &mut Findin
         validate::service(&service_field, &spec.service, findings)
     };
     let mut tls = read_tls(&name, spec, findings);
-    let mut config = config::read(kind, spec.additional_mongod_config.as_ref(), tls.as_mut(), findings);
+    let mut config = config::read(kind, FIELD, spec.additional_mongod_config.as_ref(), tls.as_mut(), findings);
     config.mechanisms = vec!["SCRAM-SHA-1".into(), "SCRAM-SHA-256".into()];
     let prometheus = validate::prometheus(FIELD, spec.prometheus.as_ref(), &mut config, findings);
     let users = vec![user(&name, spec, findings)];
@@ -51,7 +50,7 @@ fn read(resource: &str, cluster_domain: &str, spec: &Spec, findings: &mut Findin
     let is_member = |pod: &str| is_member(pod, &name, &placements);
     let disabled = members::disabled(FIELD, spec.automation_config.as_ref(), is_member, findings);
     let version = version?;
-    config::check_edition(kind, &config, &version, &placements, findings);
+    config::check_edition(kind, FIELD, &config, &version, &placements, findings);
     Some(ReplicaSet {
         kind,
         name,

@@ -20,6 +20,7 @@ impl Commands for OpsManager {
     const PROFILE: Profile = Profile {
         status_sections: &["applicationDatabase", "opsManager", "backup"],
         replicas_field: "applicationDatabase.members",
+        mongosh_container: Some(ApplicationDatabase.container()),
         exclusive_fields: &["opsManagerURL"],
         image_flag: Some(ImageFlag {
             name: "ops-manager-image",

@@ -76,6 +76,7 @@ pub fn render(
     let has_daemon = sets.is_empty() || sets.iter().any(|set| set.children.set.is_some());
     facts.is_unchecked |= inputs.paused;
     let Some(key) = application.api_key.filter(|_| has_daemon && !inputs.paused) else { return Ok(()) };
+    crate::monitoring::render(deployment.context, &resolved.endpoint, &key, desired)?;
     if let Some(backup) = &model.backup {
         config.is_enabled = true;
         config.file_systems = backup.file_system_stores.iter().map(|store| store.name.clone()).collect();

@@ -43,6 +43,7 @@ impl Engine for OpsManager {
     }
 
     fn complete(object: &MongoDbOpsManager, model: &mut Installation, inputs: &Inputs) -> Attempt<()> {
+        model.database.monitor = crate::monitoring::monitor(inputs, model);
         let spec = object.spec.to_value();
         if is_given(&spec["clusterDomain"]) || is_given(&spec["clusterName"]) {
             return Ok(());
@@ -70,7 +71,7 @@ impl Engine for OpsManager {
     }
 
     fn is_foreign_child(database: &str, child: &ObjectMeta) -> bool {
-        replica_set::is_foreign_child(database, child)
+        replica_set::is_foreign_child(DATABASE, database, child)
     }
 
     fn claimed_names(request: Request<'_, Self>) -> Attempt<Vec<ObjectRef>> {

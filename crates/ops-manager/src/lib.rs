@@ -20,6 +20,8 @@ mod isolation;
 mod json_record;
 mod keys;
 mod model;
+mod monitoring;
+pub mod project;
 mod references;
 mod removal;
 mod render;

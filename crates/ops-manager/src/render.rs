@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use holdfast_mongodb::layout::OWNER_LABEL;
+use holdfast_mongodb::model::ResourceKind::ApplicationDatabase;
 use holdfast_reconciler::annotations::SHAPE;
 use holdfast_reconciler::{Identity, Images, Platform, Revision, SetView, Target};
 use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key, digest};
@@ -31,7 +31,7 @@ pub fn identity(object: &MongoDbOpsManager) -> Identity {
         stem: key.name().into(),
         sets: Vec::new(),
         owner: Some(object.as_owner()),
-        labels: selector.clone().into_iter().chain(labels([(OWNER_LABEL, key.name())])).collect(),
+        labels: selector.clone().into_iter().chain(labels([(ApplicationDatabase.owner_label(), key.name())])).collect(),
         selector,
         inherited: Identity::inheritable(&object.metadata),
         volumes: &[],

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::api::backup::ResourceRef;
 use crate::context::Context;
 use crate::model::StoreSpec;
+use crate::project::backup::kmip_secret;
 use crate::references::{secret_text, text_in};
 use crate::render::files::DATABASE_CA;
 use crate::stores::databases::{Account, Database};
@@ -129,9 +130,7 @@ pub fn kmip_clients(inputs: &Inputs) -> Attempt<BTreeSet<String>> {
         ObjectRef { cluster: None, resource: enterprise("MongoDB", "mongodb"), key: inputs.identity.key.sibling("") };
     let secret = |database: &DynamicObject| {
         let client = database.data["spec"]["backup"]["encryption"]["kmip"].get("client")?;
-        let prefix = client["clientCertificatePrefix"].as_str().filter(|prefix| !prefix.is_empty());
-        let prefix = prefix.map(|prefix| format!("{prefix}-")).unwrap_or_default();
-        Some(format!("{prefix}{}-kmip-client", database.name_any()))
+        Some(kmip_secret(client["clientCertificatePrefix"].as_str().unwrap_or_default(), &database.name_any()))
     };
     Ok(inputs.list(all)?.iter().filter_map(secret).filter(|name| is_dns_subdomain(name)).collect())
 }

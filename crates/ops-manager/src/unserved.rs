@@ -5,13 +5,9 @@ use serde_json::Value;
 
 pub fn recognize(object: &Value) -> Option<Unserved> {
     Some(match group_and_kind(object)? {
-        ("mongodb.com", "MongoDB" | "MongoDBMultiCluster") => Unserved::Database,
-        ("mongodb.com", "MongoDBUser") => Unserved::companion(
-            "the user is not created, and changes to its password and roles do not apply",
-            "list it under spec.users of a MongoDBCommunity",
-        ),
+        ("mongodb.com", "MongoDBMultiCluster") => Unserved::Database,
         ("mongodb.com", "ClusterMongoDBRole") => {
-            Unserved::companion("the role is not created", "list it under spec.security.roles of a MongoDBCommunity")
+            Unserved::companion("the role is not created", "list it under spec.security.roles of its database")
         }
         ("mongodb.com", "MongoDBSearch") => Unserved::companion(
             "no search server runs, so $search and $vectorSearch queries fail",

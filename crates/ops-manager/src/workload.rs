@@ -160,6 +160,7 @@ impl WorkloadSet<'_> {
         let key = &self.layout.identity.key;
         let spec = SetSpec {
             namespace: key.namespace().into(),
+            part: None,
             database: key.name().into(),
             group: GroupId { cluster: self.index as u16, group: 0 },
             first_number: 0,

@@ -47,6 +47,7 @@ pub fn member_set(object: &PgBouncer, inputs: &Inputs, target: Option<Target>) -
     let identity = &inputs.identity;
     let spec = SetSpec {
         namespace: identity.key.namespace().into(),
+        part: None,
         database: identity.name().into(),
         group: GroupId::default(),
         first_number: 0,

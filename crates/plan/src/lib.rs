@@ -1,7 +1,9 @@
-//! Pure decisions: the election, a replica set's next configuration, the next rollout step and whom a port turns away.
+//! Pure decisions: the election, the next change of a replica set, a sharded cluster or a rollout, and whom a port turns
+//! away.
 
 pub mod connections;
 pub mod election;
 pub mod pooler;
 pub mod replica_set;
 pub mod rollout;
+pub mod sharded_cluster;

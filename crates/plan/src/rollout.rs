@@ -36,6 +36,7 @@ const RULES: &[fn(&Context) -> Option<Next>] = &[
     scale::grow,
     update::leave_cordoned_node,
     refused,
+    awaiting_turn,
     scale::shrink_stateless,
     template::accept,
     template::publish,
@@ -72,6 +73,14 @@ fn paused(context: &Context) -> Option<Next> {
 
 fn refused(context: &Context) -> Option<Next> {
     (context.world.hold == Some(Hold::Refused)).then_some(Next::Wait(Wait::Held(Hold::Refused)))
+}
+
+/// A lost volume is still replaced: the member comes back on the last good revision.
+fn awaiting_turn(context: &Context) -> Option<Next> {
+    (context.world.hold == Some(Hold::Turn)).then(|| {
+        let repair = scale::discard_claims(context).or_else(|| nodes::rebuild(context));
+        repair.or_else(|| broken(context)).unwrap_or(Next::Wait(Wait::Held(Hold::Turn)))
+    })
 }
 
 /// No step is possible, and waiting may not help. This comes before any other set's ordinary wait.

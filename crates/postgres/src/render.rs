@@ -136,6 +136,7 @@ pub(crate) fn accept(
 pub(crate) fn set_spec(postgres: &Postgres, identity: &Identity, images: &Images, target: Option<Target>) -> SetSpec {
     SetSpec {
         namespace: identity.key.namespace().into(),
+        part: None,
         database: identity.name().into(),
         group: GroupId::default(),
         first_number: 0,

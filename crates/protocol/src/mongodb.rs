@@ -1,25 +1,36 @@
 //! What is particular to MongoDB replica sets.
 
+pub mod sharding;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use self::sharding::{ClusterReport, ClusterRole, Cut, Sharding};
 use crate::backup::Backups;
 use crate::{Bundled, Sensitive, TlsFiles};
 
 /// The agent's subcommand.
 pub const ENGINE: &str = "mongodb";
-/// On pods, set by their agents: `primary`, `secondary` or `arbiter`.
+/// On pods, set by their agents: `primary`, `secondary`, `arbiter` or `router`.
 pub const ROLE_LABEL: &str = "holdfast.dev/role";
 pub const PRIMARY: &str = "primary";
 pub const SECONDARY: &str = "secondary";
 pub const ARBITER: &str = "arbiter";
+pub const ROUTER: &str = "router";
 pub const PORT: u16 = 27017;
 pub const DATA_DIR: &str = "/data";
 /// Where a journal with a volume or a folder of its own is mounted.
 pub const JOURNAL_DIR: &str = "/journal";
 pub const LOG_DIR: &str = "/var/log/mongodb-mms-automation";
+/// The agent's subcommand that runs MongoDB's own agent, for as long as the project's Secret has [`MONITOR_CONFIG`].
+pub const MONITOR: &str = "mongodb-monitor";
+/// Where that Secret is mounted.
+pub const PROJECT_DIR: &str = "/var/run/holdfast-project";
+pub const MONITOR_CONFIG: &str = "agent.config";
+/// The host name under which Ops Manager knows the pod.
+pub const MONITOR_HOST_VARIABLE: &str = "HOLDFAST_MONITORED_HOST";
 /// Joins the two values in `Report::data_format` while featureCompatibilityVersion moves from one to the other.
 pub const FORMAT_SEPARATOR: char = '+';
 
@@ -52,6 +63,15 @@ pub struct Bundle {
     pub dropped_roles: Vec<Name>,
     /// Drop every user that is not listed.
     pub exclusive_users: bool,
+    /// A user that the server refuses goes into [`SetReport::refused_users`], and is no problem of the set's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub separate_users: bool,
+    /// How long the members wait for a silent primary. It replaces only the server's default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub election_timeout_millis: Option<u32>,
+    /// For a part of a sharded cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sharding: Option<Sharding>,
     /// The featureCompatibilityVersion to set. Every member's server can take it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feature_version: Option<String>,
@@ -102,6 +122,32 @@ pub struct Config {
     /// Serves [`Bundle::metrics`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metrics_port: Option<u16>,
+    /// Clients need not log in.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub open: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_role: Option<ClusterRole>,
+}
+
+impl Config {
+    pub fn is_router(&self) -> bool {
+        self.cluster_role == Some(ClusterRole::Router)
+    }
+}
+
+/// What only a MongoDB member reports.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SetReport {
+    /// From the primary, with the server's words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_users: Vec<(Name, String)>,
+    /// From the config servers' primary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterReport>,
+    /// From config servers that were restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut: Option<Cut>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -88,6 +88,8 @@ pub struct Report {
     /// Its data began as a finished import.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mongodb: Option<Box<crate::mongodb::SetReport>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +103,8 @@ pub enum Role {
     Arbiter,
     /// Passes clients on to a database's primary.
     Pooler,
+    /// Passes clients on to a cluster's shards.
+    Router,
     /// The server is not running.
     #[default]
     #[serde(other)]

@@ -20,12 +20,13 @@ mod view;
 pub use self::annotations::{BackupAnnotations, LATEST, check_is_past, default_path, restore_target, unsupported};
 pub(crate) use self::cache::{BackupCache, PolicyUsers};
 pub use self::config::BackupInputs;
+pub(crate) use self::lifecycle::BackupGroup;
 pub use self::lifecycle::BackupSource;
 pub use self::policy::{check_backup, check_policy};
 pub(crate) use self::reconcile::BackupReconcile;
 pub(crate) use self::settings::configure;
 pub(crate) use self::status::state;
-pub use self::status::{BackupsOutcome, BackupsStatus, LastBackup, is_failing};
+pub use self::status::{BackupsOutcome, BackupsStatus, LastBackup, NO_COPY, is_failing};
 pub use crate::annotations::{
     PATH_ANNOTATION, POLICY_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION, is_about_backups,
 };

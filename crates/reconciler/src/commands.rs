@@ -76,6 +76,8 @@ pub struct Profile {
     /// The name of the server's configuration file, if `render` can print it.
     pub config_file: Option<&'static str>,
     pub psql: Option<Psql>,
+    /// The container in which `mongosh` runs.
+    pub mongosh_container: Option<&'static str>,
     /// Fields that older manifests have, each with what to write in its place.
     pub renamed_fields: &'static [(&'static str, &'static str)],
     /// Fields of the spec that still work, each with its name in the newest API version.
@@ -98,6 +100,7 @@ impl Profile {
             image_flag: None,
             config_file: None,
             psql: None,
+            mongosh_container: None,
             renamed_fields: &[],
             older_names: &[],
             unserved: |_| None,
@@ -161,6 +164,8 @@ pub struct SetInfo {
     pub replicas: u32,
     /// Selects its pods and claims.
     pub selector: BTreeMap<String, String>,
+    /// In a database of several replication groups: the one that it belongs to.
+    pub part: Option<String>,
 }
 
 /// Where the list of a database's StatefulSets comes from, besides its spec.

@@ -5,6 +5,7 @@
 use kube::Resource;
 use kube::core::ObjectMeta;
 
+use crate::attachment::StatusUpdate;
 use crate::dependents::Dependents;
 use crate::identity::{Identity, selector_text};
 use crate::inputs::{Attempt, Inputs};
@@ -29,6 +30,7 @@ pub struct Teardown {
     pub stop: Vec<(ClusterName, Identity)>,
     pub removals: Vec<Removal>,
     pub objects: Vec<Dependents>,
+    pub statuses: Vec<StatusUpdate>,
     /// What else the finalizer waits for, in words, such as a cluster that does not answer.
     pub waits: Vec<String>,
 }

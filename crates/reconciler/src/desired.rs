@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::Client;
 
+use crate::attachment::StatusUpdate;
 use crate::dependents::{DependentKind, Dependents};
 use crate::execute::expected_progress;
 use crate::group::{ReplicationGroup, Workload};
@@ -37,6 +38,8 @@ pub struct Desired {
     pub groups: Vec<ReplicationGroup>,
     pub workloads: Vec<Workload>,
     pub tasks: Vec<Task>,
+    /// Those that differ from the stored ones.
+    pub statuses: Vec<StatusUpdate>,
     /// For a database that has no groups because it is halted, or is stopping for that.
     pub activity: Activity,
     /// No base backup is scheduled meanwhile, as it would lack its secrets.

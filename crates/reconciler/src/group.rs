@@ -14,7 +14,7 @@ pub struct ReplicationGroup {
     pub published: Published,
     /// If a [required](Dependents::required) one fails, the group takes no step.
     pub objects: Vec<Dependents>,
-    /// The first group's members take the database's base backups.
+    /// A Backup copies each group that holds data, one after the other.
     pub backup_source: BackupSource,
 }
 

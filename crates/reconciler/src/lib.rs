@@ -45,7 +45,7 @@ pub mod tls;
 mod volumes;
 
 pub use annotations::{RolloutAnnotations, check_annotations};
-pub use attachment::{Attached, Attachment};
+pub use attachment::{Attached, Attachment, Content, StatusUpdate};
 pub use catalog::Catalog;
 pub use clusters::Clients;
 pub use controller::{Reconciler, run};
@@ -68,6 +68,6 @@ pub use observe::{
 };
 pub use preview::{Preview, preview};
 pub use reason::Reason;
-pub use set_spec::{Peers, Revision, SetSpec, Target, Topology};
+pub use set_spec::{Part, Peers, Revision, SetSpec, Target, Topology};
 pub use settings::{Images, Platform, Rebuilds, Settings};
 pub use volumes::unmanaged_claims;

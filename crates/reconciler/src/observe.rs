@@ -42,10 +42,12 @@ pub fn observe(sets: &[MemberSet], now: Timestamp) -> Observed {
     let report = primary_witness.as_deref().and_then(PodView::live_report);
     let lacks_primary = members.iter().all(|member| !member.primary);
     let is_refused = sets.iter().any(|set| set.spec.is_refused());
+    let awaits_turn = spec.part.as_ref().is_some_and(|part| part.awaits_turn);
+    let holds = [(spec.annotations.paused, Hold::Paused), (is_refused, Hold::Refused), (awaits_turn, Hold::Turn)];
     let world = World {
         sets: sets.iter().map(|set| planned::set(set, &members, report, now)).collect(),
         budget: 1,
-        hold: spec.annotations.paused.then_some(Hold::Paused).or(is_refused.then_some(Hold::Refused)),
+        hold: holds.into_iter().find_map(|(applies, hold)| applies.then_some(hold)),
         switching_over: members.iter().any(|it| (it.primary || lacks_primary) && it.is_switching_over(now)),
     };
 

@@ -17,7 +17,7 @@ use k8s_openapi::api::core::v1::Secret;
 use self::caches::Reader;
 pub(crate) use self::caches::Shared;
 use self::object::{DatabaseObject, FOREGROUND};
-use crate::backups::{self, BackupReconcile, BackupSource};
+use crate::backups::{self, BackupGroup, BackupReconcile, BackupSource};
 use crate::database::{Database, NextStatus};
 use crate::deletion::{Deletion, FINALIZER};
 use crate::desired::{Desired, Task, TaskClients};
@@ -67,7 +67,7 @@ pub(crate) async fn run(shared: &Shared, database: &mut dyn Database) -> Result<
         outcome,
         presumed_absent: Vec::new(),
         sets: Vec::new(),
-        backup_source: BackupSource::default(),
+        backup_sources: Vec::new(),
         postpone_backups: backs_up_secrets,
         has_just_written_set: false,
     };
@@ -93,9 +93,10 @@ struct ReconcileContext<'a> {
     outcome: Outcome,
     /// Secrets that were not read, because creating them shows whether they exist.
     presumed_absent: Vec<Need>,
-    /// Those of the first group.
+    /// Those of all groups.
     sets: Vec<MemberSet>,
-    backup_source: BackupSource,
+    /// One for each group.
+    backup_sources: Vec<BackupSource>,
     postpone_backups: bool,
     has_just_written_set: bool,
 }
@@ -174,7 +175,7 @@ impl ReconcileContext<'_> {
         self.read_secrets().await?;
         let before = self.outcome.issues.clone();
         let desired = self.render_and_store(&before).await?;
-        let Desired { objects, removals, groups, workloads, tasks, activity, issues, next, .. } = desired;
+        let Desired { objects, removals, groups, workloads, tasks, statuses, activity, issues, next, .. } = desired;
         (self.outcome.issues, self.outcome.activity) = (issues, activity);
         (self.outcome.started, self.postpone_backups) = (!groups.is_empty(), desired.postpone_backups);
         self.reader.requeue(next);
@@ -197,6 +198,8 @@ impl ReconcileContext<'_> {
         for workload in workloads {
             self.advance_workload(workload).await?;
         }
+        let written = writes::set_statuses(self.reader, statuses).await;
+        self.refuse_on_failure(written)?;
         Ok(tasks.into_iter().try_for_each(|task| self.start(task))?)
     }
 
@@ -283,9 +286,8 @@ impl ReconcileContext<'_> {
 
     async fn advance_group(&mut self, group: ReplicationGroup) -> Result<()> {
         let ReplicationGroup { sets, observed, published, objects, backup_source } = group;
-        if self.outcome.groups.is_empty() {
-            (self.sets, self.backup_source) = (sets.clone(), backup_source);
-        }
+        self.sets.extend(sets.iter().cloned());
+        self.backup_sources.push(backup_source);
         self.outcome.groups.push(observed);
         let may_step = writes::sync(self.reader, &self.key, &objects, &mut self.outcome.issues.refusal).await?;
         let recorded = self.record_data_formats(&sets).await;
@@ -386,11 +388,16 @@ impl ReconcileContext<'_> {
     async fn report(&mut self) -> Result<(), Abort> {
         if self.outcome.groups.is_empty() {
             self.sets = self.member_sets().await?;
-            self.outcome.groups.extend((!self.sets.is_empty()).then(|| observe(&self.sets, self.inputs.now)));
+            let groups = self.sets.chunk_by(|one, other| one.spec.part == other.spec.part);
+            self.outcome.groups.extend(groups.map(|sets| observe(sets, self.inputs.now)));
         }
         self.outcome.started |= self.object.database.has_finalizer(FINALIZER);
         let (runtime, reference) = (&self.shared.runtime, self.object.reference());
         if let Some(cache) = &self.shared.backups {
+            let sources = self.backup_sources.iter().copied().chain(std::iter::repeat(BackupSource::default()));
+            let groups = self.outcome.groups.iter().zip(sources).filter(|(group, _)| !group.is_stateless());
+            let groups: Vec<_> =
+                groups.map(|(group, source)| BackupGroup { members: &group.members, source }).collect();
             let backups = BackupReconcile {
                 cache,
                 clients: &self.reader.clients(),
@@ -398,8 +405,7 @@ impl ReconcileContext<'_> {
                 reference: &reference,
                 inputs: &self.inputs,
                 sets: &self.sets,
-                members: self.outcome.groups.first().map_or(&[], |observed| &observed.members),
-                source: self.backup_source,
+                groups: &groups,
                 postpone: self.postpone_backups,
             };
             let (outcome, next) = backups.run().await;

@@ -30,6 +30,16 @@ pub struct SetSpec {
     /// leaves a cordoned node. A stateless set with no target stays as it is, and the others go on.
     pub target: Option<Target>,
     pub topology: Topology,
+    /// Absent in a database of one replication group.
+    pub part: Option<Part>,
+}
+
+/// One of a database's several replication groups.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Part {
+    pub name: String,
+    /// Another one is rolled out first.
+    pub awaits_turn: bool,
 }
 
 /// How the members depend on each other. It is of one kind for all sets of a rollout.
@@ -101,7 +111,7 @@ impl SetSpec {
 #[derive(Clone, Debug)]
 pub struct Target {
     pub replicas: u32,
-    /// Both parts hash the user's inputs only. `pod` must be a valid label value, and a stateless set has no `config`.
+    /// Both parts hash the user's inputs only. `pod` must be a valid label value. A stateless set reloads no `config`.
     pub revision: Revision,
     /// Its labels must match the selector. The reconciler adds the revision and its own annotations.
     pub template: PodTemplateSpec,

@@ -61,6 +61,8 @@ pub struct Images {
     pub pgbouncer: BTreeMap<String, String>,
     /// The repository of Ops Manager's image.
     pub ops_manager: Option<String>,
+    /// That of MongoDB's own agent, with or without its tag.
+    pub mongodb_agent: Option<String>,
     /// Names of Secrets in each database's namespace.
     pub pull_secrets: Vec<String>,
 }

@@ -36,7 +36,7 @@ impl<'a> Rendered<'a> {
         labels.extend(spec.selector.clone());
         labels.insert(annotations::REVISION.into(), target.revision.pod.clone());
         let annotations = meta.annotations.get_or_insert_default();
-        if spec.is_stateless() {
+        if spec.is_stateless() && target.revision.config.is_empty() {
             // One from the user's template would be read back as part of the pods' revision.
             annotations.remove(CONFIG_ANNOTATION);
         } else {

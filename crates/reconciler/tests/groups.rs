@@ -69,6 +69,7 @@ fn member_set(request: Request<'_, Toy>, part: &str) -> Attempt<MemberSet> {
     });
     let spec = SetSpec {
         namespace: identity.key.namespace().into(),
+        part: None,
         database: identity.key.name().into(),
         group: GroupId::default(),
         first_number: 0,

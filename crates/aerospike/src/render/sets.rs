@@ -40,6 +40,7 @@ impl SetBuilder<'_> {
             let wanted = self.cluster.and_then(|cluster| Some((cluster, cluster.rack(id)?)));
             let spec = SetSpec {
                 namespace: self.identity.key.namespace().into(),
+                part: None,
                 database: name.into(),
                 group: GroupId { cluster: 0, group: index },
                 first_number: u32::from(index) * MAX_SIZE,

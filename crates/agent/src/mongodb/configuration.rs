@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use holdfast_plan::replica_set::{self, Listed, MemberConfig};
-use holdfast_protocol::mongodb::Bundle;
+use holdfast_protocol::mongodb::sharding::ClusterRole;
+use holdfast_protocol::mongodb::{Bundle, Config};
 use mongodb::bson::{Bson, Document, doc};
 
 use super::session::{Failure, Session, documents, integer, number, text};
@@ -15,6 +16,9 @@ const BYPASSED_TAG: &str = "holdfastBypassed";
 const TO_COMMIT: Duration = Duration::from_secs(5);
 /// Longer than a server waits for a silent member before it refuses.
 const DEADLINE: Duration = Duration::from_secs(20);
+const ELECTION_TIMEOUT: &str = "electionTimeoutMillis";
+const STOCK_ELECTION_TIMEOUT: i64 = 10_000;
+const HEARTBEATS_PER_TIMEOUT: i64 = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Configuration {
@@ -68,6 +72,17 @@ impl Configuration {
         }
     }
 
+    /// With the bundle's election timeout, if it has the server's default. One that was set by hand stays.
+    pub fn retimed(&self, bundle: &Bundle) -> Option<Self> {
+        let mut settings = self.document.get_document("settings").ok()?.clone();
+        let timings =
+            timings(bundle).filter(|_| integer(&settings, ELECTION_TIMEOUT) == Some(STOCK_ELECTION_TIMEOUT))?;
+        settings.extend(timings);
+        let mut retimed = self.clone();
+        retimed.document.insert("settings", settings);
+        Some(retimed)
+    }
+
     pub async fn force(&self, session: &Session, seats: &[MemberConfig]) -> Result<(), Failure> {
         let command = doc! { "replSetReconfig": self.with(seats), "force": true };
         let mut outcome = session.run("admin", command.clone(), DEADLINE).await;
@@ -100,12 +115,18 @@ fn alters_default_write_concern(outcome: &Result<Document, Failure>) -> bool {
 }
 
 /// The server refuses unless every member answers, and none has a configuration or data.
-pub async fn initiate(session: &Session, bundle: &Bundle) -> Result<(), Failure> {
+pub async fn initiate(session: &Session, bundle: &Bundle, config: &Config) -> Result<(), Failure> {
     let members = entries(&replica_set::initial_members(&listed(bundle)));
-    session
-        .run("admin", doc! { "replSetInitiate": { "_id": &bundle.set, "members": members } }, DEADLINE)
-        .await
-        .map(drop)
+    let mut document = doc! { "_id": &bundle.set, "members": members, "settings": timings(bundle).unwrap_or_default() };
+    if config.cluster_role == Some(ClusterRole::ConfigServer) {
+        document.insert("configsvr", true);
+    }
+    session.run("admin", doc! { "replSetInitiate": document }, DEADLINE).await.map(drop)
+}
+
+fn timings(bundle: &Bundle) -> Option<Document> {
+    let timeout = i64::from(bundle.election_timeout_millis?);
+    Some(doc! { ELECTION_TIMEOUT: timeout, "heartbeatIntervalMillis": timeout / HEARTBEATS_PER_TIMEOUT })
 }
 
 pub fn listed(bundle: &Bundle) -> Vec<Listed> {

@@ -35,6 +35,10 @@ impl FeatureVersion {
         }))
     }
 
+    pub fn major(&self) -> u32 {
+        self.version.split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0)
+    }
+
     pub fn data_format(&self) -> String {
         match self.previous.as_ref().or(self.target.as_ref()).filter(|other| **other != self.version) {
             Some(other) => format!("{}{FORMAT_SEPARATOR}{other}", self.version),

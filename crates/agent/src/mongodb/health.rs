@@ -14,7 +14,7 @@ const NEAR: u64 = 4;
 const FAR: u64 = 60;
 /// An election takes less.
 const MAJORITY_LOST_AFTER: Duration = Duration::from_secs(15);
-/// The server has already waited for some ten seconds. This much more lets a live primary say first whom it has lost.
+/// The server has already waited for its election timeout. This much more lets a live primary say first whom it has lost.
 const LOST_AFTER: Duration = Duration::from_secs(1);
 
 /// Starts afresh with each server.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use holdfast_protocol::mongodb::SetReport;
 use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
 use holdfast_protocol::{LiveStatus, Problem, reason};
 use tokio::sync::watch;
@@ -150,7 +151,7 @@ impl Member {
             self.stop().await;
         } else if self.restorer.needs_volume() {
             self.stop().await;
-            self.restorer.build(&self.env, &self.mounted.config);
+            self.restorer.build(&self.env, &self.mounted);
             return Ok(());
         }
         if self.running.is_some() || !self.backoff.is_due(clock::now()) {
@@ -247,7 +248,7 @@ impl Member {
         let Some(inputs) = &inputs else { return Ok(()) };
         let was_restored = self.running.as_ref().is_some_and(|running| running.server.was_restored);
         let may_initiate = self.restorer.ensure(inputs, was_restored);
-        self.tasks.ensure(inputs, is_awaited || self.request_job.is_some(), may_initiate);
+        self.tasks.ensure(&self.env, inputs, is_awaited || self.request_job.is_some(), may_initiate);
         note_primary(inputs, &mut self.last_primary, state_store)
     }
 
@@ -266,6 +267,8 @@ impl Member {
         if let Some(stored) = self.state_store.as_ref().map(StateStore::get) {
             (report.answer, report.handovers) = (stored.request.answer(), stored.handovers.clone());
         }
+        let own = SetReport { cut: self.running.as_ref().and_then(Running::cut), ..self.tasks.report() };
+        report.mongodb = (own != SetReport::default()).then(|| Box::new(own));
         let disabled = self.is_disabled().then(|| Problem::new("Disabled", "the manifest keeps its server stopped"));
         let backups = self.restorer.activity().or(self.links.source.activity());
         report.activity = disabled.or(backups).or(activity).or(self.tasks.activity()).or(report.activity.take());

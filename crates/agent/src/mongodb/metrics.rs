@@ -159,6 +159,10 @@ async fn ask_server(session: &Session, set: &str, text: &mut String) -> Result<(
         };
         family(text, name, kind, fields.iter().filter_map(sample));
     }
+    // A router has no replication.
+    if !status.contains_key("storageEngine") {
+        return Ok(());
+    }
     let view = View::read(session, None).await?;
     replication(&view, set, text);
     if matches!(view.state, State::Primary | State::Secondary) {

@@ -13,12 +13,15 @@ mod health;
 mod job;
 mod member;
 mod metrics;
+pub mod monitor;
 mod report;
 mod requests;
+mod router;
 mod running;
 mod server;
 mod session;
 mod settings;
+mod sharding;
 mod state;
 mod switchover;
 mod tasks;
@@ -34,7 +37,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use holdfast_protocol::Role;
 use holdfast_protocol::layout::TOOLS_DIR;
-use holdfast_protocol::mongodb::{ARBITER, Bundle, ENGINE, JOURNAL_DIR, PRIMARY, ROLE_LABEL, SECONDARY};
+use holdfast_protocol::mongodb::{ARBITER, Bundle, ENGINE, JOURNAL_DIR, PRIMARY, ROLE_LABEL, ROUTER, SECONDARY};
 use tokio::sync::watch;
 
 use crate::agent::{Agent, Engine};
@@ -49,7 +52,7 @@ type Mounts = mounts::Mounts<Bundle>;
 pub const AGENT: Engine = Engine { name: ENGINE, fenced: None, hidden_variables: &[], run: || Box::pin(run()) };
 const ROLES: RoleLabel = RoleLabel {
     key: ROLE_LABEL,
-    values: &[(Role::Primary, PRIMARY), (Role::Standby, SECONDARY), (Role::Arbiter, ARBITER)],
+    values: &[(Role::Primary, PRIMARY), (Role::Standby, SECONDARY), (Role::Arbiter, ARBITER), (Role::Router, ROUTER)],
     is_exclusive: false,
 };
 
@@ -108,8 +111,12 @@ async fn run() -> Result<()> {
         exporter.serve(port).await?;
     }
     let links = member::Links { mounts, live: agent.status.clone(), session, backups, source };
-    member::run(Environment::in_pod(agent.pod.address.is_ipv6()), agent.pod.name(), links, agent.shutdown.requested())
-        .await;
+    let env = Environment::in_pod(agent.pod.address.is_ipv6());
+    if links.mounts.borrow().config.is_router() {
+        router::run(Environment { program: "mongos".into(), ..env }, links, agent.shutdown.requested()).await;
+    } else {
+        member::run(env, agent.pod.name(), links, agent.shutdown.requested()).await;
+    }
     agent.finish().await;
     Ok(())
 }

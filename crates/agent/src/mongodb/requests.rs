@@ -48,7 +48,7 @@ pub fn begin(action: &Action, inputs: Option<&Inputs>) -> Result<RequestWork> {
             })
         }
         Action::Promote if view.state == State::Unconfigured => Job::start(async move {
-            let initiated = configuration::initiate(&session, &mounted.bundle).await;
+            let initiated = configuration::initiate(&session, &mounted.bundle, &mounted.config).await;
             initiated.context("a new replica set needs every member running and empty")?;
             let host = switchover::elect(&session).await?;
             Ok(format!("{} is the primary of a new, empty replica set", pod_of(&mounted.bundle, &host)))

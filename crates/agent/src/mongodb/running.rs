@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use holdfast_protocol::mongodb::Bundle;
 use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
+use holdfast_protocol::mongodb::sharding::Cut;
 use holdfast_protocol::{LiveStatus, Problem, reason};
 
 use super::backup::RestoreOrigin;
@@ -87,6 +88,11 @@ impl Running {
         let (session, view) = (self.session.as_ref()?, self.view.as_ref().filter(|_| self.unanswered.is_none())?);
         let set = self.tracker.set(view, &mounted.bundle);
         Some(Inputs { session, version: self.server.version, view, set, mounted, pod, is_founded })
+    }
+
+    /// The time to which these config servers were restored.
+    pub fn cut(&self) -> Option<Cut> {
+        self.restore_origin.as_ref()?.as_ref()?.cut.clone()
     }
 
     pub fn is_ready(&self) -> bool {

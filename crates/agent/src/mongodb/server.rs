@@ -50,7 +50,7 @@ impl Server {
             data::place_journal(&data, journal.as_deref())?;
             install::was_restored(&data)
         };
-        let was_restored = tokio::task::spawn_blocking(prepare).await??;
+        let was_restored = !config.is_router() && tokio::task::spawn_blocking(prepare).await??;
 
         fs::create_dir_all(&env.files).with_context(|| format!("making {}", env.files.display()))?;
         ensure!(!bundle.keys.is_empty(), "the operator has sent no key for the members to know each other by");
@@ -74,10 +74,14 @@ impl Server {
     /// There is none until the server listens. The driver would notice that later than this does.
     pub async fn connect(&self) -> Option<Session> {
         let Mounted { bundle, config, .. } = &*self.started_with;
-        let probe = tokio::time::timeout(TO_CONNECT, TcpStream::connect((Ipv4Addr::LOCALHOST, config.port)));
-        probe.await.ok()?.ok()?;
+        self.is_listening().await.then_some(())?;
         let opened = Session::open(config.port, keys(bundle).first()?, config.tls);
         opened.inspect_err(|error| tracing::warn!("cannot make a client: {error}")).ok()
+    }
+
+    pub async fn is_listening(&self) -> bool {
+        let probe = TcpStream::connect((Ipv4Addr::LOCALHOST, self.started_with.config.port));
+        matches!(tokio::time::timeout(TO_CONNECT, probe).await, Ok(Ok(_)))
     }
 
     pub fn pending_restart(&self, mounted: &Mounted) -> Vec<String> {
@@ -102,7 +106,7 @@ impl Server {
 }
 
 /// A server ignores white space in its keys.
-fn keys(bundle: &Bundle) -> Vec<Sensitive> {
+pub fn keys(bundle: &Bundle) -> Vec<Sensitive> {
     bundle.keys.iter().map(|key| Sensitive::new(key.expose().split_whitespace().collect::<String>())).collect()
 }
 

@@ -1,12 +1,14 @@
-//! Commands to the pod's own server, as the user that the members are to each other.
+//! Commands to the pod's own server, as the user that the members are to each other, or to a router.
 
 use std::fmt;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
 use holdfast_protocol::Sensitive;
+use holdfast_protocol::mongodb::sharding::ROUTER_USER;
 use mongodb::bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::options::{AuthMechanism, ClientOptions, Credential, ReadConcern, ServerAddress, Tls, TlsOptions};
@@ -76,19 +78,44 @@ pub struct Session {
 
 impl Session {
     pub fn open(port: u16, key: &Sensitive, tls: bool) -> Result<Self, Failure> {
-        let mut credential = Credential::default();
-        credential.username = Some("__system".into());
-        credential.source = Some("local".into());
-        credential.password = Some(key.expose().into());
-        // A server takes this mechanism from this user whichever ones it offers to clients.
-        credential.mechanism = Some(AuthMechanism::ScramSha256);
-        let mut options = ClientOptions::default();
-        options.hosts = vec![ServerAddress::Tcp { host: Ipv4Addr::LOCALHOST.to_string(), port: Some(port) }];
-        options.direct_connection = Some(true);
-        options.app_name = Some("holdfast-agent".into());
-        options.credential = Some(credential);
+        Self::to_loopback(port, tls, key, Some(("__system", "local")))
+    }
+
+    /// To the pod's own router. Without a key it does not log in.
+    pub fn open_router(port: u16, key: Option<&Sensitive>, tls: bool) -> Result<Self, Failure> {
+        Self::to_loopback(port, tls, &key.cloned().unwrap_or_default(), key.map(|_| (ROUTER_USER, "admin")))
+    }
+
+    /// To any of these routers. `ca` turns TLS on.
+    pub fn to_routers(routers: &[String], key: &Sensitive, ca: Option<PathBuf>) -> Result<Self, Failure> {
+        let addresses = routers.iter().map(ServerAddress::parse).collect::<Result<_, _>>()?;
+        let tls = ca.map(|ca| TlsOptions::builder().ca_file_path(ca).build());
+        Self::to(addresses, tls, key, Some((ROUTER_USER, "admin")))
+    }
+
+    fn to_loopback(port: u16, tls: bool, key: &Sensitive, user: Option<(&str, &str)>) -> Result<Self, Failure> {
+        let address = ServerAddress::Tcp { host: Ipv4Addr::LOCALHOST.to_string(), port: Some(port) };
         // The certificate does not name the loopback address, and nobody else can be listening there.
-        options.tls = tls.then(|| Tls::Enabled(TlsOptions::builder().allow_invalid_certificates(true).build()));
+        Self::to(vec![address], tls.then(|| TlsOptions::builder().allow_invalid_certificates(true).build()), key, user)
+    }
+
+    /// `user` is a name and its database.
+    fn to(
+        hosts: Vec<ServerAddress>,
+        tls: Option<TlsOptions>,
+        key: &Sensitive,
+        user: Option<(&str, &str)>,
+    ) -> Result<Self, Failure> {
+        let credential = user.map(|(name, database)| {
+            let login = Credential::builder().username(name.to_owned()).source(database.to_owned());
+            // A member takes this mechanism from its peers whichever ones it offers to clients.
+            login.password(key.expose().to_owned()).mechanism(AuthMechanism::ScramSha256).build()
+        });
+        let mut options = ClientOptions::default();
+        (options.direct_connection, options.hosts) = (Some(hosts.len() == 1), hosts);
+        options.app_name = Some("holdfast-agent".into());
+        options.credential = credential;
+        options.tls = tls.map(Tls::Enabled);
         options.max_pool_size = Some(CONNECTIONS);
         options.max_idle_time = Some(Duration::from_secs(120));
         options.server_selection_timeout = Some(Duration::from_secs(2));
@@ -133,6 +160,18 @@ impl Session {
         let collection = self.client.database("admin").collection::<Document>(collection);
         within(WRITE, async { collection.find(doc! {}).read_concern(ReadConcern::local()).await?.try_collect().await })
             .await
+    }
+
+    /// The result of a pipeline on a collection in `config`, as a majority has it.
+    pub async fn aggregate(&self, collection: &str, pipeline: Vec<Document>) -> Result<Vec<Document>, Failure> {
+        let collection = self.client.database("config").collection::<Document>(collection);
+        let results = collection.aggregate(pipeline).read_concern(ReadConcern::majority());
+        within(OPLOG, async { results.await?.try_collect().await }).await
+    }
+
+    /// The names of a database's collections that match.
+    pub async fn collections(&self, database: &str, filter: Document) -> Result<Vec<String>, Failure> {
+        within(OPLOG, self.client.database(database).list_collection_names().filter(filter).into_future()).await
     }
 
     pub async fn oplog(&self, filter: Document) -> Result<OplogEntries, Failure> {

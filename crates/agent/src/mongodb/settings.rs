@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use holdfast_protocol::mongodb::sharding::ClusterRole;
 use holdfast_protocol::mongodb::{Bundle, Config};
 use serde_json::{Map, Value, json};
 
@@ -10,6 +11,10 @@ use super::version::Version;
 
 /// A server that is told to stop waits this long for its clients to go elsewhere. Its own default is 15 s.
 const QUIESCE_MILLIS: u32 = 300;
+/// A router's clients have transactions to finish, which no other router can take over.
+const ROUTER_QUIESCE_MILLIS: u32 = 3000;
+/// How soon a router learns of a changed password. Its own default is 30 s.
+const USER_CACHE_SECONDS: u32 = 2;
 /// Other ways of saying what the agent says, and settings that would lock it out.
 const OVERRULED: [&str; 9] = [
     "net.bindIpAll",
@@ -23,6 +28,8 @@ const OVERRULED: [&str; 9] = [
     "net.tls.CAFile",
 ];
 
+const SCRAM_SHA_256: &str = "SCRAM-SHA-256";
+
 /// JSON, which the server reads as YAML, so that no value can turn into a setting.
 pub fn render(env: &Environment, bundle: &Bundle, config: &Config, version: Version) -> Value {
     let mut settings = Settings(config.settings.clone());
@@ -34,21 +41,27 @@ pub fn render(env: &Environment, bundle: &Bundle, config: &Config, version: Vers
     }
     settings.set("net.bindIp", env.bind.into());
     settings.set("net.port", config.port.into());
-    settings.set("storage.dbPath", config.data_dir.as_str().into());
-    settings.set("replication.replSetName", bundle.set.as_str().into());
+    if config.is_router() {
+        configure_router(&mut settings, bundle, version);
+    } else {
+        configure_member(&mut settings, bundle, config, version);
+    }
+    if config.open {
+        settings.set("security.transitionToAuth", true.into());
+    }
     settings.set("security.keyFile", name(&env.key_file()));
     settings.suggest("net.unixDomainSocket.enabled", false.into());
     if env.ipv6 {
         settings.set("net.ipv6", true.into());
     }
     if !config.mechanisms.is_empty() {
-        settings.set("setParameter.authenticationMechanisms", config.mechanisms.join(",").into());
-    }
-    if version >= (5, 0) {
-        settings.suggest("setParameter.shutdownTimeoutMillisForSignaledShutdown", QUIESCE_MILLIS.into());
-    }
-    if version >= (5, 3) {
-        settings.set("setParameter.allowMultipleArbiters", true.into());
+        let mut mechanisms = config.mechanisms.clone();
+        // For the user that agents are to routers.
+        let has_router_user = config.cluster_role.is_some_and(|role| role != ClusterRole::Shard);
+        if has_router_user && mechanisms.iter().all(|it| it != SCRAM_SHA_256) {
+            mechanisms.push(SCRAM_SHA_256.into());
+        }
+        settings.set("setParameter.authenticationMechanisms", mechanisms.join(",").into());
     }
     match bundle.tls.as_ref().filter(|_| config.tls) {
         Some(files) => {
@@ -66,6 +79,30 @@ pub fn render(env: &Environment, bundle: &Bundle, config: &Config, version: Vers
         None => drop(settings.take("net.tls")),
     }
     Value::Object(settings.0)
+}
+
+fn configure_member(settings: &mut Settings, bundle: &Bundle, config: &Config, version: Version) {
+    settings.set("storage.dbPath", config.data_dir.as_str().into());
+    settings.set("replication.replSetName", bundle.set.as_str().into());
+    if let Some(role) = config.cluster_role {
+        let role = if role == ClusterRole::ConfigServer { "configsvr" } else { "shardsvr" };
+        settings.set("sharding.clusterRole", role.into());
+    }
+    if version >= (5, 0) {
+        settings.suggest("setParameter.shutdownTimeoutMillisForSignaledShutdown", QUIESCE_MILLIS.into());
+    }
+    if version >= (5, 3) {
+        settings.set("setParameter.allowMultipleArbiters", true.into());
+    }
+}
+
+fn configure_router(settings: &mut Settings, bundle: &Bundle, version: Version) {
+    let config_servers = bundle.sharding.as_ref().map_or("", |sharding| &sharding.config_servers);
+    settings.set("sharding.configDB", config_servers.into());
+    settings.suggest("setParameter.userCacheInvalidationIntervalSecs", USER_CACHE_SECONDS.into());
+    if version >= (5, 0) {
+        settings.suggest("setParameter.mongosShutdownTimeoutMillisForSignaledShutdown", ROUTER_QUIESCE_MILLIS.into());
+    }
 }
 
 fn name(path: &Path) -> Value {

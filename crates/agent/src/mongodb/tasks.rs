@@ -5,13 +5,17 @@ use std::time::Duration;
 
 use holdfast_plan::replica_set::{self, Next, Set};
 use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
+use holdfast_protocol::mongodb::sharding::ClusterRole;
+use holdfast_protocol::mongodb::{Name, SetReport};
 use holdfast_protocol::{Problem, reason};
+use tokio::sync::watch;
 
 use super::job::RecurringJob;
 use super::session::{Failure, Session};
+use super::sharding::ClusterKeeper;
 use super::version::Version;
 use super::view::{State, View};
-use super::{Mounted, bundle_serial, configuration, feature_version, switchover, users};
+use super::{Environment, Mounted, bundle_serial, configuration, feature_version, switchover, users};
 use crate::{child, clock};
 
 /// Pods and their names in DNS take a while to appear, and the server's objections mean little until then.
@@ -60,12 +64,14 @@ struct Leading {
     recency: RecurringJob<i64>,
     members: RecurringJob<(i64, Next)>,
     users: RecurringJob<String>,
+    refused_users: watch::Sender<Vec<(Name, String)>>,
     feature_version: RecurringJob<String>,
+    cluster: Option<ClusterKeeper>,
 }
 
 impl Tasks {
     /// While a request is under way, the configuration is the request's to change.
-    pub fn ensure(&mut self, inputs: &Inputs, has_request: bool, may_initiate: bool) {
+    pub fn ensure(&mut self, env: &Environment, inputs: &Inputs, has_request: bool, may_initiate: bool) {
         let Inputs { view, mounted, .. } = *inputs;
         self.bootstrap(inputs, may_initiate);
         self.leading.take_if(|leading| view.state != State::Primary || leading.term != view.term);
@@ -75,6 +81,9 @@ impl Tasks {
             if !leading.has_latest_bundle(inputs) {
                 return;
             }
+            if mounted.config.cluster_role == Some(ClusterRole::ConfigServer) {
+                leading.cluster.get_or_insert_with(|| ClusterKeeper::start(env, inputs)).follow(mounted);
+            }
             if !has_request {
                 leading.converge_members(inputs);
             }
@@ -82,6 +91,12 @@ impl Tasks {
                 self.led.clone_from(&mounted.bundle.digest);
             }
         }
+    }
+
+    pub fn report(&self) -> SetReport {
+        let Some(leading) = &self.leading else { return SetReport::default() };
+        let cluster = leading.cluster.as_ref().and_then(ClusterKeeper::report);
+        SetReport { refused_users: leading.refused_users.borrow().clone(), cluster, cut: None }
     }
 
     pub fn is_reconfiguring(&self) -> bool {
@@ -104,12 +119,12 @@ impl Tasks {
         bootstrap.job.ensure(state, || async move {
             // Even a refusal may pass, as names appear in DNS.
             let outcome = match state {
-                State::Unconfigured => {
-                    configuration::initiate(&session, &mounted.bundle).await.map_err(|failure| match failure {
+                State::Unconfigured => configuration::initiate(&session, &mounted.bundle, &mounted.config)
+                    .await
+                    .map_err(|failure| match failure {
                         Failure::Refused { message, .. } => Failure::Transient(message),
                         failure => failure,
-                    })
-                }
+                    }),
                 _ => switchover::elect(&session).await.map(drop).map_err(|error| Failure::Transient(error.to_string())),
             };
             outcome.map(|()| Vec::new())
@@ -153,9 +168,13 @@ impl Leading {
     }
 
     fn converge_members(&mut self, inputs: &Inputs) {
-        let next = replica_set::next(&inputs.set);
+        let retimed = inputs.view.configuration.retimed(&inputs.mounted.bundle);
+        let next = match replica_set::next(&inputs.set) {
+            Next::Settled if retimed.is_some() => Next::Reconfigure(inputs.set.seats.clone()),
+            next => next,
+        };
         self.is_stranger = next == Next::Stranger;
-        let (session, current) = (inputs.session.clone(), &inputs.view.configuration);
+        let (session, current) = (inputs.session.clone(), retimed.as_ref().unwrap_or(&inputs.view.configuration));
         match next.clone() {
             Next::Reconfigure(seats) => self.members.ensure((current.version(), next), || {
                 let current = current.clone();
@@ -193,9 +212,17 @@ impl Leading {
         let Inputs { session, mounted, version, .. } = *inputs;
         let digest = &mounted.bundle.digest;
         self.users.ensure(digest.clone(), || {
-            let (session, mounted) = (session.clone(), mounted.clone());
-            async move { users::converge(&session, &mounted.bundle).await }
+            let (session, mounted, refused_users) = (session.clone(), mounted.clone(), self.refused_users.clone());
+            async move {
+                let (refusals, users) = users::converge(&session, &mounted.bundle).await?;
+                refused_users.send_replace(users);
+                Ok(refusals)
+            }
         });
+        // The config servers change it on every shard.
+        if mounted.config.cluster_role == Some(ClusterRole::Shard) {
+            return self.users.has_done(digest);
+        }
         if self.users.has_done(digest) {
             self.feature_version.ensure(digest.clone(), || {
                 let (session, wanted) = (session.clone(), mounted.bundle.feature_version.clone());

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use holdfast_protocol::Sensitive;
+use holdfast_protocol::mongodb::sharding::ROUTER_USER;
 use holdfast_protocol::mongodb::{Bundle, CustomRole, Name, User};
 use mongodb::bson::{Bson, Document, doc, serialize_to_bson};
 use serde_json::Value;
@@ -10,9 +12,11 @@ use super::session::{Failure, Session, documents, text};
 use crate::crypto;
 
 const EXTERNAL: &str = "$external";
+/// A report has to fit into an annotation.
+const MOST_REFUSED_USERS: usize = 50;
 
-/// Returns what the server refused. One refusal does not stop the other changes.
-pub async fn converge(session: &Session, bundle: &Bundle) -> Result<Vec<String>, Failure> {
+/// Returns what the server refused, and apart from that the separate users. One refusal does not stop the other changes.
+pub async fn converge(session: &Session, bundle: &Bundle) -> Result<(Vec<String>, Vec<(Name, String)>), Failure> {
     let roles = by_name(session.read_all("system.roles").await?, "role");
     let users = by_name(session.read_all("system.users").await?, "user");
     let mut refusals = Vec::new();
@@ -31,11 +35,20 @@ pub async fn converge(session: &Session, bundle: &Bundle) -> Result<Vec<String>,
         }
         pending = refused.into_iter().map(|(role, _)| role).collect();
     }
+    let mut refused_users = Vec::new();
     for user in &bundle.users {
-        refusals.extend(refusal("user", &user.name, put_user(session, user, users.get(&user.name)).await)?);
+        match put_user(session, user, users.get(&user.name)).await {
+            Err(Failure::Refused { message, .. })
+                if bundle.separate_users && refused_users.len() < MOST_REFUSED_USERS =>
+            {
+                refused_users.push((user.name.clone(), message));
+            }
+            outcome => refusals.extend(refusal("user", &user.name, outcome)?),
+        }
     }
     for name in users.keys().filter(|name| bundle.users.iter().all(|user| user.name != **name)) {
-        if bundle.exclusive_users || bundle.dropped_users.contains(name) {
+        let is_ours = bundle.sharding.is_some() && (&*name.name, &*name.db) == (ROUTER_USER, "admin");
+        if !is_ours && (bundle.exclusive_users || bundle.dropped_users.contains(name)) {
             refusals.extend(refusal("user", name, change(session, "dropUser", name, doc! {}).await)?);
         }
     }
@@ -44,7 +57,18 @@ pub async fn converge(session: &Session, bundle: &Bundle) -> Result<Vec<String>,
             refusals.extend(refusal("role", name, change(session, "dropRole", name, doc! {}).await)?);
         }
     }
-    Ok(refusals)
+    Ok((refusals, refused_users))
+}
+
+/// On the config servers. `is_current` says that a user that exists has this key already.
+pub async fn put_router_user(session: &Session, key: &Sensitive, is_current: bool) -> Result<(), Failure> {
+    let found = session.ask(doc! { "usersInfo": ROUTER_USER }).await?;
+    let exists = found.get_array("users").is_ok_and(|users| !users.is_empty());
+    if exists && is_current {
+        return Ok(());
+    }
+    let command = if exists { "updateUser" } else { "createUser" };
+    session.write("admin", doc! { command: ROUTER_USER, "pwd": key.expose(), "roles": ["root"] }).await.map(drop)
 }
 
 fn refusal(kind: &str, name: &Name, outcome: Result<(), Failure>) -> Result<Option<String>, Failure> {

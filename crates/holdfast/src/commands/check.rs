@@ -24,7 +24,7 @@ use crate::validation::{is_served, validate};
 pub struct Args {
     #[command(flatten)]
     files: Files,
-    /// Pass although there are databases of these kinds, which Holdfast does not run; with no list, of any kind
+    /// Skip these kinds, which stay with their own operator; with no list, every database that Holdfast does not run
     #[arg(long, value_name = "KIND", num_args = 0.., value_delimiter = ',')]
     allow_unserved: Option<Vec<String>>,
     #[command(flatten)]
@@ -119,14 +119,21 @@ fn unserved(manifest: &Manifest) -> Option<Unserved> {
 }
 
 fn judge(manifest: &Manifest, catalog: &Catalog, args: &Args, item: &mut Item) {
+    let kind = manifest.kind();
+    let is_named = args.allow_unserved.iter().flatten().any(|it| it.eq_ignore_ascii_case(kind));
+    if is_named && is_served(manifest) {
+        let name = item.name.as_deref().unwrap_or_default();
+        let message = format!("{kind} {name} stays with its own operator");
+        (item.verdict, item.message) = (Verdict::Skipped, Some(message));
+        return;
+    }
     if let Some(findings) = validate(manifest, catalog) {
         item.verdict = if findings.errors.is_empty() { Verdict::Valid } else { Verdict::Refused };
         (item.errors, item.not_acted_on) = (findings.errors, findings.ignored);
         return item.warnings.extend(findings.warnings);
     }
-    let kind = manifest.kind();
     let not_served = format!("Holdfast does not serve {kind:?} of {}", manifest.api_version());
-    let allows = |kinds: &Vec<String>| kinds.is_empty() || kinds.iter().any(|it| it.eq_ignore_ascii_case(kind));
+    let is_allowed = is_named || args.allow_unserved.as_ref().is_some_and(Vec::is_empty);
     if let Some(ours) = holdfast_access::api::Kind::ALL.map(|it| it.resource()).iter().find(|it| it.kind == kind)
         && unserved(manifest).is_some()
     {
@@ -134,7 +141,7 @@ fn judge(manifest: &Manifest, catalog: &Catalog, args: &Args, item: &mut Item) {
         return item.errors.push(Finding::new("apiVersion", format!("{not_served}; write {}", ours.api_version)));
     }
     match unserved(manifest) {
-        Some(Unserved::Database) if !args.allow_unserved.as_ref().is_some_and(allows) => {
+        Some(Unserved::Database) if !is_allowed => {
             let remedy = format!("keep its own operator for it, and pass --allow-unserved {kind}");
             item.errors
                 .push(Finding::new("kind", format!("{not_served}, so it would not run this database; {remedy}")));

@@ -24,6 +24,9 @@ pub struct Args {
     /// Promote it. Without this flag, only show what would be lost
     #[arg(long)]
     accept_data_loss: bool,
+    /// In a sharded cluster: the shard or the config servers, by their StatefulSet's name
+    #[arg(long, value_name = "SET")]
+    part: Option<String>,
     /// How long to wait
     #[arg(long, default_value = "2m", value_parser = parse_duration)]
     timeout: Duration,
@@ -32,7 +35,8 @@ pub struct Args {
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let database = find::one(clusters, &args.name).await?;
     database.ensure_has_primary()?;
-    let membership = Membership::read_live(&database, |_| true).await?;
+    let membership =
+        Membership::read_live(&database, |_| true).await?.part(args.part.as_deref(), args.to.as_deref())?;
     let chosen = match database.engine.is_replica_set() {
         true => bootstrap_member(&membership, args.to.as_deref(), &args.name)?,
         false => choose(&membership.members, args.to.as_deref())?,

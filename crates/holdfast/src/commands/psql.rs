@@ -1,14 +1,12 @@
 //! `psql NAME [-- ARGUMENTS]`
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use holdfast_reconciler::commands::Psql;
 
 use crate::cluster::Connection;
+use crate::exec;
 use crate::find;
 use crate::member;
 use crate::membership::Membership;
@@ -25,7 +23,6 @@ pub struct Args {
     arguments: Vec<OsString>,
 }
 
-/// Becomes `kubectl exec`, which handles the terminal and passes on psql's exit status.
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     let clusters = connection.clusters().await?;
     let database = find::preferring(&clusters, &args.name, |engine| engine.profile().psql.is_some()).await?;
@@ -39,15 +36,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
             member::primary(&members).with_context(|| format!("{database} has no primary; pick one with --member"))?
         }
     };
-    let is_interactive = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-    let error = Command::new("kubectl")
-        .args(connection.kubectl_flags())
-        .args(["exec", "--stdin", "--namespace", &database.namespace(), "--container", container])
-        .args(is_interactive.then_some("--tty"))
-        .args([&member.name, "--", "psql", "--host", socket_directory])
-        // psql would look the name up by uid, which the image may not know. A later --username wins.
-        .args(["--username", username])
-        .args(args.arguments)
-        .exec();
-    Err(error).context("cannot run kubectl, which must be on the PATH")
+    // psql would look the name up by uid, which the image may not know. A later --username wins.
+    let ours = ["psql", "--host", socket_directory, "--username", username].map(OsString::from);
+    Err(exec::run(connection, &database, member, container, ours.into_iter().chain(args.arguments)))
 }

@@ -44,6 +44,7 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     // No agent checks for a primary when its volume is replaced, and a replica set's agent cannot while its server is down.
     let needs_proof = args.new_volume || database.engine.is_replica_set();
     let membership = Membership::read_live(&database, if needs_proof { |_| true } else { |_| false }).await?;
+    let membership = membership.part(set.part.as_deref(), None)?;
     let member = membership.named(&args.member)?;
     let new_volume = async || {
         let replaced = tokio::time::timeout(args.timeout, replace_volume(&database, &set, member)).await;

@@ -28,6 +28,9 @@ pub struct Args {
     /// Recover. Without this flag, only show what may be lost
     #[arg(long)]
     accept_data_loss: bool,
+    /// In a sharded cluster: the shard or the config servers, by their StatefulSet's name
+    #[arg(long, value_name = "SET")]
+    part: Option<String>,
     /// How long to wait
     #[arg(long, default_value = "3m", value_parser = parse_duration)]
     timeout: Duration,
@@ -40,7 +43,7 @@ pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
         database.engine.is_replica_set(),
         "{database} is not a replica set; when its failover is blocked, use `kubectl holdfast promote`"
     );
-    let membership = Membership::read_live(&database, |_| true).await?;
+    let membership = Membership::read_live(&database, |_| true).await?.part(args.part.as_deref(), None)?;
     let Recovery { newest, survivors } =
         Recovery::new(&membership).map_err(|error| membership.with_cluster_errors(error))?;
     let names: Vec<&str> = survivors.iter().map(|member| member.name.as_str()).collect();

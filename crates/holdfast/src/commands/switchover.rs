@@ -20,6 +20,9 @@ pub struct Args {
     /// The next primary, by pod name or number [default: the most up-to-date standby]
     #[arg(long, value_name = "MEMBER")]
     to: Option<String>,
+    /// In a sharded cluster: the shard or the config servers, by their StatefulSet's name
+    #[arg(long, value_name = "SET")]
+    part: Option<String>,
     /// How long to wait
     #[arg(long, default_value = "2m", value_parser = parse_duration)]
     timeout: Duration,
@@ -28,7 +31,7 @@ pub struct Args {
 pub async fn run(args: Args, clusters: &Clusters) -> Result<()> {
     let database = find::one(clusters, &args.name).await?;
     database.ensure_has_primary()?;
-    let membership = Membership::read(&database).await?;
+    let membership = Membership::read(&database).await?.part(args.part.as_deref(), args.to.as_deref())?;
     let is_alone = membership.members.len() == 1 && membership.absent().is_empty() && membership.unseen.is_empty();
     let size = database.engine.profile().replicas_field;
     ensure!(!is_alone, "{database} has one member, so no standby to hand over to; first raise spec.{size}");

@@ -50,7 +50,7 @@ impl Engine for Community {
     }
 
     fn is_foreign_child(database: &str, child: &ObjectMeta) -> bool {
-        replica_set::is_foreign_child(database, child)
+        replica_set::is_foreign_child(KIND, database, child)
     }
 
     fn claimed_names(request: Request<'_, Self>) -> Attempt<Vec<ObjectRef>> {

@@ -1,7 +1,5 @@
 //! From a `MongoDBCommunity` to a [`ReplicaSet`], or to everything that is wrong with it. Pure: it needs no cluster.
 
-mod horizons;
-mod roles;
 mod security;
 #[cfg(test)]
 mod tests;
@@ -15,7 +13,9 @@ use serde_json::Value;
 use super::api::{CommunitySpec, MongoDbCommunity};
 use crate::model::{MAX_MEMBERS, MAX_VOTERS, Placement, ReplicaSet, ResourceKind, Workload};
 use crate::validate::workload::{self, Layer, Shape};
-use crate::validate::{self, DEFAULT_CLUSTER_DOMAIN, NO_MONGODB_AGENT, claims, config, members, non_empty};
+use crate::validate::{
+    self, DEFAULT_CLUSTER_DOMAIN, NO_MONGODB_AGENT, claims, config, horizons, members, non_empty, roles,
+};
 
 /// Returns `None` exactly when it has added an error to `findings`.
 pub fn validate(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaSet> {
@@ -42,7 +42,7 @@ fn read(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaS
     validate::domain("spec.clusterDomain", &cluster_domain, findings);
 
     let mut tls = security::tls(&spec.security.tls, findings);
-    let mut config = config::read(kind, spec.additional_mongod_config.as_ref(), tls.as_mut(), findings);
+    let mut config = config::read(kind, "spec", spec.additional_mongod_config.as_ref(), tls.as_mut(), findings);
     config.mechanisms = security::mechanisms(&spec.security, findings);
     let prometheus = validate::prometheus("spec", spec.prometheus.as_ref(), &mut config, findings);
     let roles = roles::read(&spec.security.roles, findings);
@@ -53,7 +53,9 @@ fn read(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaS
 
     let (members, arbiters) = counts(&spec, findings)?;
     let mut options = members::options("spec", &spec.member_config, members, findings);
-    let arbiter_horizons = horizons::read(&spec, members, arbiters, &mut options, findings);
+    let (given, counts) = (&spec.replica_set_horizons, (members, arbiters));
+    let arbiter_horizons =
+        horizons::read("spec.replicaSetHorizons", given, tls.is_some(), counts, &mut options, findings);
     let placements = vec![Placement { cluster: None, members, options, workload, external: None }];
     members::check_votes("spec.memberConfig", &placements, arbiters, findings);
     let is_member = |pod: &str| {
@@ -61,7 +63,7 @@ fn read(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaS
     };
     let disabled = members::disabled("spec", spec.automation_config.as_ref(), is_member, findings);
     let version = version?;
-    config::check_edition(kind, &config, &version, &placements, findings);
+    config::check_edition(kind, "spec", &config, &version, &placements, findings);
     let set = ReplicaSet {
         kind,
         name,
@@ -79,6 +81,7 @@ fn read(resource: &MongoDbCommunity, findings: &mut Findings) -> Option<ReplicaS
         exclusive_users: spec.security.authentication.ignore_unknown_users == Some(false),
         prometheus,
         disabled,
+        ..ReplicaSet::default()
     };
     users::check_secret_names(&set, findings);
     Some(set)

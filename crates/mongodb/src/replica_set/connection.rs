@@ -24,6 +24,8 @@ const POLL: Duration = Duration::from_secs(30);
 const ACCEPTS: &str = "holdfast.dev/accept-secrets-from";
 /// On a connection Secret: the annotations that came from the manifest, and go when it drops them.
 const COPIED: &str = "holdfast.dev/copied-annotations";
+/// A driver gives up on a silent server after the sum of these, which by default is 20 to 30 s.
+const TIMINGS: [(&str, &str); 2] = [("connectTimeoutMS", "4000"), ("heartbeatFrequencyMS", "1000")];
 
 /// For a part of a connection string.
 pub fn escape(text: &str) -> String {
@@ -36,9 +38,11 @@ pub fn hosts(bundle: &Bundle) -> Vec<String> {
     bundle.members.iter().filter(|member| member.wanted && !member.arbiter).map(|member| member.host.clone()).collect()
 }
 
-/// How clients reach the set.
+/// How clients reach a replica set, or a cluster's routers.
+#[derive(Clone, Debug, Default)]
 pub struct Address {
-    pub set: String,
+    /// Absent for routers.
+    pub set: Option<String>,
     pub hosts: Vec<String>,
     /// The headless Service's DNS name.
     pub service: String,
@@ -49,7 +53,12 @@ impl Address {
     pub fn of(set: &str, bundle: &Bundle) -> Self {
         let hosts = hosts(bundle);
         let service = hosts.first().and_then(|host| Some(host.split_once('.')?.1.rsplit_once(':')?.0.into()));
-        Self { set: set.into(), service: service.unwrap_or_default(), hosts, tls: tls::in_force(bundle).is_some() }
+        Self {
+            set: Some(set.into()),
+            service: service.unwrap_or_default(),
+            hosts,
+            tls: tls::in_force(bundle).is_some(),
+        }
     }
 
     pub fn entries(
@@ -67,8 +76,11 @@ impl Address {
         };
         // Lists and tag sets keep their separators.
         let value = |text: &str| escape(text).replace("%2C", ",").replace("%3A", ":");
-        let extra: String = options.iter().map(|(key, text)| format!("&{}={}", escape(key), value(text))).collect();
-        let rest = format!("{database}?replicaSet={}&ssl={}{source}{extra}", self.set, self.tls);
+        let timings = TIMINGS.into_iter().filter(|(ours, _)| !options.keys().any(|key| key.eq_ignore_ascii_case(ours)));
+        let options = options.iter().map(|(key, text)| (key.as_str(), text.as_str())).chain(timings);
+        let extra: String = options.map(|(key, text)| format!("&{}={}", escape(key), value(text))).collect();
+        let set = self.set.as_ref().map(|set| format!("replicaSet={set}&")).unwrap_or_default();
+        let rest = format!("{database}?{set}ssl={}{source}{extra}", self.tls);
         let entries = [
             ("username", Some(name.clone())),
             ("password", password.map(String::from)),

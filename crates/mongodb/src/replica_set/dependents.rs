@@ -68,8 +68,9 @@ impl GroupObjects<'_> {
 
         if let Some((model, placement)) = self.accepted.zip(placement) {
             let services = services(model, placement, layout, identity, span(&layout.name));
-            // Ops Manager's own Services have the same owner.
-            let scope = (model.kind == ResourceKind::ApplicationDatabase).then(|| identity.clone());
+            // Ops Manager's own Services, and those of a cluster's other parts, have the same owner.
+            let is_part = model.kind == ResourceKind::ApplicationDatabase || model.kind.cluster_role().is_some();
+            let scope = is_part.then(|| identity.clone());
             let in_scope = move |name: &str| scope.as_ref().is_none_or(|identity| identity.covers(name));
             objects.push(Dependents::new(DependentKind::Service, services).within(in_scope));
         }

@@ -6,7 +6,7 @@ use holdfast_protocol::mongodb::FORMAT_SEPARATOR;
 use holdfast_reconciler::{ClaimView, Issue, Reason};
 
 use super::set::SetState;
-use crate::model::{FeatureVersion, ReplicaSet, Series};
+use crate::model::{FeatureVersion, Part, ReplicaSet, ResourceKind, Series};
 
 /// The values that members' data has. The claims' annotations count only while no server reports.
 pub fn held(sets: &[SetState]) -> BTreeSet<Series> {
@@ -52,6 +52,10 @@ pub fn goal(model: &ReplicaSet, held: &BTreeSet<Series>) -> Option<Series> {
 }
 
 pub fn lag(model: &ReplicaSet, held: &BTreeSet<Series>) -> Option<Issue> {
+    // The config servers speak for a cluster.
+    if matches!(model.kind, ResourceKind::Deployment(Part::Shard(_))) {
+        return None;
+    }
     let series = model.version.series;
     let held = held.first().filter(|held| **held < series && model.feature_version == FeatureVersion::Unchanged)?;
     let message = format!(

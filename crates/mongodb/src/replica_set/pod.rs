@@ -1,29 +1,30 @@
 //! What one StatefulSet is made from.
 
-use holdfast_protocol::layout::STATUS_PORT;
-use holdfast_protocol::mongodb::{ENGINE, JOURNAL_DIR, LOG_DIR};
-use holdfast_reconciler::pod::{Assembly, METRICS_PORT, Mounted, agent_volumes, mount, scratch, typed};
+use holdfast_protocol::layout::{AGENT_IN_POD, POD_NAME_VARIABLE, STATUS_PORT, TOOLS_DIR};
+use holdfast_protocol::mongodb::{ENGINE, JOURNAL_DIR, LOG_DIR, MONITOR, MONITOR_HOST_VARIABLE, PROJECT_DIR};
+use holdfast_reconciler::pod::{Assembly, METRICS_PORT, Mounted, agent_volumes, mount, scratch, typed, volume};
 use holdfast_reconciler::{Identity, Images, Revision, Target};
 use holdfast_runtime::digest;
-use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodTemplateSpec, VolumeMount};
+use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodSpec, PodTemplateSpec, VolumeMount};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
 use serde_json::json;
 
 use crate::layout::SetLayout;
-use crate::model::{ReplicaSet, ResourceKind, Version, Workload};
-use crate::validate::workload::{INSTALLER, MONGOD};
+use crate::model::{Monitor, ReplicaSet, ResourceKind, Version, Workload};
+use crate::validate::workload::INSTALLER;
 
-/// The container that holds the agent and the server.
-pub const CONTAINER: &str = MONGOD;
 pub const DATABASE_PORT: &str = "mongodb";
 pub const PROMETHEUS_PORT: &str = "prometheus";
+const MONITOR_CONTAINER: &str = "mongodb-agent";
 const UID: i64 = 2000;
 
 /// Changing what this hashes, or how, restarts every replica set. A new input may appear only when it is set.
 fn revision(model: &ReplicaSet, workload: &Workload) -> Revision {
     let config = digest(&model.config);
-    Revision { pod: digest(&(model.version.to_string(), &workload.template, &config)), config }
+    let pod = digest(&(model.version.to_string(), &workload.template, &config));
+    let is_monitored = model.monitor.as_ref().is_some_and(|monitor| monitor.is_asked);
+    Revision { pod: if is_monitored { digest(&(pod, MONITOR)) } else { pod }, config }
 }
 
 pub fn target(model: &ReplicaSet, layout: &SetLayout, identity: &Identity, images: &Images) -> Target {
@@ -65,8 +66,8 @@ fn claim(given: &PersistentVolumeClaim, identity: &Identity) -> PersistentVolume
 fn template(model: &ReplicaSet, workload: &Workload, identity: &Identity, images: &Images) -> PodTemplateSpec {
     let mut template = workload.template.clone();
     let containers = &mut template.spec.get_or_insert_default().containers;
-    let given = containers.extract_if(.., |container| container.name == CONTAINER).next();
-    let mut server = given.unwrap_or_else(|| Container { name: CONTAINER.into(), ..Container::default() });
+    let given = containers.extract_if(.., |container| container.name == model.kind.container()).next();
+    let mut server = given.unwrap_or_else(|| Container { name: model.kind.container().into(), ..Container::default() });
     server.image.take_if(|image| image.is_empty());
     server.image.get_or_insert_with(|| image(&model.version, images));
     let ports = [
@@ -82,10 +83,37 @@ fn template(model: &ReplicaSet, workload: &Workload, identity: &Identity, images
     let mut volumes = data_mounts(model, workload);
     volumes.extend(agent_volumes(&format!("{}-bundle", model.name)));
     volumes.push(scratch("holdfast-tmp", "/tmp"));
+    if let Some(monitor) = &model.monitor {
+        add_monitor(template.spec.get_or_insert_default(), model, monitor, identity, &volumes);
+    }
     let init_containers = template.spec.get_or_insert_default().init_containers.get_or_insert_default();
     let given = init_containers.extract_if(.., |container| container.name == INSTALLER).next();
     let installer = given.unwrap_or_else(|| Container { name: INSTALLER.into(), ..Container::default() });
     Assembly { identity, images, engine: ENGINE, uid: UID, server, installer, volumes }.finish(template)
+}
+
+/// It may read the data, for backups, and the agent's files, for the CA.
+fn add_monitor(pod: &mut PodSpec, model: &ReplicaSet, monitor: &Monitor, identity: &Identity, servers: &[Mounted]) {
+    let paths = [&model.config.data_dir, JOURNAL_DIR, TOOLS_DIR];
+    let shared = servers.iter().filter(|(_, mount)| paths.contains(&mount.mount_path.as_str()));
+    let shared = shared.map(|(_, mount)| VolumeMount { read_only: Some(true), ..mount.clone() });
+    let secret = json!({"secret": {"secretName": monitor.secret, "optional": true, "defaultMode": 0o440}});
+    let own = [volume("holdfast-project", PROJECT_DIR, secret), scratch("holdfast-monitor", "/tmp")];
+    let (volumes, mounts): (Vec<_>, Vec<_>) = own.into_iter().unzip();
+    pod.volumes.get_or_insert_default().extend(volumes.into_iter().flatten());
+    let layout = SetLayout { name: model.name.clone(), ..SetLayout::default() };
+    let first = layout.host(model, identity.key.namespace(), 0).unwrap_or_default();
+    let host = first.replacen(&layout.pod(0), &format!("$({POD_NAME_VARIABLE})"), 1);
+    pod.containers.push(typed(json!({
+        "name": MONITOR_CONTAINER, "image": monitor.image, "imagePullPolicy": "IfNotPresent",
+        "command": [AGENT_IN_POD, MONITOR],
+        "env": [
+            {"name": POD_NAME_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+            {"name": MONITOR_HOST_VARIABLE, "value": host},
+        ],
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+        "volumeMounts": shared.chain(mounts).collect::<Vec<_>>(),
+    })));
 }
 
 fn image(version: &Version, images: &Images) -> String {
@@ -100,6 +128,9 @@ fn image(version: &Version, images: &Images) -> String {
 
 /// The mounts of the data, the journal and the logs, where the original operators keep them.
 fn data_mounts(model: &ReplicaSet, workload: &Workload) -> Vec<Mounted> {
+    if model.kind.is_routers() {
+        return vec![scratch("holdfast-logs", LOG_DIR)];
+    }
     let data = &*model.config.data_dir;
     let folder = |folder: &str, path| VolumeMount { sub_path: Some(folder.into()), ..mount("data", path) };
     let mut volumes = workload.template.spec.iter().flat_map(|spec| &spec.volumes).flatten();

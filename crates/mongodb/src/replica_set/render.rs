@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use holdfast_protocol::Sensitive;
-use holdfast_protocol::mongodb::Bundle;
+use holdfast_protocol::mongodb::sharding::ClusterRole;
+use holdfast_protocol::mongodb::{Bundle, User};
 use holdfast_reconciler::backups::BackupSource;
 use holdfast_reconciler::{
     Attempt, Desired, Inputs, Published, ReplicationGroup, RolloutAnnotations, SecretRef, catch, observe,
@@ -16,17 +17,20 @@ use super::bundle::{BundleBuilder, SecretValues};
 use super::connection::{self, Address};
 use super::dependents::GroupObjects;
 use super::drains::DrainSchedule;
+use super::membership::Membership;
 use super::set::{SetState, active};
 use super::state::{Request, State};
-use super::status::{self, Facts};
+use super::status::{self, Facts, UserState};
 use super::stored::StoredBundle;
+use super::users::Keys;
 use super::{checks, keyfile, metrics, quorum, removals, tls, users};
 use crate::footprint::Footprint;
 use crate::model::ReplicaSet;
 
 /// Those in the resource's namespace that `render` reads, besides the bundle's.
 pub fn secrets(model: &ReplicaSet) -> Vec<SecretRef> {
-    let mut secrets = vec![SecretRef::generated(keyfile::secret_name(&model.name))];
+    let mut secrets =
+        Vec::from_iter(has_own_keyfile(model).then(|| SecretRef::generated(keyfile::secret_name(&model.name))));
     if let Some(tls) = &model.tls {
         secrets.push(SecretRef::given(&tls.secret));
         secrets.extend(tls.ca_in_secret.then(|| SecretRef::given(&tls.ca.name)));
@@ -50,7 +54,18 @@ pub fn render(
     footprint: &mut Footprint,
     desired: &mut Desired,
 ) -> Attempt<Facts> {
-    let Request { metadata, inputs, .. } = request;
+    render_part(request, backup_secrets, None, footprint, desired).map(|(facts, _)| facts)
+}
+
+/// The same, for a replica set that may be part of a sharded cluster. Also returns the bundle, if there is one.
+pub(crate) fn render_part(
+    request: Request,
+    backup_secrets: Option<BTreeMap<String, Sensitive>>,
+    membership: Option<&Membership>,
+    footprint: &mut Footprint,
+    desired: &mut Desired,
+) -> Attempt<(Facts, Option<Bundle>)> {
+    let Request { kind, metadata, inputs, .. } = request;
     let state = State::read(request, desired)?;
     let State { identity, previous, sets, .. } = &state;
     let resource_uid = metadata.uid.clone().unwrap_or_default();
@@ -61,16 +76,21 @@ pub fn render(
     // A new resource that is refused makes nothing, so that deleting it leaves nothing behind.
     let is_running = !previous.bundle.members.is_empty() && sets.iter().any(SetState::has_members);
     let model = state.model.filter(|_| is_running || !desired.is_refused());
-    let (values, passwords) = match model {
+    let (values, keys) = match model {
         Some(model) => read_secrets(inputs, &state, model, desired)?,
         None => Default::default(),
     };
     // A refusal from here on is reported, but leaves the targets in place.
     let accepted = model.filter(|_| !desired.is_refused());
-    let (active, member_sets) = active(sets, accepted, &RolloutAnnotations::from(metadata), &inputs.images);
+    let (active, mut member_sets) = active(sets, accepted, &RolloutAnnotations::from(metadata), &inputs.images);
+    for part in member_sets.iter_mut().filter_map(|set| set.spec.part.as_mut()) {
+        part.awaits_turn = membership.is_some_and(|membership| membership.awaits_turn);
+    }
     let observed = observe(&member_sets, inputs.now);
     let facts = Facts { bootstrapped, ..Facts::of_members(&state, &observed) };
-    let Some(secret) = state.secret.as_ref().filter(|_| accepted.is_some() || is_running) else { return Ok(facts) };
+    let Some(secret) = state.secret.as_ref().filter(|_| accepted.is_some() || is_running) else {
+        return Ok((facts, None));
+    };
 
     let builder = BundleBuilder {
         previous: &previous.bundle,
@@ -80,16 +100,24 @@ pub fn render(
         active: &active,
         member_sets: &member_sets,
         observed: &observed,
+        others: membership.map(|membership| membership.others).unwrap_or_default(),
         bootstrapped,
     };
-    let backups = inputs.backups.settings(previous.bundle.backups.as_ref(), backup_secrets);
+    let bundle = match membership {
+        Some(membership) => membership.complete(builder.build(), kind, inputs),
+        None => Bundle {
+            backups: inputs.backups.settings(previous.bundle.backups.as_ref(), backup_secrets),
+            ..builder.build()
+        },
+    };
     let mut stored = StoredBundle {
-        bundle: Bundle { backups, ..builder.build() },
+        bundle,
         resource_uid,
         spans_clusters: accepted.map_or(previous.spans_clusters, ReplicaSet::spans_clusters),
         indexes: state.indexes.0.clone(),
         occupied: previous.occupied.clone(),
         exported: previous.exported.clone(),
+        versions: membership.map(|membership| membership.versions.clone()).unwrap_or_default(),
     };
     if let Some(model) = accepted {
         stored.occupied.extend(active.iter().filter(|it| it.is_reachable()).flat_map(|it| it.layout.cluster.clone()));
@@ -106,8 +134,11 @@ pub fn render(
     let bundle = &stored.bundle;
 
     if let Some(model) = model {
-        let address = Address::of(&model.name, bundle);
-        for (user, password) in model.users.iter().zip(&passwords) {
+        let mut address = Address::of(&model.name, bundle);
+        if let Some(routers) = membership.and_then(|membership| membership.routers.clone()) {
+            address = Address { tls: address.tls, ..routers };
+        }
+        for (user, Keys { password, .. }) in model.users.iter().zip(&keys) {
             let exported = connection::export(inputs, identity, &stored, &address, user, password.as_ref(), desired);
             desired.accept(exported)?;
         }
@@ -124,8 +155,11 @@ pub fn render(
         issues.warnings.extend(status::warnings(model, sets, &active, &member_sets, &observed));
         issues.unfinished = issues.unfinished.take().or_else(|| status::unfinished(model, bundle, &observed));
     }
-    issues.emergency = issues.emergency.take().or_else(|| status::emergency(identity.key.name(), bundle, &observed));
+    issues.emergency =
+        issues.emergency.take().or_else(|| status::emergency(kind, identity.key.name(), bundle, &observed));
 
+    let users = accepted.into_iter().flat_map(|model| &model.users).zip(&keys);
+    let users = users.map(|(user, keys)| UserState::of(&user.name, keys.issue.clone(), &digest, &observed)).collect();
     let servers = bundle.members.iter().filter(|it| it.wanted && !it.arbiter && !it.disabled).count();
     desired.groups.push(ReplicationGroup {
         sets: member_sets,
@@ -134,28 +168,32 @@ pub fn render(
         objects,
         backup_source: if servers > 1 { BackupSource::Standby } else { BackupSource::Primary },
     });
-    Ok(Facts {
+    let facts = Facts {
+        users,
         published: true,
         hosts: connection::hosts(bundle),
         ca: tls::in_force(bundle).map(|tls| tls.ca.clone()),
-        password: passwords.into_iter().next().flatten(),
+        password: keys.into_iter().next().and_then(|keys| keys.password),
         survives_loss_of: quorum::survivable(&votes),
         backups: bundle.backups.clone(),
         ..facts
-    })
+    };
+    Ok((facts, Some(stored.bundle)))
 }
 
-/// Also returns the password of each of the manifest's users. Users and metrics that lack a Secret hold up nothing else.
+/// Also returns the keys of each of the manifest's users. Users and metrics that lack a Secret hold up nothing else.
 fn read_secrets(
     inputs: &Inputs,
     State { identity, previous, sets, .. }: &State,
     model: &ReplicaSet,
     desired: &mut Desired,
-) -> Attempt<(SecretValues, Vec<Option<Sensitive>>)> {
+) -> Attempt<(SecretValues, Vec<Keys>)> {
     let previous = &previous.bundle;
     let mut values = SecretValues::default();
-    let key = keyfile::ensure(inputs, identity, &previous.keys, sets.iter().any(SetState::has_members), desired)?;
-    values.key = desired.check(key);
+    if has_own_keyfile(model) {
+        let key = keyfile::ensure(inputs, identity, &previous.keys, sets.iter().any(SetState::has_members), desired)?;
+        values.key = desired.check(key);
+    }
     if let Some(tls) = &model.tls
         && let Some(provided) = desired.await_input(inputs, tls::member_files(inputs, model, tls, sets, previous))?
     {
@@ -167,15 +205,24 @@ fn read_secrets(
     let metrics = metrics.transpose()?.transpose();
     // Each later read would have the users' keys derived again.
     connection::prefetch(inputs, identity, model)?;
-    let mut passwords = Vec::new();
+    let mut all = Vec::new();
     for user in &model.users {
-        let (listed, password) = users::ensure(inputs, identity, user, previous, desired)?;
-        values.users.extend(listed);
-        passwords.push(password);
+        let keys = users::ensure(inputs, identity, user, previous, desired)?;
+        let listed = |credentials| User { name: user.name.clone(), roles: user.roles.clone(), credentials };
+        values.users.extend(keys.credentials.clone().map(listed));
+        if !model.kind.has_separate_users() {
+            desired.issues.unfinished = desired.issues.unfinished.take().or(keys.issue.clone());
+        }
+        all.push(keys);
     }
     match metrics {
         Ok(metrics) => values.metrics = metrics,
         Err(issue) => drop(desired.issues.unfinished.get_or_insert(issue)),
     }
-    Ok((values, passwords))
+    Ok((values, all))
+}
+
+/// A cluster has that of its config servers.
+fn has_own_keyfile(model: &ReplicaSet) -> bool {
+    model.kind.cluster_role().is_none_or(|role| role == ClusterRole::ConfigServer)
 }

@@ -9,8 +9,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::pod::{DATABASE_PORT, PROMETHEUS_PORT};
-use crate::layout::SetLayout;
-use crate::model::{Placement, ReplicaSet};
+use crate::layout::{SET_LABEL, SetLayout};
+use crate::model::{Part, Placement, ReplicaSet, ResourceKind};
 
 /// `span` is how many of the set's pods exist or are about to.
 pub fn services(
@@ -22,6 +22,13 @@ pub fn services(
 ) -> Vec<Value> {
     let database = port(DATABASE_PORT, model.config.port);
     let service = |name: &str, pod: Option<&String>, spec: ServiceSpec| {
+        let mut identity = identity.clone();
+        // All shards have one headless Service.
+        if matches!(model.kind, ResourceKind::Deployment(Part::Shard(_))) {
+            identity.labels.remove(SET_LABEL);
+            identity.selector.remove(SET_LABEL);
+            identity.selector.insert("app".into(), layout.service(model));
+        }
         let mut selector = identity.selector.clone();
         selector.extend(pod.map(|pod| ("statefulset.kubernetes.io/pod-name".into(), pod.clone())));
         let labels = identity.labels_with(&[("app".into(), layout.service(model))].into());

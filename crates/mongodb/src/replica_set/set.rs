@@ -1,14 +1,17 @@
 //! One StatefulSet of a replica set: where it is, and what is there.
 
 use holdfast_protocol::mongodb::Bundle;
-use holdfast_reconciler::{Children, Cluster, Identity, Images, MemberSet, RolloutAnnotations, SetSpec, Topology};
+use holdfast_reconciler::{
+    Children, Cluster, Identity, Images, MemberSet, Part, RolloutAnnotations, SetSpec, Topology,
+};
 
 use super::pod;
 use crate::layout::SetLayout;
-use crate::model::ReplicaSet;
+use crate::model::{ReplicaSet, ResourceKind};
 
 #[derive(Clone)]
 pub struct SetState {
+    pub kind: ResourceKind,
     pub layout: SetLayout,
     pub identity: Identity,
     pub cluster: Cluster,
@@ -17,10 +20,10 @@ pub struct SetState {
 
 impl SetState {
     /// The cluster does not answer, so its members are those that the bundle last listed.
-    pub fn unreachable(layout: SetLayout, identity: Identity, previous: &Bundle) -> Self {
+    pub fn unreachable(kind: ResourceKind, layout: SetLayout, identity: Identity, previous: &Bundle) -> Self {
         let name = layout.cluster.clone().unwrap_or_default();
         let cluster = Cluster::Unreachable { name, members: layout.listed_in(previous).count() as u32 };
-        Self { layout, identity, cluster, children: Children::default() }
+        Self { kind, layout, identity, cluster, children: Children::default() }
     }
 
     pub fn is_reachable(&self) -> bool {
@@ -51,7 +54,8 @@ impl SetState {
             agent_image: images.agent.clone(),
             annotations: annotations.clone(),
             target: accepted.map(|model| pod::target(model, &self.layout, &self.identity, images)),
-            topology: Topology::Primary,
+            topology: if self.kind.is_routers() { Topology::Stateless } else { Topology::Primary },
+            part: self.kind.cluster_role().map(|_| Part { name: self.layout.name.clone(), awaits_turn: false }),
         };
         MemberSet { spec, children: self.children.clone(), cluster: self.cluster.clone() }
     }

@@ -1,5 +1,6 @@
 //! Finds what there is of a replica set: its last bundle, and its StatefulSets in every cluster.
 
+use holdfast_protocol::mongodb::Name;
 use holdfast_reconciler::secrets::BundleSecret;
 use holdfast_reconciler::{
     Attempt, Desired, Identity, Inputs, Issue, MemberSet, ObjectRef, Reason, RolloutAnnotations,
@@ -12,7 +13,6 @@ use super::checks;
 use super::set::{SetState, active};
 use super::stored::StoredBundle;
 use crate::indexes::ClusterIndexes;
-use crate::layout::OWNER_LABEL;
 use crate::model::{ReplicaSet, ResourceKind};
 
 #[derive(Clone, Copy)]
@@ -61,13 +61,13 @@ impl<'a> State<'a> {
             sets.push(match inputs.cluster(cluster)? {
                 Ok(state) => {
                     let children = state.children(&identity, &layout.name);
-                    SetState { layout, identity, cluster: state.location(), children }
+                    SetState { kind, layout, identity, cluster: state.location(), children }
                 }
                 Err(why) => {
                     let message =
                         format!("the cluster {} cannot be reached: {}", cluster.unwrap_or_default(), why.cause());
                     desired.issues.warnings.push(Issue::new(Reason::ClusterUnreachable, message));
-                    SetState::unreachable(layout, identity, &previous.bundle)
+                    SetState::unreachable(kind, layout, identity, &previous.bundle)
                 }
             });
         }
@@ -75,7 +75,7 @@ impl<'a> State<'a> {
         let all_clusters_reached = secret.is_some() && sets.iter().all(SetState::is_reachable);
         if sets.is_empty() {
             let layout = kind.sets(identity.key.name(), &ClusterIndexes::default()).remove(0);
-            sets.push(SetState::unreachable(layout, identity.clone(), &Default::default()));
+            sets.push(SetState::unreachable(kind, layout, identity.clone(), &Default::default()));
         }
         Ok(Self { identity, secret, previous, model, indexes, sets, all_clusters_reached })
     }
@@ -117,6 +117,11 @@ pub fn cluster_indexes(request: Request) -> Attempt<ClusterIndexes> {
     Ok(State::peek(request)?.indexes)
 }
 
+/// Those that the agents have been told to keep.
+pub fn users_in_use(request: Request) -> Attempt<Vec<Name>> {
+    Ok(State::peek(request)?.previous.bundle.users.into_iter().map(|user| user.name).collect())
+}
+
 /// The StatefulSets as they are, with no target.
 pub fn member_sets(request: Request) -> Attempt<Vec<MemberSet>> {
     let sets = State::peek(request)?.sets;
@@ -139,6 +144,6 @@ pub fn claimed_names(request: Request) -> Attempt<Vec<ObjectRef>> {
 }
 
 /// Whether an object has the label that the original operator gives this resource's children.
-pub fn is_foreign_child(resource: &str, child: &ObjectMeta) -> bool {
-    child.labels.as_ref().and_then(|labels| labels.get(OWNER_LABEL)).is_some_and(|owner| owner == resource)
+pub fn is_foreign_child(kind: ResourceKind, resource: &str, child: &ObjectMeta) -> bool {
+    child.labels.as_ref().and_then(|labels| labels.get(kind.owner_label())).is_some_and(|owner| owner == resource)
 }

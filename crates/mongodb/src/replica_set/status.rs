@@ -2,7 +2,7 @@
 
 use holdfast_protocol::Sensitive;
 use holdfast_protocol::backup::Backups;
-use holdfast_protocol::mongodb::{Bundle, reason::CHANGE_REFUSED};
+use holdfast_protocol::mongodb::{Bundle, Name, reason::CHANGE_REFUSED};
 use holdfast_protocol::reason::FAILOVER_BLOCKED;
 use holdfast_reconciler::status::{Summary, condition};
 use holdfast_reconciler::{Issue, Member, MemberSet, Observed, Reason, unmanaged_claims};
@@ -13,7 +13,7 @@ use super::set::SetState;
 use super::state::State;
 use super::{feature_version, tls};
 use crate::indexes::ClusterIndexes;
-use crate::model::{ReplicaSet, Series};
+use crate::model::{ReplicaSet, ResourceKind, Series};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -72,6 +72,32 @@ pub struct Facts {
     pub restored: Option<String>,
     /// With the clusters that are new to the manifest.
     pub indexes: ClusterIndexes,
+    /// One for each of the manifest's users.
+    pub users: Vec<UserState>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UserState {
+    /// The primary has it as the manifest says.
+    Applied,
+    /// The primary has not acted on the latest bundle.
+    Unknown,
+    Amiss(Issue),
+}
+
+impl UserState {
+    /// `issue` is what is wrong with its Secrets.
+    pub(super) fn of(user: &Name, issue: Option<Issue>, digest: &str, observed: &Observed) -> Self {
+        let report = observed.primary().and_then(Member::report).filter(|report| report.bundle == digest);
+        let mut refusals = report.into_iter().flat_map(|report| &report.mongodb).flat_map(|own| &own.refused_users);
+        let refusal =
+            refusals.find(|(name, _)| name == user).map(|(_, words)| Issue::new(Reason::ChangeRefused, words));
+        match issue.or(refusal) {
+            Some(issue) => Self::Amiss(issue),
+            None if report.is_some() => Self::Applied,
+            None => Self::Unknown,
+        }
+    }
 }
 
 impl Facts {
@@ -109,10 +135,12 @@ pub fn warnings(
 }
 
 /// An outage that does not end by itself.
-pub fn emergency(resource: &str, bundle: &Bundle, observed: &Observed) -> Option<Issue> {
+pub fn emergency(kind: ResourceKind, resource: &str, bundle: &Bundle, observed: &Observed) -> Option<Issue> {
     if !bundle.founded || observed.primary().is_some_and(Member::is_healthy) {
         return None;
     }
+    let resource =
+        if kind.cluster_role().is_some() { format!("{resource} --part {}", bundle.set) } else { resource.into() };
     let mut problems = observed.members.iter().filter_map(|member| Some((member, member.report()?.problem.as_ref()?)));
     if let Some((member, problem)) = problems.find(|(_, problem)| problem.reason == FAILOVER_BLOCKED) {
         let remedy =

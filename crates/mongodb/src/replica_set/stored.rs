@@ -28,6 +28,9 @@ pub struct StoredBundle {
     pub occupied: BTreeSet<String>,
     /// The connection Secrets that may exist, by namespace and name.
     pub exported: BTreeSet<(String, String)>,
+    /// On config servers: the versions that the cluster's servers may run. Empty until all of it has been healthy.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub versions: BTreeSet<String>,
 }
 
 impl Bundled for StoredBundle {

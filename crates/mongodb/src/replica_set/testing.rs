@@ -20,6 +20,7 @@ pub(super) fn sets_of(resource: &ObjectMeta, model: &ReplicaSet) -> Vec<SetState
     let indexes = ClusterIndexes::default().with(model.clusters()).unwrap();
     let set = |layout| SetState {
         identity: model.kind.identity_of(&database, &layout),
+        kind: model.kind,
         layout,
         cluster: Cluster::Own,
         children: Children::default(),
@@ -38,6 +39,7 @@ pub(super) fn next_bundle(model: &ReplicaSet, sets: &[SetState], previous: &Bund
         active: &active,
         member_sets: &member_sets,
         observed: &observe(&member_sets, Timestamp::UNIX_EPOCH),
+        others: Default::default(),
         bootstrapped: !sets[0].children.pods.is_empty(),
     };
     builder.build()

@@ -176,7 +176,7 @@ fn an_arbiter_is_not_wanted_in_a_running_set_before_its_server_runs() {
 fn a_new_set_does_not_wait_for_an_unreachable_cluster_that_was_taken_off_the_list() {
     let (old, mut model) = (spread(&[1, 2]), spread(&[1, 2]));
     let (previous, mut all) = (fresh(&old), new_sets(&old));
-    all[0] = SetState::unreachable(all[0].layout.clone(), all[0].identity.clone(), &previous);
+    all[0] = SetState::unreachable(all[0].kind, all[0].layout.clone(), all[0].identity.clone(), &previous);
     model.placements.remove(0);
     let bundle = next_bundle(&model, &all, &previous);
     assert_eq!(bundle.members.iter().map(|it| it.number).collect::<Vec<_>>(), [1000, 1001]);
@@ -192,6 +192,7 @@ fn neither_a_pause_nor_a_refusal_lets_anything_happen_that_cannot_be_undone() {
         let (active, member_sets) = active(all, accepted, &annotations, &Images::default());
         let builder = BundleBuilder {
             previous: &previous,
+            others: Default::default(),
             model: Some(&model),
             values: SecretValues::default(),
             sets: all,
@@ -235,7 +236,7 @@ fn a_user_is_dropped_until_the_primary_has_done_it() {
 #[test]
 fn a_connection_string_holds_any_password_as_text() {
     let address =
-        Address { set: "db".into(), hosts: vec!["a:1".into(), "b:1".into()], service: "svc".into(), tls: true };
+        Address { set: Some("db".into()), hosts: vec!["a:1".into(), "b:1".into()], service: "svc".into(), tls: true };
     let user = crate::model::User { name: Name { db: "shop".into(), name: "a@b".into() }, ..Default::default() };
     let options = [("readPreferenceTags".into(), "dc:x,a:b&w=0".into())].into();
     let entries = address.entries(&user, Some(Sensitive::new("p:/?@%").expose()), &options);

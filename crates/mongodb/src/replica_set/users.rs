@@ -1,7 +1,7 @@
 //! Users' passwords and SCRAM keys. A user outlives its password's Secret.
 
 use holdfast_protocol::Sensitive;
-use holdfast_protocol::mongodb::{self, Bundle, Name};
+use holdfast_protocol::mongodb::{Bundle, Name};
 use holdfast_reconciler::secrets::{data, random_text, value_of};
 use holdfast_reconciler::{Attempt, Desired, Identity, Inputs, Issue, Reason, Record};
 use holdfast_runtime::{DATABASE_LABEL, digest};
@@ -36,20 +36,27 @@ pub fn in_use<'a>(bundle: &'a Bundle, user: &Name) -> Option<&'a Credentials> {
     bundle.users.iter().find(|listed| listed.name == *user).map(|listed| &listed.credentials)
 }
 
-/// The user as the bundle lists it, unless it has never had a password, and its password if that can be read.
+#[derive(Clone, Default)]
+pub struct Keys {
+    /// Absent if the user has never had a password.
+    pub credentials: Option<Credentials>,
+    /// If it can be read.
+    pub password: Option<Sensitive>,
+    /// Why the keys do not follow the password.
+    pub issue: Option<Issue>,
+}
+
 pub fn ensure(
     inputs: &Inputs,
     identity: &Identity,
     user: &User,
     previous: &Bundle,
     desired: &mut Desired,
-) -> Attempt<(Option<mongodb::User>, Option<Sensitive>)> {
-    let (credentials, password) = match &user.login {
-        Some(login) => ensure_keys(inputs, identity, &user.name.name, login, in_use(previous, &user.name), desired)?,
-        None => (Some(Credentials::new()), None),
-    };
-    let listed = |credentials| mongodb::User { name: user.name.clone(), roles: user.roles.clone(), credentials };
-    Ok((credentials.map(listed), password))
+) -> Attempt<Keys> {
+    match &user.login {
+        Some(login) => ensure_keys(inputs, identity, &user.name.name, login, in_use(previous, &user.name), desired),
+        None => Ok(Keys { credentials: Some(Credentials::new()), ..Keys::default() }),
+    }
 }
 
 fn ensure_keys(
@@ -59,7 +66,7 @@ fn ensure_keys(
     login: &Login,
     in_use: Option<&Credentials>,
     desired: &mut Desired,
-) -> Attempt<(Option<Credentials>, Option<Sensitive>)> {
+) -> Attempt<Keys> {
     let KeyRef { field, name, key } = &login.password;
     let given = inputs.secret(name)?;
     let generated = (given.is_none() && login.generated).then(|| Secret {
@@ -79,10 +86,8 @@ fn ensure_keys(
     let password = match password(&login.password, given.or(generated.as_ref())) {
         Ok(password) => password,
         Err(issue) => {
-            if given.is_some() || earlier.is_none() {
-                desired.issues.unfinished.get_or_insert(issue);
-            }
-            return Ok((earlier.cloned(), None));
+            let issue = (given.is_some() || earlier.is_none()).then_some(issue);
+            return Ok(Keys { credentials: earlier.cloned(), password: None, issue });
         }
     };
     // Deriving takes tens of milliseconds, which a fleet cannot spend on each reconcile. A Secret that is about to be
@@ -91,15 +96,15 @@ fn ensure_keys(
     let origin = given.map_or_else(by_content, |source| digest(&(user, key, source.uid(), source.resource_version())));
     let recorded = existing.filter(|_| is_ours && stored.is_some()).and_then(|it| it.annotations().get(DERIVED_FROM));
     if recorded.is_some_and(|recorded| *recorded == origin || login.generated && *recorded == by_content()) {
-        return Ok((stored, Some(password)));
+        return Ok(Keys { credentials: stored, password: Some(password), issue: None });
     }
     let Some(credentials) = scram::derive(user, &password, earlier.unwrap_or(&Credentials::new())) else {
         let message = format!(
             "{field}: the password in Secret {name} has a character that SCRAM forbids, such as the line feed that \
              `echo` adds; remove it"
         );
-        desired.issues.unfinished.get_or_insert(Issue::new(Reason::InvalidSecret, message));
-        return Ok((earlier.cloned(), None));
+        let issue = Some(Issue::new(Reason::InvalidSecret, message));
+        return Ok(Keys { credentials: earlier.cloned(), password: None, issue });
     };
     if is_ours {
         let new = || Secret { metadata: identity.secret(&login.scram_secret), ..Secret::default() };
@@ -114,5 +119,5 @@ fn ensure_keys(
         );
         desired.issues.warnings.push(Issue::new(Reason::SecretTaken, message));
     }
-    Ok((Some(credentials), Some(password)))
+    Ok(Keys { credentials: Some(credentials), password: Some(password), issue: None })
 }

@@ -22,15 +22,15 @@ pub const MAX_CONFIG_KIB: usize = 32;
 /// Options that would break the set or open it to anyone: the path, the one harmless value, and the cause.
 const FIXED: [(&str, Option<&str>, &str); 12] = [
     ("processManagement.fork", Some("false"), "the agent must keep the server as its child"),
-    ("security.authorization", Some("enabled"), "clients always log in"),
-    ("security.transitionToAuth", Some("false"), "clients always log in"),
+    ("security.authorization", Some("enabled"), "the resource decides whether clients log in"),
+    ("security.transitionToAuth", Some("false"), "the resource decides whether clients log in"),
     ("security.clusterAuthMode", Some("keyFile"), "members log in to each other with the keyfile"),
     ("security.keyFile", None, "Holdfast makes the keyfile"),
     ("replication.replSetName", None, "the replica set is named after the resource"),
     ("replication.replSet", None, "the replica set is named after the resource"),
     ("storage.engine", Some("wiredTiger"), "members keep their data in WiredTiger"),
     ("net.unixDomainSocket.pathPrefix", Some("/tmp"), "Holdfast decides where the server's files are"),
-    ("sharding", None, "a replica set cannot be part of a sharded cluster here"),
+    ("sharding", None, "the type of the resource decides whether it is sharded"),
     ("config", None, "Holdfast writes the configuration file"),
     ("outputConfig", Some("false"), "the server would print its configuration and stop"),
 ];
@@ -91,13 +91,15 @@ const TAKEN_DIRS: [&str; 13] = [
     LOG_DIR,
 ];
 
-fn field(kind: ResourceKind) -> String {
-    format!("{}.additionalMongodConfig", kind.field())
-}
-
-/// Leaves `mechanisms` and `metrics_port` to the caller. A lenient `net.tls.mode` makes `tls` optional.
-pub fn read(kind: ResourceKind, given: Option<&Embedded>, tls: Option<&mut Tls>, findings: &mut Findings) -> Config {
-    let field = field(kind);
+/// Reads `field.additionalMongodConfig`, and leaves `mechanisms` and `metrics_port` to the caller. A lenient `net.tls.mode` makes `tls` optional.
+pub fn read(
+    kind: ResourceKind,
+    field: &str,
+    given: Option<&Embedded>,
+    tls: Option<&mut Tls>,
+    findings: &mut Findings,
+) -> Config {
+    let field = format!("{field}.additionalMongodConfig");
     let given = given.filter(|given| fits(&field, given, MAX_CONFIG_KIB, findings));
     let mut flat = given.map(|given| flatten(&field, &given.0, findings)).unwrap_or_default();
     let has_tls = tls.is_some();
@@ -107,6 +109,11 @@ pub fn read(kind: ResourceKind, given: Option<&Embedded>, tls: Option<&mut Tls>,
     let data_dir = flat.remove("storage.dbPath");
     let data_dir = data_dir.and_then(|path| read_data_dir(&format!("{field}.storage.dbPath"), &path, findings));
     flat.retain(|path, value| is_the_users(&format!("{field}.{path}"), path, value, has_tls, findings));
+    if kind.is_routers() {
+        for (path, _) in flat.extract_if(.., |path, _| is_under(path, "storage") || is_under(path, "replication")) {
+            findings.refuse(format!("{field}.{path}"), "a router holds no data, and would not start; remove it");
+        }
+    }
     let forbids_scans = flat.get("setParameter.notablescan").is_some_and(|it| !["false", "0"].contains(&&*text(it)));
     if kind == ResourceKind::ApplicationDatabase && forbids_scans {
         findings.refuse(format!("{field}.setParameter.notablescan"), "Ops Manager's queries would fail; remove it");
@@ -115,7 +122,8 @@ pub fn read(kind: ResourceKind, given: Option<&Embedded>, tls: Option<&mut Tls>,
         settings: nest(flat),
         port: port.unwrap_or(PORT),
         data_dir: data_dir.unwrap_or_else(|| DATA_DIR.into()),
-        separate_journal: kind == ResourceKind::ApplicationDatabase,
+        separate_journal: kind != ResourceKind::Community && !kind.is_routers(),
+        cluster_role: kind.cluster_role(),
         tls: has_tls,
         ..Config::default()
     }
@@ -210,24 +218,31 @@ fn read_data_dir(field: &str, given: &Value, findings: &mut Findings) -> Option<
 /// A Community server does not start with an option that only Enterprise has.
 pub fn check_edition(
     kind: ResourceKind,
+    field: &str,
     config: &Config,
     version: &Version,
     placements: &[Placement],
     findings: &mut Findings,
 ) {
-    let has_own_image = |placement: &Placement| {
-        let mut containers = placement.workload.template.spec.iter().flat_map(|pod| &pod.containers);
-        containers.any(|container| container.name == super::workload::MONGOD && container.image.is_some())
-    };
-    if version.suffix.as_deref() == Some("ent") || placements.iter().all(has_own_image) {
+    if may_be_enterprise(kind, version, placements) {
         return;
     }
     let settings = Value::Object(config.settings.clone());
     for path in ENTERPRISE {
         if settings.pointer(&format!("/{}", path.replace('.', "/"))).is_some() {
-            let remedy = "end the version in -ent, or give the container mongod an Enterprise image";
+            let container = kind.container();
+            let remedy = format!("end the version in -ent, or give the container {container} an Enterprise image");
             let message = format!("needs MongoDB Enterprise, and the Community server would not start; {remedy}");
-            findings.refuse(format!("{}.{path}", field(kind)), message);
+            findings.refuse(format!("{field}.additionalMongodConfig.{path}"), message);
         }
     }
+}
+
+/// Nothing is known of an image that the manifest names itself.
+pub fn may_be_enterprise(kind: ResourceKind, version: &Version, placements: &[Placement]) -> bool {
+    let has_own_image = |placement: &Placement| {
+        let mut containers = placement.workload.template.spec.iter().flat_map(|pod| &pod.containers);
+        containers.any(|container| container.name == kind.container() && container.image.is_some())
+    };
+    version.suffix.as_deref() == Some("ent") || placements.iter().all(has_own_image)
 }

@@ -15,6 +15,8 @@ use crate::model::Workload;
 use crate::spec::{Metadata, StatefulSetOverride};
 
 pub const MONGOD: &str = "mongod";
+/// The server's container in a `MongoDB`.
+pub const DATABASE: &str = "mongodb-enterprise-database";
 /// The init container that installs the agent. A template may give it `resources` and a `securityContext`.
 pub const INSTALLER: &str = "holdfast-agent";
 /// The other containers of the original operator's database pods.
@@ -24,8 +26,11 @@ pub const MONGOD_HELPERS: &[&str] = &[
     "mongod-posthook",
     "mongodb-agent-readinessprobe",
     "mongodb-kubernetes-init-appdb",
+    "mongodb-kubernetes-init-database",
+    "mongodb-enterprise-init-database",
+    "mongodb-agent-operator-utilities",
 ];
-/// The keys of the selector of a `MongoDBOpsManager`'s StatefulSets.
+/// The keys of the selector of the StatefulSets in the group `mongodb.com`.
 pub const OPS_MANAGER_SELECTOR: &[&str] = &["app", "controller", "pod-anti-affinity"];
 /// Each is compared with every other, and with every mount.
 const MAX_CLAIMS: usize = 256;
@@ -42,6 +47,13 @@ pub struct Shape<'a> {
     pub directories: &'a [&'a str],
     /// The labels that select the pods.
     pub selector: &'a [&'a str],
+}
+
+impl Shape<'_> {
+    /// Our agent runs the server.
+    fn has_agent(&self) -> bool {
+        [MONGOD, DATABASE].contains(&self.container)
+    }
 }
 
 /// One place in a manifest: its field, and what is there.

@@ -6,23 +6,28 @@ use holdfast_protocol::mongodb::{Config, JOURNAL_DIR, LOG_DIR};
 use holdfast_runtime::findings::Findings;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
-use super::spec::{ClusterSpec, Persistence, PodSpec, Spec, Topology};
-use super::{FIELD, external};
+use super::FIELD;
+use super::spec::{ClusterSpec, Spec, Topology};
 use holdfast_mongodb::model::{MAX_MEMBERS, Placement, Workload};
 use holdfast_mongodb::validate::workload::{self, Layer, Shape};
-use holdfast_mongodb::validate::{claims, members};
+use holdfast_mongodb::validate::{external, members, pod_spec};
 
 pub const NAMED_BY_INDEX: &str = "each cluster's Services are named after its index";
 const LIST: &str = "spec.applicationDatabase.clusterSpecList";
+const POD_SPEC: &str = "spec.applicationDatabase.podSpec";
+const DATA_SIZE: &str = "16G";
 const TEMPLATE: &str = "spec.applicationDatabase.podSpec.podTemplate";
 const MIN_MEMBERS: u32 = 3;
 /// Ops Manager's writes wait for two members. A set that has lost a cluster may have no more than that.
 const MIN_SPREAD_MEMBERS: u32 = 2;
 
 pub fn read(spec: &Spec, config: &Config, findings: &mut Findings) -> Option<Vec<Placement>> {
-    report_retired(FIELD, &spec.pod_spec, findings);
+    pod_spec::report_retired(POD_SPEC, &spec.pod_spec, findings);
     let shared = Placement {
-        workload: Workload { claims: read_claims(FIELD, &spec.pod_spec, findings), ..Workload::default() },
+        workload: Workload {
+            claims: pod_spec::claims(POD_SPEC, &spec.pod_spec, DATA_SIZE, findings),
+            ..Workload::default()
+        },
         external: external::read(FIELD, spec.external_access.as_ref(), findings),
         ..Placement::default()
     };
@@ -92,9 +97,10 @@ fn cluster(
     findings: &mut Findings,
 ) -> Option<Placement> {
     findings.ignore_if_set(format!("{field}.service"), &given.service, NAMED_BY_INDEX);
-    report_retired(field, &given.pod_spec, findings);
+    let pod_field = format!("{field}.podSpec");
+    pod_spec::report_retired(&pod_field, &given.pod_spec, findings);
     let claims = match given.pod_spec.persistence {
-        Some(_) => read_claims(field, &given.pod_spec, findings),
+        Some(_) => pod_spec::claims(&pod_field, &given.pod_spec, DATA_SIZE, findings),
         None => shared.workload.claims.clone(),
     };
     let (template, stateful_set) = (format!("{field}.podSpec.podTemplate"), format!("{field}.statefulSet"));
@@ -133,32 +139,4 @@ fn read_workload(
         selector: workload::OPS_MANAGER_SELECTOR,
     };
     workload::read(&layers, &shape, findings)
-}
-
-fn report_retired(field: &str, given: &PodSpec, findings: &mut Findings) {
-    for (key, value, successor) in [
-        ("cpu", &given.cpu, "limits.cpu"),
-        ("cpuRequests", &given.cpu_requests, "requests.cpu"),
-        ("memory", &given.memory, "limits.memory"),
-        ("memoryRequests", &given.memory_requests, "requests.memory"),
-    ] {
-        let why = format!("it is retired; set resources.{successor} of the container mongod in podSpec.podTemplate");
-        findings.ignore_if_set(format!("{field}.podSpec.{key}"), value, &why);
-    }
-}
-
-fn read_claims(field: &str, given: &PodSpec, findings: &mut Findings) -> Vec<PersistentVolumeClaim> {
-    let field = format!("{field}.podSpec.persistence");
-    let Persistence { single, multiple } = given.persistence.clone().unwrap_or_default();
-    let Some(multiple) = multiple else {
-        return vec![claims::read(&format!("{field}.single"), single.as_ref(), "data", "16G", findings)];
-    };
-    if single.is_some() {
-        findings.refuse(&field, "has both single and multiple; keep one");
-    }
-    [("data", multiple.data, "16G"), ("journal", multiple.journal, "1G"), ("logs", multiple.logs, "3G")]
-        .map(|(name, given, size)| {
-            claims::read(&format!("{field}.multiple.{name}"), given.as_ref(), name, size, findings)
-        })
-        .into()
 }

@@ -1,22 +1,10 @@
 //! `spec.applicationDatabase` as users write it. The doc comments are the CRD's descriptions and the field reference.
 
-use std::collections::BTreeMap;
-
-use holdfast_runtime::crd::{Embedded, sections};
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+pub use holdfast_mongodb::spec::Topology;
 use holdfast_mongodb::spec::{
-    AutomationConfig, Claim, MemberConfig, PrometheusSpec, SecretKeyRef, StatefulSetOverride,
+    AutomationConfig, ExternalAccess, MemberConfig, PodSpec, PrometheusSpec, SecretKeyRef, StatefulSetOverride,
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Topology {
-    #[default]
-    SingleCluster,
-    MultiCluster,
-}
+use holdfast_runtime::crd::{Embedded, sections};
 
 sections! {
     /// The replica set in which Ops Manager keeps its data.
@@ -106,50 +94,5 @@ sections! {
         pub ca: String,
         /// Not acted on: the certificate is used as it is.
         pub additional_certificate_domains: Vec<String>,
-    }
-
-    pub struct PodSpec {
-        /// A pod template, merged over Holdfast's by name. The server's container is `mongod`.
-        pub pod_template: Option<Embedded>,
-        /// The members' volumes. Only their sizes can change, upwards.
-        pub persistence: Option<Persistence>,
-        /// Not acted on: it is retired. Set the `resources` of the container `mongod` in `podTemplate`.
-        pub cpu: Option<IntOrString>,
-        /// Not acted on, as `cpu`.
-        pub cpu_requests: Option<IntOrString>,
-        /// Not acted on, as `cpu`.
-        pub memory: Option<IntOrString>,
-        /// Not acted on, as `cpu`.
-        pub memory_requests: Option<IntOrString>,
-    }
-
-    pub struct Persistence {
-        /// One claim, `data`, for data, journal and logs. This is the default, with 16G.
-        pub single: Option<Claim>,
-        /// A claim each for data, journal and logs.
-        pub multiple: Option<Claims>,
-    }
-
-    pub struct Claims {
-        /// Default 16G.
-        pub data: Option<Claim>,
-        /// Default 1G.
-        pub journal: Option<Claim>,
-        /// Default 3G.
-        pub logs: Option<Claim>,
-    }
-
-    pub struct ExternalAccess {
-        /// Makes each member's host name `POD.DOMAIN`. You provide the DNS records.
-        pub external_domain: Option<String>,
-        /// Additions to each member's LoadBalancer Service.
-        pub external_service: ExternalService,
-    }
-
-    pub struct ExternalService {
-        /// Added to the Service's annotations.
-        pub annotations: BTreeMap<String, String>,
-        /// A Service spec, merged over Holdfast's.
-        pub spec: Embedded,
     }
 }

@@ -85,6 +85,8 @@ pub struct Client {
     key: Option<ApiKey>,
     challenge: Option<PasswordClient>,
     deadline: Instant,
+    /// As the last answer gave it.
+    pub version: Option<String>,
 }
 
 impl Client {
@@ -105,7 +107,15 @@ impl Client {
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
         let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
         let http = http.build(connector.wrap_connector(tcp));
-        Self { http, url: endpoint.url.clone(), tunnel: None, key, challenge: None, deadline: Instant::now() + timeout }
+        Self {
+            http,
+            url: endpoint.url.clone(),
+            tunnel: None,
+            key,
+            challenge: None,
+            deadline: Instant::now() + timeout,
+            version: None,
+        }
     }
 
     pub fn through(tunnel: &Tunnel, key: Option<ApiKey>, timeout: Duration) -> Self {
@@ -165,6 +175,10 @@ impl Client {
             self.challenge = Some(challenge.map_err(|_| Error::UnexpectedAnswer)?);
             answer = self.send(&method, &path, &body).await?;
         }
+        let banner = answer.headers().get("x-mongodb-service-version").and_then(|value| value.to_str().ok());
+        let version =
+            banner.and_then(|banner| banner.split("; ").find_map(|field| field.strip_prefix("versionString=")));
+        self.version = version.map(|version| version.chars().take(64).collect()).or(self.version.take());
         let json: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
         if answer.status().is_success() {
             return Ok(json);

@@ -17,6 +17,8 @@ pub enum Hold {
     Paused,
     /// The manifest was refused, so targets mean nothing.
     Refused,
+    /// Another part of the database is rolled out first.
+    Turn,
 }
 
 /// The members of one StatefulSet.

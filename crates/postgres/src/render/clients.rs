@@ -17,6 +17,7 @@ use crate::validate::{Database, listed};
 pub const CONSENT_ANNOTATION: &str = "holdfast.dev/pooler-namespaces";
 
 const POOLERS: Attachment = Attachment {
+    is_served: false,
     group: "kubedb.com",
     version: "v1",
     kind: "PgBouncer",
@@ -24,6 +25,7 @@ const POOLERS: Attachment = Attachment {
     namespace: Some("/spec/database/databaseRef/namespace"),
 };
 const DATABASES: Attachment = Attachment {
+    is_served: false,
     group: "holdfast.dev",
     version: "v1alpha1",
     kind: "PostgresDatabase",

@@ -12,7 +12,7 @@ pub const API: &str = "backups";
 /// On a Backup that the operator made: why it did.
 pub const TRIGGER_LABEL: &str = "holdfast.dev/trigger";
 /// The kinds of database that have backups.
-pub const DATABASE_KINDS: [&str; 3] = ["Postgres", "MongoDBCommunity", "MongoDBOpsManager"];
+pub const DATABASE_KINDS: [&str; 4] = ["Postgres", "MongoDBCommunity", "MongoDBOpsManager", "MongoDB"];
 pub(super) const ONE_LOGIN: &str = "set either credentialsSecret or workloadIdentity: true, and not both";
 
 pub type BackupPolicy = Object<PolicyKind>;
@@ -139,6 +139,18 @@ sections! {
         /// The same, for people.
         #[serde(skip_serializing_if = "String::is_empty")]
         pub stored_size: String,
+        /// A sharded cluster's replica sets are copied one after the other. These are the ones before `member`'s.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub earlier_groups: Option<EarlierGroups>,
+    }
+
+    pub struct EarlierGroups {
+        /// Their share of `sizeBytes`.
+        pub size_bytes: u64,
+        /// Their share of `storedBytes`.
+        pub stored_bytes: u64,
+        /// When the last of them was done.
+        pub finish_time: String,
     }
 }
 

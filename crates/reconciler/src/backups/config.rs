@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdfast_protocol::Sensitive;
-use holdfast_protocol::backup::Backups;
+use holdfast_protocol::backup::{Backups, HISTORY_SEPARATOR};
 
 use super::schedule::Schedule;
 use crate::Issue;
@@ -32,6 +32,22 @@ pub struct BackupInputs {
 }
 
 impl BackupInputs {
+    pub fn is_wanted(&self) -> bool {
+        self.config.is_some()
+    }
+
+    /// For one of several replication groups, which has this folder in the database's path.
+    pub fn settings_of_group(&self, previous: Option<&Backups>, folder: &str) -> Option<Backups> {
+        let mut settings = self.settings(previous, None)?;
+        if self.config.as_ref()?.verdict.is_ok() {
+            settings.path = format!("{}/{folder}", settings.path);
+            if let Some(from) = &mut settings.restore.from {
+                from.insert_str(from.find(HISTORY_SEPARATOR).unwrap_or(from.len()), &format!("/{folder}"));
+            }
+        }
+        Some(settings)
+    }
+
     /// For the next bundle. A database that runs keeps the `previous` settings while its policy is of no use.
     ///
     /// `secrets` go into each base backup. One that is left out keeps its earlier value.

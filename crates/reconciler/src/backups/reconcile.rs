@@ -16,14 +16,14 @@ use serde_json::json;
 use super::api::{Phase, TRIGGER_LABEL, backup_of};
 use super::cache::BackupCache;
 use super::due::{Calendar, Order, surplus};
-use super::lifecycle::{BackupContext, BackupSource};
+use super::lifecycle::{BackupContext, BackupGroup};
 use super::schedule::Schedule;
 use super::status::{BackupsOutcome, BackupsStatus, trouble};
 use super::view::BackupView;
 use super::{parse_time, stamp};
 use crate::annotations::POLICY_ANNOTATION;
 use crate::database::Database;
-use crate::{Clients, Inputs, Member, MemberSet};
+use crate::{Clients, Inputs, MemberSet};
 
 /// A monotonic timer stands still while its machine sleeps, so look at the calendar now and then.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
@@ -37,8 +37,7 @@ pub(crate) struct BackupReconcile<'a> {
     pub reference: &'a ObjectReference,
     pub inputs: &'a Inputs,
     pub sets: &'a [MemberSet],
-    pub members: &'a [Member],
-    pub source: BackupSource,
+    pub groups: &'a [BackupGroup<'a>],
     /// No base backup is scheduled for now.
     pub postpone: bool,
 }
@@ -63,7 +62,7 @@ impl BackupReconcile<'_> {
                 )
             }),
         };
-        let context = BackupContext { members: self.members, source: self.source, objection, now: self.inputs.now };
+        let context = BackupContext::new(self.groups.to_vec(), objection, self.inputs.now);
 
         let mut records = cache.records(key);
         let mut result = self.follow(&context, &mut records, &mut next).await;
@@ -136,11 +135,11 @@ impl BackupReconcile<'_> {
     /// Leaves an order on the pod of the Backup that runs, and on no other.
     async fn place_orders(&self, context: &BackupContext<'_>, records: &[Arc<BackupView>]) -> Result<()> {
         let cache = self.cache;
-        for member in context.members {
+        for member in context.members() {
             let Some(pod) = member.pod.as_deref() else { continue };
             let wanted = records.iter().find(|it| it.status.phase == Phase::Running && it.status.member_uid == pod.uid);
             let id = wanted.map(|record| &record.uid);
-            let set = self.sets.iter().find(|set| set.spec.group == member.id.group);
+            let set = self.sets.iter().find(|set| set.children.pods.iter().any(|it| it.uid == pod.uid));
             let Some(client) = set.and_then(|set| self.clients.of(&set.cluster)).filter(|_| pod.copy.as_ref() != id)
             else {
                 continue;

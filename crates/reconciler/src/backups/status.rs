@@ -16,7 +16,7 @@ use crate::Issue;
 
 const NO_PRIMARY: &str = "WaitingForPrimary";
 const NO_ARCHIVE: &str = "WaitingForAgent";
-const NO_COPY: &str = "WaitingForBaseCopy";
+pub const NO_COPY: &str = "WaitingForBaseCopy";
 
 sections! {
     pub struct BackupsStatus {
@@ -132,7 +132,7 @@ impl BackupsStatus {
             return this;
         };
         // Nobody vouches for the window any more, so it ends where it is known to have reached.
-        let former = context.members.iter().find(|member| Some(member.name.as_str()) == former_primary);
+        let former = context.members().find(|member| Some(member.name.as_str()) == former_primary);
         let stopped = former.and_then(|member| member.pod.as_deref()).filter(|pod| !pod.ready).map(|pod| pod.since);
         let end = stopped
             .unwrap_or(context.now)

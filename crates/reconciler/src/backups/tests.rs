@@ -51,7 +51,11 @@ fn report(member: &mut Member) -> &mut Report {
 }
 
 fn context(members: &[Member]) -> BackupContext<'_> {
-    BackupContext { members, source: BackupSource::Any, objection: None, now: at(0) }
+    context_of(members, BackupSource::Any)
+}
+
+fn context_of(members: &[Member], source: BackupSource) -> BackupContext<'_> {
+    BackupContext::new(vec![super::BackupGroup { members, source }], None, at(0))
 }
 
 /// A Backup on `db-1` that began and, if its phase says so, ended so many seconds from now.

@@ -128,6 +128,11 @@ impl Describer<'_> {
             Wait::Held(Hold::Refused) => {
                 (State::Stalled, Reason::Refused, "the members stay as they are until the manifest is accepted".into())
             }
+            Wait::Held(Hold::Turn) => {
+                let message =
+                    format!("{} waits until the other parts are up to date and healthy", self.sets[0].spec.name);
+                (State::Queued, Reason::WaitingForTurn, message)
+            }
             Wait::StatefulSet => {
                 let lags = |set: &&MemberSet| set.children.set.as_ref().is_some_and(|it| it.deleting || !it.synced);
                 let set = &self.sets.iter().find(lags).unwrap_or(&self.sets[0]).spec.name;

@@ -58,7 +58,7 @@ pub async fn dry_run(clients: &Clients, mut sets: Vec<MemberSet>) -> Result<DryR
     }
 
     let mut world = observed.world.clone();
-    world.hold.take_if(|hold| *hold == Hold::Paused);
+    world.hold.take_if(|hold| *hold != Hold::Refused);
     let outlook = forecast(world, &|id, set| new_claim(describer.member_set(id.group), id.ordinal, set));
     let mut count = observed.members.len();
     let steps = outlook.steps.iter().filter_map(|step| {

@@ -28,6 +28,8 @@ pub struct Progress {
 pub enum State {
     Settled,
     Paused,
+    /// It waits for another group, whose progress says more.
+    Queued,
     Working,
     /// Waiting will not help.
     Stalled,
@@ -37,7 +39,7 @@ impl Progress {
     pub fn new(state: State, reason: impl Display, message: impl Into<String>) -> Self {
         let requeue = match state {
             State::Settled | State::Paused => None,
-            State::Working => Some(WHILE_WORKING),
+            State::Queued | State::Working => Some(WHILE_WORKING),
             State::Stalled => Some(WHILE_STALLED),
         };
         Self { state, reason: reason.to_string(), message: message.into(), event: None, failure: None, requeue }

@@ -72,9 +72,10 @@ fn pod(MemberSet { spec, children, .. }: &MemberSet, member: &Member, target: &R
     let Some(pod) = member.pod.as_deref() else { return Some(plan::Pod { revision: target.clone(), ..assessed }) };
     if spec.is_stateless() {
         let restart_requested = spec.has_agent() && pod.is_due_for_restart(&spec.annotations);
+        let needs_restart = pod.live_report().is_some_and(|report| !report.pending_restart.is_empty());
         return Some(plan::Pod {
             revision: pod.revision.clone(),
-            config: Config::Loaded,
+            config: if needs_restart { Config::NeedsRestart } else { Config::Loaded },
             restart_requested,
             ..assessed
         });

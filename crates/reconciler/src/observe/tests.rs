@@ -43,6 +43,7 @@ fn spec(pod: &str, size: &str) -> SetSpec {
     };
     SetSpec {
         topology: Topology::Primary,
+        part: None,
         namespace: "ns".into(),
         database: "db".into(),
         group: GroupId::default(),

@@ -101,6 +101,7 @@ pub(super) async fn run(
     let mut waits = teardown.waits;
     if running.is_empty() {
         writes::remove(reader, &reference, teardown.removals).await?;
+        writes::set_statuses(reader, teardown.statuses).await?;
         let mut failure = None;
         writes::sync(reader, &inputs.identity.key, &teardown.objects, &mut failure).await?;
         if let Some(issue) = failure {

@@ -1,5 +1,6 @@
 //! What a reconcile saw and did. The status is made of this alone.
 
+use holdfast_protocol::Problem;
 use jiff::Timestamp;
 
 use crate::backups::BackupsOutcome;
@@ -23,6 +24,8 @@ pub struct Outcome {
     pub workloads: Vec<WorkloadOutcome>,
     /// Absent for a database that wants no backups.
     pub backups: Option<BackupsOutcome>,
+    /// For one whose backups another tool takes: what that has, or what is wrong.
+    pub other_backups: Option<Result<String, Problem>>,
 }
 
 #[derive(Clone, Default)]

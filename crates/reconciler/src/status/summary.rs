@@ -121,7 +121,7 @@ fn progress(conditions: &mut Conditions, outcome: &Outcome) {
         (Activity::None, ..) => (State::Working, "Observing", "the database changed while it was being observed"),
     };
     let reason = one_word(reason);
-    conditions.set(RECONCILING, state == State::Working, &reason, message);
+    conditions.set(RECONCILING, matches!(state, State::Queued | State::Working), &reason, message);
     match state {
         State::Stalled => conditions.set(STALLED, true, &reason, message),
         _ => conditions.set(STALLED, false, "NotStalled", ""),
@@ -162,7 +162,11 @@ fn backed_up(conditions: &mut Conditions, outcome: &Outcome) {
             let message = format!("what can be restored ends at most {MAX_LAG_SECONDS} s ago");
             conditions.set(BACKED_UP, true, "Archiving", &message);
         }
-        None => {}
+        None => match &outcome.other_backups {
+            Some(Ok(message)) => conditions.set(BACKED_UP, true, "SnapshotTaken", message),
+            Some(Err(trouble)) => conditions.set(BACKED_UP, false, &trouble.reason, &trouble.message),
+            None => {}
+        },
     }
 }
 
@@ -260,6 +264,7 @@ fn member_status(member: &Member) -> MemberStatus {
         Some(Role::Standby) => "standby",
         Some(Role::Arbiter) => "arbiter",
         Some(Role::Pooler) => "pooler",
+        Some(Role::Router) => "router",
         None if member.is_healthy() => "standby",
         _ => "down",
     };

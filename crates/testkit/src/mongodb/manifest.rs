@@ -8,7 +8,7 @@ pub const VERSION: &str = "8.0.23";
 /// The user `root`'s. It has characters that a connection string must escape.
 pub const PASSWORD: &str = "p@ss:w/rd 100%";
 
-fn small_server() -> Value {
+pub(super) fn small_server() -> Value {
     json!({
         "storage.wiredTiger.engineConfig.cacheSizeGB": 0.25,
         "replication.oplogSizeMB": 128,

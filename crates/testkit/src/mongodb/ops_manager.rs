@@ -33,12 +33,15 @@ impl<'a> OpsManager<'a> {
         let root = Lab::dir().join(format!("{}-stand-in", lab.namespace));
         std::fs::create_dir_all(root.join("mongodb-ops-manager/bin")).unwrap();
         symlink("/ops-manager", root.join("mongodb-ops-manager/bin/mongodb-mms")).unwrap();
+        std::fs::create_dir_all(root.join("agent")).unwrap();
+        symlink("/ops-manager", root.join("agent/mongodb-agent")).unwrap();
         let root = root.display().to_string();
         run(&["strip", "-o", &format!("{root}/ops-manager"), &format!("{}/ops-manager", Lab::binaries())], "")
             .await
             .success();
         for (image, version) in [
             ("mongodb-kubernetes-init-ops-manager", "1.10.1"),
+            ("mongodb-agent", "108.0.26.9062-1"),
             ("mongodb-enterprise-ops-manager-ubi", FIRST_RELEASE),
             ("mongodb-enterprise-ops-manager-ubi", SECOND_RELEASE),
         ] {
@@ -124,9 +127,14 @@ impl<'a> OpsManager<'a> {
 
     /// Calls a path under `/admin/backup` as a person would, with curl, on a ready pod of the first cluster.
     pub async fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {
+        self.call_api(method, &format!("admin/backup/{path}"), body).await
+    }
+
+    /// The same for any path of the API.
+    pub async fn call_api(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value> {
         let selector = format!("--selector=app={}-svc", self.name);
         let address = self.lab.kubectl(&["get", "pods", &selector, "--output=jsonpath={.items[0].status.podIP}"]).await;
-        let url = format!("http://{}:8080/api/public/v1.0/admin/backup/{path}", address.result()?);
+        let url = format!("http://{}:8080/api/public/v1.0/{path}", address.result()?);
         let (key, body) = (self.api_key().await?, body.map(Value::to_string).unwrap_or_default());
         let words = [
             "curl",

@@ -167,12 +167,28 @@ async fn saturation() {
     let lab = Lab::exclusive("saturation").await;
     let db = database(&lab).await;
 
-    let count = 2 * std::thread::available_parallelism().expect("the number of cores").get();
-    // Each in a session of its own, or a scheduler that groups by session would give them all one share.
-    let spin = |_| Command::new("setsid").args(["sh", "-c", "while :; do :; done"]).kill_on_drop(true).spawn().unwrap();
-    let mut spinners: Vec<_> = (0..count).map(spin).collect();
-    endure(&db, &format!("{count} busy loops")).await;
-    assert!(spinners.iter_mut().all(|spinner| spinner.try_wait().unwrap().is_none()), "the load ended early");
+    let spinners = BusyLoops::start();
+    endure(&db, &format!("{} busy loops", spinners.0.len())).await;
+    spinners.finish();
+}
+
+/// Two for each core.
+pub struct BusyLoops(Vec<tokio::process::Child>);
+
+impl BusyLoops {
+    pub fn start() -> Self {
+        let count = 2 * std::thread::available_parallelism().expect("the number of cores").get();
+        // Each in a session of its own, or a scheduler that groups by session would give them all one share.
+        let spin =
+            |_| Command::new("setsid").args(["sh", "-c", "while :; do :; done"]).kill_on_drop(true).spawn().unwrap();
+        Self((0..count).map(spin).collect())
+    }
+
+    /// Returns how many there were.
+    pub fn finish(mut self) -> usize {
+        assert!(self.0.iter_mut().all(|spinner| spinner.try_wait().unwrap().is_none()), "the load ended early");
+        self.0.len()
+    }
 }
 
 #[tokio::test]

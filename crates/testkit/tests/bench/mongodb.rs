@@ -1,5 +1,8 @@
 //! How soon a replica set runs, what a rollout costs its clients, and what its agents use.
 
+mod elections;
+mod sharded;
+
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;

@@ -1,5 +1,6 @@
 //! Ops Manager in one cluster, played by its stand-in.
 
+mod projects;
 mod stores;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 
 mod base_backup;
 mod cleanup;
+mod cut;
 pub mod install;
 mod lock;
 mod oplog;
@@ -12,6 +13,7 @@ pub mod restore;
 mod restore_origin;
 mod restorer;
 mod scratch;
+mod sharded;
 mod source;
 
 use std::sync::Arc;

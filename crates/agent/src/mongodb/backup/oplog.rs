@@ -85,12 +85,18 @@ pub struct EntrySelector {
     pub last: OpTime,
     /// In milliseconds.
     target: Option<i64>,
+    /// A position that takes the target's place.
+    until: Option<u64>,
     pub has_arrived: bool,
 }
 
 impl EntrySelector {
     pub fn new(last: OpTime, target: Option<jiff::Timestamp>) -> Self {
-        Self { last, target: target.map(|time| time.as_millisecond()), has_arrived: false }
+        Self { last, target: target.map(|time| time.as_millisecond()), until: None, has_arrived: false }
+    }
+
+    pub fn until(self, until: Option<u64>) -> Self {
+        Self { until, ..self }
     }
 
     /// The chunk holds what follows the position `start`.
@@ -104,7 +110,8 @@ impl EntrySelector {
             }
             anyhow::ensure!(is_joined, "it does not continue the oplog before it");
             // Majority writes are acknowledged in this order, so none after this one was acknowledged in time.
-            self.has_arrived |= self.target.is_some_and(|target| entry.wall > target);
+            let is_late = self.target.is_some_and(|target| entry.wall > target);
+            self.has_arrived |= self.until.map_or(is_late, |until| entry.optime.position > until);
             if self.has_arrived {
                 break;
             }

@@ -8,7 +8,7 @@ use crate::mongodb::configuration::Configuration;
 use crate::mongodb::session::{Session, documents, integer, text};
 use crate::mongodb::view::State;
 
-/// Heartbeats are 2 s apart, and an election begins after 10 s without one.
+/// Heartbeats are at most 2 s apart.
 const SILENT_AFTER_MILLIS: i64 = 5000;
 
 /// Times are in milliseconds since 1970, by the server's clock.

@@ -103,7 +103,10 @@ impl<'a> Replay<'a> {
     async fn open_round(&self) -> Result<Round> {
         let server = self.reopen().await?;
         let (local, last) = (server.local(), last_entry(&server.local(), self.applied.position).await?);
-        if !Entry::read(&last)?.leaves_transaction_open() {
+        // The server reads a prepared transaction's entries again when it commits.
+        let transactions = server.client.database("config").collection::<Document>("transactions");
+        let prepared = transactions.find_one(doc! { "state": { "$in": ["prepared", "inProgress"] } }).await?;
+        if !Entry::read(&last)?.leaves_transaction_open() && prepared.is_none() {
             // An oplog can be dropped only with its database. Outside a replica set, its size does not limit it.
             local.drop().await?;
             local.run_command(doc! { "create": oplog::COLLECTION, "capped": true, "size": 1_i64 << 40 }).await?;

@@ -1,22 +1,25 @@
 //! The bootstrap member of a set with backups asks the bucket before it bootstraps, and restores what it finds there.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use holdfast_protocol::Problem;
 use holdfast_protocol::backup::{Backups, reason};
-use holdfast_protocol::mongodb::{Config, ENGINE};
+use holdfast_protocol::mongodb::ENGINE;
+use holdfast_protocol::mongodb::sharding::ClusterRole;
 use mongodb::bson::doc;
 use tokio::sync::watch;
 
-use super::restore;
-use crate::backup::restore::{Pause, Restoration, choose, is_cancelled};
+use super::restore::{self, Choice};
+use super::sharded;
+use crate::backup::restore::{Pause, choose, is_cancelled};
 use crate::clock;
-use crate::mongodb::Environment;
 use crate::mongodb::job::Job;
 use crate::mongodb::session::{Session, integer};
 use crate::mongodb::tasks::Inputs;
 use crate::mongodb::version::Version;
+use crate::mongodb::{Environment, Mounted};
 
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 
@@ -35,9 +38,9 @@ pub struct Restorer {
 enum Stage {
     #[default]
     Undecided,
-    Asking(Job<Result<Option<Restoration>>>),
+    Asking(Job<Result<Option<Choice>>>),
     /// The server has to stop first.
-    Chosen(Box<Restoration>),
+    Chosen(Box<Choice>),
     Building(Job<Result<()>>, watch::Receiver<String>, Instant),
     /// The member has data, or the bucket has none.
     Clear,
@@ -86,12 +89,22 @@ impl Restorer {
 
     /// Says whether the member may bootstrap the set with what it has.
     pub fn ensure(&mut self, inputs: &Inputs, was_restored: bool) -> bool {
-        let Some(backups) = self.asked.as_ref().filter(|_| inputs.is_to_initiate() && !was_restored) else {
+        let Mounted { bundle, config, .. } = &**inputs.mounted;
+        // What its path holds may be of a shard that has left the cluster.
+        let is_new_shard = config.cluster_role == Some(ClusterRole::Shard)
+            && bundle.sharding.as_ref().is_none_or(|sharding| sharding.restore_until.is_none());
+        let is_due = inputs.is_to_initiate() && !was_restored && !is_new_shard;
+        let Some(backups) = self.asked.as_ref().filter(|_| is_due) else {
             self.abandon();
             return true;
         };
         if matches!(self.stage, Stage::Undecided) && clock::now() >= self.due && !self.pause.holds(Some(backups)) {
-            self.stage = Stage::Asking(Job::start(ask(inputs.session.clone(), inputs.version, backups.clone())));
+            self.stage = Stage::Asking(Job::start(ask(
+                inputs.session.clone(),
+                inputs.version,
+                config.cluster_role,
+                backups.clone(),
+            )));
         }
         matches!(self.stage, Stage::Clear)
     }
@@ -106,12 +119,12 @@ impl Restorer {
     }
 
     /// Once the server has stopped.
-    pub fn build(&mut self, env: &Environment, config: &Config) {
+    pub fn build(&mut self, env: &Environment, mounted: &Arc<Mounted>) {
         self.stage = match std::mem::take(&mut self.stage) {
             Stage::Chosen(from) => {
-                let (env, config, (tell, progress)) = (env.clone(), config.clone(), watch::channel(String::new()));
+                let (env, mounted, (tell, progress)) = (env.clone(), mounted.clone(), watch::channel(String::new()));
                 let tell = move |sentence| drop(tell.send_replace(sentence));
-                let job = Job::start(async move { restore::build(&env, &config, &from, tell).await });
+                let job = Job::start(async move { restore::build(&env, &mounted, &from, tell).await });
                 Stage::Building(job, progress, Instant::now())
             }
             stage => stage,
@@ -135,15 +148,27 @@ impl Restorer {
     }
 }
 
-async fn ask(session: Session, version: Version, backups: Backups) -> Result<Option<Restoration>> {
+async fn ask(
+    session: Session,
+    version: Version,
+    role: Option<ClusterRole>,
+    backups: Backups,
+) -> Result<Option<Choice>> {
     // Someone may have put a server's files on the volume. Without a configuration, it lists no databases.
     let status = session.ask(doc! { "serverStatus": 1 }).await?;
     let collections = status.get_document("catalogStats").ok().and_then(|stats| integer(stats, "collections"));
     if collections.is_some_and(|collections| collections > 0) {
         return Ok(None);
     }
-    let Some(restoration) = choose(ENGINE, &backups).await? else { return Ok(None) };
-    restore::check_series(&restoration.plan.copy.extent.server, version)?;
+    let Some(from) = choose(ENGINE, &backups).await? else { return Ok(None) };
+    let choice = match role {
+        Some(ClusterRole::ConfigServer) => {
+            let (from, cut) = sharded::choose_cut(&backups, from).await?;
+            Choice { from, cut: Some(cut) }
+        }
+        _ => Choice { from, cut: None },
+    };
+    restore::check_series(&choice.from.plan.copy.extent.server, version)?;
     collections.context("this server cannot show that it is empty; use the latest release of its series")?;
-    Ok(Some(restoration))
+    Ok(Some(choice))
 }

@@ -119,7 +119,11 @@ async fn round_trip(members: u32, major: u32) {
     let from = Restoration { history, plan: Plan { copy, branches: Vec::new(), steps, end, target: Some(target) } };
     let mut new = rig(1);
     let config = new.mounted(0, None).config.clone();
-    restore::build(&new.env(0, major), &config, &from, |step| tracing::info!("{step}")).await.unwrap();
+    let mounted =
+        crate::mongodb::Mounted { bundle: Default::default(), revision: String::new(), config, request: None };
+    restore::build(&new.env(0, major), &mounted, &restore::Choice { from, cut: None }, |step| tracing::info!("{step}"))
+        .await
+        .unwrap();
     new.start(0, major);
     new.settle(&[0]).await;
 

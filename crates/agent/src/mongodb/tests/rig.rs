@@ -86,6 +86,7 @@ impl Rig {
             tls: self.tls,
             mechanisms: vec!["SCRAM-SHA-256".into()],
             metrics_port: None,
+            ..Config::default()
         };
         Arc::new(Mounted { bundle: self.bundle.clone(), revision: "r".into(), config, request })
     }

@@ -77,7 +77,7 @@ pub struct Step {
 #[serde(rename_all = "camelCase")]
 pub struct MemberStatus {
     pub name: String,
-    /// `primary`, `standby`, `arbiter`, `peer`, `pooler`, `down`, `deposed`, `absent` or `unseen`.
+    /// `primary`, `standby`, `arbiter`, `peer`, `pooler`, `router`, `down`, `deposed`, `absent` or `unseen`.
     pub role: &'static str,
     pub ready: bool,
     /// The agent answered. Otherwise the role is the last that it reported.
@@ -112,13 +112,12 @@ impl Status {
     pub fn new(engine: Engine, object: &DynamicObject, conditions: Vec<Condition>, membership: &Membership) -> Self {
         let members = &membership.members;
         let status = &object.data["status"];
-        let primary = member::primary(members);
-        // A primary in a cluster that cannot be read is known to those who follow it.
-        let followed = members.iter().filter_map(|member| member.live.as_ref()).map(|live| &live.report);
-        let followed = followed.filter(|report| primary.is_none_or(|primary| report.epoch > primary.report.epoch));
-        let followed = followed.filter_map(|report| report.leader).map(|number| membership.name_of(number)).next();
-        let primary = primary.filter(|primary| followed.as_ref().is_none_or(|name| *name == primary.name));
-        let present = members.iter().map(|member| member_status(engine, member, primary));
+        let parts = membership.parts();
+        let (primary, followed) = if parts.len() > 1 { (None, None) } else { primary_of(membership) };
+        let present = parts.iter().flat_map(|part| {
+            let (primary, _) = primary_of(part);
+            part.members.iter().map(move |member| member_status(engine, member, primary))
+        });
         let missing = |names: Vec<String>, role| {
             names.into_iter().map(move |name| MemberStatus { name, role, ..Default::default() })
         };
@@ -135,7 +134,7 @@ impl Status {
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
             version: text(&object.data["spec"][engine.profile().version_field]),
-            has_primary: engine.has_primary(),
+            has_primary: engine.has_primary() && parts.len() < 2,
             phase: text(&own["phase"]),
             parts: engine.profile().status_sections.iter().map(section).collect(),
             survives_loss_of: is_multi_cluster
@@ -152,11 +151,20 @@ impl Status {
                 .chain(missing(membership.unseen.clone(), "unseen"))
                 .collect(),
             slots: primary.and_then(|primary| primary.live.as_ref()).map(|live| live.slots.clone()).unwrap_or_default(),
-            failovers: failovers(membership),
+            failovers: failovers(&parts),
             conditions,
             errors: membership.cluster_errors().chain(member_errors).collect(),
         }
     }
+}
+
+/// Also returns the name of the one that the members follow: a primary in a cluster that cannot be read is known to them.
+fn primary_of(membership: &Membership) -> (Option<&Member>, Option<String>) {
+    let primary = member::primary(&membership.members);
+    let followed = membership.members.iter().filter_map(|member| member.live.as_ref()).map(|live| &live.report);
+    let followed = followed.filter(|report| primary.is_none_or(|primary| report.epoch > primary.report.epoch));
+    let followed = followed.filter_map(|report| report.leader).map(|number| membership.name_of(number)).next();
+    (primary.filter(|primary| followed.as_ref().is_none_or(|name| *name == primary.name)), followed)
 }
 
 fn step(object: &DynamicObject, conditions: &[Condition]) -> Option<Step> {
@@ -185,6 +193,7 @@ fn member_status(engine: Engine, member: &Member, primary: Option<&Member>) -> M
             Role::Standby => "standby",
             Role::Arbiter => "arbiter",
             Role::Pooler => "pooler",
+            Role::Router => "router",
             Role::Down => "down",
         },
         ready: member.ready,
@@ -215,7 +224,16 @@ fn lag(standby: &Member, primary: &Member) -> Option<u64> {
     })
 }
 
-fn failovers(membership: &Membership) -> Vec<Failover> {
+fn failovers(parts: &[Membership]) -> Vec<Failover> {
+    let mut all: Vec<_> = parts.iter().flat_map(failovers_of).collect();
+    // Within one part the epochs are in order, whatever the clocks say.
+    if parts.len() > 1 {
+        all.sort_by(|one, other| one.time.cmp(&other.time));
+    }
+    all
+}
+
+fn failovers_of(membership: &Membership) -> Vec<Failover> {
     let handovers = membership.members.iter().flat_map(|member| &member.report.handovers);
     let by_epoch: BTreeMap<_, _> = handovers.map(|handover| ((handover.epoch, &handover.time), handover)).collect();
     let failovers = by_epoch.into_values().map(|handover| Failover {

@@ -61,20 +61,24 @@ fn a_claim_that_would_go_unused_is_refused_with_advice_that_keeps_it() {
 fn ops_managers_retired_fields_are_not_acted_on() {
     let lines: &[&[&str]] = &[
         &["not acted on: spec.applicationDatabase.persistent"],
-        &["not acted on: spec.applicationDatabase.podSpec.cpu", "podSpec.podTemplate"],
-        &["not acted on: spec.applicationDatabase.podSpec.memory", "podSpec.podTemplate"],
+        &["not acted on: spec.applicationDatabase.podSpec.cpu", "in podTemplate"],
+        &["not acted on: spec.applicationDatabase.podSpec.memory", "in podTemplate"],
     ];
     assert_result("ops-manager-retired-fields.yaml", true, lines);
 }
 
 #[test]
 fn a_database_that_nothing_would_run_fails_unless_it_is_allowed() {
-    let refusal: &[&[&str]] = &[&["console: valid"], &["MongoDB parcels: refused"], &["--allow-unserved MongoDB"]];
-    let skipped: &[&[&str]] = &[&["skipped: Holdfast does not serve \"MongoDB\""], &["1 valid, 0 refused, 2 of other"]];
+    let refusal: &[&[&str]] =
+        &[&["console: valid"], &["MongoDBMultiCluster parcels: refused"], &["--allow-unserved MongoDBMultiCluster"]];
+    let skipped: &[&[&str]] =
+        &[&["skipped: Holdfast does not serve \"MongoDBMultiCluster\""], &["2 valid, 0 refused, 2 of other"]];
     assert_result("ops-manager-with-database.yaml", false, refusal);
     assert_result("ops-manager-with-database.yaml --allow-unserved Redis", false, refusal);
-    assert_result("ops-manager-with-database.yaml --allow-unserved Redis,MongoDB", true, skipped);
+    assert_result("ops-manager-with-database.yaml --allow-unserved Redis,MongoDBMultiCluster", true, skipped);
     assert_result("ops-manager-with-database.yaml --allow-unserved", true, skipped);
+    let both = "ops-manager-with-database.yaml --allow-unserved MongoDBMultiCluster,MongoDB";
+    assert_result(both, true, &[&["skipped: MongoDB labels stays with its own operator"]]);
 }
 
 #[test]

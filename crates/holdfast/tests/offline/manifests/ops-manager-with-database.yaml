@@ -8,11 +8,11 @@ spec:
   applicationDatabase: {version: 8.0.5-ent, members: 3}
 ---
 apiVersion: mongodb.com/v1
-kind: MongoDB
+kind: MongoDBMultiCluster
 metadata: {name: parcels}
 spec:
   type: ReplicaSet
-  members: 3
+  clusterSpecList: [{clusterName: east, members: 3}]
   version: 8.0.5-ent
   credentials: console-key
   opsManager: {configMapRef: {name: console-project}}
@@ -20,3 +20,8 @@ spec:
 apiVersion: v1
 kind: Secret
 metadata: {name: console-key}
+---
+apiVersion: mongodb.com/v1
+kind: MongoDB
+metadata: {name: labels}
+spec: {type: Standalone, version: 8.0.5}

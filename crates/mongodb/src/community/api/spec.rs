@@ -6,7 +6,9 @@ use holdfast_runtime::crd::{Embedded, sections};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{AutomationConfig, MemberConfig, NameRef, PrometheusSpec, SecretKeyRef, StatefulSetOverride};
+use crate::spec::{
+    AutomationConfig, MemberConfig, NameRef, PrometheusSpec, RoleRef, RoleSpec, SecretKeyRef, StatefulSetOverride,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeploymentType {
@@ -93,51 +95,6 @@ sections! {
         pub ca_certificate_secret_ref: NameRef,
         /// The ConfigMap with `ca.crt`.
         pub ca_config_map_ref: NameRef,
-    }
-
-    pub struct RoleSpec {
-        /// The role's name.
-        pub role: String,
-        /// The database that defines it. Only a role in `admin` reaches other databases.
-        pub db: String,
-        /// What it allows.
-        pub privileges: Vec<Privilege>,
-        /// The roles that it inherits from.
-        pub roles: Vec<RoleRef>,
-        /// Where its users may connect from, and to.
-        pub authentication_restrictions: Vec<Restriction>,
-    }
-
-    pub struct Privilege {
-        /// Either `db` and `collection`, or `cluster`, or `anyResource`.
-        pub resource: Resource,
-        /// The server's names of the actions, such as `find`.
-        pub actions: Vec<String>,
-    }
-
-    pub struct Resource {
-        /// A database, or `""` for all.
-        pub db: Option<String>,
-        /// A collection, or `""` for all.
-        pub collection: Option<String>,
-        /// The state of the whole replica set.
-        pub cluster: bool,
-        /// Everything, system collections included.
-        pub any_resource: bool,
-    }
-
-    pub struct Restriction {
-        /// The clients' IP addresses or CIDR ranges.
-        pub client_source: Vec<String>,
-        /// The servers' IP addresses or CIDR ranges.
-        pub server_address: Vec<String>,
-    }
-
-    pub struct RoleRef {
-        /// A built-in or custom role.
-        pub name: String,
-        /// The role's database.
-        pub db: String,
     }
 
     pub struct UserSpec {

@@ -4,9 +4,8 @@ use holdfast_runtime::findings::Findings;
 
 use crate::community::api::{AuthMode, Security, TlsSpec};
 use crate::model::{KeyRef, Tls};
-use crate::validate::required_name;
+use crate::validate::{X509, required_name};
 
-pub const X509: &str = "MONGODB-X509";
 const SHA_256: &str = "SCRAM-SHA-256";
 
 pub fn tls(given: &TlsSpec, findings: &mut Findings) -> Option<Tls> {

@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use holdfast_protocol::mongodb::Name;
 use holdfast_runtime::crd::Embedded;
 use holdfast_runtime::findings::Findings;
-use holdfast_runtime::syntax::{is_dns_label, is_dns_subdomain};
+use holdfast_runtime::syntax::is_dns_label;
 use serde_json::Value;
 
-use super::roles::{self, EXTERNAL};
-use super::security::X509;
 use crate::community::api::{CommunitySpec, UserSpec};
 use crate::model::{Connection, Login, ReplicaSet, User};
-use crate::validate::{self, fits, non_empty};
+use crate::validate::roles::{self, EXTERNAL};
+use crate::validate::{self, X509, fits, non_empty, secret_name};
 
 pub const MAX_USERS: usize = 200;
 const FIELD: &str = "spec.users";
@@ -57,16 +56,6 @@ pub fn read(
         });
     }
     users
-}
-
-/// `text` if it is a valid name, or else its letters and digits, in lower case, with dashes between.
-fn secret_name(text: &str) -> String {
-    if is_dns_subdomain(text) {
-        return text.into();
-    }
-    let words: Vec<&str> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name = words.join("-").to_ascii_lowercase();
-    name[..name.len().min(253)].trim_end_matches('-').into()
 }
 
 fn login(

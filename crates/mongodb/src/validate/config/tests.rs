@@ -5,7 +5,7 @@ use crate::model::ReplicaSet;
 use crate::validate::testing::{accepted, assert_refused};
 
 fn check(given: Value, findings: &mut Findings) -> Option<ReplicaSet> {
-    let config = read(ResourceKind::Community, Some(&serde_json::from_value(given).unwrap()), None, findings);
+    let config = read(ResourceKind::Community, "spec", Some(&serde_json::from_value(given).unwrap()), None, findings);
     findings.errors.is_empty().then(|| ReplicaSet { config, ..ReplicaSet::default() })
 }
 

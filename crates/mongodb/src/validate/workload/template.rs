@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::merge::merge;
-use super::{INSTALLER, MONGOD, Shape, metadata};
+use super::{INSTALLER, Shape, metadata};
 use crate::spec::Metadata;
 use crate::validate::NO_MONGODB_AGENT;
 
@@ -91,7 +91,7 @@ fn check_pod(
         for (index, container) in containers.into_iter().flatten().enumerate() {
             let field = format!("{field}.{list}[{index}]");
             *container = match container.name.as_str() {
-                INSTALLER if shape.container == MONGOD => keep_only(INSTALLER_FIELDS, &field, container, findings),
+                INSTALLER if shape.has_agent() => keep_only(INSTALLER_FIELDS, &field, container, findings),
                 name if name == shape.container => server(&field, container, &rules, shape, findings),
                 name if shape.absorbed.contains(&name) => absorb(&field, container, shape, findings),
                 _ => rules.added(&field, container.clone(), findings),
@@ -107,7 +107,7 @@ fn check_pod(
 }
 
 fn server(field: &str, given: &Container, rules: &Rules<'_>, shape: &Shape<'_>, findings: &mut Findings) -> Container {
-    let extra = if shape.container == MONGOD { &[] } else { UNSUPERVISED_FIELDS };
+    let extra = if shape.has_agent() { &[] } else { UNSUPERVISED_FIELDS };
     let mut container = keep_only(&[SERVER_FIELDS, extra].concat(), field, given, findings);
     let mut found = Findings::default();
     rules.check_server(field, &container, shape.directories, &mut found);
@@ -143,17 +143,18 @@ fn server(field: &str, given: &Container, rules: &Rules<'_>, shape: &Shape<'_>, 
 /// Whoever mounts a volume of their own there means it to hold the data, so moving the mount is no remedy.
 fn data_claim_hidden_by<'a>(mount: &VolumeMount, shape: &'a Shape<'_>) -> Option<&'a str> {
     let (claim, directory) = (shape.claims.first()?.metadata.name.as_deref()?, shape.directories.first()?);
-    let is_data = shape.container == MONGOD && Path::new(&mount.mount_path).starts_with(directory);
+    let is_data = shape.has_agent() && Path::new(&mount.mount_path).starts_with(directory);
     (is_data && mount.name != claim).then_some(claim)
 }
 
 /// Leaves only the name, so that the containers after it keep their places in messages.
 fn absorb(field: &str, container: &Container, shape: &Shape<'_>, findings: &mut Findings) -> Container {
     let name = &container.name;
-    let why = if shape.container == MONGOD { format!(": {NO_MONGODB_AGENT}, inside {MONGOD}") } else { String::new() };
+    let why =
+        if shape.has_agent() { format!(": {NO_MONGODB_AGENT}, inside {}", shape.container) } else { String::new() };
     findings.ignore(field, format!("there is no container {name}{why}"));
     if let Some(image) = &container.image {
-        let remedy = if shape.container == MONGOD { "; the operator's AGENT_IMAGE chooses the agent's" } else { "" };
+        let remedy = if shape.has_agent() { "; the operator's AGENT_IMAGE chooses the agent's" } else { "" };
         findings.ignore(format!("{field}.image"), format!("{image} is not run{remedy}"));
     }
     Container { name: name.clone(), ..Container::default() }

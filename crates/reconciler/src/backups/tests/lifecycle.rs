@@ -34,18 +34,13 @@ fn a_standby_takes_the_copy_if_one_can() {
         assert!(got.starts_with(want), "{case}: {got}");
     }
     let members = members();
-    assert_eq!(
-        BackupContext { source: BackupSource::Primary, ..context(&members) }.advance(&[Arc::default()])[0].member,
-        "db-0"
-    );
+    assert_eq!(context_of(&members, BackupSource::Primary).advance(&[Arc::default()])[0].member, "db-0");
 }
 
 #[test]
 fn a_primary_that_a_copy_would_stop_is_never_asked() {
     let mut members = members();
-    let asked = |members: &[Member]| {
-        told(&BackupContext { source: BackupSource::Standby, ..context(members) }.advance(&[Arc::default()])[0])
-    };
+    let asked = |members: &[Member]| told(&context_of(members, BackupSource::Standby).advance(&[Arc::default()])[0]);
     members[1..].iter_mut().for_each(|member| report(member).passive = true);
     assert_eq!(asked(&members), "Running db-1 ");
     assert!(asked(&members[..1]).starts_with("Pending  waiting for a ready secondary"));

@@ -15,6 +15,7 @@ impl Stuck {
     fn new() -> Self {
         let spec = SetSpec {
             namespace: "ns".into(),
+            part: None,
             database: "db".into(),
             group: Default::default(),
             first_number: 0,

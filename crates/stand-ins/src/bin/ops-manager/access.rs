@@ -15,7 +15,7 @@ use crate::state::{Records, md5};
 const REALM: &str = "MMS Public API";
 static NONCE: LazyLock<String> = LazyLock::new(random);
 
-fn random() -> String {
+pub fn random() -> String {
     hex::encode(ring::rand::generate::<[u8; 16]>(&SystemRandom::new()).expect("the kernel has random numbers").expose())
 }
 

@@ -9,9 +9,9 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::environment::property;
-use crate::server::{JsonResponse, acceptor, error_response, response, serve};
+use crate::server::{JsonResponse, acceptor, response, serve};
 use crate::state::{Records, State};
-use crate::{access, configs};
+use crate::{access, agent, configs, jobs, projects};
 
 /// Long enough that a daemon which starts at the same time finds the database unmigrated.
 const MIGRATION: Duration = Duration::from_secs(3);
@@ -54,6 +54,9 @@ async fn route(state: &State, peer: IpAddr, request: &Request<Value>) -> Result<
     if path == "unauth/users" && request.method() == "POST" {
         return access::create_user(state, request).await;
     }
+    if request.uri().path() == agent::PING {
+        return agent::answer(state, request.body()).await;
+    }
     if let Some(error_response) = access::check(state, peer, request).await? {
         return Ok(error_response);
     }
@@ -65,7 +68,9 @@ async fn route(state: &State, peer: IpAddr, request: &Request<Value>) -> Result<
         | ["admin", "backup", purpose @ "snapshot", kind @ "fileSystemConfigs", ref rest @ ..] => {
             configs::store(state, request, &format!("{purpose}/{kind}"), rest).await
         }
-        _ => Ok(error_response(404, "RESOURCE_NOT_FOUND")),
+        ["groups", id, "backupConfigs" | "clusters", ref rest @ ..] => jobs::job(state, request, id, rest).await,
+        ["admin", "backup", "groups", id] => jobs::settings(state, request, id).await,
+        ref path => projects::route(state, request, path).await,
     }
 }
 

@@ -61,7 +61,7 @@ fn redacted(mut config: Value) -> Value {
     config
 }
 
-fn page(request: &Request<Value>, all: Vec<Value>) -> JsonResponse {
+pub fn page(request: &Request<Value>, all: Vec<Value>) -> JsonResponse {
     let number = |name| parameters(request, name).first().and_then(|text| text.parse::<usize>().ok());
     let size = number("itemsPerPage").unwrap_or(LARGEST_PAGE).min(LARGEST_PAGE);
     let skipped = number("pageNum").unwrap_or(1).saturating_sub(1).saturating_mul(size);

@@ -1,12 +1,15 @@
-//! Plays Ops Manager and its Backup Daemon, as far as the public API's documentation describes them.
+//! Plays Ops Manager, its Backup Daemon and MongoDB's agent, as far as the public API's documentation describes them.
 //!
 //! Like the image that it replaces, it is several programs, and goes by the name under which it was started.
 
 mod access;
+mod agent;
 mod api;
 mod configs;
 mod daemon;
 mod environment;
+mod jobs;
+mod projects;
 mod server;
 mod state;
 #[cfg(test)]
@@ -29,6 +32,7 @@ async fn main() -> Result<()> {
     let program = arguments[0].rsplit('/').next().unwrap_or_default();
     match (program, arguments.get(1).map(String::as_str)) {
         (ENTRY_POINT, None) => start().await,
+        ("mongodb-agent", Some("-f")) => agent::run(&arguments[2..]).await,
         (READINESS, None) => daemon::probe(true).await,
         (LIVENESS, None) => daemon::probe(false).await,
         // The signal that follows does the stopping.

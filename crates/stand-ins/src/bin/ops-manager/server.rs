@@ -66,7 +66,8 @@ where
                     error_response(500, "UNEXPECTED_ERROR")
                 });
                 // Tests count the writes in the pod's log.
-                if !line.starts_with("GET") && response.status() != StatusCode::UNAUTHORIZED {
+                let is_ping = line.ends_with(crate::agent::PING) && response.status().is_success();
+                if !line.starts_with("GET") && !is_ping && response.status() != StatusCode::UNAUTHORIZED {
                     println!("{line} {}", response.status().as_u16());
                 }
                 Ok::<_, std::convert::Infallible>(response)

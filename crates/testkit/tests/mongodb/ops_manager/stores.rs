@@ -1,7 +1,7 @@
 //! Stores of every kind. The stand-in logs in to each one's database before it accepts it.
 
 use anyhow::ensure;
-use holdfast_testkit::mongodb::{OpsManager, ReplicaSet};
+use holdfast_testkit::mongodb::{Deployment, OpsManager, ReplicaSet, deployment};
 use holdfast_testkit::{Lab, run, wait_for};
 use serde_json::{Value, json};
 
@@ -9,27 +9,10 @@ use super::{DAEMONS, assert_no_writes};
 
 const BUCKETS: &str = "snapshot/s3Configs";
 
-/// Another operator's resources, which here describe the Application Database so that they lead to a real server.
-async fn install_foreign_resources(lab: &Lab) {
-    for (kind, plural) in [("MongoDB", "mongodb"), ("MongoDBUser", "mongodbusers")] {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let spec = json!({
-            "group": "mongodb.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        });
-        let name = format!("{plural}.mongodb.com");
-        lab.apply(&object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, spec)).await;
-        lab.kubectl(&["wait", "crd", &name, "--for=condition=Established"]).await.success();
-    }
-    let security = json!({"authentication": {"enabled": true, "modes": ["SCRAM"]}});
+async fn apply_store_database(lab: &Lab) {
     let backup = json!({"encryption": {"kmip": {"client": {"clientCertificatePrefix": "p"}}}});
-    let database = json!({"type": "ReplicaSet", "members": 3, "security": security, "backup": backup});
-    lab.apply(&object("mongodb.com/v1", "MongoDB", "om-db", database)).await;
-    let user = json!({
-        "username": "mongodb-ops-manager", "db": "admin", "mongodbResourceRef": {"name": "om-db"},
-        "passwordSecretKeyRef": {"name": "om-db-om-password", "key": "password"},
-    });
-    lab.apply(&object("mongodb.com/v1", "MongoDBUser", "backup", user)).await;
+    let database = deployment("oplog", "ReplicaSet", json!({"members": 1, "backup": backup}));
+    Deployment::apply(lab, "oplog", &database.to_string()).await;
 }
 
 /// Lets the API key's Secret be written while it is empty, and refuses the key itself.
@@ -53,9 +36,9 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     let lab = Lab::shared("om-stores").await;
     let neighbour = lab.neighbour("om-blocks").await;
     let om = OpsManager::prepare(&lab, "om").await;
-    install_foreign_resources(&lab).await;
+    apply_store_database(&lab).await;
     refuse_the_key(&lab).await;
-    lab.put_secret("p-om-db-kmip-client", json!({"tls.crt": "a client's certificate"})).await;
+    lab.put_secret("p-oplog-kmip-client", json!({"tls.crt": "a client's certificate"})).await;
     lab.kubectl(&["create", "configmap", "kmip", "--from-literal=ca.pem=an authority"]).await.success();
     let encryption = json!({"kmip": {"server": {"url": "keys.invalid:5696", "ca": "kmip"}}});
     om.apply(&json!({"backup": {"assignmentLabels": ["east"], "encryption": encryption}})).await;
@@ -66,7 +49,7 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     om.wait_condition("Ready", "True").await;
     om.wait_phases(["Running", "Running", "Pending"]).await;
     let pod = lab.object("pod", "om-backup-daemon-0").await.unwrap();
-    assert!(pod["spec"]["volumes"].to_string().contains("p-om-db-kmip-client/tls.crt"));
+    assert!(pod["spec"]["volumes"].to_string().contains("p-oplog-kmip-client/tls.crt"));
     wait_for("the Application Database's metrics", async || {
         let pod = lab.object("pod", "om-db-0").await?;
         let url = format!("http://{}:56790/metrics", pod["status"]["podIP"].as_str().unwrap_or_default());
@@ -84,7 +67,7 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     om.call("POST", BUCKETS, Some(&by_hand)).await.unwrap();
     let blocks = json!({"name": "blocks", "namespace": "om-blocks"});
     om.edit(json!({"backup": {
-        "opLogStores": [{"name": "oplog", "mongodbResourceRef": {"name": "om-db"}, "mongodbUserRef": {"name": "backup"}}],
+        "opLogStores": [{"name": "oplog", "mongodbResourceRef": {"name": "oplog"}, "mongodbUserRef": {"name": "oplog-root"}}],
         "blockStores": [{"name": "blocks", "mongodbResourceRef": blocks, "mongodbUserRef": {"name": "root"}}],
         "s3OpLogStores": [OpsManager::bucket("oplog")],
         "s3Stores": (["b", "c", "d e?"].map(OpsManager::bucket)),
@@ -136,6 +119,9 @@ async fn stores_follow_the_manifest_and_those_made_by_hand_stay() {
     om.wait_phases(["Running", "Running", "Disabled"]).await;
     om.wait_listed("daemon/configs", "/machine", &[]).await;
     om.wait_listed(BUCKETS, "/id", &["a-by-hand", "b"]).await;
-    assert_eq!(lab.names("statefulsets").await.unwrap(), ["statefulset.apps/om", "statefulset.apps/om-db"]);
+    assert_eq!(
+        lab.names("statefulsets").await.unwrap(),
+        ["statefulset.apps/om", "statefulset.apps/om-db", "statefulset.apps/oplog"]
+    );
     lab.object("pvc", "head-om-backup-daemon-0").await.unwrap();
 }

@@ -6,42 +6,41 @@ use std::net::Ipv4Addr;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_subdomain;
 
-use crate::community::api::CommunitySpec;
 use crate::model::MemberOptions;
 use crate::validate::fits;
 
-const FIELD: &str = "spec.replicaSetHorizons";
 const MAX_KIB: usize = 64;
 
 type Horizons = BTreeMap<String, String>;
 
 /// Adds the members' horizons to their `options`, and returns the arbiters'.
 pub fn read(
-    spec: &CommunitySpec,
-    members: u32,
-    arbiters: u32,
+    field: &str,
+    given: &[Horizons],
+    has_tls: bool,
+    (members, arbiters): (u32, u32),
     options: &mut Vec<MemberOptions>,
     findings: &mut Findings,
 ) -> Vec<Horizons> {
-    let (given, members, all) = (&spec.replica_set_horizons, members as usize, (members + arbiters) as usize);
-    if given.iter().all(Horizons::is_empty) || !fits(FIELD, given, MAX_KIB, findings) {
+    let (members, all) = (members as usize, (members + arbiters) as usize);
+    if given.iter().all(Horizons::is_empty) || !fits(field, &given, MAX_KIB, findings) {
         return Vec::new();
     }
-    if !spec.security.tls.enabled {
-        findings.refuse(FIELD, "the server tells horizons apart by the name in the TLS handshake; turn TLS on");
+    if !has_tls {
+        findings.refuse(field, "the server tells horizons apart by the name in the TLS handshake; turn TLS on");
     }
     if given.len() < all {
         let arbiters = if arbiters > 0 { ", arbiters included" } else { "" };
         let cause = format!("has {} entries for {all} members{arbiters}", given.len());
-        findings.refuse(FIELD, format!("{cause}; give each member one, in the order of their pods"));
+        findings.refuse(field, format!("{cause}; give each member one, in the order of their pods"));
         return Vec::new();
     }
     if given.len() > all {
-        findings.ignore(format!("{FIELD}[{all}]"), format!("only the first {all} entries have a member"));
+        findings.ignore(format!("{field}[{all}]"), format!("only the first {all} entries have a member"));
     }
     let mut addresses = BTreeSet::new();
     for (index, horizons) in given[..all].iter().enumerate() {
-        check(&format!("{FIELD}[{index}]"), horizons, &given[0], &mut addresses, findings);
+        check(&format!("{field}[{index}]"), horizons, &given[0], &mut addresses, findings);
     }
     options.resize_with(members, MemberOptions::default);
     options.iter_mut().zip(given).for_each(|(options, horizons)| options.horizons.clone_from(horizons));

@@ -7,7 +7,7 @@ use holdfast_protocol::mongodb::{CustomRole, Name};
 use holdfast_runtime::findings::Findings;
 use serde_json::{Map, Value, json};
 
-use crate::community::api::{Privilege, Resource, Restriction, RoleRef, RoleSpec};
+use crate::spec::{Privilege, Resource, Restriction, RoleRef, RoleSpec};
 use crate::validate::fits;
 
 pub const MAX_ROLES: usize = 200;

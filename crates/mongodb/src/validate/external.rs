@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use holdfast_runtime::findings::Findings;
 use k8s_openapi::api::core::v1::ServiceSpec;
 
-use super::spec;
-use holdfast_mongodb::model::{ExternalAccess, Placement};
-use holdfast_mongodb::validate;
+use crate::model::{ExternalAccess, Placement};
+use crate::{spec, validate};
 
 /// Reads `field.externalAccess`.
 pub fn read(field: &str, given: Option<&spec::ExternalAccess>, findings: &mut Findings) -> Option<ExternalAccess> {

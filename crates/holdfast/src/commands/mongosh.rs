@@ -1,0 +1,58 @@
+//! `mongosh NAME [-- ARGUMENTS]`
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use holdfast_protocol::Role;
+use holdfast_protocol::layout::TOOLS_DIR;
+use holdfast_protocol::mongodb::ENGINE;
+use holdfast_protocol::mongodb::sharding::ROUTER_USER;
+
+use crate::cluster::Connection;
+use crate::membership::Membership;
+use crate::{exec, find, member};
+
+/// Logs in as the agent does, from the files in the pod, so that the key is on no command line.
+const LOG_IN: &str = include_str!("mongosh.js");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The database
+    name: String,
+    /// Connect to this member instead, by pod name or ordinal
+    #[arg(long)]
+    member: Option<String>,
+    /// Passed on to mongosh
+    #[arg(last = true)]
+    arguments: Vec<OsString>,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<()> {
+    let clusters = connection.clusters().await?;
+    let database =
+        find::preferring(&clusters, &args.name, |engine| engine.profile().mongosh_container.is_some()).await?;
+    let container = database.engine.profile().mongosh_container.with_context(|| {
+        format!(
+            "{database} is a {}, and mongosh opens only MongoDB; use its own client",
+            database.engine.resource().kind
+        )
+    })?;
+    let members = Membership::read(&database).await?.members;
+    let member = match &args.member {
+        Some(name) => member::named(&members, name)?,
+        None if members.iter().any(|member| member.part.is_some()) => {
+            let router = members.iter().find(|member| member.ready && member.report.role == Role::Router);
+            router.with_context(|| format!("{database} has no ready router; pick a member with --member"))?
+        }
+        None => {
+            member::primary(&members).with_context(|| format!("{database} has no primary; pick one with --member"))?
+        }
+    };
+    // Its image's user may have no home.
+    let script = LOG_IN.replace("FOLDER", &format!("{TOOLS_DIR}/{ENGINE}")).replace("ROUTER_USER", ROUTER_USER);
+    let ours = ["env", "HOME=/tmp", "mongosh", "--nodb", "--quiet", "--eval", &script];
+    let has_own_script = args.arguments.iter().any(|argument| argument.to_string_lossy().starts_with("--eval"));
+    let shell = (!has_own_script).then_some("--shell");
+    let command = ours.into_iter().chain(shell).map(OsString::from).chain(args.arguments);
+    Err(exec::run(connection, &database, member, container, command))
+}
