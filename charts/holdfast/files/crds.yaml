@@ -5857,7 +5857,7 @@ spec:
                     items:
                       properties:
                         authMode:
-                          description: "`PKIOnly` users log in by certificate, and have no Secret. Default `Internal`."
+                          description: "`PKIOnly` users log in by certificate, and have no Secret. Federal Edition needs it. Default `Internal`."
                           enum:
                           - Internal
                           - PKIOnly
@@ -5904,37 +5904,37 @@ spec:
                     - customInterface
                     type: string
                   customAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `access: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customAlternateAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `alternateAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customFabricNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `fabric: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customTLSAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `tlsAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customTLSAlternateAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `tlsAlternateAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customTLSFabricNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `tlsFabric: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   fabric:
-                    description: "Refused: nodes talk to each other over the pod network."
+                    description: "`customInterface` sends records between nodes over secondary networks. Default: the pod network."
                     enum:
                     - pod
                     - hostInternal
@@ -5961,7 +5961,7 @@ spec:
                     - customInterface
                     type: string
                   tlsFabric:
-                    description: "Refused: nodes talk to each other over the pod network."
+                    description: As `fabric`, for the TLS port.
                     enum:
                     - pod
                     - hostInternal
@@ -6011,7 +6011,9 @@ spec:
                   type: string
                 type: array
               maxUnavailable:
-                description: "Only 1 is acted on: every node is unready while one is down, so a drain takes one node at a time."
+                description: >-
+                  How many nodes drains may evict together, as a number or a percentage. It is
+                  kept below every namespace's replication factor, and 0 blocks all drains. Default 1.
                 x-kubernetes-int-or-string: true
               operations:
                 description: At most one restart on demand.
@@ -6216,7 +6218,9 @@ spec:
                 description: Groups of nodes, each with its own StatefulSet, placement and overrides.
                 properties:
                   maxIgnorablePods:
-                    description: "Not acted on: no running node is stopped while another is down."
+                    description: >-
+                      How many pods of each rack may be down without holding up a rollout, as a
+                      number or a percentage. Default 0.
                     x-kubernetes-int-or-string: true
                   namespaces:
                     description: The namespaces whose copies the server spreads over racks. Enterprise only.
@@ -6281,7 +6285,9 @@ spec:
                           description: The `topology.kubernetes.io/region` of the rack's Kubernetes nodes.
                           type: string
                         revision:
-                          description: "Refused: to replace a rack's volumes, give the rack a new id."
+                          description: >-
+                            A new value replaces the rack's nodes and volumes. The StatefulSet is then
+                            `NAME-ID-REVISION`.
                           type: string
                         storage:
                           description: The same fields as `spec.storage`, which it replaces for this rack.
@@ -6415,7 +6421,9 @@ spec:
                     description: "Refused when true: a failed pod keeps its volumes."
                     type: boolean
                   deleteLocalStorageOnRestart:
-                    description: "Refused when true: a restart keeps the volumes."
+                    description: >-
+                      Deletes a healthy node's claims of `localStorageClasses` when the operator
+                      replaces its pod.
                     type: boolean
                   filesystemVolumePolicy:
                     description: The defaults for persistent volumes with a file system.
@@ -6473,15 +6481,15 @@ spec:
                     type: object
                   localStorageClasses:
                     description: >-
-                      The storage classes whose volumes may be given up to move a pod off a node in
-                      `k8sNodeBlockList`.
+                      The storage classes whose volumes may be given up, for `k8sNodeBlockList` or
+                      `deleteLocalStorageOnRestart`.
                     items:
                       type: string
                     type: array
                   volumes:
                     description: >-
                       The volumes. A persistent one can grow, but not otherwise change, come or go
-                      while its rack exists.
+                      without a new revision or id for its rack.
                     items:
                       properties:
                         aerospike:
@@ -6971,7 +6979,7 @@ spec:
                     items:
                       properties:
                         authMode:
-                          description: "`PKIOnly` users log in by certificate, and have no Secret. Default `Internal`."
+                          description: "`PKIOnly` users log in by certificate, and have no Secret. Federal Edition needs it. Default `Internal`."
                           enum:
                           - Internal
                           - PKIOnly
@@ -7018,37 +7026,37 @@ spec:
                     - customInterface
                     type: string
                   customAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `access: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customAlternateAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `alternateAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customFabricNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `fabric: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customTLSAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `tlsAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customTLSAlternateAccessNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `tlsAlternateAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   customTLSFabricNetworkNames:
-                    description: "Not acted on: `customInterface` is refused."
+                    description: "The secondary networks for `tlsFabric: customInterface`, each as `NAME` or `NAMESPACE/NAME`."
                     items:
                       type: string
                     type: array
                   fabric:
-                    description: "Refused: nodes talk to each other over the pod network."
+                    description: "`customInterface` sends records between nodes over secondary networks. Default: the pod network."
                     enum:
                     - pod
                     - hostInternal
@@ -7075,7 +7083,7 @@ spec:
                     - customInterface
                     type: string
                   tlsFabric:
-                    description: "Refused: nodes talk to each other over the pod network."
+                    description: As `fabric`, for the TLS port.
                     enum:
                     - pod
                     - hostInternal
@@ -7125,7 +7133,9 @@ spec:
                   type: string
                 type: array
               maxUnavailable:
-                description: "Only 1 is acted on: every node is unready while one is down, so a drain takes one node at a time."
+                description: >-
+                  How many nodes drains may evict together, as a number or a percentage. It is
+                  kept below every namespace's replication factor, and 0 blocks all drains. Default 1.
                 x-kubernetes-int-or-string: true
               operations:
                 description: At most one restart on demand.
@@ -7330,7 +7340,9 @@ spec:
                 description: Groups of nodes, each with its own StatefulSet, placement and overrides.
                 properties:
                   maxIgnorablePods:
-                    description: "Not acted on: no running node is stopped while another is down."
+                    description: >-
+                      How many pods of each rack may be down without holding up a rollout, as a
+                      number or a percentage. Default 0.
                     x-kubernetes-int-or-string: true
                   namespaces:
                     description: The namespaces whose copies the server spreads over racks. Enterprise only.
@@ -7395,7 +7407,9 @@ spec:
                           description: The `topology.kubernetes.io/region` of the rack's Kubernetes nodes.
                           type: string
                         revision:
-                          description: "Refused: to replace a rack's volumes, give the rack a new id."
+                          description: >-
+                            A new value replaces the rack's nodes and volumes. The StatefulSet is then
+                            `NAME-ID-REVISION`.
                           type: string
                         storage:
                           description: The same fields as `spec.storage`, which it replaces for this rack.
@@ -7529,7 +7543,9 @@ spec:
                     description: "Refused when true: a failed pod keeps its volumes."
                     type: boolean
                   deleteLocalStorageOnRestart:
-                    description: "Refused when true: a restart keeps the volumes."
+                    description: >-
+                      Deletes a healthy node's claims of `localStorageClasses` when the operator
+                      replaces its pod.
                     type: boolean
                   filesystemVolumePolicy:
                     description: The defaults for persistent volumes with a file system.
@@ -7587,15 +7603,15 @@ spec:
                     type: object
                   localStorageClasses:
                     description: >-
-                      The storage classes whose volumes may be given up to move a pod off a node in
-                      `k8sNodeBlockList`.
+                      The storage classes whose volumes may be given up, for `k8sNodeBlockList` or
+                      `deleteLocalStorageOnRestart`.
                     items:
                       type: string
                     type: array
                   volumes:
                     description: >-
                       The volumes. A persistent one can grow, but not otherwise change, come or go
-                      while its rack exists.
+                      without a new revision or id for its rack.
                     items:
                       properties:
                         aerospike:

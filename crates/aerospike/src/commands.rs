@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::api::{self, AerospikeCluster, ClusterKind, MAX_SIZE};
+use crate::names::RackKey;
 use crate::validate::Cluster;
 use crate::{names, render};
 
@@ -40,20 +41,22 @@ impl Commands for ClusterKind {
     fn sets(object: &AerospikeCluster, inputs: &SetInputs) -> Result<Vec<SetInfo>, Issue> {
         let name = object.name_any();
         let existing = |set: &StatefulSet| {
-            Some((names::number_after(&name, &set.name_any())?, set.spec.as_ref()?.replicas?.try_into().ok()?))
+            Some((RackKey::of_set(&name, &set.name_any())?, set.spec.as_ref()?.replicas?.try_into().ok()?))
         };
-        let mut sizes: BTreeMap<u32, u32> = inputs.stateful_sets.iter().filter_map(existing).collect();
-        sizes.extend(validate(object).0.iter().flat_map(|cluster| &cluster.racks).map(|rack| (rack.id, rack.size)));
+        let mut sizes: BTreeMap<RackKey, u32> = inputs.stateful_sets.iter().filter_map(existing).collect();
+        sizes.extend(
+            validate(object).0.iter().flat_map(|cluster| &cluster.racks).map(|rack| (rack.key.clone(), rack.size)),
+        );
         if sizes.is_empty() {
-            sizes.insert(0, 0);
+            sizes.insert(RackKey::default(), 0);
         }
         let sets = sizes.into_iter().zip(0..).map(|((rack, replicas), index)| SetInfo {
             part: None,
-            name: names::set_name(&name, rack),
+            name: names::set_name(&name, &rack),
             cluster: None,
             first_number: index * MAX_SIZE,
             replicas,
-            selector: names::rack_selector(&name, rack),
+            selector: names::rack_selector(&name, &rack),
         });
         Ok(sets.collect())
     }
@@ -63,7 +66,8 @@ impl Commands for ClusterKind {
     }
 
     fn databases_of_set(set: &str) -> Vec<&str> {
-        Vec::from_iter(set.rsplit_once('-').map(|(name, _rack)| name))
+        let stems = set.rmatch_indices('-').map(|(end, _)| &set[..end]);
+        stems.filter(|name| RackKey::of_set(name, set).is_some()).collect()
     }
 
     fn redundancy(cluster: &Cluster) -> Redundancy {

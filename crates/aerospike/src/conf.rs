@@ -12,7 +12,7 @@ mod words;
 
 pub use convert::convert;
 pub use edition::{NEEDS_ENTERPRISE, check_community};
-pub use live::{SplitConfig, is_live_change, is_same_layout, split};
+pub use live::{SplitConfig, is_live_change, is_same_layout, split, split_without_factors};
 pub use merge::merge;
 pub use placeholder::{Lookup, placeholder_name};
 pub use tree::{Line, Section};

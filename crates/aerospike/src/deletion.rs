@@ -15,7 +15,7 @@ pub fn teardown(request: Request<'_, ClusterKind>) -> Attempt<Teardown> {
     let (identity, _) = racks::read(request)?;
     let cascades = |claim: &str| {
         let mut racks = request.model.iter().flat_map(|cluster| &cluster.racks);
-        racks.any(|rack| rack.shape.cascading_claim(&set_name(identity.name(), rack.id), claim).is_some())
+        racks.any(|rack| rack.shape.cascading_claim(&set_name(identity.name(), &rack.key), claim).is_some())
     };
     let mut removals = remove_where::<PersistentVolumeClaim>(inputs, &identity, |name, _| cascades(name))?;
     // Kept volumes hold the users, so the agents' password must outlive the resource with them.

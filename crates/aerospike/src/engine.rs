@@ -12,6 +12,7 @@ use kube::core::ObjectMeta;
 
 use crate::api::status::ClusterStatus;
 use crate::api::{self, AerospikeCluster, ClusterKind};
+use crate::names::RackKey;
 use crate::render::sets::SetBuilder;
 use crate::validate::Cluster;
 use crate::{deletion, names, racks, render, status, validate};
@@ -38,7 +39,7 @@ impl Engine for ClusterKind {
 
     /// It names no StatefulSet: which racks there are depends on the inputs.
     fn identity(object: &AerospikeCluster) -> Identity {
-        names::identity(object, [])
+        names::identity(object, None::<RackKey>)
     }
 
     fn secrets(_: &AerospikeCluster, cluster: &Cluster) -> Vec<SecretRef> {
@@ -68,7 +69,15 @@ impl Engine for ClusterKind {
     fn member_sets(request: Request<'_, Self>) -> Attempt<Vec<MemberSet>> {
         let Request { object, inputs, .. } = request;
         let (identity, racks) = &racks::read(request)?;
-        Ok(SetBuilder { object, identity, cluster: None, bundle: None, images: &inputs.images }.build(racks))
+        Ok(SetBuilder {
+            object,
+            identity,
+            cluster: None,
+            bundle: None,
+            images: &inputs.images,
+            replication_factors: &[].into(),
+        }
+        .build(racks))
     }
 
     fn render(request: Request<'_, Self>, desired: &mut Desired) -> Attempt<Option<Bundle>> {

@@ -6,6 +6,7 @@ mod conf;
 mod deletion;
 mod engine;
 mod names;
+mod node_id;
 mod racks;
 mod render;
 mod status;

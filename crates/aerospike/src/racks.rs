@@ -7,11 +7,10 @@ use holdfast_reconciler::{Attempt, Children, Identity, Request};
 
 use crate::api::ClusterKind;
 use crate::conf::Section;
-use crate::names::{identity, number_after};
+use crate::names::{RackKey, identity, number_after};
 use crate::validate::{Namespace, Shape};
 
-/// By rack id.
-pub type Racks = BTreeMap<u32, RackState>;
+pub type Racks = BTreeMap<RackKey, RackState>;
 
 #[derive(Clone, Debug, Default)]
 pub struct RackState {
@@ -42,25 +41,25 @@ impl RackState {
 pub fn read(request: Request<'_, ClusterKind>) -> Attempt<(Identity, Racks)> {
     let state = request.inputs.own_cluster()?;
     let name = request.inputs.identity.name();
-    let mut ids: BTreeSet<_> = state.sets.iter().filter_map(|set| number_after(name, &set.name)).collect();
-    ids.extend(request.model.iter().flat_map(|cluster| &cluster.racks).map(|rack| rack.id));
-    if ids.is_empty() {
-        ids.insert(0);
+    let mut keys: BTreeSet<_> = state.sets.iter().filter_map(|set| RackKey::of_set(name, &set.name)).collect();
+    keys.extend(request.model.iter().flat_map(|cluster| &cluster.racks).map(|rack| rack.key.clone()));
+    if keys.is_empty() {
+        keys.insert(RackKey::default());
     }
-    let identity = identity(request.object, ids.iter().copied());
-    let rack = |(id, set): (u32, &String)| {
+    let identity = identity(request.object, keys.iter().cloned());
+    let rack = |(key, set): (RackKey, &String)| {
         let mut children = state.children(&identity, set);
         // With no StatefulSet to name the volumes, the manifest does. Claims that were kept decide how many nodes start.
-        if let Some(rack) = request.model.and_then(|cluster| cluster.rack(id)).filter(|_| children.set.is_none()) {
+        if let Some(rack) = request.model.and_then(|cluster| cluster.rack(&key)).filter(|_| children.set.is_none()) {
             let claims = state.claims.iter().filter(|claim| {
                 let mut volumes = rack.volumes.iter().filter(|volume| volume.claim().is_some());
                 volumes.any(|volume| number_after(&format!("{}-{set}", volume.name), &claim.name).is_some())
             });
             children.claims = claims.cloned().collect();
         }
-        (id, children.into())
+        (key, children.into())
     };
-    let racks = ids.into_iter().zip(&identity.sets).map(rack).collect();
+    let racks = keys.into_iter().zip(&identity.sets).map(rack).collect();
     Ok((identity, racks))
 }
 

@@ -5,13 +5,16 @@
 
 mod addresses;
 mod blocked_nodes;
+pub mod budget;
 pub mod bundle;
 pub mod changes;
 mod cleanup;
 pub mod config;
 mod dependents;
+mod features;
 pub mod network_policy;
 mod pod;
+pub mod replication_factor;
 mod revision;
 pub mod scale_in;
 pub mod services;
@@ -26,11 +29,13 @@ use holdfast_reconciler::{
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 
 use self::blocked_nodes::Stranded;
-use self::bundle::Credentials;
+use self::budget::Budget;
+use self::bundle::{Credentials, Decisions};
 use self::scale_in::ScaleIn;
 use self::sets::SetBuilder;
 use crate::api::{AerospikeCluster, ClusterKind};
 use crate::names::identity;
+use crate::node_id;
 use crate::racks::{self, Racks};
 use crate::validate::Cluster;
 
@@ -49,11 +54,22 @@ pub fn render(request: Request<'_, ClusterKind>, desired: &mut Desired) -> Attem
     }
     desired.finalizer = Some(true);
 
-    let mut sets = SetBuilder { object, identity, cluster, bundle: previous, images: &inputs.images }.build(racks);
+    let factors = replication_factor::wanted(cluster.filter(|_| !inputs.paused), previous, racks);
+    let mut sets = SetBuilder {
+        object,
+        identity,
+        cluster,
+        bundle: previous,
+        images: &inputs.images,
+        replication_factors: &factors,
+    }
+    .build(racks);
     let observed = observe(&sets, inputs.now);
     let ScaleIn { replicas, leaving, refusal } = scale_in::plan(cluster, previous, &sets, &observed);
     refusal.into_iter().for_each(|refusal| desired.issues.refuse(refusal));
-    let mut bundle = bundle::assemble(identity, previous, cluster.zip(credentials), racks, &observed, &leaving);
+    let decisions =
+        Decisions { leaving, replication_factors: factors, node_letters: node_id::letters(object, previous, racks) };
+    let mut bundle = bundle::assemble(identity, previous, cluster.zip(credentials), racks, &observed, decisions);
 
     if let Some(cluster) = cluster {
         // The caches may still show an earlier cluster of this name, which would leave a new one open for good.
@@ -71,6 +87,7 @@ pub fn render(request: Request<'_, ClusterKind>, desired: &mut Desired) -> Attem
         desired.notes.extend(cluster.cautions().into_iter().chain(cold_start.as_ref().map(|it| it.message.clone())));
         let untried = warnings::untried_version(cluster, &observed);
         desired.issues.warnings.extend([isolation.warning, untried, cold_start].into_iter().flatten());
+        desired.issues.features = features::features(cluster);
         if !inputs.paused {
             desired.removals = cleanup::removals(identity, cluster, racks, &stranded.unwrap_or_default(), &observed);
         }
@@ -83,9 +100,8 @@ pub fn render(request: Request<'_, ClusterKind>, desired: &mut Desired) -> Attem
     let digest = stored.publish(&mut bundle, None, desired);
 
     let mut objects = Vec::from(dependents::rbac(identity, &bundle, &observed));
-    objects.push(dependents::budget(object, identity, racks, &observed, &replicas));
-    // That budget is closed while servers restart.
-    let drains_wait = observed.restarts_servers();
+    let Budget { max_unavailable, drains_wait } = budget::plan(object, cluster, racks, &observed, &replicas);
+    objects.push(Dependents::budget(identity, max_unavailable).required());
     sets.iter_mut().flat_map(|set| set.spec.peers_mut()).for_each(|peers| peers.drains_wait = drains_wait);
     let published = Published { digest, replicas };
     desired.groups.push(ReplicationGroup { sets, observed, published, objects, backup_source: Default::default() });
@@ -106,10 +122,14 @@ fn check<'a>(
 
 /// Each rack's `aerospike.conf` by the rack's id, with placeholders for what differs from node to node.
 pub fn files(cluster: &Cluster) -> Vec<(u32, String)> {
-    cluster.racks.iter().map(|rack| (rack.id, rack.conf.to_string())).collect()
+    cluster.racks.iter().map(|rack| (rack.key.id, rack.conf.to_string())).collect()
 }
 
 /// What each rack's pods would be made from.
 pub fn pod_templates(object: &AerospikeCluster, cluster: &Cluster, images: &Images) -> Vec<PodTemplateSpec> {
-    cluster.racks.iter().map(|rack| pod::template(&identity(object, [rack.id]), cluster, rack, images)).collect()
+    cluster
+        .racks
+        .iter()
+        .map(|rack| pod::template(&identity(object, [rack.key.clone()]), cluster, rack, images))
+        .collect()
 }

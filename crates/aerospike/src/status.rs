@@ -67,21 +67,27 @@ fn pod_status(cluster: &str, member: &Member, bundle: &Bundle, configs: &BTreeMa
     let pod = member.pod.as_ref()?;
     let protocol::Member { node_id, values, .. } = bundle.members.iter().find(|listed| listed.pod == member.name)?;
     let service = configs.get(&*pod.revision.config).and_then(|conf| conf.child("network")?.child("service"));
-    let setting = |key: String| {
-        let word = service?.get(&key)?;
-        match (word, placeholder_name(word)) {
-            (placeholder::POD_IP, _) => pod.ip.as_deref(),
-            (placeholder::HOST_IP, _) => pod.host_ip.as_deref(),
-            (_, Some(name)) => values.get(name).map(String::as_str),
-            (_, None) => Some(word),
+    let fill = |word: &str| -> Vec<String> {
+        if let Some(network) = placeholder::network_name(word) {
+            let addresses = member.node().and_then(|node| node.networks.get(network));
+            return addresses.into_iter().flatten().map(ToString::to_string).collect();
         }
+        Vec::from_iter(match (word, placeholder_name(word)) {
+            (placeholder::POD_IP, _) => pod.ip.clone(),
+            (placeholder::HOST_IP, _) => pod.host_ip.clone(),
+            (_, Some(name)) => values.get(name).cloned(),
+            (_, None) => Some(word.into()),
+        })
+    };
+    let settings = |key: String| -> Vec<String> {
+        let lines = service.into_iter().flat_map(|service| &service.lines).filter(|line| line.key == key);
+        lines.flat_map(|line| fill(&line.value)).collect()
     };
     let endpoints = |prefix: &str| {
-        let pair = setting(format!("{prefix}-address")).zip(setting(format!("{prefix}-port")));
-        let join = |(host, port): (&str, &str)| {
-            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-        };
-        pair.map(join).into_iter().collect()
+        let Some(port) = settings(format!("{prefix}-port")).pop() else { return Vec::new() };
+        let join =
+            |host: String| if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        settings(format!("{prefix}-address")).into_iter().map(join).collect()
     };
     Some(PodStatus {
         pod_ip: pod.ip.clone().unwrap_or_default(),
@@ -89,7 +95,7 @@ fn pod_status(cluster: &str, member: &Member, bundle: &Bundle, configs: &BTreeMa
         aerospike: NodeStatus {
             cluster_name: cluster.into(),
             node_id: node_id.trim_start_matches('0').to_uppercase(),
-            rack_id: node_id.split_once('a')?.0.parse().ok()?,
+            rack_id: crate::node_id::rack(node_id)?,
             build: member.node().map(|node| shorten(&node.build, 64)).unwrap_or_default(),
             access_endpoints: endpoints("access"),
             alternate_access_endpoints: endpoints("alternate-access"),

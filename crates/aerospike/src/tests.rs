@@ -1,8 +1,12 @@
 mod changes;
+mod disruption;
+mod interfaces;
 mod isolation;
 mod nonsense;
 mod objects;
 mod refusals;
+mod replication_factor;
+mod revisions;
 mod scaling;
 
 use holdfast_protocol::aerospike::Bundle;
@@ -51,7 +55,7 @@ fn validated(object: &AerospikeCluster) -> Result<Cluster, Invalid> {
 }
 
 fn inputs(object: &AerospikeCluster) -> Inputs {
-    Inputs::new(identity(object, []), Default::default(), Timestamp::UNIX_EPOCH)
+    Inputs::new(identity(object, None::<u32>), Default::default(), Timestamp::UNIX_EPOCH)
 }
 
 fn cluster(edits: &[(&str, Value)]) -> Cluster {
@@ -61,10 +65,12 @@ fn cluster(edits: &[(&str, Value)]) -> Cluster {
 fn sets(edits: &[(&str, Value)], bundle: Option<&Bundle>, mut racks: Racks) -> Vec<MemberSet> {
     let (object, cluster) = (object(edits), cluster(edits));
     for rack in &cluster.racks {
-        racks.entry(rack.id).or_default();
+        racks.entry(rack.key.clone()).or_default();
     }
-    let identity = identity(&object, racks.keys().copied());
-    SetBuilder { object: &object, identity: &identity, cluster: Some(&cluster), bundle, images: &Images::default() }
+    let identity = identity(&object, racks.keys().cloned());
+    let (images, replication_factors) =
+        (&Images::default(), &render::replication_factor::wanted(Some(&cluster), bundle, &racks));
+    SetBuilder { object: &object, identity: &identity, cluster: Some(&cluster), bundle, images, replication_factors }
         .build(&racks)
 }
 

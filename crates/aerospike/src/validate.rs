@@ -2,7 +2,9 @@
 
 mod access;
 mod clients;
+mod disruption;
 mod image;
+mod interfaces;
 mod model;
 mod namespaces;
 mod network;
@@ -16,19 +18,19 @@ use std::collections::BTreeSet;
 use holdfast_reconciler::check_annotations;
 use holdfast_runtime::findings::Findings;
 use holdfast_runtime::syntax::is_dns_label;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 pub use self::clients::{CLIENTS_ANNOTATION, Clients};
+pub(crate) use self::disruption::hundredths;
 pub use self::image::{EDITION_ANNOTATION, Edition, Image};
 pub use self::model::*;
 pub use self::pod::{INIT_CONTAINER, SERVER_CONTAINER};
-pub(crate) use self::racks::{is_blocked, node_id};
+pub(crate) use self::racks::is_blocked;
 use crate::api::spec::{ClusterSpec, Metadata};
 use crate::api::{AerospikeCluster, MAX_NAME_CHARS, MAX_SIZE};
 use crate::conf::NEEDS_ENTERPRISE;
-use crate::names::{APP_LABEL, CLUSTER_LABEL, RACK_LABEL};
+use crate::names::{APP_LABEL, CLUSTER_LABEL, RACK_LABEL, RackKey};
 
-const MAX_COMMUNITY_SIZE: u32 = 8;
+pub(crate) const MAX_COMMUNITY_SIZE: u32 = 8;
 
 pub(crate) fn validate(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
     check_annotations(&object.metadata, &[EDITION_ANNOTATION, CLIENTS_ANNOTATION], findings);
@@ -60,7 +62,7 @@ fn read(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
     let image = image::image(&spec.image, &object.metadata, findings);
     let size = size(&spec, image.as_ref(), findings);
     check_unbuilt(&spec, findings);
-    network::check_policy(&spec, findings);
+    interfaces::check(&spec, object.metadata.namespace.as_deref(), findings);
     for (field, given) in [
         ("spec.podSpec.metadata", &mut spec.pod_spec.metadata),
         ("spec.headlessService.metadata", &mut spec.headless_service.metadata),
@@ -74,6 +76,9 @@ fn read(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
     let ports = Ports::of(&racks[0].conf);
     network::check_load_balancer(&spec, &ports, findings);
     access::check(&spec, object.metadata.namespace.as_deref(), &racks, findings);
+    if image.edition == Edition::Federal {
+        access::check_federal(&spec, &racks[0], findings);
+    }
     check_operations(&name, &spec, findings);
     for (index, node) in spec.k8s_node_block_list.iter().enumerate() {
         findings.object_name(&format!("spec.k8sNodeBlockList[{index}]"), node);
@@ -83,7 +88,9 @@ fn read(object: &AerospikeCluster, findings: &mut Findings) -> Option<Cluster> {
         rack.shape = shape::of(rack, &spec, &image, &ports);
     }
     shape::check_sizes(&racks, findings);
-    Some(Cluster { name, spec, image, size, racks, ports, pod, clients })
+    disruption::check_ignorable(&spec, findings);
+    let max_unavailable = disruption::max_unavailable(&spec, size, &racks, findings);
+    Some(Cluster { name, spec, image, size, max_unavailable, racks, ports, pod, clients })
 }
 
 fn size(spec: &ClusterSpec, image: Option<&Image>, findings: &mut Findings) -> Option<u32> {
@@ -101,12 +108,6 @@ fn size(spec: &ClusterSpec, image: Option<&Image>, findings: &mut Findings) -> O
 fn check_unbuilt(spec: &ClusterSpec, findings: &mut Findings) {
     if spec.enable_rack_id_override {
         findings.refuse("spec.enableRackIDOverride", "is not supported; place the racks with spec.rackConfig.racks");
-    }
-    if spec.max_unavailable.as_ref().is_some_and(|given| *given != IntOrString::Int(1)) {
-        findings.ignore("spec.maxUnavailable", "a drain takes one node at a time");
-    }
-    if spec.rack_config.max_ignorable_pods.as_ref().is_some_and(|given| *given != IntOrString::Int(0)) {
-        findings.ignore("spec.rackConfig.maxIgnorablePods", "no running node is stopped while another is down");
     }
     let why = "a new pod must be ready, with its sidecars, before the next is stopped";
     findings.ignore_if_set("spec.ignoreSidecarFailure", &spec.ignore_sidecar_failure, why);
@@ -127,8 +128,8 @@ fn check_operations(name: &str, spec: &ClusterSpec, findings: &mut Findings) {
     }
     // A pod that has been scaled away since must not make the manifest invalid, so only the form is checked.
     let is_member = |pod: &str| {
-        let numbers = pod.strip_prefix(name).and_then(|rest| rest.strip_prefix('-')?.split_once('-'));
-        numbers.is_some_and(|(rack, ordinal)| rack.parse::<u32>().is_ok() && ordinal.parse::<u8>().is_ok())
+        pod.rsplit_once('-')
+            .is_some_and(|(set, ordinal)| RackKey::of_set(name, set).is_some() && ordinal.parse::<u8>().is_ok())
     };
     for (index, pod) in operation.pod_list.iter().enumerate().filter(|(_, pod)| !is_member(pod)) {
         let message = format!("{pod:?} is no pod of this cluster; write {name}-RACK-ORDINAL");

@@ -5,7 +5,7 @@ mod operator;
 
 use holdfast_aerospike::api::ClusterKind;
 use holdfast_protocol::aerospike::Node;
-use holdfast_protocol::layout::BUNDLE_KEY;
+use holdfast_protocol::layout::{BUNDLE_KEY, REPORT_ANNOTATION};
 use holdfast_protocol::{Capability, Report};
 use holdfast_reconciler::status::condition::{READY, STALLED};
 use holdfast_test_support::api_server::{Verb, writes};
@@ -154,6 +154,29 @@ async fn a_scale_in_closes_the_budget_then_removes_the_node_then_its_cascading_c
     let claims = ["disk-db-0-0", "disk-db-0-1", "work-db-0-0", "work-db-0-1", "work-db-0-2"];
     assert_eq!(operator.names("persistentvolumeclaims"), claims);
     assert_eq!(operator.get("poddisruptionbudgets", "db")["spec"]["maxUnavailable"], 1);
+}
+
+#[tokio::test]
+async fn a_restart_deletes_local_claims_after_the_pod_and_only_if_the_server_counts_a_second_copy() {
+    for (copies, is_deleted) in [(json!(2), true), (json!(1), false), (json!(null), false)] {
+        let mut storage = storage(false);
+        storage["volumes"][1]["source"]["persistentVolume"]["storageClass"] = "local".into();
+        (storage["localStorageClasses"], storage["deleteLocalStorageOnRestart"]) = (json!(["local"]), json!(true));
+        let operator = running_cluster(json!({"storage": storage})).await;
+        let pod = operator.get("pods", "db-0-1");
+        let mut report: Value =
+            serde_json::from_str(pod["metadata"]["annotations"][REPORT_ANNOTATION].as_str().unwrap()).unwrap();
+        report["node"]["namespaces"] = json!({"test": {"copies": copies}});
+        operator.patch("pods", "db-0-1", json!({"metadata": {"annotations": {REPORT_ANNOTATION: report.to_string()}}}));
+
+        operator.edit(json!({"operations": [{"kind": "PodRestart", "id": "1", "podList": ["db-0-1"]}]}));
+        operator.converge().await;
+        operator.server.run_stateful_sets();
+        let mut removals = writes(&operator.converge().await);
+        removals.retain(|write| write.starts_with("delete") || write.starts_with("evict"));
+        let want = ["evict pods db-0-1", "delete persistentvolumeclaims disk-db-0-1"];
+        assert_eq!(removals, want[..1 + usize::from(is_deleted)]);
+    }
 }
 
 #[tokio::test]

@@ -85,11 +85,14 @@ fn awaiting_turn(context: &Context) -> Option<Next> {
 
 /// No step is possible, and waiting may not help. This comes before any other set's ordinary wait.
 fn broken(context: &Context) -> Option<Next> {
-    let broken = |member: &Member| member.is_broken() || member.config() == Config::Refused;
-    let wait = (first_of(context, &|member| broken(member) && !nodes::lacks_node(member)).map(Wait::Broken))
-        .or_else(|| nodes::awaited(context))
-        .or_else(|| first_of(context, &broken).map(Wait::Broken));
-    wait.map(Next::Wait)
+    breakdown(context, |member| !member.is_ignored()).map(Next::Wait)
+}
+
+fn breakdown(context: &Context, counts: fn(&Member) -> bool) -> Option<Wait> {
+    let broken = |member: &Member| counts(member) && (member.is_broken() || member.config() == Config::Refused);
+    (first_of(context, &|member| broken(member) && !nodes::lacks_node(member)).map(Wait::Broken))
+        .or_else(|| nodes::awaited(context).filter(|_| context.members().any(|it| counts(it) && nodes::lacks_node(it))))
+        .or_else(|| first_of(context, &broken).map(Wait::Broken))
 }
 
 /// A canary, if one passes the test.
@@ -100,7 +103,7 @@ fn first_of(context: &Context, test: &dyn Fn(&Member) -> bool) -> Option<MemberI
 
 /// No step is possible: names what is awaited, worst first.
 fn unfinished(context: &Context) -> Option<Next> {
-    let first = |test: &dyn Fn(&Member) -> bool| first_of(context, test);
+    let first = |test: &dyn Fn(&Member) -> bool| first_of(context, &|member| !member.is_ignored() && test(member));
     let creation_overdue = context.stateful_set().aged;
     let wait = (first(&|member| member.pod.is_none() && creation_overdue).map(Wait::NotCreated))
         .or_else(|| context.world.switching_over.then_some(Wait::Switchover))
@@ -109,6 +112,7 @@ fn unfinished(context: &Context) -> Option<Next> {
         .or_else(|| first(&|member| !member.is_healthy()).map(Wait::Member))
         .or_else(|| first(&|member| member.config() == Config::Loading).map(Wait::Reload))
         .or_else(|| nodes::held_back(context).map(|member| Wait::Uncordon(member.id)))
+        .or_else(|| breakdown(context, Member::is_ignored))
         .or_else(|| first(&|member| context.is_leaving(member)).map(Wait::Release))
         .or_else(|| first(&|member| member.claim == Claim::Growing).map(Wait::Growth));
     wait.map(Next::Wait)

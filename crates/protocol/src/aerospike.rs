@@ -1,6 +1,7 @@
 //! What is particular to Aerospike clusters.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,12 @@ pub const FIRST_USE_ANNOTATION: &str = "holdfast.dev/first-use";
 /// On claims, written by the agent before a server starts: which namespace each device or data file holds, as JSON.
 pub const STORES_ANNOTATION: &str = "holdfast.dev/stores";
 
+/// On pods, written by the network plugin: their networks and addresses, as JSON.
+pub const NETWORK_STATUS_ANNOTATION: &str = "k8s.v1.cni.cncf.io/network-status";
+/// A downward API volume with that annotation in [`NETWORK_STATUS_FILE`], in a pod that uses a secondary network.
+pub const NETWORK_STATUS_DIR: &str = "/etc/holdfast/networks";
+pub const NETWORK_STATUS_FILE: &str = "status";
+
 /// What the agent replaces in [`Config::text`]. Any other `{{name}}` comes from [`Member::values`].
 pub mod placeholder {
     pub const NODE_ID: &str = "{{node-id}}";
@@ -30,6 +37,16 @@ pub mod placeholder {
     pub const HOST_IP: &str = "{{host-ip}}";
     /// Alone on a line of the heartbeat section. It becomes a line for each other member.
     pub const SEEDS: &str = "{{seeds}}";
+
+    /// Ends a line, which is repeated for each address that the pod has on this secondary network.
+    pub fn network(name: &str) -> String {
+        format!("{{{{network:{name}}}}}")
+    }
+
+    /// The inverse of [`network`].
+    pub fn network_name(word: &str) -> Option<&str> {
+        word.strip_prefix("{{network:")?.strip_suffix("}}")
+    }
 }
 
 /// Everything that the agents of one cluster need. Fields outside `configs` reach every member at once.
@@ -48,6 +65,13 @@ pub struct Bundle {
     pub client_tls: Option<TlsFiles>,
     /// Immutable configurations by revision.
     pub configs: BTreeMap<String, Config>,
+    /// By namespace, for those whose factor has been changed. Nodes that differ in it cannot form a cluster, so it
+    /// changes on all at once, and overrides every configuration.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub replication_factors: BTreeMap<String, u32>,
+    /// The operator's own record: the letter in the node ids of each StatefulSet whose rack has a revision.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_letters: BTreeMap<String, char>,
     /// The operator's own record: clients in other namespaces need leave, so a NetworkPolicy cuts off none by surprise.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub isolated: bool,
@@ -71,6 +95,9 @@ pub struct Member {
     /// It is the next to be scaled away, and is to hand its records to the others first.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leaving: bool,
+    /// It is down, and the cluster can be stable without it for as long as its server does not answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
     /// For placeholders, by their names without braces. The server waits to start until it has all that it needs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub values: BTreeMap<String, String>,
@@ -96,6 +123,9 @@ pub struct Config {
     pub live: BTreeMap<String, String>,
     /// A digest of everything else. A running server takes another configuration only if this stays the same.
     pub fixed: String,
+    /// The same without the replication factors, for an agent that follows [`Bundle::replication_factors`].
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub fixed_without_factors: String,
     /// The persistent volumes that are attached to the server's container.
     pub volumes: Vec<Volume>,
 }
@@ -161,6 +191,9 @@ pub struct Access {
     /// Those that the manifest had, and no longer has. No others are dropped.
     pub dropped_users: Vec<String>,
     pub dropped_roles: Vec<String>,
+    /// The server accepts no password, so the agents log in as `admin` by certificate, and have no user of their own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub certificates_only: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -236,6 +269,37 @@ pub struct Node {
     pub drained: bool,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub namespaces: BTreeMap<String, Usage>,
+    /// The addresses that the server was given for each [secondary network](placeholder::network).
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub networks: BTreeMap<String, Vec<IpAddr>>,
+}
+
+impl Node {
+    /// The fewest copies that any of its namespaces keeps, if its agent says.
+    pub fn least_copies(&self) -> Option<u32> {
+        self.namespaces.values().map(|usage| usage.copies).min()?
+    }
+
+    /// Some namespace is configured with no replica.
+    pub fn is_unreplicated(&self) -> bool {
+        self.namespaces.values().any(|usage| usage.replication_factor == Some(1))
+    }
+
+    /// It has yet to be given one of these replication factors.
+    pub fn lacks_factor(&self, wanted: &BTreeMap<String, u32>) -> bool {
+        let factor = |namespace: &String| self.namespaces.get(namespace)?.replication_factor;
+        wanted.iter().any(|(namespace, wanted)| factor(namespace).is_some_and(|factor| factor != *wanted))
+    }
+}
+
+/// A node's figures that change too often for a report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    /// In all namespaces, replicas included.
+    pub records: u64,
+    /// As [`Node::migrating`], but exact.
+    pub migrating: u64,
 }
 
 /// One namespace on one node.
@@ -246,6 +310,12 @@ pub struct Usage {
     pub fills: BTreeMap<String, Fill>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub writes_stopped: bool,
+    /// As the server is configured. Older agents report neither this nor `copies`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replication_factor: Option<u32>,
+    /// How many nodes have each record once migrations end. Few nodes, or a pending change, make it differ from the factor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies: Option<u32>,
 }
 
 /// In bytes.

@@ -27,6 +27,10 @@ pub enum Capability {
     SafeScaleIn,
     /// Aerospike: `cold-start-empty` erases only what the other nodes are known to have.
     GuardedColdStart,
+    /// Aerospike: it reports each namespace's replication factor, and changes it together with the other nodes'.
+    ReplicationFactor,
+    /// Aerospike: a cluster can be stable without the members that the bundle lets it ignore.
+    IgnoredMembers,
     #[serde(other)]
     Unknown,
 }

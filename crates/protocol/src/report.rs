@@ -194,6 +194,9 @@ pub struct LiveStatus {
     /// From the leader of a standby cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<standby::SourceLag>,
+    /// From an Aerospike node that answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counts: Option<crate::aerospike::Counts>,
 }
 
 #[cfg(test)]

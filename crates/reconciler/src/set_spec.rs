@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use holdfast_plan::rollout::Revision;
 use holdfast_plan::rollout::{Batches, GroupId};
+use holdfast_protocol::aerospike::Node;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::annotations::RolloutAnnotations;
+use crate::observe::Member;
 
 #[derive(Clone, Debug)]
 pub struct SetSpec {
@@ -64,6 +66,12 @@ pub struct Peers {
     pub evictees: BTreeSet<String>,
     /// The uids of the pods whose servers are to restart, whatever their revision.
     pub restartees: BTreeSet<String>,
+    /// By namespace. No member is healthy until every server has these.
+    pub replication_factors: BTreeMap<String, u32>,
+    /// A member that the rollout gives a new pod also gives up its claims of these storage classes.
+    pub discarded_classes: BTreeSet<String>,
+    /// How many of its members may be down without holding up the others.
+    pub ignorable: usize,
     /// No pod can be evicted. Only then may a server restart inside its pod, which no budget would notice in time.
     pub drains_wait: bool,
     /// Some records exist once, and only in memory.
@@ -92,6 +100,13 @@ impl SetSpec {
     /// Its members hold data, which dies with their pods.
     pub(crate) fn is_ephemeral(&self) -> bool {
         !self.is_stateless() && self.target.as_ref().is_some_and(|target| target.claims.is_empty())
+    }
+
+    /// Whether a restart now would delete the member's local claims. The servers must say that they have other copies.
+    pub(crate) fn discards_volumes(&self, member: &Member) -> bool {
+        self.peers().is_some_and(|peers| !peers.discarded_classes.is_empty())
+            && member.is_healthy()
+            && member.node().and_then(Node::least_copies) >= Some(2)
     }
 
     pub(crate) fn is_retired(&self) -> bool {

@@ -21,7 +21,7 @@ sections! {
         pub secret_name: String,
         /// Predefined roles, or those in `roles`.
         pub roles: Vec<String>,
-        /// `PKIOnly` users log in by certificate, and have no Secret. Default `Internal`.
+        /// `PKIOnly` users log in by certificate, and have no Secret. Federal Edition needs it. Default `Internal`.
         pub auth_mode: Option<AuthMode>,
     }
 

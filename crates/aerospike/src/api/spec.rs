@@ -35,7 +35,8 @@ sections! {
         pub aerospike_access_control: Option<AccessControl>,
         /// The certificates with which the agents call a server that listens on TLS.
         pub operator_client_cert: Option<ClientCert>,
-        /// Only 1 is acted on: every node is unready while one is down, so a drain takes one node at a time.
+        /// How many nodes drains may evict together, as a number or a percentage. It is kept below every namespace's
+        /// replication factor, and 0 blocks all drains. Default 1.
         pub max_unavailable: Option<IntOrString>,
         /// Makes no PodDisruptionBudget. Drains can then lose data.
         #[serde(rename = "disablePDB")]
@@ -72,14 +73,14 @@ sections! {
         pub rolling_update_batch_size: Option<IntOrString>,
         /// How many nodes of one rack leave together, as a number or a percentage of the rack. Default 1.
         pub scale_down_batch_size: Option<IntOrString>,
-        /// Not acted on: no running node is stopped while another is down.
+        /// How many pods of each rack may be down without holding up a rollout, as a number or a percentage. Default 0.
         pub max_ignorable_pods: Option<IntOrString>,
     }
 
     pub struct RackSpec {
         /// From 1 to 1000000, or 0 for an only rack. The StatefulSet is `NAME-ID`.
         pub id: i32,
-        /// Refused: to replace a rack's volumes, give the rack a new id.
+        /// A new value replaces the rack's nodes and volumes. The StatefulSet is then `NAME-ID-REVISION`.
         pub revision: String,
         /// The `topology.kubernetes.io/zone` of the rack's Kubernetes nodes.
         pub zone: String,
@@ -177,23 +178,23 @@ sections! {
         pub tls_access: Option<AddressKind>,
         /// As `alternateAccess`, for the TLS port.
         pub tls_alternate_access: Option<AddressKind>,
-        /// Refused: nodes talk to each other over the pod network.
+        /// `customInterface` sends records between nodes over secondary networks. Default: the pod network.
         pub fabric: Option<AddressKind>,
-        /// Refused: nodes talk to each other over the pod network.
+        /// As `fabric`, for the TLS port.
         pub tls_fabric: Option<AddressKind>,
-        /// Not acted on: `customInterface` is refused.
+        /// The secondary networks for `access: customInterface`, each as `NAME` or `NAMESPACE/NAME`.
         pub custom_access_network_names: Vec<String>,
-        /// Not acted on: `customInterface` is refused.
+        /// The secondary networks for `alternateAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`.
         pub custom_alternate_access_network_names: Vec<String>,
-        /// Not acted on: `customInterface` is refused.
+        /// The secondary networks for `tlsAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`.
         #[serde(rename = "customTLSAccessNetworkNames")]
         pub custom_tls_access_network_names: Vec<String>,
-        /// Not acted on: `customInterface` is refused.
+        /// The secondary networks for `tlsAlternateAccess: customInterface`, each as `NAME` or `NAMESPACE/NAME`.
         #[serde(rename = "customTLSAlternateAccessNetworkNames")]
         pub custom_tls_alternate_access_network_names: Vec<String>,
-        /// Not acted on: `customInterface` is refused.
+        /// The secondary networks for `fabric: customInterface`, each as `NAME` or `NAMESPACE/NAME`.
         pub custom_fabric_network_names: Vec<String>,
-        /// Not acted on: `customInterface` is refused.
+        /// The secondary networks for `tlsFabric: customInterface`, each as `NAME` or `NAMESPACE/NAME`.
         #[serde(rename = "customTLSFabricNetworkNames")]
         pub custom_tls_fabric_network_names: Vec<String>,
     }

@@ -13,13 +13,13 @@ sections! {
         pub filesystem_volume_policy: VolumePolicy,
         /// The defaults for persistent block volumes.
         pub block_volume_policy: VolumePolicy,
-        /// The volumes. A persistent one can grow, but not otherwise change, come or go while its rack exists.
+        /// The volumes. A persistent one can grow, but not otherwise change, come or go without a new revision or id for its rack.
         pub volumes: Vec<VolumeSpec>,
         /// Not acted on above 1: volumes are cleared one after another.
         pub cleanup_threads: Option<i32>,
-        /// The storage classes whose volumes may be given up to move a pod off a node in `k8sNodeBlockList`.
+        /// The storage classes whose volumes may be given up, for `k8sNodeBlockList` or `deleteLocalStorageOnRestart`.
         pub local_storage_classes: Vec<String>,
-        /// Refused when true: a restart keeps the volumes.
+        /// Deletes a healthy node's claims of `localStorageClasses` when the operator replaces its pod.
         pub delete_local_storage_on_restart: bool,
         /// Refused when true: a failed pod keeps its volumes.
         pub delete_local_storage_on_pod_recovery: bool,

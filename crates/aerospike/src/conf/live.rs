@@ -109,6 +109,15 @@ pub fn split(root: &Section, namespace_key: &str) -> SplitConfig {
     SplitConfig { live, fixed: digest(&rest.to_string()) }
 }
 
+/// As [`split`] for a rendered file, but for the replication factors, which change apart from any configuration.
+pub fn split_without_factors(text: &str, namespace_key: &str) -> SplitConfig {
+    let mut root = Section::parse(text);
+    for namespace in root.children.iter_mut().filter(|section| section.key == "namespace") {
+        namespace.remove("replication-factor");
+    }
+    split(&root, namespace_key)
+}
+
 /// Whether a server that runs `old` can be brought to `new` by commands alone.
 pub fn is_live_change(old: &SplitConfig, new: &SplitConfig) -> bool {
     // A setting that is taken out returns to a default that only the server knows.

@@ -1,6 +1,6 @@
 //! The placeholders in `aerospike.conf` that the operator fills in for each node.
 
-use holdfast_protocol::aerospike::placeholder::{HOST_IP, NODE_ID, POD_IP, SEEDS};
+use holdfast_protocol::aerospike::placeholder::{HOST_IP, NODE_ID, POD_IP, SEEDS, network_name};
 
 const EXTERNAL_IP: &str = "external-ip";
 const NODE_PORT_SUFFIX: &str = "-node-port";
@@ -19,7 +19,8 @@ pub enum Lookup {
 impl Lookup {
     /// Absent for an ordinary word, and for a placeholder that the agent fills in.
     pub fn parse(word: &str) -> Option<Self> {
-        let name = placeholder_name(word).filter(|_| ![NODE_ID, POD_IP, HOST_IP, SEEDS].contains(&word))?;
+        let is_agents = [NODE_ID, POD_IP, HOST_IP, SEEDS].contains(&word) || network_name(word).is_some();
+        let name = placeholder_name(word).filter(|_| !is_agents)?;
         Some(match name.strip_suffix(NODE_PORT_SUFFIX) {
             Some(port) => Self::NodePort(port.into()),
             None if name == EXTERNAL_IP => Self::ExternalIp,

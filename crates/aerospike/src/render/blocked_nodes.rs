@@ -16,7 +16,7 @@ pub fn stranded<'a>(inputs: &Inputs, cluster: &Cluster, racks: &'a Racks) -> Att
     let blocked = &cluster.spec.k8s_node_block_list;
     let is_affected = |pod: &PodView| pod.node.as_ref().map_or(!blocked.is_empty(), |node| blocked.contains(node));
     let mut stranded = Vec::new();
-    for (rack, state) in cluster.racks.iter().filter_map(|rack| Some((rack, racks.get(&rack.id)?))) {
+    for (rack, state) in cluster.racks.iter().filter_map(|rack| Some((rack, racks.get(&rack.key)?))) {
         for pod in state.children.pods.iter().filter(|pod| is_affected(pod)) {
             let mut claims = Vec::new();
             for claim in state.children.claims_of(&pod.name).filter(|claim| !claim.deleting) {

@@ -8,10 +8,12 @@ use holdfast_reconciler::secrets::{random_text, value_of};
 use holdfast_reconciler::{Attempt, Identity, Inputs, Issue, Member as ObservedMember, Observed, Reason};
 use k8s_openapi::api::core::v1::Secret;
 
-use super::config::configs;
+use super::config::{configs, fixed_without_factors};
 use crate::api::spec::{AccessControl, SecretCerts};
+use crate::names::set_name;
+use crate::node_id;
 use crate::racks::{Racks, running_revisions};
-use crate::validate::{Cluster, is_blocked, node_id};
+use crate::validate::{Cluster, Edition, is_blocked};
 
 /// The server's limit.
 const MAX_PASSWORD_BYTES: usize = 63;
@@ -26,6 +28,15 @@ pub struct Credentials {
     client_tls: Option<TlsFiles>,
 }
 
+/// What other parts of the rendering have decided for the bundle.
+#[derive(Default)]
+pub struct Decisions {
+    /// The pods that are to hand over their records.
+    pub leaving: BTreeSet<String>,
+    pub replication_factors: BTreeMap<String, u32>,
+    pub node_letters: BTreeMap<String, char>,
+}
+
 pub fn credentials(cluster: &Cluster, inputs: &Inputs) -> Attempt<Credentials> {
     let found = &mut Secrets::new();
     for (name, field) in cluster.secrets() {
@@ -34,7 +45,12 @@ pub fn credentials(cluster: &Cluster, inputs: &Inputs) -> Attempt<Credentials> {
         found.insert(name, inputs.secret(name)?.ok_or_else(missing)?);
     }
     Ok(Credentials {
-        access: cluster.spec.aerospike_access_control.as_ref().map(|given| access(given, found)).transpose()?,
+        access: cluster
+            .spec
+            .aerospike_access_control
+            .as_ref()
+            .map(|given| access(cluster, given, found))
+            .transpose()?,
         client_tls: cluster.client_certificates().map(|source| client_tls(source, found)).transpose()?,
     })
 }
@@ -47,7 +63,7 @@ fn text<'a>(found: &Secrets<'a>, field: &str, secret: &str, key: &str) -> Result
     value.filter(|value| !value.is_empty()).ok_or_else(missing)
 }
 
-fn access(given: &AccessControl, found: &Secrets) -> Result<Access, Issue> {
+fn access(cluster: &Cluster, given: &AccessControl, found: &Secrets) -> Result<Access, Issue> {
     let mut users = Vec::new();
     for (index, user) in given.users.iter().enumerate() {
         let (field, secret) = (format!("spec.aerospikeAccessControl.users[{index}].secretName"), &user.secret_name);
@@ -68,7 +84,8 @@ fn access(given: &AccessControl, found: &Secrets) -> Result<Access, Issue> {
         read_quota: role.read_quota,
         write_quota: role.write_quota,
     });
-    Ok(Access { users, roles: roles.collect(), ..Access::default() })
+    let certificates_only = cluster.image.edition == Edition::Federal;
+    Ok(Access { users, roles: roles.collect(), certificates_only, ..Access::default() })
 }
 
 fn client_tls(source: &SecretCerts, found: &Secrets) -> Result<TlsFiles, Issue> {
@@ -92,33 +109,44 @@ pub fn assemble(
     accepted: Option<(&Cluster, Credentials)>,
     racks: &Racks,
     observed: &Observed,
-    leaving: &BTreeSet<String>,
+    Decisions { leaving, replication_factors, node_letters }: Decisions,
 ) -> Bundle {
-    let mut bundle = Bundle { version: VERSION, ..previous.cloned().unwrap_or_default() };
+    let mut bundle =
+        Bundle { version: VERSION, replication_factors, node_letters, ..previous.cloned().unwrap_or_default() };
     // A server that refused its assigned configuration still runs the one that it reports.
     let running = running_revisions(racks);
     bundle.configs.retain(|revision, _| observed.configs_in_use.contains(revision) || running.contains(&**revision));
+    // An earlier release stored none.
+    for config in bundle.configs.values_mut().filter(|config| config.fixed_without_factors.is_empty()) {
+        config.fixed_without_factors = fixed_without_factors(&config.text);
+    }
     let cluster = accepted.as_ref().map(|(cluster, _)| *cluster);
     let member = |seen: &ObservedMember| {
-        let rack = racks.keys().nth(seen.id.group.group.into()).copied().unwrap_or_default();
+        let rack = racks.keys().nth(seen.id.group.group.into()).cloned().unwrap_or_default();
         let known = previous.and_then(|previous| previous.members.iter().find(|member| member.pod == seen.name));
         let known = known.cloned().unwrap_or_default();
-        let node_id = node_id(rack, seen.id.ordinal);
-        let wanted = cluster.and_then(|cluster| Some((cluster, cluster.rack(rack)?)));
+        let letter = bundle.node_letters.get(&set_name(identity.name(), &rack)).copied().unwrap_or(node_id::PLAIN);
+        let node_id = node_id::format(rack.id, letter, seen.id.ordinal);
+        let wanted = cluster.and_then(|cluster| Some((cluster, cluster.rack(&rack)?)));
         Member {
             pod: seen.name.clone(),
             host: format!("{}.{}.{}.svc", seen.name, identity.name(), identity.key.namespace()),
             off_roster: wanted
                 .map_or(known.off_roster, |(cluster, rack)| rack.off_roster || is_blocked(&cluster.spec, &node_id)),
             leaving: leaving.contains(&seen.name),
+            ignored: seen.ignored,
             node_id,
             ..known
         }
     };
     // No pod is ready until every listed node has joined, so a newcomer that may never be scheduled is left out.
+    // So is any while a factor changes: it could start on the old one, unknown to the agent that sets the new.
+    let is_changing =
+        observed.members.iter().filter_map(ObservedMember::node).any(|it| it.lacks_factor(&bundle.replication_factors));
     let is_expected = |seen: &&ObservedMember| {
         let listed = previous.filter(|_| observed.proved).map(|previous| &previous.members);
-        seen.has_started() || listed.is_none_or(|listed| listed.iter().any(|member| member.pod == seen.name))
+        seen.has_started() && !is_changing
+            || listed.is_none_or(|listed| listed.iter().any(|member| member.pod == seen.name))
     };
     bundle.members = observed.members.iter().filter(is_expected).map(member).collect();
     if let Some((cluster, Credentials { access, client_tls })) = accepted {

@@ -4,29 +4,52 @@ use holdfast_protocol::aerospike::Bundle;
 use holdfast_reconciler::{Children, Issue, Reason};
 
 use crate::names::{number_after, set_name};
+use crate::node_id;
 use crate::racks::{RackState, Racks, running_configs, unreplicated};
-use crate::validate::{Cluster, Edition, Rack, Shape};
+use crate::validate::{Cluster, Edition, MAX_COMMUNITY_SIZE, Rack, Shape};
 
 /// A rack that has never worked has nothing to protect, and its manifest must stay correctable.
 pub fn check_change(cluster: &Cluster, bundle: Option<&Bundle>, racks: &Racks) -> Result<(), Issue> {
-    // The manifest may have dropped the namespace, or be about to be refused for changing its factor.
+    // The manifest may have dropped the namespace, or have raised its factor only now.
     let running = running_configs(bundle, racks).flatten().find_map(|conf| unreplicated(&conf));
     let single_copy = running.as_deref().or(cluster.unreplicated().map(|namespace| namespace.0.name()));
     let uses_hosts = cluster.uses_hosts();
-    for (&id, state) in racks {
-        let rack = cluster.rack(id);
-        check_leavers(&set_name(&cluster.name, id), rack.map_or(0, |rack| rack.size), single_copy, state)?;
+    for (key, state) in racks {
+        let rack = cluster.rack(key);
+        check_leavers(&set_name(&cluster.name, key), rack.map_or(0, |rack| rack.size), single_copy, state)?;
         let Some(old) = state.proved_shape() else { continue };
         // The set's record changes as soon as one node has proved an edit, so each node's configuration counts too.
         let pods = state.children.pods.iter();
         let mut configs = pods.filter_map(|pod| bundle?.configs.get(&pod.report.as_ref()?.config));
         let obstacle = (cluster.racks.iter().find_map(|new| incompatibility(old, &new.shape, uses_hosts)))
-            .or_else(|| immutable_change(old, &rack?.shape, id))
+            .or_else(|| immutable_change(old, &rack?.shape, key.id))
             .or_else(|| configs.find_map(|config| reassigned_store(&rack?.shape, config.stores())));
         if let Some(obstacle) = obstacle {
             return Err(Issue::new(Reason::ChangeRefused, format!("{obstacle}; put it back")));
         }
         rack.map_or(Ok(()), |rack| check_sizes(rack, &state.children))?;
+    }
+    check_replacements(cluster, racks)?;
+    super::replication_factor::check(cluster, bundle, racks)
+}
+
+/// A rack's new nodes join before the old ones leave.
+fn check_replacements(cluster: &Cluster, racks: &Racks) -> Result<(), Issue> {
+    let refuse = |why: String| Err(Issue::new(Reason::ChangeRefused, format!("spec.rackConfig.racks: {why}")));
+    for rack in &cluster.racks {
+        let (id, most) = (rack.key.id, node_id::OF_REVISIONS.len());
+        if racks.keys().filter(|key| key.id == id && !key.revision.is_empty()).count() > most {
+            return refuse(format!("rack {id} has {most} revisions already; return to one until the others have gone"));
+        }
+    }
+    let present: u32 = racks.values().map(RackState::replicas).sum();
+    let peak =
+        racks.iter().map(|(key, state)| state.replicas().max(cluster.rack(key).map_or(0, |rack| rack.size))).sum();
+    if cluster.image.is_community() && MAX_COMMUNITY_SIZE.max(present) < peak {
+        return refuse(format!(
+            "new nodes join before old ones leave, which makes {peak}, and Community Edition allows \
+             {MAX_COMMUNITY_SIZE}; replace fewer racks at a time, or lower spec.size first"
+        ));
     }
     Ok(())
 }
@@ -44,6 +67,16 @@ fn incompatibility(old: &Shape, new: &Shape, uses_hosts: bool) -> Option<String>
     if old.security && !new.security {
         return Some("spec.aerospikeConfig.security: cannot be turned off once it is on".into());
     }
+    if new.edition == Edition::Federal && new.security && !old.ports.0.contains_key("tls-service") {
+        let how = "the agents log in by certificate, so add the service's tls-port in an earlier edit";
+        return Some(format!("spec.aerospikeConfig.security: cannot be turned on yet: {how}"));
+    }
+    if old.fabric_networks != new.fabric_networks {
+        return Some(
+            "spec.aerospikeNetworkPolicy: the fabric's networks cannot change, as old nodes may not reach new ones"
+                .into(),
+        );
+    }
     for channel in ["service", "heartbeat", "fabric"] {
         let pair = |name: String| old.ports.0.get(&name).zip(new.ports.0.get(&name));
         let shared: Vec<_> = [channel.into(), format!("tls-{channel}")].into_iter().filter_map(pair).collect();
@@ -58,19 +91,18 @@ fn incompatibility(old: &Shape, new: &Shape, uses_hosts: bool) -> Option<String>
     }
     old.namespaces.iter().find_map(|(name, old)| {
         let new = new.namespaces.get(name)?;
-        let key = match () {
-            () if old.strong != new.strong => "strong-consistency",
-            // Nodes that differ in it cannot form a cluster, so it cannot be rolled out.
-            () if old.copies != new.copies => "replication-factor",
+        let (key, why) = match () {
+            () if old.strong != new.strong => ("strong-consistency", ""),
+            () if old.strong && old.copies != new.copies => ("replication-factor", " under strong consistency"),
             () => return None,
         };
-        Some(format!("spec.aerospikeConfig.namespaces: the {key} of {name} cannot change"))
+        Some(format!("spec.aerospikeConfig.namespaces: the {key} of {name} cannot change{why}"))
     })
 }
 
 /// Why a rack could not take the new shape.
 fn immutable_change(old: &Shape, new: &Shape, id: u32) -> Option<String> {
-    const REPLACE: &str = "a rack with a new id can take its place";
+    const REPLACE: &str = "to replace its nodes, also give the rack a new revision or id";
     if old.placement != new.placement {
         return Some(format!(
             "spec.rackConfig.racks: rack {id} cannot move to another zone, region or node; {REPLACE}"

@@ -23,7 +23,7 @@ pub fn removals(
         removals.push(Removal::new(ObjectRef::new::<Pod>(identity.key.sibling(&pod.name)), &pod.uid));
     }
     if !observed.members.is_empty() && observed.members.iter().all(Member::is_healthy) {
-        removals.extend(racks.iter().flat_map(|(id, state)| leftovers(identity, cluster.rack(*id), state)));
+        removals.extend(racks.iter().flat_map(|(key, state)| leftovers(identity, cluster.rack(key), state)));
     }
     removals
 }

@@ -23,5 +23,11 @@ pub fn config(cluster: &Cluster, rack: &Rack) -> Config {
             wipe: claim.wipe,
         })
     });
-    Config { text: rack.conf.to_string(), live, fixed, volumes: volumes.collect() }
+    let text = rack.conf.to_string();
+    Config { fixed_without_factors: fixed_without_factors(&text), text, live, fixed, volumes: volumes.collect() }
+}
+
+pub fn fixed_without_factors(text: &str) -> String {
+    // How commands name a namespace has no bearing on the fixed part.
+    conf::split_without_factors(text, "").fixed
 }

@@ -74,7 +74,7 @@ fn pod_labels(identity: &Identity, cluster: &Cluster) -> impl Iterator<Item = BT
     cluster.racks.iter().map(move |rack| {
         let template = pod::template(identity, cluster, rack, &Images::default());
         let labels = template.metadata.and_then(|metadata| metadata.labels).into_iter().flatten();
-        labels.chain(rack_selector(&cluster.name, rack.id)).collect()
+        labels.chain(rack_selector(&cluster.name, &rack.key)).collect()
     })
 }
 

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, ENGINE, HOST_IP_VARIABLE};
+use holdfast_protocol::aerospike::{
+    DEFAULT_WORK_DIR, ENGINE, HOST_IP_VARIABLE, NETWORK_STATUS_ANNOTATION, NETWORK_STATUS_DIR, NETWORK_STATUS_FILE,
+};
 use holdfast_protocol::layout;
-use holdfast_reconciler::pod::{Assembly, METRICS_PORT, agent_volumes, scratch, typed};
+use holdfast_reconciler::pod::{Assembly, METRICS_PORT, Mounted, agent_volumes, scratch, typed};
 use holdfast_reconciler::secrets::bundle_name;
 use holdfast_reconciler::{Identity, Images, annotations};
 use k8s_openapi::api::core::v1::{
@@ -52,6 +54,7 @@ pub fn template(identity: &Identity, cluster: &Cluster, rack: &Rack, images: &Im
     let mut volumes = Vec::from(agent_volumes(&bundle_name(identity)));
     volumes
         .extend(scratch_dirs(rack).iter().enumerate().map(|(n, path)| scratch(&format!("holdfast-scratch-{n}"), path)));
+    volumes.extend(rack.uses_secondary_networks().then(network_status));
     let assembly = Assembly { identity, images, engine: ENGINE, uid: UID, server, installer, volumes };
     let mut template = assembly.finish(PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) });
 
@@ -89,6 +92,15 @@ fn server(cluster: &Cluster, rack: &Rack) -> Container {
         ])),
         ..cluster.pod.server.clone()
     }
+}
+
+/// A volume and no variable, as the network plugin writes the annotation while the pod starts.
+fn network_status() -> Mounted {
+    const NAME: &str = "holdfast-networks";
+    let path = format!("metadata.annotations['{NETWORK_STATUS_ANNOTATION}']");
+    let items = json!([{"path": NETWORK_STATUS_FILE, "fieldRef": {"fieldPath": path}}]);
+    let mount = json!({"name": NAME, "mountPath": NETWORK_STATUS_DIR, "readOnly": true});
+    (typed(json!({"name": NAME, "downwardAPI": {"items": items}})), typed(mount))
 }
 
 fn attach(volume: &Volume, container: &mut Container) {

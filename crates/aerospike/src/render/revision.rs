@@ -13,7 +13,7 @@ pub fn of_pod(cluster: &Cluster, rack: &Rack) -> String {
         Source::Pod(source) => json!([volume.name, volume.mounts, source]),
     });
     let given = &cluster.spec.pod_spec;
-    digest(&json!({
+    let mut inputs = json!({
         "image": cluster.image.name,
         "pod": [rack.pod, cluster.pod.server, cluster.pod.installer],
         "metadata": [given.metadata.labels, given.metadata.annotations],
@@ -21,26 +21,34 @@ pub fn of_pod(cluster: &Cluster, rack: &Rack) -> String {
         "ports": [cluster.ports, cluster.uses_hosts()],
         "volumes": volumes.collect::<Value>(),
         "scratch": scratch_dirs(rack),
-    }))
+    });
+    if rack.uses_secondary_networks() {
+        inputs["networkStatus"] = true.into();
+    }
+    digest(&inputs)
 }
 
 pub fn of_config(cluster: &Cluster, rack: &Rack) -> String {
     let spec = &cluster.spec;
-    let own = spec.rack_config.racks.iter().find(|given| given.id.unsigned_abs() == rack.id);
+    let own = spec.rack_config.racks.iter().find(|given| given.id.unsigned_abs() == rack.key.id);
     let volumes = rack.volumes.iter().filter_map(|volume| {
         let claim = volume.claim()?;
         let inputs = json!([volume.name, volume.server_path(), claim.block, claim.init]);
         Some(claim.wipe.map_or_else(|| inputs.clone(), |wipe| json!([inputs, wipe])))
     });
-    digest(&json!({
+    let mut inputs = json!({
         "config": [spec.aerospike_config, own.map(|own| own.aerospike_config.clone()).unwrap_or_default()],
-        "rack": [rack.id, spec.rack_config.namespaces],
+        "rack": [rack.key.id, spec.rack_config.namespaces],
         "addresses": cluster.advertised().map(|advertised| json!(advertised.kind)).collect::<Value>(),
         "network": [spec.pod_spec.multi_pod_per_host, spec.pod_spec.host_network],
         "client": spec.operator_client_cert.as_ref().map_or("", |cert| &cert.tls_client_name),
         "commands": namespace_key(cluster),
         "volumes": volumes.collect::<Value>(),
-    }))
+    });
+    if rack.uses_secondary_networks() {
+        inputs["secondaryNetworks"] = json!([rack.networks("service"), rack.networks("fabric")]);
+    }
+    digest(&inputs)
 }
 
 /// How this server's `set-config` names a namespace.

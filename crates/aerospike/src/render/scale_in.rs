@@ -10,7 +10,7 @@ use holdfast_reconciler::{Issue, Member, MemberSet, Observed, Reason};
 use crate::validate::{Cluster, Namespace};
 
 /// Partitions are not spread quite evenly.
-const UNEVENNESS: f64 = 1.05;
+pub const UNEVENNESS: f64 = 1.05;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ScaleIn {

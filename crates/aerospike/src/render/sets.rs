@@ -10,14 +10,14 @@ use holdfast_reconciler::{
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::config::config;
+use super::config::{config, fixed_without_factors};
 use super::{pod, revision};
 use crate::api::spec::OperationKind;
 use crate::api::{AerospikeCluster, MAX_SIZE, is_paused};
 use crate::conf::{self, Section, SplitConfig};
-use crate::names::{number_after, rack_selector, set_name};
+use crate::names::{RackKey, number_after, rack_selector, set_name};
 use crate::racks::{RackState, Racks, running_configs, unreplicated};
-use crate::validate::{Cluster, Namespace, Rack, Shape, batch};
+use crate::validate::{Cluster, Namespace, Rack, Shape, batch, hundredths};
 
 pub struct SetBuilder<'a> {
     pub object: &'a AerospikeCluster,
@@ -26,26 +26,28 @@ pub struct SetBuilder<'a> {
     pub cluster: Option<&'a Cluster>,
     pub bundle: Option<&'a Bundle>,
     pub images: &'a Images,
+    /// As the agents are about to be told.
+    pub replication_factors: &'a BTreeMap<String, u32>,
 }
 
 impl SetBuilder<'_> {
-    /// In the order of the racks' ids.
+    /// In the order of the racks' keys.
     pub fn build(&self, racks: &Racks) -> Vec<MemberSet> {
         let mut annotations = RolloutAnnotations::from(&self.object.metadata);
         annotations.paused |= is_paused(self.object);
         // A batch is safe by what the servers run now, and the edit that makes it safe may be the one being rolled out.
         let in_batches = running_configs(self.bundle, racks).all(|conf| conf.as_ref().is_some_and(is_rack_aware));
         let name = self.identity.name();
-        let set = |((&id, state), index): ((&u32, &RackState), u16)| {
-            let wanted = self.cluster.and_then(|cluster| Some((cluster, cluster.rack(id)?)));
+        let set = |((key, state), index): ((&RackKey, &RackState), u16)| {
+            let wanted = self.cluster.and_then(|cluster| Some((cluster, cluster.rack(key)?)));
             let spec = SetSpec {
                 namespace: self.identity.key.namespace().into(),
                 part: None,
                 database: name.into(),
                 group: GroupId { cluster: 0, group: index },
                 first_number: u32::from(index) * MAX_SIZE,
-                name: set_name(name, id),
-                selector: rack_selector(name, id),
+                name: set_name(name, key),
+                selector: rack_selector(name, key),
                 agent_image: self.images.agent.clone(),
                 annotations: annotations.clone(),
                 target: wanted.map(|(cluster, rack)| self.target(cluster, rack, state)),
@@ -71,17 +73,29 @@ impl SetBuilder<'_> {
         };
         let is_dynamic = self.cluster.is_some_and(|cluster| cluster.spec.enable_dynamic_config_update);
         let split = |config: &Config| SplitConfig { live: config.live.clone(), fixed: config.fixed.clone() };
+        // The agents change a factor without any configuration, and whatever `enableDynamicConfigUpdate` says.
+        let follows_factors = |old: &Config, new: &Config| {
+            let [old, new] = [old, new].map(|it| SplitConfig { fixed: fixed_without_factors(&it.text), ..split(it) });
+            old == new || is_dynamic && conf::is_live_change(&old, &new)
+        };
+        let discarding = wanted.map(|(_, rack)| rack).filter(|rack| rack.discards_local_volumes);
+        let ignorable = self.cluster.and_then(|cluster| cluster.spec.rack_config.max_ignorable_pods.as_ref());
         Peers {
             batches: Batches {
                 restarts: size(rack_config.and_then(|given| given.rolling_update_batch_size.as_ref())),
                 removals: size(rack_config.and_then(|given| given.scale_down_batch_size.as_ref())),
             },
             reloadable: revisions(&|old, new| {
-                old.text == new.text || is_dynamic && conf::is_live_change(&split(old), &split(new))
+                old.text == new.text
+                    || is_dynamic && conf::is_live_change(&split(old), &split(new))
+                    || !self.replication_factors.is_empty() && follows_factors(old, new)
             }),
             restartable: revisions(&conf::is_same_layout),
             evictees: uids(must_be_replaced),
             restartees: uids(|cluster, pod| is_requested(cluster, pod, OperationKind::WarmRestart)),
+            replication_factors: self.replication_factors.clone(),
+            discarded_classes: discarding.into_iter().flat_map(|rack| rack.local_classes.clone()).collect(),
+            ignorable: ignorable.and_then(|given| hundredths(given, state.replicas())).unwrap_or(0) as usize / 100,
             drains_wait: false,
             fragile: self.cluster.is_some_and(|cluster| cluster.fragile().is_some())
                 || state.shape.as_ref().is_some_and(Shape::is_fragile),
@@ -94,7 +108,7 @@ impl SetBuilder<'_> {
         let claims = rack.volumes.iter().filter_map(|volume| {
             let claim = volume.claim()?;
             let mut metadata = ObjectMeta { namespace: None, ..identity.kept(&volume.name) };
-            let labels = claim.metadata.labels.clone().into_iter().chain(rack_selector(identity.name(), rack.id));
+            let labels = claim.metadata.labels.clone().into_iter().chain(rack_selector(identity.name(), &rack.key));
             metadata.labels = Some(labels.collect());
             let annotations = metadata.annotations.get_or_insert_default();
             annotations.extend(claim.metadata.annotations.clone());
@@ -121,7 +135,7 @@ impl SetBuilder<'_> {
     /// for one. So the rack grows only after a running node has taken that edit.
     fn replicas(&self, cluster: &Cluster, rack: &Rack, state: &RackState) -> u32 {
         let is_apart = state.proved_shape().is_some_and(|running| !running.multi_pod_per_host);
-        let set = set_name(&cluster.name, rack.id);
+        let set = set_name(&cluster.name, &rack.key);
         let listed = self.bundle.into_iter().flat_map(|bundle| &bundle.members);
         let joined = listed.filter_map(|member| number_after(&set, &member.pod)).max().map(|last| last + 1);
         joined

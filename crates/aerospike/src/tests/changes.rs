@@ -27,7 +27,7 @@ pub fn running(edits: &[(&str, Value)]) -> (Bundle, Racks) {
         };
         let set = SetView::from(&serde_json::from_value::<StatefulSet>(set).unwrap());
         (
-            rack.id,
+            rack.key.clone(),
             Children { set: Some(set.into()), pods: (0..target.replicas).map(pod).collect(), ..Children::default() }
                 .into(),
         )
@@ -40,6 +40,7 @@ pub fn running(edits: &[(&str, Value)]) -> (Bundle, Racks) {
 fn each_edit_is_nothing_or_live_or_a_new_server_or_a_new_pod_before_any_step() {
     let dynamic = ("enableDynamicConfigUpdate", json!(true));
     let threads = ("aerospikeConfig/service/migrate-threads", json!(2));
+    let factor = ("aerospikeConfig/namespaces/0/replication-factor", json!(3));
     let ((bundle, racks), old) = (running(&[]), target(&[]).revision);
     for (edits, want) in [
         (vec![dynamic.clone()], "nothing"),
@@ -50,6 +51,9 @@ fn each_edit_is_nothing_or_live_or_a_new_server_or_a_new_pod_before_any_step() {
         (vec![("storage/volumes/1/wipeMethod", json!("dd"))], "nothing"),
         (vec![("storage/volumes/1/wipeMethod", json!("blkdiscard"))], "live"),
         (vec![threads.clone()], "new server"),
+        (vec![factor.clone()], "live"),
+        (vec![factor.clone(), dynamic.clone(), threads.clone()], "live"),
+        (vec![factor, threads.clone()], "new server"),
         (vec![dynamic.clone(), ("aerospikeConfig/network/fabric/send-threads", json!(4))], "new server"),
         (vec![("aerospikeConfig/namespaces/0/storage-engine/defrag-sleep", json!(9))], "new server"),
         (vec![("aerospikeConfig/namespaces/0/partition-tree-sprigs", json!(512))], "new pod"),
@@ -100,6 +104,7 @@ fn the_edit_that_makes_batches_safe_is_not_rolled_out_in_batches() {
 #[test]
 fn an_edit_that_a_running_cluster_would_not_survive_is_refused() {
     let single = ("aerospikeConfig/namespaces/0/replication-factor", json!(1));
+    let strong = ("aerospikeConfig/namespaces/0/strong-consistency", json!(true));
     for (before, after, want) in [
         (vec![], vec![("size", json!(1))], ""),
         (vec![], vec![two_racks(), ("storage/volumes/0/source/persistentVolume/storageClass", json!("hdd"))], ""),
@@ -112,7 +117,8 @@ fn an_edit_that_a_running_cluster_would_not_survive_is_refused() {
         (vec![], vec![two_racks(), ("aerospikeConfig/network/fabric/port", json!(4001))], "fabric: a port's number"),
         (vec![], vec![("aerospikeConfig/namespaces/0/strong-consistency", json!(true))], "strong-consistency of test"),
         (vec![], vec![("aerospikeConfig/namespaces/0/name", json!("other"))], "/dev/a holds the records of test"),
-        (vec![], vec![single.clone()], "the replication-factor of test cannot change"),
+        (vec![], vec![single.clone()], "the agent of c-0-0 is too old"),
+        (vec![strong.clone()], vec![strong, single.clone()], "cannot change under strong consistency"),
         (vec![], vec![("image", json!("aerospike-server-federal:8.1.2.0"))], "Federal Edition"),
         (vec![two_racks()], vec![two_racks(), ("rackConfig/racks/0/zone", json!("b"))], "rack 1 cannot move"),
         (secured().into(), vec![], "security: cannot be turned off"),
@@ -133,7 +139,7 @@ fn a_device_goes_to_another_namespace_only_once_no_node_uses_it() {
     assert!(check_change(&given, Some(&bundle), &racks).is_ok());
 
     bundle.configs.extend(old_bundle.configs);
-    racks.get_mut(&0).unwrap().children.pods[0] = old_racks[&0].children.pods[0].clone();
+    racks.get_mut(&0.into()).unwrap().children.pods[0] = old_racks[&0.into()].children.pods[0].clone();
     let refusal = check_change(&given, Some(&bundle), &racks).unwrap_err();
     assert!(refusal.message.contains("/dev/a holds the records of test"), "{refusal}");
 }

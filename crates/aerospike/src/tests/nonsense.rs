@@ -13,14 +13,20 @@ fn a_manifest_is_refused_or_comes_to_objects_and_a_plan_that_ends() {
 
 fn reconcile(object: &AerospikeCluster) -> Result<Value, String> {
     let cluster = &validated(object).map_err(|invalid| invalid.to_string())?;
-    let racks: Racks = cluster.racks.iter().map(|rack| (rack.id, Default::default())).collect();
+    let racks: Racks = cluster.racks.iter().map(|rack| (rack.key.clone(), Default::default())).collect();
     changes::check_change(cluster, None, &racks).map_err(|refusal| refusal.message)?;
-    let (identity, images) = (&identity(object, racks.keys().copied()), &Images::default());
-    let sets = SetBuilder { object, identity, cluster: Some(cluster), bundle: None, images }.build(&racks);
+    let (identity, images) = (&identity(object, racks.keys().cloned()), &Images::default());
+    let sets =
+        SetBuilder { object, identity, cluster: Some(cluster), bundle: None, images, replication_factors: &[].into() }
+            .build(&racks);
     let accepted = Some((cluster, bundle::Credentials::default()));
-    let bundle = bundle::assemble(identity, None, accepted, &racks, &observe(&sets, Timestamp::UNIX_EPOCH), &[].into());
-    let last_pods: Vec<_> =
-        cluster.racks.iter().map(|rack| format!("{}-{}-{}", cluster.name, rack.id, rack.size)).collect();
+    let bundle =
+        bundle::assemble(identity, None, accepted, &racks, &observe(&sets, Timestamp::UNIX_EPOCH), Default::default());
+    let last_pods: Vec<_> = cluster
+        .racks
+        .iter()
+        .map(|rack| format!("{}-{}", crate::names::set_name(&cluster.name, &rack.key), rack.size))
+        .collect();
     let objects = sets.iter().map(|MemberSet { spec, .. }| {
         let target = spec.target.as_ref().unwrap();
         let metadata = json!({"name": spec.name, "labels": target.labels, "annotations": target.annotations});

@@ -169,7 +169,7 @@ fn a_user_who_left_the_manifest_is_dropped_and_the_agents_keep_their_password() 
             Some((&cluster, credentials)),
             &Racks::new(),
             &observed,
-            &[].into(),
+            Default::default(),
         ))
     };
     let with_app =

@@ -53,18 +53,23 @@ fn a_mistake_is_named_with_its_field() {
         ("storage/volumes/0/source/persistentVolume/size", json!("1GB"), "size: \"1GB\" is no size"),
         ("storage/volumes/0/aerospike/path", json!("/opt"), "overlaps Holdfast's /opt/holdfast"),
         ("storage/volumes/0/sidecars", json!([{"containerName": "x", "path": "/x"}]), "there is no container \"x\""),
-        ("storage/deleteLocalStorageOnRestart", json!(true), "deleteLocalStorageOnRestart: is not supported"),
+        ("storage/deleteLocalStorageOnRestart", json!(true), "deleteLocalStorageOnRestart: applies to no volume"),
+        ("storage/deleteLocalStorageOnPodRecovery", json!(true), "OnPodRecovery: is not supported"),
         ("podSpec", json!({"hostNetwork": true, "multiPodPerHost": true}), "spec.podSpec.hostNetwork: pods in one"),
         ("podSpec/sidecars", json!([{"name": "aerospike-server", "image": "x"}]), "aerospike-server is already in use"),
         ("podSpec/affinity", json!({"nodeAfinity": {}}), "spec.podSpec.affinity.nodeAfinity: unknown field"),
         ("rackConfig/racks", json!([{"id": 1}, {"id": 1}]), "racks[1].id: 1 is already in use"),
         ("rackConfig/racks", json!([{"id": 0}, {"id": 1}]), "racks[0].id: 0 is out of range"),
-        ("rackConfig/racks", json!([{"id": 1, "revision": "v2"}]), "racks[0].revision: is not supported"),
+        ("rackConfig/racks", json!([{"id": 1, "revision": "V2"}]), "racks[0].revision: \"V2\" cannot be in a pod"),
+        ("rackConfig/racks", json!([{"id": 1, "revision": "v".repeat(50)}]), "revision: makes the StatefulSet's name"),
         ("rackConfig/racks", json!([{"id": 1, "aerospikeConfig": {"network": {}}}]), "must be the same on every node"),
         ("rackConfig/namespaces", json!(["tset"]), "there is no namespace \"tset\""),
-        ("aerospikeNetworkPolicy/access", json!("customInterface"), "access: customInterface is not supported"),
+        ("aerospikeNetworkPolicy/access", json!("customInterface"), "customAccessNetworkNames: is required"),
+        ("aerospikeNetworkPolicy/fabric", json!("pod"), "fabric: can only be customInterface"),
         ("operations", json!([{"kind": "PodRestart", "id": "1", "podList": ["d-0-0"]}]), "is no pod of this cluster"),
         ("operatorClientCert/secretCertSource", json!({"secretName": "s", "secretNamespace": "other"}), "are not read"),
+        ("maxUnavailable", json!("two"), "spec.maxUnavailable: is no count"),
+        ("rackConfig/maxIgnorablePods", json!(-1), "spec.rackConfig.maxIgnorablePods: is no count"),
         ("enableRackIDOverride", json!(true), "spec.enableRackIDOverride: is not supported"),
     ] {
         assert_refused(&[(path, value)], want);
@@ -107,6 +112,15 @@ fn a_batch_needs_a_copy_of_everything_in_another_rack() {
 }
 
 #[test]
+fn local_volumes_are_deleted_only_where_records_have_a_second_copy() {
+    let edits = [("storage/deleteLocalStorageOnRestart", json!(true)), ("storage/localStorageClasses", json!(["ssd"]))];
+    cluster(&edits);
+    for edit in [("size", json!(1)), ("aerospikeConfig/namespaces/0/replication-factor", json!(1))] {
+        assert_refused(&[&edits[..], &[edit]].concat(), "OnRestart: a restart would delete the only copy");
+    }
+}
+
+#[test]
 fn access_control_is_checked_before_the_server_sees_it() {
     let role = |fields: Value| ("aerospikeAccessControl/roles", json!([fields]));
     for (edit, want) in [
@@ -122,6 +136,32 @@ fn access_control_is_checked_before_the_server_sees_it() {
     ] {
         assert_refused(&[&secured()[..], &[edit]].concat(), want);
     }
+}
+
+#[test]
+fn federal_edition_needs_certificates_for_users_and_agents() {
+    let image = ("image", json!("aerospike/aerospike-server-federal:8.1.2.0"));
+    let admin = json!({"name": "admin", "authMode": "PKIOnly", "roles": ["sys-admin", "user-admin"]});
+    let source = json!({"secretName": "tls", "clientCertFilename": "cert", "clientKeyFilename": "key"});
+    let valid = [
+        image.clone(),
+        ("aerospikeConfig/security", json!({})),
+        ("aerospikeAccessControl/users", json!([admin])),
+        ("aerospikeConfig/network/tls", json!([{"name": "t", "ca-file": "/opt/aerospike/ca"}])),
+        ("aerospikeConfig/network/service", json!({"port": 3000, "tls-port": 4333, "tls-name": "t"})),
+        ("operatorClientCert/secretCertSource", source),
+    ];
+    for (edit, want) in [
+        (secured()[1].clone(), "users[0].authMode"),
+        (("aerospikeConfig/network/service", json!({"port": 3000})), "network.service"),
+        (("aerospikeConfig/network/service/tls-authenticate-client", json!("false")), "network.service"),
+        (("operatorClientCert/secretCertSource", json!({"secretName": "tls"})), "clientCertFilename"),
+    ] {
+        assert_refused(&[&valid[..], &[edit]].concat(), &format!("{want}: Federal Edition accepts no password"));
+    }
+    let (bundle, racks) = super::changes::running(&[image]);
+    let refusal = render::changes::check_change(&cluster(&valid), Some(&bundle), &racks).unwrap_err();
+    assert!(refusal.message.contains("add the service's tls-port in an earlier edit"), "{refusal}");
 }
 
 #[test]
@@ -167,7 +207,7 @@ fn a_field_that_is_not_acted_on_is_reported_once() {
         [two_racks(), ("maxUnavailable", json!(2)), ("storage/blockVolumePolicy/wipeMethod", json!("deleteFiles"))];
     let fields: Vec<_> =
         validate::<ClusterKind>(&object(&edits)).1.ignored.into_iter().map(|finding| finding.field).collect();
-    assert_eq!(fields, ["spec.maxUnavailable", "spec.storage.blockVolumePolicy.wipeMethod"]);
+    assert_eq!(fields, ["spec.storage.blockVolumePolicy.wipeMethod", "spec.maxUnavailable"]);
 }
 
 #[test]

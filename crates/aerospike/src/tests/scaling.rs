@@ -6,62 +6,70 @@ use holdfast_reconciler::{Observed, PodView, observe};
 
 use super::changes::running;
 use super::*;
-use crate::render::bundle::assemble;
+use crate::render::bundle::{Decisions, assemble};
 use crate::render::scale_in::{self, ScaleIn};
 use crate::status::writes_stopped;
 
-type Edits<'a> = [(&'a str, Value)];
+pub type Edits<'a> = [(&'a str, Value)];
 
-fn community() -> (&'static str, Value) {
+pub fn community() -> (&'static str, Value) {
     ("image", json!("aerospike/aerospike-server:8.1.2.0"))
 }
 
-fn size(size: u32) -> (&'static str, Value) {
+pub fn size(size: u32) -> (&'static str, Value) {
     ("size", json!(size))
 }
 
 /// A stable cluster, and the operator's part in it.
-struct Fixture {
-    bundle: Bundle,
-    racks: Racks,
+pub struct Fixture {
+    pub bundle: Bundle,
+    pub racks: Racks,
 }
 
 impl Fixture {
     /// Each node has used this many of the 100 MiB at which it stops writes.
-    fn new(edits: &Edits, used: u64) -> Self {
+    pub fn new(edits: &Edits, used: u64) -> Self {
         let ((bundle, racks), cluster) = (running(edits), cluster(edits));
         let mut fixture = Self { bundle, racks };
         let fills = [("data".into(), Fill { used: used << 20, limit: 100 << 20 })].into();
-        let namespaces = [("test".into(), Usage { fills, writes_stopped: used >= 100 })].into();
+        let factor = cluster.racks[0].namespaces().next().map(|namespace| namespace.copies());
+        let usage = Usage { fills, writes_stopped: used >= 100, replication_factor: factor, copies: factor };
+        let namespaces = [("test".into(), usage)].into();
         let node = Node { key: "K".into(), size: cluster.size, stable: true, namespaces, ..Node::default() };
         for (rack, set) in fixture.racks.values_mut().zip(sets(edits, None, Racks::new())) {
             for pod in rack.children.pods.iter_mut().map(Arc::make_mut) {
                 (pod.running, pod.started, pod.ready, pod.agent_ready) = (true, true, true, true);
                 pod.revision = set.spec.target.as_ref().unwrap().revision.clone();
                 let report = pod.report.as_mut().unwrap();
-                (report.node, report.capabilities) = (Some(node.clone()), vec![Capability::SafeScaleIn]);
+                (report.node, report.capabilities) =
+                    (Some(node.clone()), vec![Capability::SafeScaleIn, Capability::ReplicationFactor]);
             }
         }
         fixture.reconcile(edits);
         fixture
     }
 
-    fn pod(&mut self, ordinal: usize) -> &mut PodView {
+    pub fn pod(&mut self, ordinal: usize) -> &mut PodView {
         Arc::make_mut(&mut self.racks.values_mut().next().unwrap().children.pods[ordinal])
     }
 
-    fn report(&mut self, ordinal: usize) -> &mut Report {
+    pub fn report(&mut self, ordinal: usize) -> &mut Report {
         self.pod(ordinal).report.as_mut().unwrap()
     }
 
-    fn reconcile(&mut self, edits: &Edits) -> (ScaleIn, Observed) {
+    pub fn reconcile(&mut self, edits: &Edits) -> (ScaleIn, Observed) {
         let (cluster, sets) = (cluster(edits), sets(edits, Some(&self.bundle), self.racks.clone()));
         let observed = observe(&sets, Timestamp::UNIX_EPOCH);
         let plan = scale_in::plan(Some(&cluster), Some(&self.bundle), &sets, &observed);
-        let identity = identity(&object(edits), self.racks.keys().copied());
+        let identity = identity(&object(edits), self.racks.keys().cloned());
         let previous = Some(&self.bundle).filter(|bundle| !bundle.members.is_empty());
         let accepted = Some((&cluster, Default::default()));
-        self.bundle = assemble(&identity, previous, accepted, &self.racks, &observed, &plan.leaving);
+        let decisions = Decisions {
+            leaving: plan.leaving.clone(),
+            replication_factors: sets[0].spec.peers().unwrap().replication_factors.clone(),
+            node_letters: crate::node_id::letters(&object(edits), previous, &self.racks),
+        };
+        self.bundle = assemble(&identity, previous, accepted, &self.racks, &observed, decisions);
         (plan, observed)
     }
 
@@ -148,9 +156,9 @@ fn nodes_that_cannot_be_scheduled_leave_the_rest_ready_and_give_way_to_the_cure(
     let inside = ("aerospikeNetworkPolicy", json!({"access": "pod", "alternateAccess": "pod"}));
     let five = [inside.clone(), size(5)];
     let mut fixture = Fixture::new(std::slice::from_ref(&inside), 1);
-    let mut grown = Fixture::new(&five, 1).racks.remove(&0).unwrap();
-    grown.children.pods[..3].clone_from_slice(&fixture.racks[&0].children.pods);
-    fixture.racks.insert(0, grown);
+    let mut grown = Fixture::new(&five, 1).racks.remove(&0.into()).unwrap();
+    grown.children.pods[..3].clone_from_slice(&fixture.racks[&0.into()].children.pods);
+    fixture.racks.insert(0.into(), grown);
     for ordinal in 3..5 {
         let pod = fixture.pod(ordinal);
         (pod.running, pod.started, pod.ready, pod.agent_ready, pod.report) = (false, false, false, false, None);

@@ -32,6 +32,25 @@ pub fn check(spec: &ClusterSpec, namespace: Option<&str>, racks: &[Rack], findin
     }
 }
 
+/// Federal Edition accepts no password, from users or from the agents.
+pub fn check_federal(spec: &ClusterSpec, rack: &Rack, findings: &mut Findings) {
+    const WHY: &str = "Federal Edition accepts no password";
+    let Some(access) = &spec.aerospike_access_control else { return };
+    for (index, _) in access.users.iter().enumerate().filter(|(_, user)| user.auth_mode != Some(AuthMode::PkiOnly)) {
+        findings.refuse(format!("{FIELD}.users[{index}].authMode"), format!("{WHY}; use PKIOnly, with no secretName"));
+    }
+    let service = rack.conf.child("network").and_then(|network| network.child("service"));
+    if !service.is_some_and(|it| it.get("tls-port").is_some() && it.get("tls-authenticate-client") != Some("false")) {
+        let message = format!("{WHY}; add a tls-port, with a tls-authenticate-client other than false");
+        findings.refuse("spec.aerospikeConfig.network.service", message);
+    }
+    let source = spec.operator_client_cert.as_ref().and_then(|cert| cert.secret_cert_source.as_ref());
+    if source.is_none_or(|source| source.client_cert_filename.is_empty()) {
+        let message = format!("{WHY}; give a client certificate with the common name admin");
+        findings.refuse("spec.operatorClientCert.secretCertSource.clientCertFilename", message);
+    }
+}
+
 fn check_access(access: &AccessControl, quotas: bool, racks: &[Rack], findings: &mut Findings) {
     let users = access.users.iter().map(|user| json!({"name": user.name, "roles": user.roles}));
     let roles = access.roles.iter().map(|role| json!([role.name, role.privileges, role.whitelist]));

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, InitMethod};
+use holdfast_protocol::aerospike::{DEFAULT_WORK_DIR, InitMethod, placeholder};
 use k8s_openapi::api::core::v1::{self as core, Container, PersistentVolumeClaimSpec, PodSpec, VolumeMount};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::{Clients, Edition, Image};
+use super::{Clients, Edition, Image, hundredths};
 use crate::api::spec::{AddressKind, ClusterSpec, Metadata, NetworkPolicy, SecretCerts};
 use crate::conf::{Lookup, Section};
-use crate::names::number_after;
+use crate::names::{RackKey, number_after};
 
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -19,6 +19,8 @@ pub struct Cluster {
     pub spec: ClusterSpec,
     pub image: Image,
     pub size: u32,
+    /// How many nodes drains may take together.
+    pub max_unavailable: u32,
     /// Never empty.
     pub racks: Vec<Rack>,
     pub ports: Ports,
@@ -36,7 +38,7 @@ pub struct PodTemplate {
 
 #[derive(Clone, Debug)]
 pub struct Rack {
-    pub id: u32,
+    pub key: RackKey,
     pub size: u32,
     /// The labels that its Kubernetes nodes must have.
     pub placement: BTreeMap<String, String>,
@@ -45,6 +47,8 @@ pub struct Rack {
     pub pod: PodSpec,
     pub volumes: Vec<Volume>,
     pub local_classes: Vec<String>,
+    /// Its claims of those classes go with each pod that the rollout replaces.
+    pub discards_local_volumes: bool,
     /// The whole file, with the agent's placeholders.
     pub conf: Section,
     pub shape: Shape,
@@ -60,6 +64,9 @@ pub struct Shape {
     pub ports: Ports,
     /// By channel.
     pub tls_names: BTreeMap<String, String>,
+    /// The secondary networks over which nodes send each other records.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub fabric_networks: BTreeSet<String>,
     pub placement: BTreeMap<String, String>,
     /// A digest of each claim but for its size.
     pub claims: BTreeMap<String, String>,
@@ -160,6 +167,17 @@ impl Rack {
         self.volume_at(self.work_dir()).is_some_and(|volume| volume.claim().is_some())
     }
 
+    /// The secondary networks that a channel such as `fabric` uses, each after the key of its line.
+    pub fn networks(&self, channel: &str) -> Vec<(&str, &str)> {
+        let lines =
+            self.conf.child("network").and_then(|network| network.child(channel)).into_iter().flat_map(|it| &it.lines);
+        lines.filter_map(|line| Some((line.key.as_str(), placeholder::network_name(&line.value)?))).collect()
+    }
+
+    pub fn uses_secondary_networks(&self) -> bool {
+        !self.networks("service").is_empty() || !self.networks("fabric").is_empty()
+    }
+
     pub fn namespaces(&self) -> impl Iterator<Item = Namespace<'_>> {
         Namespace::all(&self.conf)
     }
@@ -226,24 +244,46 @@ impl Ports {
 
 /// One of the addresses that a node advertises.
 #[derive(Clone, Copy, Debug)]
-pub struct Advertised {
+pub struct Advertised<'a> {
     /// How its keys start in `aerospike.conf`.
     pub prefix: &'static str,
     /// The name of the port behind it.
     pub port: &'static str,
     pub kind: AddressKind,
+    /// For a `customInterface`.
+    pub networks: &'a [String],
 }
 
-impl Advertised {
-    pub fn all(policy: &NetworkPolicy) -> [Self; 4] {
+impl<'a> Advertised<'a> {
+    pub fn all(policy: &'a NetworkPolicy) -> [Self; 4] {
         use AddressKind::{HostExternal, HostInternal};
         [
-            ("access", "service", policy.access.unwrap_or(HostInternal)),
-            ("alternate-access", "service", policy.alternate_access.unwrap_or(HostExternal)),
-            ("tls-access", "tls-service", policy.tls_access.unwrap_or(HostInternal)),
-            ("tls-alternate-access", "tls-service", policy.tls_alternate_access.unwrap_or(HostExternal)),
+            ("access", "service", policy.access.unwrap_or(HostInternal), &policy.custom_access_network_names),
+            (
+                "alternate-access",
+                "service",
+                policy.alternate_access.unwrap_or(HostExternal),
+                &policy.custom_alternate_access_network_names,
+            ),
+            (
+                "tls-access",
+                "tls-service",
+                policy.tls_access.unwrap_or(HostInternal),
+                &policy.custom_tls_access_network_names,
+            ),
+            (
+                "tls-alternate-access",
+                "tls-service",
+                policy.tls_alternate_access.unwrap_or(HostExternal),
+                &policy.custom_tls_alternate_access_network_names,
+            ),
         ]
-        .map(|(prefix, port, kind)| Self { prefix, port, kind })
+        .map(|(prefix, port, kind, networks)| Self { prefix, port, kind, networks })
+    }
+
+    /// Clients reach it through the pod's Kubernetes node.
+    pub fn is_on_host(&self) -> bool {
+        !matches!(self.kind, AddressKind::Pod | AddressKind::CustomInterface)
     }
 
     /// Absent if the agent knows the address by itself.
@@ -258,13 +298,13 @@ impl Advertised {
 }
 
 impl Cluster {
-    pub fn advertised(&self) -> impl Iterator<Item = Advertised> {
+    pub fn advertised(&self) -> impl Iterator<Item = Advertised<'_>> {
         Advertised::all(&self.spec.aerospike_network_policy).into_iter().filter(|it| self.ports.0.contains_key(it.port))
     }
 
     /// Clients reach some port through the pod's Kubernetes node.
     pub fn uses_hosts(&self) -> bool {
-        self.advertised().any(|advertised| advertised.kind != AddressKind::Pod)
+        self.advertised().any(|advertised| advertised.is_on_host())
     }
 
     /// Its clients may come from outside the pod network, or seem to.
@@ -287,8 +327,8 @@ impl Cluster {
         namespaces.find(|it| it.copies().min(self.size) < 2 && it.stores().next().is_none()).map(|it| it.0.name())
     }
 
-    pub fn rack(&self, id: u32) -> Option<&Rack> {
-        self.racks.iter().find(|rack| rack.id == id)
+    pub fn rack(&self, key: &RackKey) -> Option<&Rack> {
+        self.racks.iter().find(|rack| rack.key == *key)
     }
 
     /// Each Secret that must exist, with a field that names it.
@@ -345,12 +385,5 @@ impl Cluster {
 
 /// A number, or a percentage of a rack that is rounded down. `None` if it is neither.
 pub fn batch(given: Option<&IntOrString>, rack_size: u32) -> Option<u32> {
-    let count = match given {
-        None => 1,
-        Some(IntOrString::Int(count)) => u32::try_from(*count).ok()?,
-        Some(IntOrString::String(text)) => {
-            text.strip_suffix('%')?.parse::<u32>().ok().filter(|percent| *percent <= 100)? * rack_size / 100
-        }
-    };
-    Some(count.max(1))
+    given.map_or(Some(1), |given| Some((hundredths(given, rack_size)? / 100).max(1)))
 }

@@ -11,38 +11,6 @@ use super::{Advertised, Ports};
 use crate::api::spec::{AddressKind, ClusterSpec};
 use crate::conf::{Lookup, Section};
 
-const POLICY: &str = "spec.aerospikeNetworkPolicy";
-
-pub fn check_policy(spec: &ClusterSpec, findings: &mut Findings) {
-    let policy = &spec.aerospike_network_policy;
-    for (key, kind) in [
-        ("access", policy.access),
-        ("alternateAccess", policy.alternate_access),
-        ("tlsAccess", policy.tls_access),
-        ("tlsAlternateAccess", policy.tls_alternate_access),
-    ] {
-        if kind == Some(AddressKind::CustomInterface) {
-            let message = "customInterface is not supported; use pod, hostInternal, hostExternal or configuredIP";
-            findings.refuse(format!("{POLICY}.{key}"), message);
-        }
-    }
-    for (key, kind) in [("fabric", policy.fabric), ("tlsFabric", policy.tls_fabric)] {
-        if kind.is_some() {
-            findings.refuse(format!("{POLICY}.{key}"), "is not supported, as nodes use the pod network; remove it");
-        }
-    }
-    for (key, names) in [
-        ("Access", &policy.custom_access_network_names),
-        ("AlternateAccess", &policy.custom_alternate_access_network_names),
-        ("TLSAccess", &policy.custom_tls_access_network_names),
-        ("TLSAlternateAccess", &policy.custom_tls_alternate_access_network_names),
-        ("Fabric", &policy.custom_fabric_network_names),
-        ("TLSFabric", &policy.custom_tls_fabric_network_names),
-    ] {
-        findings.ignore_if_set(format!("{POLICY}.custom{key}NetworkNames"), names, "no address is a customInterface");
-    }
-}
-
 pub fn check_load_balancer(spec: &ClusterSpec, ports: &Ports, findings: &mut Findings) {
     const FIELD: &str = "spec.seedsFinderServices.loadBalancer";
     let Some(given) = &spec.seeds_finder_services.load_balancer else { return };
@@ -124,20 +92,33 @@ pub fn complete(conf: &mut Section, name: &str, spec: &ClusterSpec, findings: &m
         }
     }
 
+    let (policy, fabric) = (&spec.aerospike_network_policy, network.ensure("fabric"));
+    for (port, address, kind, names) in [
+        ("port", "address", policy.fabric, &policy.custom_fabric_network_names),
+        ("tls-port", "tls-address", policy.tls_fabric, &policy.custom_tls_fabric_network_names),
+    ] {
+        if fabric.get(port).is_some() && kind == Some(AddressKind::CustomInterface) {
+            names.iter().for_each(|name| fabric.add(address, placeholder::network(name)));
+        }
+    }
+
     let service = network.ensure("service");
-    for advertised in Advertised::all(&spec.aerospike_network_policy) {
-        let Advertised { prefix, port, kind } = advertised;
+    for advertised in Advertised::all(policy) {
+        let Advertised { prefix, port, kind, networks } = advertised;
         let listening = service.get(&port.replace("service", "port")).map(String::from);
-        let address = match (advertised.address_lookup(), kind) {
-            (Some(lookup), _) => lookup.placeholder(),
-            (None, AddressKind::Pod) => placeholder::POD_IP.into(),
-            (None, _) => placeholder::HOST_IP.into(),
+        let addresses = match (advertised.address_lookup(), kind) {
+            _ if listening.is_none() => Vec::new(),
+            (Some(lookup), _) => vec![lookup.placeholder()],
+            (None, AddressKind::CustomInterface) => networks.iter().map(|name| placeholder::network(name)).collect(),
+            (None, AddressKind::Pod) => vec![placeholder::POD_IP.into()],
+            (None, _) => vec![placeholder::HOST_IP.into()],
         };
-        let mapped = kind != AddressKind::Pod && spec.pod_spec.multi_pod_per_host;
+        let mapped = advertised.is_on_host() && spec.pod_spec.multi_pod_per_host;
         let number =
             listening.clone().map(|number| if mapped { Lookup::NodePort(port.into()).placeholder() } else { number });
-        let address = listening.as_ref().map(|_| address.as_str());
-        own(service, &format!("{prefix}-address"), address, &format!("<{prefix}-address>"), findings);
+        let key = format!("{prefix}-address");
+        own(service, &key, None, &format!("<{key}>"), findings);
+        addresses.iter().for_each(|address| service.add(&key, address));
         own(service, &format!("{prefix}-port"), number.as_deref(), &listening.unwrap_or_default(), findings);
     }
     if service.get("tls-port").is_some() {

@@ -3,12 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_runtime::findings::Findings;
-use holdfast_runtime::syntax::MAX_STATEFUL_SET_CHARS;
+use holdfast_runtime::syntax::{MAX_STATEFUL_SET_CHARS, is_dns_label};
 
+use super::disruption::{NO_COUNT, least_copies};
 use super::{Image, PodTemplate, Rack, Shape, batch, namespaces, network, pod, storage};
 use crate::api::MAX_SIZE;
 use crate::api::spec::{ClusterSpec, RackSpec, StorageSpec};
 use crate::conf::{self, NEEDS_ENTERPRISE, Section};
+use crate::names::RackKey;
+use crate::node_id;
 
 const FIELD: &str = "spec.rackConfig";
 const MAX_ID: i32 = 1_000_000;
@@ -38,7 +41,7 @@ pub fn racks(
         return None;
     }
     let (count, mut ids, mut racks) = (given.len() as u32, BTreeSet::new(), Vec::new());
-    let mut bytes = 0;
+    let (mut bytes, mut discarding) = (0, Vec::new());
     for (index, rack) in given.iter().enumerate() {
         let field = format!("{FIELD}.racks[{index}]");
         check_identity(&field, name, rack, count, &mut ids, findings);
@@ -77,18 +80,27 @@ pub fn racks(
             return None;
         }
         let rack = Rack {
-            id: rack.id.unsigned_abs(),
+            key: RackKey { id: rack.id.unsigned_abs(), revision: rack.revision.clone() },
             size: size / count + u32::from((index as u32) < size % count),
             placement: placement(&field, rack, findings),
             off_roster: rack.force_block_from_roster,
             pod: pod::for_rack(&format!("{field}.podSpec"), &rack.pod_spec, &pod.spec, findings),
             volumes: storage::volumes(&at, storage, &pod.spec, findings)?,
             local_classes: storage.local_storage_classes.clone(),
+            discards_local_volumes: storage.delete_local_storage_on_restart,
             conf,
             shape: Shape::default(),
         };
         namespaces::check(&rack, spec, size, findings);
+        discarding.extend(rack.discards_local_volumes.then_some(at));
         racks.push(rack);
+    }
+    if let Some((at, (_, name))) = discarding.first().zip(least_copies(&racks).filter(|(copies, _)| *copies < 2)) {
+        let message = format!(
+            "a restart would delete the only copy of records in namespace {name}; remove this, or use at least 2 nodes \
+             and a replication-factor of 2"
+        );
+        findings.refuse(format!("{at}.deleteLocalStorageOnRestart"), message);
     }
     check_awareness(spec, image, &racks, findings);
     check_rosters(spec, &racks, findings);
@@ -113,8 +125,20 @@ fn check_identity(
             format!("makes the StatefulSet's name longer than {MAX_STATEFUL_SET_CHARS} characters; use fewer digits");
         findings.refuse(format!("{field}.id"), message);
     }
-    if !rack.revision.is_empty() {
-        findings.refuse(format!("{field}.revision"), "is not supported; to replace the rack, give it a new id");
+    let (field, revision) = (format!("{field}.revision"), &rack.revision);
+    if revision.is_empty() {
+        return;
+    }
+    if !is_dns_label(revision) {
+        findings.refuse(
+            field,
+            format!("{revision:?} cannot be in a pod's name; use lower-case letters, digits and inner dashes"),
+        );
+    } else if format!("{name}-{id}-{revision}").len() > MAX_STATEFUL_SET_CHARS {
+        findings.refuse(
+            field,
+            format!("makes the StatefulSet's name longer than {MAX_STATEFUL_SET_CHARS} characters; shorten it"),
+        );
     }
 }
 
@@ -173,7 +197,7 @@ fn check_awareness(spec: &ClusterSpec, image: &Image, racks: &[Rack], findings: 
     ] {
         let field = format!("{FIELD}.{key}");
         let Some(most) = batch(given.as_ref(), MAX_SIZE) else {
-            findings.refuse(field, "is no count; write a number, or a percentage such as \"25%\"");
+            findings.refuse(field, NO_COUNT);
             continue;
         };
         let obstacle = namespaces().find_map(|namespace| {
@@ -217,19 +241,19 @@ fn check_rosters(spec: &ClusterSpec, racks: &[Rack], findings: &mut Findings) {
     let size: u32 = racks.iter().map(|rack| rack.size).sum();
     for (name, copies) in strong.into_iter().filter(|(_, copies)| *copies <= size) {
         let homes = racks.iter().filter(|rack| rack.namespaces().any(|it| it.0.name() == name));
-        let nodes = homes.flat_map(|rack| (0..rack.size).map(move |ordinal| (rack, node_id(rack.id, ordinal))));
-        let listed = nodes.clone().filter(|(rack, id)| !rack.off_roster && !is_blocked(spec, id)).count();
+        let nodes = homes.flat_map(|rack| (0..rack.size).map(move |ordinal| (rack, ordinal)));
+        // The ids of a rack with a revision depend on the cluster's past. The agents shrink no roster too far either.
+        let is_off = |rack: &Rack, ordinal| {
+            let id = node_id::format(rack.key.id, node_id::PLAIN, ordinal);
+            rack.off_roster || rack.key.revision.is_empty() && is_blocked(spec, &id)
+        };
+        let listed = nodes.clone().filter(|(rack, ordinal)| !is_off(rack, *ordinal)).count();
         if listed < copies as usize {
             let (field, remedy) =
                 if listed < nodes.count() { (LIST, "block fewer") } else { ("spec.size", "use more") };
             findings.refuse(field, format!("leaves {listed} nodes for the {copies} copies of {name}; {remedy}"));
         }
     }
-}
-
-/// The server reads it as hexadecimal. Rosters name it, so it never changes.
-pub fn node_id(rack: u32, ordinal: u32) -> String {
-    format!("{rack}a{ordinal}")
 }
 
 pub fn is_blocked(spec: &ClusterSpec, node_id: &str) -> bool {

@@ -26,6 +26,7 @@ pub fn of(rack: &Rack, spec: &ClusterSpec, image: &Image, ports: &Ports) -> Shap
         security: rack.conf.child("security").is_some(),
         ports: ports.clone(),
         tls_names: channels.filter_map(|it| Some((it.key.clone(), it.get("tls-name")?.into()))).collect(),
+        fabric_networks: rack.networks("fabric").into_iter().map(|(_, name)| name.into()).collect(),
         placement: rack.placement.clone(),
         claims: claims().map(|(name, claim)| (name, sizeless(&claim.spec))).collect(),
         cascade: claims().filter(|(_, claim)| claim.cascade_delete).map(|(name, _)| name).collect(),
@@ -35,7 +36,7 @@ pub fn of(rack: &Rack, spec: &ClusterSpec, image: &Image, ports: &Ports) -> Shap
 
 /// Each must fit in an annotation.
 pub fn check_sizes(racks: &[Rack], findings: &mut Findings) {
-    let mut sizes = racks.iter().map(|rack| (rack.id, rack.shape.to_annotation().len()));
+    let mut sizes = racks.iter().map(|rack| (rack.key.id, rack.shape.to_annotation().len()));
     if let Some((id, bytes)) = sizes.find(|(_, bytes)| *bytes > MAX_ANNOTATIONS_BYTES) {
         let message = format!(
             "the names of rack {id}'s persistent volumes and devices take {bytes} bytes to record, and the limit is \

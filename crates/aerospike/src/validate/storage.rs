@@ -26,14 +26,13 @@ pub fn volumes(field: &str, storage: &StorageSpec, pod: &PodSpec, findings: &mut
         findings.refuse(format!("{field}.volumes"), message);
         return None;
     }
-    for (key, given) in [
-        ("deleteLocalStorageOnRestart", storage.delete_local_storage_on_restart),
-        ("deleteLocalStorageOnPodRecovery", storage.delete_local_storage_on_pod_recovery),
-    ] {
-        if given {
-            let message = "is not supported; remove it, and use `kubectl holdfast rebuild --new-volume` where needed";
-            findings.refuse(format!("{field}.{key}"), message);
-        }
+    if storage.delete_local_storage_on_restart && storage.local_storage_classes.is_empty() {
+        let message = format!("applies to no volume; list their storage classes in {field}.localStorageClasses");
+        findings.refuse(format!("{field}.deleteLocalStorageOnRestart"), message);
+    }
+    if storage.delete_local_storage_on_pod_recovery {
+        let message = "is not supported; remove it, and use `kubectl holdfast rebuild --new-volume` where needed";
+        findings.refuse(format!("{field}.deleteLocalStorageOnPodRecovery"), message);
     }
     if storage.cleanup_threads > Some(1) {
         findings.ignore(format!("{field}.cleanupThreads"), "volumes are cleared one after another");

@@ -8,31 +8,36 @@ use holdfast_protocol::Sensitive;
 use holdfast_protocol::aerospike::{AGENT_USER, Access, CustomRole, User};
 
 use super::admin::{self, Fields, Grants, Names, command, field};
-use super::dial::Dialer;
+use super::dial::{AGENT_ROLES, Dialer, FIRST_USER};
 use super::wire::Connection;
 
-const AGENT_ROLES: [&str; 2] = ["sys-admin", "user-admin"];
 /// From this version on, the server takes [`NO_PASSWORD`] to mean that only a certificate will do.
 const CERTIFICATE_ONLY_SINCE: [u32; 2] = [8, 1];
 const NO_PASSWORD: &str = "nopassword";
 
-/// Makes the agents' own user, as the first user may do little else. A node needs it even to be told of its peers.
-pub async fn create_agent_user(dialer: &Dialer, address: IpAddr) -> Result<()> {
-    let mut session = Session { connection: dialer.dial(address).await?, dialer, address, refused: Vec::new() };
-    let password = dialer.mounted.bundle.access.as_ref().map(|access| access.agent_password.clone());
-    let user = User { name: AGENT_USER.into(), password, roles: AGENT_ROLES.map(Into::into).into() };
+/// Gives the agents their roles, as the first user may do little else. A node needs them even to be told of its peers.
+pub async fn enrol(dialer: &Dialer, address: IpAddr) -> Result<()> {
+    let Some(access) = &dialer.mounted.bundle.access else { return Ok(()) };
+    let mut session = Session::open(dialer, address, access).await?;
     let users = session.connection.users().await?;
-    session.user(&user, users.get(AGENT_USER)).await?;
+    let user = if access.certificates_only {
+        let held = users.get(FIRST_USER).into_iter().flatten().cloned();
+        User { name: FIRST_USER.into(), password: None, roles: held.chain(AGENT_ROLES.map(Into::into)).collect() }
+    } else {
+        let password = Some(access.agent_password.clone());
+        User { name: AGENT_USER.into(), password, roles: AGENT_ROLES.map(Into::into).into() }
+    };
+    session.user(&user, users.get(&user.name)).await?;
     // A refusal may only mean that another agent was quicker.
-    let is_enrolled = dialer.dial(address).await?.user.as_deref() == Some(AGENT_USER);
-    ensure!(is_enrolled, "{AGENT_USER} cannot log in yet. {}", session.refused.join("; "));
+    let is_enrolled = !dialer.dial(address).await?.is_stranger;
+    ensure!(is_enrolled, "the agents cannot work as {} yet. {}", user.name, session.refused.join("; "));
     Ok(())
 }
 
 /// Returns what the server refused. One refusal does not stop the rest.
 pub async fn apply(dialer: &Dialer, address: IpAddr, access: &Access) -> Result<Vec<String>> {
-    let mut session = Session { connection: dialer.dial(address).await?, dialer, address, refused: Vec::new() };
-    ensure!(session.connection.user.as_deref() == Some(AGENT_USER), "{AGENT_USER} cannot log in yet");
+    let mut session = Session::open(dialer, address, access).await?;
+    ensure!(!session.connection.is_stranger, "the agents lack their roles");
     let (users, roles) = (session.connection.users().await?, session.connection.roles().await?);
     for role in &access.roles {
         let what = format!("role {}", role.name);
@@ -64,10 +69,16 @@ struct Session<'a> {
     connection: Connection,
     dialer: &'a Dialer,
     address: IpAddr,
+    certificates_only: bool,
     refused: Vec<String>,
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    async fn open(dialer: &'a Dialer, address: IpAddr, access: &Access) -> Result<Self> {
+        let (connection, certificates_only) = (dialer.dial(address).await?, access.certificates_only);
+        Ok(Self { connection, dialer, address, certificates_only, refused: Vec::new() })
+    }
+
     async fn send(&mut self, what: &str, changes: Changes) -> Result<()> {
         for (command, fields) in changes {
             match self.connection.admin(command, &fields).await? {
@@ -80,23 +91,37 @@ impl Session<'_> {
 
     async fn user(&mut self, user: &User, held: Option<&Names>) -> Result<()> {
         let what = format!("user {}", user.name);
-        if user.password.is_none() {
+        if user.password.is_none() && !self.certificates_only {
             let [build] = self.connection.info(["build"]).await?;
             if build.split('.').map_while(|part| part.parse::<u32>().ok()).lt(CERTIFICATE_ONLY_SINCE) {
                 self.refused.push(format!("{what}: authMode PKIOnly needs server 8.1, and this is {build}"));
                 return Ok(());
             }
         }
-        let password = user.password.clone().unwrap_or_else(|| Sensitive::new(NO_PASSWORD));
-        // A password cannot be read back, only tried.
-        let is_set =
-            held.is_some() && self.dialer.open(self.address).await?.log_in(&user.name, &password).await? == admin::OK;
+        let placeholder = if self.certificates_only { "" } else { NO_PASSWORD };
+        let password = user.password.clone().unwrap_or_else(|| Sensitive::new(placeholder));
+        let is_set = match &user.password {
+            _ if held.is_none() => false,
+            _ if self.certificates_only => true,
+            // A password cannot be read back, only tried.
+            Some(password) => self.dialer.open(self.address).await?.log_in(&user.name, password).await? == admin::OK,
+            None => self.disable_password(user, &password).await?,
+        };
         let hash = if is_set { None } else { Some(admin::hash(&password).await?) };
         match user_changes(user, held, hash) {
             Ok(changes) => self.send(&what, changes).await?,
             Err(error) => self.refused.push(format!("{what}: {error}")),
         }
         Ok(())
+    }
+
+    /// Nothing shows whether a user has a password, so this is repeated. Says whether the user now has none.
+    async fn disable_password(&mut self, user: &User, placeholder: &Sensitive) -> Result<bool> {
+        let fields =
+            vec![(field::USER, user.name.clone().into_bytes()), (field::PASSWORD, admin::hash(placeholder).await?)];
+        // A server may forbid setting the password that a user has already.
+        Ok([admin::OK, admin::FORBIDDEN_PASSWORD]
+            .contains(&self.connection.admin(command::SET_PASSWORD, &fields).await?))
     }
 }
 

@@ -49,6 +49,7 @@ pub mod field {
 
 pub const OK: u8 = 0;
 const QUERY_END: u8 = 50;
+pub const FORBIDDEN_PASSWORD: u8 = 64;
 /// Community Edition's answer, and that of a server without a `security` section.
 pub const NO_SECURITY: [u8; 2] = [51, 52];
 
@@ -68,7 +69,7 @@ pub fn explain(result: u8) -> String {
         60 => "no such user",
         61 => "the user exists",
         62 | 65 => "wrong password",
-        64 => "the password is forbidden",
+        FORBIDDEN_PASSWORD => "the password is forbidden",
         70 => "no such role",
         71 => "the role exists",
         72 => "a privilege is not valid",
@@ -110,9 +111,12 @@ impl Connection {
 
     pub async fn log_in(&mut self, user: &str, password: &Sensitive) -> Result<u8> {
         let fields = vec![(field::USER, user.into()), (field::CREDENTIAL, hash(password).await?)];
-        let result = self.admin(command::LOGIN, &fields).await?;
-        self.user = (result == OK).then(|| user.into());
-        Ok(result)
+        self.admin(command::LOGIN, &fields).await
+    }
+
+    /// The server takes the user from the client certificate's common name.
+    pub async fn log_in_by_certificate(&mut self) -> Result<u8> {
+        self.admin(command::LOGIN, &Vec::new()).await
     }
 
     /// Each user's roles.

@@ -53,13 +53,13 @@ pub struct Drift {
 }
 
 impl Drift {
-    /// `taken` are the manifest's settings that the server has. `spared` is a key that the agent itself overrides.
+    /// `taken` are the manifest's settings that the server has. `spared` are the keys that the agent itself overrides.
     pub async fn ensure(
         &mut self,
         dialer: &Dialer,
         nodes: &mut Nodes,
         taken: &Commands,
-        spared: Option<&str>,
+        spared: &[&str],
     ) -> Result<()> {
         if *taken == self.taken && clock::now() < self.due {
             return Ok(());
@@ -92,13 +92,13 @@ impl Drift {
         self.taken.clone_from(taken);
     }
 
-    fn differences(&self, found: &Values, spared: Option<&str>) -> Vec<Setting> {
+    fn differences(&self, found: &Values, spared: &[&str]) -> Vec<Setting> {
         let differing =
             found.iter().filter(|(setting, value)| self.expected.get(*setting).is_some_and(|it| it != *value));
-        differing.map(|(setting, _)| setting.clone()).filter(|setting| Some(&*setting.key) != spared).collect()
+        differing.map(|(setting, _)| setting.clone()).filter(|setting| !spared.contains(&&*setting.key)).collect()
     }
 
-    fn describe(&self, found: &Values, spared: Option<&str>) -> Option<Problem> {
+    fn describe(&self, found: &Values, spared: &[&str]) -> Option<Problem> {
         let words = |setting: &Setting| {
             let place = setting.scope.trim_start_matches("namespace;").replace(['=', ';'], " ");
             format!("{} of {place} is {:.60}, not {:.60}", setting.key, found[setting], self.expected[setting])

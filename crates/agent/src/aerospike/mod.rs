@@ -12,9 +12,11 @@ mod drain;
 mod drift;
 mod first_use;
 mod metrics;
+mod networks;
 mod nodes;
 mod quiesce;
 mod reload;
+mod replication_factor;
 mod restart;
 mod reuse;
 mod roster;
@@ -28,10 +30,10 @@ mod usage;
 mod wire;
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use holdfast_protocol::aerospike::{Bundle, ENGINE, HOST_IP_VARIABLE};
+use holdfast_protocol::aerospike::{Bundle, ENGINE, HOST_IP_VARIABLE, Member, NETWORK_STATUS_DIR, NETWORK_STATUS_FILE};
 use holdfast_protocol::layout::{AGENT_IN_POD, TOOLS_DIR};
 use tokio::sync::watch;
 
@@ -54,6 +56,19 @@ struct Environment {
     tools: PathBuf,
     /// The program, and its first arguments.
     server: Vec<String>,
+}
+
+impl Environment {
+    /// The pod's addresses on the secondary networks that this configuration uses.
+    fn networks(&self, text: &str) -> Result<networks::Networks> {
+        let status = std::fs::read_to_string(Path::new(NETWORK_STATUS_DIR).join(NETWORK_STATUS_FILE));
+        networks::resolve(text, &status.unwrap_or_default(), &self.namespace)
+    }
+
+    /// The file for this member, but for its seeds. Fails while a value is missing.
+    fn fill(&self, text: &str, member: &Member) -> Result<String> {
+        conf::fill(&networks::expand(text, &self.networks(text)?), member, self.address, self.host)
+    }
 }
 
 async fn run() -> Result<()> {

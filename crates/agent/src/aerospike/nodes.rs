@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use hickory_resolver::TokioResolver;
-use holdfast_protocol::aerospike::{AGENT_USER, Member};
+use holdfast_protocol::aerospike::Member;
 
 use super::dial::Dialer;
 use super::stability::NodeState;
@@ -25,7 +25,7 @@ pub struct Nodes {
 pub struct Link {
     address: Option<IpAddr>,
     connection: Option<Connection>,
-    /// The last login was as the cluster's first user, because the node did not know the agents'.
+    /// Of the last login, as in [`Connection::is_stranger`].
     pub is_stranger: bool,
 }
 
@@ -44,7 +44,7 @@ impl Link {
         }
         let mut connection = dialer.dial(self.address.context("its name does not resolve")?).await?;
         let values = connection.info(commands).await?;
-        self.is_stranger = connection.user.as_ref().is_some_and(|user| user != AGENT_USER);
+        self.is_stranger = connection.is_stranger;
         self.connection = Some(connection).filter(|_| !self.is_stranger);
         Ok(values)
     }
@@ -107,8 +107,13 @@ impl Nodes {
 
     /// Only the principal acts on it, and any node may be that.
     pub async fn recluster(&mut self, dialer: &Dialer) {
+        self.ask_all(dialer, "recluster:").await;
+    }
+
+    /// Sends a command to every node at once, and returns the replies of those that answer.
+    pub async fn ask_all(&mut self, dialer: &Dialer, command: &str) -> Vec<String> {
         let links = self.others.values_mut().chain([&mut self.own]);
-        join_all(links.map(|link| link.info(dialer, ["recluster:"]))).await;
+        join_all(links.map(|link| link.info(dialer, [command]))).await.into_iter().flatten().flatten().collect()
     }
 }
 

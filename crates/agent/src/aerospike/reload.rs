@@ -12,6 +12,7 @@ use super::nodes::Nodes;
 pub struct Loaded {
     pub revision: String,
     fixed: String,
+    fixed_without_factors: String,
     pub live: BTreeMap<String, String>,
     /// The settings of `revision` that only a restart brings about.
     pub pending_restart: Vec<String>,
@@ -22,7 +23,8 @@ pub struct Loaded {
 impl Loaded {
     pub fn new(revision: &str, config: &Config) -> Self {
         let (revision, fixed, live) = (revision.into(), config.fixed.clone(), config.live.clone());
-        Self { revision, fixed, live, pending_restart: Vec::new(), refused: None }
+        let fixed_without_factors = config.fixed_without_factors.clone();
+        Self { revision, fixed, fixed_without_factors, live, pending_restart: Vec::new(), refused: None }
     }
 
     pub fn refusal(&self) -> Option<&str> {
@@ -35,7 +37,9 @@ impl Loaded {
             return Ok(());
         }
         self.refused = None;
-        if config.fixed != self.fixed {
+        let differs_in_factors =
+            !self.fixed_without_factors.is_empty() && config.fixed_without_factors == self.fixed_without_factors;
+        if config.fixed != self.fixed && !differs_in_factors {
             (self.revision, self.pending_restart) = (revision.clone(), vec!["aerospike.conf".into()]);
             return Ok(());
         }

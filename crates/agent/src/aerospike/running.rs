@@ -7,18 +7,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use holdfast_protocol::aerospike::reason::WAITING;
-use holdfast_protocol::aerospike::{Member, Node, Usage};
+use holdfast_protocol::aerospike::{Counts, Member, Node, Usage};
 use holdfast_protocol::{Problem, Report, Role, reason};
 use jiff::Timestamp;
 
 use super::cold_start::StableStop;
-use super::conf::{self, Section};
+use super::conf::Section;
 use super::coordinator::Coordinator;
 use super::dial::Dialer;
 use super::drain::{Drain, FILL_DELAY};
 use super::drift::Drift;
+use super::networks::Networks;
 use super::nodes::Nodes;
 use super::reload::Loaded;
+use super::replication_factor::{self, FACTOR, FactorChange};
 use super::stability::NodeState;
 use super::{Environment, Mounted, access, restart, stability, usage};
 use crate::clock;
@@ -30,12 +32,16 @@ pub struct Running {
     pub dialer: Dialer,
     /// As the server was started.
     member: Member,
+    pub networks: Networks,
     seeds: BTreeSet<IpAddr>,
     loaded: Loaded,
     coordinator: Coordinator,
     drift: Drift,
     drain: Drain,
+    factor_change: FactorChange,
     usage: BTreeMap<String, Usage>,
+    /// As of the last look.
+    pub counts: Option<Counts>,
     /// What was amiss with its start.
     pub warnings: Vec<Problem>,
     /// What would hold if it stopped now, as of the last look.
@@ -69,11 +75,14 @@ impl Running {
             is_due_to_stop: false,
             dialer: Dialer { conf: Arc::new(conf), mounted },
             member,
+            networks: Networks::new(),
             seeds,
             coordinator: Coordinator::default(),
             drift: Drift::default(),
             drain: Drain::default(),
+            factor_change: FactorChange::default(),
             usage: BTreeMap::new(),
+            counts: None,
             warnings: Vec::new(),
             stable_stop: None,
             tidied: String::new(),
@@ -95,20 +104,29 @@ impl Running {
         let [build, edition] = nodes.own().info(&dialer, ["build", "edition"]).await?;
         self.has_answered = true;
         if nodes.own().is_stranger {
-            access::create_agent_user(&dialer, env.address).await?;
+            access::enrol(&dialer, env.address).await?;
         }
         let asked = self.fulfilled.pending(dialer.mounted.request.as_ref()).and_then(restart::batch);
         // The configuration that comes with a request is for the next server.
         if asked.is_none() {
             self.loaded.follow(&dialer, nodes).await?;
         }
-        self.drift.ensure(&dialer, nodes, &self.loaded.live, self.drain.is_hurrying.then_some(FILL_DELAY)).await?;
+        let overridden =
+            [self.drain.is_hurrying.then_some(FILL_DELAY), bundle.replication_factors.keys().next().map(|_| FACTOR)];
+        self.drift.ensure(&dialer, nodes, &self.loaded.live, &Vec::from_iter(overridden.into_iter().flatten())).await?;
 
         let ClusterState { figures, seen, node, mut obstacle } = self.query_cluster(env, nodes).await?;
+        self.counts = seen.get(&env.pod).map(|own| Counts { records: own.objects, migrating: own.migrating });
         self.reseed(nodes).await?;
         self.drain.hurry(&dialer, nodes, obstacle.is_none()).await?;
         let listed = bundle.members.iter().find(|member| member.pod == env.pod).unwrap_or(&self.member);
         let has_handed_over = self.drain.ensure(&dialer, nodes, listed, &figures).await?;
+        if node.coordinator {
+            let is_complete = obstacle.is_none() && seen.len() == bundle.members.len();
+            let changing = self.factor_change.advance(&dialer, nodes, is_complete).await;
+            obstacle = obstacle.or(changing);
+        }
+        obstacle = obstacle.or_else(|| replication_factor::pending(&bundle.replication_factors, &figures));
         if obstacle.is_none() {
             obstacle = self.coordinator.ensure_rosters(&dialer, nodes, &node).await?;
         }
@@ -151,6 +169,7 @@ impl Running {
                 restartable: true,
                 drained: has_handed_over && stable,
                 namespaces: self.usage.clone(),
+                networks: self.networks.clone(),
                 ..node
             }),
             activity: obstacle,
@@ -168,7 +187,10 @@ impl Running {
         }
         let mut seen = nodes.query_others(dialer).await;
         seen.insert(env.pod.clone(), nodes.query_own(dialer, &self.member).await?);
-        let (node, obstacle) = stability::evaluate(&env.pod, &dialer.mounted.bundle.members, &seen);
+        let listed = &dialer.mounted.bundle.members;
+        let expected = stability::expected(listed, &seen);
+        let (node, obstacle) = stability::evaluate(&env.pod, &expected, &seen);
+        let obstacle = obstacle.or_else(|| stability::lone_copy(&figures).filter(|_| expected.len() < listed.len()));
         self.stable_stop = obstacle.is_none().then(|| StableStop::new(at, &env.pod, &seen, &figures));
         Ok(ClusterState { figures, seen, node, obstacle })
     }
@@ -187,13 +209,13 @@ impl Running {
     fn can_start(&self, env: &Environment) -> Result<()> {
         let Mounted { bundle, config, .. } = &*self.dialer.mounted;
         let member = bundle.members.iter().find(|member| member.pod == env.pod).unwrap_or(&self.member);
-        conf::fill(&config.text, member, env.address, env.host).map(drop)
+        env.fill(&config.text, member).map(drop)
     }
 
     /// The server would now be started with other values for its placeholders.
     fn has_moved(&self, env: &Environment) -> bool {
         let Mounted { bundle, config, .. } = &*self.dialer.mounted;
-        let fill = |member| conf::fill(&config.text, member, env.address, env.host).ok();
+        let fill = |member| env.fill(&config.text, member).ok();
         let now = bundle.members.iter().find(|member| member.pod == env.pod).filter(|now| **now != self.member);
         now.and_then(fill).zip(fill(&self.member)).is_some_and(|(now, then)| now != then)
     }

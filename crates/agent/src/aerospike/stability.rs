@@ -50,6 +50,21 @@ pub fn is_same_node(one: &str, other: &str) -> bool {
     u64::from_str_radix(one, 16).is_ok_and(|one| u64::from_str_radix(other, 16) == Ok(one))
 }
 
+/// The members that the cluster must consist of.
+pub fn expected(members: &[Member], seen: &BTreeMap<String, NodeState>) -> Vec<Member> {
+    members.iter().filter(|member| !member.ignored || seen.contains_key(&member.pod)).cloned().collect()
+}
+
+/// For a cluster that does without some members: the rest can spare a node only if they have made up for those.
+pub fn lone_copy(figures: &BTreeMap<String, String>) -> Option<Problem> {
+    let is_alone = |reply: &str| {
+        let pairs = Pairs::new(reply);
+        pairs.number("replication-factor") > Some(1) && pairs.number("effective_replication_factor") < Some(2)
+    };
+    let (namespace, _) = figures.iter().find(|(_, reply)| is_alone(reply))?;
+    Some(Problem::new("WaitingForNodes", format!("no other running node has namespace {namespace}")))
+}
+
 /// This node's part of the report, and what keeps the cluster from being stable. `seen` is by pod.
 pub fn evaluate(pod: &str, members: &[Member], seen: &BTreeMap<String, NodeState>) -> (Node, Option<Problem>) {
     let own = seen.get(pod).cloned().unwrap_or_default();

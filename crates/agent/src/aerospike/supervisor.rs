@@ -19,7 +19,7 @@ use super::dial::{self, Dialer};
 use super::first_use::{Claims, Volumes};
 use super::nodes::Nodes;
 use super::running::Running;
-use super::{Environment, Mounted, Mounts, quiesce, reuse};
+use super::{Environment, Mounted, Mounts, quiesce, replication_factor, reuse};
 use crate::backoff::CrashBackoff;
 use crate::child::Child;
 use crate::{clock, files};
@@ -200,7 +200,7 @@ impl<C: Claims> Supervisor<C> {
             );
             return waiting(WAITING, &message);
         }
-        let text = match conf::fill(&mounted.config.text, member, self.env.address, self.env.host) {
+        let text = match self.env.fill(&mounted.config.text, member) {
             Ok(text) => text,
             Err(error) => return waiting(WAITING, &error.to_string()),
         };
@@ -229,10 +229,13 @@ impl<C: Claims> Supervisor<C> {
         }
         self.asking_since = None;
         let text = cold_start::keeping(&text, &Vec::from_iter(doubts.iter().map(|(namespace, _)| &**namespace)));
+        let dialer = Dialer { conf: Arc::new(conf.clone()), mounted: mounted.clone() };
+        let text = replication_factor::for_start(&dialer, &mut self.nodes, text).await;
         let seeds = self.nodes.seeds();
         match self.launch(&conf, &conf::seeded(&text, &conf, &seeds)) {
             Ok(child) => {
                 let mut running = Running::new(mounted.clone(), conf, member.clone(), seeds);
+                running.networks = self.env.networks(&mounted.config.text).unwrap_or_default();
                 running.warnings.extend(doubts.first().map(|(namespace, doubt)| doubt.warning(namespace)));
                 self.server = Some((child, running));
                 self.reached = clock::now();
@@ -283,11 +286,17 @@ impl<C: Claims> Supervisor<C> {
             (problem, doubt) => problem.or(doubt).or_else(|| self.volumes.unused_files(&mounted.config.volumes)),
         };
         report.agent_version = crate::VERSION.into();
-        report.capabilities = vec![Capability::SafeScaleIn, Capability::GuardedColdStart];
+        report.capabilities = vec![
+            Capability::SafeScaleIn,
+            Capability::GuardedColdStart,
+            Capability::ReplicationFactor,
+            Capability::IgnoredMembers,
+        ];
         let (has_joined, ready) = report.node.as_ref().map_or((false, false), |node| (node.size > 0, node.stable));
+        let counts = report.node.as_ref().and(self.server.as_ref()).and_then(|(_, running)| running.counts);
         self.live.send_if_modified(|live| {
             report.epoch = live.report.epoch.max(has_joined.into());
-            let status = LiveStatus { report, ready, ..LiveStatus::default() };
+            let status = LiveStatus { report, ready, counts, ..LiveStatus::default() };
             let is_changed = *live != status;
             *live = status;
             is_changed

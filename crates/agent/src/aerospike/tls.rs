@@ -38,17 +38,26 @@ pub async fn secure(stream: TcpStream, conf: &Section, given: Option<&TlsFiles>)
     let verifier = Verifier { roots, name: name.into(), algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let config = if service.get("tls-authenticate-client") == Some("false") {
-        builder.with_no_client_auth()
+    let (config, certificate_name) = if service.get("tls-authenticate-client") == Some("false") {
+        (builder.with_no_client_auth(), None)
     } else {
         let chain = pem(given.map(|it| &*it.certificate), "cert-file")?;
         let key = PrivateKeyDer::from_pem_slice(pem(given.map(|it| it.key.expose()), "key-file")?.as_bytes());
         let key = key.ok().context("the client's key is not unencrypted PEM; set operatorClientCert")?;
-        builder.with_client_auth_cert(CertificateDer::pem_slice_iter(chain.as_bytes()).flatten().collect(), key)?
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(chain.as_bytes()).flatten().collect();
+        let name = chain.first().and_then(|leaf| common_names(leaf).into_iter().next());
+        (builder.with_client_auth_cert(chain, key)?, name)
     };
     let indicated = ServerName::try_from(name.to_owned()).unwrap_or(stream.peer_addr()?.ip().into());
     let secured = TlsConnector::from(Arc::new(config)).connect(indicated, stream).await;
-    Ok(Connection::new(secured.with_context(|| format!("TLS with {name}"))?))
+    let mut connection = Connection::new(secured.with_context(|| format!("TLS with {name}"))?);
+    connection.certificate_name = certificate_name;
+    Ok(connection)
+}
+
+fn common_names(certificate: &CertificateDer) -> Vec<String> {
+    let Ok((_, parsed)) = x509_parser::parse_x509_certificate(certificate) else { return Vec::new() };
+    parsed.subject().iter_common_name().filter_map(|name| name.as_str().ok()).map(String::from).collect()
 }
 
 fn own_pem(tls: &Section, key: &str) -> Result<String> {
@@ -79,8 +88,7 @@ impl ServerCertVerifier for Verifier {
         let parsed = ParsedCertificate::try_from(leaf)?;
         verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)?;
         let is_listed = ServerName::try_from(&*self.name).is_ok_and(|name| verify_server_name(&parsed, &name).is_ok());
-        let is_common = x509_parser::parse_x509_certificate(leaf)
-            .is_ok_and(|(_, it)| it.subject().iter_common_name().any(|name| name.as_str().ok() == Some(&self.name)));
+        let is_common = common_names(leaf).contains(&self.name);
         (is_listed || is_common).then(ServerCertVerified::assertion).ok_or(CertificateError::NotValidForName.into())
     }
 

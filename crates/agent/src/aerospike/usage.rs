@@ -7,6 +7,7 @@ use holdfast_protocol::aerospike::{Fill, Usage, reason};
 
 use super::cold_start::SETTING;
 use super::conf::Section;
+use super::replication_factor::FACTOR;
 use super::wire::Pairs;
 
 /// What can run out: the figures that add up to its use, its size, and the percentage of that at which writes stop.
@@ -28,9 +29,12 @@ pub fn read(reply: &str, last: Option<&Usage>) -> Usage {
         let reported = last.and_then(|last| last.fills.get(name)).map(|fill| fill.used);
         Some((name.to_owned(), Fill { used: coarse(used, limit, reported), limit }))
     };
+    let count = |key| pairs.get(key)?.parse().ok();
     Usage {
         fills: RESOURCES.into_iter().filter_map(fill).collect(),
         writes_stopped: pairs.is("stop_writes") || pairs.is("clock_skew_stop_writes"),
+        replication_factor: count(FACTOR),
+        copies: count("effective_replication_factor"),
     }
 }
 
@@ -72,7 +76,7 @@ mod tests {
     #[test]
     fn the_limit_is_where_writes_stop() {
         let fills = [("data".into(), Fill { used: 655_360, limit: 700_000 })].into();
-        assert_eq!(read(SAMPLE, None), Usage { fills, writes_stopped: true });
+        assert_eq!(read(SAMPLE, None), Usage { fills, writes_stopped: true, ..Usage::default() });
     }
 
     #[test]

@@ -18,13 +18,15 @@ impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
 /// It must be dropped after a call that failed or was cancelled.
 pub struct Connection {
     stream: Box<dyn Stream>,
-    /// Who is logged in. Nobody, if the server has no security.
-    pub user: Option<String>,
+    /// The common name of the client certificate that the server was shown.
+    pub certificate_name: Option<String>,
+    /// The login lacks the agents' roles, as on a cluster that does not know them yet.
+    pub is_stranger: bool,
 }
 
 impl Connection {
     pub fn new(stream: impl Stream + 'static) -> Self {
-        Self { stream: Box::new(stream), user: None }
+        Self { stream: Box::new(stream), certificate_name: None, is_stranger: false }
     }
 
     pub async fn send(&mut self, kind: u8, body: &[u8]) -> Result<()> {

@@ -24,7 +24,10 @@ pub(super) fn out(context: &Context) -> Option<Next> {
     if context.needs_staging() && context.is_serving() {
         let failed = |canary: &Member| canary.is_broken() || canary.config() == Config::Refused;
         let hurt = |member: &Member| {
-            matches!(context.need(member), Some(Need::Restart(_))) && member.is(Health::Failing) && !member.is_primary()
+            matches!(context.need(member), Some(Need::Restart(_)))
+                && member.is(Health::Failing)
+                && !member.is_primary()
+                && !member.is_ignored()
         };
         if context.canaries().next().is_none() {
             // A failing member is the better canary, because the change may be what repairs it.

@@ -13,7 +13,7 @@ fn revision(name: &str) -> Revision {
 
 /// A set whose good revision is `A1`. Each word is a member: its revision, then any of `*` primary, `!` failing,
 /// `~` recovering, `?` pending, `x` stopping, `c` cordoned, `r` configuration refused, `n` needs a restart,
-/// `a` passive, `u` not counted, `>` should move.
+/// `a` passive, `u` not counted, `>` should move, `i` ignored.
 /// Its volume: `#` full, `p` on a cordoned node, `d` doomed, `m` missing for a short while, `l` lost.
 fn set(target: &str, replicas: u32, members: &str) -> MemberSet {
     let id = GroupId::default();
@@ -35,6 +35,7 @@ fn set(target: &str, replicas: u32, members: &str) -> MemberSet {
             reusable: false,
             should_move: flags.contains('>'),
             out_of_space: flags.contains('#'),
+            ignored: flags.contains('i'),
         };
         let missing = Volume::Missing(RebuildBlocker::Grace);
         let volumes = [('p', Volume::Cordoned), ('d', Volume::Doomed), ('m', missing), ('l', Volume::Lost)];

@@ -82,6 +82,8 @@ fn start_canary(context: &Context) -> Option<Next> {
     if awaits_pod(context) {
         return None;
     }
+    // It could never prove the revision, and would keep the others from trying.
+    outdated.retain(|(member, _)| !member.is_ignored());
     // A member that is already broken would prove nothing about a reload, unless an earlier change broke it.
     let touched = |member: &Member| stateful_set.good.as_ref().is_some_and(|good| !member.runs(good));
     outdated.sort_by_key(|(member, need)| *need == Need::Reload && !member.is_healthy() && !touched(member));
@@ -163,7 +165,9 @@ pub(super) fn may_restart(context: &Context, member: &Member) -> bool {
     !context.world.switching_over
         && !nodes::is_pinned(member)
         && (alone || !context.lacks_primary())
-        && context.others(member.id).all(|other| other.is_healthy() || is_beyond_repair(context, other))
+        && context
+            .others(member.id)
+            .all(|other| other.is_healthy() || other.is_ignored() || is_beyond_repair(context, other))
 }
 
 /// A restart is due and nothing else is awaited, so a member of a frozen set is in its way.

@@ -150,6 +150,8 @@ pub struct Pod {
     pub should_move: bool,
     /// Its volume is full, so growing that is the cure if it fails.
     pub out_of_space: bool,
+    /// It is broken, and the manifest lets the others be healthy and change without it.
+    pub ignored: bool,
 }
 
 /// In the order in which outdated members are replaced.
@@ -243,6 +245,10 @@ impl Member {
     /// Waiting will not heal it.
     pub(super) fn is_broken(&self) -> bool {
         self.is(Health::Failing) || self.is(Health::Lost)
+    }
+
+    pub(super) fn is_ignored(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.ignored)
     }
 
     pub(super) fn is_passive(&self) -> bool {

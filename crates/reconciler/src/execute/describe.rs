@@ -65,6 +65,11 @@ impl Describer<'_> {
                 format!("restart the server inside {pods}, losing the records that have no other copy"),
             ),
             Action::RestartServer(_) => (Reason::RestartServer, format!("restart the server inside {pods}")),
+            Action::Restart
+                if step.members.iter().filter_map(|&id| self.member(id)).any(|it| spec.discards_volumes(it)) =>
+            {
+                (Reason::Restart, format!("restart {pods}, replacing any local volumes"))
+            }
             Action::Restart if destroys_data && spec.peers().is_some() => {
                 (Reason::Restart, format!("restart {pods}, losing the records that have no other copy"))
             }

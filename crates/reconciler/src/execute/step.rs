@@ -103,6 +103,10 @@ impl Executor<'_> {
                 for pod in rest {
                     delete_exactly(&self.api::<Pod>(), &pod.name_any(), &pod.uid().unwrap_or_default()).await?;
                 }
+                // After the pods, so that an interruption leaves a member its volumes.
+                for member in members().filter(|member| self.spec.discards_volumes(member)) {
+                    self.discard_volumes(member).await?;
+                }
             }
             (action, rendered, Some(set)) => {
                 let edited = edit(set.clone(), action, &ordinals, rendered.as_ref(), self.now)?;
@@ -169,6 +173,20 @@ impl Executor<'_> {
             self.delete(claim, DeleteParams::default()).await?;
         }
         delete_exactly(&self.api::<Pod>(), &pod.name, &pod.uid).await.map(|()| Executed::Done)
+    }
+
+    /// Kubernetes keeps each claim until the pod has stopped.
+    async fn discard_volumes(&self, member: &Member) -> Result<()> {
+        let is_local = |claim: &&PersistentVolumeClaim| {
+            let class = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref());
+            class.zip(self.spec.peers()).is_some_and(|(class, peers)| peers.discarded_classes.contains(class))
+        };
+        for claim in self.live.claims.iter().filter(is_local) {
+            if let Some(own) = member.claims.iter().find(|own| claim.metadata.uid.as_ref() == Some(&own.uid)) {
+                delete_exactly(&self.api::<PersistentVolumeClaim>(), &own.name, &own.uid).await?;
+            }
+        }
+        Ok(())
     }
 
     /// One patch carries the configuration and the request, so that the agent sees both at once.

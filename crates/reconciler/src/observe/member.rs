@@ -24,6 +24,8 @@ pub struct Member {
     pub pod: Option<Arc<PodView>>,
     pub claims: Vec<Arc<ClaimView>>,
     pub primary: bool,
+    /// It is down, and its peers may be healthy without it.
+    pub ignored: bool,
     /// Absent when there is no pod.
     pub health: Option<Health>,
     /// What is wrong with it, in the words of the server or of Kubernetes.

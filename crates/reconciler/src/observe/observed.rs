@@ -82,7 +82,8 @@ impl Observed {
 
     /// The other peers are one cluster without this one, and have replaced its copies.
     pub fn does_without(&self, pod: &str) -> bool {
-        form_one_cluster(self.members.iter().filter(|member| member.name != pod), |node| node.migrating == 0)
+        let others = self.members.iter().filter(|member| member.name != pod);
+        form_one_cluster(others, |node| node.migrating == 0 && !node.is_unreplicated())
     }
 
     /// A server is restarting inside its pod, or is due to.

@@ -23,15 +23,38 @@ pub(super) fn assess(members: &mut [Member], sets: &[MemberSet], now: Timestamp)
         let target = set.and_then(|set| set.spec.target.as_ref());
         target.zip(member.pod.as_ref()).is_some_and(|(target, pod)| target.revision == pod.revision)
     };
+    sets.iter().for_each(|set| mark_ignored(members, set, now));
     assess_with(members, is_current, now);
+    // The reports may be older than the edit, and a restart must not overtake the copies that the same edit asks for.
+    let lacks_factor =
+        |node: &Node| sets.iter().flat_map(|set| set.spec.peers()).any(|it| node.lacks_factor(&it.replication_factors));
+    if members.iter().filter_map(Member::node).any(lacks_factor) {
+        members
+            .iter_mut()
+            .filter(|member| member.is_healthy())
+            .for_each(|member| member.health = Some(Health::Recovering));
+    }
+}
+
+/// A member that an unproved revision may have broken is never ignored, or a bad edit would go on to the next.
+fn mark_ignored(members: &mut [Member], MemberSet { spec, children, .. }: &MemberSet, now: Timestamp) {
+    let Some((peers, set)) = spec.peers().zip(children.set.as_ref()) else { return };
+    let proved = [set.record.good.as_ref(), set.record.earlier.as_ref()];
+    let is_ignorable = |pod: &PodView| match peer_health(pod, false, false, now).0 {
+        Health::Failing => proved.contains(&Some(&pod.revision)),
+        health => health == Health::Lost,
+    };
+    let down = members.iter_mut().filter(|it| it.id.group == spec.group && it.pod.as_deref().is_some_and(is_ignorable));
+    down.take(peers.ignorable).for_each(|member| member.ignored = true);
 }
 
 /// Kubelets see the end of a migration one by one. The last pod must not look worse off than the rest for that, or it
 /// would restart out of turn and with no batch.
 fn assess_with(members: &mut [Member], is_current: impl Fn(&Member) -> bool, now: Timestamp) {
-    let is_restarting = members.iter().flat_map(|member| &member.pod).any(|pod| pod.is_restarting());
+    let counted = || members.iter().filter(|member| !member.ignored);
+    let is_restarting = counted().flat_map(|member| &member.pod).any(|pod| pod.is_restarting());
     // The agents expect no newcomer that has yet to start. If they miss any other member, they do not say "stable".
-    let started = || members.iter().filter(|member| member.has_started());
+    let started = || counted().filter(|member| member.has_started());
     let awaits_probe = (started().filter(|member| is_current(member)).flat_map(|member| &member.pod))
         .any(|pod| !pod.ready && !pod.agent_ready && now.duration_since(pod.since) <= OVERDUE);
     let stable = !is_restarting && !awaits_probe && form_one_cluster(started(), |node| node.stable);
@@ -40,7 +63,7 @@ fn assess_with(members: &mut [Member], is_current: impl Fn(&Member) -> bool, now
         let Some(pod) = member.pod.as_deref() else { continue };
         // Nor may a probe or a sidecar that fails on an outdated pod hold up the edit that repairs it.
         let ready = pod.ready || !is_current(member);
-        let (health, problem) = peer_health(pod, stable && ready, outsider == Some(index), now);
+        let (health, problem) = peer_health(pod, stable && ready && !member.ignored, outsider == Some(index), now);
         (member.health, member.problem) = (Some(health), problem);
     }
 }

@@ -22,6 +22,7 @@ pub(super) fn set(set: &MemberSet, members: &[Member], report: Option<&Report>, 
     let retired = children.set.as_ref().filter(|_| spec.is_retired());
     let kept = retired.map(|found| found.record.good.clone().unwrap_or_else(|| found.template.clone()));
     let target = spec.target.as_ref().map(|target| target.revision.clone()).or(kept.clone()).unwrap_or_default();
+    let has_ignored = members.iter().any(|member| member.ignored);
     let voters = report.map(|report| &report.members).filter(|voters| !voters.is_empty());
     let members = members.iter().filter(|member| member.id.group == spec.group).map(|member| plan::Member {
         id: member.id,
@@ -29,6 +30,8 @@ pub(super) fn set(set: &MemberSet, members: &[Member], report: Option<&Report>, 
         claim: rendered.as_ref().map_or(Claim::Fine, |it| claim_need(member.claims.iter(), &member.name, it)),
         volume: match spec.topology {
             Topology::Stateless => Volume::Reachable,
+            // Its next pod gets new volumes, so a cordon on the node of the old ones holds up nothing.
+            _ if spec.discards_volumes(member) => Volume::Reachable,
             _ => volume(member, children.volume_locations.get(&member.name), report, now),
         },
         counted: match spec.topology {
@@ -61,6 +64,8 @@ pub(super) fn set(set: &MemberSet, members: &[Member], report: Option<&Report>, 
         frozen: spec.is_stateless() && spec.target.is_none(),
         topology: match &spec.topology {
             Topology::Primary => plan::Topology::Primary,
+            // The rack that had the other copies may be the one that is down.
+            Topology::Peers(_) if has_ignored => plan::Topology::Peers(plan::Batches { restarts: 1, removals: 1 }),
             Topology::Peers(peers) => plan::Topology::Peers(peers.batches),
             Topology::Stateless => plan::Topology::Stateless,
         },
@@ -68,7 +73,8 @@ pub(super) fn set(set: &MemberSet, members: &[Member], report: Option<&Report>, 
 }
 
 fn pod(MemberSet { spec, children, .. }: &MemberSet, member: &Member, target: &Revision) -> Option<plan::Pod> {
-    let assessed = plan::Pod { health: member.health?, primary: member.primary, ..plan::Pod::default() };
+    let assessed =
+        plan::Pod { health: member.health?, primary: member.primary, ignored: member.ignored, ..plan::Pod::default() };
     let Some(pod) = member.pod.as_deref() else { return Some(plan::Pod { revision: target.clone(), ..assessed }) };
     if spec.is_stateless() {
         let restart_requested = spec.has_agent() && pod.is_due_for_restart(&spec.annotations);

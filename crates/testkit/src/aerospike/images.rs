@@ -22,6 +22,8 @@ pub enum Server {
     StandIn,
     /// The stand-in, as Enterprise Edition.
     Enterprise,
+    /// The stand-in, as Federal Edition.
+    Federal,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +43,7 @@ impl Server {
     }
 
     async fn image(self, lab: &Lab, older: bool) -> &'static Images {
-        static LOADED: [OnceCell<Images>; 6] = [const { OnceCell::const_new() }; 6];
+        static LOADED: [OnceCell<Images>; 8] = [const { OnceCell::const_new() }; 8];
         LOADED[self as usize * 2 + usize::from(older)].get_or_init(|| self.load(lab, older)).await
     }
 
@@ -58,6 +60,7 @@ impl Server {
             Self::Real => ("aerospike-server", "community"),
             Self::StandIn => ("aerospike-stand-in", "community"),
             Self::Enterprise => ("aerospike-stand-in-enterprise", "enterprise"),
+            Self::Federal => ("aerospike-stand-in-federal", "federal"),
         };
         let (image, rootfs) = (format!("lab.local/{name}:{build}"), Lab::dir().join(format!("{name}-{build}")));
         let rootfs = rootfs.to_str().expect("a plain path");

@@ -1,6 +1,6 @@
 use anyhow::ensure;
 use holdfast_testkit::aerospike::{Cluster, Server, Writer, manifest};
-use holdfast_testkit::{Lab, run, wait_for};
+use holdfast_testkit::{Lab, Member, run, wait_for};
 use serde_json::json;
 
 use crate::{allow_privileges, named};
@@ -58,6 +58,46 @@ pub async fn host_addresses(server: Server) {
     assert_on_hosts(&cluster).await;
     writer.verify(&cluster).await;
     cluster.delete().await;
+}
+
+/// The lab has no secondary networks, so the test writes the plugin's annotation. Only the pod's address is dialled.
+pub async fn custom_interface(server: Server) {
+    let lab = Lab::shared(&named(server, "interface")).await;
+    let spec = json!({
+        "size": 2,
+        "podSpec": {"metadata": {"annotations": {"k8s.v1.cni.cncf.io/networks": "clients, storage"}}},
+        "aerospikeNetworkPolicy": {
+            "alternateAccess": "customInterface", "customAlternateAccessNetworkNames": ["clients"],
+            "fabric": "customInterface", "customFabricNetworkNames": ["storage"],
+        },
+    });
+    lab.apply(&manifest("c", &server.current(&lab).await.image, spec).to_string()).await;
+    let cluster = Cluster::named(&lab, "c");
+    let members = wait_for("the agents to wait for their addresses", async || {
+        let members = cluster.members().await?;
+        let waits = |it: &&Member| it.report.activity.as_ref().is_some_and(|it| it.message.contains("no address for"));
+        ensure!(members.iter().filter(waits).filter(|it| !it.ip.is_empty()).count() == 2, "they do not");
+        Ok(members)
+    })
+    .await;
+    for (member, last) in members.iter().zip(1..) {
+        let network = |name: &str, ip: &str| json!({"name": format!("{}/{name}", lab.namespace), "ips": [ip]});
+        let status = json!([network("clients", &format!("192.0.2.{last}")), network("storage", &member.ip)]);
+        lab.kubectl(&["annotate", "pod", &member.name, &format!("k8s.v1.cni.cncf.io/network-status={status}")])
+            .await
+            .success();
+    }
+    cluster.wait_completed().await;
+    let writer = Writer::start(&cluster).await;
+    let status = cluster.get().await.unwrap()["status"].take();
+    assert_eq!(status["pods"]["c-0-1"]["aerospike"]["alternateAccessEndpoints"], json!(["192.0.2.2:3000"]));
+    let told = cluster.ask("service-clear-alt").await;
+    assert!(told.iter().any(|it| it.ends_with("192.0.2.2:3000")), "{told:?}");
+    let bound = cluster.ask("get-config:context=network").await;
+    assert!(bound.iter().any(|it| it.contains(&format!("fabric.address={};", members[0].ip))), "{bound:?}");
+
+    cluster.change(json!({"operations": [{"kind": "WarmRestart", "id": "1"}]})).await;
+    writer.verify(&cluster).await;
 }
 
 /// Reaches the server as the vendor's exporter does, and serves its answer to `build` on that exporter's port.

@@ -105,6 +105,34 @@ pub async fn configuration(server: Server) {
     writer.verify(&cluster).await;
 }
 
+pub async fn replication_factor(server: Server) {
+    let lab = Lab::shared(&named(server, "factor")).await;
+    let with = |factor: u32, data_size: &str| {
+        let engine = json!({"type": "memory", "data-size": data_size});
+        json!({"aerospikeConfig": {"namespaces": [{"name": "test", "replication-factor": factor, "storage-engine": engine}]}})
+    };
+    let cluster = Cluster::create(&lab, server, "c", with(1, "512M")).await;
+    let writer = Writer::start(&cluster).await;
+    let assert_copies = async |copies: u32| {
+        for figures in cluster.ask("namespace/test").await {
+            assert!(figures.contains(&format!("effective_replication_factor={copies};")), "{figures}");
+        }
+    };
+
+    // Each restart of this edit would lose records, if it came before the second copy.
+    cluster.change(with(2, "640M")).await;
+    assert_copies(2).await;
+    let before = cluster.incarnations().await;
+    let mut grown = with(3, "640M");
+    grown["size"] = 4.into();
+    for (patch, copies) in [(grown, 3), (with(2, "640M"), 2)] {
+        cluster.change(patch).await;
+        assert_copies(copies).await;
+        assert_eq!(cluster.incarnations().await[..3], before);
+    }
+    writer.verify(&cluster).await;
+}
+
 pub async fn versions(server: Server) {
     let lab = Lab::shared(&named(server, "versions")).await;
     let (old, new) = (server.older(&lab).await, server.current(&lab).await);

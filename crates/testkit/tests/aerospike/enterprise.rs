@@ -5,7 +5,7 @@ use std::cell::Cell;
 use anyhow::{Result, ensure};
 use holdfast_testkit::aerospike::{Cluster, Server, Writer, python};
 use holdfast_testkit::{Lab, run, wait_for};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
 const SERVER: Server = Server::Enterprise;
@@ -37,6 +37,52 @@ async fn secret(lab: &Lab, name: &str, data: Value) {
 fn mounting(secret: &str) -> Value {
     let source = json!({"secret": {"secretName": secret}});
     json!({"volumes": [{"name": secret, "source": source, "aerospike": {"path": "/etc/aerospike/secret"}}]})
+}
+
+fn authority() -> CertifiedIssuer<'static, KeyPair> {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "authority");
+    CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap()
+}
+
+/// Puts a certificate for servers and clients in the Secret `tls`. Returns the official client's options for it.
+async fn issue(lab: &Lab, authority: &CertifiedIssuer<'_, KeyPair>, common_name: &str) -> Value {
+    let (mut leaf, key) = (CertificateParams::new([TLS_NAME.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+    leaf.distinguished_name.push(DnType::CommonName, common_name);
+    let leaf = leaf.signed_by(&key, authority).unwrap();
+    let files = [("cafile", authority.pem()), ("certfile", leaf.pem()), ("keyfile", key.serialize_pem())];
+    let mut tls = json!({"enable": true});
+    for (name, pem) in &files {
+        let path = Lab::dir().join(format!("{}-{name}", lab.namespace));
+        std::fs::write(&path, pem).unwrap();
+        tls[name] = json!(path);
+    }
+    secret(lab, "tls", files.into_iter().collect()).await;
+    tls
+}
+
+/// Two nodes with these users and roles, and only TLS ports.
+fn over_tls(access: Value) -> Value {
+    let port = |port: u16| json!({"port": null, "tls-port": port, "tls-name": TLS_NAME});
+    let file = |name| format!("/etc/aerospike/secret/{name}");
+    let entry = json!({"name": TLS_NAME, "ca-file": file("cafile"), "cert-file": file("certfile"), "key-file": file("keyfile")});
+    let source = json!({
+        "secretName": "tls",
+        "caCertsFilename": "cafile",
+        "clientCertFilename": "certfile",
+        "clientKeyFilename": "keyfile",
+    });
+    json!({
+        "size": 2,
+        "storage": mounting("tls"),
+        "operatorClientCert": {"secretCertSource": source},
+        "aerospikeAccessControl": access,
+        "aerospikeConfig": {
+            "security": {"enable-quotas": true},
+            "network": {"service": port(4333), "fabric": port(3011), "heartbeat": port(3012), "tls": [entry]},
+        },
+    })
 }
 
 fn admin() -> Value {
@@ -71,47 +117,15 @@ async fn reverting_after_three_of_ten_nodes_leaves_seven_alone() {
 #[ignore = "needs the lab"]
 async fn the_official_client_logs_in_over_tls_and_reads_users_and_roles() {
     let lab = Lab::shared("secured").await;
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let key = KeyPair::generate().unwrap();
-    let leaf = CertificateParams::new([TLS_NAME.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    let files = [("cafile", authority.pem()), ("certfile", leaf.pem()), ("keyfile", key.serialize_pem())];
-    let mut tls = json!({"enable": true});
-    for (name, pem) in &files {
-        let path = Lab::dir().join(format!("secured-{name}"));
-        std::fs::write(&path, pem).unwrap();
-        tls[name] = json!(path);
-    }
-    secret(&lab, "tls", files.into_iter().collect()).await;
+    let authority = authority();
+    let tls = issue(&lab, &authority, TLS_NAME).await;
     secret(&lab, "admin", json!({"password": "first"})).await;
     secret(&lab, "shop", json!({"password": "shop's"})).await;
 
-    let port = |port: u16| json!({"port": null, "tls-port": port, "tls-name": TLS_NAME});
-    let file = |name| format!("/etc/aerospike/secret/{name}");
-    let entry = json!({"name": TLS_NAME, "ca-file": file("cafile"), "cert-file": file("certfile"), "key-file": file("keyfile")});
     let role =
         json!({"name": "orders", "privileges": ["read.test.orders"], "whitelist": ["0.0.0.0/0"], "readQuota": 9});
-    let source = json!({
-        "secretName": "tls",
-        "caCertsFilename": "cafile",
-        "clientCertFilename": "certfile",
-        "clientKeyFilename": "keyfile",
-    });
-    let spec = json!({
-        "size": 2,
-        "storage": mounting("tls"),
-        "operatorClientCert": {"secretCertSource": source},
-        "aerospikeAccessControl": {
-            "users": [admin(), {"name": "shop", "secretName": "shop", "roles": ["orders"]}],
-            "roles": [role],
-        },
-        "aerospikeConfig": {
-            "security": {"enable-quotas": true},
-            "network": {"service": port(4333), "fabric": port(3011), "heartbeat": port(3012), "tls": [entry]},
-        },
-    });
+    let users = json!([admin(), {"name": "shop", "secretName": "shop", "roles": ["orders"]}]);
+    let spec = over_tls(json!({"users": users, "roles": [role]}));
     let cluster = Cluster::create(&lab, SERVER, "c", spec).await;
     let before = cluster.incarnations().await;
     let ask = async |user, password, expression| {
@@ -139,13 +153,28 @@ async fn the_official_client_logs_in_over_tls_and_reads_users_and_roles() {
     assert_eq!(cluster.incarnations().await, before);
 
     // A new certificate in the same Secret restarts nothing, and a new pod joins on it.
-    let key = KeyPair::generate().unwrap();
-    let leaf = CertificateParams::new([TLS_NAME.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    secret(&lab, "tls", json!({"cafile": authority.pem(), "certfile": leaf.pem(), "keyfile": key.serialize_pem()}))
-        .await;
+    issue(&lab, &authority, TLS_NAME).await;
     cluster.change(json!({"operations": [{"kind": "PodRestart", "id": "1", "podList": ["c-0-1"]}]})).await;
     assert_eq!(cluster.incarnations().await[0], before[0]);
     assert_eq!(ask("admin", "second", "len(client.get_nodes())").await.unwrap(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the lab"]
+async fn a_federal_cluster_is_managed_and_used_by_certificate() {
+    /// The official client's `AUTH_PKI`.
+    const BY_CERTIFICATE: u8 = 3;
+    let lab = Lab::shared("federal").await;
+    let tls = issue(&lab, &authority(), "admin").await;
+    let user = |name: &str, roles: &[&str]| json!({"name": name, "authMode": "PKIOnly", "roles": roles});
+    let users = [user("admin", &["sys-admin", "user-admin"]), user("shop", &["read"])];
+    let cluster = Cluster::create(&lab, Server::Federal, "c", over_tls(json!({"users": users}))).await;
+    cluster.change(json!({"operations": [{"kind": "PodRestart", "id": "1", "podList": ["c-0-0"]}]})).await;
+
+    let options = json!({"tls": tls, "policies": {"auth_mode": BY_CERTIFICATE}});
+    let listed = evaluate(&cluster, options, "sorted(client.admin_query_users_info())").await.unwrap();
+    assert_eq!(listed, json!(["admin", "shop"]));
+    assert!(evaluate(&cluster, json!({"tls": tls, "user": "admin", "password": "admin"}), "0").await.is_err());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -183,6 +212,7 @@ async fn the_roster_follows_scaling_and_the_block_list() {
         (json!({"size": 3}), "A0,A1,A2"),
         (json!({"rosterNodeBlockList": ["0a0"]}), "A1,A2"),
         (json!({"rosterNodeBlockList": null, "size": 2}), "A0,A1"),
+        (json!({"rackConfig": {"racks": [{"id": 0, "revision": "v2"}]}}), "B0,B1"),
     ] {
         cluster.change(patch).await;
         for reply in cluster.ask("roster:namespace=test").await {

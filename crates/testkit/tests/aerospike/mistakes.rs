@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use holdfast_testkit::aerospike::{Cluster, Server, Writer};
-use holdfast_testkit::{Lab, holds_for};
-use serde_json::json;
+use holdfast_testkit::{Lab, holds_for, wait_for};
+use serde_json::{Value, json};
 
 use crate::named;
 
@@ -42,6 +42,14 @@ pub async fn verbs(server: Server) {
     let (writer, before) = (Writer::start(&cluster).await, cluster.incarnations().await);
     let status = lab.holdfast(&["status", "c"]).await.success();
     assert!(status.contains("c-0-1") && status.contains("Completed"), "{status}");
+    assert!(status.contains("RECORDS") && status.contains("(test data)"), "{status}");
+    wait_for("each node to count every record", async || {
+        let status: Value = serde_json::from_str(&lab.holdfast(&["status", "c", "-o", "json"]).await.result()?)?;
+        let has_all = |node: &Value| node["records"].as_u64() >= Some(2000) && node["migratingPartitions"] == 0;
+        ensure!(has_all(&status["members"][0]) && has_all(&status["members"][1]), "the status is {status}");
+        Ok(())
+    })
+    .await;
     let refusal = lab.holdfast(&["switchover", "c"]).await.failure();
     assert!(refusal.contains("no primary"), "{refusal}");
 

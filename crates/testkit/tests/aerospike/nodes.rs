@@ -47,6 +47,37 @@ pub async fn drains(server: Server) {
     writer.verify(&cluster).await;
 }
 
+pub async fn max_unavailable(server: Server) {
+    let lab = Lab::shared(&named(server, "unavailable")).await;
+    let namespace =
+        json!({"name": "test", "replication-factor": 3, "storage-engine": {"type": "memory", "data-size": "512M"}});
+    let spec = json!({"maxUnavailable": 2, "aerospikeConfig": {"namespaces": [namespace]}});
+    let cluster = Cluster::create(&lab, server, "c", spec).await;
+    let writer = Writer::start(&cluster).await;
+    let wait_allowed = async |count: u32| {
+        wait_for(&format!("a budget of {count}"), async || {
+            let status = lab.object("poddisruptionbudget", "c").await?["status"].take();
+            ensure!(status["disruptionsAllowed"] == count && status["currentHealthy"] == 3, "it is {status}");
+            Ok(())
+        })
+        .await;
+    };
+    wait_allowed(2).await;
+    let answers = tokio::join!(evict(&lab, "c-0-0"), evict(&lab, "c-0-1"), evict(&lab, "c-0-2"));
+    let evicted = <[Output; 3]>::from(answers).into_iter().filter_map(|answer| answer.result().ok()).count();
+    assert!((1..=2).contains(&evicted), "{evicted} pods were evicted");
+    wait_allowed(2).await;
+
+    // The operator's own restarts go on.
+    cluster.change(json!({"maxUnavailable": 0})).await;
+    wait_allowed(0).await;
+    assert!(evict(&lab, "c-0-0").await.failure().contains("disruption budget"));
+    let before = cluster.incarnations().await;
+    cluster.change(json!({"operations": [{"kind": "PodRestart", "id": "1", "podList": ["c-0-0"]}]})).await;
+    assert_ne!(cluster.incarnations().await[0], before[0]);
+    writer.verify(&cluster).await;
+}
+
 pub async fn silent_node(server: Server) {
     let lab = Lab::shared(&named(server, "silent")).await;
     let cluster = Cluster::create(&lab, server, "c", json!({})).await;

@@ -1,6 +1,7 @@
 use anyhow::ensure;
 use holdfast_testkit::aerospike::{Cluster, Server, Writer, manifest};
-use holdfast_testkit::{Lab, wait_for};
+use holdfast_testkit::{Lab, Member, wait_for};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::named;
@@ -103,5 +104,92 @@ pub async fn blocked_node(server: Server) {
     lab.holdfast(&["rebuild", "c-0-1", "--new-volume"]).await.success();
     cluster.wait_completed().await;
     assert_ne!(claim().await, old);
+    writer.verify(&cluster).await;
+}
+
+/// It cordons a node.
+pub async fn ignorable_pod(server: Server) {
+    let lab = Lab::exclusive(&named(server, "ignorable")).await;
+    // The records are in memory, and the volume only ties each pod to its Kubernetes node.
+    let storage = on_files("local", "200Mi", false)["storage"].take();
+    let cluster =
+        Cluster::create(&lab, server, "c", json!({"storage": storage, "podSpec": {"multiPodPerHost": false}})).await;
+    let writer = Writer::start(&cluster).await;
+    let down = cluster.members().await.unwrap().remove(2);
+    lab.cordon(&down.node).await;
+    lab.delete_pod(&down.name).await;
+    cluster.wait_said("Reconciling", "WaitingForNode").await;
+
+    let wait_two_ready = async |edit: Option<&str>| {
+        wait_for(&format!("two ready pods with the label {edit:?}"), async || {
+            let has_edit = |it: &&Member| it.pod.labels().get("edit").map(String::as_str) == edit;
+            // Readiness alone may be left over from the cluster of three.
+            let is_stable = |it: &&Member| it.report.node.as_ref().is_some_and(|node| node.stable && node.size == 2);
+            let members = cluster.members().await?;
+            ensure!(
+                members.iter().filter(has_edit).filter(is_stable).filter(|it| it.ready).count() == 2,
+                "there are not"
+            );
+            Ok(())
+        })
+        .await;
+    };
+    cluster.edit(json!({"rackConfig": {"maxIgnorablePods": 1}})).await;
+    wait_two_ready(None).await;
+    cluster.edit(json!({"podSpec": {"metadata": {"labels": {"edit": "1"}}}})).await;
+    wait_two_ready(Some("1")).await;
+    cluster.wait_said("Reconciling", "WaitingForNode").await;
+
+    lab.uncordon(&down.node).await;
+    cluster.wait_completed().await;
+    writer.verify(&cluster).await;
+}
+
+/// It cordons a node.
+pub async fn local_storage(server: Server) {
+    let lab = Lab::exclusive(&named(server, "local")).await;
+    let mut spec = on_files("local", "200Mi", false);
+    spec["storage"]["localStorageClasses"] = json!(["local"]);
+    spec["storage"]["deleteLocalStorageOnRestart"] = true.into();
+    let cluster = Cluster::create(&lab, server, "c", spec).await;
+    let writer = Writer::start(&cluster).await;
+    let claim = async |name| lab.object("persistentvolumeclaim", name).await.unwrap()["metadata"]["uid"].take();
+    let claims = async || [claim("data-c-0-0").await, claim("data-c-0-1").await];
+    let before = claims().await;
+
+    cluster.change(json!({"operations": [{"kind": "WarmRestart", "id": "1", "podList": ["c-0-0"]}]})).await;
+    assert_eq!(claims().await, before);
+
+    let node = cluster.members().await.unwrap().remove(0).node;
+    lab.cordon(&node).await;
+    cluster.change(json!({"operations": [{"kind": "PodRestart", "id": "2"}]})).await;
+    assert!(claims().await.iter().all(|new| !before.contains(new)));
+    assert!(cluster.members().await.unwrap().iter().all(|member| member.node != node));
+    writer.verify(&cluster).await;
+}
+
+pub async fn rack_revisions(server: Server) {
+    let lab = Lab::shared(&named(server, "revisions")).await;
+    let revised = |revision: &str, class: &str, size: &str| {
+        let mut spec = on_files(class, size, true);
+        spec["rackConfig"] = json!({"racks": [{"id": 1, "revision": revision}]});
+        spec
+    };
+    let cluster = Cluster::create(&lab, server, "c", revised("", "standard", "300Mi")).await;
+    let writer = Writer::start(&cluster).await;
+    cluster.edit(revised("", "local", "200Mi")).await;
+    cluster.wait_said("Stalled", "give the rack a new revision").await;
+
+    for (revision, class, node_id) in [("v1", "local", "1B1"), ("v2", "standard", "1C1")] {
+        cluster.change(revised(revision, class, "200Mi")).await;
+        let [first, second] = [0, 1].map(|ordinal| format!("data-c-1-{revision}-{ordinal}"));
+        wait_left(&lab, &[&first, &second, "c-bundle"]).await;
+        assert_eq!(lab.object("persistentvolumeclaim", &first).await.unwrap()["spec"]["storageClassName"], class);
+        let status = cluster.get().await.unwrap()["status"].take();
+        assert_eq!(status["pods"][format!("c-1-{revision}-1")]["aerospike"]["nodeID"], node_id);
+    }
+    lab.holdfast(&["rebuild", "c-1-v2-0", "--new-volume"]).await.success();
+    cluster.wait_completed().await;
+    assert_eq!(lab.names("statefulsets").await.unwrap(), ["statefulset.apps/c-1-v2"]);
     writer.verify(&cluster).await;
 }

@@ -32,6 +32,8 @@ against_both!(
     cold_start_empty_erases_nothing_when_every_node_stops,
     a_full_namespace_is_reported,
     a_setting_changed_by_hand_is_put_back_or_reported,
+    a_replication_factor_changes_on_all_nodes_at_once_and_outlasts_restarts,
+    a_cluster_does_without_an_ignored_node_only_while_it_keeps_a_second_copy,
 );
 
 const KEYS: std::ops::Range<u32> = 0..300;
@@ -282,4 +284,57 @@ async fn nodes_that_start_with_stale_seeds_are_told_of_each_other() {
     cluster.until("two clusters of one", async || is_alone(0) && is_alone(1)).await;
     cluster.list(2);
     cluster.settle().await;
+}
+
+async fn a_replication_factor_changes_on_all_nodes_at_once_and_outlasts_restarts(server: Vec<String>) {
+    let mut cluster = ApiClient::new(server, config(""));
+    cluster.grow(3).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+
+    // The node that is down returns on the old factor, and the change follows.
+    cluster.stop(2).await;
+    cluster.bundle.replication_factors.insert("test".into(), 3);
+    cluster.publish();
+    let is_without_it = async || cluster.report(0).node.is_some_and(|node| node.size == 2 && node.migrating == 0);
+    cluster.until("the others have noticed", is_without_it).await;
+    assert_eq!(cluster.figure(0, "replication-factor").await, "2");
+    cluster.start(2, "a");
+    cluster.settle().await;
+    for number in 0..3 {
+        assert_eq!(cluster.figure(number, "objects").await, "300");
+    }
+
+    // The configuration still says 2, and one node now has every record.
+    cluster.stop(2).await;
+    cluster.restart(1, "a").await;
+    cluster.start(2, "a");
+    cluster.settle().await;
+    assert_eq!(cluster.report(1).node.unwrap().least_copies(), Some(3));
+
+    cluster.bundle.replication_factors.insert("test".into(), 1);
+    cluster.publish();
+    cluster.settle().await;
+    assert_eq!((cluster.report(2).node.unwrap().least_copies(), cluster.report(0).warnings), (Some(1), Vec::new()));
+    assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, 0);
+}
+
+async fn a_cluster_does_without_an_ignored_node_only_while_it_keeps_a_second_copy(server: Vec<String>) {
+    let mut cluster = ApiClient::new(server, config(""));
+    cluster.grow(3).await;
+    records::write(&mut cluster.dial(0).await, KEYS).await;
+    cluster.stop(2).await;
+    cluster.bundle.members[2].ignored = true;
+    cluster.publish();
+    cluster.settle().await;
+
+    cluster.stop(1).await;
+    cluster.bundle.members[1].ignored = true;
+    cluster.publish();
+    let why = "no other running node has namespace test";
+    cluster.until(why, async || cluster.report(0).activity.is_some_and(|it| it.message == why)).await;
+
+    // They count again as soon as they answer, with no operator.
+    [1, 2].into_iter().for_each(|number| cluster.start(number, "a"));
+    cluster.settle().await;
+    assert_eq!(records::missing(&mut cluster.dial(0).await, KEYS).await, 0);
 }

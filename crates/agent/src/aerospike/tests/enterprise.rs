@@ -184,6 +184,47 @@ async fn a_servers_name_may_be_its_common_name_but_must_be_there() {
     cluster.until("the name is refused", is_refused).await;
 }
 
+/// The servers and the agents share a certificate with this common name. `admin` and `shop` have no password.
+fn with_certificate_users(edition: &str, common_name: &str) -> ApiClient {
+    let mut cluster = with_tls(&certificate(common_name, &["lab.db"]), &[SERVICE_PORT]);
+    cluster.server = stand_in(edition);
+    cluster.bundle.configs.get_mut("a").unwrap().text += "security {\nenable-quotas true\n}\n";
+    cluster.bundle.access = Some(Access { certificates_only: edition == "federal", ..access() });
+    cluster.access().users.iter_mut().for_each(|user| user.password = None);
+    cluster
+}
+
+#[tokio::test]
+async fn the_certificate_of_an_admin_with_no_password_lets_the_agents_back_in() {
+    let mut cluster = with_certificate_users("enterprise", "admin");
+    cluster.grow(1).await;
+    assert!(cluster.log_in("admin", "admin").await.is_none() && cluster.log_in("admin", "nopassword").await.is_none());
+
+    cluster.access().agent_password = Sensitive::new("after the loss of their Secret");
+    cluster.publish();
+    cluster.restart(0, "a").await;
+    cluster.settle().await;
+    assert!(cluster.log_in(AGENT_USER, "after the loss of their Secret").await.is_some());
+    assert_eq!(cluster.report(0).problem, None);
+}
+
+#[tokio::test]
+async fn where_no_password_is_accepted_the_agents_work_as_admin_by_certificate() {
+    let mut cluster = with_certificate_users("federal", "admin");
+    cluster.grow(1).await;
+    cluster.grow(2).await;
+    let users = cluster.dial(1).await.users().await.unwrap();
+    assert_eq!(users["admin"], Names::from_iter(names(&["sys-admin", "user-admin"])));
+    assert_eq!(Vec::from_iter(cluster.dial(0).await.users().await.unwrap().keys()), ["admin", "shop"]);
+    assert!(cluster.log_in("admin", "admin").await.is_none());
+
+    let mut cluster = with_certificate_users("federal", "somebody");
+    cluster.list(1);
+    cluster.start(0, "a");
+    let remedy = "common name is \"somebody\"; issue one for admin";
+    cluster.until(remedy, async || cluster.report(0).activity.is_some_and(|it| it.message.contains(remedy))).await;
+}
+
 #[tokio::test]
 async fn the_roster_follows_the_members_and_a_node_is_quiesced_before_it_stops() {
     let mut cluster = ApiClient::new(stand_in("enterprise"), config("strong-consistency true\nrack-id 1"));

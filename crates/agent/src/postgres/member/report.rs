@@ -87,6 +87,7 @@ impl ReportBuilder {
             seconds_since_primary: primary.filter(|_| !state.serving).map(|(_, at)| now.saturating_sub(*at).as_secs()),
             lag_bytes: lags.collect(),
             lag_seconds: self.readiness.replay_lag.map(|lag| lag.as_secs()),
+            counts: None,
             volume_used_bytes: observed.usage.used,
             volume_bytes: observed.usage.size(),
             restorable_until: None,

@@ -17,6 +17,9 @@ pub fn ensure_redundant(database: &Database, membership: &Membership, member: &M
         "the operator has not accepted the manifest of {database}, so nothing was deleted"
     );
     let has_copies = database.engine.redundancy(&database.object).is_some_and(|it| !it.has_single_copies);
+    // A higher factor in the manifest waits until every node is up.
+    let mut nodes = membership.members.iter().filter_map(|member| member.live.as_ref()?.report.node.as_ref());
+    let has_copies = has_copies && !nodes.any(|node| node.is_unreplicated());
     ensure!(has_copies, "{database} has an invalid manifest or a replication-factor of 1, so nothing was deleted");
     ensure!(
         is_redundant(membership, member),

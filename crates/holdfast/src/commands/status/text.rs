@@ -21,7 +21,10 @@ const UNREMARKABLE: [&str; 8] = [
 
 pub fn render(status: &Status) -> String {
     let mut sections = vec![heading(status)];
-    if !status.members.is_empty() {
+    if status.has_peers && !status.members.is_empty() {
+        let header = ["MEMBER", "ROLE", "READY", "RECORDS", "FULLNESS", "MIGRATING", "NODE", "NOTE"];
+        sections.push(table(header, status.members.iter().map(peer_row)));
+    } else if !status.members.is_empty() {
         let header = ["MEMBER", "ROLE", "READY", "LAG", "VOLUME", "NODE", "NOTE"];
         sections.push(table(header, status.members.iter().map(row)));
     }
@@ -107,6 +110,26 @@ fn row(member: &MemberStatus) -> [String; 7] {
         member.cluster.iter().map(|cluster| format!("{cluster}/")).chain([or_dash(member.node.clone())]).collect(),
         notes.join("; "),
     ]
+}
+
+fn peer_row(member: &MemberStatus) -> [String; 8] {
+    let [name, role, ready, _, _, node, note] = row(member);
+    let count = |count: Option<u64>| count.map_or("-".into(), |count| count.to_string());
+    let fullness = fullness(member).unwrap_or_else(|| "-".into());
+    [name, role, ready, count(member.records), fullness, count(member.migrating_partitions), node, note]
+}
+
+/// Of whatever is nearest to the limit at which writes stop.
+fn fullness(member: &MemberStatus) -> Option<String> {
+    let fills = member.namespaces.iter().flat_map(|(namespace, usage)| {
+        usage.fills.iter().map(move |(resource, fill)| (namespace, resource, fill.used, fill.limit))
+    });
+    let percents = fills.filter_map(|(namespace, resource, used, limit)| {
+        Some((used.saturating_mul(100).checked_div(limit)?, limit, namespace, resource))
+    });
+    percents
+        .max()
+        .map(|(percent, limit, namespace, resource)| format!("{percent}% of {} ({namespace} {resource})", size(limit)))
 }
 
 fn slot_row(slot: &SlotStatus) -> [String; 7] {
@@ -238,6 +261,26 @@ far-1    unseen    no      -     -        -
 
 Error: the cluster east cannot be read: no answer within 4 s";
         assert_eq!(render(&status), want);
+    }
+
+    #[test]
+    fn peers_show_their_records_their_fullest_resource_and_their_migrations() {
+        let fills =
+            json!({"data": {"used": 1 << 20, "limit": 100 << 20}, "indexes": {"used": 1 << 20, "limit": 4 << 20}});
+        let node = json!({"migrating": 500, "namespaces": {"test": {"fills": fills}, "odd": {"fills": {"data": {}}}}});
+        let mut members = [0, 1].map(|number| Member::example(number, Role::Standby, None));
+        for (member, counts) in members.iter_mut().zip([json!({"records": 1200, "migrating": 17}), json!(null)]) {
+            member.live = serde_json::from_value(json!({"node": node, "counts": counts})).unwrap();
+        }
+        let object = serde_json::from_value(json!({"metadata": {"name": "pg"}})).unwrap();
+        let status =
+            Status::new(engine::named("aerospike").unwrap(), &object, Vec::new(), &Membership::example(&members, 3));
+        let want = "\
+MEMBER   ROLE     READY   RECORDS   FULLNESS                        MIGRATING   NODE   NOTE
+pg-0     peer     yes     1200      25% of 4.0 MiB (test indexes)   17          -
+pg-1     peer     yes     -         25% of 4.0 MiB (test indexes)   500         -
+pg-2     absent   no      -         -                               -           -";
+        assert_eq!(render(&status).split("\n\n").nth(1), Some(want));
     }
 
     #[test]

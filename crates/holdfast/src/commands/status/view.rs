@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_protocol::aerospike::Usage;
 use holdfast_protocol::postgres::SlotStatus;
 use holdfast_protocol::standby::SourceLag;
 use holdfast_protocol::{Problem, Role};
+use holdfast_reconciler::commands::Replication;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -32,6 +34,9 @@ pub struct Status {
     pub primary: Option<String>,
     #[serde(skip)]
     pub has_primary: bool,
+    /// Each member holds a share of the records.
+    #[serde(skip)]
+    pub has_peers: bool,
     /// How many standbys each commit waits for.
     pub synchronous_standbys: Option<u32>,
     /// Of a standby cluster, whose primary accepts no writes.
@@ -92,6 +97,12 @@ pub struct MemberStatus {
     pub position: Option<u64>,
     pub volume_used_bytes: Option<u64>,
     pub volume_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migrating_partitions: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub namespaces: BTreeMap<String, Usage>,
     pub agent_version: Option<String>,
     pub waiting: Option<String>,
     pub activity: Option<Problem>,
@@ -135,6 +146,7 @@ impl Status {
             name: object.name_any(),
             version: text(&object.data["spec"][engine.profile().version_field]),
             has_primary: engine.has_primary() && parts.len() < 2,
+            has_peers: engine.profile().replication == Replication::Peers,
             phase: text(&own["phase"]),
             parts: engine.profile().status_sections.iter().map(section).collect(),
             survives_loss_of: is_multi_cluster
@@ -183,6 +195,7 @@ fn member_status(engine: Engine, member: &Member, primary: Option<&Member>) -> M
     let is_primary = primary.is_some_and(|primary| primary.number == member.number);
     let live = member.live.as_ref();
     let volume = live.filter(|live| live.volume_bytes > 0);
+    let (counts, node) = (live.and_then(|live| live.counts), live.and_then(|live| live.report.node.as_ref()));
     let report = member.report.clone();
     MemberStatus {
         name: member.name.clone(),
@@ -206,6 +219,10 @@ fn member_status(engine: Engine, member: &Member, primary: Option<&Member>) -> M
         position: live.and_then(|live| live.position),
         volume_used_bytes: volume.map(|live| live.volume_used_bytes),
         volume_bytes: volume.map(|live| live.volume_bytes),
+        records: counts.map(|counts| counts.records),
+        // An older agent has only the rounded figure.
+        migrating_partitions: counts.map(|counts| counts.migrating).or(node.map(|node| node.migrating.into())),
+        namespaces: node.map(|node| node.namespaces.clone()).unwrap_or_default(),
         agent_version: Some(report.agent_version).filter(|version| !version.is_empty()),
         waiting: member.waiting.clone(),
         activity: report.activity,

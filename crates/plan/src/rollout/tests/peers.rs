@@ -51,6 +51,21 @@ fn peers_change_one_at_a_time_and_arrive_before_others_leave() {
 }
 
 #[test]
+fn an_ignored_member_is_no_canary_and_holds_up_only_removals() {
+    for (case, target, given, want) in [
+        ("not ignored", "B1", &[(3, "A1 A1 A1!")][..], "0:Restart2 0:Restart1 0:Restart0"),
+        ("it follows the canary", "B1", &[(3, "A1 A1 A1!i")], "0:Restart1 0:Restart2 0:Restart0"),
+        ("it stays down", "B1", &[(1, "A1!i"), (2, "A1 A1")], "1:Restart1 1:Restart0 blocked"),
+        ("scaling in", "A1", &[(2, "A1!i A1 A1")], "blocked"),
+    ] {
+        assert_eq!(outlook(racks(target, SINGLY, given)), want, "{case}");
+    }
+    let member = |ordinal| GroupId::default().member(ordinal);
+    assert_eq!(next(&racks("A1", SINGLY, &[(3, "A1!i A1~ A1~")])), Next::Wait(Wait::Member(member(1))));
+    assert_eq!(next(&racks("A1", SINGLY, &[(3, "A1!i A1 A1")])), Next::Wait(Wait::Broken(member(0))));
+}
+
+#[test]
 fn a_batch_follows_the_canary_and_stays_in_its_rack() {
     let batches = Batches { restarts: 3, removals: 2 };
     let rolled = outlook(racks("B1", batches, &[(3, "A1 A1 A1"), (2, "A1 A1")]));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use crate::metadata::{Metadata, Role, User};
+use crate::metadata::{Metadata, NO_PASSWORD, Role, User};
 use crate::net;
 use crate::node::Node;
 
@@ -50,6 +50,7 @@ const BAD_COMMAND: u8 = 54;
 const BAD_FIELD: u8 = 55;
 const BAD_USER: u8 = 60;
 const USER_EXISTS: u8 = 61;
+const FORBIDDEN_PASSWORD: u8 = 64;
 const BAD_CREDENTIAL: u8 = 65;
 const BAD_ROLE: u8 = 70;
 const ROLE_EXISTS: u8 = 71;
@@ -62,6 +63,8 @@ const NOT_ALLOWLISTED: u8 = 82;
 pub struct Session {
     pub user: Option<String>,
     pub remote: IpAddr,
+    /// The common name of the client's certificate.
+    pub client_name: Option<String>,
 }
 
 impl Session {
@@ -135,7 +138,7 @@ pub fn answer(node: &Node, session: &mut Session, body: &[u8]) -> Option<Vec<u8>
     let outcome = match command {
         _ if !node.enterprise => Err(NOT_SUPPORTED),
         _ if !node.is_secured() => Err(NOT_ENABLED),
-        LOGIN | AUTHENTICATE => log_in(&node.state().metadata, session, command, &request),
+        LOGIN | AUTHENTICATE => log_in(node, session, command, &request),
         _ => session.needs(node, &USER_ADMINS).and_then(|()| {
             let mut state = node.state();
             let has_quotas = state.settings.get("security", "enable-quotas") == "true";
@@ -149,14 +152,19 @@ pub fn answer(node: &Node, session: &mut Session, body: &[u8]) -> Option<Vec<u8>
     Some(outcome.unwrap_or_else(|result| message(result, 0, &[])))
 }
 
-fn log_in(metadata: &Metadata, session: &mut Session, command: u8, request: &Request) -> Result<Vec<u8>, u8> {
-    let name = request.text(USER)?;
+/// A request that names no user is by certificate.
+fn log_in(node: &Node, session: &mut Session, command: u8, request: &Request) -> Result<Vec<u8>, u8> {
+    let (metadata, named) = (&node.state().metadata, request.text(USER).ok());
+    let name = &named.map(String::from).or(session.client_name.clone()).ok_or(BAD_USER)?;
     let user: User = metadata.get("user", name).ok_or(BAD_USER)?;
     // Any node honours a token, and it outlives a change of password.
     let token = format!("token of {name}");
-    if request.text(if command == LOGIN { CREDENTIAL } else { TOKEN })?
-        != if command == LOGIN { &user.hash } else { &token }
-    {
+    let is_proved = match named {
+        _ if command == AUTHENTICATE => request.text(TOKEN)? == token,
+        Some(_) => !node.federal && user.hash != NO_PASSWORD && request.text(CREDENTIAL)? == user.hash,
+        None => true,
+    };
+    if !is_proved {
         return Err(BAD_CREDENTIAL);
     }
     let lists: Vec<_> = user.roles.iter().filter_map(|it| role(metadata, it)).map(|role| role.allowlist).collect();
@@ -207,6 +215,7 @@ fn change_user(metadata: &mut Metadata, command: u8, request: &Request) -> Resul
         (1, None) => Some(User { hash: hash()?, roles }),
         (_, None) => return Err(BAD_USER),
         (2, _) => None,
+        (3 | 4, Some(user)) if user.hash == NO_PASSWORD => return Err(FORBIDDEN_PASSWORD),
         (3 | 4, Some(user)) => Some(User { hash: hash()?, ..user }),
         (5, Some(user)) => Some(User { roles: &user.roles | &roles, ..user }),
         (6, Some(user)) => Some(User { roles: &user.roles - &roles, ..user }),

@@ -25,6 +25,8 @@ pub struct Peer {
     pub quiesced: bool,
     /// Its namespaces, and its rack in each.
     pub racks: BTreeMap<String, u64>,
+    /// Its replication factors. Nodes that differ in one form no new view.
+    pub factors: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -87,6 +89,7 @@ impl Cluster {
             tls_name: service.get("tls-name").unwrap_or_default().into(),
             quiesced: false,
             racks: conf.all("namespace").map(|namespace| (namespace.name.clone(), rack(namespace))).collect(),
+            factors: BTreeMap::new(),
         };
         let key =
             if heartbeat.port("tls-port").is_some() { "tls-mesh-seed-address-port" } else { "mesh-seed-address-port" };

@@ -30,7 +30,9 @@ pub async fn run(node: Arc<Node>) {
 }
 
 /// Forms a cluster if that is due. Returns whom to send heartbeats to.
-fn step(State { cluster, metadata, .. }: &mut State) -> BTreeSet<SocketAddr> {
+fn step(State { cluster, metadata, settings, .. }: &mut State) -> BTreeSet<SocketAddr> {
+    let factor = |name: &String| (name.clone(), settings.of_namespace(name, "replication-factor"));
+    cluster.me.factors = cluster.me.racks.keys().map(factor).collect();
     cluster.heard.retain(|_, (at, _)| at.elapsed() < TIMEOUT);
     let beats = || cluster.heard.values().map(|(_, beat)| beat);
     let known = beats().flat_map(|beat| beat.knows.iter().chain([&beat.from.heartbeat]));
@@ -39,7 +41,10 @@ fn step(State { cluster, metadata, .. }: &mut State) -> BTreeSet<SocketAddr> {
     let lives = |peers: &[Peer]| peers.iter().map(|peer| (peer.id, peer.boot)).collect::<Vec<_>>();
     let newest = beats().map(|beat| beat.generation).max().unwrap_or(0);
     let is_due = lives(&members) != lives(&cluster.view.members) || newest > cluster.view.generation;
-    if cluster.leads() && cluster.started.elapsed() > SETTLING && (is_due || cluster.must_recluster) {
+    let mut factors = BTreeMap::new();
+    let agree =
+        members.iter().flat_map(|peer| &peer.factors).all(|(name, it)| *factors.entry(name).or_insert(it) == it);
+    if agree && cluster.leads() && cluster.started.elapsed() > SETTLING && (is_due || cluster.must_recluster) {
         let generation = newest.max(cluster.view.generation) + 1;
         cluster.adopt(View { key: timestamp() & 0xffff_ffff_ffff, generation, members, rosters: metadata.rosters() });
         cluster.must_recluster = false;

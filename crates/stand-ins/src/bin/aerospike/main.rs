@@ -5,7 +5,7 @@
 //! port opens before the node has joined, survivors are slow to notice a stop, migrations take time, and records are
 //! silently lost if all their copies stop. Deleted records stay on the disk, and return with a restart.
 //!
-//! It is Enterprise Edition unless `STAND_IN_EDITION` is `community`. `STAND_IN_BUILD` sets its version.
+//! It is Enterprise Edition unless `STAND_IN_EDITION` is `community` or `federal`. `STAND_IN_BUILD` sets its version.
 
 mod admin;
 mod arguments;
@@ -50,7 +50,8 @@ async fn run() -> Result<()> {
     let mut termination = signal(SignalKind::terminate())?;
     let path = std::env::args().skip_while(|argument| argument != "--config-file").nth(1);
     let text = std::fs::read_to_string(path.context("usage: aerospike --config-file FILE")?)?;
-    let enterprise = std::env::var("STAND_IN_EDITION").ok().is_none_or(|edition| edition != "community");
+    let edition = std::env::var("STAND_IN_EDITION").unwrap_or_default();
+    let (enterprise, federal) = (edition != "community", edition == "federal");
     let conf = Section::parse(&text)?;
     let settings = settings::Settings::read(&conf, enterprise)?;
     let namespaces = conf.all("namespace").map(|it| Ok((it.name.clone(), namespace::Namespace::open(it)?)));
@@ -62,7 +63,7 @@ async fn run() -> Result<()> {
         datacenters: datacenter::from_conf(&conf),
     };
     let build = std::env::var("STAND_IN_BUILD").unwrap_or_else(|_| "8.1.2.0".into());
-    let node = Arc::new(Node { conf, enterprise, build, state: Mutex::new(state) });
+    let node = Arc::new(Node { conf, enterprise, federal, build, state: Mutex::new(state) });
 
     net::listen(&node.conf, &node, "heartbeat", heartbeat::serve).await?;
     net::listen(&node.conf, &node, "fabric", records::serve).await?;

@@ -14,6 +14,8 @@ use crate::log::{log, timestamp};
 const SALT: [u8; 16] = 0xf46b0bbe_cffe8d1b_0667d84f_6dc1d8a9_u128.to_be_bytes();
 /// Of the password `admin`.
 const FIRST_HASH: &str = "$2a$10$7EqJtq98hPqEX7fNZaFWoO1mVO/4MLpGzsqojz6E9Gef6iXDjXdDa";
+/// Of `nopassword`, which leaves a user only the login by certificate.
+pub const NO_PASSWORD: &str = "$2a$10$7EqJtq98hPqEX7fNZaFWoOePA2sZy..tlOF99W2N0g5KZ3dLaw8WO";
 
 /// By `KIND/NAME`: when it was last changed, and its value. Null has been deleted.
 pub type Items = BTreeMap<String, (u64, Value)>;

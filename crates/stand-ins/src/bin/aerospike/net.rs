@@ -32,9 +32,15 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub struct Connection {
     stream: Box<dyn Stream>,
     pub remote: IpAddr,
+    /// The common name of the client's certificate.
+    pub client_name: Option<String>,
 }
 
 impl Connection {
+    fn new(stream: impl Stream + 'static, remote: IpAddr) -> Self {
+        Self { stream: Box::new(stream), remote, client_name: None }
+    }
+
     pub async fn send(&mut self, kind: u8, body: &[u8]) -> Result<()> {
         self.stream.write_all(&[&[2, kind], &(body.len() as u64).to_be_bytes()[2..], body].concat()).await?;
         Ok(self.stream.flush().await?)
@@ -73,16 +79,22 @@ where
                 let (node, acceptor) = (node.clone(), acceptor.clone());
                 tokio::spawn(async move {
                     stream.set_nodelay(true)?;
-                    let stream: Box<dyn Stream> = match acceptor {
-                        Some(acceptor) => Box::new(acceptor.accept(stream).await?),
-                        None => Box::new(stream),
+                    let Some(acceptor) = acceptor else {
+                        return serve(node, Connection::new(stream, remote.ip())).await;
                     };
-                    serve(node, Connection { stream, remote: remote.ip() }).await
+                    let stream = acceptor.accept(stream).await?;
+                    let client_name = stream.get_ref().1.peer_certificates().and_then(|it| common_name(it.first()?));
+                    serve(node, Connection { client_name, ..Connection::new(stream, remote.ip()) }).await
                 });
             }
         });
     }
     Ok(())
+}
+
+fn common_name(certificate: &CertificateDer) -> Option<String> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    parsed.subject().iter_common_name().next()?.as_str().ok().map(String::from)
 }
 
 fn bound(section: &Section) -> Option<IpAddr> {
@@ -111,12 +123,12 @@ pub async fn connect(conf: &Section, address: impl ToSocketAddrs, tls: Option<(&
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         let remote = stream.peer_addr()?.ip();
-        let Some((own, name)) = tls else { return Ok(Connection { stream: Box::new(stream), remote }) };
+        let Some((own, name)) = tls else { return Ok(Connection::new(stream, remote)) };
         let (roots, chain, key) = identity(conf, own)?;
         let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
         let config = config.with_root_certificates(roots).with_client_auth_cert(chain, key)?;
         let name = ServerName::try_from(name.to_owned())?;
-        Ok(Connection { stream: Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await?), remote })
+        Ok(Connection::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await?, remote))
     };
     tokio::time::timeout(DEADLINE, connecting).await?
 }

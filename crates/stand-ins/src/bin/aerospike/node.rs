@@ -9,6 +9,8 @@ use crate::{cluster, datacenter, metadata, namespace, settings};
 pub struct Node {
     pub conf: Section,
     pub enterprise: bool,
+    /// As Enterprise Edition, but no password logs in.
+    pub federal: bool,
     pub build: String,
     pub state: Mutex<State>,
 }

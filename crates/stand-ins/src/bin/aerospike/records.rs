@@ -29,7 +29,8 @@ impl<'a> Layout<'a> {
     pub fn of(state: &'a State, name: &str) -> Self {
         let view = &state.cluster.view;
         let mut nodes: Vec<_> = view.members.iter().filter_map(|it| Some((it, *it.racks.get(name)?))).collect();
-        let (copies, mut unavailable) = (state.settings.of_namespace(name, "replication-factor") as usize, 0);
+        let (copies, mut unavailable) =
+            (nodes.iter().find_map(|(it, _)| it.factors.get(name)).map_or(0, |it| *it as usize), 0);
         if state.settings.get(&format!("namespace/{name}"), "strong-consistency") == "true" {
             let listed = view.rosters.get(name).into_iter().flat_map(|roster| roster.split(','));
             let roster: Vec<u64> =

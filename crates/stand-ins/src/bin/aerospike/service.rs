@@ -21,7 +21,7 @@ const UNSUPPORTED: u8 = 16;
 const NO_NAMESPACE: u8 = 20;
 
 pub async fn serve(node: Arc<Node>, mut connection: Connection) -> Result<()> {
-    let mut session = Session { user: None, remote: connection.remote };
+    let mut session = Session { user: None, remote: connection.remote, client_name: connection.client_name.clone() };
     loop {
         let (kind, body) = connection.receive().await?;
         let reply = match kind {
