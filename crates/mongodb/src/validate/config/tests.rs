@@ -55,7 +55,7 @@ fn refusals() {
             (json!({"storage.dbPath": "/opt"}), "dbPath", "overlaps /opt/holdfast"),
             (json!({"replication": {"replSetName": "rs0"}}), "replSetName", "named after the resource"),
             (json!({"security.keyFile": "/k"}), "keyFile", "remove it"),
-            (json!({"security.authorization": "disabled"}), "authorization", "always log in"),
+            (json!({"security.authorization": "disabled"}), "authorization", "whether clients log in"),
             (json!({"processManagement.fork": true}), "fork", "child"),
             (json!({"sharding.clusterRole": "shardsvr"}), "clusterRole", "sharded"),
             (json!({"net": {"maxIncomingConnections": {"__exec": "id"}}}), "__exec", "not run"),
