@@ -91,6 +91,11 @@ fn configure_member(settings: &mut Settings, bundle: &Bundle, config: &Config, v
     if version >= (5, 0) {
         settings.suggest("setParameter.shutdownTimeoutMillisForSignaledShutdown", QUIESCE_MILLIS.into());
     }
+    if version >= (7, 0) {
+        // A secondary would otherwise wait 12 s for a dead sync source, and hold up the new primary's majority writes.
+        settings.suggest("setParameter.oplogNetworkTimeoutBufferSeconds", 2.into());
+        settings.suggest("setParameter.oplogFetcherSteadyStateMaxFetcherRestarts", 0.into());
+    }
     if version >= (5, 3) {
         settings.set("setParameter.allowMultipleArbiters", true.into());
     }
