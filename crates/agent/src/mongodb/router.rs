@@ -9,7 +9,7 @@ use holdfast_protocol::{LiveStatus, Problem, Report, Role, Sensitive, reason};
 use mongodb::bson::doc;
 
 use super::member::Links;
-use super::server::{Server, keys};
+use super::server::{Server, router_key};
 use super::session::Session;
 use super::tls::Tls;
 use super::view::State;
@@ -99,7 +99,7 @@ impl Router {
             return;
         }
         (self.answered_at, self.backoff.problem) = (Some(clock::now()), None);
-        let key = keys(&self.mounted.bundle).into_iter().next().unwrap_or_default();
+        let key = router_key(&self.mounted.bundle);
         if self.session.as_ref().is_none_or(|(_, used)| *used != key) {
             self.session = open(Some(&key)).map(|session| (session, key));
         }

@@ -106,8 +106,13 @@ impl Server {
 }
 
 /// A server ignores white space in its keys.
-pub fn keys(bundle: &Bundle) -> Vec<Sensitive> {
+fn keys(bundle: &Bundle) -> Vec<Sensitive> {
     bundle.keys.iter().map(|key| Sensitive::new(key.expose().split_whitespace().collect::<String>())).collect()
+}
+
+/// The password of the agents' user on routers. During a rotation, the first key is the one that every server still has.
+pub fn router_key(bundle: &Bundle) -> Sensitive {
+    keys(bundle).into_iter().next().unwrap_or_default()
 }
 
 pub fn error_in_file(path: &Path, start: u64) -> Option<String> {

@@ -101,8 +101,7 @@ impl Keeper {
     /// Returns how long the next look can wait.
     async fn step(&mut self, mounted: &Mounted) -> Result<Duration, Failure> {
         let Some(sharding) = &mounted.bundle.sharding else { return Ok(AT_REST) };
-        // During a rotation, the first key is the one that every server still has.
-        let key = server::keys(&mounted.bundle).into_iter().next().unwrap_or_default();
+        let key = server::router_key(&mounted.bundle);
         users::put_router_user(&self.own, &key, self.key == key).await?;
         self.key = key;
         let routers = match &self.routers {

@@ -3,25 +3,21 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use holdfast_protocol::Role;
 use holdfast_protocol::layout::TOOLS_DIR;
 use holdfast_protocol::mongodb::ENGINE;
 use holdfast_protocol::mongodb::sharding::ROUTER_USER;
 
 use crate::cluster::Connection;
 use crate::membership::Membership;
-use crate::{exec, find, member};
+use crate::{exec, find};
 
 /// Logs in as the agent does, from the files in the pod, so that the key is on no command line.
 const LOG_IN: &str = include_str!("mongosh.js");
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The database
-    name: String,
-    /// Connect to this member instead, by pod name or ordinal
-    #[arg(long)]
-    member: Option<String>,
+    #[command(flatten)]
+    target: exec::Target,
     /// Passed on to mongosh
     #[arg(last = true)]
     arguments: Vec<OsString>,
@@ -30,7 +26,7 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     let clusters = connection.clusters().await?;
     let database =
-        find::preferring(&clusters, &args.name, |engine| engine.profile().mongosh_container.is_some()).await?;
+        find::preferring(&clusters, &args.target.name, |engine| engine.profile().mongosh_container.is_some()).await?;
     let container = database.engine.profile().mongosh_container.with_context(|| {
         format!(
             "{database} is a {}, and mongosh opens only MongoDB; use its own client",
@@ -38,16 +34,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
         )
     })?;
     let members = Membership::read(&database).await?.members;
-    let member = match &args.member {
-        Some(name) => member::named(&members, name)?,
-        None if members.iter().any(|member| member.part.is_some()) => {
-            let router = members.iter().find(|member| member.ready && member.report.role == Role::Router);
-            router.with_context(|| format!("{database} has no ready router; pick a member with --member"))?
-        }
-        None => {
-            member::primary(&members).with_context(|| format!("{database} has no primary; pick one with --member"))?
-        }
-    };
+    let member = args.target.member(&database, &members)?;
     // Its image's user may have no home.
     let script = LOG_IN.replace("FOLDER", &format!("{TOOLS_DIR}/{ENGINE}")).replace("ROUTER_USER", ROUTER_USER);
     let ours = ["env", "HOME=/tmp", "mongosh", "--nodb", "--quiet", "--eval", &script];

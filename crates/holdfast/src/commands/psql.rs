@@ -8,16 +8,12 @@ use holdfast_reconciler::commands::Psql;
 use crate::cluster::Connection;
 use crate::exec;
 use crate::find;
-use crate::member;
 use crate::membership::Membership;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The database
-    name: String,
-    /// Connect to this member instead, by pod name or ordinal
-    #[arg(long)]
-    member: Option<String>,
+    #[command(flatten)]
+    target: exec::Target,
     /// Passed on to psql
     #[arg(last = true)]
     arguments: Vec<OsString>,
@@ -25,17 +21,12 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     let clusters = connection.clusters().await?;
-    let database = find::preferring(&clusters, &args.name, |engine| engine.profile().psql.is_some()).await?;
+    let database = find::preferring(&clusters, &args.target.name, |engine| engine.profile().psql.is_some()).await?;
     let Psql { container, socket_directory, username } = database.engine.profile().psql.with_context(|| {
         format!("{database} is a {}, and psql opens only Postgres; use its own client", database.engine.resource().kind)
     })?;
     let members = Membership::read(&database).await?.members;
-    let member = match &args.member {
-        Some(name) => member::named(&members, name)?,
-        None => {
-            member::primary(&members).with_context(|| format!("{database} has no primary; pick one with --member"))?
-        }
-    };
+    let member = args.target.member(&database, &members)?;
     // psql would look the name up by uid, which the image may not know. A later --username wins.
     let ours = ["psql", "--host", socket_directory, "--username", username].map(OsString::from);
     Err(exec::run(connection, &database, member, container, ours.into_iter().chain(args.arguments)))

@@ -169,7 +169,8 @@ impl Session<'_> {
         let find = |host: &str| {
             listed.iter().find(|it| format!("{}:{}", it["hostname"].as_str().unwrap_or_default(), it["port"]) == host)
         };
-        let (connection, login) = (self.connection(), self.fingerprint(&self.connection()));
+        let connection = self.connection();
+        let login = self.fingerprint(&connection);
         self.synced.registration.hosts.extend(wanted.iter().cloned());
         for host in wanted {
             match (find(host), host.rsplit_once(':')) {
