@@ -126,7 +126,10 @@ pub async fn initiate(session: &Session, bundle: &Bundle, config: &Config) -> Re
 
 fn timings(bundle: &Bundle) -> Option<Document> {
     let timeout = i64::from(bundle.election_timeout_millis?);
-    Some(doc! { ELECTION_TIMEOUT: timeout, "heartbeatIntervalMillis": timeout / HEARTBEATS_PER_TIMEOUT })
+    let interval = timeout / HEARTBEATS_PER_TIMEOUT;
+    // A new primary takes no write until each member has answered a heartbeat or timed out, by default after 10 s.
+    let patience = (interval / 1000).max(1);
+    Some(doc! { ELECTION_TIMEOUT: timeout, "heartbeatIntervalMillis": interval, "heartbeatTimeoutSecs": patience })
 }
 
 pub fn listed(bundle: &Bundle) -> Vec<Listed> {
