@@ -63,6 +63,9 @@ pub struct Extent {
     pub branch: u64,
     /// The server's version.
     pub server: String,
+    /// The ids of the operations across shards that were under way, whose start the oplog after it does not show.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open: Vec<String>,
 }
 
 /// Written last, once the bucket has all that the base backup needs.

@@ -14,7 +14,7 @@ fn chunk(branch: u64, start: u64, end: u64, second: i64) -> Chunk {
 }
 
 fn copy(branch: u64, start: u64, end: u64, second: i64) -> Manifest {
-    let extent = Extent { start, end, branch, server: String::new() };
+    let extent = Extent { start, end, branch, ..Extent::default() };
     Manifest { id: format!("at-{second}"), extent, finished: at(second), ..Manifest::default() }
 }
 

@@ -4,6 +4,7 @@
 mod progress;
 mod removal;
 mod render;
+mod restoring;
 mod stages;
 mod versions;
 

@@ -24,6 +24,9 @@ pub const DATA_DIR: &str = "/data";
 /// Where a journal with a volume or a folder of its own is mounted.
 pub const JOURNAL_DIR: &str = "/journal";
 pub const LOG_DIR: &str = "/var/log/mongodb-mms-automation";
+/// In the engine's folder among the agent's files. MongoDB's own agent is given this folder, and not the keys.
+pub const TRUST_DIR: &str = "trust";
+pub const CA_FILE: &str = "ca.crt";
 /// The agent's subcommand that runs MongoDB's own agent, for as long as the project's Secret has [`MONITOR_CONFIG`].
 pub const MONITOR: &str = "mongodb-monitor";
 /// Where that Secret is mounted.

@@ -39,7 +39,7 @@ impl Source for Server {
     async fn copy(&mut self, sink: &mut BaseBackupWriter) -> Result<Extent> {
         sink.write(b"data").await?;
         let (start, end) = *self.0.lock().unwrap();
-        Ok(Extent { start, end, branch: 1, server: String::new() })
+        Ok(Extent { start, end, branch: 1, ..Extent::default() })
     }
 }
 

@@ -37,7 +37,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use holdfast_protocol::Role;
 use holdfast_protocol::layout::TOOLS_DIR;
-use holdfast_protocol::mongodb::{ARBITER, Bundle, ENGINE, JOURNAL_DIR, PRIMARY, ROLE_LABEL, ROUTER, SECONDARY};
+use holdfast_protocol::mongodb::{
+    ARBITER, Bundle, CA_FILE, ENGINE, JOURNAL_DIR, PRIMARY, ROLE_LABEL, ROUTER, SECONDARY, TRUST_DIR,
+};
 use tokio::sync::watch;
 
 use crate::agent::{Agent, Engine};
@@ -86,7 +88,7 @@ impl Environment {
     }
 
     fn ca_file(&self) -> PathBuf {
-        self.files.join("ca.crt")
+        self.files.join(TRUST_DIR).join(CA_FILE)
     }
 }
 

@@ -28,6 +28,8 @@ const BUSY: Duration = Duration::from_millis(500);
 /// Each change of the counts is a write to the API server.
 const DRAINING: Duration = Duration::from_secs(3);
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
+/// IllegalOperation, InvalidOptions, InvalidNamespace, CommandNotSupported and NotImplemented.
+const UNSUPPORTED: [i64; 5] = [20, 72, 73, 115, 238];
 
 /// It stops when this is dropped, as at the end of the primary's term.
 pub struct ClusterKeeper {
@@ -139,7 +141,9 @@ impl Keeper {
 
     fn collect_move(&mut self) {
         match Job::collect(&mut self.moving) {
-            Some((Change::MoveCollection { collection, .. }, Err(Failure::Refused { message, .. }))) => {
+            Some((Change::MoveCollection { collection, .. }, Err(Failure::Refused { code, message })))
+                if UNSUPPORTED.contains(&code) && !self.unmovable.contains(&collection) =>
+            {
                 tracing::warn!("{collection} cannot move by itself: {message}");
                 self.unmovable.insert(collection);
             }

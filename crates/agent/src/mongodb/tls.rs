@@ -89,5 +89,6 @@ impl Tls {
 
 fn write(env: &Environment, files: &TlsFiles) -> Result<()> {
     write_private(&env.certificate_file(), &format!("{}\n{}\n", files.certificate.trim(), files.key.expose().trim()))?;
+    std::fs::create_dir_all(env.files.join(holdfast_protocol::mongodb::TRUST_DIR))?;
     write_private(&env.ca_file(), &files.ca)
 }

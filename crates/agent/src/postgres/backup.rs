@@ -170,7 +170,7 @@ impl Source for Postgres {
         let branch =
             branches(&lineage).into_iter().rfind(|branch| branch.start < end).context("the WAL has no timeline")?;
         // The server reads the first page of each segment that it opens.
-        Ok(Extent { start: start - start % control.segment_bytes, end, branch: branch.id, server })
+        Ok(Extent { start: start - start % control.segment_bytes, end, branch: branch.id, server, open: Vec::new() })
     }
 }
 

@@ -1,7 +1,9 @@
 //! What one StatefulSet is made from.
 
 use holdfast_protocol::layout::{AGENT_IN_POD, POD_NAME_VARIABLE, STATUS_PORT, TOOLS_DIR};
-use holdfast_protocol::mongodb::{ENGINE, JOURNAL_DIR, LOG_DIR, MONITOR, MONITOR_HOST_VARIABLE, PROJECT_DIR};
+use holdfast_protocol::mongodb::{
+    ENGINE, JOURNAL_DIR, LOG_DIR, MONITOR, MONITOR_HOST_VARIABLE, PROJECT_DIR, TRUST_DIR,
+};
 use holdfast_reconciler::pod::{Assembly, METRICS_PORT, Mounted, agent_volumes, mount, scratch, typed, volume};
 use holdfast_reconciler::{Identity, Images, Revision, Target};
 use holdfast_runtime::digest;
@@ -92,11 +94,15 @@ fn template(model: &ReplicaSet, workload: &Workload, identity: &Identity, images
     Assembly { identity, images, engine: ENGINE, uid: UID, server, installer, volumes }.finish(template)
 }
 
-/// It may read the data, for backups, and the agent's files, for the CA.
+/// It may read the data, for backups. Of the agent's files it gets none that would let it log in as a member.
 fn add_monitor(pod: &mut PodSpec, model: &ReplicaSet, monitor: &Monitor, identity: &Identity, servers: &[Mounted]) {
-    let paths = [&model.config.data_dir, JOURNAL_DIR, TOOLS_DIR];
-    let shared = servers.iter().filter(|(_, mount)| paths.contains(&mount.mount_path.as_str()));
-    let shared = shared.map(|(_, mount)| VolumeMount { read_only: Some(true), ..mount.clone() });
+    let at = |path: &str| servers.iter().map(|(_, mount)| mount).find(|mount| mount.mount_path == path).cloned();
+    let tools = [AGENT_IN_POD.to_owned(), format!("{TOOLS_DIR}/{ENGINE}/{TRUST_DIR}")].map(|mount_path| {
+        let sub_path = mount_path.strip_prefix(TOOLS_DIR).map(|rest| rest.trim_start_matches('/').into());
+        Some(VolumeMount { mount_path, sub_path, ..at(TOOLS_DIR)? })
+    });
+    let shared = [at(&model.config.data_dir), at(JOURNAL_DIR)].into_iter().chain(tools).flatten();
+    let shared = shared.map(|mount| VolumeMount { read_only: Some(true), ..mount });
     let secret = json!({"secret": {"secretName": monitor.secret, "optional": true, "defaultMode": 0o440}});
     let own = [volume("holdfast-project", PROJECT_DIR, secret), scratch("holdfast-monitor", "/tmp")];
     let (volumes, mounts): (Vec<_>, Vec<_>) = own.into_iter().unzip();

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_plan::sharded_cluster::{self as plan, Order};
-use holdfast_protocol::backup::Restore;
-use holdfast_protocol::mongodb::sharding::{Balancer, ClusterReport, Cut, Shard, Sharding, Stage};
+use holdfast_protocol::mongodb::sharding::{Balancer, ClusterReport, Shard, Sharding, Stage};
 use holdfast_reconciler::{Attempt, Desired, Identity};
 
 use super::stages::{self, Listing};
-use super::{Request, ShardedCluster, in_order, progress, removal, shard_of, versions};
+use super::{Request, ShardedCluster, in_order, progress, removal, restoring, shard_of, versions};
 use crate::footprint::Footprint;
 use crate::layout::SetLayout;
 use crate::model::{Part, ReplicaSet, ResourceKind};
@@ -54,13 +53,18 @@ pub fn render(request: Request, footprint: &mut Footprint, desired: &mut Desired
     let Cluster { config_servers, shards, .. } = &cluster;
     let known = if config_servers.is_left_over { BTreeSet::new() } else { config_servers.versions.clone() };
     let target = model.map(|model| &model.config_servers.version);
-    let is_settled = cluster.running().all(|(_, part)| part.is_healthy && !part.is_outdated);
-    let versions = target.map_or(known.clone(), |target| versions::next(&known, target, is_settled));
+    let is_current = |part: &Survey| part.is_healthy && !part.is_outdated;
+    let is_settled = cluster.running().all(|(_, part)| is_current(part));
+    let has_shards = config_servers.report.cluster.as_ref().is_some_and(|report| !report.shards.is_empty());
+    let has_spread = has_shards && cluster.running().any(|(_, part)| is_current(part));
+    let versions = target.map_or(known.clone(), |target| versions::next(&known, target, has_spread, is_settled));
     let order = target.map_or(Order::Any, |target| versions::order(&versions, target));
-    let is_upgrading = order != Order::Any;
+    // A canary may still run a version that was given up.
+    let is_upgrading = order != Order::Any || cluster.stored().is_some_and(|it| it.stop_balancer) && !is_settled;
+    let is_forming = cluster.is_forming() && !is_settled;
     let waiting = cluster.awaiting_turn(order);
 
-    let sharding = model.map(|model| cluster.sharding(model, is_upgrading));
+    let sharding = model.map(|model| Sharding { is_forming, ..cluster.sharding(model, is_upgrading) });
     let mut render = |part: Part, membership: Membership, desired: &mut Desired| {
         let membership = Membership { awaits_turn: waiting.contains(&part), ..membership };
         request.with_part(part, |request| render_part(request, None, Some(&membership), footprint, desired))
@@ -92,8 +96,17 @@ pub fn render(request: Request, footprint: &mut Footprint, desired: &mut Desired
             continue;
         }
         let mut membership = following.clone();
-        if let Some(cut) = cut.filter(|_| known.is_empty() && !shard.survey.is_bootstrapped) {
-            restore(&mut membership, cut, index);
+        if is_forming {
+            match restoring::next(&shard.survey, cut, index) {
+                Ok((restore, until)) => {
+                    membership.restore = restore;
+                    membership.sharding.iter_mut().for_each(|sharding| sharding.restore_until = until);
+                }
+                Err(restoring::OtherData) => {
+                    desired.issues.unfinished = Some(restoring::refusal(&cluster.set(index)));
+                    continue;
+                }
+            }
         }
         facts.shards.insert(index, render(Part::Shard(index), membership, desired)?.0);
     }
@@ -108,13 +121,6 @@ pub fn render(request: Request, footprint: &mut Footprint, desired: &mut Desired
     let mut seen = BTreeSet::new();
     desired.issues.warnings.retain(|warning| seen.insert(warning.message.clone()));
     Ok(facts)
-}
-
-fn restore(membership: &mut Membership, cut: &Cut, index: u32) {
-    if let Some((source, sharding)) = cut.shards.get(&index).zip(membership.sharding.as_mut()) {
-        membership.restore = Restore { from: Some(source.clone()), to: Some(cut.target.clone()) };
-        sharding.restore_until = Some(cut.position);
-    }
 }
 
 /// For the preview: what happens to the shards and the balancer, besides the steps.
@@ -171,6 +177,14 @@ impl<'a> Cluster<'a> {
         Ok(cluster)
     }
 
+    fn stored(&self) -> Option<&Sharding> {
+        self.config_servers.bundle.sharding.as_ref().filter(|_| !self.config_servers.is_left_over)
+    }
+
+    fn is_forming(&self) -> bool {
+        !self.config_servers.is_bootstrapped || self.stored().is_some_and(|sharding| sharding.is_forming)
+    }
+
     fn set(&self, index: u32) -> String {
         ResourceKind::Deployment(Part::Shard(index)).stem(self.request.name())
     }
@@ -196,7 +210,7 @@ impl<'a> Cluster<'a> {
 
     /// In the order of an upgrade. A shard counts from when it has members.
     fn running(&self) -> impl Iterator<Item = (Part, &Survey)> {
-        let is_new = self.config_servers.versions.is_empty();
+        let is_new = self.is_forming() || self.config_servers.versions.is_empty();
         let shards = self.shards.iter().filter(move |(_, shard)| shard.runs() && (shard.survey.has_members || is_new));
         in_order(shards.map(|(index, _)| *index)).map(|part| match part {
             Part::Shard(index) => (part, &self.shards[&index].survey),
@@ -259,7 +273,7 @@ impl<'a> Cluster<'a> {
             routers: self.address(&model.routers).hosts,
             shards: self.shards.iter().filter_map(shard).collect(),
             stop_balancer,
-            restore_until: None,
+            ..Sharding::default()
         }
     }
 }

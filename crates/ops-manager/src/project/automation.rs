@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use holdfast_protocol::layout::TOOLS_DIR;
-use holdfast_protocol::mongodb::ENGINE;
+use holdfast_protocol::mongodb::{CA_FILE, ENGINE, TRUST_DIR};
 use serde_json::{Value, json};
 
 use super::Processes;
@@ -25,7 +25,7 @@ pub fn managed<'a>(config: &Value, processes: &'a Processes) -> Option<&'a str> 
 pub fn with_agents(config: &Value, processes: &Processes, former: &BTreeSet<String>, backs_up: bool) -> Value {
     let mut config = config.clone();
     let ours: BTreeSet<_> = former.iter().chain(&processes.hosts).map(|host| host_name(host)).collect();
-    let tls = json!({"useSslForAllConnections": "true", "sslTrustedServerCertificates": format!("{TOOLS_DIR}/{ENGINE}/ca.crt")});
+    let tls = json!({"useSslForAllConnections": "true", "sslTrustedServerCertificates": format!("{TOOLS_DIR}/{ENGINE}/{TRUST_DIR}/{CA_FILE}")});
     for (list, is_on) in [("monitoringVersions", true), ("backupVersions", backs_up)] {
         let mut entries = config[list].as_array().cloned().unwrap_or_default();
         let name = |entry: &Value| entry["hostname"].as_str().unwrap_or_default().to_owned();

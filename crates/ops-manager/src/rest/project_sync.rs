@@ -45,6 +45,8 @@ impl ProjectSync {
         let synced = Synced { registration: self.known.clone(), ..Synced::default() };
         let mut session = Session { sync: &self, client, synced, step: "find the project" };
         if let Err(error) = session.all().await {
+            // MongoDB's agent has a key of its own, and would run on although nobody can see the automation any more.
+            session.synced.registration.is_unmanaged &= !matches!(error.status(), Some(401 | 403));
             let reason =
                 if error.status().is_some() { Reason::OpsManagerRefused } else { Reason::OpsManagerUnreachable };
             session.synced.issue = Some(Issue::waiting(reason, format!("cannot {}: {error}", session.step)));

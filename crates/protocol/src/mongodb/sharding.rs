@@ -31,6 +31,9 @@ pub struct Sharding {
     pub shards: BTreeMap<u32, Shard>,
     /// For the config servers. Once this ends, the balancer starts again unless somebody else had stopped it.
     pub stop_balancer: bool,
+    /// From new config servers' start until every part has been healthy. Only then may shards be restored.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_forming: bool,
     /// For a shard that is to be restored: the [`Cut::position`]. Any other new shard starts empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_until: Option<u64>,

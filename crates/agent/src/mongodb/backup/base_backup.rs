@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use holdfast_archive::{BaseBackupWriter, Extent};
-use mongodb::bson::doc;
+use mongodb::bson::{RawDocumentBuf, doc};
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::cut;
 use super::lock::{Lock, LockConditions};
 use super::oplog::{self, Entry, OpTime};
 use super::progress::Progress;
@@ -58,7 +59,18 @@ pub async fn take(link: &BackupSource, sink: &mut BaseBackupWriter) -> Result<Ex
         lock.during(pack(&data, sink, if holds_up_writes { STALL } else { Duration::MAX })).await?;
     }
     confirm(&session, top).await?;
-    Ok(Extent { start: top.position, end: top.position, branch: BRANCH.id, server })
+    let open = if mounted.config.cluster_role.is_some() { open_operations(&session).await? } else { Vec::new() };
+    Ok(Extent { start: top.position, end: top.position, branch: BRANCH.id, server, open })
+}
+
+async fn open_operations(session: &Session) -> Result<Vec<String>> {
+    let mut open = Vec::new();
+    for collection in cut::COORDINATORS {
+        for document in session.aggregate(collection, vec![doc! { "$project": { "_id": 1 } }]).await? {
+            open.extend(cut::operation_id(collection, &RawDocumentBuf::try_from(&document)?).map(hex::encode));
+        }
+    }
+    Ok(open)
 }
 
 /// Waits until the member is past the start of the archived oplog, and has a checkpoint that leaves the lock little to

@@ -27,6 +27,13 @@ pub struct Activity {
 }
 
 impl Activity {
+    /// `open` is from the base backup that the oplog follows.
+    pub fn after(open: &[String]) -> Self {
+        let mut activity = Self::default();
+        open.iter().filter_map(|id| hex::decode(id).ok()).for_each(|id| activity.begin(id, 0));
+        activity
+    }
+
     pub fn observe(&mut self, entry: &Entry) {
         let (raw, at) = (entry.raw, entry.optime.position);
         self.observe_write(raw, at);
@@ -85,7 +92,11 @@ fn transaction_id(raw: &RawDocument) -> Option<Vec<u8>> {
 
 fn coordinator_id(raw: &RawDocument) -> Option<Vec<u8>> {
     let collection = raw.get_str("ns").ok()?.strip_prefix("config.").filter(|name| COORDINATORS.contains(name))?;
-    let id = match raw.get_document("o").ok()?.get("_id").ok()?? {
+    operation_id(collection, raw.get_document("o").ok()?)
+}
+
+pub fn operation_id(collection: &str, coordinator: &RawDocument) -> Option<Vec<u8>> {
+    let id = match coordinator.get("_id").ok()?? {
         RawBsonRef::Document(id) => id.as_bytes(),
         RawBsonRef::Binary(id) => id.bytes,
         id => id.as_str()?.as_bytes(),
@@ -165,5 +176,13 @@ mod tests {
             assert!(latest(&[scan(chunk)], 0, 10).is_none_or(|cut| cut <= 10));
             entries(chunk).all(|entry| entry.is_ok())
         });
+    }
+
+    #[test]
+    fn an_operation_that_spans_the_base_backup_allows_no_cut_until_it_ends() {
+        let mut activity = Activity::after(&[hex::encode("move")]);
+        assert_eq!(latest(std::slice::from_ref(&activity), 5, 20), None);
+        activity.end(b"move", 12);
+        assert_eq!(latest(&[activity], 5, 20), Some(20));
     }
 }

@@ -111,7 +111,7 @@ fn shard_changes(write: &mongodb::bson::RawDocument, has_left: &mut BTreeMap<u32
 
 /// Also returns the position up to which the part is known to have written nothing after `target`.
 async fn scan(part: &Restoration, target: Timestamp) -> Result<(Activity, u64)> {
-    let (mut activity, mut last) = (Activity::default(), 0);
+    let (mut activity, mut last) = (Activity::after(&part.plan.copy.extent.open), 0);
     let mut log = part.log(part.plan.copy.extent.start);
     while let Some((_, chunk)) = log.try_next().await? {
         for entry in oplog::entries(&chunk) {

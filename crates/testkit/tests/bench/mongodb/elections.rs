@@ -47,7 +47,8 @@ impl Writer {
 /// One millisecond more than the default, so that the agent takes it for somebody's choice.
 async fn give_stock_timings(db: &ReplicaSet<'_>) {
     let mut configuration = db.configuration().await;
-    let settings = json!({"electionTimeoutMillis": 10_001, "heartbeatIntervalMillis": 2000, "heartbeatTimeoutSecs": 10});
+    let settings =
+        json!({"electionTimeoutMillis": 10_001, "heartbeatIntervalMillis": 2000, "heartbeatTimeoutSecs": 10});
     let version = configuration["version"].as_i64().unwrap() + 1;
     json_patch::merge(&mut configuration, &json!({"settings": settings, "version": version, "term": null}));
     configuration["settings"].as_object_mut().unwrap().remove("replicaSetId");
