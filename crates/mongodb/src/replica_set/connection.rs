@@ -25,7 +25,7 @@ const ACCEPTS: &str = "holdfast.dev/accept-secrets-from";
 /// On a connection Secret: the annotations that came from the manifest, and go when it drops them.
 const COPIED: &str = "holdfast.dev/copied-annotations";
 /// A driver gives up on a silent server after the sum of these, which by default is 20 to 30 s.
-const TIMINGS: [(&str, &str); 2] = [("connectTimeoutMS", "4000"), ("heartbeatFrequencyMS", "1000")];
+const TIMINGS: [(&str, &str); 2] = [("connectTimeoutMS", "3000"), ("heartbeatFrequencyMS", "1000")];
 
 /// For a part of a connection string.
 pub fn escape(text: &str) -> String {

@@ -241,7 +241,7 @@ fn a_connection_string_holds_any_password_as_text() {
     let options = [("readPreferenceTags".into(), "dc:x,a:b&w=0".into())].into();
     let entries = address.entries(&user, Some(Sensitive::new("p:/?@%").expose()), &options);
     let want = "mongodb://a%40b:p%3A%2F%3F%40%25@a:1,b:1/shop?replicaSet=db&ssl=true&readPreferenceTags=dc:x,a:b%26w%3D0\
-         &connectTimeoutMS=4000&heartbeatFrequencyMS=1000";
+         &connectTimeoutMS=3000&heartbeatFrequencyMS=1000";
     assert_eq!(entries["connectionString.standard"].0, want.as_bytes());
 }
 
