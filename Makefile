@@ -3,7 +3,7 @@ LAB_TOOLS ?= /var/tmp/lab-tools
 export PATH := $(LAB_TOOLS)/rust/bin:$(PATH)
 export ONLY DIR
 
-SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/images/*.sh lab/images/extra/*.sh scripts/* crates/agent/src/postgres/*/*.sh)
+SHELL_FILES := .ci/run lab/lab $(wildcard lab/lib/*.sh lab/clients/*.sh lab/images/*.sh lab/images/extra/*.sh scripts/* crates/agent/src/postgres/*/*.sh)
 
 .PHONY: help demo build test soak e2e bench installation oldest-kubernetes image cgroup-v2 corpus lint integrations setup
 .NOTPARALLEL:
@@ -36,7 +36,7 @@ soak: ## Run each simulation for a million steps (or STEPS), and the fuzz and pr
 	scripts/cargo-static test --no-fail-fast --lib --bins -- --quiet --nocapture simulation fuzz nonsense
 
 e2e: setup ## Run the long scenarios (ONLY=name picks a suite or some tests)
-	scripts/lab-test api,golden,features,images,changes,faults,slots,standby,applications,platforms,older,mongodb,shards,clusters,aerospike,backups,release $$ONLY
+	scripts/lab-test api,golden,features,images,changes,faults,slots,standby,applications,upgrades,platforms,older,mongodb,shards,clusters,aerospike,backups,release $$ONLY
 
 bench: setup ## Run the benchmarks, and fail on a missed target (ONLY=name picks some)
 	lab/lab install patroni s3 pgbackrest postgres

@@ -34,7 +34,7 @@ data:
     elseif holds.Paused then
       return because("Suspended", holds.Paused)
     elseif holds.Ready then
-      local notice = fails.BackedUp or holds.Degraded or holds.VolumeNearlyFull
+      local notice = holds.MaintenancePending or fails.BackedUp or holds.Degraded or holds.VolumeNearlyFull
       return notice and because("Healthy", notice) or {status = "Healthy"}
     elseif fails.Ready then
       return because("Progressing", fails.Ready)

@@ -40,6 +40,10 @@ AVAILABLE = of("rs-0", "mongodb_connections", 'state="available"')
 POOLERS = ["bouncer-0", "bouncer-1"]
 
 
+def postgres(metric: str) -> str:
+    return of("pg-0", f"holdfast_postgres_{metric}")
+
+
 def pool(metric: str, user: str = "shop") -> str:
     return of("bouncer-0", f"pgbouncer_pools_client_{metric}", f'datname="orders",user="{user}"')
 
@@ -65,6 +69,7 @@ def healthy() -> Series:
         values[operator("holdfast_databases", f'controller="{controller}",phase="{phase}"')] = 1
     values |= {
         of("pg-0", "pg_settings_max_connections"): 100,
+        of("pg-0", "pg_settings_autovacuum_max_workers"): 3,
         of("pg-0", "pg_stat_database_numbackends", 'datname="postgres"'): 5,
         of("rs-0", "mongodb_connections", 'state="current"'): 100,
         of("rs-0", "mongodb_connections", 'state="active"'): 100,
@@ -150,6 +155,20 @@ CASES: dict[str, tuple[Series, list[str]]] = {
         ["VolumeFull shop rs-0"],
     ),
     "Postgres is crowded": ({BACKENDS: turns(10, 88)}, ["ConnectionsNearLimit shop pg-0"]),
+    "freezing keeps up": ({postgres("xid_age"): always(2e8)}, []),
+    "freezing falls behind": ({postgres("xid_age"): always(6e8)}, ["TransactionIdsAging shop pg"]),
+    "multixacts run out": (
+        {postgres("multixact_age"): always(1.6e9)},
+        ["TransactionIdsAging shop pg", "WraparoundNear shop pg"],
+    ),
+    "a short wait for a lock": ({postgres("longest_blocked_seconds"): always(20)}, []),
+    "a long wait for a lock": ({postgres("longest_blocked_seconds"): turns(0, 400)}, ["SessionsBlocked shop pg-0"]),
+    "a forgotten transaction": ({postgres("oldest_transaction_seconds"): always(4000)}, ["LongTransaction shop pg-0"]),
+    "a forgotten commit": ({postgres("oldest_prepared_seconds"): always(1000)}, ["PreparedTransactionOld shop pg"]),
+    "a slot holds vacuum back": ({postgres("vacuum_horizon_age"): always(6e7)}, ["VacuumHeldBack shop pg"]),
+    "autovacuum has a worker left": ({postgres("autovacuum_workers"): always(2)}, []),
+    "autovacuum has none": ({postgres("autovacuum_workers"): always(3)}, ["AutovacuumSaturated shop pg-0"]),
+    "a bulk load": ({postgres("checkpoints_requested_total"): f"0+3x{MINUTES}"}, ["CheckpointsFrequent shop pg-0"]),
     "MongoDB is crowded": ({AVAILABLE: turns(900, 5)}, ["ConnectionsNearLimit shop rs-0"]),
     "a pooler is crowded": ({pool("active_connections"): turns(30, 65)}, ["ConnectionsNearLimit shop bouncer-0"]),
     "a pooler's queue counts": ({pool("waiting_connections"): turns(0, 35)}, ["ConnectionsNearLimit shop bouncer-0"]),

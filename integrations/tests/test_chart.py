@@ -23,7 +23,7 @@ class Template(unittest.TestCase):
         for api in apis:
             made = documents(run("helm", "template", "holdfast", str(CHART), f"--set=apis={{{api}}}"))
             marks = {it["metadata"].get("labels", {}).get("holdfast.dev/api") for it in made}
-            self.assertEqual(marks - {None}, {api, "backups"})
+            self.assertEqual(marks - {None}, {api, "backups", "maintenance"})
 
     def test_only_kubedbs_own_apis_count_as_kubedb(self) -> None:
         older, newer = "kubedb.com/v1alpha2/Postgres", "kubedb.com/v1/Postgres"
@@ -38,7 +38,7 @@ class Template(unittest.TestCase):
             flags = ["--set=apis={postgres}", *(f"--api-versions={it}" for it in served)]
             made = documents(run("helm", "template", "holdfast", str(CHART), *flags))
             kinds = {it["spec"]["names"]["kind"] for it in made if it["kind"] == "CustomResourceDefinition"}
-            self.assertEqual(kinds - {"Backup", "BackupPolicy"}, want, served)
+            self.assertEqual(kinds - {"Backup", "BackupPolicy", "MaintenancePolicy"}, want, served)
 
     def test_a_repository_may_have_a_port_but_no_tag(self) -> None:
         pod = render(image={"repository": "a:5000/b", "tag": "1"})["Deployment"]["spec"]["template"]["spec"]

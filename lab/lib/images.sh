@@ -46,7 +46,7 @@ add_busybox() {
 }
 
 recipes_of() {
-  if [[ $1 == base ]]; then printf '%s\n' "$here"/images/*.sh; else echo "$here/images/extra/$1.sh"; fi
+  if [[ $1 == base ]]; then printf '%s\n' "$here"/images/*.sh; else tr + '\n' <<<"$1" | sed "s|.*|$here/images/extra/&.sh|"; fi
 }
 
 # Unpacks the images of `base`, or of an extra recipe, into a containerd store, which new nodes start from.

@@ -70,8 +70,8 @@ install_store() {
 }
 
 install_images() {
-  [[ -z ${LAB_IMAGES:-} || -e $(recipes_of "$LAB_IMAGES") ]] ||
-    fail "LAB_IMAGES must name one recipe in lab/images/extra, not '$LAB_IMAGES'"
+  [[ -z ${LAB_IMAGES:-} ]] || recipes_of "$LAB_IMAGES" | xargs -d '\n' ls >/dev/null 2>&1 ||
+    fail "LAB_IMAGES must name recipes in lab/images/extra, joined by +, not '$LAB_IMAGES'"
   system_packages strip=binutils "/usr/lib/$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper"
   install_mongodb
   install_store base

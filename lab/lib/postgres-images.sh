@@ -17,6 +17,9 @@ postgres_server() {
   rm -rf "${prefix:?}"/{conda-meta,include,sbin} "$prefix"/share/{doc,gtk-doc,info,locale,man} "$prefix"/lib/{*.a,pgxs}
   find "$prefix/bin" ! -type d -regextype egrep \
     ! -regex '.*/(postgres|psql|initdb|pg_.*|pgbench|(create|drop)(db|user)|(vacuum|reindex)db|openssl)' -delete
+  # The official servers can be moved, as they find their files relative to their programs. That needs each built-in
+  # path to be as long as when it was compiled, so the room that conda's prefix left is filled with slashes.
+  find "$prefix/bin" -type f -exec perl -0777 -i -pe 's|/usr/local(/[\w/]+)\0{245}|"/usr/local" . "/" x 245 . $1|ge' {} +
   add_busybox "$rootfs"
   cp /bin/bash "$rootfs/bin/"
   copy_libraries "$rootfs" /bin/bash "$prefix"/bin/* "$prefix"/lib/*.so

@@ -118,6 +118,69 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} uses {{ $value | humanizePercentage }} of its connections."
       # A switchover or a failover holds clients back too, but not for this long.
+      - alert: HoldfastTransactionIdsAging
+        expr: |
+          max by (cluster, namespace, engine, database) (
+            holdfast_postgres_xid_age{database!=""} > 5e8 or holdfast_postgres_multixact_age{database!=""} > 5e8
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Vacuum has not frozen the oldest rows of {{ $labels.namespace }}/{{ $labels.database }}."
+      - alert: HoldfastWraparoundNear
+        expr: |
+          max by (cluster, namespace, engine, database) (
+            holdfast_postgres_xid_age{database!=""} > 1.5e9 or holdfast_postgres_multixact_age{database!=""} > 1.5e9
+          )
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.database }} will soon stop taking writes, to avoid a wraparound."
+      - alert: HoldfastSessionsBlocked
+        expr: |
+          max by (cluster, namespace, engine, database, pod) (holdfast_postgres_longest_blocked_seconds{database!=""}) > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A session on {{ $labels.namespace }}/{{ $labels.pod }} has waited for a lock for over 5 minutes."
+      - alert: HoldfastLongTransaction
+        expr: |
+          max by (cluster, namespace, engine, database, pod) (holdfast_postgres_oldest_transaction_seconds{database!=""}) > 3600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction on {{ $labels.namespace }}/{{ $labels.pod }} has been open for over an hour."
+      - alert: HoldfastPreparedTransactionOld
+        expr: |
+          max by (cluster, namespace, engine, database) (holdfast_postgres_oldest_prepared_seconds{database!=""}) > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A prepared transaction in {{ $labels.namespace }}/{{ $labels.database }} is over 15 minutes old."
+      - alert: HoldfastVacuumHeldBack
+        expr: |
+          max by (cluster, namespace, engine, database) (holdfast_postgres_vacuum_horizon_age{database!=""}) > 5e7
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Something keeps vacuum from removing dead rows in {{ $labels.namespace }}/{{ $labels.database }}."
+      - alert: HoldfastAutovacuumSaturated
+        expr: |
+          max by (cluster, namespace, engine, database, pod) (holdfast_postgres_autovacuum_workers{database!=""})
+          >= max by (cluster, namespace, engine, database, pod) (pg_settings_autovacuum_max_workers)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Every autovacuum worker of {{ $labels.namespace }}/{{ $labels.pod }} has been busy for 30 minutes."
+      - alert: HoldfastCheckpointsFrequent
+        expr: |
+          sum by (cluster, namespace, engine, database, pod) (
+            increase(holdfast_postgres_checkpoints_requested_total{database!=""}[10m])
+          ) > 15
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} writes so much WAL that it checkpoints more than once a minute."
       - alert: HoldfastPoolerClientsWaiting
         expr: max by (cluster, namespace, engine, database, pod) (pgbouncer_pools_client_maxwait_seconds{database!=""}) >= 5
         for: 2m

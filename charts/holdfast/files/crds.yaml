@@ -9877,3 +9877,97 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    holdfast.dev/api: maintenance
+  name: maintenancepolicies.holdfast.dev
+spec:
+  group: holdfast.dev
+  names:
+    kind: MaintenancePolicy
+    listKind: MaintenancePolicyList
+    plural: maintenancepolicies
+    shortNames:
+    - hfmp
+    singular: maintenancepolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.volumes.step
+      name: Step
+      type: string
+    - jsonPath: .spec.volumes.limit
+      name: Limit
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          When databases may be disturbed, and how their volumes grow. A database in the
+          same namespace names it in the annotation `holdfast.dev/maintenance-policy`.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              volumes:
+                description: Grows the data volumes once one of them is 85% full.
+                properties:
+                  limit:
+                    description: The size beyond which they do not grow, such as `500Gi`.
+                    maxLength: 32
+                    type: string
+                  step:
+                    description: "How much they grow each time: a size such as `10Gi`, or a percentage. The default is `20%`."
+                    maxLength: 32
+                    type: string
+                required:
+                - limit
+                type: object
+              windows:
+                description: >-
+                  When restarts, switchovers and major upgrades may happen. With none, they may
+                  at any time.
+                items:
+                  properties:
+                    daysOfWeek:
+                      description: "The days on which it opens, from 0 for Sunday to 6. Default: all."
+                      items:
+                        format: int32
+                        maximum: 6
+                        minimum: 0
+                        type: integer
+                      type: array
+                    end:
+                      description: When it closes. A time before `start` is on the next day.
+                      pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    start:
+                      description: When it opens, as `HH:MM`.
+                      pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    timezone:
+                      description: "An IANA name such as `Europe/Berlin`. Default: `UTC`."
+                      type: string
+                  required:
+                  - start
+                  - end
+                  type: object
+                maxItems: 100
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true

@@ -1,6 +1,6 @@
 {{- /* files/crds.yaml is the output of `holdfast crds`. */}}
 {{- $postgres := and (or (not .Values.apis) (has "postgres" .Values.apis)) (not (include "holdfast.foreignPostgres" .)) }}
-{{- $wanted := dict "postgres" $postgres "backups" true "sharding" (include "holdfast.servesSharding" .) "budgets" (include "holdfast.servesBudgets" .) }}
+{{- $wanted := dict "postgres" $postgres "backups" true "maintenance" true "sharding" (include "holdfast.servesSharding" .) "budgets" (include "holdfast.servesBudgets" .) }}
 {{- $_ := set $wanted "access" (include "holdfast.servesAccess" .) }}
 {{- if not (include "holdfast.foreignPostgres" .) }}
 {{- $_ := set $wanted "pgbouncer" (include "holdfast.servesPgBouncer" .) }}

@@ -67,7 +67,7 @@ rules:
     resources: [postgreses/finalizers]
     verbs: [update]
   - apiGroups: [holdfast.dev]
-    resources: [backuppolicies]
+    resources: [backuppolicies, maintenancepolicies]
     verbs: [get, list, watch]
   - apiGroups: [holdfast.dev]
     resources: [backups]

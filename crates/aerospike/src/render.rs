@@ -100,7 +100,8 @@ pub fn render(request: Request<'_, ClusterKind>, desired: &mut Desired) -> Attem
     let digest = stored.publish(&mut bundle, None, desired);
 
     let mut objects = Vec::from(dependents::rbac(identity, &bundle, &observed));
-    let Budget { max_unavailable, drains_wait } = budget::plan(object, cluster, racks, &observed, &replicas);
+    let Budget { max_unavailable, drains_wait } =
+        budget::plan(object, cluster, racks, &observed, &replicas, inputs.maintenance.deferral.is_some());
     objects.push(Dependents::budget(identity, max_unavailable).required());
     sets.iter_mut().flat_map(|set| set.spec.peers_mut()).for_each(|peers| peers.drains_wait = drains_wait);
     let published = Published { digest, replicas };

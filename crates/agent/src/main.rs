@@ -62,6 +62,7 @@ fn run() -> Result<ExitCode> {
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--version"] => writeln!(std::io::stdout(), "holdfast-agent {VERSION}").map_err(Into::into),
         ["install", directory] => install(Path::new(directory)),
+        [holdfast_protocol::upgrade::CARRY, data_format] => runtime.block_on(postgres::carry(data_format)),
         [postgres::FETCH, name, destination] => return Ok(postgres::fetch(name, destination)),
         [name] => {
             let Engine { fenced, hidden_variables, .. } = engine(name)?;

@@ -43,9 +43,14 @@ impl Drop for Group {
 
 /// Returns the program's output, or fails with its error message.
 pub async fn run(command: &mut Command) -> Result<String> {
-    let output = wait_for(command.stdout(Stdio::piped()).stderr(Stdio::piped())).await?;
+    let output = output(command).await?;
     check(command, output.status, &output.stderr)?;
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// However it ends.
+pub async fn output(command: &mut Command) -> Result<Output> {
+    wait_for(command.stdout(Stdio::piped()).stderr(Stdio::piped())).await
 }
 
 /// For a program that may leave a daemon behind, which would hold a pipe open for ever. Its errors pass through a file.
@@ -78,7 +83,7 @@ pub fn check(command: &Command, status: ExitStatus, errors: &[u8]) -> Result<()>
 }
 
 fn name(command: &Command) -> String {
-    command.as_std().get_program().to_string_lossy().into_owned()
+    Path::new(command.as_std().get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// The lines that say what went wrong, without time stamps, which would make a report differ on each attempt, and

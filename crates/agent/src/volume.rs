@@ -28,6 +28,11 @@ impl Usage {
         self.used + self.available
     }
 
+    /// Its size, while it is nearly full or worse. Rounded, as it varies on some file systems.
+    pub fn crowded_size(&self) -> Option<u64> {
+        (self.state != VolumeState::Fine).then(|| self.size() / FULL_BELOW * FULL_BELOW)
+    }
+
     pub fn measure(&mut self, directory: &str) {
         if let Ok(stats) = rustix::fs::statvfs(directory) {
             self.update((stats.f_blocks - stats.f_bfree) * stats.f_frsize, stats.f_bavail * stats.f_frsize);

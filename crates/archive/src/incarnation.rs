@@ -24,7 +24,7 @@ pub struct Incarnation {
 impl Incarnation {
     /// The same database, which had stopped by the time that `later` began.
     pub fn is_continued_by(&self, later: &Self) -> bool {
-        self.origin.lineage == later.origin.lineage
+        (self.origin.lineage == later.origin.lineage || later.origin.ancestors.contains(&self.origin.lineage))
             && self.origin.created < later.origin.created
             && self.last_seen.duration_since(later.origin.created) <= OVERLAP
     }

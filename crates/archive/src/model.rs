@@ -20,6 +20,9 @@ pub struct Origin {
     pub engine: String,
     /// The same for a database and for all that were restored from it.
     pub lineage: String,
+    /// The lineages that the database had before major upgrades.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<String>,
     pub created: Timestamp,
     pub key_id: Option<String>,
     /// What the database's manifest asked for then.

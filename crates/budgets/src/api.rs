@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use holdfast_runtime::crd::{Definition, object_schema, schema_of};
+use holdfast_runtime::window::MaintenanceWindow;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{ApiResource, GroupVersionKind};
@@ -18,7 +19,6 @@ pub const API: &str = "budgets";
 pub const FINALIZER: &str = "holdfast.dev/budgets";
 pub(crate) const ONE_LIMIT: &str = "has both minAvailable and maxUnavailable; keep one";
 pub(crate) const AN_AMOUNT: &str = "write a number of pods, or a percentage up to 100%";
-const TIME: &str = "^([01]?[0-9]|2[0-3]):[0-5][0-9]$";
 
 pub fn resource() -> ApiResource {
     let kind = GroupVersionKind::gvk("availability.pdboperator.io", "v1alpha1", "PDBPolicy");
@@ -131,24 +131,6 @@ pub struct Custom {
     pub max_unavailable: Option<IntOrString>,
     /// `IfHealthyBudget` protects pods that are not ready too, which can block a drain. Default: `AlwaysAllow`.
     pub unhealthy_pod_eviction_policy: Option<UnhealthyPods>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct MaintenanceWindow {
-    /// When it opens, as `HH:MM`.
-    #[schemars(pattern(TIME))]
-    pub start: String,
-    /// When it closes. A time before `start` is on the next day.
-    #[schemars(pattern(TIME))]
-    pub end: String,
-    /// An IANA name such as `Europe/Berlin`. Default: `UTC`.
-    #[serde(default)]
-    pub timezone: String,
-    /// The days on which it opens, from 0 for Sunday to 6. Default: all.
-    #[serde(default)]
-    #[schemars(inner(range(min = 0, max = 6)))]
-    pub days_of_week: Vec<i32>,
 }
 
 /// What the controller last saw.

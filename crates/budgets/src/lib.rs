@@ -19,7 +19,6 @@ pub mod selector;
 mod settings;
 mod status;
 pub mod traces;
-pub mod window;
 pub mod workload;
 
 pub use controller::run;

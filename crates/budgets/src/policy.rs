@@ -10,8 +10,8 @@ use crate::api::{AN_AMOUNT, Class, Enforcement, Function, ONE_LIMIT, Spec, Statu
 use crate::limit::{Amount, Limit};
 use crate::selector::Selector;
 use crate::settings::Settings;
-use crate::window::Window;
 use crate::workload::Workload;
+use holdfast_runtime::window::Window;
 
 #[derive(Debug)]
 pub struct Policy {
@@ -125,13 +125,7 @@ fn validate(spec: &Spec, findings: &mut Findings) -> (Vec<Window>, Option<Limit>
     }
     validate_selector(spec, findings);
     validate_enforcement(spec, findings);
-    let mut windows = Vec::new();
-    for (index, window) in spec.maintenance_windows.iter().enumerate() {
-        match Window::read(window) {
-            Ok(window) => windows.push(window),
-            Err((field, cause)) => findings.refuse(format!("spec.maintenanceWindows[{index}].{field}"), cause),
-        }
-    }
+    let windows = Window::read_all("spec.maintenanceWindows", &spec.maintenance_windows, findings);
     (windows, custom_limit(spec, findings))
 }
 

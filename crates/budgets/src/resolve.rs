@@ -10,8 +10,8 @@ use crate::api::{Class, Enforcement, Function, UnhealthyPods};
 use crate::limit::{Amount, Limit};
 use crate::policy::Policy;
 use crate::reason;
-use crate::window::{Phase, Window};
 use crate::workload::{CLASS, FUNCTION, NAME, PREFIX, REASON, WINDOW, Workload};
+use holdfast_runtime::window::{Phase, Window};
 
 #[derive(Debug)]
 pub struct Resolution {

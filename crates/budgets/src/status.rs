@@ -11,7 +11,7 @@ use crate::api::Status;
 use crate::plan::{Absence, Outcome};
 use crate::policy::Policy;
 use crate::reason;
-use crate::window::Phase;
+use holdfast_runtime::window::Phase;
 
 /// Keeps the object well under etcd's limit.
 const MAX_LISTED: usize = 2000;

@@ -8,6 +8,7 @@ mod crds;
 mod drain_check;
 mod explain;
 mod images;
+mod maintain;
 mod mongosh;
 mod pause;
 mod plan;
@@ -48,10 +49,12 @@ pub enum Command {
     Report(report::Args),
     /// Show each reload, restart, switchover and deletion that applying these files would cause
     Plan(plan::Args),
-    /// Stop taking rollout steps. Failover goes on
+    /// Stop taking rollout steps. Failover and the growth of volumes go on
     Pause(pause::Args),
     /// Take rollout steps again
     Resume(pause::Args),
+    /// Open a maintenance window now, so that what waits for one runs
+    Maintain(maintain::Args),
     /// Restart a database's members one at a time, standbys first, or all those that have an outdated agent
     Restart(restart::Args),
     /// Replace a standby's data with a fresh copy from the primary
@@ -100,6 +103,7 @@ impl Command {
             Self::Plan(args) => plan::run(args, &connection.clusters().await?).await,
             Self::Pause(args) => pause::run(args, &connection.clusters().await?, true).await,
             Self::Resume(args) => pause::run(args, &connection.clusters().await?, false).await,
+            Self::Maintain(args) => maintain::run(args, &connection.clusters().await?).await,
             Self::Restart(args) => restart::run(args, &connection.clusters().await?).await,
             Self::Rebuild(args) => rebuild::run(args, &connection.clusters().await?).await,
             Self::Switchover(args) => switchover::run(args, &connection.clusters().await?).await,

@@ -9,6 +9,7 @@ use holdfast_deployment::api::user_resource;
 use holdfast_reconciler::Catalog;
 use holdfast_reconciler::backups::api::{Backup, BackupPolicy};
 use holdfast_reconciler::backups::{self, BackupAnnotations, RESTORE_TO_ANNOTATION};
+use holdfast_reconciler::maintenance::{self, api::MaintenancePolicy};
 use holdfast_runtime::findings::{Finding, Findings, Invalid, nearest, unknown_field};
 use holdfast_runtime::syntax::is_dns_label;
 use jiff::Timestamp;
@@ -104,6 +105,7 @@ fn secondary_resource(manifest: &Manifest) -> Option<ApiResource> {
     let resources = [
         ApiResource::erase::<BackupPolicy>(&()),
         ApiResource::erase::<Backup>(&()),
+        ApiResource::erase::<MaintenancePolicy>(&()),
         AccessKind::Role.resource(),
         user_resource(),
     ];
@@ -118,6 +120,8 @@ fn secondary_findings(manifest: &Manifest) -> Option<Findings> {
             holdfast_access::check(AccessKind::Role, name, spec, findings);
         } else if resource == user_resource() {
             holdfast_deployment::check_user(name, metadata.namespace.as_deref(), spec, findings);
+        } else if resource.kind == MaintenancePolicy::kind(&()) {
+            maintenance::check_policy(name, spec, findings);
         } else if resource.kind == BackupPolicy::kind(&()) {
             backups::check_policy(name, spec, findings);
         } else {

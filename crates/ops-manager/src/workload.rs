@@ -161,6 +161,7 @@ impl WorkloadSet<'_> {
         let spec = SetSpec {
             namespace: key.namespace().into(),
             part: None,
+            upkeep: Default::default(),
             database: key.name().into(),
             group: GroupId { cluster: self.index as u16, group: 0 },
             first_number: 0,

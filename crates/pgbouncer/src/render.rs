@@ -48,6 +48,7 @@ pub fn member_set(object: &PgBouncer, inputs: &Inputs, target: Option<Target>) -
     let spec = SetSpec {
         namespace: identity.key.namespace().into(),
         part: None,
+        upkeep: Default::default(),
         database: identity.name().into(),
         group: GroupId::default(),
         first_number: 0,

@@ -1,5 +1,5 @@
-//! Pure decisions: the election, the next change of a replica set, a sharded cluster or a rollout, and whom a port turns
-//! away.
+//! Pure decisions: the election, a major upgrade, the next change of a replica set, a sharded cluster or a rollout, and
+//! whom a port turns away.
 
 pub mod connections;
 pub mod election;
@@ -7,3 +7,4 @@ pub mod pooler;
 pub mod replica_set;
 pub mod rollout;
 pub mod sharded_cluster;
+pub mod upgrade;

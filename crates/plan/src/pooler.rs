@@ -53,6 +53,9 @@ impl Router {
                 self.holding_since = None;
                 return Route::To(*id);
             }
+        } else if in_touch().any(|(_, heard)| heard.pause.is_some() && Some(heard.term) == term) {
+            // A primary that has stopped for an upgrade ends the pause itself, however long that takes.
+            self.holding_since = Some(now);
         } else if self.holding_since.is_none() {
             // Only the way to the agent may be broken, so silence alone holds nobody up.
             let last = self.primary.and_then(|id| members.get(&id));

@@ -16,6 +16,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod update;
+mod window;
 mod world;
 
 use context::Context;
@@ -31,9 +32,9 @@ pub use world::{
 const RULES: &[fn(&Context) -> Option<Next>] = &[
     template::end_trial,
     template::create,
-    paused,
-    // Growth comes before anything that needs healthy members, because it is what heals a full volume.
+    // Growth disturbs nobody, and is what heals a full volume.
     scale::grow,
+    paused,
     update::leave_cordoned_node,
     refused,
     awaiting_turn,
@@ -60,11 +61,21 @@ const RULES: &[fn(&Context) -> Option<Next>] = &[
 pub fn next(world: &World) -> Next {
     let contexts = || world.sets.iter().filter(|it| !it.unreachable && !it.frozen).map(|set| Context::new(world, set));
     let unreachable = || world.sets.iter().find(|set| set.unreachable).map(|set| Next::Wait(Wait::Cluster(set.id)));
-    RULES
-        .iter()
-        .find_map(|rule| contexts().find_map(|context| rule(&context)))
-        .or_else(unreachable)
-        .unwrap_or(Next::Settled)
+    let mut deferred = None;
+    let mut answers =
+        RULES.iter().flat_map(|rule| contexts().filter_map(move |context| rule(&context).zip(Some(context))));
+    let answer = answers.find_map(|(answer, context)| match &answer {
+        Next::Take(step) if let Some(member) = window::deferred(&context, step) => {
+            deferred.get_or_insert(member);
+            None
+        }
+        _ => Some(answer),
+    });
+    match (answer.or_else(unreachable), deferred) {
+        // These two wait for the restarts that were put off.
+        (None | Some(Next::Wait(Wait::Release(_) | Wait::Successor)), Some(member)) => Next::Wait(Wait::Window(member)),
+        (answer, _) => answer.unwrap_or(Next::Settled),
+    }
 }
 
 fn paused(context: &Context) -> Option<Next> {

@@ -15,17 +15,19 @@ mod source;
 mod standby;
 #[cfg(test)]
 mod tests;
+pub(crate) mod upgrade;
 
 use std::collections::BTreeMap;
 
 use holdfast_protocol::postgres::{Config, ENGINE};
+use holdfast_protocol::upgrade::Upgrade;
 use holdfast_protocol::{Capability, Sensitive};
 use holdfast_reconciler::secrets::{CredentialSource, value_of};
 use holdfast_reconciler::{
     Children, GroupId, Identity, Images, Issue, Reason, Revision, RolloutAnnotations, SetSpec, Target, Topology,
 };
 use holdfast_runtime::object::{Kind, Object};
-use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key};
+use holdfast_runtime::{DATABASE_LABEL, ENGINE_LABEL, Key, digest};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
@@ -96,6 +98,16 @@ pub(crate) struct Accepted {
     pub config: Config,
     /// What is not acted on, beyond what validation can tell.
     pub ignored: Vec<Finding>,
+    pub upgrade: Option<Upgrade>,
+}
+
+impl Accepted {
+    /// Until the upgrade, the pods keep the image that runs the data, and carry the manifest's beside it.
+    pub fn for_upgrade(mut self, upgrade: Upgrade) -> Self {
+        pod::carry(&mut self.target.template, &upgrade);
+        self.target.revision.pod = digest(&(&self.target.revision.pod, &upgrade.from_image));
+        Self { upgrade: Some(upgrade), ..self }
+    }
 }
 
 /// `config_secret` is the Secret that the spec's configuration names, if it exists.
@@ -130,13 +142,14 @@ pub(crate) fn accept(
         annotations: database.pod.controller.annotations.clone(),
         owner: identity.owner.clone(),
     };
-    Ok(Accepted { target, config, ignored })
+    Ok(Accepted { target, config, ignored, upgrade: None })
 }
 
 pub(crate) fn set_spec(postgres: &Postgres, identity: &Identity, images: &Images, target: Option<Target>) -> SetSpec {
     SetSpec {
         namespace: identity.key.namespace().into(),
         part: None,
+        upkeep: Default::default(),
         database: identity.name().into(),
         group: GroupId::default(),
         first_number: 0,

@@ -109,6 +109,8 @@ pub struct Bundle<C> {
     pub poolers: Option<crate::pooler::Admission>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub access: Option<crate::access::Settings>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<crate::upgrade::Upgrade>,
     /// Immutable configurations by revision: each one that a pod or the pod template names.
     pub configs: BTreeMap<String, C>,
 }

@@ -29,6 +29,7 @@ mod secrets;
 pub mod source;
 pub mod standby;
 pub mod tuning;
+pub mod upgrade;
 
 pub use bundle::{Bundle, Bundled};
 pub use capability::Capability;

@@ -156,3 +156,28 @@ pub struct SlotStatus {
     /// The standbys that have a copy.
     pub copies: Vec<String>,
 }
+
+/// What a server said of its WAL and its locks, a few seconds ago.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Survey {
+    pub wal_bytes: u64,
+    /// The part of that which replication slots keep.
+    pub slot_bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocker: Option<Blocker>,
+}
+
+/// The oldest transaction that others wait for. Its statement is left out, as anyone may ask for the status.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Blocker {
+    /// Zero for a prepared transaction.
+    pub pid: u32,
+    pub user: String,
+    pub database: String,
+    pub state: String,
+    pub seconds: u64,
+    /// How many sessions wait for it.
+    pub blocked: u32,
+}

@@ -59,6 +59,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Problem>,
     pub volume: VolumeState,
+    /// While the volume is not fine: the size that it had when that was measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume_size: Option<u64>,
     /// The latest changes of primary, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub handovers: Vec<Handover>,
@@ -90,6 +93,8 @@ pub struct Report {
     pub imported: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mongodb: Option<Box<crate::mongodb::SetReport>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Box<crate::upgrade::UpgradeReport>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -191,6 +196,8 @@ pub struct LiveStatus {
     /// From a Postgres primary: its users' replication slots.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<crate::postgres::SlotStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub survey: Option<crate::postgres::Survey>,
     /// From the leader of a standby cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<standby::SourceLag>,

@@ -9,6 +9,12 @@ const PREFIX: &str = "holdfast.dev/";
 pub const PAUSED: &str = "holdfast.dev/paused";
 /// Annotation on the database, and on the pods that were made since it was set.
 pub const RESTART: &str = "holdfast.dev/restart";
+/// Annotation on the database: the name of its MaintenancePolicy.
+pub const MAINTENANCE_POLICY: &str = "holdfast.dev/maintenance-policy";
+/// Annotation on the database: a maintenance window is open until this time.
+pub const MAINTAIN_UNTIL: &str = "holdfast.dev/maintain-until";
+/// Annotation on claims that a MaintenancePolicy has grown: the size of the file system that was nearly full.
+pub(crate) const GROWN_FROM: &str = "holdfast.dev/grown-from";
 /// Annotation on a MongoDB database, set by the engine: where it has put things.
 pub const FOOTPRINT: &str = "holdfast.dev/footprint";
 /// Annotation on a MongoDB database in several clusters, set by the engine: when each one's turn to drain began.
@@ -91,6 +97,8 @@ pub const RESTORE_TO_ANNOTATION: &str = "holdfast.dev/restore-to";
 pub(crate) const BACKUP_ANNOTATIONS: [&str; 4] =
     [POLICY_ANNOTATION, PATH_ANNOTATION, RESTORE_FROM_ANNOTATION, RESTORE_TO_ANNOTATION];
 
+const MAINTENANCE: [&str; 2] = [MAINTENANCE_POLICY, MAINTAIN_UNTIL];
+
 pub fn is_about_backups(annotation: &str) -> bool {
     annotation.starts_with("holdfast.dev/backup") || annotation.starts_with("holdfast.dev/restore")
 }
@@ -99,9 +107,16 @@ pub fn is_about_backups(annotation: &str) -> bool {
 ///
 /// A misspelling of any but the rollout's is refused, as it could mean no backups, or an empty database.
 pub fn check_annotations(database: &ObjectMeta, own: &[&str], findings: &mut Findings) {
+    crate::maintenance::check_annotations(database, findings);
     let known = [&[PAUSED, RESTART], own].concat();
-    let is_read = |key: &str| known.contains(&key) || is_about_backups(key) || [FOOTPRINT, DRAIN_TURNS].contains(&key);
-    let names = || known.iter().chain(&BACKUP_ANNOTATIONS).filter_map(|key| key.strip_prefix(PREFIX));
+    let is_read = |key: &str| {
+        known.contains(&key)
+            || MAINTENANCE.contains(&key)
+            || is_about_backups(key)
+            || [FOOTPRINT, DRAIN_TURNS].contains(&key)
+    };
+    let names =
+        || known.iter().chain(&BACKUP_ANNOTATIONS).chain(&MAINTENANCE).filter_map(|key| key.strip_prefix(PREFIX));
     for key in database.annotations.iter().flatten().map(|(key, _)| key).filter(|key| !is_read(key)) {
         let Some((_, name)) = key.split_once('/').filter(|(domain, _)| domain.starts_with("holdfast")) else {
             continue;

@@ -12,6 +12,7 @@ use kube::core::ApiResource;
 
 use self::cached::{Cached, DatabaseCache};
 use self::catalog_cache::CatalogCache;
+use crate::backups::PolicyUsers;
 use crate::database::Typed;
 use crate::engine::Engine;
 use crate::reconcile::{self, Shared};
@@ -38,15 +39,17 @@ impl<E: Engine> Reconciler<E> {
     /// Sets up the watches, which start when the runtime does.
     pub fn new(runtime: &Runtime, settings: Settings) -> Self {
         let databases = runtime.watch_databases(Cached::new).waking_on(Cached::is_news);
-        let users = databases.clone();
-        let users = move |policy: &Key| users.owners_where(|database| database.policy.as_ref() == Some(policy));
+        let users = |named: fn(&Cached<E>) -> &Option<Key>| -> PolicyUsers {
+            let databases = databases.clone();
+            Box::new(move |policy| databases.owners_where(|database| named(database).as_ref() == Some(policy)))
+        };
         let shared = Shared::new(
             runtime,
             E::TRAITS,
             E::ATTACHMENTS,
             ApiResource::erase::<Object<E>>(&()),
             settings,
-            Box::new(users),
+            [users(|it| &it.policy), users(|it| &it.maintenance_policy)],
         );
         let catalog = E::CATALOG.map(|kind| CatalogCache::new(runtime, kind, databases.clone()));
         Self { databases, catalog, shared }

@@ -19,7 +19,6 @@ use crate::inputs::{Attempt, Inputs, SecretRef};
 use crate::issue::Issues;
 use crate::member_set::MemberSet;
 use crate::object_ref::ObjectRef;
-use crate::quota;
 use crate::settings::Images;
 use crate::status::{Outcome, Summary};
 
@@ -143,7 +142,7 @@ impl<E: Engine> Database for Typed<'_, E> {
         }
         let request = self.request(inputs);
         self.facts = E::render(Request { model: request.model.filter(|_| !desired.is_refused()), ..request }, desired)?;
-        quota::satisfy(inputs, desired)
+        desired.complete(inputs)
     }
 
     fn describe_changes(&self, inputs: &Inputs) -> Attempt<Vec<String>> {

@@ -74,7 +74,7 @@ impl Desired {
     /// What the status would say of the groups that have been rendered so far, if no step were taken.
     pub fn expected_summary(&mut self, inputs: &Inputs) -> Attempt<Summary> {
         // Without what a quota adds, a template that has it would look out of date for ever.
-        quota::satisfy(inputs, self)?;
+        self.complete(inputs)?;
         let mut outcome = Outcome {
             now: inputs.now,
             started: inputs.has_finalizer || !self.groups.is_empty(),
@@ -86,6 +86,12 @@ impl Desired {
         };
         self.groups.iter().for_each(|group| outcome.activity.add(expected_progress(group, inputs.now)));
         Ok(Summary::default().next(None, &outcome))
+    }
+
+    /// Adds to the sets what no engine decides.
+    pub(crate) fn complete(&mut self, inputs: &Inputs) -> Attempt<()> {
+        inputs.maintenance.apply(self);
+        quota::satisfy(inputs, self)
     }
 
     /// Stops the members, and then removes what only a running database needs.

@@ -20,6 +20,7 @@ use crate::clusters::Unavailable;
 use crate::dependents::DependentKind;
 use crate::identity::Identity;
 use crate::issue::Issue;
+use crate::maintenance::Maintenance;
 use crate::object_ref::{ClusterName, ObjectRef};
 use crate::observe::{ClaimView, ClusterState};
 use crate::reason::Reason;
@@ -87,6 +88,7 @@ pub enum Need {
     Attached(Attachment),
     ForeignNetworkPolicies,
     BackupPolicy(String),
+    MaintenancePolicy(String),
     Lease,
     Task {
         name: &'static str,
@@ -120,6 +122,7 @@ pub struct Inputs {
     /// For the preview. Nothing that is rendered will be written.
     pub dry_run: bool,
     pub backups: BackupInputs,
+    pub maintenance: Maintenance,
     /// Every cluster is read live.
     pub(crate) live: bool,
     answers: HashMap<Need, Answer>,
@@ -137,6 +140,7 @@ impl Inputs {
             has_finalizer: false,
             dry_run: false,
             backups: BackupInputs::default(),
+            maintenance: Maintenance::default(),
             live: false,
             answers: HashMap::new(),
         }

@@ -48,6 +48,7 @@ pub fn observe(sets: &[MemberSet], now: Timestamp) -> Observed {
         sets: sets.iter().map(|set| planned::set(set, &members, report, now)).collect(),
         budget: 1,
         hold: holds.into_iter().find_map(|(applies, hold)| applies.then_some(hold)),
+        outside_window: spec.upkeep.deferral.is_some(),
         switching_over: members.iter().any(|it| (it.primary || lacks_primary) && it.is_switching_over(now)),
     };
 

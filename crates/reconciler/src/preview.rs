@@ -1,5 +1,7 @@
 //! What a manifest would come to: the reconciler's own rendering, from live reads and with no write.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use holdfast_runtime::object::Object;
 use holdfast_runtime::{Deadline, Key, Result};
@@ -13,6 +15,7 @@ use crate::database::{Database, Typed};
 use crate::engine::Engine;
 use crate::inputs::{Inputs, Need, TaskValue};
 use crate::issue::Issue;
+use crate::maintenance::{self, api::MaintenancePolicy};
 use crate::member_set::MemberSet;
 use crate::observe::ClusterState;
 use crate::ownership::{self, Ownership};
@@ -58,12 +61,14 @@ impl Live<'_> {
             Ok(Ownership::Ours) => {}
             Ok(Ownership::NameTaken(issue) | Ownership::Foreign(issue)) | Err(issue) => return Ok(Err(issue)),
         }
-        let issues = database.issues();
+        let mut issues = database.issues();
         if let Some(invalid) = issues.refusal {
             return Ok(Err(invalid));
         }
         // A paused database shows what it would do once it is resumed.
         inputs.paused = false;
+        let configure = |inputs: &Inputs| maintenance::configure(database.metadata(), inputs, &mut issues);
+        inputs.maintenance = resolve(self, inputs, configure).await?.unwrap_or_default();
         let desired = source::render(self, inputs, database, issues).await?;
         if let Some(refusal) = desired.issues.refusal {
             return Ok(Err(refusal));
@@ -125,6 +130,15 @@ impl Live<'_> {
                 let attached = listed.iter().filter_map(|it| kind.read(it)).filter(|(named, _)| named == database);
                 let attached: Vec<_> = attached.map(|(_, attached)| attached).collect();
                 inputs.provide(need, attached);
+            }
+            Need::MaintenancePolicy(name) => {
+                let policies: Api<MaintenancePolicy> = source::typed(&self.clients.own, &inputs.identity.key);
+                let policy = match policies.get_opt(name).deadline().await {
+                    // Somebody who may not read it still gets a plan.
+                    Err(error) if error.is_lasting() || error.is_not_found() => None,
+                    found => found?,
+                };
+                inputs.provide(need, policy.map(|policy| Arc::new(policy.spec)));
             }
             // No step depends on these.
             Need::ForeignNetworkPolicies => inputs.provide(need, Vec::<Selector>::new()),

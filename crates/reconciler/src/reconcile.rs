@@ -27,6 +27,7 @@ use crate::execute::rollout::Rollout;
 use crate::group::{ReplicationGroup, Workload};
 use crate::inputs::{Inputs, Need};
 use crate::issue::{Issue, Issues};
+use crate::maintenance;
 use crate::member_set::{Cluster, MemberSet, Published};
 use crate::object_ref::Removal;
 use crate::observe::observe;
@@ -114,7 +115,7 @@ impl ReconcileContext<'_> {
             }
             Err(issue) => self.outcome.issues.refuse(issue),
         }
-        self.configure_backups().await?;
+        self.read_policies().await?;
         let result = if self.object.database.is_deleted() { self.delete().await } else { self.converge().await };
         match result {
             Err(Abort::Failed(error)) => self.refuse_on_failure(Err(error))?,
@@ -136,15 +137,16 @@ impl ReconcileContext<'_> {
         self.shared.runtime.publish_once(&self.object.reference(), event).await
     }
 
-    async fn configure_backups(&mut self) -> Result<(), Abort> {
+    async fn read_policies(&mut self) -> Result<(), Abort> {
         let database = &*self.object.database;
         let configure = |inputs: &Inputs| {
             let mut issues = self.outcome.issues.clone();
             let backups = backups::configure(database, &self.shared.resource.kind, inputs, &mut issues)?;
-            Ok((backups, issues))
+            let maintenance = maintenance::configure(database.metadata(), inputs, &mut issues)?;
+            Ok((backups, maintenance, issues))
         };
         match resolve(self.reader, &mut self.inputs, configure).await? {
-            Ok(configured) => (self.inputs.backups, self.outcome.issues) = configured,
+            Ok(configured) => (self.inputs.backups, self.inputs.maintenance, self.outcome.issues) = configured,
             Err(issue) => self.outcome.issues.refuse(issue),
         }
         Ok(())
@@ -415,6 +417,11 @@ impl ReconcileContext<'_> {
 
         let NextStatus { changed, summary, phase } = self.object.database.status(&self.outcome)?;
         let stalled = summary.holds(condition::STALLED).is_some();
+        let is_pending = stalled
+            || summary.holds(condition::MAINTENANCE_PENDING).or(summary.holds(condition::RECONCILING)).is_some();
+        if let Some(time) = self.inputs.maintenance.changes_at.filter(|_| is_pending) {
+            self.reader.requeue(Next::After(time.duration_since(self.inputs.now).unsigned_abs()));
+        }
         let backups = summary.condition(condition::BACKED_UP).map(backups::state);
         runtime.count(&self.key, Some(Tally { phase, stalled, backups }));
         let Some(status) = changed else { return Ok(()) };

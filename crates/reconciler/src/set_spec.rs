@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::annotations::RolloutAnnotations;
+use crate::maintenance::Upkeep;
 use crate::observe::Member;
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,8 @@ pub struct SetSpec {
     pub topology: Topology,
     /// Absent in a database of one replication group.
     pub part: Option<Part>,
+    /// The reconciler fills it in.
+    pub upkeep: Upkeep,
 }
 
 /// One of a database's several replication groups.

@@ -13,6 +13,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::annotations;
+use crate::maintenance::is_data;
 use crate::observe::views::{ClaimView, RolloutRecord, SetView};
 use crate::set_spec::{SetSpec, Target};
 use crate::{MemberSet, Revision};
@@ -59,8 +60,17 @@ impl<'a> Rendered<'a> {
         self.claim_templates().map(|claim| (claim.name, claim.template.unwrap_or_default())).collect()
     }
 
+    /// With the size that a MaintenancePolicy has grown them to.
     pub fn claim_templates(&self) -> impl Iterator<Item = ClaimView> {
-        self.claims.iter().map(ClaimView::from)
+        self.claims.iter().map(ClaimView::from).map(|claim| match self.spec.upkeep.floor {
+            Some(floor) if is_data(&claim.name) && floor.bytes > claim.requested_bytes => ClaimView {
+                requested: floor.quantity(),
+                requested_bytes: floor.bytes,
+                grown_from: Some(floor.grown_from),
+                ..claim
+            },
+            _ => claim,
+        })
     }
 
     /// The template that this claim of this member would be made from.
@@ -146,8 +156,9 @@ pub(crate) fn edit(
             record.trial = ordinals.first().copied();
         }
         (Action::Withdraw, _) => {
-            let saved = set.annotations_mut().remove(annotations::LAST_GOOD);
-            match saved.and_then(|json| serde_json::from_str(&json).ok()) {
+            let saved = saved_template(&set);
+            set.annotations_mut().remove(annotations::LAST_GOOD);
+            match saved {
                 Some(good) => set.spec.get_or_insert_default().template = good,
                 // Somebody removed it, so there is no good revision to return to.
                 None => record.good = None,
@@ -159,6 +170,7 @@ pub(crate) fn edit(
                 rendered.install(&mut set, &mut record);
             }
             set.annotations_mut().remove(annotations::LAST_GOOD);
+            record.reverted = record.earlier.as_ref() == Some(revision);
             (record.earlier, record.trial) = (record.good.replace(revision.clone()), None);
         }
         (Action::Publish, Some(rendered)) => {
@@ -187,6 +199,15 @@ pub(crate) fn first_acceptance(set: &MemberSet, revision: &Revision, now: Timest
         {"op": "test", "path": path, "value": serde_json::to_string(record).ok()?},
         {"op": "replace", "path": path, "value": serde_json::to_string(&accepted).ok()?},
     ]))
+}
+
+/// What a pod that dies comes back on, once any trial is over.
+pub fn last_good_template(set: &StatefulSet) -> Option<PodTemplateSpec> {
+    saved_template(set).or_else(|| Some(set.spec.as_ref()?.template.clone()))
+}
+
+fn saved_template(set: &StatefulSet) -> Option<PodTemplateSpec> {
+    serde_json::from_str(set.annotations().get(annotations::LAST_GOOD)?).ok()
 }
 
 fn with_record(mut set: StatefulSet, record: RolloutRecord, now: Timestamp) -> Result<StatefulSet> {

@@ -23,6 +23,7 @@ pub mod condition {
     pub const STALLED: &str = "Stalled";
     pub const HALTED: &str = "Halted";
     pub const PAUSED: &str = "Paused";
+    pub const MAINTENANCE_PENDING: &str = "MaintenancePending";
     pub const DEGRADED: &str = "Degraded";
     pub const VOLUME_NEARLY_FULL: &str = "VolumeNearlyFull";
     pub const DRAIN_WAITING: &str = "DrainWaiting";

@@ -70,6 +70,7 @@ fn member_set(request: Request<'_, Toy>, part: &str) -> Attempt<MemberSet> {
     let spec = SetSpec {
         namespace: identity.key.namespace().into(),
         part: None,
+        upkeep: Default::default(),
         database: identity.key.name().into(),
         group: GroupId::default(),
         first_number: 0,

@@ -75,4 +75,5 @@ pub mod object;
 pub mod quantity;
 pub mod server;
 pub mod syntax;
+pub mod window;
 pub mod zone;

@@ -23,6 +23,7 @@ pub fn plan(
     racks: &Racks,
     observed: &Observed,
     replicas: &[u32],
+    is_deferred: bool,
 ) -> Budget {
     // From the raw spec, so that these hold for a refused manifest too.
     let raw = object.spec.to_value();
@@ -34,7 +35,7 @@ pub fn plan(
     let is_unnoticed = observed.members.iter().filter_map(Member::node).any(|node| node.size > members);
     // An ignored pod uses up the budget. A larger one would be too large from the moment that the pod recovers.
     let has_ignored = observed.members.iter().any(|member| member.ignored);
-    let drains_wait = forbids_drains || has_ignored || observed.restarts_servers();
+    let drains_wait = forbids_drains || has_ignored || observed.restarts_servers(is_deferred);
     let allowed = match drains_wait || is_removing || is_unnoticed {
         true => 0,
         false => cluster.map_or(1, |cluster| cluster.max_unavailable).min(spare_copies(observed)).max(1),

@@ -43,6 +43,7 @@ impl SetBuilder<'_> {
             let spec = SetSpec {
                 namespace: self.identity.key.namespace().into(),
                 part: None,
+                upkeep: Default::default(),
                 database: name.into(),
                 group: GroupId { cluster: 0, group: index },
                 first_number: u32::from(index) * MAX_SIZE,

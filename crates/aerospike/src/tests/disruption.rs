@@ -6,7 +6,7 @@ use crate::render::budget::{self, Budget};
 
 fn budget(fixture: &mut Fixture, edits: &Edits) -> Budget {
     let (plan, observed) = fixture.reconcile(edits);
-    budget::plan(&object(edits), Some(&cluster(edits)), &fixture.racks, &observed, &plan.replicas)
+    budget::plan(&object(edits), Some(&cluster(edits)), &fixture.racks, &observed, &plan.replicas, false)
 }
 
 #[test]

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
 use super::status::{ArchiveTarget, Archiving};
-use super::{DesiredBackups, Shared, Source, Tip, for_each, secrets_digest};
+use super::{DesiredBackups, Identity, Shared, Source, Tip, for_each, secrets_digest};
 
 const POLL: Duration = Duration::from_secs(1);
 /// Less WAL or oplog than a full chunk waits this long, as each object costs money.
@@ -97,7 +97,7 @@ impl<S: Source> Archiver<'_, S> {
             Some(term) => term,
             None => {
                 let history = self.shared.history(&self.backups, &identity, RETRY_FOR)?;
-                self.take_over(history, identity.lineage, &tip).await?
+                self.take_over(history, identity, &tip).await?
             }
         };
         let outcome = self.advance(&mut term, &tip, is_urgent || self.failures > 0).await;
@@ -105,9 +105,15 @@ impl<S: Source> Archiver<'_, S> {
         outcome
     }
 
-    async fn take_over(&mut self, history: History, lineage: String, tip: &Tip) -> Result<Term> {
+    async fn take_over(
+        &mut self,
+        history: History,
+        Identity { lineage, ancestors, .. }: Identity,
+        tip: &Tip,
+    ) -> Result<Term> {
         let (key_id, restore) = (history.key.as_ref().map(|key| key.id()), self.backups.restore.clone());
-        let origin = Origin { engine: S::ENGINE.into(), lineage, created: Timestamp::now(), key_id, restore };
+        let origin =
+            Origin { engine: S::ENGINE.into(), lineage, ancestors, created: Timestamp::now(), key_id, restore };
         let (origin, (heads, _)) = (history.ensure_origin(origin).await?, history.heads_and_damage().await?);
         let head = match resume(&heads, &tip.branches) {
             Some(head) => head,

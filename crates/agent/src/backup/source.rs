@@ -8,6 +8,8 @@ use jiff::Timestamp;
 pub struct Identity {
     /// It survives a restore.
     pub lineage: String,
+    /// The lineages that it had before major upgrades.
+    pub ancestors: Vec<String>,
     /// The same on all members of one database, and on no other. A restore changes it.
     pub incarnation: String,
 }

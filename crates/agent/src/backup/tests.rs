@@ -17,7 +17,7 @@ impl Source for Server {
     const ENGINE: &str = "test";
 
     async fn identity(&mut self) -> Result<Option<Identity>> {
-        Ok(Some(Identity { lineage: "lineage".into(), incarnation: "life".into() }))
+        Ok(Some(Identity { lineage: "lineage".into(), ancestors: Vec::new(), incarnation: "life".into() }))
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {

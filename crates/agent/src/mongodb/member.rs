@@ -261,6 +261,7 @@ impl Member {
 
         let report = &mut status.report;
         (report.agent_version, report.volume) = (crate::VERSION.into(), self.usage.state);
+        report.volume_size = self.usage.crowded_size();
         report.passive = self.own().is_some_and(|own| own.arbiter || !own.votes || own.priority <= 0.0);
         let waits_to_lead = report.role == holdfast_protocol::Role::Primary && self.tasks.led != bundle.digest;
         report.bundle.clone_from(if waits_to_lead { &self.tasks.led } else { &self.applied });

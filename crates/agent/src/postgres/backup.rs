@@ -17,12 +17,12 @@ use holdfast_archive::{BaseBackupWriter, Branch, Extent, PART_BYTES};
 use holdfast_protocol::postgres::{ENGINE, PORT, SOCKET_DIR};
 use jiff::{SignedDuration, Timestamp};
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
 use tokio::sync::watch;
 
 use super::control::{self, Control, lsn_text, parse_lsn};
 use super::history::{self, Timeline};
 use super::messages::ObservedState;
+use super::programs;
 use super::settings::ARCHIVE_SLOT;
 use super::sql::Session;
 use super::{Mounts, REPLICATION_ROLE, paths, wal};
@@ -68,7 +68,7 @@ impl Postgres {
     }
 
     fn has_stopped(&self) -> bool {
-        self.observed.has_changed().is_err()
+        self.observed.has_changed().is_err() || self.observed.borrow().upgrade.has_final_wal
     }
 
     /// A primary that has stopped for good still has its last seconds to archive.
@@ -88,7 +88,13 @@ impl Source for Postgres {
         let system = identity ^ control::restore_id(paths::DATA)?;
         // A clone of the volumes has the same files, but another key.
         let own = peers::derive(&self.mounts.borrow().bundle.peer_key, "history");
-        Ok(Some(Identity { lineage: system.to_string(), incarnation: format!("{identity} {}", own.expose()) }))
+        let ancestors = std::fs::read_to_string(Path::new(paths::DATA).join(paths::ANCESTORS_FILE)).unwrap_or_default();
+        let ancestors = ancestors.lines().map(Into::into).collect();
+        Ok(Some(Identity {
+            lineage: system.to_string(),
+            ancestors,
+            incarnation: format!("{identity} {}", own.expose()),
+        }))
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {
@@ -176,7 +182,7 @@ impl Source for Postgres {
 
 /// Returns the first bytes of the stream.
 async fn stream_base_backup(sink: &mut BaseBackupWriter) -> Result<Vec<u8>> {
-    let mut command = Command::new("pg_basebackup");
+    let mut command = programs::command("pg_basebackup");
     command.args(["--host", SOCKET_DIR, "--port", &PORT.to_string(), "--username", REPLICATION_ROLE, "--no-password"]);
     command.args(["--pgdata=-", "--format=tar", "--wal-method=none", "--checkpoint=fast", "--no-manifest"]);
     let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn();

@@ -36,6 +36,19 @@ pub async fn check_note(directory: &str) -> Result<()> {
     }
 }
 
+/// Whether the programs of an image with these libraries can run in this one, and sort the member's data as it does.
+pub async fn check_upgrade(next: &Libraries) -> Result<()> {
+    let (image, note) = (image::libraries().await, read(paths::DATA, NOTE_FILE).unwrap_or_default());
+    let with_icu = note.contains(ICU);
+    let [now, then] = [image, next].map(|libraries| describe(libraries, with_icu));
+    anyhow::ensure!(
+        now == then,
+        "the data is sorted by {now}, and the new image has {then}, so indexes on text could miss rows; choose an image \
+         of the same operating system release"
+    );
+    Ok(())
+}
+
 /// Gives a member's own data a note if it has none. No server may be running.
 pub async fn adopt() -> Result<()> {
     let directory = paths::DATA;
@@ -83,7 +96,7 @@ fn fits(note: &str, image: &Libraries) -> bool {
 }
 
 fn describe(image: &Libraries, with_icu: bool) -> String {
-    let mut text = image.libc.to_owned();
+    let mut text = image.libc.clone();
     text.extend(image.glibc_version.iter().map(|version| format!(" {version}")));
     text.extend(image.icu_version.iter().filter(|_| with_icu).map(|version| format!(", {ICU} {version}")));
     text
@@ -112,7 +125,7 @@ fn read(directory: &str, file: &str) -> Option<String> {
 /// ICU is left out unless the data uses it, as Alpine's changes between minor versions of Postgres.
 fn write_note(directory: &str, image: &Libraries, uses_icu: bool) -> Result<()> {
     files::store(&Path::new(directory).join(NOTE_FILE), &describe(image, uses_icu))?;
-    files::store(&Path::new(directory).join(LIBC_FILE), image.libc)
+    files::store(&Path::new(directory).join(LIBC_FILE), &image.libc)
 }
 
 #[cfg(test)]
@@ -121,8 +134,9 @@ mod tests {
 
     #[test]
     fn a_note_fits_only_the_libraries_that_it_names() {
-        let debian = Libraries { libc: "glibc", glibc_version: Some("2.41".into()), icu_version: Some("76".into()) };
-        let alpine = Libraries { libc: "musl", glibc_version: None, icu_version: Some("74".into()) };
+        let debian =
+            Libraries { libc: "glibc".into(), glibc_version: Some("2.41".into()), icu_version: Some("76".into()) };
+        let alpine = Libraries { libc: "musl".into(), glibc_version: None, icu_version: Some("74".into()) };
         for (note, fit) in [
             ("glibc", [true, false]),
             ("glibc 2.41", [true, false]),

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow};
 use holdfast_protocol::Bundle;
 use holdfast_protocol::layout::TOOLS_DIR;
 use holdfast_protocol::postgres::Config;
-use tokio::process::Command;
 
 use super::control::{LIMITS, Limits};
+use super::programs;
 use super::settings::overrides::{self, Overrides};
 use super::settings::{self, Environment, Managed};
 use super::source::{forget_password, password_line};
@@ -103,8 +103,15 @@ pub async fn configured_limits() -> Result<Limits> {
 }
 
 async fn show(file: &str, setting: &str) -> Result<String> {
-    program::run(Command::new("postgres").args(["-C", setting, "-D", TOOLS_DIR, "-c", &format!("config_file={file}")]))
-        .await
+    program::run(programs::command("postgres").args([
+        "-C",
+        setting,
+        "-D",
+        TOOLS_DIR,
+        "-c",
+        &format!("config_file={file}"),
+    ]))
+    .await
 }
 
 fn in_the_users_terms(error: anyhow::Error) -> anyhow::Error {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 pub use holdfast_protocol::postgres::parse_lsn;
 use tokio::process::Command;
 
+use super::programs;
 use crate::{files, program};
 
 pub const RESTORE_ID_FILE: &str = "holdfast.life";
@@ -33,7 +34,9 @@ pub struct Control {
     /// The system identifier, mixed with the [`restore_id`] of data that was restored, which is another database.
     pub identity: u64,
     pub is_shut_down: bool,
+    pub checkpoint: u64,
     pub checkpoint_timeline: u32,
+    pub has_checksums: bool,
     /// The data is whole only once the WAL has been replayed this far.
     pub consistent_at: u64,
     pub segment_bytes: u64,
@@ -43,8 +46,11 @@ pub struct Control {
 
 impl Control {
     pub async fn read(directory: &str) -> Result<Self> {
-        let control =
-            Self::parse(&program::run(Command::new("pg_controldata").arg(directory).env("LC_ALL", "C")).await?)?;
+        Self::read_with(programs::command("pg_controldata"), directory).await
+    }
+
+    pub async fn read_with(mut program: Command, directory: &str) -> Result<Self> {
+        let control = Self::parse(&program::run(program.arg(directory).env("LC_ALL", "C")).await?)?;
         Ok(Self { identity: control.identity ^ restore_id(directory)?, ..control })
     }
 
@@ -66,6 +72,8 @@ impl Control {
         Ok(Self {
             identity: number("Database system identifier")?,
             is_shut_down: field("Database cluster state")? == "shut down",
+            checkpoint: parse_lsn(field("Latest checkpoint location")?).context("unreadable LSN")?,
+            has_checksums: number("Data page checksum version")? > 0,
             checkpoint_timeline: number("Latest checkpoint's TimeLineID")?.try_into()?,
             consistent_at: parse_lsn(field("Minimum recovery ending location")?).context("unreadable LSN")?,
             segment_bytes: size("Bytes per WAL segment", 20..=30)?,
@@ -101,7 +109,8 @@ mod tests {
         let limits: String = LIMITS.iter().map(|(_, name)| format!("{name} setting:   8\n")).collect();
         let sample = limits
             + "Database system identifier:   7590\nDatabase cluster state:   shut down\nLatest checkpoint's TimeLineID: 2\n\
-           Minimum recovery ending location: 1/2F\nBytes per WAL segment: 16777216\nWAL block size: 8192\n";
+           Minimum recovery ending location: 1/2F\nBytes per WAL segment: 16777216\nWAL block size: 8192\n\
+           Latest checkpoint location: 1/28\nData page checksum version: 1\n";
         holdfast_test_support::fuzz_text(&[sample], |text| {
             let Ok(control) = Control::parse(text) else { return false };
             assert!((1024..=65536).contains(&control.page_bytes) && control.segment_bytes >= control.page_bytes);

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use holdfast_plan::election::{Fork, Position};
-use tokio::process::Command;
 
 use super::comparison::{Relation, compare};
 use super::control::{self, Control};
 use super::history::{self, Timeline};
+use super::programs;
 use super::settings::{ARCHIVE_SLOT, SLOT_PREFIX};
 use super::{collation, kubedb, paths};
 use crate::{clock, files, program};
@@ -37,6 +37,7 @@ impl Data {
     }
 
     async fn open() -> Result<Self> {
+        restore_control_file()?;
         let major = check_image(paths::DATA).await?;
         collation::adopt().await?;
         kubedb::set_aside_settings(paths::DATA)?;
@@ -64,17 +65,25 @@ impl Data {
     }
 }
 
+/// `pg_upgrade` renames it once the new data shares the old files. No server writes to those before the swap.
+pub fn restore_control_file() -> Result<()> {
+    let control = Path::new(paths::DATA).join("global/pg_control");
+    let renamed = control.with_extension("old");
+    if !control.exists() && renamed.exists() { files::rename(&renamed, &control) } else { Ok(()) }
+}
+
 /// Returns the data's major version, if the image can run it.
 pub async fn check_image(directory: &str) -> Result<u32> {
     let stored = std::fs::read_to_string(Path::new(directory).join("PG_VERSION"));
     let stored = stored.with_context(|| format!("{directory} is not a data directory that this user can read"))?;
+    programs::select(stored.trim().parse().unwrap_or(0));
     check_major(stored.trim()).await?;
     collation::check_note(directory).await?;
     Ok(stored.trim().parse()?)
 }
 
 pub async fn image_major() -> Result<u32> {
-    let version = program::run(Command::new("postgres").arg("--version")).await?;
+    let version = program::run(programs::command("postgres").arg("--version")).await?;
     Ok(version.split(|it: char| !it.is_ascii_digit()).find(|part| !part.is_empty()).unwrap_or_default().parse()?)
 }
 
@@ -138,9 +147,9 @@ pub async fn clear_scratch() -> Result<()> {
     empty_trash().await
 }
 
-/// Frees the space of a copy that was given up, without waiting for it.
-pub fn abandon_scratch() -> Result<()> {
-    throw_away(paths::SCRATCH)?;
+/// Frees the space of a directory that was given up, without waiting for it.
+pub fn abandon(directory: &str) -> Result<()> {
+    throw_away(directory)?;
     tokio::spawn(empty_trash());
     Ok(())
 }
@@ -150,11 +159,11 @@ pub async fn discard() -> Result<()> {
     empty_trash().await
 }
 
-/// Makes the scratch directory the data directory.
-pub fn adopt_scratch() -> Result<()> {
+/// Makes this directory the data directory.
+pub fn adopt(directory: &str) -> Result<()> {
     throw_away(paths::DATA)?;
     files::remove(Path::new(paths::REWINDING))?;
-    files::rename(Path::new(paths::SCRATCH), Path::new(paths::DATA))
+    files::rename(Path::new(directory), Path::new(paths::DATA))
 }
 
 /// A deletion cannot be cancelled once it runs, so it only ever works on a name that nothing else will have.

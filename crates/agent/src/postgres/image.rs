@@ -4,6 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
@@ -15,10 +16,10 @@ const GROUPS: &str = "/opt/holdfast/group";
 const USERS_VARIABLE: &str = "NSS_WRAPPER_PASSWD";
 
 /// The libraries that sort text.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Libraries {
     /// `musl` or `glibc`.
-    pub libc: &'static str,
+    pub libc: String,
     /// musl sorts by code point in every version.
     pub glibc_version: Option<String>,
     pub icu_version: Option<String>,
@@ -33,7 +34,7 @@ pub async fn libraries() -> &'static Libraries {
             let is_musl = has_musl && !Path::new("/etc/debian_version").exists();
             let major = |(_, rest): (PathBuf, String)| rest.split('.').next().map(String::from);
             Libraries {
-                libc: if is_musl { "musl" } else { "glibc" },
+                libc: if is_musl { "musl" } else { "glibc" }.into(),
                 glibc_version: if is_musl { None } else { glibc_version().await },
                 icu_version: find_library("libicui18n.so.").and_then(major),
             }
@@ -49,7 +50,7 @@ async fn glibc_version() -> Option<String> {
 }
 
 /// The path of the first shared library whose name starts like this, and the rest of that name.
-fn find_library(prefix: &str) -> Option<(PathBuf, String)> {
+pub fn find_library(prefix: &str) -> Option<(PathBuf, String)> {
     let debians = format!("{}-linux-gnu", std::env::consts::ARCH);
     let roots = ["/usr/local/lib", "/usr/lib64", "/usr/lib", "/lib64", "/lib"].map(Path::new);
     roots.into_iter().flat_map(|root| [root.join(&debians), root.into()]).find_map(|folder| {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use holdfast_plan::election::{CommitRule, Duty, LocalState, Mode, Position};
+use holdfast_plan::election::{CommitRule, Duty, LocalState, Mode, Position, Upgraded};
+use holdfast_plan::upgrade::Rehearsal;
 use holdfast_protocol::Problem;
-use holdfast_protocol::postgres::SlotStatus;
+use holdfast_protocol::postgres::{SlotStatus, Survey};
 use holdfast_protocol::standby::Halt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::postgres::control::Limits;
 use crate::postgres::history::Timeline;
 use crate::postgres::settings::overrides::Overrides;
+use crate::postgres::upgrade::transfer::Catalog;
 use crate::volume::Usage;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +37,63 @@ pub struct DesiredState {
     /// The id of a request for a fresh copy.
     pub rebuild: Option<String>,
     pub exit: bool,
+    pub upgrade: DesiredUpgrade,
+    pub upgraded: Option<Upgraded>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DesiredUpgrade {
+    /// A rehearsal is wanted that begins after this.
+    pub rehearse_after: Option<Duration>,
+    /// For the primary: stop, and stage the upgrade of this epoch.
+    pub stage: Option<u64>,
+    /// For a standby. It stands until the record says which version goes on.
+    pub offer: Option<Offer>,
+    /// The record has passed the point of no return.
+    pub swap: bool,
+}
+
+/// What a primary that has stopped for an upgrade tells its standbys.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub epoch: u64,
+    pub address: std::net::IpAddr,
+    /// Its last.
+    pub checkpoint: u64,
+    pub catalog: Option<Catalog>,
+}
+
+/// Whether a member can take part in an upgrade.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fitness {
+    pub id: u64,
+    pub obstacle: Option<String>,
+    pub has_checksums: bool,
+    /// The epoch of the last attempt in which its part failed, and why.
+    pub failure: Option<(u64, String)>,
+}
+
+impl Fitness {
+    pub fn has_failed_in(&self, epoch: u64) -> bool {
+        self.failure.as_ref().is_some_and(|(failed, _)| *failed == epoch)
+    }
+}
+
+/// Of a primary.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ObservedUpgrade {
+    pub rehearsed: Option<Rehearsed>,
+    pub offer: Option<Offer>,
+    /// The old server has stopped, and the archive is to get the rest of its WAL.
+    pub has_final_wal: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rehearsed {
+    pub rehearsal: Rehearsal,
+    /// For how long writes would wait, or why it failed.
+    pub verdict: Result<Duration, String>,
 }
 
 impl Default for DesiredState {
@@ -51,6 +110,8 @@ impl Default for DesiredState {
             checkpoint: false,
             rebuild: None,
             exit: false,
+            upgrade: DesiredUpgrade::default(),
+            upgraded: None,
         }
     }
 }
@@ -58,7 +119,9 @@ impl Default for DesiredState {
 impl DesiredState {
     /// Whether work that was begun for `earlier` should be dropped.
     pub fn supersedes(&self, earlier: &Self) -> bool {
+        let part = |it: &Self| (it.upgrade.stage, it.upgrade.offer.map(|offer| offer.epoch));
         self.exit
+            || part(self) != part(earlier)
             || match (&earlier.duty, &self.duty) {
                 // Init scripts may run for longer than every peer stays in touch, and harm nobody.
                 (Duty::Initialize, Duty::Hold { .. }) => false,
@@ -99,6 +162,9 @@ pub struct PrimaryState {
     /// From the leader of a standby cluster: the members that may stream from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cascade: Option<BTreeSet<u32>>,
+    /// After an upgrade. Its successor would have to gather them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owes_statistics: bool,
 }
 
 /// What a primary tells its standbys of a logical slot.
@@ -128,6 +194,8 @@ pub struct StandbyState {
     /// In a standby cluster: the leader's last timeline. It streams only once it has compared its WAL with that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leaders_timeline: Option<Timeline>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Fitness>,
     /// From its state in the election.
     #[serde(skip)]
     pub streams: bool,
@@ -169,6 +237,8 @@ pub struct ObservedState {
     pub source: Option<SourceStatus>,
     /// Of a primary that has stopped for a halt.
     pub halt: Option<Halt>,
+    pub upgrade: ObservedUpgrade,
+    pub survey: Option<Survey>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

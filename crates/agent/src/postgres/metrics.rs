@@ -12,7 +12,7 @@ struct Query {
     from: &'static str,
 }
 
-const QUERIES: [Query; 3] = [
+const QUERIES: [Query; 7] = [
     Query {
         labels: &[],
         metrics: &[
@@ -56,7 +56,75 @@ const QUERIES: [Query; 3] = [
         ],
         from: "FROM pg_stat_activity WHERE datname IS NOT NULL AND state IS NOT NULL GROUP BY 1, 2",
     },
+    Query {
+        labels: &["datname"],
+        metrics: &[
+            ("holdfast_postgres_xid_age", "gauge", "age(datfrozenxid)"),
+            ("holdfast_postgres_multixact_age", "gauge", "mxid_age(datminmxid)"),
+        ],
+        from: "FROM pg_database",
+    },
+    Query {
+        labels: &[],
+        metrics: &[
+            ("holdfast_postgres_blocked_sessions", "gauge", "count(*) FILTER (WHERE wait_event_type = 'Lock')"),
+            (
+                "holdfast_postgres_longest_blocked_seconds",
+                "gauge",
+                "greatest(0, extract(epoch FROM now() - min(query_start) FILTER (WHERE wait_event_type = 'Lock')))",
+            ),
+            (
+                "holdfast_postgres_oldest_transaction_seconds",
+                "gauge",
+                "greatest(0, extract(epoch FROM now() - min(xact_start) FILTER (WHERE backend_type = 'client backend')))",
+            ),
+            (
+                "holdfast_postgres_autovacuum_workers",
+                "gauge",
+                "count(*) FILTER (WHERE backend_type = 'autovacuum worker')",
+            ),
+            ("pg_settings_autovacuum_max_workers", "gauge", "current_setting('autovacuum_max_workers')"),
+            (
+                "holdfast_postgres_vacuum_horizon_age",
+                "gauge",
+                "greatest(0, max(age(backend_xmin)), max(age(backend_xid)), \
+                 (SELECT max(age(transaction)) FROM pg_prepared_xacts), \
+                 (SELECT max(greatest(age(xmin), age(catalog_xmin))) FROM pg_replication_slots))",
+            ),
+        ],
+        from: "FROM pg_stat_activity",
+    },
+    Query {
+        labels: &[],
+        metrics: &[
+            ("holdfast_postgres_prepared_transactions", "gauge", "count(*)"),
+            (
+                "holdfast_postgres_oldest_prepared_seconds",
+                "gauge",
+                "greatest(0, extract(epoch FROM now() - min(prepared)))",
+            ),
+        ],
+        from: "FROM pg_prepared_xacts",
+    },
+    Query {
+        labels: &[],
+        metrics: &[("holdfast_postgres_wal_bytes", "gauge", "sum(size)")],
+        from: "FROM pg_ls_waldir()",
+    },
 ];
+
+const TIMED: &str = "holdfast_postgres_checkpoints_timed_total";
+const REQUESTED: &str = "holdfast_postgres_checkpoints_requested_total";
+const CHECKPOINTS: Query = Query {
+    labels: &[],
+    metrics: &[(TIMED, "counter", "num_timed"), (REQUESTED, "counter", "num_requested")],
+    from: "FROM pg_stat_checkpointer",
+};
+const CHECKPOINTS_BEFORE_17: Query = Query {
+    labels: &[],
+    metrics: &[(TIMED, "counter", "checkpoints_timed"), (REQUESTED, "counter", "checkpoints_req")],
+    from: "FROM pg_stat_bgwriter",
+};
 
 pub async fn render(username: &str) -> String {
     let mut text = String::new();
@@ -67,7 +135,8 @@ pub async fn render(username: &str) -> String {
 
 async fn ask_server(username: &str, text: &mut String) -> Result<()> {
     let session = Session::open(username).await?;
-    for query in QUERIES {
+    let [view] = session.row("SELECT to_regclass('pg_stat_checkpointer')").await?;
+    for query in QUERIES.into_iter().chain([if view.is_empty() { CHECKPOINTS_BEFORE_17 } else { CHECKPOINTS }]) {
         let columns: Vec<&str> = query.labels.iter().copied().chain(query.metrics.iter().map(|it| it.2)).collect();
         let rows = session.rows(&format!("SELECT {} {}", columns.join(", "), query.from)).await.unwrap_or_default();
         for (column, (name, kind, _)) in (query.labels.len()..).zip(query.metrics) {

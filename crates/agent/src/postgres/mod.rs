@@ -16,6 +16,7 @@ mod member;
 mod messages;
 mod metrics;
 mod paths;
+mod programs;
 mod psql;
 mod server;
 mod settings;
@@ -24,7 +25,9 @@ mod source;
 mod sql;
 mod standby_cluster;
 mod supervisor;
+mod survey;
 mod tuning;
+mod upgrade;
 mod verifier;
 mod wal;
 
@@ -41,6 +44,7 @@ use crate::reporter::RoleLabel;
 use crate::watchdog::Fence;
 use crate::{mounts, peers};
 pub use backup::replay::{FETCH, fetch};
+pub use upgrade::carry::run as carry;
 
 type Mounted = mounts::Mounted<Bundle<Config>>;
 type Mounts = mounts::Mounts<Bundle<Config>>;
@@ -100,7 +104,8 @@ async fn run() -> Result<()> {
     // It has a thread of its own, as it waits for the disk.
     let (desired, desired_receiver) = watch::channel(messages::DesiredState::default());
     let runtime = tokio::runtime::Handle::current();
-    let supervising = tokio::task::spawn_blocking(move || runtime.block_on(supervisor.run(desired_receiver)));
+    let archive = backups.clone();
+    let supervising = tokio::task::spawn_blocking(move || runtime.block_on(supervisor.run(desired_receiver, archive)));
     let admits_poolers = access::start(&agent, mounts.clone(), observed.clone());
     let live = agent.status.clone();
     let links = member::Links { mounts, observed, desired, live, backups: backups.clone(), admits_poolers };

@@ -20,7 +20,17 @@ pub const REWINDING: &str = "/var/pv/holdfast.rewinding";
 pub const SCRATCH: &str = "/var/pv/holdfast.scratch";
 /// Data that is given up moves here by a rename, and is then deleted at leisure.
 pub const TRASH: &str = "/var/pv/holdfast.trash";
+/// What a major upgrade builds. It goes when a server starts.
+pub const UPGRADE: &str = "/var/pv/holdfast.upgrade";
+/// The data under the new version. It becomes [`DATA`] by a rename.
+pub const UPGRADED: &str = "/var/pv/holdfast.upgrade/data";
+/// Holds the identity of [`UPGRADED`], once that is whole and on disk.
+pub const STAGED: &str = "/var/pv/holdfast.upgrade/staged";
+/// Exists from an upgrade until the planner's statistics have been gathered.
+pub const ANALYZE: &str = "/var/pv/data/holdfast.analyze";
 
+/// In a data directory: the system identifiers that it had before each major upgrade, one on each line.
+pub const ANCESTORS_FILE: &str = "holdfast.ancestors";
 /// In a data directory: the settings that were given to initdb, which outrank our defaults.
 pub const INITDB_SETTINGS_FILE: &str = "holdfast.initdb.conf";
 /// In a data directory that its group may read. The kubelet changes the modes, so they cannot tell.

@@ -12,12 +12,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use holdfast_protocol::postgres::{PORT, SOCKET_DIR};
 use rustix::process::{Pid, Signal};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::control::Control;
 use super::paths::{self, GROUP_ACCESS_FILE};
+use super::programs;
 use super::settings::USUAL_SEGMENT;
 use crate::child::Exit;
 use crate::processes::{self, Processes};
@@ -56,7 +57,7 @@ impl Server {
         // The process ids in these come from an earlier container, and may be in use again.
         files::remove(&data.join("postmaster.pid"))?;
         files::remove(&Path::new(SOCKET_DIR).join(format!(".s.PGSQL.{PORT}.lock")))?;
-        let mut command = Command::new("postgres");
+        let mut command = programs::command("postgres");
         command.args(["-D", family.directory, "-c", &format!("config_file={}", paths::CONFIG)]).current_dir(data);
         command.args(settings.iter().flat_map(|setting| ["-c", setting]));
         // The files for a new database are written before the size of its segments is known.
@@ -132,10 +133,15 @@ impl Server {
         Some(Exit { status, cause: program::error_message(lines.iter().map(String::as_str)) }.to_string())
     }
 
-    /// Begins a clean stop, and ends these processes, which it would otherwise wait for.
-    pub fn dismiss(&self, senders: &[Pid]) {
+    /// Begins a clean stop, and after a `grace` ends these processes, which it would otherwise wait for.
+    pub async fn dismiss(&self, senders: &[Pid], grace: Duration) {
         self.signal(Signal::INT);
-        senders.iter().for_each(|pid| processes::send(*pid, Signal::TERM));
+        let left = || self.family.members().into_iter().filter(|pid| senders.contains(pid));
+        let began = clock::now();
+        while clock::since(began) < grace && left().next().is_some() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        left().for_each(|pid| processes::send(pid, Signal::TERM));
     }
 
     /// Tries a clean stop for this long, and then stops at once.

@@ -88,6 +88,12 @@ impl Session {
         Self::open_first(&[(SUPERUSER, "postgres"), (username, "postgres"), (SUPERUSER, "template1")]).await
     }
 
+    /// The OIDs of those that take connections.
+    pub async fn databases(&self) -> Result<Vec<u32>> {
+        let rows = self.rows("SELECT oid FROM pg_database WHERE datallowconn AND datconnlimit <> -2").await?;
+        Ok(rows.concat().iter().map(|oid| oid.parse()).collect::<Result<_, _>>()?)
+    }
+
     /// Another session, in the database with this OID.
     pub async fn in_database(&self, oid: u32, username: &str) -> Result<Self> {
         let [name] = self.row(&format!("SELECT datname FROM pg_database WHERE oid = {oid}")).await?;

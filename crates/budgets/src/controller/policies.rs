@@ -18,7 +18,7 @@ use crate::policy::Policy;
 use crate::reason;
 use crate::status::{Report, events, selections, status};
 use crate::traces::Span;
-use crate::window::Phase;
+use holdfast_runtime::window::Phase;
 
 const OLD_FINALIZER: &str = "pdbpolicy.pdboperator.io/finalizer";
 /// The delay between two rounds of status writes. It grows with their number, so that many changes are batched.

@@ -1,7 +1,7 @@
 //! `crds [NAME]`
 
 use anyhow::{Result, ensure};
-use holdfast_reconciler::backups;
+use holdfast_reconciler::{backups, maintenance};
 
 use crate::api_kind::ApiKind;
 use crate::output::say;
@@ -13,8 +13,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut definitions: Vec<_> =
-        ApiKind::all().flat_map(ApiKind::definitions).chain(backups::api::definitions()).collect();
+    let mut definitions: Vec<_> = ApiKind::all()
+        .flat_map(ApiKind::definitions)
+        .chain(backups::api::definitions())
+        .chain([maintenance::api::definition()])
+        .collect();
     if let Some(name) = &args.name {
         definitions.retain(|definition| definition["metadata"]["name"] == **name);
         ensure!(!definitions.is_empty(), "Holdfast has no CRD {name:?}; write it as PLURAL.GROUP");

@@ -20,7 +20,7 @@ pub async fn run(args: Args, clusters: &Clusters, paused: bool) -> Result<()> {
         database.patch(serde_json::json!({"spec": {field: null}})).await?;
     }
     say(if paused {
-        format!("Paused {database}. A step that has begun will finish, and failover still works.")
+        format!("Paused {database}. A step that has begun will finish, failover still works, and volumes still grow.")
     } else {
         format!("Resumed {database}.")
     });

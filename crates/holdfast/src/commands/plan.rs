@@ -125,6 +125,7 @@ impl Plan {
                 self.steps.extend(outcome.steps);
                 self.blocked = self.blocked.take().or(outcome.blocked);
                 self.refused.extend(outcome.refused);
+                self.notes.extend(outcome.deferred);
             }
             self.name_causes(&clients, database, surroundings).await?;
         }

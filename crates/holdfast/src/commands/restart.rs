@@ -9,7 +9,9 @@ use futures::StreamExt;
 use holdfast_protocol::reason::CONFIG_REFUSED;
 use holdfast_reconciler::annotations::RESTART;
 use holdfast_reconciler::commands::is_refusal;
-use holdfast_reconciler::status::condition::{AGENTS_OUTDATED, HALTED, READY, RECONCILING, STALLED};
+use holdfast_reconciler::status::condition::{
+    AGENTS_OUTDATED, HALTED, MAINTENANCE_PENDING, READY, RECONCILING, STALLED,
+};
 use holdfast_reconciler::{Children, RolloutAnnotations};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -115,7 +117,7 @@ async fn restart_outdated(database: &mut Database, timeout: Duration) -> Result<
     let current = children.set.as_ref().and_then(|set| set.agent_image.as_deref());
     database.annotate(RESTART, Some(&RolloutAnnotations::new_restart(Timestamp::now(), current))).await?;
     say(format!("{database}: restart requested"));
-    follow(database, timeout).await.map(|()| Outcome::Restarted)
+    follow(database, timeout).await
 }
 
 /// Why a restart would do nothing, or do harm. It completes a sentence about the database.
@@ -143,8 +145,8 @@ fn blocks_steps(stall: &Condition) -> bool {
     is_refusal(&stall.reason) || stall.reason == CONFIG_REFUSED
 }
 
-/// Prints each step and wait, until the pods have been replaced and the database is at rest.
-async fn follow(database: &mut Database, timeout: Duration) -> Result<()> {
+/// Prints each step and wait, until the pods have been replaced and the database is at rest, or a window is awaited.
+async fn follow(database: &mut Database, timeout: Duration) -> Result<Outcome> {
     let start = Instant::now();
     let mut stalled_since = None;
     let mut shown = None;
@@ -161,7 +163,11 @@ async fn follow(database: &mut Database, timeout: Duration) -> Result<()> {
         let step = pending_work(database);
         if replaced && step.is_none() {
             say(format!("{database}: restarted"));
-            return Ok(());
+            return Ok(Outcome::Restarted);
+        }
+        if let Some(pending) = database.true_condition(MAINTENANCE_PENDING) {
+            say(format!("{database}: {}", pending.message));
+            return Ok(Outcome::Skipped);
         }
         if step != shown {
             step.iter().for_each(|step| say(format!("{database}: {step}")));

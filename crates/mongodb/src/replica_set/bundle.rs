@@ -12,7 +12,7 @@ use super::{feature_version, keyfile, members, tls};
 use crate::model::ReplicaSet;
 
 /// How long members wait for a silent primary. Those in several clusters keep the server's 10 s.
-const ELECTION_TIMEOUT_MILLIS: u32 = 4000;
+const ELECTION_TIMEOUT_MILLIS: u32 = 3000;
 
 /// What was read from Secrets. A value that is missing or refused stays as it was.
 #[derive(Default)]

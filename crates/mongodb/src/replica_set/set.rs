@@ -56,6 +56,7 @@ impl SetState {
             target: accepted.map(|model| pod::target(model, &self.layout, &self.identity, images)),
             topology: if self.kind.is_routers() { Topology::Stateless } else { Topology::Primary },
             part: self.kind.cluster_role().map(|_| Part { name: self.layout.name.clone(), awaits_turn: false }),
+            upkeep: Default::default(),
         };
         MemberSet { spec, children: self.children.clone(), cluster: self.cluster.clone() }
     }

@@ -60,9 +60,10 @@ pub fn render(request: Request, footprint: &mut Footprint, desired: &mut Desired
     let versions = target.map_or(known.clone(), |target| versions::next(&known, target, has_spread, is_settled));
     let order = target.map_or(Order::Any, |target| versions::order(&versions, target));
     // A canary may still run a version that was given up.
-    let is_upgrading = order != Order::Any || cluster.stored().is_some_and(|it| it.stop_balancer) && !is_settled;
+    let has_begun = cluster.stored().is_some_and(|it| it.stop_balancer) && !is_settled;
+    let is_upgrading = has_begun || order != Order::Any && request.inputs.maintenance.deferral.is_none();
     let is_forming = cluster.is_forming() && !is_settled;
-    let waiting = cluster.awaiting_turn(order);
+    let waiting = cluster.awaiting_turn(order, is_upgrading);
 
     let sharding = model.map(|model| Sharding { is_forming, ..cluster.sharding(model, is_upgrading) });
     let mut render = |part: Part, membership: Membership, desired: &mut Desired| {
@@ -219,7 +220,7 @@ impl<'a> Cluster<'a> {
         })
     }
 
-    fn awaiting_turn(&self, order: Order) -> Vec<Part> {
+    fn awaiting_turn(&self, order: Order, is_upgrading: bool) -> Vec<Part> {
         let (names, surveys): (Vec<_>, Vec<_>) = self.running().unzip();
         let parts = surveys.iter().map(|it| plan::Part { is_outdated: it.is_outdated, is_healthy: it.is_healthy });
         let parts: Vec<_> = parts.collect();
@@ -228,8 +229,7 @@ impl<'a> Cluster<'a> {
         let is_off = was_asked && report.is_some_and(|it| matches!(it.balancer, Balancer::Held | Balancer::Stopped));
         let waits = |index: &usize| {
             // A part that is in trouble may be what keeps the config servers from saying so.
-            let awaits_balancer =
-                order != Order::Any && !is_off && parts[*index].is_outdated && parts[*index].is_healthy;
+            let awaits_balancer = is_upgrading && !is_off && parts[*index].is_outdated && parts[*index].is_healthy;
             awaits_balancer || plan::awaits_turn(&parts, *index, order)
         };
         let has_worked = !self.config_servers.versions.is_empty();

@@ -69,6 +69,7 @@ impl Elector {
         let identity = self.own_data()?;
         let cause = if identity == record.identity { Cause::Forced } else { Cause::Reinitialized };
         let mut next = Record { identity, ..record.led_by(self.id, cause, unix_seconds) };
+        next.upgraded.take_if(|_| identity != record.identity);
         next.roster.volumes.extend(self.member_states().iter().map(|(id, state)| (*id, state.volume)));
         next.bypass_standbys();
         Some(self.as_sole_holder(next))

@@ -217,6 +217,7 @@ impl Elector {
             streaming: self.local.streaming.is_some() && self.local.streaming == term,
             unprepared: self.local.unprepared,
             hears_primary: self.backed_at.is_some_and(|at| self.now < at + FRESH),
+            staged: self.local.staged,
             writing: matches!(self.call, Some((_, LeaseCall::Swap { .. }))),
         }
     }

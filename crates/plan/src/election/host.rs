@@ -51,6 +51,8 @@ pub struct PeerState {
     pub hears_primary: bool,
     /// It awaits the outcome of a write to the Lease.
     pub writing: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub staged: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +82,8 @@ pub struct LocalState {
     pub leading: Option<Leading>,
     /// The data was last a standby's.
     pub is_copy: bool,
+    /// The identity of an upgraded copy of the data that is whole on the volume. Starting a server discards it.
+    pub staged: Option<u64>,
 }
 
 /// The answer to a [`Duty::Hold`].
@@ -152,6 +156,8 @@ pub enum HandOver {
     To(Option<Id>),
     /// The primary stops in any case, and says where, so that no standby that is behind takes its place.
     Leaving,
+    /// To its own data under a later major version. The host settles no position while it stages that.
+    Upgrade { id: u64, major: u32 },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,10 +17,11 @@ pub(super) struct Leadership {
     pub rule_start: Option<(CommitRule, u64)>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Leaving {
     pub successor: Option<Id>,
     pub planned: bool,
+    pub is_upgrade: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

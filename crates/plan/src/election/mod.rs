@@ -1,7 +1,7 @@
 //! Who leads a replicated database, decided among its members with no write to the API server at rest.
 //!
 //! Each member runs one [`Elector`]. Its host feeds it messages, the state of the local server and the time, and then
-//! does what it says. Four arguments keep it safe:
+//! does what it says. These arguments keep it safe:
 //! - **No split brain.** A primary serves for two thirds of the [timeout](Timing) after it last asked a quorum for its
 //!   backing, or last wrote the Lease. A successor needs enough members to deny it that majority, each silent for the
 //!   whole timeout and durably refusing its epoch, and a Lease that stood still. A primary that has stopped releases
@@ -11,6 +11,8 @@
 //! - **Changes overlap.** A roster stays in the record, and binds candidates, until the next one holds every commit.
 //! - **Alone on the record.** A primary that may commit without standbys first writes a roster in which it is the only
 //!   holder. A successor then needs the primary's whole log.
+//! - **One version.** A primary refuses its own epoch for a major upgrade. Both the upgraded data and the old can then
+//!   be led only in a new epoch, and the Lease admits one of the two.
 
 mod ack_tracker;
 mod bootstrap;
@@ -24,6 +26,7 @@ mod record;
 mod simulation;
 mod standby_cluster;
 mod timing;
+mod upgrade;
 
 use std::time::Duration;
 
@@ -32,7 +35,10 @@ pub use host::{
     Actions, Durable, Duty, HandOver, Intent, Leading, LeaseCall, LeaseOutcome, LocalState, PeerState, Proof, Reply,
     Settled, StandbyIntent, Status, Wait,
 };
-pub use record::{Cause, CommitRule, Fork, Position, PrimaryChange, Record, Release, Roster, Stage, Standby, Version};
+pub use record::{
+    Attempts, Cause, CommitRule, Fork, Position, PrimaryChange, Record, Release, Roster, Stage, Standby, Upgraded,
+    Version,
+};
 pub use standby_cluster::Mode;
 pub use timing::Timing;
 
@@ -59,4 +65,9 @@ enum Safeguard {
     AloneOnRecord,
     RuleGeneration,
     StoredPromise,
+    RecordBeforeSwap,
+    ElectionToGoBack,
+    /// The host's.
+    #[cfg(test)]
+    DiscardOnStart,
 }

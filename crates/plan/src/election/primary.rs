@@ -61,7 +61,7 @@ impl Elector {
     pub(super) fn should_step_down(&self, record: &Record, intent: &Intent) -> bool {
         let has_reason = intent.hand_over.is_some() || !self.local.fit;
         (has_reason && self.successor(intent.hand_over, intent.replicas).is_some())
-            || intent.hand_over == Some(HandOver::Leaving)
+            || matches!(intent.hand_over, Some(HandOver::Leaving | HandOver::Upgrade { .. }))
             || self.is_outvoted(record)
     }
 
@@ -79,16 +79,19 @@ impl Elector {
             };
         }
         if !self.has_refused(record) && self.should_step_down(record, intent) && self.sees_lease() {
-            let successor = self.successor(intent.hand_over, intent.replicas);
-            self.leadership.leaving = Some(Leaving { successor, planned: intent.hand_over.is_some() });
+            let is_upgrade = matches!(intent.hand_over, Some(HandOver::Upgrade { .. }));
+            let successor = self.successor(intent.hand_over, intent.replicas).filter(|_| !is_upgrade);
+            self.leadership.leaving = Some(Leaving { successor, planned: intent.hand_over.is_some(), is_upgrade });
             self.refuse(record);
+        }
+        if let Some(next) = self.advance_upgrade(record, intent) {
+            return Some(next);
         }
         let renew_with = fence(record.lease_duration()) / 2;
         let expiring = self.writable_until().is_none_or(|until| until <= self.now + renew_with);
         if self.has_refused(record) {
             let Some(position) = self.position() else { return (may_write && expiring).then(|| record.next()) };
-            let Leaving { successor, planned } =
-                self.leadership.leaving.unwrap_or(Leaving { successor: None, planned: false });
+            let Leaving { successor, planned, .. } = self.leadership.leaving.unwrap_or_default();
             return Some(Record { released: Some(Release { position, successor, planned }), ..record.next() });
         }
         let mut next =

@@ -62,6 +62,27 @@ pub struct Record {
     /// The promise that the primary asks for, in milliseconds. An agent whose timeout is fixed drops it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<Attempts>,
+    /// The latest major upgrade. Writing it is the point of no return.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgraded: Option<Upgraded>,
+}
+
+/// How often a primary has stopped for a major upgrade.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempts {
+    pub upgrade: u64,
+    pub count: u32,
+    /// Of the last one.
+    pub epoch: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upgraded {
+    /// The identity that the data had before.
+    pub from: u64,
+    pub major: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,6 +173,10 @@ impl Record {
         self.rosters().any(Roster::is_alone) && self.members().len() > 1
     }
 
+    pub fn attempts_at(&self, upgrade: u64) -> u32 {
+        self.attempts.filter(|attempts| attempts.upgrade == upgrade).map_or(0, |attempts| attempts.count)
+    }
+
     pub(super) fn promise(&self) -> Duration {
         timeout_from(self.timeout)
     }
@@ -166,7 +191,8 @@ impl Record {
     }
 
     pub(super) fn supersedes(&self, other: &Self) -> bool {
-        self.identity == other.identity && (self.epoch, self.serial) > (other.epoch, other.serial)
+        let is_same = self.identity == other.identity || self.upgraded.is_some_and(|it| it.from == other.identity);
+        is_same && (self.epoch, self.serial) > (other.epoch, other.serial)
     }
 
     pub(super) fn next(&self) -> Self {

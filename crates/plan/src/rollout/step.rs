@@ -109,4 +109,6 @@ pub enum Wait {
         next: MemberId,
     },
     Rebuild(MemberId, RebuildBlocker),
+    /// This member's restart or switchover waits for a maintenance window.
+    Window(MemberId),
 }

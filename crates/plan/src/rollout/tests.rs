@@ -62,7 +62,7 @@ fn set(target: &str, replicas: u32, members: &str) -> MemberSet {
 }
 
 fn world(set: MemberSet) -> World {
-    World { sets: vec![set], budget: 1, hold: None, switching_over: false }
+    World { sets: vec![set], budget: 1, hold: None, switching_over: false, outside_window: false }
 }
 
 fn brief(step: &Step) -> String {
@@ -298,6 +298,30 @@ fn a_batch_stays_within_one_set_and_the_primary_waits_for_all_sets() {
     let (first, mut second) = (set("A1", 3, "B1* B1 B1"), set("A1", 3, "B1 B1 B1"));
     second.id.group = 1;
     second.members.iter_mut().for_each(|member| member.id.group.group = 1);
-    let world = World { sets: vec![first, second], budget: 2, hold: None, switching_over: false };
+    let world =
+        World { sets: vec![first, second], budget: 2, hold: None, switching_over: false, outside_window: false };
     assert_eq!(ahead(world), "Restart21 Restart21 Restart0 Switchover0>1 Restart0");
+}
+
+#[test]
+fn only_what_disturbs_a_sound_member_waits_for_a_window() {
+    let closed = |target, members, edit: fn(&mut MemberSet)| {
+        let mut set = set(target, 3, members);
+        edit(&mut set);
+        let Forecast { steps, blocked } = forecast(World { outside_window: true, ..world(set) }, &|_, _| Claim::Fine);
+        let is_felt = |step: &&Step| {
+            !matches!(step.action, Action::Stage | Action::Withdraw | Action::Accept(_) | Action::Publish)
+        };
+        (steps.iter().filter(is_felt).count(), matches!(blocked, Some(Wait::Window(_))))
+    };
+    let was_b1 = |set: &mut MemberSet| set.stateful_set.as_mut().unwrap().earlier = Some(revision("B1"));
+    assert_eq!(closed("B1", "A1* A1 A1", |_| ()), (0, true), "an edit");
+    assert_eq!(closed("A1", "A1* A1n A1", |_| ()), (0, true), "a setting that needs a restart");
+    assert_eq!(closed("A1", "A1* A1 A1>", |_| ()), (0, true), "a shared node");
+    assert_eq!(closed("A2", "A1* A1 A1", |_| ()), (3, false), "a reload");
+    assert_eq!(closed("B1", "A1*c A1 A1", |_| ()), (1, true), "a drain");
+    assert_eq!(closed("B1", "A1* A1 A1!", |_| ()), (1, true), "a repair");
+    assert_eq!(closed("B1", "A1* A1 A1", |set| set.members[0].claim = Claim::Small), (1, true), "growth");
+    assert_eq!(closed("A1", "A1* A1 B1~", |_| ()), (1, false), "a canary goes back");
+    assert_eq!(closed("B1", "A1* A1 A1", was_b1), (4, false), "a revert");
 }

@@ -10,6 +10,8 @@ pub struct World {
     pub hold: Option<Hold>,
     /// A change of primary was asked for and has not ended.
     pub switching_over: bool,
+    /// The database has maintenance windows, and none is open.
+    pub outside_window: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +108,8 @@ pub struct StatefulSet {
     pub good: Option<Revision>,
     /// The good revision before that. Going back to it needs no proof where no standby could give one.
     pub earlier: Option<Revision>,
+    /// The good revision came back after another had been accepted.
+    pub reverted: bool,
     /// The ordinal for whose next pod the template holds an unproved revision.
     pub trial: Option<u32>,
     /// The template is exactly what would be rendered now, with today's agent, defaults and restart annotation.

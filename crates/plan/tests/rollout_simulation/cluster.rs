@@ -248,7 +248,7 @@ impl Cluster {
             ..plan::MemberSet::default()
         };
         let hold = self.spec.paused.then_some(Hold::Paused);
-        World { sets: vec![group], budget: 1, hold, switching_over: self.handover.is_some() }
+        World { sets: vec![group], budget: 1, hold, switching_over: self.handover.is_some(), outside_window: false }
     }
 }
 

@@ -105,7 +105,7 @@ impl Operator {
 fn judge(cluster: &Cluster, step: &Step) -> Result<(), &'static str> {
     let wanted = &cluster.spec.template;
     let mut ordinals = step.members.iter().map(|member| member.ordinal);
-    if cluster.spec.paused && !matches!(step.action, Action::Withdraw | Action::Create) {
+    if cluster.spec.paused && !matches!(step.action, Action::Withdraw | Action::Create | Action::Grow) {
         return Err("acted while paused");
     }
     if step.action == Action::Remove {

@@ -22,6 +22,7 @@ pub struct Set {
 impl Set {
     pub fn view(&self, wanted: &Template, size: u32) -> plan::StatefulSet {
         plan::StatefulSet {
+            reverted: false,
             template: self.template.revision.clone(),
             good: self.good.clone(),
             earlier: self.earlier.clone(),

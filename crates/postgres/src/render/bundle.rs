@@ -72,6 +72,7 @@ impl BundleParts<'_> {
             election: accepted.map_or_else(|| previous?.election, |(database, _)| database.election),
             poolers: previous.and_then(|previous| previous.poolers.clone()),
             access: previous.and_then(|previous| previous.access.clone()),
+            upgrade: previous.and_then(|previous| previous.upgrade.clone()),
             configs,
         }
     }

@@ -10,7 +10,7 @@ use crate::validate::{Database, Storage, Version};
 pub const SIZE_FIELD: &str = "spec.storage.resources.requests.storage";
 
 pub fn check_data(database: &Database, children: &Children) -> Result<(), Issue> {
-    for held in children.data_formats().filter_map(Version::of_data) {
+    for held in super::upgrade::held(children).into_iter().chain(children.data_formats().filter_map(Version::of_data)) {
         database.version.check_change(&held).map_err(|finding| Issue::new(Reason::VersionChangeRefused, finding))?;
     }
     match &database.storage {

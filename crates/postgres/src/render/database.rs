@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use holdfast_protocol::access::SECRET_SUFFIX;
 use holdfast_protocol::postgres::Config;
+use holdfast_protocol::upgrade::{Permit, Upgrade};
 use holdfast_protocol::{Bundle, TlsFiles};
 use holdfast_reconciler::backups::BackupSource;
 use holdfast_reconciler::secrets::{BundleSecret, Credentials};
+use holdfast_reconciler::status::Activity;
 use holdfast_reconciler::{
     AgentRbac, Attempt, Children, DependentKind, Dependents, Desired, Inputs, Issue, MemberSet, Published, Reason,
     ReplicationGroup, Request, catch, observe, tls, unmanaged_claims,
@@ -18,6 +20,7 @@ use holdfast_reconciler::{
 use super::bundle::BundleParts;
 use super::{
     Accepted, certificate_requests, clients, credential_source, data_checks, final_position, import, services, standby,
+    upgrade,
 };
 use crate::api::{PostgresKind, RemoteReplicaStatus};
 use crate::validate::Database;
@@ -81,6 +84,9 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
     };
     let last_import = stored.bundle.as_ref().and_then(|bundle| bundle.import.as_ref());
     let import = import::pending(database, last_import, &children, inputs, desired)?;
+    let withdrawal = (stored.bundle.as_ref().zip(database).filter(|_| !inputs.dry_run))
+        .and_then(|(bundle, database)| upgrade::withdrawal(bundle, database.version.major, &children));
+    let is_withdrawn = withdrawal.map(|wait| desired.issues.refuse(wait)).is_some();
     let accepted = database.zip(accepted.as_ref()).filter(|_| !desired.is_refused());
     if accepted.is_none() {
         let Some(bundle) = stored.bundle.as_ref().filter(|_| inputs.has_finalizer && !is_stopped) else {
@@ -133,6 +139,18 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
         import,
     };
     let mut bundle = parts.assemble(identity, children, &observed);
+    match (accepted, &mut bundle.upgrade) {
+        (Some((_, Accepted { upgrade: Some(wanted), target, .. })), slot) => {
+            let (permit, progress) = upgrade::permit(wanted, &target.revision, children, inputs);
+            *slot = Some(Upgrade { permit, ..wanted.clone() });
+            desired.activity = progress.map_or(Activity::None, Activity::Running);
+            desired.notes.extend(upgrade::describe(wanted, children, inputs));
+        }
+        (Some(_), slot) => *slot = None,
+        (None, Some(kept)) if is_withdrawn => kept.permit = Permit::Withdrawn,
+        (None, Some(kept)) if kept.permit == Permit::Run => kept.permit = Permit::Rehearse,
+        (None, _) => {}
+    }
     facts.poolers = clients::provide(object, accepted.map(|(database, _)| database), &mut bundle, inputs, desired)?;
     let secret = bundle.access.is_some().then(|| identity.suffixed(SECRET_SUFFIX));
     let rbac =
@@ -155,7 +173,8 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
 
 fn accept(database: &Database, children: &Children, inputs: &Inputs) -> Attempt<Accepted> {
     let secret = database.configuration.secret_name.as_ref().map(|name| inputs.secret(name)).transpose()?;
-    Ok(super::accept(&inputs.identity, database, secret.flatten(), children, &inputs.images)?)
+    let accepted = super::accept(&inputs.identity, database, secret.flatten(), children, &inputs.images)?;
+    Ok(upgrade::wanted(database, children, inputs)?.into_iter().fold(accepted, Accepted::for_upgrade))
 }
 
 /// The Secret's credentials or, if they are refused, those in use.

@@ -2,6 +2,7 @@
 
 mod scripts;
 
+use holdfast_protocol::upgrade::{CARRY, Upgrade};
 use holdfast_protocol::{layout, postgres, tuning};
 use holdfast_reconciler::Identity;
 use holdfast_reconciler::annotations::DATA_FORMAT;
@@ -18,12 +19,15 @@ use crate::validate::{Database, Storage};
 use holdfast_reconciler::Images;
 
 pub const DATABASE_PORT: &str = "db";
+/// Annotation on pods: the PostgresVersion that the manifest named.
+pub const VERSION_NAME: &str = "holdfast.dev/version-name";
 pub const PEER_PORT: &str = "peer";
 
 pub fn template(identity: &Identity, database: &Database, images: &Images, initialized: bool) -> PodTemplateSpec {
     let given = &database.pod;
     let (labels, mut annotations) = (given.metadata.labels.clone(), given.metadata.annotations.clone());
     annotations.insert(DATA_FORMAT.into(), database.version.to_string());
+    annotations.extend(database.entry_name().map(|name| (VERSION_NAME.into(), name.into())));
     let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ObjectMeta::default() };
     let (mut server, mut volumes) = (server(database, images), volumes(identity, database));
     if let Some(Scripts { mounted, variable }) = Scripts::of(database, initialized) {
@@ -40,6 +44,25 @@ pub fn template(identity: &Identity, database: &Database, images: &Images, initi
         volumes,
     };
     assembly.finish(PodTemplateSpec { metadata: Some(metadata), spec: Some(given.spec.clone()) })
+}
+
+/// Moves the server's image to an init container that copies it, and gives the server the old one.
+pub fn carry(template: &mut PodTemplateSpec, upgrade: &Upgrade) {
+    let annotations = template.metadata.get_or_insert_default().annotations.get_or_insert_default();
+    let format = annotations.insert(DATA_FORMAT.into(), upgrade.from_format.clone()).unwrap_or_default();
+    annotations.remove(VERSION_NAME);
+    let spec = template.spec.get_or_insert_default();
+    let (server, init_containers) = (&mut spec.containers[0], spec.init_containers.get_or_insert_default());
+    let carrier = Container {
+        name: "holdfast-upgrade".into(),
+        image: server.image.replace(upgrade.from_image.clone()),
+        image_pull_policy: server.image_pull_policy.clone(),
+        command: Some(vec![layout::AGENT_IN_POD.into(), CARRY.into(), format]),
+        security_context: server.security_context.clone(),
+        resources: server.resources.clone(),
+        ..init_containers[0].clone()
+    };
+    init_containers.insert(1, carrier);
 }
 
 fn server(database: &Database, images: &Images) -> Container {

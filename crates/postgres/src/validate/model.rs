@@ -78,6 +78,11 @@ impl Database {
         }
     }
 
+    /// Of the PostgresVersion that it names, unless that stands for an official image.
+    pub fn entry_name(&self) -> Option<&str> {
+        self.catalog_entry.as_ref()?.own_name.as_deref()
+    }
+
     /// What a revision hashes of the version. It leaves out an entry's image, so that an update of the whole catalog
     /// does not restart every database.
     pub fn version_key(&self) -> String {

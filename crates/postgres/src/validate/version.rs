@@ -69,10 +69,10 @@ impl Version {
         self.user.unwrap_or(if self.flavour == Flavour::Alpine { 70 } else { 999 })
     }
 
-    /// Whether this version can take over the files that `running` wrote.
+    /// Whether this version can take over the files that `running` wrote, after an upgrade if it is a later major.
     pub fn check_change(&self, running: &Self) -> Result<(), Finding> {
-        let cause = if self.major != running.major {
-            "another major version cannot read the data files"
+        let cause = if self.major < running.major {
+            "an earlier major version cannot read the data files, and an upgrade has no way back once the new server has started"
         } else if self.flavour != running.flavour && ![self.flavour, running.flavour].contains(&Flavour::Other) {
             "an image of another operating system sorts text differently, which corrupts indexes"
         } else {
@@ -80,7 +80,7 @@ impl Version {
         };
         let remedy = format!(
             "set it back to {running}, or to the PostgresVersion that it named, and move the data to a new database \
-             with pg_dump"
+             with pg_dump, or restore a backup that {self} can read"
         );
         Err(Finding::new(FIELD, format!("cannot change from {running} to {self}: {cause}; {remedy}")))
     }

@@ -5,7 +5,7 @@ use holdfast_runtime::{Cache, Key, Packed};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use crate::backups::POLICY_ANNOTATION;
+use crate::annotations::{MAINTENANCE_POLICY, POLICY_ANNOTATION};
 use crate::catalog::Catalog;
 
 pub(crate) type DatabaseCache<K> = Cache<Object<K>, Cached<K>>;
@@ -19,6 +19,7 @@ pub(crate) struct Cached<K: Kind> {
     status: Option<Packed<K::Status>>,
     /// The BackupPolicy that it names.
     pub policy: Option<Key>,
+    pub maintenance_policy: Option<Key>,
     /// The name under which the catalog may have an entry for it.
     pub catalog_entry: Option<Box<str>>,
 }
@@ -30,12 +31,15 @@ impl<K: Kind> Cached<K> {
             annotations.retain(|key, _| key.starts_with("holdfast.dev/"));
             (!annotations.is_empty()).then_some(annotations)
         });
+        let named =
+            |annotation| object.annotations().get(annotation).map(|name| Key::of(&object.metadata).sibling(name));
         Self {
             version: metadata.resource_version.take(),
             metadata: Packed::new(&metadata),
             spec: object.spec.clone(),
             status: object.status.as_ref().map(Packed::new),
-            policy: object.annotations().get(POLICY_ANNOTATION).map(|name| Key::of(&metadata).sibling(name)),
+            policy: named(POLICY_ANNOTATION),
+            maintenance_policy: named(MAINTENANCE_POLICY),
             catalog_entry: Catalog::name_in(&object.spec.to_value()).map(Box::from),
         }
     }

@@ -5,6 +5,7 @@ use holdfast_protocol::Problem;
 use serde::Serialize;
 
 use super::progress::{Progress, State};
+use crate::maintenance::Deferral;
 use crate::member_set::MemberSet;
 use crate::observe::{Member, Observed};
 use crate::reason::Reason;
@@ -137,6 +138,19 @@ impl Describer<'_> {
                 let message =
                     format!("{} waits until the other parts are up to date and healthy", self.sets[0].spec.name);
                 (State::Queued, Reason::WaitingForTurn, message)
+            }
+            Wait::Window(id) => {
+                let verb = if self.member(id).is_some_and(|it| it.primary) && self.observed.members.len() > 1 {
+                    "switchover from"
+                } else {
+                    "restart of"
+                };
+                let deferral = self.sets[0].spec.upkeep.deferral.unwrap_or(Deferral::Unknown);
+                (
+                    State::Deferred,
+                    Reason::WaitingForWindow,
+                    deferral.words(&format!("the {verb} {}", self.name(id)), database),
+                )
             }
             Wait::StatefulSet => {
                 let lags = |set: &&MemberSet| set.children.set.as_ref().is_some_and(|it| it.deleting || !it.synced);

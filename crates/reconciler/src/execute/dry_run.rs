@@ -1,6 +1,6 @@
 //! What a rollout would do, without doing any of it.
 
-use holdfast_plan::rollout::{Action, Claim, Hold, StatefulSet, forecast};
+use holdfast_plan::rollout::{Action, Claim, Hold, StatefulSet, Wait, World, forecast};
 use holdfast_runtime::{Deadline, Key, Result, is_allowed};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, PersistentVolumeClaim};
@@ -22,6 +22,8 @@ pub struct DryRun {
     pub steps: Vec<StepDescription>,
     /// What the rollout would then wait for, if it could not finish.
     pub blocked: Option<String>,
+    /// The first step that would wait for a maintenance window, and until when.
+    pub deferred: Option<String>,
     /// Why the API server would not let a step happen.
     pub refused: Option<String>,
 }
@@ -59,7 +61,9 @@ pub async fn dry_run(clients: &Clients, mut sets: Vec<MemberSet>) -> Result<DryR
 
     let mut world = observed.world.clone();
     world.hold.take_if(|hold| *hold != Hold::Refused);
-    let outlook = forecast(world, &|id, set| new_claim(describer.member_set(id.group), id.ordinal, set));
+    let run = |world| forecast(world, &|id, set| new_claim(describer.member_set(id.group), id.ordinal, set));
+    let deferred = run(world.clone()).blocked.filter(|wait| matches!(wait, Wait::Window(_)));
+    let outlook = run(World { outside_window: false, ..world });
     let mut count = observed.members.len();
     let steps = outlook.steps.iter().filter_map(|step| {
         match step.action {
@@ -70,7 +74,8 @@ pub async fn dry_run(clients: &Clients, mut sets: Vec<MemberSet>) -> Result<DryR
         }
         describer.step(step, count == 1)
     });
-    Ok(DryRun { steps: steps.collect(), blocked: outlook.blocked.map(|wait| describer.wait(wait).message), refused })
+    let [blocked, deferred] = [outlook.blocked, deferred].map(|wait| wait.map(|wait| describer.wait(wait).message));
+    Ok(DryRun { steps: steps.collect(), blocked, deferred, refused })
 }
 
 /// Adds which of the members' nodes are cordoned.

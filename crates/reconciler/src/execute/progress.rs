@@ -30,6 +30,8 @@ pub enum State {
     Paused,
     /// It waits for another group, whose progress says more.
     Queued,
+    /// It waits for a maintenance window.
+    Deferred,
     Working,
     /// Waiting will not help.
     Stalled,
@@ -38,7 +40,7 @@ pub enum State {
 impl Progress {
     pub fn new(state: State, reason: impl Display, message: impl Into<String>) -> Self {
         let requeue = match state {
-            State::Settled | State::Paused => None,
+            State::Settled | State::Paused | State::Deferred => None,
             State::Queued | State::Working => Some(WHILE_WORKING),
             State::Stalled => Some(WHILE_STALLED),
         };

@@ -230,7 +230,9 @@ fn give_up(world: &mut World, step: &Step) {
 }
 
 pub(crate) fn cannot_grow(error: &Error) -> String {
-    format!("{error}; set allowVolumeExpansion on the storage class, or put the size back")
+    format!(
+        "{error}; set allowVolumeExpansion on the storage class, or take back the size or the policy that asks for it"
+    )
 }
 
 fn step_or_wait(

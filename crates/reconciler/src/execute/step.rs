@@ -132,10 +132,11 @@ impl Executor<'_> {
 
     pub async fn grow(&self, rendered: &Rendered<'_>, members: Vec<&Member>, dry_run: bool) -> Result<()> {
         for (member, claim) in self.claims(rendered, members, Claim::Small) {
-            let size = rendered.template_of(&claim.into(), &member.name).map(|template| template.requested);
+            let Some(wanted) = rendered.template_of(&claim.into(), &member.name) else { continue };
+            let grown_from = wanted.grown_from.map(|bytes| bytes.to_string());
             let patch = json!({
-                "metadata": { "uid": claim.uid() },
-                "spec": { "resources": { "requests": { "storage": size } } },
+                "metadata": { "uid": claim.uid(), "annotations": { crate::annotations::GROWN_FROM: grown_from } },
+                "spec": { "resources": { "requests": { "storage": wanted.requested } } },
             });
             let (claims, options) = (self.api::<PersistentVolumeClaim>(), PatchParams { dry_run, ..patching() });
             claims.patch_metadata(&claim.name_any(), &options, &Patch::Merge(patch)).deadline().await?;

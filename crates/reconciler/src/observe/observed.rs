@@ -86,12 +86,13 @@ impl Observed {
         form_one_cluster(others, |node| node.migrating == 0 && !node.is_unreplicated())
     }
 
-    /// A server is restarting inside its pod, or is due to.
-    pub fn restarts_servers(&self) -> bool {
+    /// A server is restarting inside its pod, or is due to and need not wait for a maintenance window.
+    pub fn restarts_servers(&self, is_deferred: bool) -> bool {
         let is_due = |member: &plan::Member| {
             member.restarts_in_place() && member.pod.as_ref().is_some_and(|it| it.cannot_reload || it.restart_requested)
         };
-        self.members.iter().any(Member::is_amid_restart) || self.world.hold.is_none() && self.planned().any(is_due)
+        self.members.iter().any(Member::is_amid_restart)
+            || !is_deferred && self.world.hold.is_none() && self.planned().any(is_due)
     }
 
     fn planned(&self) -> impl Iterator<Item = &plan::Member> {

@@ -44,6 +44,7 @@ fn spec(pod: &str, size: &str) -> SetSpec {
     SetSpec {
         topology: Topology::Primary,
         part: None,
+        upkeep: Default::default(),
         namespace: "ns".into(),
         database: "db".into(),
         group: GroupId::default(),

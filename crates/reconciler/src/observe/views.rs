@@ -210,6 +210,9 @@ pub(crate) struct RolloutRecord {
     /// The good revision before that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Revision>,
+    /// The good revision came back after another had been accepted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reverted: bool,
     /// The member for which the template holds a revision that is not yet proved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trial: Option<u32>,
@@ -258,6 +261,8 @@ pub struct ClaimView {
     pub deleting: bool,
     pub retired: bool,
     pub data_format: Option<String>,
+    /// A MaintenancePolicy has grown it, when its file system had this size.
+    pub(crate) grown_from: Option<u64>,
     /// It is to be filled from a snapshot, a backup or another claim.
     pub(crate) has_source: bool,
     /// What the storage driver says about a resize.
@@ -283,6 +288,7 @@ impl From<&PersistentVolumeClaim> for ClaimView {
             deleting: meta.deletion_timestamp.is_some(),
             retired: label(meta, annotations::RETIRED).is_some(),
             data_format: annotation(meta, annotations::DATA_FORMAT),
+            grown_from: annotation(meta, annotations::GROWN_FROM).and_then(|bytes| bytes.parse().ok()),
             has_source: spec.is_some_and(|spec| spec.data_source.is_some() || spec.data_source_ref.is_some()),
             resize_note: conditions.filter(|c| c.type_.contains("Resiz")).find_map(|c| c.message.clone()),
             template: annotation(meta, annotations::CLAIM_TEMPLATE),

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
+use holdfast_runtime::object::RawSpec;
 use holdfast_runtime::{
-    ConfigMapReader, ConfigMaps, Deadline, Error, Key, Next, Result, Runtime, SecretReader, Secrets, lock, posting, put,
+    Cache, ConfigMapReader, ConfigMaps, Deadline, Error, Key, Next, Result, Runtime, SecretReader, Secrets, lock,
+    posting, put,
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ApiResource;
@@ -20,6 +22,7 @@ use crate::desired::Record;
 use crate::engine::{BackupSupport, Traits};
 use crate::inputs::{Inputs, Need};
 use crate::issue::Issue;
+use crate::maintenance::api::MaintenancePolicy;
 use crate::settings::{Images, Rebuilds, Settings};
 use crate::source::{self, Abort, Source};
 
@@ -32,6 +35,7 @@ pub(crate) struct Shared {
     pub clusters: Clusters,
     pub backups: Option<BackupCache>,
     pub tasks: Tasks,
+    maintenance_policies: Cache<MaintenancePolicy, RawSpec>,
     attachments: Attachments,
     secrets: Secrets,
     config_maps: Option<ConfigMaps>,
@@ -45,8 +49,9 @@ impl Shared {
         attachments: &'static [Attachment],
         resource: ApiResource,
         settings: Settings,
-        users: PolicyUsers,
+        [users, maintained]: [PolicyUsers; 2],
     ) -> Self {
+        let policy = |policy: &MaintenancePolicy| Some((Key::of(&policy.metadata), policy.spec.clone()));
         Self {
             runtime: runtime.clone(),
             images: Arc::new(settings.images),
@@ -56,6 +61,7 @@ impl Shared {
                 .then(|| BackupCache::new(runtime, resource.clone(), users)),
             resource,
             tasks: Tasks::default(),
+            maintenance_policies: runtime.watch_unlabelled(policy, maintained),
             attachments: Attachments::watch(runtime, attachments),
             secrets: Secrets::new(runtime),
             config_maps: traits.reads_config_maps.then(|| ConfigMaps::new(runtime)),
@@ -202,6 +208,9 @@ impl Reader<'_> {
             Need::BackupPolicy(name) => {
                 let policy = shared.backups.as_ref().map(|backups| backups.policy(database, name));
                 inputs.provide(need, policy.unwrap_or_default());
+            }
+            Need::MaintenancePolicy(name) => {
+                inputs.provide(need.clone(), shared.maintenance_policies.get(&database.sibling(name)))
             }
             Need::Lease => {
                 let applied = own.applier(DependentKind::Lease)?.apply(database, &lease(&inputs.identity)).await?;

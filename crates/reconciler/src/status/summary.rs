@@ -99,7 +99,7 @@ fn health(conditions: &mut Conditions, outcome: &Outcome) {
 fn progress(conditions: &mut Conditions, outcome: &Outcome) {
     let leaderless = outcome.groups.iter().filter(|group| healthy_primary(group).is_none());
     let no_failover = leaderless.flat_map(|group| &group.members).find_map(|it| reported(it, reason::FAILOVER_BLOCKED));
-    let settled = matches!(&outcome.activity, Activity::Running(progress) if progress.state == State::Settled);
+    let settled = matches!(&outcome.activity, Activity::Running(progress) if matches!(progress.state, State::Settled | State::Deferred));
     let no_failover = no_failover.filter(|_| outcome.issues.emergency.is_none());
     let restoration = restoration(outcome).filter(|_| matches!(outcome.activity, Activity::Running(_)));
     let refusal =
@@ -125,6 +125,9 @@ fn progress(conditions: &mut Conditions, outcome: &Outcome) {
     match state {
         State::Stalled => conditions.set(STALLED, true, &reason, message),
         _ => conditions.set(STALLED, false, "NotStalled", ""),
+    }
+    if state == State::Deferred {
+        conditions.set(MAINTENANCE_PENDING, true, &reason, message);
     }
     if matches!(outcome.activity, Activity::Halted) {
         conditions.set(HALTED, true, "DatabaseHaltedSuccessfully", "");

@@ -12,13 +12,17 @@ impl Children {
         claims.filter(|claim| claim.bound && !claim.deleting && !claim.retired)
     }
 
+    fn sized_by_manifest(&self, template: &str) -> impl Iterator<Item = &ClaimView> + use<'_> {
+        self.volumes(template).filter(|claim| claim.grown_from.is_none())
+    }
+
     /// `field` gives the size in the manifest.
     pub fn check_size(&self, template: &str, bytes: u64, field: &str) -> Result<(), Issue> {
         // Claims that were grown by hand or by a resizer do not make an unchanged manifest a shrink.
         if self.accepted_bytes(template).is_some_and(|size| size <= bytes) {
             return Ok(());
         }
-        match self.volumes(template).min_by_key(|claim| size(claim)) {
+        match self.sized_by_manifest(template).min_by_key(|claim| size(claim)) {
             Some(claim @ ClaimView { name, requested, .. }) if bytes < size(claim) => {
                 let remedy = format!("set it to {requested} or more, or move the data to a new database");
                 let message = format!("{field}: {name} has {requested}, and volumes cannot shrink; {remedy}");
@@ -30,7 +34,7 @@ impl Children {
 
     pub fn larger_claim(&self, template: &str, bytes: u64, field: &str) -> Option<Issue> {
         let ClaimView { name, requested, .. } =
-            self.volumes(template).filter(|claim| size(claim) > bytes).max_by_key(|claim| size(claim))?;
+            self.sized_by_manifest(template).filter(|claim| size(claim) > bytes).max_by_key(|claim| size(claim))?;
         let message = format!(
             "{field}: {name} has grown to {requested}, so a new member's volume may be too small; set it to {requested}"
         );

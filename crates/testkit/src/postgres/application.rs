@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Secret, Service};
 use serde_json::{Value, json};
 
+use super::Database;
 use super::clients::program;
 use crate::resource::{ensure_observed, true_condition};
 use crate::{Lab, Member, Resource, member, wait_for};
@@ -113,5 +114,28 @@ impl Login {
         let output = psql.args([&self.0["uri"], "-XqtAw", "-c", sql]).env("PGCONNECT_TIMEOUT", "20").output().await?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+    }
+}
+
+/// The Postgres `db`, its pooler `pool`, and the login of the application `shop`.
+pub struct Stack<'a> {
+    pub db: Database<'a>,
+    pub pooler: Pooler<'a>,
+    pub login: Login,
+}
+
+impl<'a> Stack<'a> {
+    /// Applies all three at once, as a sync from git would.
+    pub async fn create(lab: &'a Lab, postgres: Value, pooler: Value) -> Self {
+        Self::around(Database::apply(lab, "db", postgres).await, pooler).await
+    }
+
+    pub async fn around(db: Database<'a>, pooler: Value) -> Self {
+        let lab = db.lab;
+        let pooler = Pooler::apply(lab, "pool", pooler).await;
+        let shop = declare(lab, "PostgresDatabase", "shop", json!({})).await;
+        db.wait_ready().await;
+        pooler.wait_ready().await;
+        Self { db, pooler, login: Login::of(&shop).await }
     }
 }

@@ -68,7 +68,7 @@ async fn a_harmful_change_is_refused_while_running_halted_or_deleted() {
     let (lab, operator) = start("harmful").await;
     let original = json!({"version": "17.4", "storage": size("1Gi")["storage"]});
     let harmful = [
-        (json!({"version": "18.3"}), "VersionChangeRefused"),
+        (json!({"version": "16.8"}), "VersionChangeRefused"),
         (json!({"version": "17.4-bookworm"}), "VersionChangeRefused"),
         (size("500Mi"), "VolumeShrinkRefused"),
     ];

@@ -8,3 +8,4 @@ mod mongodb;
 mod patroni;
 mod pgbackrest;
 mod sharding;
+mod upgrade;

@@ -70,7 +70,7 @@ async fn changes_that_would_harm_the_data_are_refused_and_the_database_keeps_ser
     let (db, recording) = Subject::start(&lab, json!({"replicas": 2, "storage": {"storageClassName": "fixed"}})).await;
     let before = db.incarnations().await;
     for (edit, words) in [
-        (json!({"version": "18.3"}), "major"),
+        (json!({"version": "16.8"}), "major"),
         (json!({"version": "17.4-bookworm"}), "another operating system"),
         (size("500Mi"), "cannot shrink"),
         (size("2Gi"), "allowVolumeExpansion"),

@@ -32,7 +32,7 @@ impl Source for BackupSource {
         let incarnation = incarnation.context("the replica set's configuration has no replicaSetId")?;
         let lineage =
             RestoreOrigin::read(&session).await?.map_or(incarnation.clone(), |restore_origin| restore_origin.lineage);
-        Ok(Some(Identity { lineage, incarnation }))
+        Ok(Some(Identity { lineage, ancestors: Vec::new(), incarnation }))
     }
 
     async fn tip(&mut self) -> Result<Option<Tip>> {

@@ -7,6 +7,7 @@ mod readiness;
 mod report;
 mod requests;
 mod state;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +23,8 @@ use holdfast_protocol::{LiveStatus, VolumeState};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::messages::{DesiredState, ObservedState, PrimaryState, StandbyState};
+use super::messages::{DesiredState, DesiredUpgrade, ObservedState, Offer, PrimaryState, StandbyState};
+use super::upgrade::transfer;
 use crate::agent::Agent;
 use crate::api_client::ApiClient;
 use crate::clock;
@@ -36,6 +38,7 @@ use poolers::Poolers;
 use report::ReportBuilder;
 use requests::{RequestEffects, Requests};
 pub use state::StateStore;
+use upgrade::Upgrading;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A peer that has said nothing for this long is out of touch.
@@ -62,6 +65,8 @@ struct Message<T> {
     primary_state: Option<PrimaryState>,
     #[serde(default)]
     standby: StandbyState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    offer: Option<Offer>,
 }
 
 enum Event {
@@ -83,6 +88,7 @@ struct Member {
     mounted: Arc<Mounted>,
     elector: Elector,
     requests: Requests,
+    upgrading: Upgrading,
     report_builder: ReportBuilder,
     decisions: DecisionLog,
     /// The latest from another primary, and when it came.
@@ -104,6 +110,7 @@ pub async fn run(agent: &mut Agent, fence: Fence, state_store: StateStore, links
     let mut member = Member {
         elector: Elector::new(pod.ordinal, state_store.stored.election.clone(), clock::now()),
         requests: Requests::new(state_store.stored.request.clone()),
+        upgrading: Upgrading::default(),
         report_builder: ReportBuilder::default(),
         decisions: DecisionLog::default(),
         primary_state: None,
@@ -137,6 +144,7 @@ async fn listen(peers: Peers, poolers: poolers::Endpoint, events: mpsc::Unbounde
         async move {
             match request.uri().path() {
                 pooler::PATH => poolers.respond(request, |poll| drop(events.send(Event::Polled(poll)))).await,
+                path if let Some(part) = path.strip_prefix(transfer::PATH) => transfer::respond(part).await,
                 _ => peers.respond(request, |question, answer| drop(events.send(Event::Asked(question, answer)))).await,
             }
         }
@@ -152,10 +160,12 @@ impl Member {
                 let reply = self.elector.answer(now, &question.election);
                 self.persist()?;
                 let _ = answer.send(self.message(reply.status.state.serving, reply));
+                self.upgrading.hear(question.offer);
                 self.hear(now, &question.election, question.primary_state, question.standby);
             }
             Event::Replied(asked, answer) => {
                 self.elector.replied(now, asked, &answer.election);
+                self.upgrading.hear(answer.offer);
                 self.hear(now, &answer.election.status, answer.primary_state, answer.standby);
             }
             Event::Lease(outcome) => self.elector.lease_answered(now, outcome),
@@ -194,7 +204,15 @@ impl Member {
         if is_told_to_stop {
             self.requests.begin_shutdown(&inputs);
         }
-        let effects = self.requests.advance(self.mounted.request.as_ref(), &inputs);
+        let mut effects = self.requests.advance(self.mounted.request.as_ref(), &inputs);
+        let states =
+            self.standbys.iter().map(|(id, (state, _))| (*id, state)).chain([(self.pod.ordinal, &observed.standby)]);
+        let members = states.filter_map(|(id, state)| Some((id, state.upgrade.as_ref()?))).collect();
+        let is_busy = effects != RequestEffects::default() || self.mounted.bundle.halting_since.is_some();
+        let upgrade = self.upgrading.advance(&inputs, self.mounted.bundle.upgrade.as_ref(), &members, is_busy);
+        effects.checkpoint |= upgrade.checkpoint;
+        effects.pause |= upgrade.pause;
+        effects.hand_over = effects.hand_over.or(upgrade.hand_over);
 
         let mut local = observed.local.clone();
         if observed.usage.state == VolumeState::Full {
@@ -214,7 +232,7 @@ impl Member {
         let (duty, writable_until) = self.duty_and_deadline(&observed);
         self.fence.set_writable_until(writable_until);
         self.poolers.announce(self.beacon(now, &intent), effects.pause);
-        self.send_desired_state(duty, mode, effects);
+        self.send_desired_state(duty, mode, effects, self.upgrading.desired(&self.elector, upgrade));
         if let Some(line) = self.decisions.describe(&self.elector, &actions) {
             tracing::info!("{line}");
         }
@@ -233,6 +251,7 @@ impl Member {
         // The server keeps a connection open for long after its standby has gone silent.
         live.report.streaming.retain(|id| self.standbys.contains_key(id));
         report::add_source(&mut live, &inputs, mode, &self.mounted.bundle);
+        live.report.upgrade = self.upgrading.report.clone().map(Box::new);
         self.links.backups.add_to(&mut live);
         self.links.live.send_replace(live);
         Ok(())
@@ -306,7 +325,7 @@ impl Member {
         }
     }
 
-    fn send_desired_state(&self, duty: Duty, mode: Mode, effects: RequestEffects) {
+    fn send_desired_state(&self, duty: Duty, mode: Mode, effects: RequestEffects, upgrade: DesiredUpgrade) {
         let halt = self.mounted.bundle.halting_since.is_some();
         let (ordinal, record) = (self.pod.ordinal, self.elector.record());
         let members = record.into_iter().flat_map(|record| record.members()).chain(0..self.mounted.bundle.replicas);
@@ -323,6 +342,8 @@ impl Member {
             primary_state: self.primary_state.as_ref().map(|(primary_state, _)| primary_state.clone()),
             checkpoint: effects.checkpoint || halt,
             rebuild: effects.rebuild,
+            upgrade,
+            upgraded: record.and_then(|record| record.upgraded),
             exit: effects.exit || self.links.desired.borrow().exit,
         };
         self.links.desired.send_if_modified(|known| std::mem::replace(known, desired) != *known);
@@ -355,7 +376,8 @@ impl Member {
         let observed = self.links.observed.borrow();
         let is_halting = self.mounted.bundle.halting_since.is_some();
         let standby = StandbyState { is_halting, lags: self.report_builder.readiness.lags, ..observed.standby.clone() };
-        Message { election, primary_state: observed.primary_state.clone().filter(|_| is_serving), standby }
+        let primary_state = observed.primary_state.clone().filter(|_| is_serving);
+        Message { election, primary_state, standby, offer: observed.upgrade.offer }
     }
 }
 

@@ -14,6 +14,7 @@ use super::readiness::Readiness;
 use crate::clock::lasted;
 use crate::pod::Pod;
 use crate::postgres::messages::PrimaryState;
+use crate::postgres::programs::Carried;
 
 /// Elections and reconnections take moments. A wait is a problem only once it has lasted this long.
 const PROBLEM_AFTER: Duration = Duration::from_secs(10);
@@ -61,6 +62,8 @@ impl ReportBuilder {
             problem: observed.problem.clone().or_else(|| self.readiness.problem()),
             warnings: observed.warnings.clone(),
             volume: observed.usage.state,
+            volume_size: observed.usage.crowded_size(),
+            data_format: record.and_then(|it| Carried::of(it.upgraded?.major)).map(|it| it.data_format.clone()),
             bypassed: record.map(|record| record.bypassed.clone()).unwrap_or_default(),
             handovers: record.iter().flat_map(|record| &record.history).map(handover).collect(),
             discarded_bytes: observed.discarded_bytes,
@@ -93,6 +96,7 @@ impl ReportBuilder {
             restorable_until: None,
             slots: observed.slots.clone(),
             source: None,
+            survey: observed.survey.clone(),
         }
     }
 

@@ -145,7 +145,7 @@ impl Task {
         let record = elector.record()?;
         let (to, preparation) = match order {
             HandOver::To(to) => (to, PREPARATION),
-            HandOver::Leaving => (None, PREPARATION_TO_EXIT),
+            _ => (None, PREPARATION_TO_EXIT),
         };
         if elector.status().state.position.is_some() {
             self.stopped.get_or_insert(now);

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use postgres_protocol::escape::escape_literal;
-use tokio::process::Command;
 
 use crate::postgres::control::{Control, lsn_text};
 use crate::postgres::history::Timeline;
 use crate::postgres::messages::LogicalSlot;
+use crate::postgres::programs;
 use crate::postgres::{paths, psql, wal};
 use crate::{files, program};
 
@@ -75,7 +75,7 @@ impl SlotFiles {
             File::create(Path::new(paths::SCRATCH).join(format!("{first}.partial")))?;
         }
         if names.iter().any(|name| !Path::new(paths::SCRATCH).join(name).exists()) {
-            let mut receive = Command::new("pg_receivewal");
+            let mut receive = programs::command("pg_receivewal");
             receive.args(["--directory", paths::SCRATCH, "--dbname", primary, "--no-password", "--no-loop"]);
             program::run(receive.args(["--endpos", &lsn_text(oldest)])).await?;
         }

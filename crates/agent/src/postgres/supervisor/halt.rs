@@ -35,7 +35,7 @@ pub async fn run(instance: &mut Instance, term: u64, desired: &DesiredState) -> 
         if let Err(error) = async { instance.session()?.rows(&mark).await }.await {
             tracing::warn!("halting without a final position: {error:#}");
         }
-        instance.stop_waiting(TO_STOP, TO_STOP).await;
+        instance.stop_waiting(TO_STOP, TO_STOP, Duration::ZERO).await;
         return Ok(Progress::UnderWay);
     }
     if instance.observed.halt.is_none() {

@@ -23,7 +23,7 @@ use crate::postgres::settings::overrides::Overrides;
 use crate::postgres::settings::{Environment, Managed, Upstream};
 use crate::postgres::slots::{self, KnownSlots, PrimarySlots, RecentWarnings, StandbySlots};
 use crate::postgres::sql::{Probe, Session};
-use crate::postgres::{Mounted, Mounts, SERVER, paths};
+use crate::postgres::{Mounted, Mounts, SERVER, paths, upgrade};
 use crate::watchdog::Fence;
 use crate::{clock, volume};
 
@@ -78,7 +78,7 @@ impl Instance {
     pub fn new(pod: Pod, fence: Fence, mounts: Mounts) -> (Self, watch::Receiver<ObservedState>) {
         let (publisher, observed) = watch::channel(ObservedState::default());
         let mounted = mounts.borrow().clone();
-        let instance = Self {
+        let mut instance = Self {
             pod,
             fence,
             mounts,
@@ -105,6 +105,7 @@ impl Instance {
             step_error: None,
             under_way: None,
         };
+        instance.observed.local.staged = upgrade::staged();
         (instance, observed)
     }
 
@@ -153,7 +154,7 @@ impl Instance {
         match outcome {
             Ok(()) => {
                 self.data_is_stale = true;
-                data::adopt_scratch()?;
+                data::adopt(paths::SCRATCH)?;
                 self.backoff = CrashBackoff::eager();
             }
             Err(error) => self.backoff.fail(clock::now(), Problem::new(failure, format!("{error:#}"))),
@@ -230,7 +231,10 @@ impl Instance {
     }
 
     pub async fn start(&mut self, managed: Managed, leadership: Option<Leadership>, limits: Limits) -> Result<()> {
-        data::abandon_scratch()?;
+        data::abandon(paths::SCRATCH)?;
+        // What was staged would lack whatever this server writes or replays.
+        upgrade::discard()?;
+        self.observed.local.staged = None;
         if leadership.is_some() {
             unlogged::reveal()?;
         }
@@ -257,10 +261,11 @@ impl Instance {
     }
 
     pub async fn stop_within(&mut self, time_limit: Duration) {
-        self.stop_waiting(time_limit, FOR_STANDBYS).await;
+        self.stop_waiting(time_limit, FOR_STANDBYS, Duration::ZERO).await;
     }
 
-    pub async fn stop_waiting(&mut self, time_limit: Duration, for_standbys: Duration) {
+    /// Logical consumers get `for_consumers` to confirm the last of the WAL.
+    pub async fn stop_waiting(&mut self, time_limit: Duration, for_standbys: Duration, for_consumers: Duration) {
         self.forget_server();
         let senders = match self.session() {
             Ok(session) if !time_limit.is_zero() => slots::logical_senders(session).await,
@@ -269,7 +274,7 @@ impl Instance {
         if let Some(running) = &mut self.running {
             running.session = None;
             if !senders.is_empty() {
-                running.server.dismiss(&senders);
+                running.server.dismiss(&senders, for_consumers).await;
             }
             running.server.stop_waiting(time_limit, for_standbys).await;
             (self.running, self.data_is_stale) = (None, true);
@@ -305,7 +310,7 @@ impl Instance {
         self.forget_copies();
         self.slots = PrimarySlots::default();
         let observed = &mut self.observed;
-        (observed.replayed, observed.slots) = (0, Vec::new());
+        (observed.replayed, observed.slots, observed.survey) = (0, Vec::new(), None);
         (observed.local.leading, observed.local.streaming, observed.primary_state) = (None, None, None);
         (observed.is_standby, observed.checkpointed) = (false, false);
         observed.pending_restart.clear();

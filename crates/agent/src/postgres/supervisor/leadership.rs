@@ -7,6 +7,7 @@ use holdfast_plan::election::CommitRule;
 use super::checkpoints::Checkpoints;
 use super::roles::Roles;
 use crate::postgres::history::Timeline;
+use crate::postgres::upgrade::statistics::Statistics;
 
 #[derive(Default)]
 pub struct Leadership {
@@ -17,6 +18,7 @@ pub struct Leadership {
     pub rule_since: Option<(CommitRule, Duration)>,
     pub roles: Roles,
     pub checkpoints: Checkpoints,
+    pub statistics: Statistics,
     /// Commits skip their wait until the checkpointer has seen that there is one, which it may not for minutes.
     pub commits_wait: bool,
     pub stop_requested_at: Option<Duration>,

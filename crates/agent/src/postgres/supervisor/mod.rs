@@ -14,6 +14,7 @@ mod running;
 mod standby;
 mod standby_leader;
 mod unlogged;
+mod upgrade;
 
 use std::time::Duration;
 
@@ -24,16 +25,18 @@ use tokio::sync::watch;
 
 use super::data::{self, Data};
 use super::messages::{DesiredState, ObservedState};
-use super::{Mounts, wal};
+use super::{Mounts, survey, wal};
 use crate::backup::restore::Pause;
-use crate::clock;
 use crate::pod::Pod;
 use crate::watchdog::Fence;
+use crate::{backup, clock};
 use instance::{Instance, Progress};
 use standby::Standby;
 use standby_leader::StandbyLeader;
+use upgrade::Upgrade;
 
 const AT_REST: Duration = Duration::from_secs(1);
+const SURVEY_EVERY: Duration = Duration::from_secs(3);
 const UNDER_WAY: Duration = Duration::from_millis(10);
 
 pub struct Supervisor {
@@ -41,6 +44,8 @@ pub struct Supervisor {
     standby: Standby,
     standby_leader: StandbyLeader,
     restore_pause: Pause,
+    upgrade: Upgrade,
+    surveyed_at: Duration,
 }
 
 impl Supervisor {
@@ -51,13 +56,15 @@ impl Supervisor {
             standby: Standby::default(),
             standby_leader: StandbyLeader::default(),
             restore_pause: Pause::default(),
+            upgrade: Upgrade::default(),
+            surveyed_at: Duration::ZERO,
         };
         supervisor.observe(&DesiredState::default()).await;
         supervisor.instance.publish();
         (supervisor, observed)
     }
 
-    pub async fn run(mut self, mut receiver: watch::Receiver<DesiredState>) {
+    pub async fn run(mut self, mut receiver: watch::Receiver<DesiredState>, backups: backup::Handle) {
         loop {
             let desired = receiver.borrow_and_update().clone();
             if desired.exit {
@@ -66,7 +73,7 @@ impl Supervisor {
             }
             let mut later = receiver.clone();
             tokio::select! {
-                () = self.step(&desired) => {}
+                () = self.step(&desired, &backups) => {}
                 _ = later.wait_for(|later| later.supersedes(&desired)) => continue,
             }
             self.instance.publish();
@@ -88,7 +95,25 @@ impl Supervisor {
         }
     }
 
-    async fn step(&mut self, desired: &DesiredState) {
+    async fn step(&mut self, desired: &DesiredState, backups: &backup::Handle) {
+        let outcome = self.pursue(desired, backups).await;
+        let step_error = outcome.as_ref().err().map(|error| Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
+        if let Some(new) = step_error.as_ref().filter(|_| step_error != self.instance.step_error) {
+            tracing::warn!("{}", new.message);
+        }
+        self.instance.step_error = step_error;
+        match outcome {
+            Ok(Progress::Done) => (self.instance.under_way, self.instance.observed.activity) = (None, None),
+            Ok(Progress::UnderWay) | Err(_) => _ = self.instance.under_way.get_or_insert_with(clock::now),
+        }
+        if self.instance.under_way.is_none() && clock::since(self.surveyed_at) > SURVEY_EVERY {
+            self.surveyed_at = clock::now();
+            self.instance.observed.survey = async { survey::read(self.instance.session()?).await }.await.ok();
+        }
+    }
+
+    async fn pursue(&mut self, desired: &DesiredState, backups: &backup::Handle) -> Result<Progress> {
+        self.upgrade.prepare(&mut self.instance, desired).await?;
         if !matches!((&desired.duty, desired.mode), (Duty::Lead { .. }, Mode::Standby { .. })) {
             let is_handing_over = matches!(desired.duty, Duty::Hold { gracefully: true, .. });
             self.standby_leader.leave(&mut self.instance, is_handing_over).await;
@@ -103,22 +128,20 @@ impl Supervisor {
             self.standby.leave(&mut self.instance);
             self.instance.observed.local.streaming = None;
         }
-        let outcome = match desired.duty {
+        if let Some(epoch) = desired.upgrade.stage {
+            return Ok(self.upgrade.stage(&mut self.instance, epoch, backups).await);
+        }
+        self.upgrade.rehearse(&mut self.instance, desired).await?;
+        match desired.duty {
+            Duty::Follow { .. } if let Some(offer) = desired.upgrade.offer => {
+                Ok(upgrade::follow(&mut self.instance, offer).await)
+            }
             Duty::Lead { term } => self.lead(term, desired).await,
             Duty::Follow { term, identity, .. } => {
                 self.standby.follow(&mut self.instance, term, identity, desired).await
             }
             Duty::Hold { refused, gracefully } => self.hold(refused, gracefully, desired).await,
             Duty::Initialize => bootstrap::run(&mut self.instance, &mut self.restore_pause).await,
-        };
-        let step_error = outcome.as_ref().err().map(|error| Problem::new(reason::SERVER_FAILED, format!("{error:#}")));
-        if let Some(new) = step_error.as_ref().filter(|_| step_error != self.instance.step_error) {
-            tracing::warn!("{}", new.message);
-        }
-        self.instance.step_error = step_error;
-        match outcome {
-            Ok(Progress::Done) => (self.instance.under_way, self.instance.observed.activity) = (None, None),
-            Ok(Progress::UnderWay) | Err(_) => _ = self.instance.under_way.get_or_insert_with(clock::now),
         }
     }
 

@@ -19,6 +19,7 @@ use crate::postgres::messages::{DesiredState, PrimaryState};
 use crate::postgres::server::Phase;
 use crate::postgres::slots::{self, Primary, Slot};
 use crate::postgres::sql::Replication;
+use crate::postgres::upgrade::statistics::Statistics;
 use crate::postgres::{paths, wal};
 
 /// The agent's session shows a reload, but the processes that release commits take it up on their own.
@@ -197,6 +198,7 @@ async fn observe_primary(
         handing_over: desired.checkpoint,
         overrides: Some(instance.overrides.clone()),
         cascade: None,
+        owes_statistics: Statistics::are_owed(),
     });
     Ok(logical)
 }
@@ -236,6 +238,7 @@ async fn ensure_roles(instance: &mut Instance) -> Result<()> {
         return Ok(());
     };
     leadership.roles.ensure(session, bundle).await.context("setting the passwords")?;
+    leadership.statistics.ensure(instance.data.major(), &bundle.username);
     instance.observed.bundle.clone_from(&bundle.digest);
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::process::Command;
 
 use super::instance::Instance;
 use crate::postgres::comparison::{Divergence, Likeness};
 use crate::postgres::control::Control;
 use crate::postgres::data::{self, Data};
+use crate::postgres::programs;
 use crate::postgres::server::Server;
 use crate::postgres::{SERVER, history, paths};
 use crate::{files, program};
@@ -23,10 +23,10 @@ pub async fn rewind(
     divergence: Option<Divergence>,
     finish: impl FnOnce() -> Result<()>,
 ) -> Result<bool> {
-    let mut rewind = Command::new("pg_rewind");
+    let mut rewind = programs::command("pg_rewind");
     rewind.args(["--target-pgdata", paths::DATA, "--source-server", connection]);
     // It may first run crash recovery, which with our settings keeps the WAL that the rewind then reads.
-    if program::run(Command::new("pg_rewind").arg("--help")).await?.contains("--config-file") {
+    if program::run(programs::command("pg_rewind").arg("--help")).await?.contains("--config-file") {
         rewind.args(["--config-file", paths::CONFIG]);
     }
     files::store(Path::new(paths::REWINDING), "")?;
@@ -89,7 +89,7 @@ pub async fn make_room(instance: &mut Instance) -> Result<()> {
 
 /// Copies a server into the scratch directory. Without a `slot`, a temporary one keeps the WAL meanwhile.
 pub async fn base_backup(connection: &str, slot: Option<&str>) -> Result<()> {
-    let mut copy = Command::new("pg_basebackup");
+    let mut copy = programs::command("pg_basebackup");
     copy.args(["--pgdata", paths::SCRATCH, "--dbname", connection, "--no-password"]);
     copy.args(["--checkpoint=fast", "--wal-method=stream", "--no-manifest"]);
     copy.args(slot.iter().flat_map(|slot| ["--slot", slot]));

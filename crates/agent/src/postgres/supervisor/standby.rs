@@ -1,6 +1,7 @@
 //! Following the primary: as the data is, after a rewind, or from a fresh copy.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,8 +17,8 @@ use crate::postgres::data::{self, Data};
 use crate::postgres::history::{self, Rejoin};
 use crate::postgres::messages::{DesiredState, LogicalSlot, PrimaryState};
 use crate::postgres::settings::{Upstream, overrides, slot_name};
-use crate::postgres::{configuration, psql, slots, wal};
-use crate::{clock, program};
+use crate::postgres::{configuration, paths, programs, psql, slots, wal};
+use crate::{clock, files, program};
 
 /// A standby that has not streamed for this long compares its WAL with the primary's again.
 const RECHECK_AFTER: Duration = Duration::from_secs(10);
@@ -69,6 +70,9 @@ impl Standby {
             _ if is_rebuilding => return self.copy(instance, upstream, desired).await,
             Data::Absent => return self.copy(instance, upstream, desired).await,
             Data::Whole { control, .. } if control.identity == identity => control,
+            Data::Whole { control, .. } if desired.upgraded.is_some_and(|it| it.from == control.identity) => {
+                return self.copy(instance, upstream, desired).await;
+            }
             _ => return Ok(refuse_foreign_data(instance).await),
         };
         if self.needs_copy {
@@ -210,6 +214,9 @@ impl Standby {
         }
         instance.settings_warning =
             primary.overrides.as_ref().and_then(|theirs| overrides::difference(&instance.overrides, theirs));
+        if !primary.owes_statistics {
+            files::remove(Path::new(paths::ANALYZE))?;
+        }
         if instance.observed.is_standby {
             ensure_slot_copies(instance, control, primary, upstream).await?;
         }
@@ -243,6 +250,7 @@ impl Standby {
         }
         instance.begin("Copying", "taking a copy of the primary's data");
         resync::make_room(instance).await?;
+        desired.upgraded.iter().for_each(|upgraded| programs::select(upgraded.major));
         configuration::allow_replication(&instance.mounted.bundle)?;
         let outcome =
             resync::base_backup(&upstream.for_copying(&instance.pod), Some(&slot_name(instance.pod.ordinal))).await;
@@ -283,7 +291,7 @@ async fn ensure_slot_copies(
     };
     if let Err(error) = restart_with(instance, &needed, control, primary, upstream).await {
         instance.copies.finish_restart(Some(error));
-        data::abandon_scratch()?;
+        data::abandon(paths::SCRATCH)?;
     }
     Ok(())
 }

@@ -49,14 +49,13 @@ pub fn reveal() -> Result<()> {
 
 /// A recovery restarts the counter that stamps the pages of unlogged GiST indexes, which misleads those that were kept.
 pub async fn reindex(session: &Session, username: &str) -> Result<()> {
-    const DATABASES: &str = "SELECT oid FROM pg_database WHERE datallowconn AND datconnlimit <> -2";
     const INDEXES: &str = "SELECT c.oid::regclass FROM pg_class c JOIN pg_am a ON a.oid = relam \
                            WHERE relpersistence = 'u' AND relkind = 'i' AND amname = 'gist'";
     if !Path::new(paths::REINDEX).exists() {
         return Ok(());
     }
-    for database in session.rows(DATABASES).await? {
-        let session = session.in_database(database[0].parse()?, username).await?;
+    for database in session.databases().await? {
+        let session = session.in_database(database, username).await?;
         for index in session.rows(INDEXES).await? {
             session.execute(&format!("REINDEX INDEX {}", index[0])).await?;
         }

@@ -230,6 +230,8 @@ mod tests {
         let ((sample, ends), limits) = (commits(), Default::default());
         let (segment_bytes, page_bytes) = (1 << 20, PAGE as u64);
         let control = Control {
+            checkpoint: 0,
+            has_checksums: false,
             identity: 0,
             is_shut_down: true,
             checkpoint_timeline: 1,

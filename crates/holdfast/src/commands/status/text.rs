@@ -1,6 +1,6 @@
 //! The text form of a status.
 
-use holdfast_protocol::postgres::SlotStatus;
+use holdfast_protocol::postgres::{Blocker, SlotStatus};
 use holdfast_protocol::standby::SourceLag;
 
 use super::view::{MemberStatus, Status};
@@ -27,6 +27,10 @@ pub fn render(status: &Status) -> String {
     } else if !status.members.is_empty() {
         let header = ["MEMBER", "ROLE", "READY", "LAG", "VOLUME", "NODE", "NOTE"];
         sections.push(table(header, status.members.iter().map(row)));
+    }
+    let uses: Vec<_> = status.members.iter().filter_map(use_row).collect();
+    if !uses.is_empty() {
+        sections.push(table(["VOLUME OF", "DATA", "WAL", "HELD BY SLOTS"], uses));
     }
     if !status.slots.is_empty() {
         let header = ["SLOT", "DATABASE", "STATE", "LAG", "KEEPS", "HEADROOM", "COPIES"];
@@ -77,7 +81,25 @@ fn heading(status: &Status) -> String {
         status.conditions.iter().filter(|it| it.status == "True" && !UNREMARKABLE.contains(&it.type_.as_str()));
     lines.extend(notices.map(|notice| format!("Notice:   {}: {}", notice.type_, notice.message)));
     lines.extend(status.backups.as_ref().and_then(BackupSummary::notice));
+    lines.extend(blocker_line(&status.members));
     lines.join("\n")
+}
+
+/// The oldest on any member.
+fn blocker_line(members: &[MemberStatus]) -> Option<String> {
+    let blockers = members.iter().filter_map(|member| Some((&member.name, member.survey.as_ref()?.blocker.as_ref()?)));
+    let (member, Blocker { pid, user, database, state, seconds, blocked }) =
+        blockers.max_by_key(|(_, it)| it.seconds)?;
+    let who = if *pid == 0 { "a transaction".into() } else { format!("pid {pid}") };
+    let sessions = if *blocked == 1 { "1 session waits".into() } else { format!("{blocked} sessions wait") };
+    Some(format!("Blocker:  {sessions} for {who} on {member} ({user:?} in {database:?}, {state}, {seconds} s old)"))
+}
+
+/// The three parts add up to the volume's use.
+fn use_row(member: &MemberStatus) -> Option<[String; 4]> {
+    let (survey, used) = member.survey.as_ref().zip(member.volume_used_bytes)?;
+    let (data, wal) = (used.saturating_sub(survey.wal_bytes), survey.wal_bytes.saturating_sub(survey.slot_bytes));
+    Some([member.name.clone(), size(data), size(wal), size(survey.slot_bytes)])
 }
 
 fn source_line(source: &SourceLag) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use holdfast_protocol::aerospike::Usage;
-use holdfast_protocol::postgres::SlotStatus;
+use holdfast_protocol::postgres::{SlotStatus, Survey};
 use holdfast_protocol::standby::SourceLag;
 use holdfast_protocol::{Problem, Role};
 use holdfast_reconciler::commands::Replication;
@@ -97,6 +97,9 @@ pub struct MemberStatus {
     pub position: Option<u64>,
     pub volume_used_bytes: Option<u64>,
     pub volume_bytes: Option<u64>,
+    /// Of Postgres: how much of the volume is WAL, and who blocks other sessions.
+    #[serde(flatten)]
+    pub survey: Option<Survey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -219,6 +222,7 @@ fn member_status(engine: Engine, member: &Member, primary: Option<&Member>) -> M
         position: live.and_then(|live| live.position),
         volume_used_bytes: volume.map(|live| live.volume_used_bytes),
         volume_bytes: volume.map(|live| live.volume_bytes),
+        survey: live.and_then(|live| live.survey.clone()),
         records: counts.map(|counts| counts.records),
         // An older agent has only the rounded figure.
         migrating_partitions: counts.map(|counts| counts.migrating).or(node.map(|node| node.migrating.into())),

@@ -41,7 +41,7 @@ pub fn run(seed: u64, modes: Modes, disabled: Option<Safeguard>) -> Result<u64, 
     Ok(world.lease.map_or(0, |record| record.history.len() as u64))
 }
 
-fn inject(world: &mut World, may_lose_volumes: bool, may_edit: bool) {
+pub fn inject(world: &mut World, may_lose_volumes: bool, may_edit: bool) {
     let any = world.rng.u32(..MAX_MEMBERS);
     let id = world.primary().filter(|_| world.rng.bool()).unwrap_or(any);
     let member = &mut world.members[id as usize];
@@ -115,7 +115,7 @@ fn scale(world: &mut World) {
     }
 }
 
-fn repair(world: &mut World) {
+pub fn repair(world: &mut World) {
     world.cut.clear();
     world.slowness = Duration::ZERO;
     for process in world.members.iter_mut().filter_map(|member| member.process.as_mut()) {
@@ -125,7 +125,7 @@ fn repair(world: &mut World) {
     scale(world);
 }
 
-fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> {
+pub fn come_to_rest(world: &mut World, lost_volumes: bool) -> Result<(), Violation> {
     for _ in 0..3 {
         repair(world);
         world.run(Duration::from_secs(12))?;

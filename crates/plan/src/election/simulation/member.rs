@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::election::*;
+use crate::upgrade::{Rehearsal, Upgrader};
 
 /// One entry of the log: the term that wrote it, and a number that no other entry has.
 pub type Entry = (u64, u64);
@@ -57,11 +58,17 @@ pub struct Process {
     pub stalled: bool,
     pub hand_over: Option<HandOver>,
     pub force: bool,
+    pub upgrader: Upgrader,
+    pub rehearsal: Option<Rehearsal>,
+    /// It has stopped for an upgrade that it still wants.
+    pub stages: bool,
 }
 
 pub struct Member {
     pub durable: Durable,
     pub data: Option<Data>,
+    /// An upgraded copy of the data.
+    pub staged: Option<Data>,
     pub process: Option<Process>,
     /// Its clock's rate, in percent of true time.
     pub rate: u32,
@@ -85,6 +92,7 @@ impl Member {
         Self {
             durable: Durable { volume, ..Durable::default() },
             data: None,
+            staged: None,
             process: None,
             rate,
             has_fixed_timeout: false,
@@ -115,6 +123,9 @@ impl Member {
             stalled: false,
             hand_over: None,
             force: false,
+            upgrader: Upgrader::default(),
+            rehearsal: None,
+            stages: false,
         });
     }
 
@@ -137,6 +148,7 @@ impl Member {
             identity: self.data.as_ref().map(|data| data.identity),
             fit: process.fit,
             settled: process.settled,
+            staged: self.staged.as_ref().map(|data| data.identity),
             ..LocalState::default()
         };
         match &process.server {
@@ -165,7 +177,8 @@ impl Member {
                 if data.position().term != term {
                     data.log.push((term, fresh));
                 }
-                process.settled = None;
+                (process.settled, process.rehearsal) = (None, None);
+                self.staged.take_if(|_| process.elector.keeps(Safeguard::DiscardOnStart));
                 *server = Server::Primary { term, rule, flushed: BTreeMap::new(), acknowledged: data.log.len() };
             }
             (Duty::Follow { term, .. }, _, Server::Standby { term: followed, .. }) if *followed == term => {}
@@ -175,7 +188,10 @@ impl Member {
             }
             (Duty::Hold { refused, .. }, data, server) => {
                 *server = Server::Detached;
-                process.settled = data.as_ref().map(|data| Settled { refused, position: data.position() });
+                process.settled = data
+                    .as_ref()
+                    .filter(|_| !process.stages)
+                    .map(|data| Settled { refused, position: data.position() });
             }
             (Duty::Initialize, data @ None, _) => *data = Some(Data { identity: fresh, log: vec![(0, fresh)] }),
             (Duty::Lead { .. } | Duty::Initialize, ..) => {}

@@ -5,6 +5,7 @@ mod faults;
 mod member;
 mod scenarios;
 mod timeouts;
+mod upgrade;
 mod world;
 
 use super::Safeguard;

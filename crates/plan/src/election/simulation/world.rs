@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use super::member::{Entry, Member, Server};
 use crate::election::*;
+use crate::upgrade::Order;
 
 pub const STEP: Duration = Duration::from_millis(50);
 pub const MAX_MEMBERS: Id = 5;
@@ -49,6 +50,7 @@ pub struct World {
     pub time: Duration,
     pub members: Vec<Member>,
     pub intent: Intent,
+    pub upgrade: Option<Order>,
     pub lease: Option<Record>,
     pub lease_calls: u64,
     /// Directed links that drop everything.
@@ -76,6 +78,7 @@ impl World {
             members,
             lossless: intent.adaptive,
             intent,
+            upgrade: None,
             lease: None,
             lease_calls: 0,
             cut: BTreeSet::new(),
@@ -105,6 +108,7 @@ impl World {
             self.deliver();
             for id in 0..MAX_MEMBERS {
                 self.run_agent(id);
+                self.stage(id);
                 self.run_watchdog(id);
                 self.replicate(id);
                 self.commit(id);
@@ -114,7 +118,7 @@ impl World {
         Ok(())
     }
 
-    fn fresh(&mut self) -> u64 {
+    pub fn fresh(&mut self) -> u64 {
         self.counter += 1;
         self.counter
     }
@@ -187,7 +191,7 @@ impl World {
     }
 
     fn run_agent(&mut self, id: Id) {
-        let (fresh, delay) = (self.fresh(), self.delay());
+        let (fresh, delay, ready) = (self.fresh(), self.delay(), self.in_touch_with(id));
         let member = &mut self.members[id as usize];
         let now = member.clock(self.time);
         let Some(process) = member.process.as_mut().filter(|it| it.pause.is_none() && !it.thawing) else { return };
@@ -195,8 +199,10 @@ impl World {
             member.perform(duty, rule, fresh);
         }
         let (Some(local), Some(process)) = (member.local(now), &mut member.process) else { return };
-        let intent = Intent { hand_over: process.hand_over, force: process.force, ..self.intent.clone() };
+        let upgrade = process.plan_upgrade(now, self.upgrade, self.intent.replicas, &ready);
+        let intent = Intent { hand_over: process.hand_over.or(upgrade), force: process.force, ..self.intent.clone() };
         let actions = process.elector.tick(now, 0, &local, &intent);
+        process.stages = upgrade.is_some() && process.elector.is_upgrading();
         if member.durable != *process.elector.durable() {
             member.durable = process.elector.durable().clone();
         }
@@ -244,7 +250,7 @@ impl World {
                 Some(mine) if mine.is_prefix_of(theirs) => {
                     let end = if lags || process.stalled { mine.log.len() } else { theirs.log.len() };
                     mine.log.extend_from_slice(&theirs.log[mine.log.len()..end]);
-                    flush = Some(mine.log.len() as u64);
+                    (flush, standby.staged) = (Some(mine.log.len() as u64), None);
                 }
                 _ if process.pause.is_some() || self.rng.u8(..10) != 0 => {}
                 Some(mine) if mine.identity != theirs.identity && !self.forced => {}

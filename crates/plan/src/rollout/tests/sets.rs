@@ -9,7 +9,7 @@ pub(super) fn sets(target: &str, sets: &[(u32, &str)]) -> World {
         set.members.iter_mut().for_each(|member| member.id.group = set.id);
         set
     });
-    World { sets: sets.collect(), budget: 1, hold: None, switching_over: false }
+    World { sets: sets.collect(), budget: 1, hold: None, switching_over: false, outside_window: false }
 }
 
 /// The steps that disturb members, each member as its cluster and its ordinal.

@@ -137,7 +137,13 @@ impl Kubernetes {
                 ..plan::MemberSet::default()
             }
         });
-        World { sets: groups.collect(), budget: 1, hold: self.paused.then_some(Hold::Paused), switching_over: false }
+        World {
+            sets: groups.collect(),
+            budget: 1,
+            hold: self.paused.then_some(Hold::Paused),
+            switching_over: false,
+            outside_window: false,
+        }
     }
 
     pub fn is_as_wanted(&self) -> bool {

@@ -182,9 +182,9 @@ fn every_error_is_listed_at_once() {
 }
 
 #[test]
-fn only_the_minor_version_can_change() {
+fn the_major_version_can_only_rise() {
     let change = |to: &str| to.parse::<Version>().unwrap().check_change(&"17.4".parse().unwrap());
-    assert_eq!([change("17.5"), change("17.2-alpine")], [Ok(()), Ok(())]);
-    assert!(change("18.3").unwrap_err().message.contains("cannot read the data files; set it back to 17.4"));
+    assert_eq!([change("17.5"), change("17.2-alpine"), change("18.3")], [Ok(()), Ok(()), Ok(())]);
+    assert!(change("16.8").unwrap_err().message.contains("has started; set it back to 17.4"));
     assert!(change("17.4-bookworm").unwrap_err().message.contains("sorts text differently"));
 }

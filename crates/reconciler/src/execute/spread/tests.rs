@@ -16,6 +16,7 @@ impl Stuck {
         let spec = SetSpec {
             namespace: "ns".into(),
             part: None,
+            upkeep: Default::default(),
             database: "db".into(),
             group: Default::default(),
             first_number: 0,

@@ -67,6 +67,7 @@ impl Cascade {
         instance.observed.position = timeline.map(|it| Position { term: it.term, timeline: it.id, offset });
         instance.observed.checkpointed = desired.checkpoint;
         instance.observed.primary_state = Some(PrimaryState {
+            owes_statistics: false,
             term,
             address: instance.pod.address,
             tls: instance.mounted.bundle.tls.is_some(),

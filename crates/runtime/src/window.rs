@@ -1,14 +1,36 @@
 //! Maintenance windows: whether one is open, and until when that stays so.
 
-use holdfast_runtime::zone;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::api::MaintenanceWindow;
+use crate::findings::Findings;
+use crate::zone;
+
+const TIME: &str = "^([01]?[0-9]|2[0-3]):[0-5][0-9]$";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MaintenanceWindow {
+    /// When it opens, as `HH:MM`.
+    #[schemars(pattern(TIME))]
+    pub start: String,
+    /// When it closes. A time before `start` is on the next day.
+    #[schemars(pattern(TIME))]
+    pub end: String,
+    /// An IANA name such as `Europe/Berlin`. Default: `UTC`.
+    #[serde(default)]
+    pub timezone: String,
+    /// The days on which it opens, from 0 for Sunday to 6. Default: all.
+    #[serde(default)]
+    #[schemars(inner(range(min = 0, max = 6)))]
+    pub days_of_week: Vec<i32>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Window {
+pub struct Window {
     start: Time,
     end: Time,
     zone: TimeZone,
@@ -24,8 +46,16 @@ pub struct Phase {
 }
 
 impl Window {
+    /// Returns those that can be used.
+    pub fn read_all(list: &str, windows: &[MaintenanceWindow], findings: &mut Findings) -> Vec<Self> {
+        let read = |(index, window)| {
+            Self::read(window).map_err(|(field, cause)| findings.refuse(format!("{list}[{index}].{field}"), cause)).ok()
+        };
+        windows.iter().enumerate().filter_map(read).collect()
+    }
+
     /// An error is a field and what is wrong with it.
-    pub fn read(window: &MaintenanceWindow) -> Result<Self, (&'static str, String)> {
+    fn read(window: &MaintenanceWindow) -> Result<Self, (&'static str, String)> {
         let time = |field, text: &str| {
             let parts = text.split_once(':').filter(|(hour, minute)| hour.len() <= 2 && minute.len() == 2);
             let time = parts.and_then(|(hour, minute)| Time::new(hour.parse().ok()?, minute.parse().ok()?, 0, 0).ok());
@@ -73,7 +103,7 @@ impl Window {
 }
 
 impl Phase {
-    pub(crate) fn of<'a>(windows: impl IntoIterator<Item = &'a Window>, now: Timestamp) -> Self {
+    pub fn of<'a>(windows: impl IntoIterator<Item = &'a Window>, now: Timestamp) -> Self {
         let openings: Vec<_> = windows.into_iter().filter_map(|window| window.upcoming(now)).collect();
         match openings.iter().filter(|(start, _)| *start <= now).map(|(_, end)| *end).max() {
             Some(end) => Self { open: true, until: Some(end) },
