@@ -14,9 +14,19 @@ pub struct Upgrade {
     pub id: u64,
     pub major: u32,
     pub permit: Permit,
+    /// When the maintenance window closes, in seconds since 1970. The operator may be down by then.
+    pub run_before: Option<i64>,
+    /// For the operator: whether the permit has ever been `Run`.
+    pub was_permitted: bool,
     /// For the operator: the image that runs the data until then, and its data format.
     pub from_image: String,
     pub from_format: String,
+}
+
+impl Upgrade {
+    pub fn may_begin(&self, second: i64) -> bool {
+        self.permit == Permit::Run && self.run_before.is_none_or(|end| second < end)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,11 +13,10 @@ use jiff::Timestamp;
 use kube::core::ObjectMeta;
 
 pub use self::growth::Floor;
-pub(crate) use self::growth::is_data;
 pub use self::policy::check_policy;
 use self::policy::{Growth, Policy};
 use crate::annotations::{MAINTAIN_UNTIL, MAINTENANCE_POLICY, annotation, field};
-use crate::{Attempt, Desired, Inputs, Issue, Issues, Need, Reason, catch};
+use crate::{Attempt, ClaimView, Desired, Inputs, Issue, Issues, Need, Reason, catch};
 
 #[derive(Clone, Debug, Default)]
 pub struct Maintenance {
@@ -40,6 +39,21 @@ pub enum Deferral {
 pub struct Upkeep {
     pub deferral: Option<Deferral>,
     pub floor: Option<Floor>,
+}
+
+impl Upkeep {
+    /// A claim or a template, with the size that the policy has grown the set to.
+    pub(crate) fn raise(self, claim: ClaimView) -> ClaimView {
+        match self.floor {
+            Some(floor) if growth::is_data(&claim.name) && floor.bytes > claim.requested_bytes => ClaimView {
+                requested: floor.quantity(),
+                requested_bytes: floor.bytes,
+                grown_from: Some(floor.grown_from),
+                ..claim
+            },
+            _ => claim,
+        }
+    }
 }
 
 impl Deferral {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_plan::rollout::{Action, Claim};
+use holdfast_plan::rollout::Action;
 use holdfast_protocol::layout::CONFIG_ANNOTATION;
 use holdfast_runtime::{Result, digest};
 use jiff::Timestamp;
@@ -13,7 +13,6 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::annotations;
-use crate::maintenance::is_data;
 use crate::observe::views::{ClaimView, RolloutRecord, SetView};
 use crate::set_spec::{SetSpec, Target};
 use crate::{MemberSet, Revision};
@@ -62,39 +61,12 @@ impl<'a> Rendered<'a> {
 
     /// With the size that a MaintenancePolicy has grown them to.
     pub fn claim_templates(&self) -> impl Iterator<Item = ClaimView> {
-        self.claims.iter().map(ClaimView::from).map(|claim| match self.spec.upkeep.floor {
-            Some(floor) if is_data(&claim.name) && floor.bytes > claim.requested_bytes => ClaimView {
-                requested: floor.quantity(),
-                requested_bytes: floor.bytes,
-                grown_from: Some(floor.grown_from),
-                ..claim
-            },
-            _ => claim,
-        })
+        self.claims.iter().map(|claim| self.spec.upkeep.raise(claim.into()))
     }
 
     /// The template that this claim of this member would be made from.
     pub fn template_of(&self, claim: &ClaimView, member: &str) -> Option<ClaimView> {
         self.claim_templates().find(|template| claim.name == format!("{}-{member}", template.name))
-    }
-
-    pub fn need(&self, claim: &ClaimView, member: &str) -> Claim {
-        let Some(wanted) = self.template_of(claim, member).filter(|_| !claim.deleting) else { return Claim::Fine };
-        if !claim.bound {
-            // One that was made by hand has no stamp. One that is being restored has its old stamp, and data on the way.
-            let is_blank = claim.template.is_some() && claim.data_format.is_none() && !claim.has_source;
-            let misfit = is_blank && claim.template != wanted.template;
-            if misfit { Claim::Misfit } else { Claim::Fine }
-        } else if claim.capacity_bytes == 0 {
-            // Promised a volume but not yet bound to it, so it cannot be resized.
-            Claim::Fine
-        } else if claim.requested_bytes < wanted.requested_bytes {
-            Claim::Small
-        } else if claim.capacity_bytes < wanted.requested_bytes {
-            Claim::Growing
-        } else {
-            Claim::Fine
-        }
     }
 
     pub fn create(&self, replicas: u32, now: Timestamp) -> Result<StatefulSet> {
@@ -170,7 +142,7 @@ pub(crate) fn edit(
                 rendered.install(&mut set, &mut record);
             }
             set.annotations_mut().remove(annotations::LAST_GOOD);
-            record.reverted = record.earlier.as_ref() == Some(revision);
+            record.reverted = !record.reverted && record.earlier.as_ref() == Some(revision);
             (record.earlier, record.trial) = (record.good.replace(revision.clone()), None);
         }
         (Action::Publish, Some(rendered)) => {

@@ -3,6 +3,7 @@
 pub(crate) mod data_format;
 pub(crate) mod locate;
 pub(crate) mod location;
+pub(crate) mod needs;
 pub(crate) mod rebuilds;
 mod sizes;
 

@@ -186,6 +186,7 @@ impl<S: Source> Archiver<'_, S> {
                 archiving.inventory = None;
             }
             (archiving.target, archiving.until, archiving.failure) = (Some(target), term.head.time, None);
+            archiving.end = term.head.end;
         });
         Ok(())
     }

@@ -118,6 +118,22 @@ impl Handle {
             flush(&self.flushes).await;
         }
     }
+
+    /// Returns once the bucket has more than this position, or at once if the database has no backups.
+    pub async fn flush_past(&self, position: u64) {
+        let is_archived = || self.status.borrow().archiving.as_ref().is_some_and(|it| it.end > position);
+        while self.wanted.borrow().backups.is_some() && !is_archived() {
+            tokio::join!(self.flush(), tokio::time::sleep(Duration::from_millis(20)));
+        }
+    }
+
+    /// Why the database has backups that do not keep up.
+    pub fn trouble(&self) -> Option<String> {
+        match self.wanted.borrow().backups.as_ref()?.storage {
+            Some(_) => self.status.borrow().archiving.as_ref()?.trouble(Timestamp::now()),
+            None => Some("its BackupPolicy cannot be used".into()),
+        }
+    }
 }
 
 async fn flush(flushes: &mpsc::Sender<oneshot::Sender<()>>) {

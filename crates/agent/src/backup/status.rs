@@ -23,8 +23,9 @@ pub struct Archiving {
     pub began: Timestamp,
     /// Present once the bucket has answered.
     pub target: Option<ArchiveTarget>,
-    /// The time in the bucket's head.
+    /// The time and the position in the bucket's head.
     pub until: Timestamp,
+    pub end: u64,
     pub inventory: Option<Inventory>,
     pub failure: Option<String>,
     pub upkeep_failure: Option<String>,
@@ -105,16 +106,21 @@ impl Archiving {
         })
     }
 
+    /// Why the archive does not keep up.
+    pub fn trouble(&self, now: Timestamp) -> Option<String> {
+        match &self.failure {
+            Some(cause) => {
+                Some(format!("the WAL or oplog cannot be archived, and is kept only while there is room: {cause}"))
+            }
+            None => (now.duration_since(self.until.max(self.began)) > BEHIND).then(|| {
+                "the WAL or oplog is written faster than it is archived, or the bucket does not answer".into()
+            }),
+        }
+    }
+
     fn problem(&self, now: Timestamp) -> Option<Problem> {
-        let failed = |message: String| Some(Problem::new(reason::ARCHIVING_FAILED, message));
-        if let Some(cause) = &self.failure {
-            return failed(format!(
-                "the WAL or oplog cannot be archived, and is kept only while there is room: {cause}"
-            ));
-        } else if now.duration_since(self.until.max(self.began)) > BEHIND {
-            return failed(
-                "the WAL or oplog is written faster than it is archived, or the bucket does not answer".into(),
-            );
+        if let Some(message) = self.trouble(now) {
+            return Some(Problem::new(reason::ARCHIVING_FAILED, message));
         } else if let Some(cause) = &self.upkeep_failure {
             return Some(Problem::new(
                 reason::UPKEEP_FAILED,

@@ -15,6 +15,8 @@ pub const CARRIED_DIR: &str = "/opt/holdfast/carried";
 pub const CARRIED_FILE: &str = "/opt/holdfast/carried.json";
 /// The shared libraries that the carried programs need, but for the C library.
 pub const CARRIED_LIBRARIES: &str = "/opt/holdfast/carried/libraries";
+/// Alpine keeps ICU's tables in a folder for each version under this, and not in a library.
+pub const ICU_DATA: &str = "/usr/share/icu";
 
 static USES_CARRIED: AtomicBool = AtomicBool::new(false);
 
@@ -44,6 +46,10 @@ impl Carried {
         let mut command = Command::new(self.bin.join(name));
         let users = std::env::var("LD_LIBRARY_PATH").map(|paths| format!(":{paths}")).unwrap_or_default();
         command.env("LD_LIBRARY_PATH", format!("{CARRIED_LIBRARIES}{users}"));
+        // The image's too, as `pg_upgrade` starts the old server.
+        let roots = [format!("{CARRIED_DIR}{ICU_DATA}"), ICU_DATA.into()];
+        let versions = roots.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        command.envs(std::env::join_paths(versions).ok().filter(|it| !it.is_empty()).map(|it| ("ICU_DATA", it)));
         command
     }
 }

@@ -123,7 +123,7 @@ fn apply_to_set(set: &mut MemberSet, step: &Step, new_claim: &dyn Fn(MemberId, &
         Action::Stage => hold(stateful_set, target, step.members.first().map(|member| member.ordinal)),
         Action::Withdraw => hold(stateful_set, &stateful_set.good.clone().unwrap_or_default(), None),
         Action::Accept(revision) => {
-            stateful_set.reverted = stateful_set.earlier.as_ref() == Some(revision);
+            stateful_set.reverted = !stateful_set.reverted && stateful_set.earlier.as_ref() == Some(revision);
             stateful_set.earlier = stateful_set.good.replace(revision.clone());
             hold(stateful_set, revision, None);
         }

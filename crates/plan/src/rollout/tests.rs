@@ -320,8 +320,14 @@ fn only_what_disturbs_a_sound_member_waits_for_a_window() {
     assert_eq!(closed("A1", "A1* A1 A1>", |_| ()), (0, true), "a shared node");
     assert_eq!(closed("A2", "A1* A1 A1", |_| ()), (3, false), "a reload");
     assert_eq!(closed("B1", "A1*c A1 A1", |_| ()), (1, true), "a drain");
+    assert_eq!(closed("B1", "A1* A1 A1?", |_| ()).0, 0, "a member that is on its way back from a drain");
     assert_eq!(closed("B1", "A1* A1 A1!", |_| ()), (1, true), "a repair");
     assert_eq!(closed("B1", "A1* A1 A1", |set| set.members[0].claim = Claim::Small), (1, true), "growth");
     assert_eq!(closed("A1", "A1* A1 B1~", |_| ()), (1, false), "a canary goes back");
     assert_eq!(closed("B1", "A1* A1 A1", was_b1), (4, false), "a revert");
+    let reverted_b1 = |set: &mut MemberSet| {
+        let found = set.stateful_set.as_mut().unwrap();
+        (found.earlier, found.reverted) = (Some(revision("B1")), true);
+    };
+    assert_eq!(closed("B1", "A1* A1 A1", reverted_b1), (0, true), "an edit that was reverted, made again");
 }

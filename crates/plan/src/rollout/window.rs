@@ -2,7 +2,7 @@
 
 use super::context::{Context, Need};
 use super::step::{Action, Cause, Step};
-use super::world::{Health, Member, MemberId};
+use super::world::{Member, MemberId};
 
 /// The member for whose sake this step has to wait.
 pub(super) fn deferred(context: &Context, step: &Step) -> Option<MemberId> {
@@ -21,11 +21,11 @@ fn can_wait(context: &Context, member: &Member) -> bool {
         matches!(context.need(member), Some(Need::Restart(Cause::RevisionChanged | Cause::SettingNeedsRestart)));
     let goes_back = match context.is_proved() {
         true => set.reverted || !member.is_healthy() || was_canary(context, member),
-        false => set.earlier.as_ref() == Some(&context.set.target),
+        false => set.earlier.as_ref() == Some(&context.set.target) && !set.reverted,
     };
     // A template that is staged for it must not stay so until the next window.
     let is_staged = set.trial == Some(member.id.ordinal);
-    (member.is_healthy() || member.is(Health::Recovering)) && !(is_edit && goes_back) && !is_staged
+    !(member.is_broken() || is_staged || is_edit && goes_back)
 }
 
 /// It runs a revision that was never accepted. The primary goes last, so it would not be ahead in a rollout.

@@ -84,7 +84,7 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
     };
     let last_import = stored.bundle.as_ref().and_then(|bundle| bundle.import.as_ref());
     let import = import::pending(database, last_import, &children, inputs, desired)?;
-    let withdrawal = (stored.bundle.as_ref().zip(database).filter(|_| !inputs.dry_run))
+    let withdrawal = (stored.bundle.as_ref().zip(database).filter(|_| !inputs.dry_run && !is_stopped))
         .and_then(|(bundle, database)| upgrade::withdrawal(bundle, database.version.major, &children));
     let is_withdrawn = withdrawal.map(|wait| desired.issues.refuse(wait)).is_some();
     let accepted = database.zip(accepted.as_ref()).filter(|_| !desired.is_refused());
@@ -142,7 +142,9 @@ pub fn database(request: Request<'_, PostgresKind>, desired: &mut Desired) -> At
     match (accepted, &mut bundle.upgrade) {
         (Some((_, Accepted { upgrade: Some(wanted), target, .. })), slot) => {
             let (permit, progress) = upgrade::permit(wanted, &target.revision, children, inputs);
-            *slot = Some(Upgrade { permit, ..wanted.clone() });
+            let run_before = inputs.maintenance.changes_at.filter(|_| permit == Permit::Run).map(|at| at.as_second());
+            let was_permitted = wanted.was_permitted || permit == Permit::Run;
+            *slot = Some(Upgrade { permit, run_before, was_permitted, ..wanted.clone() });
             desired.activity = progress.map_or(Activity::None, Activity::Running);
             desired.notes.extend(upgrade::describe(wanted, children, inputs));
         }

@@ -265,12 +265,12 @@ fn refusals_go_by_what_the_volumes_hold() {
     };
     let pod = |role| {
         let mut pod = PodView::default();
-        (pod.data_format, pod.report) = (Some("16.9".into()), Some(Report { role, ..Report::default() }));
+        (pod.data_format, pod.report) = (Some("18.3".into()), Some(Report { role, ..Report::default() }));
         Children { pods: vec![Arc::new(pod)], ..Children::default() }
     };
     for (case, edit, children, want) in [
         ("a minor version", json!({}), claim(Some("17.2"), 2, 2), None),
-        ("a major version", json!({}), claim(Some("16.9"), 2, 2), Some("VersionChangeRefused")),
+        ("an earlier major version", json!({}), claim(Some("18.3"), 2, 2), Some("VersionChangeRefused")),
         ("Debian to Alpine", json!({}), claim(Some("17.4-bookworm"), 2, 2), Some("VersionChangeRefused")),
         ("a running member of another version", json!({}), pod(Role::Primary), Some("VersionChangeRefused")),
         ("a member that never ran", json!({}), pod(Role::Down), None),

@@ -40,7 +40,9 @@ pub fn wanted(database: &Database, children: &Children, inputs: &Inputs) -> Atte
         Upgrade { id: inputs.now.as_millisecond().unsigned_abs(), major: database.version.major, ..Upgrade::default() };
     match stored.filter(|stored| is_held(&stored.from_format)) {
         Some(stored) if stored.major == new.major && stored.permit != Permit::Withdrawn => return Ok(Some(stored)),
-        Some(Upgrade { from_image, from_format, .. }) => return Ok(Some(Upgrade { from_image, from_format, ..new })),
+        Some(Upgrade { from_image, from_format, was_permitted, .. }) => {
+            return Ok(Some(Upgrade { from_image, from_format, was_permitted, ..new }));
+        }
         None => {}
     }
     let set = inputs.get::<StatefulSet>(None, inputs.identity.key.clone())?;
@@ -65,16 +67,17 @@ pub fn wanted(database: &Database, children: &Children, inputs: &Inputs) -> Atte
 /// The members must have let go of an upgrade before any loses its binaries, as one may be about to pass the point of
 /// no return. `major` is the manifest's.
 pub fn withdrawal(previous: &Bundle<Config>, major: u32, children: &Children) -> Option<Issue> {
-    let given_up = previous
-        .upgrade
-        .as_ref()
-        .filter(|it| it.major != major && held(children).is_some_and(|held| held.major < it.major))?;
+    let given_up = previous.upgrade.as_ref().filter(|it| {
+        it.was_permitted && it.major != major && held(children).is_some_and(|held| held.major < it.major)
+    })?;
     let could_go_on = |report: &Report| {
         report.upgrade.as_ref().is_some_and(|it| it.phase == Phase::Running)
             || report.role == Role::Primary && report.bundle != previous.digest
     };
+    // A member that has read the Lease since would have reported the new version.
+    let has_heard = latest_reports(children).any(|report| report.epoch > 0 && report.bundle == previous.digest);
     let message = format!("waiting for the members to give up the upgrade to Postgres {}", given_up.major);
-    (given_up.permit != Permit::Withdrawn || latest_reports(children).any(could_go_on))
+    (given_up.permit != Permit::Withdrawn || !has_heard || latest_reports(children).any(could_go_on))
         .then(|| Issue::waiting(Reason::Upgrading, message))
 }
 
@@ -174,7 +177,8 @@ mod tests {
         let bundle = |permit: &str| -> Bundle<Config> {
             let given = json!({
                 "version": 1, "digest": "new", "database": "", "peerService": "", "replicas": 2, "lease": "", "leaseUid": "",
-                "peerKey": "", "username": "", "password": "", "configs": {}, "upgrade": {"major": 18, "permit": permit},
+                "peerKey": "", "username": "", "password": "", "configs": {},
+                "upgrade": {"major": 18, "permit": permit, "wasPermitted": permit != "rehearse"},
             });
             serde_json::from_value(given).unwrap()
         };
@@ -190,7 +194,15 @@ mod tests {
                 json!([running, {"role": "primary", "bundle": "new", "epoch": 2}]),
                 false,
             ),
-            ("heard", "withdrawn", json!([{"role": "primary", "bundle": "new"}]), false),
+            (
+                "its only member is down",
+                "withdrawn",
+                json!([{"dataFormat": "17.4", "bundle": "old", "epoch": 1}]),
+                true,
+            ),
+            ("the Lease is not read yet", "withdrawn", json!([{"dataFormat": "17.4", "bundle": "new"}]), true),
+            ("heard", "withdrawn", json!([{"role": "primary", "bundle": "new", "epoch": 1}]), false),
+            ("never permitted", "rehearse", json!([standby]), false),
         ] {
             assert_eq!(withdrawal(&bundle(permit), 17, &members(reports)).is_some(), waits, "{case}");
         }

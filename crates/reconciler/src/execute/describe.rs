@@ -332,7 +332,7 @@ impl Describer<'_> {
 fn sizes(spec: &SetSpec) -> String {
     let rendered = Rendered::of(spec);
     let sizes: Vec<_> = rendered.iter().flat_map(Rendered::claim_templates).map(|claim| claim.requested).collect();
-    sizes.join(" and ")
+    spec.upkeep.floor.filter(|_| rendered.is_none()).map_or_else(|| sizes.join(" and "), |floor| floor.quantity())
 }
 
 fn with_detail(message: String, detail: Option<&String>) -> String {

@@ -51,7 +51,7 @@ pub async fn dry_run(clients: &Clients, mut sets: Vec<MemberSet>) -> Result<DryR
         let spec = &describer.member_set(*group).spec;
         let Some(rendered) = Rendered::of(spec) else { continue };
         let executor = Executor { client, spec, observed: &observed, live, rebuilds, now };
-        let Err(error) = executor.grow(&rendered, observed.of(*group).collect(), true).await else { continue };
+        let Err(error) = executor.grow(Some(&rendered), observed.of(*group).collect(), true).await else { continue };
         // The caller's RBAC says nothing of the operator's.
         let (claims, any) = (ApiResource::erase::<PersistentVolumeClaim>(&()), Key::new(&spec.namespace, ""));
         if error.is_lasting() && is_allowed(client, "patch", &claims, &any).await? {
@@ -109,7 +109,7 @@ fn new_claim(MemberSet { spec, children, .. }: &MemberSet, ordinal: u32, set: &S
     let name = format!("{}-{ordinal}", spec.name);
     let mut kept = children.claims.iter().filter(|claim| rendered.template_of(claim, &name).is_some()).peekable();
     match kept.peek() {
-        Some(_) => claim_need(kept, &name, &rendered),
+        Some(_) => claim_need(kept, &name, spec, Some(&rendered)),
         None if small_claims && !set.claim_templates_fresh => Claim::Small,
         None => Claim::Fine,
     }

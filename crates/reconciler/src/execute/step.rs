@@ -19,6 +19,7 @@ use crate::observe::snapshot::Snapshot;
 use crate::stateful_set::{Rendered, edit};
 use crate::volumes::locate::find_node;
 use crate::volumes::location::VolumeLocation;
+use crate::volumes::needs;
 use crate::volumes::rebuilds::{Admission, Slot};
 use crate::{ClaimView, Member, Observed, PodView, Rebuilds, SetSpec, annotations};
 
@@ -66,9 +67,9 @@ impl Executor<'_> {
                     _ => self.delete(set, DeleteParams::orphan()).await?,
                 }
             }
-            (Action::Grow, Some(rendered), _) => self.grow(rendered, members().collect(), false).await?,
+            (Action::Grow, rendered, _) => self.grow(rendered.as_ref(), members().collect(), false).await?,
             (Action::DiscardClaims, Some(rendered), _) => {
-                for (member, claim) in self.claims(rendered, members().collect(), Claim::Misfit) {
+                for (member, claim) in self.claims(Some(rendered), members().collect(), Claim::Misfit) {
                     self.delete(claim, DeleteParams::default()).await?;
                     if let Some(pod) = self.pod(member).filter(|pod| !PodView::from(*pod).started) {
                         self.delete(pod, DeleteParams::default()).await?;
@@ -130,9 +131,9 @@ impl Executor<'_> {
         self.api::<StatefulSet>().create(&options, &rendered.create(replicas as u32, self.now)?).deadline().await
     }
 
-    pub async fn grow(&self, rendered: &Rendered<'_>, members: Vec<&Member>, dry_run: bool) -> Result<()> {
+    pub async fn grow(&self, rendered: Option<&Rendered<'_>>, members: Vec<&Member>, dry_run: bool) -> Result<()> {
         for (member, claim) in self.claims(rendered, members, Claim::Small) {
-            let Some(wanted) = rendered.template_of(&claim.into(), &member.name) else { continue };
+            let Some(wanted) = needs::wanted(self.spec, rendered, &claim.into(), &member.name) else { continue };
             let grown_from = wanted.grown_from.map(|bytes| bytes.to_string());
             let patch = json!({
                 "metadata": { "uid": claim.uid(), "annotations": { crate::annotations::GROWN_FROM: grown_from } },
@@ -244,12 +245,14 @@ impl Executor<'_> {
 
     fn claims<'m>(
         &self,
-        rendered: &Rendered,
+        rendered: Option<&Rendered>,
         members: Vec<&'m Member>,
         need: Claim,
     ) -> Vec<(&'m Member, &PersistentVolumeClaim)> {
         let pairs = members.into_iter().flat_map(|member| self.live.claims.iter().map(move |claim| (member, claim)));
-        pairs.filter(|(member, claim)| rendered.need(&ClaimView::from(*claim), &member.name) == need).collect()
+        pairs
+            .filter(|(member, claim)| needs::need(self.spec, rendered, &ClaimView::from(*claim), &member.name) == need)
+            .collect()
     }
 
     fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {

@@ -27,7 +27,7 @@ impl Floor {
 }
 
 /// Of a claim or its template. Others hold a journal or logs, which no agent measures.
-pub(crate) fn is_data(name: &str) -> bool {
+pub(super) fn is_data(name: &str) -> bool {
     name == "data" || name.starts_with("data-")
 }
 

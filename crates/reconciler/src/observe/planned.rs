@@ -11,8 +11,9 @@ use super::member::Member;
 use super::restarts;
 use super::views::ClaimView;
 use crate::member_set::{Cluster, MemberSet};
-use crate::set_spec::Topology;
+use crate::set_spec::{SetSpec, Topology};
 use crate::stateful_set::Rendered;
+use crate::volumes::needs;
 
 /// `members` are those of all sets, and `report` is the primary's.
 pub(super) fn set(set: &MemberSet, members: &[Member], report: Option<&Report>, now: Timestamp) -> plan::MemberSet {
@@ -27,7 +28,7 @@ pub(super) fn set(set: &MemberSet, members: &[Member], report: Option<&Report>, 
     let members = members.iter().filter(|member| member.id.group == spec.group).map(|member| plan::Member {
         id: member.id,
         pod: pod(set, member, &target),
-        claim: rendered.as_ref().map_or(Claim::Fine, |it| claim_need(member.claims.iter(), &member.name, it)),
+        claim: claim_need(member.claims.iter(), &member.name, spec, rendered.as_ref()),
         volume: match spec.topology {
             Topology::Stateless => Volume::Reachable,
             // Its next pod gets new volumes, so a cordon on the node of the old ones holds up nothing.
@@ -109,8 +110,9 @@ fn pod(MemberSet { spec, children, .. }: &MemberSet, member: &Member, target: &R
 pub(crate) fn claim_need<'a>(
     claims: impl Iterator<Item = &'a Arc<ClaimView>>,
     member: &str,
-    rendered: &Rendered,
+    spec: &SetSpec,
+    rendered: Option<&Rendered>,
 ) -> Claim {
-    let needs: Vec<_> = claims.map(|claim| rendered.need(claim, member)).collect();
+    let needs: Vec<_> = claims.map(|claim| needs::need(spec, rendered, claim, member)).collect();
     [Claim::Misfit, Claim::Small, Claim::Growing].into_iter().find(|need| needs.contains(need)).unwrap_or_default()
 }

@@ -180,8 +180,12 @@ fn only_our_own_unbound_claims_are_ever_discarded() {
             "status": {"capacity": {"storage": capacity}},
         });
         let claim = ClaimView::from(&serde_json::from_value::<PersistentVolumeClaim>(claim).unwrap());
-        assert_eq!(rendered(&spec).need(&claim, "db-1"), want, "{case}");
+        assert_eq!(claim_needs(&spec, &claim), want, "{case}");
     }
+}
+
+fn claim_needs(spec: &SetSpec, claim: &ClaimView) -> Claim {
+    crate::volumes::needs::need(spec, Some(&rendered(spec)), claim, "db-1")
 }
 
 #[test]
@@ -194,7 +198,7 @@ fn a_claim_that_is_being_restored_is_never_discarded() {
         format.into_iter().for_each(|format| annotations[annotations::DATA_FORMAT] = format.into());
         let claim = json!({"metadata": {"name": "data-db-1", "annotations": annotations}, "spec": source});
         let view = ClaimView::from(&serde_json::from_value::<PersistentVolumeClaim>(claim.clone()).unwrap());
-        assert_eq!(rendered(&spec("a", "2Gi")).need(&view, "db-1"), Claim::Fine, "{claim}");
+        assert_eq!(claim_needs(&spec("a", "2Gi"), &view), Claim::Fine, "{claim}");
     }
 }
 

@@ -45,7 +45,7 @@ impl Database<'_> {
             let primary = self.try_primary().await?;
             let (wanted, members) = (primary.sql(sql).await?, self.members().await?);
             let connected =
-                primary.sql("select count(*) + 1 from pg_stat_replication where state = 'streaming'").await?;
+                primary.sql("select count(*) + 1 from pg_stat_replication where state = 'streaming' and pid in (select pid from pg_stat_activity where datid is null)").await?;
             ensure!(connected == members.len().to_string(), "{connected} members are connected");
             for member in members {
                 let found = member.sql(sql).await?;

@@ -29,21 +29,23 @@ async fn crash(namespace: &str, moment: Moment, of_primary: bool) {
     let lab = Lab::shared(namespace).await;
     let db = Database::create(&lab, "db", json!({"replicas": 2})).await;
     let (content, recording) = (fill(&db).await, db.record(Via::Sockets).await);
-    // The rehearsal stops at this tablespace, so the upgrade begins when the test is ready for it.
-    let gate = db.primary().await.connect().await.unwrap();
-    gate.batch_execute("set allow_in_place_tablespaces = on").await.unwrap();
-    gate.batch_execute("create tablespace gate location ''").await.unwrap();
+    // The rehearsal stops at this column, so the upgrade begins when the test is ready for it.
+    db.sql("create table gate (shut regproc)").await;
     db.edit(json!({"version": NEW})).await;
-    db.wait_said("Stalled", "drop gate").await;
+    db.wait_said("Stalled", "gate.shut").await;
     let (primary, standby) = (db.primary().await.name, db.standbys().await.remove(0).name);
-    db.sql("drop tablespace gate").await;
+    if matches!(moment, Moment::Before) {
+        lab.freeze_only(&primary, "checkpointer").await;
+    }
+    db.sql("drop table gate").await;
 
     match moment {
-        // The server's stop then waits for its standby.
+        // The attempt waits for the checkpoint, and then the server's stop for its standby.
         Moment::Before => {
-            until(&lab, &primary, "schema.sql", true).await;
-            lab.freeze_only(&standby, "walreceiver").await;
             db.wait_said("Reconciling", "under way").await;
+            lab.freeze_only(&standby, "walreceiver").await;
+            lab.thaw(&primary).await;
+            until(&lab, &primary, "autovacuum launcher", false).await;
             assert!(lab.processes(&primary, PG_UPGRADE).await.is_empty(), "it is too late");
         }
         Moment::During => until(&lab, &primary, PG_UPGRADE, true).await,

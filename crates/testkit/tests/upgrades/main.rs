@@ -23,6 +23,8 @@ async fn fill(db: &Database<'_>) -> String {
 
 /// Every member runs this major version on its plain image, has the content, and passes `pg_amcheck`.
 async fn assert_whole(db: &Database<'_>, major: &str, content: &str) {
+    // `pg_amcheck` passes over an `amcheck` as old as that of 13.
+    db.sql("alter extension amcheck update").await;
     db.wait_alike(CONTENT).await;
     for member in db.members().await.unwrap() {
         assert!(member.sql("show server_version").await.unwrap().starts_with(major), "{}", member.name);

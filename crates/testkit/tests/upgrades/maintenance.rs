@@ -80,12 +80,13 @@ async fn an_edit_waits_for_its_window_and_a_drain_and_a_reload_do_not() {
 
 #[tokio::test]
 #[ignore = "needs the lab: make e2e"]
-async fn volumes_grow_under_a_bulk_load_up_to_the_limit_even_while_paused() {
+async fn volumes_grow_under_a_bulk_load_up_to_the_limit_even_while_paused_and_refused() {
     let lab = Lab::exclusive("growth").await;
     apply_policy(&lab, json!({"volumes": {"step": "50%", "limit": "2Gi"}})).await;
     let db = Database::create(&lab, "db", json!({"replicas": 2})).await;
     db.annotate("holdfast.dev/maintenance-policy=upkeep").await;
     lab.holdfast(&["pause", "db"]).await.success();
+    db.edit(json!({"version": "16.8"})).await;
     let client = db.primary().await.connect().await.unwrap();
     query(&client, "create table bulk (body text); alter table bulk alter body set storage plain").await.unwrap();
 
@@ -102,7 +103,7 @@ async fn volumes_grow_under_a_bulk_load_up_to_the_limit_even_while_paused() {
     // The manifest is as it was, and a new member gets what the others have.
     query(&client, "truncate bulk").await.unwrap();
     lab.holdfast(&["resume", "db"]).await.success();
-    db.edit(json!({"replicas": 3})).await;
+    db.edit(json!({"replicas": 3, "version": "17.4"})).await;
     db.wait_ready().await;
     assert_eq!(db.get().await.unwrap()["spec"]["storage"]["resources"]["requests"]["storage"], "1Gi");
     assert_eq!(lab.kubectl(&["get", "pvc/data-db-2", "-ojsonpath={.status.capacity.storage}"]).await.success(), "2Gi");

@@ -1,7 +1,8 @@
 //! What stops an upgrade before it begins.
 
 use holdfast_testkit::Lab;
-use holdfast_testkit::postgres::{Database, Via};
+use holdfast_testkit::backups::{Bucket, backed_up};
+use holdfast_testkit::postgres::{Database, Via, manifest};
 use serde_json::json;
 
 use crate::{NEW, assert_whole, fill};
@@ -57,4 +58,19 @@ async fn an_encoding_a_segment_size_and_an_unlogged_table_come_along() {
         db.sql("select kept, current_setting('server_encoding'), current_setting('wal_segment_size') from cache").await,
         "7|LATIN1|4MB"
     );
+}
+
+#[tokio::test]
+#[ignore = "needs the lab: make e2e"]
+async fn wal_that_cannot_be_archived_stops_it() {
+    let lab = Lab::exclusive("unarchived").await;
+    let bucket = Bucket::start(&lab).await;
+    bucket.apply_policy(&lab, json!({})).await;
+    lab.apply(&backed_up(manifest("db", json!({"replicas": 1})), &[])).await;
+    let db = Database::named(&lab, "db");
+    db.wait_condition("BackedUp", "True").await;
+    bucket.stop(&lab).await;
+    db.edit(json!({"version": NEW})).await;
+    db.wait_said("Stalled", "first repair the backups").await;
+    assert!(db.sql("show server_version").await.starts_with("17."));
 }

@@ -40,7 +40,7 @@ impl Upgrading {
         let order = due.filter(|_| !is_busy).map(|(it, _)| Order {
             id: it.id,
             major: it.major,
-            may_begin: it.permit == Permit::Run,
+            may_begin: it.may_begin(jiff::Timestamp::now().as_second()),
         });
         let own = members.get(&pod.ordinal);
         let obstacles: BTreeMap<u32, Option<String>> = (members.iter())

@@ -131,7 +131,7 @@ impl Supervisor {
         if let Some(epoch) = desired.upgrade.stage {
             return Ok(self.upgrade.stage(&mut self.instance, epoch, backups).await);
         }
-        self.upgrade.rehearse(&mut self.instance, desired).await?;
+        self.upgrade.rehearse(&mut self.instance, desired, backups).await?;
         match desired.duty {
             Duty::Follow { .. } if let Some(offer) = desired.upgrade.offer => {
                 Ok(upgrade::follow(&mut self.instance, offer).await)

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use holdfast_plan::upgrade::Rehearsal;
 use holdfast_protocol::upgrade::Permit;
 
@@ -22,7 +22,7 @@ const RECHECK: Duration = Duration::from_secs(10);
 const TO_STOP: Duration = Duration::from_secs(45);
 /// How long the standbys get to receive that, and logical consumers to confirm it.
 const TO_SEND: Duration = Duration::from_secs(3);
-const TO_ARCHIVE: Duration = Duration::from_secs(1);
+const TO_ARCHIVE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Upgrade {
@@ -58,9 +58,15 @@ impl Upgrade {
     }
 
     /// Says whether this member could take part, and rehearses if it is to.
-    pub async fn rehearse(&mut self, instance: &mut Instance, desired: &DesiredState) -> Result<()> {
+    pub async fn rehearse(
+        &mut self,
+        instance: &mut Instance,
+        desired: &DesiredState,
+        backups: &backup::Handle,
+    ) -> Result<()> {
         let mounted = instance.mounted.clone();
-        let order = mounted.bundle.upgrade.as_ref();
+        // A pod that has yet to get the new binaries is waited for, and is no obstacle.
+        let order = mounted.bundle.upgrade.as_ref().filter(|_| Carried::find().is_some());
         let order = order.filter(|it| it.permit != Permit::Withdrawn && it.major > instance.data.major());
         let subject = order.filter(|_| instance.is_writable()).map(|order| (order.id, mounted.revision.clone()));
         if self.subject != subject {
@@ -79,8 +85,10 @@ impl Upgrade {
             Some(known) if self.checked_at.is_some_and(|at| clock::since(at) < RECHECK) => known,
             known => {
                 self.checked_at = Some(clock::now());
-                let obstacle =
-                    check_fitness(instance, order.major, control).await.err().map(|error| format!("{error:#}"));
+                let obstacle = check_fitness(instance, order.major, control, backups)
+                    .await
+                    .err()
+                    .map(|error| format!("{error:#}"));
                 Fitness { id: order.id, obstacle, has_checksums: control.has_checksums, ..known.unwrap_or_default() }
             }
         });
@@ -123,9 +131,11 @@ impl Upgrade {
         let offer = Offer { epoch, address: instance.pod.address, checkpoint: control.checkpoint, catalog: None };
         (instance.observed.upgrade.offer, instance.observed.upgrade.has_final_wal) = (Some(offer), true);
         instance.publish();
-        let _ = tokio::time::timeout(TO_ARCHIVE, backups.flush()).await;
+        // The swap deletes this WAL, and a restore to the old version is the only way back after it.
+        let archived = tokio::time::timeout(TO_ARCHIVE, backups.flush_past(control.checkpoint)).await;
         instance.observed.upgrade.has_final_wal = false;
         instance.publish();
+        archived.ok().context("the last of the WAL did not reach the bucket")?;
 
         self.has_servers = true;
         let identity = passed.upgrade.link(control).await?;
@@ -190,11 +200,14 @@ fn note(instance: &mut Instance, epoch: u64, outcome: Result<()>) -> Progress {
     Progress::UnderWay
 }
 
-async fn check_fitness(instance: &Instance, major: u32, control: Control) -> Result<()> {
+async fn check_fitness(instance: &Instance, major: u32, control: Control, backups: &backup::Handle) -> Result<()> {
     let next = Carried::find().context("its pod lacks the new binaries")?;
     let next = next.as_ref().map_err(|cause| anyhow!("the new binaries cannot be copied: {cause}"))?;
     ensure!(next.major == major, "the new image has Postgres {}, and not {major}; correct the image", next.major);
     collation::check_upgrade(&next.libraries).await?;
     ensure!(instance.observed.apply_delay.is_zero(), "its replay is delayed; remove recovery_min_apply_delay");
+    if let Some(cause) = backups.trouble() {
+        bail!("the old version's last commits must reach the bucket, so first repair the backups: {cause}");
+    }
     room::check(instance.observed.usage, control.segment_bytes)
 }

@@ -33,7 +33,7 @@ async fn carry(data_format: &str) -> Result<Carried> {
     };
     let copy_of = |folder: &Path| root.join(folder.strip_prefix("/").unwrap_or(folder));
     files::remove(root)?;
-    for folder in [&bin, modules, shared] {
+    for folder in [&bin, modules, shared, Path::new(programs::ICU_DATA)] {
         copy_folder(folder, &copy_of(folder)).with_context(|| format!("copying {}", folder.display()))?;
     }
     fs::create_dir_all(CARRIED_LIBRARIES)?;

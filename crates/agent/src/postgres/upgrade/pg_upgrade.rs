@@ -81,6 +81,8 @@ pub fn options(directory: &str, major: u32, name: &str) -> Result<String> {
         "log_destination=stderr",
         "log_statement=none",
         "logging_collector=off",
+        // An extension's worker would write to tables behind the standbys' backs, and to files that both versions share.
+        "max_worker_processes=0",
         "shared_buffers=64MB",
         "ssl=off",
     ];

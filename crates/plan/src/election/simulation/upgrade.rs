@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::faults::{come_to_rest, inject, repair};
 use super::member::{Data, Process, Server};
 use super::scenarios::at_rest;
-use super::world::{API, MAX_MEMBERS, STEP, Violation, World};
+use super::world::{API, MAX_MEMBERS, Message, STEP, Violation, World};
 use crate::election::*;
 use crate::upgrade::{Order, Rehearsal, View};
 
@@ -145,19 +145,22 @@ fn a_stale_copy_loses_commits_and_an_early_swap_strands_the_data() {
 }
 
 #[test]
-fn a_revert_cannot_overtake_a_point_of_no_return_whose_answer_is_lost() {
-    for (safeguard, comes_to_rest) in [(None, true), (Some(Safeguard::ElectionToGoBack), false)] {
+fn a_point_of_no_return_that_reaches_the_lease_late_cannot_overtake_a_revert() {
+    let is_upgrade = |message: &Message| matches!(message, Message::Call { call: LeaseCall::Swap { record, .. }, .. } if record.upgraded.is_some());
+    for (safeguard, is_admitted) in [(None, false), (Some(Safeguard::ElectionToGoBack), true)] {
         let mut world = at_rest(Intent { replicas: 1, ..Intent::default() }, safeguard);
         world.upgrade = Some(ORDER);
-        while world.members[0].staged.is_none() || world.lease.as_ref().unwrap().attempts.is_none() {
+        let late = (0..100).find_map(|_| {
             world.run(STEP).unwrap();
-        }
-        world.cut.insert((API, 0));
-        while !world.is_upgraded() {
-            world.run(STEP).unwrap();
-        }
+            world.in_flight.extract_if(.., |(.., message)| is_upgrade(message)).next()
+        });
         world.upgrade = None;
-        world.run(Duration::from_secs(5)).unwrap();
-        assert_eq!(come_to_rest(&mut world, false).is_ok(), comes_to_rest);
+        world.run(Duration::from_secs(10)).unwrap();
+        assert_eq!(world.primary(), Some(0));
+        world.in_flight.push(late.unwrap());
+        world.run(STEP).unwrap();
+        assert_eq!(world.is_upgraded(), is_admitted);
+        world.start(0);
+        assert_eq!(come_to_rest(&mut world, false).is_ok(), !is_admitted);
     }
 }

@@ -23,7 +23,7 @@ pub enum Violation {
     Restless(String),
 }
 
-enum Message {
+pub enum Message {
     Request { asked: Moment, incarnation: u64, status: Status },
     Reply { asked: Moment, incarnation: u64, reply: Reply },
     Call { incarnation: u64, call: LeaseCall, deadline: Duration },
@@ -64,7 +64,7 @@ pub struct World {
     pub acknowledged: BTreeMap<usize, Entry>,
     /// The user has accepted a loss, so the guarantees are off.
     pub forced: bool,
-    in_flight: Vec<(Duration, Id, Id, Message)>,
+    pub in_flight: Vec<(Duration, Id, Id, Message)>,
     counter: u64,
 }
 
