@@ -117,7 +117,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} uses {{ $value | humanizePercentage }} of its connections."
-      # A switchover or a failover holds clients back too, but not for this long.
       - alert: HoldfastTransactionIdsAging
         expr: |
           max by (cluster, namespace, engine, database) (
@@ -181,6 +180,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} writes so much WAL that it checkpoints more than once a minute."
+      # A switchover or a failover holds clients back too, but not for this long.
       - alert: HoldfastPoolerClientsWaiting
         expr: max by (cluster, namespace, engine, database, pod) (pgbouncer_pools_client_maxwait_seconds{database!=""}) >= 5
         for: 2m

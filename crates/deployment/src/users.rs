@@ -49,6 +49,9 @@ fn read(object: &str, spec: Value, findings: &mut Findings) -> Option<User> {
     validate::required_name("spec.mongodbResourceRef.name", database, "a MongoDB", findings);
     let name = Name { db: non_empty(&spec.db).unwrap_or("admin").into(), name: spec.username };
     roles::check_name("spec.username", &name.name, findings);
+    if name.db == "admin" && [MONITOR_USER, ROUTER_USER].contains(&&*name.name) {
+        findings.refuse("spec.username", "is an agent's user; choose another name");
+    }
     validate::fits("spec.roles", &spec.roles, MAX_ROLES_KIB, findings);
     let stem = secret_name(&format!("{database}-{object}-{}", name.db.trim_start_matches('$')));
     let login = if name.db == EXTERNAL {
@@ -65,6 +68,12 @@ fn read(object: &str, spec: Value, findings: &mut Findings) -> Option<User> {
     };
     let secret = non_empty(&spec.connection_string_secret_name).unwrap_or(&stem).to_owned();
     findings.object_name("spec.connectionStringSecretName", &secret);
+    if login.as_ref().is_some_and(|login| login.password.name == secret) {
+        findings.refuse(
+            "spec.connectionStringSecretName",
+            format!("the Secret {secret} holds the password; choose another name"),
+        );
+    }
     let roles = roles::references("spec", &spec.roles, findings);
     Some(User { name, roles, login, connection: Some(Connection { secret, ..Connection::default() }) })
 }
@@ -104,9 +113,6 @@ fn check_beside(user: &User, lead: &ReplicaSet, earlier: &[UserObject], findings
         let mode = if is_external { "X509" } else { "SCRAM" };
         let remedy = format!("add {mode} to the MongoDB's spec.security.authentication.modes");
         findings.refuse("spec.db", format!("a user in {} could not log in; {remedy}", user.name.db));
-    }
-    if user.name.db == "admin" && [MONITOR_USER, ROUTER_USER].contains(&&*user.name.name) {
-        findings.refuse("spec.username", "is an agent's user; choose another name");
     }
     let valid: Vec<_> = earlier.iter().filter_map(|it| Some((&it.name, it.verdict.as_ref().ok()?))).collect();
     if valid.len() >= MAX_USERS {

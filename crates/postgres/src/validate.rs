@@ -89,6 +89,9 @@ pub(crate) fn read(postgres: &Postgres, catalog: &Catalog, findings: &mut Findin
     let init_script = storage::init_script(&spec, findings);
     let monitor = services::monitor(spec.monitor.as_ref(), findings);
     let pod = pod::template(&spec, &name, findings);
+    if let Some((image, version)) = pod.server.image.as_ref().zip(version) {
+        pod::check_image(image, version.major, findings);
+    }
     let services =
         services::templates(&spec.service_templates, spec.replicas.unwrap_or(1) > 1, spec.monitor.is_some(), findings);
     let election = spec.leader_election.as_ref().and_then(|given| election::timing(given, findings));

@@ -117,6 +117,14 @@ pub fn check_annotations(database: &ObjectMeta, own: &[&str], findings: &mut Fin
     };
     let names =
         || known.iter().chain(&BACKUP_ANNOTATIONS).chain(&MAINTENANCE).filter_map(|key| key.strip_prefix(PREFIX));
+    for key in names().map(|name| format!("{PREFIX}{name}")) {
+        if label(database, &key).is_some() && annotation(database, &key).is_none() {
+            findings.ignore(
+                format!("metadata.labels[{key}]"),
+                "is read only as an annotation; move it to metadata.annotations",
+            );
+        }
+    }
     for key in database.annotations.iter().flatten().map(|(key, _)| key).filter(|key| !is_read(key)) {
         let Some((_, name)) = key.split_once('/').filter(|(domain, _)| domain.starts_with("holdfast")) else {
             continue;
@@ -127,7 +135,8 @@ pub fn check_annotations(database: &ObjectMeta, own: &[&str], findings: &mut Fin
             }
             Some(meant) => findings.refuse(field(key), format!("unknown annotation; did you mean {meant}?")),
             None if key.starts_with(PREFIX) => {
-                findings.ignore(field(key), format!("this kind has no such annotation; use {}", known.join(" or ")));
+                let known = [&known[..], &[MAINTENANCE_POLICY]].concat().join(" or ");
+                findings.ignore(field(key), format!("this kind has no such annotation; use {known}"));
             }
             None => {}
         }

@@ -87,7 +87,8 @@ const QUERIES: [Query; 7] = [
             (
                 "holdfast_postgres_vacuum_horizon_age",
                 "gauge",
-                "greatest(0, max(age(backend_xmin)), max(age(backend_xid)), \
+                "greatest(0, max(age(backend_xid)), \
+                 max(age(backend_xmin)) FILTER (WHERE pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)), \
                  (SELECT max(age(transaction)) FROM pg_prepared_xacts), \
                  (SELECT max(greatest(age(xmin), age(catalog_xmin))) FROM pg_replication_slots))",
             ),

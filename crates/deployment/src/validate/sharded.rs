@@ -66,7 +66,7 @@ pub fn read(name: &str, spec: &MongoDbSpec, shared: &ReplicaSet, findings: &mut 
     let overrides: Vec<_> = overrides
         .map(|(index, it)| Some((index, it.read(name, spec, &following, findings)?, it.config.field)))
         .collect();
-    let (mut routers, shard) = (routers?, shard.read(name, spec, &following, findings)?);
+    let (shard, mut routers) = (shard.read(name, spec, &following, findings)?, routers?);
     routers.placements[0].external = external;
 
     let mut cluster = ShardedCluster {

@@ -94,6 +94,16 @@ fn check_postgres(field: &str, container: &Container, findings: &mut Findings) {
     );
 }
 
+/// An upgrade that leaves the image behind would stop only after it has restarted every member.
+pub fn check_image(image: &str, major: u32, findings: &mut Findings) {
+    let tag = image.split_once("postgres:").map_or("", |(_, tag)| tag);
+    let tagged = tag.split(['.', '-']).next().and_then(|first| first.parse::<u32>().ok());
+    if tagged.is_some_and(|tagged| (10..100).contains(&tagged) && tagged != major) {
+        findings
+            .warn("spec.version", format!("is Postgres {major}, but the container's image is {image}; change both"));
+    }
+}
+
 /// For the variables of the official image that have no effect here.
 fn why_ignored(variable: &str) -> Option<&'static str> {
     match variable {

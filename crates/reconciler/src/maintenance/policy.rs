@@ -46,11 +46,12 @@ fn read_growth(VolumesSpec { step, limit }: &VolumesSpec, findings: &mut Finding
     let (given, most) = (step.as_deref().unwrap_or("20%"), size(limit));
     let step = read_step(given);
     if step.is_none() {
-        let remedy = "write a size of 64Mi or more, such as 10Gi, or 5% to 100%";
+        let remedy = "write a size of 64Mi or more, such as 10Gi, or a whole percentage from 5% to 100%";
         findings.refuse("spec.volumes.step", format!("{given:?} is no step; {remedy}"));
     }
     if most.is_none() {
-        findings.refuse("spec.volumes.limit", format!("{limit:?} is no volume's size; write it like 500Gi"));
+        let cause = if limit.is_empty() { "is required".into() } else { format!("{limit:?} is no volume's size") };
+        findings.refuse("spec.volumes.limit", format!("{cause}; write it like 500Gi"));
     }
     Some(Growth { step: step?, limit: most? })
 }

@@ -164,6 +164,35 @@ fn a_misspelt_safeguard_is_never_to_be_removed() {
 }
 
 #[test]
+fn what_would_surprise_at_an_upgrade_is_named() {
+    let image = "spec.podTemplate.spec.containers[name=postgres].image";
+    for (field, edit, want, is_said) in [
+        ("metadata.labels", json!({"holdfast.dev/maintenance-policy": "a"}), "move it to metadata.annotations", true),
+        (image, json!("postgres:16.8-alpine"), "change both", true),
+        (image, json!("postgres:17.4-alpine"), "change both", false),
+        (image, json!("example.com/postgres:2026-03"), "change both", false),
+    ] {
+        let mut database = database();
+        *place(&mut database, field) = edit.clone();
+        let (succeeded, output) = check(&[("pg.json", &database.to_string())]);
+        assert_eq!((succeeded, output.contains(want)), (true, is_said), "{edit}: {output}");
+    }
+}
+
+#[test]
+fn a_mongodb_user_that_cannot_work_is_refused_without_its_database() {
+    for (username, secret, want) in [("holdfast-agent", "c", "is an agent's user"), ("app", "p", "holds the password")]
+    {
+        let user = json!({"apiVersion": "mongodb.com/v1", "kind": "MongoDBUser", "metadata": {"name": "u"}, "spec": {
+            "username": username, "mongodbResourceRef": {"name": "db"}, "passwordSecretKeyRef": {"name": "p"},
+            "connectionStringSecretName": secret,
+        }});
+        let (succeeded, output) = check(&[("user.json", &user.to_string())]);
+        assert!(!succeeded && output.contains(want), "{output}");
+    }
+}
+
+#[test]
 fn a_misspelt_annotation_that_guards_data_is_refused() {
     for (key, value, is_valid, want) in [
         ("holdfast.dev/bakup-policy", "nightly", false, "did you mean holdfast.dev/backup-policy?"),
