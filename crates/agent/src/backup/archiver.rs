@@ -180,7 +180,7 @@ impl<S: Source> Archiver<'_, S> {
         term.head_written = Instant::now();
         let (history, origin, since) = (term.history.clone(), term.origin.clone(), term.head.since);
         let (keep_seconds, secrets) = (self.backups.keep_seconds, secrets_digest(&self.backups));
-        let target = ArchiveTarget { history, origin, since, keep_seconds, secrets };
+        let target = ArchiveTarget { history, origin, since, keep_seconds, secrets, is_shard: self.source.is_shard() };
         self.update(|archiving| {
             if archiving.target.as_ref() != Some(&target) {
                 archiving.inventory = None;

@@ -49,8 +49,10 @@ async fn enforce_retention(shared: &Shared, target: &ArchiveTarget) -> Result<bo
     let own = Incarnation { id: history.id.clone(), origin: origin.clone(), last_seen: now };
     let (others, unreadable) = incarnations(&history.bucket, &history.path).await?;
     let others = others.into_iter().filter(|incarnation| incarnation.id != own.id);
-    let (earlier, other_databases): (Vec<Incarnation>, Vec<Incarnation>) =
+    let (earlier, mut other_databases): (Vec<Incarnation>, Vec<Incarnation>) =
         others.partition(|incarnation| incarnation.is_continued_by(&own));
+    // A shard that left and joined again has two. The config servers' folder shows a path that is shared.
+    other_databases.retain(|_| !target.is_shard);
 
     let expired = expired(&catalog, cutoff, now);
     let mut inventory = inventory(catalog, &expired.base_backups, &other_databases, target.secrets.as_ref());

@@ -33,6 +33,10 @@ pub struct Piece {
 pub trait Source: Send + 'static {
     const ENGINE: &str;
 
+    fn is_shard(&self) -> bool {
+        false
+    }
+
     /// `None` until the server can say.
     async fn identity(&mut self) -> Result<Option<Identity>>;
 

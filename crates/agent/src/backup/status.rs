@@ -38,6 +38,7 @@ pub struct ArchiveTarget {
     pub since: u64,
     pub keep_seconds: u64,
     pub secrets: Option<String>,
+    pub is_shard: bool,
 }
 
 impl PartialEq for ArchiveTarget {

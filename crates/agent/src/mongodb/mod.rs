@@ -5,6 +5,7 @@ mod arbiter;
 mod backup;
 mod bundle_serial;
 mod configuration;
+mod coordinators;
 mod data;
 mod drift;
 mod exporter;

@@ -15,11 +15,12 @@ use super::session::{Failure, Session};
 use super::sharding::ClusterKeeper;
 use super::version::Version;
 use super::view::{State, View};
-use super::{Environment, Mounted, bundle_serial, configuration, feature_version, switchover, users};
+use super::{Environment, Mounted, bundle_serial, configuration, coordinators, feature_version, switchover, users};
 use crate::{child, clock};
 
 /// Pods and their names in DNS take a while to appear, and the server's objections mean little until then.
 const BOOTSTRAP_TIMEOUT: Duration = Duration::from_secs(30);
+const COORDINATOR_CHECK_SECONDS: u64 = 5;
 
 /// One fresh look at the server.
 pub struct Inputs<'a> {
@@ -67,6 +68,7 @@ struct Leading {
     refused_users: watch::Sender<Vec<(Name, String)>>,
     feature_version: RecurringJob<String>,
     cluster: Option<ClusterKeeper>,
+    coordinators: RecurringJob<u64>,
 }
 
 impl Tasks {
@@ -86,6 +88,12 @@ impl Tasks {
             }
             if !has_request {
                 leading.converge_members(inputs);
+            }
+            if !has_request && mounted.config.cluster_role.is_some() {
+                let (session, round) = (inputs.session.clone(), clock::now().as_secs() / COORDINATOR_CHECK_SECONDS);
+                leading
+                    .coordinators
+                    .ensure(round, || async move { coordinators::free(&session).await.map(|()| Vec::new()) });
             }
             if leading.converge_contents(inputs) {
                 self.led.clone_from(&mounted.bundle.digest);

@@ -173,6 +173,7 @@ async fn restore(db: Deployment<'_>, ledger: Ledger) {
         (&"Succeeded".into(), Some(true)),
         "{backup}"
     );
+    db.wait_condition("BackedUp", "True").await;
     for _ in 0..5 {
         ledger.wait_for_writes().await;
     }

@@ -31,8 +31,8 @@ pub async fn choose_cut(backups: &Backups, asked: Restoration) -> Result<(Restor
         let mut shards = BTreeMap::new();
         for (index, path) in &paths {
             // One that the cluster did have is missed once the config servers' data can be read.
-            if covers(&asked, path, target).await? {
-                shards.insert(*index, at(backups, path, target).await?);
+            if let Some(source) = source_at(&asked, path, target).await? {
+                shards.insert(*index, at(backups, &source, target).await?);
             }
         }
         let parts = || shards.values().chain([&config]);
@@ -62,19 +62,26 @@ async fn at(backups: &Backups, source: &str, target: Timestamp) -> Result<Restor
     choose(ENGINE, &Backups { restore, ..backups.clone() }).await?.context("the backups have gone")
 }
 
-/// The recovery windows of all the histories in a path.
-async fn windows(config: &Restoration, path: &str) -> Result<Vec<holdfast_archive::RecoveryWindow>> {
+/// The recovery windows of all the histories in a path, each with its history's id.
+async fn windows(config: &Restoration, path: &str) -> Result<Vec<(String, holdfast_archive::RecoveryWindow)>> {
     let (bucket, mut windows) = (&config.history.bucket, Vec::new());
     for incarnation in holdfast_archive::incarnations(bucket, path).await?.0 {
         let history =
             holdfast_archive::History { bucket: bucket.clone(), path: path.into(), id: incarnation.id, key: None };
-        windows.extend(history.catalog().await?.windows());
+        windows.extend(history.catalog().await?.windows().into_iter().map(|window| (history.id.clone(), window)));
     }
     Ok(windows)
 }
 
-async fn covers(config: &Restoration, path: &str, target: Timestamp) -> Result<bool> {
-    Ok(windows(config, path).await?.iter().any(|window| (window.start..=window.end).contains(&target)))
+/// A shard that left and joined again has unrelated histories, of which one covers the moment.
+async fn source_at(config: &Restoration, path: &str, target: Timestamp) -> Result<Option<String>> {
+    let mut covering = windows(config, path).await?;
+    covering.retain(|(_, window)| (window.start..=window.end).contains(&target));
+    Ok(match &covering[..] {
+        [] => None,
+        [(id, _)] => Some(format!("{path}{HISTORY_SEPARATOR}{id}")),
+        _ => Some(path.into()),
+    })
 }
 
 /// The last moment that the config servers and all the shards that have not left can restore.
@@ -89,7 +96,7 @@ async fn latest_of_all(config: &Restoration, paths: &BTreeMap<u32, String>) -> R
         }
     }
     for (_, path) in paths.iter().filter(|(index, _)| has_left.get(index) != Some(&true)) {
-        let end = windows(config, path).await?.iter().map(|window| window.end).max();
+        let end = windows(config, path).await?.iter().map(|(_, window)| window.end).max();
         // One that ended before the base backup left before it. If it did not, the restore says so.
         latest = end.filter(|end| *end >= config.plan.copy.finished).map_or(latest, |end| latest.min(end));
     }

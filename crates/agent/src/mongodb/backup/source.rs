@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use holdfast_archive::{BaseBackupWriter, Extent};
 use holdfast_protocol::mongodb::ENGINE;
+use holdfast_protocol::mongodb::sharding::ClusterRole;
 use mongodb::bson::doc;
 
 use super::oplog::{self, Entry};
@@ -24,6 +25,10 @@ impl BackupSource {
 
 impl Source for BackupSource {
     const ENGINE: &str = ENGINE;
+
+    fn is_shard(&self) -> bool {
+        self.mounts.borrow().config.cluster_role == Some(ClusterRole::Shard)
+    }
 
     async fn identity(&mut self) -> Result<Option<Identity>> {
         let serves = |(_, progress): &(Session, Progress)| matches!(progress.state, State::Primary | State::Secondary);
