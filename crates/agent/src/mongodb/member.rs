@@ -246,8 +246,7 @@ impl Member {
         }
 
         let Some(inputs) = &inputs else { return Ok(()) };
-        let was_restored = self.running.as_ref().is_some_and(|running| running.server.was_restored);
-        let may_initiate = self.restorer.ensure(inputs, was_restored);
+        let may_initiate = self.restorer.ensure(inputs);
         self.tasks.ensure(&self.env, inputs, is_awaited || self.request_job.is_some(), may_initiate);
         note_primary(inputs, &mut self.last_primary, state_store)
     }

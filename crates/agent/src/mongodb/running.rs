@@ -87,7 +87,16 @@ impl Running {
     pub fn inputs<'a>(&'a self, mounted: &'a Arc<Mounted>, pod: &'a str, is_founded: bool) -> Option<Inputs<'a>> {
         let (session, view) = (self.session.as_ref()?, self.view.as_ref().filter(|_| self.unanswered.is_none())?);
         let set = self.tracker.set(view, &mounted.bundle);
-        Some(Inputs { session, version: self.server.version, view, set, mounted, pod, is_founded })
+        Some(Inputs {
+            session,
+            version: self.server.version,
+            view,
+            set,
+            mounted,
+            pod,
+            is_founded,
+            was_restored: self.server.was_restored,
+        })
     }
 
     /// The time to which these config servers were restored.

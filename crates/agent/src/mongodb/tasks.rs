@@ -8,6 +8,7 @@ use holdfast_protocol::mongodb::reason::CHANGE_REFUSED;
 use holdfast_protocol::mongodb::sharding::ClusterRole;
 use holdfast_protocol::mongodb::{Name, SetReport};
 use holdfast_protocol::{Problem, reason};
+use mongodb::bson::doc;
 use tokio::sync::watch;
 
 use super::job::RecurringJob;
@@ -32,6 +33,8 @@ pub struct Inputs<'a> {
     pub pod: &'a str,
     /// The set has existed, as the bundle says or this agent has seen.
     pub is_founded: bool,
+    /// This member is the one that restored the set.
+    pub was_restored: bool,
 }
 
 impl Inputs<'_> {
@@ -69,6 +72,7 @@ struct Leading {
     feature_version: RecurringJob<String>,
     cluster: Option<ClusterKeeper>,
     coordinators: RecurringJob<u64>,
+    parameters: RecurringJob<()>,
 }
 
 impl Tasks {
@@ -82,6 +86,10 @@ impl Tasks {
             leading.members.collect();
             if !leading.has_latest_bundle(inputs) {
                 return;
+            }
+            leading.parameters.collect();
+            if inputs.was_restored && !leading.parameters.has_done(&()) {
+                leading.parameters.ensure((), || load_cluster_parameters(inputs.session.clone()));
             }
             if mounted.config.cluster_role == Some(ClusterRole::ConfigServer) {
                 leading.cluster.get_or_insert_with(|| ClusterKeeper::start(env, inputs)).follow(mounted);
@@ -162,10 +170,18 @@ impl Tasks {
             &leading.members.refusals,
             &leading.users.refusals,
             &leading.feature_version.refusals,
+            &leading.parameters.refusals,
         ];
         let refusals = stranger.into_iter().chain(jobs.into_iter().flatten().cloned());
         child::summary(refusals.collect()).map(|message| Problem::new(CHANGE_REFUSED, message))
     }
+}
+
+/// A server that founds a set has their defaults until they are written. On 8.0 that forbids moving any chunk.
+async fn load_cluster_parameters(session: Session) -> Result<Vec<String>, Failure> {
+    let touch = doc! { "$currentDate": { "clusterParameterTime": { "$type": "timestamp" } } };
+    let command = doc! { "update": "clusterParameters", "updates": [{ "q": {}, "u": touch, "multi": true }] };
+    session.write("config", command).await.map(|_| Vec::new())
 }
 
 impl Leading {

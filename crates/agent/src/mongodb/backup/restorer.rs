@@ -88,12 +88,12 @@ impl Restorer {
     }
 
     /// Says whether the member may bootstrap the set with what it has.
-    pub fn ensure(&mut self, inputs: &Inputs, was_restored: bool) -> bool {
+    pub fn ensure(&mut self, inputs: &Inputs) -> bool {
         let Mounted { bundle, config, .. } = &**inputs.mounted;
         // What its path holds may be of a shard that has left the cluster.
         let is_new_shard = config.cluster_role == Some(ClusterRole::Shard)
             && bundle.sharding.as_ref().is_none_or(|sharding| sharding.restore_until.is_none());
-        let is_due = inputs.is_to_initiate() && !was_restored && !is_new_shard;
+        let is_due = inputs.is_to_initiate() && !inputs.was_restored && !is_new_shard;
         let Some(backups) = self.asked.as_ref().filter(|_| is_due) else {
             self.abandon();
             return true;
