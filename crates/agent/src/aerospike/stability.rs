@@ -59,7 +59,8 @@ pub fn expected(members: &[Member], seen: &BTreeMap<String, NodeState>) -> Vec<M
 pub fn lone_copy(figures: &BTreeMap<String, String>) -> Option<Problem> {
     let is_alone = |reply: &str| {
         let pairs = Pairs::new(reply);
-        pairs.number("replication-factor") > Some(1) && pairs.number("effective_replication_factor") < Some(2)
+        pairs.number(super::replication_factor::FACTOR) > Some(1)
+            && pairs.number("effective_replication_factor") < Some(2)
     };
     let (namespace, _) = figures.iter().find(|(_, reply)| is_alone(reply))?;
     Some(Problem::new("WaitingForNodes", format!("no other running node has namespace {namespace}")))

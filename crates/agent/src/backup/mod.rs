@@ -26,9 +26,9 @@ use crate::mounts::Mounts;
 pub use source::{Identity, Piece, Source, Tip};
 use status::BackupStatus;
 
-/// How long a stop waits for the last of the WAL or oplog to be archived.
 pub use unpack::Unpacker;
 
+/// How long a stop waits for the last of the WAL or oplog to be archived.
 const FLUSH: Duration = Duration::from_secs(5);
 
 /// What the operator asks for.

@@ -62,7 +62,8 @@ pub async fn dry_run(clients: &Clients, mut sets: Vec<MemberSet>) -> Result<DryR
     let mut world = observed.world.clone();
     world.hold.take_if(|hold| *hold != Hold::Refused);
     let run = |world| forecast(world, &|id, set| new_claim(describer.member_set(id.group), id.ordinal, set));
-    let deferred = run(world.clone()).blocked.filter(|wait| matches!(wait, Wait::Window(_)));
+    let blocked_now = if world.outside_window { run(world.clone()).blocked } else { None };
+    let deferred = blocked_now.filter(|wait| matches!(wait, Wait::Window(_)));
     let outlook = run(World { outside_window: false, ..world });
     let mut count = observed.members.len();
     let steps = outlook.steps.iter().filter_map(|step| {

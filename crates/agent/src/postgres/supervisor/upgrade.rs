@@ -76,7 +76,9 @@ impl Upgrade {
                 upgrade::discard()?;
             }
         }
-        let (Some(order), Data::Whole { control, major }) = (order, instance.data.clone()) else {
+        let (Some(order), Some(carried), Data::Whole { control, major }) =
+            (order, Carried::find(), instance.data.clone())
+        else {
             instance.observed.standby.upgrade = None;
             return Ok(());
         };
@@ -85,7 +87,7 @@ impl Upgrade {
             Some(known) if self.checked_at.is_some_and(|at| clock::since(at) < RECHECK) => known,
             known => {
                 self.checked_at = Some(clock::now());
-                let obstacle = check_fitness(instance, order.major, control, backups)
+                let obstacle = check_fitness(instance, carried, order.major, control, backups)
                     .await
                     .err()
                     .map(|error| format!("{error:#}"));
@@ -200,8 +202,13 @@ fn note(instance: &mut Instance, epoch: u64, outcome: Result<()>) -> Progress {
     Progress::UnderWay
 }
 
-async fn check_fitness(instance: &Instance, major: u32, control: Control, backups: &backup::Handle) -> Result<()> {
-    let next = Carried::find().context("its pod lacks the new binaries")?;
+async fn check_fitness(
+    instance: &Instance,
+    next: &Result<Carried, String>,
+    major: u32,
+    control: Control,
+    backups: &backup::Handle,
+) -> Result<()> {
     let next = next.as_ref().map_err(|cause| anyhow!("the new binaries cannot be copied: {cause}"))?;
     ensure!(next.major == major, "the new image has Postgres {}, and not {major}; correct the image", next.major);
     collation::check_upgrade(&next.libraries).await?;
